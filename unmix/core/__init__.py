@@ -1,0 +1,1 @@
+"""Small values that the rest of the package passes around."""

@@ -1,0 +1,23 @@
+"""Array types, and the conversion of what users pass."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from unmix.core.errors import InputError
+
+Array = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    """Copy small input to C-ordered float64, with NaN for masked entries."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        return np.array(np.ma.asarray(values, dtype=np.float64).filled(np.nan), order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of real numbers: {error}") from error

@@ -1,0 +1,29 @@
+"""Every error that a user can cause. Each also inherits the builtin that callers would expect."""
+
+
+class UnmixError(Exception):
+    """Bad input, with a message that names the cause."""
+
+
+class InputError(UnmixError, ValueError):
+    """A file, array or setting that cannot be used as it is."""
+
+
+class UsageError(InputError):
+    """A setting out of range, or settings that contradict each other."""
+
+
+class MissingFileError(UnmixError, FileNotFoundError):
+    """A file that was named, or that must lie beside one, is not there."""
+
+
+class OutputExistsError(UnmixError, FileExistsError):
+    """Writing the results would replace something."""
+
+
+class StorageError(UnmixError, OSError):
+    """The system refused a read or a write."""
+
+
+class MissingExtraError(UnmixError, ImportError):
+    """An optional dependency is not installed."""
