@@ -1,0 +1,43 @@
+"""A signal as the inputs of a finite impulse response filter."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from unmix.adaptive.checks import as_count, require_finite
+from unmix.core.arrays import Floats, as_floats
+from unmix.core.errors import InputError
+
+
+class DelayLine:
+    """Turns a signal s into the inputs x(n) = [s(n), s(n − 1), …], across chunks. It starts full of zeros.
+
+    >>> line = DelayLine(taps=3)
+    >>> line.push([1, 2])
+    array([[1., 0., 0.],
+           [2., 1., 0.]])
+    >>> line.push(3)
+    array([3., 2., 1.])
+    """
+
+    def __init__(self, taps: int) -> None:
+        self._past: Floats = np.zeros(as_count(taps, "taps"))
+
+    @property
+    def taps(self) -> int:
+        return len(self._past)
+
+    def push(self, signal: ArrayLike) -> Floats:
+        """The inputs for the next samples: (samples, taps) for a chunk, or (taps,) for one number.
+
+        The rows are a read-only view of one copy of the signal, so their memory does not grow with the taps.
+        """
+        signal = as_floats(signal, "signal")
+        if signal.ndim > 1:
+            raise InputError(f"signal must be a number or have shape (samples,), not {signal.shape}")
+        require_finite(signal.reshape(-1), "signal")
+        # Newest first, so that each row is contiguous and is quick to copy.
+        history = np.concatenate([signal.reshape(-1)[::-1], self._past])
+        self._past = history[: self.taps].copy()
+        rows = sliding_window_view(history, self.taps)[:-1][::-1]
+        return rows if signal.ndim else rows[0]

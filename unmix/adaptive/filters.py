@@ -1,0 +1,232 @@
+"""Online filters that identify a system under constraints, one sample or one chunk at a time."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unmix.adaptive.checks import as_count, as_number, as_positive, as_samples, as_start, require_finite
+from unmix.core.arrays import Array, Floats
+from unmix.core.errors import InputError
+from unmix.kernels.filters import all_finite, multiplicative_lms, projected_lms
+
+# As a share of the total. It is near the rounding error of the sum, so it biases nothing.
+FLOOR = 1e-15
+# Inputs are converted this many values at a time, so that a delay line's view is never copied whole.
+BLOCK_VALUES = 2**16
+
+
+class Filter(ABC):
+    """A linear filter ŷ = αᵀx that learns its weights α from the error e = y − ŷ.
+
+    Args:
+        n_weights: The length of α, and of each input x.
+        step: The step size μ. A larger one learns sooner and settles less closely.
+        total: The sum c₀ of the weights.
+        start: The first weights; by default, equal shares of ``total``.
+        record: Whether to keep the weights at every sample, as ``trajectory``.
+
+    Attributes:
+        samples: How many samples the filter has learnt from.
+        shortened: How many of their steps it shortened to keep the weights positive and finite.
+    """
+
+    _keeps_sum: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        n_weights: int,
+        step: float,
+        total: float = 1.0,
+        *,
+        start: ArrayLike | None = None,
+        record: bool = False,
+    ) -> None:
+        self.step = step
+        self.record = record
+        self.samples = 0
+        self.shortened = 0
+        self._total = as_positive(total, "total")
+        n_weights = as_count(n_weights, "n_weights")
+        self._weights = as_start(start, n_weights, self._total, on_simplex=self._keeps_sum)
+        self._recorded: list[Floats] = []
+
+    @property
+    def n_weights(self) -> int:
+        return len(self._weights)
+
+    @property
+    def total(self) -> float:
+        return self._total
+
+    @property
+    def step(self) -> float:
+        """The step size, which may be changed between updates."""
+        return self._step
+
+    @step.setter
+    def step(self, step: float) -> None:
+        self._step = as_positive(step, "step")
+
+    @property
+    def weights(self) -> Floats:
+        """A copy of the present weights."""
+        return self._weights.copy()
+
+    @property
+    def trajectory(self) -> Floats:
+        """The weights that met each recorded sample, as (samples, n_weights). Row 0 is the start."""
+        if not self.record and not self._recorded:
+            raise InputError("the filter has no trajectory; make it with record=True")
+        return np.concatenate([np.empty((0, self.n_weights)), *self._recorded])
+
+    def clear_trajectory(self) -> None:
+        """Free what has been recorded so far."""
+        self._recorded = []
+
+    def update(self, inputs: ArrayLike, desired: ArrayLike) -> Floats:
+        """Learn from samples in order, and return the error that each had before its own step.
+
+        A chunk has shapes (samples, n_weights) and (samples,); one sample is (n_weights,) and a number. The
+        errors have the shape of ``desired``. Any chunking gives the same weights, and a call that raises
+        changes nothing.
+        """
+        inputs, desired = as_samples(inputs, "inputs"), as_samples(desired, "desired")
+        if desired.ndim > 1 or inputs.shape != (*desired.shape, self.n_weights):
+            raise InputError(
+                f"inputs and desired must have shapes (samples, {self.n_weights}) and (samples,), or "
+                f"({self.n_weights},) and () for one sample, not {inputs.shape} and {desired.shape}"
+            )
+        errors = self._learn(inputs.reshape(-1, self.n_weights), desired.reshape(-1))
+        return errors if desired.ndim else errors[0]
+
+    def _learn(self, inputs: Array, desired: Array) -> Floats:
+        weights = self.weights
+        errors = np.empty(len(desired))
+        trajectory = np.empty((len(desired) if self.record else 0, len(weights)))
+        shortened = 0
+        block_size = max(BLOCK_VALUES // len(weights), 1)
+        for first in range(0, len(desired), block_size):
+            block = slice(first, first + block_size)
+            shortened += self._run(
+                _plain(inputs[block]), _plain(desired[block]), weights, errors[block], trajectory[block]
+            )
+        if not (all_finite(errors) and all_finite(weights)):
+            require_finite(inputs, "inputs")
+            require_finite(desired, "desired")
+            peak = max(np.abs(inputs).max(), np.abs(desired).max())
+            raise InputError(f"samples as large as {peak:.3g} overflow the filter; scale them down")
+
+        self._weights = weights
+        self.samples += len(desired)
+        self.shortened += shortened
+        if self.record:
+            self._recorded.append(trajectory)
+        return errors
+
+    @abstractmethod
+    def _run(
+        self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats
+    ) -> int:
+        """Call this filter's kernel, and return how many steps it shortened."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(n_weights={self.n_weights}, step={self.step}, total={self.total})"
+
+
+class _MultiplicativeFilter(Filter):
+    """A filter that multiplies each weight by a factor, so that only a floor lets one return from zero."""
+
+    def __init__(
+        self,
+        n_weights: int,
+        step: float,
+        total: float = 1.0,
+        *,
+        start: ArrayLike | None = None,
+        record: bool = False,
+        floor: float = FLOOR,
+    ) -> None:
+        super().__init__(n_weights, step, total, start=start, record=record)
+        if not 0 <= as_number(floor, "floor") < 1 / self.n_weights:
+            raise InputError(f"floor must be at least 0 and below 1/{self.n_weights}, not {floor}")
+        self._least_weight = float(floor) * self.total
+
+    def _run(
+        self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats
+    ) -> int:
+        return multiplicative_lms(
+            inputs,
+            desired,
+            weights,
+            errors,
+            trajectory,
+            self._step,
+            self._total,
+            self._least_weight,
+            self._keeps_sum,
+        )
+
+
+class SimplexLMS(_MultiplicativeFilter):
+    """The paper's filter (14), whose weights stay non-negative and sum to c₀ with no projection.
+
+        αᵢ ← αᵢ (1 + μ e (c₀ xᵢ − αᵀx))
+
+    A step that would change a weight more than a hundredfold, or make it negative, is shortened. Weights
+    are held above ``floor``, a share of the total; a higher floor follows a changing system sooner. `Filter`
+    describes the other arguments.
+
+    >>> inputs = np.random.default_rng(0).normal(size=(2000, 3))
+    >>> lms = SimplexLMS(n_weights=3, step=0.1)
+    >>> errors = lms.update(inputs, inputs @ [0.6, 0.1, 0.3])
+    >>> lms.weights.round(3)
+    array([0.6, 0.1, 0.3])
+    """
+
+
+class NonNegativeLMS(_MultiplicativeFilter):
+    """The paper's update (5) with the stochastic gradient: weights stay non-negative, and their sum is free.
+
+        αᵢ ← αᵢ (1 + μ e xᵢ)
+
+    It has the arguments and safeguards of `SimplexLMS`, but ``total`` only scales the default start and
+    the floor.
+
+    >>> inputs = np.random.default_rng(0).normal(size=(2000, 3))
+    >>> lms = NonNegativeLMS(n_weights=3, step=0.02)
+    >>> errors = lms.update(inputs, inputs @ [2.0, -0.1, 0.5])
+    >>> lms.weights.round(1)
+    array([2. , 0. , 0.5])
+    """
+
+    _keeps_sum = False
+
+
+class ProjectedLMS(Filter):
+    """The baseline of the paper's §5.2: an LMS step, then the exact Euclidean projection Π onto the simplex.
+
+        α ← Π(α + μ e x)
+
+    No step needs shortening. `Filter` describes the arguments.
+
+    >>> lms = ProjectedLMS(n_weights=2, step=0.5)
+    >>> float(lms.update([1.0, 0.0], 0.9))
+    0.4
+    >>> lms.weights
+    array([0.6, 0.4])
+    """
+
+    def _run(
+        self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats
+    ) -> int:
+        projected_lms(inputs, desired, weights, errors, trajectory, self._step, self._total)
+        return 0
+
+
+def _plain(values: Array) -> Floats:
+    """The one kind of array that the kernels are compiled for."""
+    if values.dtype == np.float64 and values.flags.carray:
+        return values
+    return np.array(values, dtype=np.float64, order="C")
