@@ -35,7 +35,8 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     announced = False
 
     def on_start(self, compilation: Any) -> None:
-        if not self.announced and compilation.data["dispatcher"].py_func.__module__.startswith("unmix."):
+        module = compilation.data["dispatcher"].py_func.__module__ or ""  # None for generated code
+        if not self.announced and module.startswith("unmix."):
             self.announced = True
             logging.getLogger("unmix").info("Compiling for this computer; later runs start faster.")
 

@@ -1,0 +1,195 @@
+"""A cube of pixels that is read a window at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unmix.core.arrays import Array, Bools, Floats, as_floats
+from unmix.core.bands import Bands
+from unmix.core.errors import InputError
+from unmix.core.grid import Grid, Window
+
+MOST_BANDS = 20_000
+MOST_ROWS_OR_COLUMNS = 2_000_000
+BLOCK_BYTES = 16 << 20
+BLOCK_PIXELS = 32_768
+
+
+def check_dimensions(rows: int, cols: int, bands: int) -> None:
+    """Refuse sizes that no real file has, before anything is allocated for them."""
+    for size, name, limit in [
+        (rows, "rows", MOST_ROWS_OR_COLUMNS),
+        (cols, "columns", MOST_ROWS_OR_COLUMNS),
+        (bands, "bands", MOST_BANDS),
+    ]:
+        if not 1 <= size <= limit:
+            raise InputError(f"It declares {size:,} {name}; there must be between 1 and the limit of {limit:,}.")
+
+
+class Source(ABC):
+    """Stored values. A source may be read from many threads, and pickles without its open files."""
+
+    dtype: np.dtype[Any]
+    chunk: tuple[int, int] = (1, 1)
+    """The rows and columns that are decompressed together."""
+
+    @abstractmethod
+    def read(self, window: Window) -> Array:
+        """Stored values as (rows, cols, bands): a view of whatever interleave is cheapest."""
+
+    def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
+        """Release open files."""
+
+
+class ArraySource(Source):
+    """Values that are already in memory, or mapped into it."""
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.dtype = values, values.dtype
+
+    def read(self, window: Window) -> Array:
+        block = self.values[window.slices]
+        if isinstance(block, np.ma.MaskedArray):
+            return np.asarray(block.astype(np.result_type(block.dtype, np.float32)).filled(np.nan))
+        return np.asarray(block)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """How stored values become physical ones: ``stored * gain + offset``, unless they equal ``nodata``."""
+
+    gain: Floats
+    offset: Floats
+    nodata: float | None = None
+
+    @classmethod
+    def of(cls, count: int, gain: ArrayLike = 1.0, offset: ArrayLike = 0.0, nodata: float | None = None) -> Self:
+        """Take one value or one per band."""
+        lists = []
+        for given, name in [(gain, "gains"), (offset, "offsets")]:
+            values = as_floats(given, name).ravel()
+            if values.size not in (1, count):
+                raise InputError(f"There are {values.size} {name} for {count} bands.")
+            if not np.isfinite(values).all():
+                raise InputError(f"The {name} must all be numbers.")
+            lists.append(np.broadcast_to(values, count).copy())
+        return cls(lists[0], lists[1], nodata)
+
+    def nodata_as(self, dtype: np.dtype[Any]) -> float:
+        """The ignore value as that type stores it, or NaN. Headers round float32's minimum, for one."""
+        if self.nodata is None:
+            return np.nan
+        if dtype.kind != "f":
+            return float(self.nodata)
+        largest = float(np.finfo(dtype).max)
+        if abs(abs(self.nodata) / largest - 1) < 1e-3:
+            return float(np.copysign(largest, self.nodata))
+        return float(dtype.type(self.nodata)) if abs(self.nodata) < largest else np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Cube:
+    """An image with a spectrum in every pixel. `unmix.open_cube` makes one."""
+
+    source: Source
+    bands: Bands
+    grid: Grid
+    encoding: Encoding
+    format: str = "array"
+    files: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+    origin: tuple[int, int] = (0, 0)
+    """The source's row and column at this cube's top left."""
+    packed_mask: Array | None = None
+    """One bit per pixel, set where the user's mask leaves it out."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return (*self.grid.shape, self.bands.count)
+
+    def read_stored(self, window: Window) -> Array:
+        return self.source.read(window.moved(*self.origin))
+
+    def read(self, window: tuple[int, int, int, int] | None = None) -> Floats:
+        """Physical values as float32 (rows, cols, bands), with NaN for the declared ignore value."""
+        area = self.grid.whole if window is None else Window(*window)
+        self.grid.crop(area)
+        stored = self.read_stored(area)
+        values = np.empty(stored.shape, np.float32)
+        nodata = self.encoding.nodata_as(self.source.dtype)
+        for row, line in zip(values, stored, strict=True):
+            with np.errstate(over="ignore", invalid="ignore"):
+                row[:] = np.where(line == nodata, np.nan, line * self.encoding.gain + self.encoding.offset)
+        return values
+
+    def masked(self, window: Window) -> Bools | None:
+        """Which pixels of a window the user's mask leaves out."""
+        if self.packed_mask is None:
+            return None
+        rows, cols = window.slices
+        return np.unpackbits(self.packed_mask[rows], axis=1)[:, cols].astype(bool)
+
+    def crop(self, window: tuple[int, int, int, int]) -> "Cube":
+        """The pixels in (row, col, height, width), with their georeferencing."""
+        area = Window(*window)
+        grid, masked = self.grid.crop(area), self.masked(area)
+        packed = None if masked is None else np.packbits(masked, axis=1)
+        return replace(self, grid=grid, origin=area.moved(*self.origin)[:2], packed_mask=packed)
+
+    def blocks(self, pixels: int | None = None) -> list[Window]:
+        """Windows of bounded size that cover the cube and split no compressed chunk."""
+        rows, cols, bands = self.shape
+        chunk_rows, chunk_cols = self.source.chunk
+        pixels = pixels or max(1, min(BLOCK_PIXELS, BLOCK_BYTES // (bands * self.source.dtype.itemsize)))
+        width = max(1, pixels // (chunk_rows * chunk_cols)) * chunk_cols
+        height = max(1, pixels // (chunk_rows * max(cols, chunk_cols))) * chunk_rows
+        return [
+            Window(top, left, tall, wide)
+            for top, tall in _spans(self.origin[0], rows, height)
+            for left, wide in ([(0, cols)] if width >= cols else _spans(self.origin[1], cols, width))
+        ]
+
+    def bytes_in(self, windows: Sequence[Window]) -> int:
+        """The stored size of the largest of some windows."""
+        return max((w.height * w.width for w in windows), default=0) * self.bands.count * self.source.dtype.itemsize
+
+    def close(self) -> None:
+        self.source.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        rows, cols, bands = self.shape
+        return f"<Cube: {self.format}, {rows} rows, {cols} columns, {bands} bands>"
+
+
+def _spans(origin: int, length: int, step: int) -> list[tuple[int, int]]:
+    """Starts and lengths that cut a range at the source's multiples of a step."""
+    return [
+        (max(start, 0), min(start + step, length) - max(start, 0)) for start in range(-(origin % step), length, step)
+    ]
+
+
+def cube_from_array(pixels: ArrayLike) -> Cube:
+    """Wrap (..., bands) values without copying them. Anything but an image becomes one row."""
+    try:
+        values = np.asanyarray(pixels)
+    except ValueError as error:
+        raise InputError(f"The pixels must be an array of shape (..., bands): {error}") from error
+    if values.dtype.kind not in "fiub" or values.ndim == 0 or values.shape[-1] == 0:
+        raise InputError(
+            f"The pixels must be real numbers of shape (..., bands), not {values.dtype} of shape {values.shape}."
+        )
+    count = values.shape[-1]
+    if values.ndim != 3:
+        values = (values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)).reshape(1, -1, count)
+    return Cube(ArraySource(values), Bands(count), Grid(values.shape[:2]), Encoding.of(count))

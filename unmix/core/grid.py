@@ -1,0 +1,168 @@
+"""Where pixels lie: windows, map grids and lookup tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from affine import Affine
+
+from unmix.core.arrays import Array, Floats, Ints
+from unmix.core.errors import InputError
+
+if TYPE_CHECKING:
+    from rasterio.crs import CRS
+
+WGS84_RADIUS = 6378137.0
+WGS84_ECCENTRICITY_SQUARED = 0.00669437999014
+
+
+class Window(NamedTuple):
+    """A rectangle of pixels, counted from 0."""
+
+    row: int
+    col: int
+    height: int
+    width: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.row, self.row + self.height), slice(self.col, self.col + self.width)
+
+    @property
+    def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The window as rasterio takes it."""
+        return (self.row, self.row + self.height), (self.col, self.col + self.width)
+
+    def moved(self, rows: int, cols: int) -> "Window":
+        return Window(self.row + rows, self.col + cols, self.height, self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Rows and columns, placed on the map by a transform, by a lookup table, or not at all."""
+
+    shape: tuple[int, int]
+    transform: Affine | None = None
+    crs: "CRS | None" = None
+    lookup: "Lookup | None" = None
+
+    @property
+    def whole(self) -> Window:
+        return Window(0, 0, *self.shape)
+
+    @property
+    def on_map(self) -> "Grid":
+        """The grid that results are written on."""
+        return self.lookup.grid if self.lookup else self
+
+    @property
+    def rotated(self) -> bool:
+        """Whether the top of the image is anything but north."""
+        t = self.transform
+        return t is not None and (t.b != 0 or t.d != 0 or t.a < 0 or t.e > 0)
+
+    def crop(self, window: Window) -> "Grid":
+        rows, cols = self.shape
+        (top, bottom), (left, right) = window.ranges
+        if not (0 <= top < bottom <= rows and 0 <= left < right <= cols):
+            raise InputError(
+                f"The window (row {top}, column {left}, {window.height} high, {window.width} wide) "
+                f"does not lie within the cube's {rows} rows and {cols} columns, counted from 0."
+            )
+        transform = None if self.transform is None else shifted(self.transform, left, top)
+        return Grid((window.height, window.width), transform, self.crs, self.lookup and self.lookup.crop(window))
+
+    def locate(self, rows: Ints, cols: Ints) -> Floats | None:
+        """Map coordinates (x, y) of pixel centres, one row each."""
+        if self.lookup:
+            return self.lookup.locate(rows, cols)
+        if (t := self.transform) is None:
+            return None
+        across, down = cols + 0.5, rows + 0.5
+        return np.stack([t.a * across + t.b * down + t.c, t.d * across + t.e * down + t.f], axis=-1)
+
+    def pixel_areas(self, window: Window) -> Floats | None:
+        """Each pixel's share of the written map in m², where the grid has real units."""
+        if self.lookup:
+            areas = self.lookup.source_areas
+            return None if areas is None else areas[window.slices]
+        if self.transform is None or self._map_unit is None:
+            return None
+        kind, size = self._map_unit
+        area = abs(self.transform.determinant) * size**2
+        if kind == "metres":
+            return np.full((window.height, window.width), area)
+        rows, cols = np.mgrid[window.slices]
+        places = self.locate(rows, cols)
+        assert places is not None
+        if kind == "mercator":  # its metres are true only on the equator
+            latitude = np.arctan(np.sinh(places[..., 1] / WGS84_RADIUS))
+            area *= np.cos(latitude) / WGS84_RADIUS**2
+        else:
+            latitude = places[..., 1] * size
+        squared = WGS84_ECCENTRICITY_SQUARED
+        radii = WGS84_RADIUS**2 * (1 - squared) / (1 - squared * np.sin(latitude) ** 2) ** 2
+        return np.asarray(area * radii * np.cos(latitude))
+
+    @cached_property
+    def _map_unit(self) -> tuple[str, float] | None:
+        if self.crs is None or not (self.crs.is_geographic or self.crs.is_projected):
+            return None
+        mercator = "Pseudo-Mercator" in self.crs.wkt or "Mercator_Auxiliary_Sphere" in self.crs.wkt
+        return "radians" if self.crs.is_geographic else "mercator" if mercator else "metres", self.crs.units_factor[1]
+
+
+def shifted(t: Affine, cols: float, rows: float) -> Affine:
+    """The transform of the same pixels, counted from another corner."""
+    return Affine(t.a, t.b, t.c + t.a * cols + t.b * rows, t.d, t.e, t.f + t.d * cols + t.e * rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """For each cell of a map grid, the flat index of the sensor pixel that it shows, or -1."""
+
+    grid: Grid
+    index: Ints
+    source_shape: tuple[int, int]
+
+    def place(self, values: Array, empty: float) -> Array:
+        """Turn (rows, cols, ...) in sensor geometry into the same on the map."""
+        placed = values.reshape(-1, *values.shape[2:])[self.index]
+        placed[self.index < 0] = empty
+        return placed
+
+    def crop(self, window: Window) -> "Lookup":
+        renumbered = np.full(self.source_shape, -1, np.int32)
+        renumbered[window.slices] = np.arange(window.height * window.width).reshape(window[2:])
+        index = self.place(renumbered, -1)
+        rows, cols = (np.flatnonzero((index >= 0).any(axis=axis)) for axis in (1, 0))
+        if not len(rows):
+            raise InputError("The lookup table places no pixel of the window on the map.")
+        shown = Window(int(rows[0]), int(cols[0]), int(rows[-1] - rows[0] + 1), int(cols[-1] - cols[0] + 1))
+        return Lookup(self.grid.crop(shown), index[shown.slices].copy(), (window.height, window.width))
+
+    def locate(self, rows: Ints, cols: Ints) -> Floats | None:
+        cells = self._cell_of_source[rows, cols]
+        return self.grid.locate(*np.divmod(cells, self.grid.shape[1]))
+
+    @cached_property
+    def _cell_of_source(self) -> Ints:
+        from scipy.ndimage import distance_transform_edt
+
+        cells = np.full(self.source_shape, -1, np.int32)
+        shown = np.flatnonzero(self.index >= 0)
+        cells.ravel()[self.index.ravel()[shown]] = shown
+        # A table skips some sensor pixels. They take their nearest neighbour's cell.
+        nearest = distance_transform_edt(cells < 0, return_distances=False, return_indices=True)
+        return np.asarray(cells[tuple(nearest)])
+
+    @cached_property
+    def source_areas(self) -> Floats | None:
+        totals = np.zeros(self.source_shape)
+        for row, index in enumerate(self.index):
+            areas = self.grid.pixel_areas(Window(row, 0, 1, len(index)))
+            if areas is None:
+                return None
+            np.add.at(totals.ravel(), index[index >= 0], areas[0, index >= 0])
+        return totals

@@ -1,0 +1,121 @@
+"""Delimited text as spreadsheets save it: splitting it into cells, and reading cells as numbers."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmix.core.errors import InputError
+
+DELIMITERS = ("\t", ";", "|", ",", " ")  # on a tie, the comma is more likely a decimal sign
+MISSING = {"", "-", "--", "—", "–", ".", "?", "na", "n/a", "#n/a", "#nv", "nan", "-nan", "null", "none", "\\n"}
+NUMBER = re.compile(r"[-+−]?(?:\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(?:[eE][-+−]?\d+)? ?%?")
+GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:([.,'’ \u00a0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+@dataclass
+class Row:
+    line: int
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """Up to the last cell that is not empty."""
+        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
+
+
+def split_rows(text: str) -> list[Row]:
+    """The rows that are not blank, split at whichever delimiter yields the most numbers."""
+    if declared := re.match(r'\s*"?sep=(.)"?.*', text):
+        return _split(text[declared.end() :], declared[1])
+    sample = "\n".join(line[:2000] for line in text.strip().split("\n", 100)[:100])
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        rows = [row for row in _split(sample, delimiter) if len(row.cells) > 1]
+        numbers = sum(is_number(cell) for row in rows for cell in row.cells)
+        # In a table of words, such as one of classes, a space divides nothing.
+        return (numbers if 2 * numbers >= len(rows) or delimiter != " " else -1), len(rows) * (delimiter != " ")
+
+    return _split(text, max(DELIMITERS, key=merit))
+
+
+def _split(text: str, delimiter: str) -> list[Row]:
+    if delimiter == " ":
+        text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
+    try:
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        rows = [Row(reader.line_num, [_tidy(cell) for cell in cells]) for cells in reader]
+    except (csv.Error, ValueError) as error:
+        raise InputError(f"It is not a table: {error}.") from error
+    return [row for row in rows if row.width]
+
+
+def _tidy(cell: str) -> str:
+    cell = cell.strip().strip("\ufeff\u200b")
+    if cell.startswith('="') and cell.endswith('"'):  # how exports keep Excel from reformatting a value
+        return cell[2:-1]
+    if cell.startswith("'") and (cell[1:].startswith(FORMULA_STARTS) or is_number(cell[1:])):
+        return cell[1:]
+    return cell
+
+
+def as_text_cell(text: str) -> str:
+    """Keep a spreadsheet from running a name as a formula. `split_rows` takes the mark off again."""
+    return "'" + text if text.lstrip(" ").startswith(FORMULA_STARTS) else text
+
+
+def is_number(cell: str) -> bool:
+    if not NUMBER.fullmatch(cell):
+        return False
+    digits = cell.rstrip("% ")
+    return sum(not character.isalnum() and character not in "+-−" for character in digits) <= 1 or bool(
+        GROUPED.fullmatch(digits)
+    )
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
+
+
+def decimal_sign(cells: Iterable[str]) -> str:
+    """The sign that the whole table uses. ``1,234`` alone could be either of two numbers."""
+    seen: dict[str, str] = {}
+    doubtful = None
+    for cell in cells:
+        if "," not in cell and ("." in seen or "." not in cell):
+            continue
+        if not is_number(cell):
+            continue
+        sign = cell[max(cell.rfind("."), cell.rfind(","))]
+        grouped = GROUPED.fullmatch(cell.rstrip("% "))
+        if not grouped or grouped[1] != sign:
+            seen.setdefault(sign, cell)
+        elif sign == ",":
+            doubtful = cell
+    if len(seen) == 2:
+        raise InputError(f"It mixes decimal points and commas, as in '{seen['.']}' and '{seen[',']}'.")
+    if doubtful and not seen:
+        raise InputError(
+            f"The comma in '{doubtful}' could mark decimals or thousands. Save numbers with a decimal point "
+            "and without separators."
+        )
+    return next(iter(seen), ".")
+
+
+def to_number(cell: str, decimal: str, line: int) -> float:
+    """A cell's value, or NaN where it says that there is none."""
+    if decimal == "." and cell[-1:].isdigit() and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    if is_missing(cell):
+        return np.nan
+    plain = re.sub(rf"[^\deE+\-{decimal}]", "", cell.replace("−", "-")).replace(",", ".")
+    if not is_number(cell) or plain.count(".") > 1 or (" " in cell.rstrip("% ") and not GROUPED.match(cell)):
+        raise InputError(f"Line {line} has '{cell[:40]}' where a number should be.")
+    return float(plain) / (100 if cell.endswith("%") else 1)

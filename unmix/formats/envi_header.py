@@ -1,0 +1,180 @@
+"""ENVI headers: strict on sizes and list lengths, loose on case and spacing."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmix.core.arrays import Floats
+from unmix.core.bands import Bands
+from unmix.core.cube import Encoding, check_dimensions
+from unmix.core.errors import InputError
+from unmix.formats.files import read_text
+
+MOST_HEADER_BYTES = 16 << 20
+DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
+COMPLEX_DATA_TYPES = (6, 9)
+WAVELENGTH_IN_NAME = re.compile(
+    r"(?<![\d.])(\d+\.?\d*)\s*(nanomet(?:er|re)s?|micromet(?:er|re)s?|microns?|nm|[uµμ]m)\b", re.IGNORECASE
+)
+
+
+class Header:
+    """A header's fields. A field that is given twice with different values is an error once it is used."""
+
+    def __init__(self, fields: Sequence[tuple[str, str]]) -> None:
+        self._fields: dict[str, list[str]] = {}
+        for key, value in fields:
+            self._fields.setdefault(" ".join(key.lower().replace("_", " ").split()), []).append(value.strip())
+
+    @classmethod
+    def read(cls, path: Path) -> "Header":
+        lines = iter(read_text(path, MOST_HEADER_BYTES).strip().split("\n"))
+        if not next(lines).upper().startswith("ENVI"):
+            raise InputError("It is not an ENVI header, whose first line is 'ENVI'.")
+        fields = []
+        for line in lines:
+            key, equals, value = line.partition("=")
+            if _is_comment(line):
+                continue
+            if not equals:
+                if not (fields and not fields[-1][1] and line.lstrip().startswith("{")):
+                    continue
+                key, value = fields.pop()[0], line  # a list that opens on the line after its key
+            parts = [value.strip()]
+            if parts[0].startswith("{"):
+                depth = value.count("{") - value.count("}")
+                while depth > 0:
+                    if (following := next(lines, None)) is None:
+                        raise InputError(f"The '{{' after '{key.strip()[:40]}' is never closed.")
+                    if not _is_comment(following):
+                        parts.append(following)
+                        depth += following.count("{") - following.count("}")
+                parts = ["\n".join(parts)[1:].rpartition("}")[0]]
+            fields.append((key, parts[0]))
+        return cls(fields)
+
+    @classmethod
+    def of(cls, metadata: Mapping[str, Any]) -> "Header":
+        """From fields that spectral or GDAL has parsed."""
+        texts = {key: ", ".join(map(str, v)) if isinstance(v, list | tuple) else str(v) for key, v in metadata.items()}
+        return cls([(key, text.strip("{} ")) for key, text in texts.items()])
+
+    def text(self, key: str) -> str:
+        values = self._fields.get(key, [""])
+        if len({"".join(value.lower().split()) for value in values}) > 1:
+            raise InputError(f"'{key}' is given {len(values)} times, with different values.")
+        return values[0]
+
+    def items(self, key: str) -> list[str]:
+        text = self.text(key).strip().removesuffix(",")
+        return [" ".join(item.split()) for item in text.split(",")] if text else []
+
+    def numbers(self, key: str) -> Floats | None:
+        words = re.sub(r";.*", "", self.text(key)).replace(",", " ").replace("−", "-").split()
+        try:
+            return np.array([float(word.strip("\"'")) for word in words]) if words else None
+        except ValueError as error:
+            raise InputError(f"'{key}' must hold numbers ({str(error)[:80]}).") from None
+
+    def number(self, key: str) -> float | None:
+        values = self.numbers(key)
+        if values is not None and len(np.unique(values)) > 1:
+            raise InputError(f"'{key}' must be one number with a decimal point, not '{self.text(key)[:40]}'.")
+        return None if values is None else float(values[0])
+
+    def whole(self, key: str, default: int | None = None) -> int:
+        value = self.number(key)
+        if value is None and default is not None:
+            return default
+        if value is None:
+            raise InputError(f"The header has no '{key}'.")
+        if not value.is_integer() or value < 0:
+            raise InputError(f"'{key}' must be a whole number, not '{self.text(key)[:40]}'.")
+        return int(value)
+
+    @property
+    def is_library(self) -> bool:
+        return "library" in self.text("file type").lower()
+
+    @property
+    def is_for_tiff(self) -> bool:
+        return "tif" in (self.text("file type") + self.text("interleave")).lower()
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        shape = self.whole("lines"), self.whole("samples"), self.whole("bands", 1 if self.is_library else None)
+        check_dimensions(*shape)
+        return shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        code = self.whole("data type")
+        if code not in DATA_TYPES:
+            reason = "is complex, and only real values can be unmixed" if code in COMPLEX_DATA_TYPES else "is unknown"
+            raise InputError(f"Data type {code} {reason}.")
+        if (order := self.whole("byte order", 0)) > 1:
+            raise InputError(f"'byte order' must be 0 or 1, not {order}.")
+        return np.dtype("<>"[order] + DATA_TYPES[code])
+
+    @property
+    def interleave(self) -> str:
+        name = self.text("interleave").partition(";")[0].strip(" \"'").lower()
+        if self.shape[2] == 1:
+            return "bsq"
+        if name not in ("bsq", "bil", "bip"):
+            raise InputError(f"'interleave' must be bsq, bil or bip, and it is {name[:40] or 'missing'}.")
+        return name
+
+    def bands(self, count: int) -> Bands:
+        wavelengths, unit = self.numbers("wavelength"), self.text("wavelength units")
+        if wavelengths is None:
+            wavelengths = self.numbers("wavelengths")
+        if wavelengths is None and len(names := self.items("band names")) == count:
+            wavelengths = wavelengths_in_names(names)
+        return Bands.from_file(count, wavelengths, self.numbers("fwhm"), self.numbers("bbl"), unit)
+
+    def encoding(self, count: int, base: Encoding | None = None) -> Encoding:
+        """The header's gains, scale and ignore value, in place of those of ``base``."""
+        base = base or Encoding.of(count)
+        prefix = "data" if self.text("data gain values") else "data reflectance"
+        gain = self.numbers(f"{prefix} gain values")
+        offset = self.numbers(f"{prefix} offset values" if gain is not None else "data offset values")
+        nodata = None if self.text("data ignore value").lower() == "none" else self.number("data ignore value")
+        stored = Encoding.of(count, base.gain if gain is None else gain, base.offset if offset is None else offset)
+        scale = self.number("reflectance scale factor") or 1.0
+        if not 1e-30 < scale < 1e30:
+            raise InputError(f"'reflectance scale factor' must be a positive number, not {scale}.")
+        if np.allclose(stored.gain, 1 / scale, atol=0):  # the same scale, stated twice
+            scale = 1.0
+        return Encoding(stored.gain / scale, stored.offset / scale, base.nodata if nodata is None else nodata)
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith(";")
+
+
+def wavelengths_in_names(names: Sequence[str]) -> Floats | None:
+    """Read band names such as ``band 1 (418.2 Nanometers)``, or names that are just wavelengths."""
+    found = [WAVELENGTH_IN_NAME.findall(name[-200:]) for name in names]
+    if all(found):
+        return np.array([float(matches[-1][0]) for matches in found])
+    if all(re.fullmatch(r"\d{1,5}\.\d+", name.strip()) for name in names):
+        return np.array([float(name) for name in names])
+    return None
+
+
+def write_header(path: Path, fields: Mapping[str, object]) -> None:
+    """Write a header. ENVI has no quoting, so its own punctuation is replaced within list items."""
+    lines = ["ENVI"]
+    for key, value in fields.items():
+        if isinstance(value, list | tuple | np.ndarray):
+            items = [" ".join(str(item).translate(str.maketrans(",{}", ";()")).split()).lstrip("; ") for item in value]
+            # GDAL gives up at a line of 10,000 characters.
+            rows = [", ".join(items[start : start + 12]) for start in range(0, len(items), 12)]
+            value = "{" + ",\n ".join(rows) + "}"
+        if value is not None:
+            lines.append(f"{key} = {value}")
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -1,0 +1,66 @@
+"""What all readers need: finding files, decoding text, and errors that name the file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from unmix.core.errors import InputError, MissingFileError, StorageError, UnmixError
+
+MOST_TEXT_BYTES = 256 << 20
+
+
+def existing(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file, not a {type(path).__name__}.")
+    found = Path(path).expanduser()
+    if not os.path.exists(found):  # noqa: PTH110 (Path.exists raises on an overlong name)
+        raise MissingFileError(f"{found}: There is no such file.")
+    return found
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Put the file's name in front of errors, and make the system's errors ours."""
+    try:
+        yield
+    except UnmixError as error:
+        if path.name not in str(error).partition(": ")[0]:
+            error.args = (f"{path}: {error}",)
+        raise
+    except OSError as error:
+        raise StorageError(f"{path}: It cannot be read: {error.strerror or error.__cause__ or error}") from error
+
+
+def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:
+    from charset_normalizer import from_bytes
+
+    if (size := path.stat().st_size) > most_bytes:
+        raise InputError(f"It has {size:,} bytes, and the limit for such a file is {most_bytes:,}.")
+    decoded = from_bytes(path.read_bytes(), threshold=100, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if decoded is None:
+        raise InputError("It is not text in a known encoding. Save it as UTF-8.")
+    return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def first_bytes(path: Path, count: int = 8) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)
+
+
+def beside(path: Path, *names: str) -> list[Path]:
+    """The files of some names in a path's folder, in any letter case, in the order of the names."""
+    neighbours = sorted(path.parent.iterdir())
+    found = []
+    for name in dict.fromkeys(names):
+        alike = [other for other in neighbours if other.name.lower() == name.lower() and other.is_file()]
+        found += [other for other in alike if other.name == name] or alike
+    return list(dict.fromkeys(found))
+
+
+def is_tiff(path: Path) -> bool:
+    return first_bytes(path, 4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+def is_hdf5(path: Path) -> bool:
+    return first_bytes(path) == b"\x89HDF\r\n\x1a\n"

@@ -1,0 +1,109 @@
+"""Reading a spectral library in whichever format it is."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmix.core.bands import Bands
+from unmix.core.errors import InputError
+from unmix.core.library import Library
+from unmix.core.resampling import resample
+from unmix.formats.envi import find_header
+from unmix.formats.files import existing, first_bytes, is_hdf5, is_tiff, read_text, reading
+from unmix.formats.library_envi import read_ascii_plot, read_envi_library
+from unmix.formats.library_table import read_table
+from unmix.formats.library_text import USGS_TITLE, NotASpectrumError, is_ecostress, read_ecostress, read_usgs
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
+DELETED_BELOW, DELETED_ABOVE = -999.0, 1e30
+
+
+def read_library(source: Any) -> Library:
+    """Read an ENVI library, a CSV table, an ENVI plot, USGS or ECOSTRESS text, or a folder of such text."""
+    path = existing(source)
+    with reading(path):
+        return _read_folder(path) if path.is_dir() else _read_file(path)
+
+
+def as_library(source: Any) -> Library:
+    """A library from whatever stands for one: itself, a path, spectral's library, or an (n, bands) array."""
+    if isinstance(source, Library):
+        return source
+    if isinstance(source, str) or hasattr(source, "__fspath__"):
+        return read_library(source)
+    if hasattr(source, "spectra") and hasattr(source, "bands"):
+        return _without_deleted_values(Library.of(source.spectra, source.names, source.bands.centers))
+    return Library.of(source)
+
+
+def _read_file(path: Path) -> Library:
+    if path.suffix.lower() not in TEXT_SUFFIXES and (header := find_header(path)):
+        return _without_deleted_values(read_envi_library(header, None if header == path else path))
+    if path.suffix.lower() in (".sli", ".lib"):
+        raise InputError(f"An ENVI library needs its header, {path.stem}.hdr, beside it.")
+    if first_bytes(path, 4) in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+        raise InputError("It is a workbook or an archive. Save it as CSV, or unpack it.")
+    if is_tiff(path) or is_hdf5(path) or path.suffix.lower() == ".spc":
+        raise InputError("It is not a spectral library.")
+    text = read_text(path)
+    if text.lstrip().upper().startswith("ENVI ASCII PLOT"):
+        library = read_ascii_plot(text)
+    elif USGS_TITLE.match(text):
+        library = read_usgs(path, text)
+    elif is_ecostress(text):
+        library = read_ecostress(text)
+    else:
+        library = read_table(text)
+    return _without_deleted_values(replace(library, files=(path,)))
+
+
+def _without_deleted_values(library: Library) -> Library:
+    """Turn each convention for "no value" into NaN."""
+    spectra = library.spectra.astype(np.float64)
+    spectra[~((spectra > DELETED_BELOW) & (spectra < DELETED_ABOVE)) | ~library.bands.good] = np.nan
+    if len(library) > 1:  # field spectra often have their water-vapour bands set to zero
+        spectra[:, ~np.nan_to_num(spectra).any(axis=0)] = np.nan
+    return replace(library, spectra=spectra)
+
+
+def _read_folder(folder: Path) -> Library:
+    parts = []
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        aside = path.name.lower().startswith(("readme", "licen")) or ".ancillary." in path.name
+        if path.suffix.lower() not in TEXT_SUFFIXES or hidden or aside or not path.is_file():
+            continue
+        try:
+            with reading(path):
+                part = _read_file(path)
+        except NotASpectrumError:
+            continue
+        if part.bands.wavelengths is None:
+            raise InputError(f"{path.name} has no wavelengths, so it cannot be joined to the other spectra.")
+        # A file of two bare columns is named by its file.
+        anonymous = len(part) == 1 and part.names[0].lower().startswith(("endmember 1", "reflectance", "value"))
+        parts.append(replace(part, names=(path.stem,)) if anonymous else part)
+    if not parts:
+        raise InputError("The folder holds no spectra in text files.")
+    return _joined(parts)
+
+
+def _joined(parts: list[Library]) -> Library:
+    """One library on the wavelengths of all. Each spectrum keeps its own values, joined by straight lines."""
+    bands = parts[0].bands
+    if not all(part.bands.same_as(bands) for part in parts):
+        wavelengths = np.unique(np.concatenate([part.bands.wavelengths for part in parts]).round(2))  # type: ignore[arg-type]
+        bands = Bands(len(wavelengths), wavelengths, np.zeros(len(wavelengths)))
+    labels = dict.fromkeys(label for part in parts for label in part.attributes)
+    return Library(
+        np.concatenate([resample(part.spectra, part.bands, bands) for part in parts]),
+        tuple(name for part in parts for name in part.names),
+        replace(bands, fwhm=None) if bands is not parts[0].bands else bands,
+        {
+            label: tuple(value for part in parts for value in part.attributes.get(label, part.names))
+            for label in labels
+        },
+        files=tuple(file for part in parts for file in part.files),
+    )

@@ -1,0 +1,122 @@
+"""ENVI's spectral libraries, with a table of classes beside them, and its ASCII plot files."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from unmix.core.bands import Bands
+from unmix.core.cube import Cube, check_dimensions
+from unmix.core.errors import InputError
+from unmix.core.grid import Grid
+from unmix.core.library import Library, numbered_names
+from unmix.formats.cells import decimal_sign, split_rows, to_number
+from unmix.formats.envi import find_data, open_values
+from unmix.formats.envi_header import Header, write_header
+from unmix.formats.files import beside, read_text, reading
+
+MOST_LIBRARY_VALUES = 100_000_000
+# USGS keeps its wavelengths, band widths and error bars among the spectra.
+NOT_A_SPECTRUM = re.compile(r"error ?bars|wavelengths? |bandpass|resolution +in|wavenumber", re.IGNORECASE)
+
+
+def read_envi_library(header_path: Path, data_path: Path | None) -> Library:
+    with reading(header_path):
+        header = Header.read(header_path)
+        count, width, depth = header.shape
+        if depth != 1 or not (header.is_library or header.text("spectra names")):
+            raise InputError("It is an image, not a spectral library.")
+        check_dimensions(count, 1, width)
+        if count * width > MOST_LIBRARY_VALUES:
+            raise InputError(f"It declares {count * width:,} values, and the limit is {MOST_LIBRARY_VALUES:,}.")
+        names = tuple(header.items("spectra names")) or numbered_names(count)
+        if len(names) != count:
+            raise InputError(f"It has {len(names)} names for {count} spectra. A name may hold a comma.")
+        data_path = data_path or find_data(header_path, header)
+        source, notes = open_values(data_path, header)
+        encoding = header.encoding(width)
+        with Cube(source, Bands(1), Grid((count, width)), encoding) as image:
+            stored = image.read_stored(image.grid.whole)[..., 0]
+        with np.errstate(all="ignore"):
+            missing = (stored == encoding.nodata_as(stored.dtype)) | (stored <= -9999) & (encoding.offset == 0)
+            spectra = np.where(missing, np.nan, stored * encoding.gain + encoding.offset)
+        bands = header.bands(width)
+    classes = tuple(header.items("spectra classes"))
+    attributes, tables = _class_table(data_path, names) if not classes else ({}, ())
+    if len(classes) == count:
+        attributes = {"class": classes}
+    library = Library(spectra, names, bands, attributes, files=(header_path, data_path, *tables), notes=notes)
+    real = [index for index, name in enumerate(names) if not NOT_A_SPECTRUM.match(name)]
+    if len(real) == count:
+        return library
+    return library.take(real).noting(f"{count - len(real)} rows of the library are not spectra, and are left out.")
+
+
+def _class_table(data_path: Path, names: tuple[str, ...]) -> tuple[dict[str, tuple[str, ...]], tuple[Path, ...]]:
+    """The columns of a CSV of the same name, matched to the spectra by the column that has their names."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\s,;-]+", " ", name).strip().casefold()
+
+    wanted = [plain(name) for name in names]
+    for path in beside(data_path, f"{data_path.stem}.csv", f"{data_path.name}.csv"):
+        with reading(path):
+            rows = split_rows(read_text(path))
+            width = int(np.median([row.width for row in rows] or [0]))
+            table = [[*row.cells, *[""] * width] for row in rows if row.width >= min(width, 2)]
+            columns = {cells[0]: list(cells[1:]) for cells in zip(*table, strict=False) if cells[0]}
+            hits = {label: len(set(wanted) & set(map(plain, cells))) for label, cells in columns.items()}
+            if not any(hits.values()):
+                continue  # some other file of that name
+            listed = [plain(cell) for cell in columns.pop(max(hits, key=lambda label: hits[label]))]
+            if absent := [name for name in names if plain(name) not in listed and not NOT_A_SPECTRUM.match(name)]:
+                raise InputError(f"This table of classes has no row for the spectrum '{absent[0]}'.")
+            positions = {name: [i for i, other in enumerate(listed) if other == name] for name in set(wanted)}
+            # Spectra of the same name take its rows in turn.
+            order = [found.pop(0) if len(found := positions[name]) > 1 else (found or [0])[0] for name in wanted]
+            return {label: tuple(cells[i] for i in order) for label, cells in columns.items()}, (path,)
+    return {}, ()
+
+
+def read_ascii_plot(text: str) -> Library:
+    """``Column 2: name~~1`` lines, then a row of numbers for each band."""
+    lines = text.split("\n")
+    labels = {i: found[1] for i, line in enumerate(lines) if (found := re.match(r"\s*Column \d+:(.*)", line))}
+    if len(labels) < 2:
+        raise InputError("This ENVI plot file names no columns of spectra.")
+    start = max(labels) + 1
+    rows = [(number, line.split()) for number, line in enumerate(lines[start:], start + 1) if line.strip()]
+    decimal = decimal_sign(cell for _, cells in rows for cell in cells)
+    for number, cells in rows:
+        if len(cells) != len(labels):
+            raise InputError(f"Line {number} has {len(cells)} values for {len(labels)} columns.")
+    check_dimensions(len(labels), 1, len(rows))
+    table = np.array([[to_number(cell, decimal, number) for cell in cells] for number, cells in rows])
+    names = tuple(label.partition("~~")[0].strip() for label in list(labels.values())[1:])
+    return Library(table[:, 1:].T.copy(), names, Bands.from_file(len(table), table[:, 0]))
+
+
+def write_envi_library(path: Path, library: Library, classes: Sequence[str] | None = None) -> None:
+    """Write ``path`` and its header. Missing bands hold zero and are flagged bad, as ENVI expects."""
+    bands, known = library.bands, np.isfinite(library.spectra)
+    np.where(known, library.spectra, 0).astype("<f8").tofile(path)
+    write_header(
+        path.with_suffix(".hdr"),
+        {
+            "samples": bands.count,
+            "lines": len(library),
+            "bands": 1,
+            "header offset": 0,
+            "file type": "ENVI Spectral Library",
+            "data type": 5,
+            "interleave": "bsq",
+            "byte order": 0,
+            "wavelength units": "Unknown" if bands.wavelengths is None else "Nanometers",
+            "spectra names": library.names,
+            "spectra classes": None if classes is None or tuple(classes) == library.names else classes,
+            "wavelength": bands.wavelengths,
+            "fwhm": bands.fwhm,
+            "bbl": known.all(axis=0).astype(int),
+        },
+    )

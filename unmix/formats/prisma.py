@@ -1,0 +1,75 @@
+"""PRISMA L2D: two detectors' cubes with descending bands, joined into one."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from affine import Affine
+
+from unmix.core.arrays import Array, Ints
+from unmix.core.bands import Bands
+from unmix.core.cube import Cube, Encoding, Source
+from unmix.core.errors import InputError
+from unmix.core.grid import Grid, Window
+from unmix.formats.envi_map import parse_crs
+from unmix.formats.hdf5 import holds, number_of, open_hdf5, source_of
+
+FIELDS = "HDFEOS/SWATHS/PRS_L2D_HCO/Data Fields"
+LARGEST_DN = 65535
+PIXEL_METRES = 30.0
+
+
+class JoinedSource(Source):
+    """Chosen bands of several sources, one after the other."""
+
+    def __init__(self, parts: list[tuple[Source, Ints]]) -> None:
+        self.parts, self.dtype = parts, parts[0][0].dtype
+        self.chunk = max(source.chunk for source, _ in parts)
+
+    def read(self, window: Window) -> Array:
+        lines = [source.read(window).transpose(0, 2, 1).take(bands, axis=1) for source, bands in self.parts]
+        return np.concatenate(lines, axis=1).transpose(0, 2, 1)
+
+    def close(self) -> None:
+        for source, _ in self.parts:
+            source.close()
+
+
+def recognises(path: Path) -> bool:
+    return holds(path, FIELDS)
+
+
+def open_prisma(path: Path) -> Cube:
+    with open_hdf5(path) as file:
+        parts, tables, shapes = [], [], set()
+        for detector in ("Vnir", "Swir"):
+            source, (rows, cols, count) = source_of(path, file[f"{FIELDS}/{detector.upper()}_Cube"], "bil")
+            listed = Bands(count, file.attrs[f"List_Cw_{detector}"], file.attrs[f"List_Fwhm_{detector}"])
+            assert listed.wavelengths is not None and listed.fwhm is not None
+            ascending = np.argsort(listed.wavelengths)
+            chosen = ascending[listed.wavelengths[ascending] > 0]
+            least, most = (float(np.ravel(file.attrs[f"L2Scale{detector}{end}"])[0]) for end in ("Min", "Max"))
+            parts.append((source, chosen))
+            shapes.add((rows, cols))
+            tables += [(listed.wavelengths[i], listed.fwhm[i], (most - least) / LARGEST_DN, least) for i in chosen]
+        if len(shapes) > 1:
+            raise InputError(f"Its two detectors' images differ in size: {shapes}.")
+        wavelengths, fwhm, gain, offset = np.transpose(tables)
+        bands = Bands.from_file(len(tables), wavelengths, fwhm)
+        encoding = Encoding.of(bands.count, gain, offset, nodata=0)
+        return Cube(JoinedSource(parts), bands, _grid(file.attrs, rows, cols), encoding, "PRISMA L2D", (path,))
+
+
+def _grid(attributes: Any, rows: int, cols: int) -> Grid:
+    def corners(axis: str) -> list[float]:
+        found = (number_of(attributes, f"Product_{corner}corner_{axis}") for corner in ("UL", "UR", "LL", "LR"))
+        return [value for value in found if value is not None]
+
+    x, y = corners("easting"), corners("northing")
+    if not (x and y):
+        raise InputError("It gives no corner positions (Product_ULcorner_easting and the like).")
+    # The corners are the centres of the corner pixels.
+    width = (max(x) - min(x)) / max(cols - 1, 1) or PIXEL_METRES
+    height = (max(y) - min(y)) / max(rows - 1, 1) or PIXEL_METRES
+    transform = Affine(width, 0, min(x) - width / 2, 0, -height, max(y) + height / 2)
+    return Grid((rows, cols), transform, parse_crs(f"EPSG:{int(number_of(attributes, 'Epsg_Code'))}"))

@@ -1,0 +1,59 @@
+"""Image objects of the ``spectral`` package."""
+
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmix.core.arrays import Array
+from unmix.core.bands import Bands
+from unmix.core.cube import ArraySource, Cube, Encoding, Source
+from unmix.core.grid import Grid, Window
+from unmix.formats import envi
+from unmix.formats.envi_header import Header
+from unmix.formats.envi_map import grid_from_header
+
+
+class SpectralSource(Source):
+    _lock = threading.Lock()  # an image has one file position
+
+    def __init__(self, image: Any) -> None:
+        self.image = image
+        self.dtype = self.read(Window(0, 0, 1, 1)).dtype
+
+    def read(self, window: Window) -> Array:
+        with self._lock:
+            return np.asarray(self.image.read_subregion(*window.ranges)).reshape(window.height, window.width, -1)
+
+
+def is_spectral_image(image: object) -> bool:
+    return type(image).__module__.startswith("spectral.") and hasattr(image, "read_subregion")
+
+
+def open_spectral_image(image: Any) -> Cube:
+    import spectral
+
+    whole_file = isinstance(image, spectral.BsqFile | spectral.BilFile | spectral.BipFile)
+    if whole_file and envi.recognises(Path(image.filename)):
+        return envi.open_envi(Path(image.filename))  # spectral misreads some of these
+    rows, cols, count = image.shape
+    transformed = isinstance(image, spectral.io.spyfile.TransformedImage)
+    header = Header.of({} if transformed else getattr(image, "metadata", None) or {})
+    grid, notes = grid_from_header(header, (rows, cols))
+    if parent := getattr(image, "parent", None):
+        whole = Grid(parent.shape[:2], grid.transform, grid.crs)
+        grid = whole.crop(Window(image.row_offset, image.col_offset, rows, cols))
+    bands, known = header.bands(count), getattr(parent or image, "bands", None)
+    if bands.wavelengths is None and not transformed and known is not None and known.centers is not None:
+        bands = Bands.from_file(count, known.centers, known.bandwidths, bands.declared_good)
+
+    # spectral has divided by the scale factor already, fill included, but applies no gains.
+    source = ArraySource(np.asarray(image)) if isinstance(image, np.ndarray) else SpectralSource(image)
+    scale, declared = header.number("reflectance scale factor") or 1.0, header.encoding(count)
+    encoding = replace(declared, gain=declared.gain * scale)
+    if declared.nodata is not None:
+        encoding = Encoding(encoding.gain, encoding.offset, declared.nodata / scale)
+    files = (Path(image.filename),) if getattr(image, "filename", None) else ()
+    return Cube(source, bands, grid, encoding, "spectral image", files, notes)

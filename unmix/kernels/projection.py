@@ -1,0 +1,132 @@
+"""The one pass over a pixel's bands: convert stored values, notice missing ones, and project.
+
+Each kernel writes ``coordinates[k, pixel] = basis[k] · x`` and ``energy[pixel] = x · x``, where
+``x = stored * gain + offset``. A pixel that holds either ignore value in a used band gets NaN. Inner loops
+have one length for all pixels, so no result depends on where a block begins.
+"""
+
+import numpy as np
+
+from unmix.core.arrays import Array, Bools, Floats, Ints
+from unmix.kernels.compiler import kernel
+
+LANES = 128
+
+
+@kernel
+def project_by_pixel(
+    stored: Array,
+    used: Bools,
+    gain: Floats,
+    offset: Floats,
+    ignored: tuple[float, float],
+    basis: Floats,
+    coordinates: Floats,
+    energy: Floats,
+) -> None:
+    """For (pixels, bands) values. The basis is zero in unused bands, and may be padded with more zeros."""
+    pixels, bands = stored.shape
+    padded = basis.shape[1]
+    x = np.zeros((4, padded))
+    for first in range(0, pixels, 4):
+        count = min(4, pixels - first)
+        for slot in range(count):
+            pixel, values = stored[first + slot], x[slot]
+            for band in range(bands):
+                value = np.float64(pixel[band])
+                physical = value * gain[band] + offset[band]
+                physical = np.nan if (value == ignored[0]) | (value == ignored[1]) else physical
+                values[band] = physical if used[band] else 0.0
+            total = 0.0
+            for band in range(padded):
+                total += values[band] * values[band]
+            energy[first + slot] = total
+        for k in range(len(basis)):
+            s0 = s1 = s2 = s3 = 0.0
+            for band in range(padded):
+                weight = basis[k, band]
+                s0 += weight * x[0, band]
+                s1 += weight * x[1, band]
+                s2 += weight * x[2, band]
+                s3 += weight * x[3, band]
+            sums = (s0, s1, s2, s3)
+            for slot in range(count):
+                coordinates[k, first + slot] = sums[slot]
+
+
+@kernel
+def project_by_band(
+    stored: Array,
+    used: Ints,
+    gain: Floats,
+    offset: Floats,
+    ignored: tuple[float, float],
+    basis: Floats,
+    coordinates: Floats,
+    energy: Floats,
+) -> None:
+    """For (lines, bands, width) values. The basis has a column per used band, padded to a multiple of 4."""
+    lines, _, width = stored.shape
+    size = len(basis)
+    x = np.zeros((4, LANES))
+    sums = np.zeros((size + 1, LANES))
+    for line in range(lines):
+        for left in range(0, width, LANES):
+            count = min(LANES, width - left)
+            sums.fill(0.0)
+            for first in range(0, len(used), 4):
+                for slot in range(4):
+                    values = x[slot]
+                    if first + slot >= len(used):
+                        values.fill(0.0)
+                        continue
+                    band = used[first + slot]
+                    run, scale, shift = stored[line, band, left : left + count], gain[band], offset[band]
+                    for lane in range(count):
+                        value = np.float64(run[lane])
+                        physical = value * scale + shift
+                        values[lane] = np.nan if (value == ignored[0]) | (value == ignored[1]) else physical
+                for lane in range(LANES):
+                    sums[size, lane] += x[0, lane] ** 2 + x[1, lane] ** 2 + x[2, lane] ** 2 + x[3, lane] ** 2
+                for k in range(size):
+                    w0, w1 = basis[k, first], basis[k, first + 1]
+                    w2, w3 = basis[k, first + 2], basis[k, first + 3]
+                    for lane in range(LANES):
+                        sums[k, lane] += w0 * x[0, lane] + w1 * x[1, lane] + w2 * x[2, lane] + w3 * x[3, lane]
+            start = line * width + left
+            for k in range(size + 1):
+                target = energy[start:] if k == size else coordinates[k, start:]
+                for lane in range(count):
+                    target[lane] = sums[k, lane]
+
+
+@kernel
+def find_fill(
+    stored: Array, used: Ints, flat_from: float, negative_from: float, patterns: Floats, fill: Bools
+) -> None:
+    """Mark undeclared fill in (lines, bands, width) values. A real pixel is cleared after a few bands.
+
+    Fill is one value in every band, if that is at most 0 or at least ``flat_from``; or nothing above 0 and
+    something below ``negative_from``; or one of the given patterns.
+    """
+    lines, _, width = stored.shape
+    for line in range(lines):
+        for col in range(width):
+            first = np.float64(stored[line, used[len(used) // 2], col])
+            if 0 < first < flat_from:
+                continue
+            flat, dark, least = True, True, 0.0
+            for band in used:
+                value = np.float64(stored[line, band, col])
+                flat &= value == first
+                dark &= value <= 0
+                least = min(least, value)
+                if not (flat or dark):
+                    break
+            found = flat or (dark and least < negative_from)
+            for pattern in range(len(patterns) if dark and not found else 0):
+                same = True
+                for band in used:
+                    same &= np.float64(stored[line, band, col]) == patterns[pattern, band]
+                found |= same
+            fill[line * width + col] = found

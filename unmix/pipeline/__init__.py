@@ -1,0 +1,1 @@
+"""From cubes to results: blocks and threads, one run, many scenes."""

@@ -1,0 +1,1 @@
+"""Deciding which bands and pixels hold data."""

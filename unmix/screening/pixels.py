@@ -1,0 +1,172 @@
+"""A block of stored values on its way into the kernels."""
+
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from unmix.core.arrays import Array, Bools, Floats
+from unmix.core.cube import Cube, Encoding
+from unmix.core.grid import Window
+from unmix.kernels.projection import find_fill, project_by_band, project_by_pixel
+
+
+class Status(IntEnum):
+    """Why a pixel is left out."""
+
+    VALID = 0
+    MISSING = 1
+    FILL = 2
+    MASKED = 3
+
+
+STATUS_REASONS = {
+    Status.MISSING: "ignore value or NaN",
+    Status.FILL: "undeclared fill",
+    Status.MASKED: "outside the mask",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class FillRule:
+    """What undeclared fill looks like in stored values; see `find_fill`."""
+
+    flat_from: float
+    negative_from: float
+    patterns: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """Which bands of a cube are used, and how to tell the pixels that hold no data."""
+
+    used: Bools
+    encoding: Encoding
+    ignored: tuple[float, float] = (np.nan, np.nan)
+    """The declared ignore value and an undeclared one, as stored."""
+    fill: FillRule | None = None
+    dropped: dict[str, list[int]] = field(default_factory=dict)
+    """For each reason, the bands that it removed, counted from 1."""
+
+    @classmethod
+    def plain(cls, count: int) -> Self:
+        """For physical values in which every band counts."""
+        return cls(np.ones(count, bool), Encoding.of(count))
+
+    def without(self, bands: Bools, reason: str) -> Self:
+        """Drop more bands. A band keeps the first reason that it was dropped for."""
+        if not (new := bands & self.used).any():
+            return self
+        numbers = sorted([*self.dropped.get(reason, []), *(np.flatnonzero(new) + 1).tolist()])
+        return replace(self, used=self.used & ~new, dropped=self.dropped | {reason: numbers})
+
+    def is_missing(self, stored: Array) -> Bools:
+        exact = stored.astype(np.float64, copy=False)
+        return np.asarray(~np.isfinite(exact) | (exact == self.ignored[0]) | (exact == self.ignored[1]))
+
+    def physical(self, stored: Array) -> Floats:
+        """The used bands of (pixels, bands) stored values."""
+        used = self.used
+        return np.asarray(stored[:, used] * self.encoding.gain[used] + self.encoding.offset[used], order="C")
+
+
+class Pixels:
+    """Pixels as the file stores them. Projecting them reads each value once and converts no array.
+
+    Every array that reaches a kernel is normalised here, because each other layout would compile again.
+    """
+
+    def __init__(self, stored: Array, screen: Screen, masked: Bools | None = None) -> None:
+        self.stored, self.screen, self.masked = stored, screen, masked
+        self.count = stored.shape[0] * stored.shape[1]
+        self._lines = _as_lines(stored)
+        self._missing: Bools | None = None
+
+    @classmethod
+    def read(cls, cube: Cube, window: Window, screen: Screen) -> Self:
+        return cls(cube.read_stored(window), screen, cube.masked(window))
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        """Wrap (pixels, bands) physical values."""
+        return cls(values[None], Screen.plain(values.shape[1]))
+
+    def project(self, basis: Floats, centre: Floats | None = None) -> tuple[Floats, Floats]:
+        """For x = pixel − centre on the used bands: ``basis · x`` as (k, pixels), and ``x · x``.
+
+        Both are zero for a pixel that is left out.
+        """
+        screen, (_, bands, width) = self.screen, self._lines.shape
+        gain, offset = screen.encoding.gain, screen.encoding.offset.copy()
+        if centre is not None:
+            offset[screen.used] -= centre
+        coordinates, energy = np.empty((len(basis), self.count)), np.empty(self.count)
+        if width == 1:
+            padded = np.zeros((len(basis), -(-bands // 32) * 32))
+            padded[:, :bands][:, screen.used] = basis
+            stored = self._lines.reshape(-1, bands)
+            project_by_pixel(stored, screen.used, gain, offset, screen.ignored, padded, coordinates, energy)
+        else:
+            padded = np.pad(np.ascontiguousarray(basis), ((0, 0), (0, -basis.shape[1] % 4)))
+            used = np.flatnonzero(screen.used)
+            project_by_band(self._lines, used, gain, offset, screen.ignored, padded, coordinates, energy)
+        self._missing = ~np.isfinite(energy)
+        if not self.valid.all():
+            np.copyto(coordinates, 0.0, where=~self.valid)
+            energy[~self.valid] = 0
+        return coordinates, energy
+
+    @cached_property
+    def status(self) -> Array:
+        """A `Status` for each pixel. It is nearly free after a projection."""
+        if self._missing is None:
+            self._missing = self.screen.is_missing(self._lines[:, self.screen.used]).any(axis=1).ravel()
+        status = np.zeros(self.count, np.uint8)
+        if rule := self.screen.fill:
+            fill = np.zeros(self.count, bool)
+            used = np.flatnonzero(self.screen.used)
+            find_fill(self._lines, used, rule.flat_from, rule.negative_from, rule.patterns, fill)
+            status[fill] = Status.FILL
+        status[self._missing] = Status.MISSING
+        if self.masked is not None:
+            status[self.masked.ravel() & (status == Status.VALID)] = Status.MASKED
+        return status
+
+    @cached_property
+    def valid(self) -> Bools:
+        return np.asarray(self.status == Status.VALID.value)
+
+    def stored_at(self, indices: Array) -> Array:
+        """(pixels, bands) stored values."""
+        return np.asarray(self.stored[np.divmod(indices, self.stored.shape[1])])
+
+    def values(self) -> Floats:
+        """(pixels, used bands) physical values, with zeros for pixels that are left out."""
+        values = np.zeros((self.count, self.screen.used.sum()))
+        values[self.valid] = self.screen.physical(self.stored_at(np.flatnonzero(self.valid)))
+        return values
+
+    def band(self, index: int) -> Floats:
+        """One band's physical values."""
+        encoding = self.screen.encoding
+        return np.asarray(self._lines[:, index].ravel() * encoding.gain[index] + encoding.offset[index])
+
+
+def _as_lines(stored: Array) -> Array:
+    """(rows, cols, bands) as a read-only, C-ordered, native (lines, bands, width), copying only if need be."""
+    bands = stored.shape[2]
+    strides = [abs(stride) for stride, size in zip(stored.strides, stored.shape, strict=True) if size > 1]
+    if bands == 1 or abs(stored.strides[2]) == min(strides):
+        lines = stored.reshape(-1, bands, 1)
+    elif abs(stored.strides[2]) == max(strides):
+        lines = stored.transpose(2, 0, 1).reshape(1, bands, -1)
+    else:
+        lines = stored.transpose(0, 2, 1)
+    dtype = stored.dtype.newbyteorder("=")
+    if dtype.kind == "b" or (dtype.kind == "f" and dtype.itemsize not in (4, 8)):
+        dtype = np.dtype(np.float64)
+    lines = np.require(lines, dtype, ["C", "A"]).view()
+    lines.flags.writeable = False
+    return lines
