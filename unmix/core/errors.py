@@ -1,5 +1,7 @@
 """Every error that a user can cause. Each also inherits the builtin that callers would expect."""
 
+from typing import Any
+
 
 class UnmixError(Exception):
     """Bad input, with a message that names the cause."""
@@ -27,3 +29,11 @@ class StorageError(UnmixError, OSError):
 
 class MissingExtraError(UnmixError, ImportError):
     """An optional dependency is not installed."""
+
+
+class BatchError(UnmixError):
+    """Some cubes of a batch failed. The others' results are written, and ``batch`` describes them all."""
+
+    def __init__(self, message: str, batch: Any = None) -> None:
+        super().__init__(message)
+        self.batch = batch

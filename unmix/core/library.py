@@ -23,6 +23,8 @@ class Match:
 
     name: str
     angle: float
+    spectrum: Floats = field(compare=False, repr=False)
+    """On the cube's bands, and scaled to the endmember's brightness."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,28 @@ class Origin:
     """The typical angle in degrees between the endmember and its counterpart from another start."""
     hint: str | None = None
     matches: tuple[Match, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    """What so many endmembers achieve."""
+
+    endmembers: int
+    rmse: float
+    scaled_rmse: float
+    """With each pixel's brightness free."""
+    variation: float
+    """The typical angle in degrees by which the least stable endmember differs between starts."""
+
+
+@dataclass(frozen=True)
+class Count:
+    """A number of materials, with the evidence for it."""
+
+    endmembers: int
+    reason: str
+    curve: tuple[Step, ...]
+    noise: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +85,8 @@ class Library:
     factor: float = 1.0
     """What the spectra have been multiplied by since they were read."""
     origins: tuple[Origin, ...] = ()
+    count: Count | None = None
+    """Why there are so many, where they were counted."""
     deviations: Floats | None = None
     """For extracted endmembers, (n, draws, bands) ways in which each may differ from the truth."""
 
@@ -72,6 +98,8 @@ class Library:
             )
         if not self.names:
             raise InputError("The library holds no spectra.")
+        object.__setattr__(self, "names", _printable(self.names))
+        object.__setattr__(self, "attributes", {key: _printable(values) for key, values in self.attributes.items()})
         if not self.rows:
             object.__setattr__(self, "rows", tuple(range(len(self.names))))
 
@@ -195,6 +223,11 @@ def some_of(names: Sequence[str], most: int = 6) -> str:
     """Quote the first few names."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(f"'{name}'" for name in names[:most]) + rest
+
+
+def _printable(names: Iterable[str]) -> tuple[str, ...]:
+    """Control characters are not allowed in XML, and would steer a terminal."""
+    return tuple(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]+", " ", name).strip() for name in names)
 
 
 def _plain(name: str) -> str:

@@ -21,6 +21,18 @@ def empty_value(layer: str) -> float:
 
 
 @dataclass(frozen=True, eq=False)
+class Example:
+    """One pixel's spectrum beside the model's, on all the cube's bands."""
+
+    label: str
+    row: int
+    col: int
+    rmse: float
+    observed: Floats
+    modelled: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     """Maps with the pixels' own leading axes, and NaN where a pixel was left out."""
 
@@ -42,6 +54,8 @@ class Result:
     """With ``iterations``, each pixel's largest abundance difference from the optimum."""
     colour: Floats | None = None
     """Three of the cube's bands as red, green and blue, for figures."""
+    examples: tuple[Example, ...] = ()
+    """The best, a typical and the worst fit."""
     step: int = 1
     """A preview holds every so-manyth row and column."""
     notes: tuple[str, ...] = ()

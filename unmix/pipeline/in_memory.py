@@ -1,5 +1,7 @@
 """The functions that return arrays."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,7 @@ from unmix.core.arrays import Array
 from unmix.core.bands import describe_numbers
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
-from unmix.core.library import Library
-from unmix.core.result import SINGLE_BAND_LAYERS, Result
+from unmix.core.result import SINGLE_BAND_LAYERS, Example, Result
 from unmix.core.settings import Settings
 from unmix.core.workers import Workers, serial_blas
 from unmix.formats.libraries import as_library
@@ -43,7 +44,9 @@ def solve(data: Any, endmembers: Any, **options: Any) -> Result:
         job, _ = prepare(scene, library, settings, check_units=not bare or bool(library.files))
         job = job if bare else with_colour(job)
         maps = solve_all(job, workers)
-    shape = np.shape(data)[:-1] if bare and settings.window is None else cube.grid.shape
+        if not bare:
+            return with_examples(job, as_result(job, maps))
+    shape = np.shape(data)[:-1] if settings.window is None else cube.grid.shape
     return as_result(job, {name: values.reshape(*shape, values.shape[-1]) for name, values in maps.items()})
 
 
@@ -72,7 +75,28 @@ def solve_all(job: Job, workers: Workers) -> dict[str, Array]:
 def as_result(job: Job, maps: dict[str, Array], step: int = 1) -> Result:
     layers: dict[str, Any] = {name: values[..., 0] if name in SINGLE_BAND_LAYERS else values for name, values in maps.items()}
     dropped = [f"Bands {describe_numbers(bands)} are {reason}." for reason, bands in job.screen.dropped.items()]
-    library: Library = job.model.library
+    library = job.model.library
     return Result(
         names=job.layers["abundances"], library=library, grid=job.cube.grid, step=step, notes=(*job.notes, *dropped), **layers
     )
+
+
+def with_examples(job: Job, result: Result, ends: Sequence[tuple[int, int]] = ()) -> Result:
+    """Read the best, a typical and the worst pixel again. ``ends`` places the two that a preview may lack."""
+    fitted = np.flatnonzero(np.isfinite(result.rmse))
+    if not len(fitted):
+        return result
+    ranks = [0, len(fitted) // 2, len(fitted) - 1]
+    chosen = fitted[np.argpartition(result.rmse.ravel()[fitted], ranks)[ranks]]
+    places = (np.column_stack(np.divmod(chosen, result.rmse.shape[1])) * result.step).tolist()
+    places[::2] = ends or places[::2]
+    spectra = np.full((2, 3, job.cube.bands.count), np.nan)
+    stored = np.concatenate([job.cube.read_stored(Window(row, col, 1, 1))[0].copy() for row, col in places])
+    spectra[0][:, job.screen.used] = observed = job.screen.physical(stored)
+    spectra[1][:, job.screen.used] = modelled = job.model.reconstruct(observed)
+    errors = np.sqrt(np.mean((observed - modelled) ** 2, axis=1)).tolist()
+    examples = (
+        Example(label, row, col, errors[index], *spectra[:, index])
+        for index, (label, (row, col)) in enumerate(zip(("Best", "Typical", "Worst"), places, strict=True))
+    )
+    return replace(result, examples=tuple(examples))

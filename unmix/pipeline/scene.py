@@ -33,7 +33,7 @@ def is_array(data: Any) -> bool:
 
 
 @contextmanager
-def open_scene(data: Any, settings: Settings, workers: Workers, trust_arrays: bool = False) -> Iterator[Scene]:
+def open_scene(data: Any, settings: Settings, workers: Workers, *, trust_arrays: bool = False, may_be_empty: bool = False, sample_size: int = SAMPLE_PIXELS) -> Iterator[Scene]:
     """Open a path, a cube or an array. A trusted array is solved as it is: only its NaNs are left out."""
     with ExitStack() as stack:
 
@@ -56,5 +56,7 @@ def open_scene(data: Any, settings: Settings, workers: Workers, trust_arrays: bo
                 size = SAMPLE_PIXELS if settings.wants_error_bars else ARRAY_SAMPLE_PIXELS
                 survey = survey_cube(cube, settings, workers, judge=False, size=size)
             else:
-                survey = require_pixels(survey_cube(cube, settings, workers))
+                survey = survey_cube(cube, settings, workers, size=sample_size)
+                if not may_be_empty:
+                    require_pixels(survey)
         yield Scene(cube, survey, noise)

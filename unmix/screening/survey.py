@@ -88,12 +88,11 @@ def survey_cube(
     return Survey(screen, sample.take(Pixels(sample.stored[None], screen).valid), complete, shares, noise)
 
 
-def require_pixels(survey: Survey) -> Survey:
+def require_pixels(survey: Survey) -> None:
     if not len(survey.sample):
         masked = ", or outside the mask" if survey.shares[Status.MASKED] else ""
         advice = " If such values are data, use --keep fill." if survey.shares[Status.FILL] else ""
         raise InputError(f"There are no valid pixels: all are fill, the ignore value or NaN{masked}.{advice}")
-    return survey
 
 
 def _numbered_bands(cube: Cube, settings: Settings, setting: str) -> Bools:

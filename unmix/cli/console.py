@@ -1,0 +1,63 @@
+"""Messages and progress, on stderr."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+
+class _Echo(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        clear_line = "\r\x1b[K" if sys.stderr.isatty() else ""  # a progress bar may be on it
+        click.echo(clear_line + record.getMessage(), err=True)
+
+
+@contextmanager
+def messages(quiet: bool) -> Iterator[None]:
+    logger, handler = logging.getLogger("unmix"), _Echo(logging.ERROR if quiet else logging.INFO)
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def progress_display(quiet: bool, as_lines: bool) -> Iterator[Callable[[str, int, int], None] | None]:
+    """A bar on a terminal, or lines such as ``progress: Unmixing 40%`` if asked."""
+    if as_lines:
+        yield _print_line
+        return
+    if quiet or not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    bars: list[Any] = []
+
+    def show(stage: str, done: int, total: int) -> None:
+        if done == 0:
+            while bars:
+                bars.pop().close()
+            bars.append(tqdm(desc=stage, total=total, leave=False, bar_format="{l_bar}{bar:40}| {remaining} left"))
+        bars[-1].update(done - bars[-1].n)
+        if done == total:
+            bars[-1].close()
+
+    try:
+        yield show
+    finally:
+        for bar in bars:
+            bar.close()
+
+
+def _print_line(stage: str, done: int, total: int) -> None:
+    now, before = (100 * steps // max(total, 1) for steps in (done, done - 1))
+    if now != before:
+        click.echo(f"progress: {stage} {now}%", err=True)

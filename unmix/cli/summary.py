@@ -1,0 +1,70 @@
+"""What the command prints when it has finished."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from unmix.report import phrases
+
+if TYPE_CHECKING:
+    from unmix.pipeline.batch import Batch
+    from unmix.pipeline.single import Run
+
+MOST_LISTED = 40
+
+
+def labelled(facts: Iterable[tuple[str, str]]) -> str:
+    """Two columns, with a repeated label written once."""
+    rows = list(facts)
+    width = max(len(label) for label, _ in rows) + 2
+    return "\n".join(
+        ("" if index and label == rows[index - 1][0] else label).ljust(width) + text
+        for index, (label, text) in enumerate(rows)
+    )
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    """Names to the left, numbers to the right, and a last column as it comes."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *(c.rjust(w) for c, w in zip(row[1:-1], widths[1:], strict=False) if w), row[-1]]).rstrip()
+        for row in rows
+    ]
+
+
+def run_summary(run: "Run") -> str:
+    record = run.record
+    materials = [
+        [material["name"], phrases.percent(material["mean_abundance"]), phrases.area(material["area_m2"]), phrases.remark(material)]
+        for material in record["materials"]
+    ]
+    rest = [f"and {len(materials) - MOST_LISTED} more, in run.json"] * (len(materials) > MOST_LISTED)
+    start = "report.html" if "report.html" in record["files"] else "abundances.tif"
+    sections = {
+        "Read": [f"{record['cube']['name']}: {phrases.cube(record)}"],
+        "Left out": phrases.left_out(record) or ["nothing"],
+        "Note": [note for note in record["notes"] if not note.startswith("MESMA tries")],  # said before the search
+        "Count": [phrases.count(record)],
+        "Materials": _table(materials[:MOST_LISTED]) + rest,
+        "Fit": phrases.fit(record),
+        "Warning": [phrases.warning(record)],
+        "Wrote": [f"{run.folder}; start with {run.folder / start}"],
+    }
+    return labelled((label, line) for label, lines in sections.items() for line in lines if line)
+
+
+def batch_summary(batch: "Batch") -> str:
+    rows = []
+    for name, run in batch.runs.items():
+        record = run.record
+        if not rows:
+            rows.append(["", *(material["name"] for material in record["materials"]), "RMSE", ""])
+        remarks = ["done before"] * (name in batch.reused) + ["poor fit in places"] * bool(record["fit"]["poor"])
+        fractions = [phrases.percent(material["mean_abundance"]) for material in record["materials"]]
+        rows.append([name, *fractions, f"{record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
+    sections = {
+        "Count": [phrases.count(batch.record)],
+        "Scenes": _table(rows),
+        "Failed": [", ".join(batch.failed)],
+        "Wrote": [f"{batch.folder}; start with {batch.folder / 'scenes.csv'}"],
+    }
+    return labelled((label, line) for label, lines in sections.items() for line in lines if line)

@@ -1,0 +1,1 @@
+"""Finding, counting and naming the materials in a scene."""

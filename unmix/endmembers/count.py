@@ -1,0 +1,102 @@
+"""How many materials a scene holds."""
+
+import numpy as np
+
+from unmix.core.arrays import Floats
+from unmix.core.library import Count, Step, spectral_angles
+from unmix.endmembers.averaging import typical_spectra
+from unmix.endmembers.cloud import Cloud, Found, principal_axes
+from unmix.endmembers.refined import Refinery
+from unmix.endmembers.selection import Arena, distances
+from unmix.screening.noise import regression_residuals
+
+MOST_BY_RANK, MOST_BY_ELBOW = 20, 12
+CURVE_PIXELS = 3000
+LOOK_AHEAD = 2
+FAINT, MOST_FAINT = 6.0, 3  # times the noise's edge. Varying materials trail off through many such components.
+SAME_MATERIAL = 2.5  # degrees
+MOST_VARIATION = 10.0  # degrees
+# What one more endmember must explain. The first two are shares of the scene's whole spread.
+LEAST_SCALED_GAIN = 0.02
+LEAST_LINEAR_GAIN = 0.15  # for a dark material, which a model with free brightness does not miss
+LEAST_RELATIVE_GAIN = 0.15  # of the error that was left
+
+
+def count_materials(refinery: Refinery, random: np.random.Generator, method: str = "elbow") -> Count:
+    """Count the materials that stand above the noise or, where they vary, those that explain enough more."""
+    whole = refinery.clean
+    rows = np.sort(np.random.default_rng(0).permutation(len(whole))[:CURVE_PIXELS])
+    cloud = whole if len(rows) == len(whole) else Cloud(whole.pixels[rows], whole.noise)
+    most = max(1, min(len(cloud.mean) - 1, len(cloud) // 4))
+    noise = float(np.sqrt(np.mean(whole.noise**2)))
+    if method == "hysime":
+        return Count(min(max(hysime(whole), 1), most), "HySime finds so many signal dimensions", (), noise)
+
+    curve = [_step(cloud, Found(cloud.mean[None], []))]
+    rank = max(refinery.common.signal_rank, 1) + len(refinery.rare)
+    if rank <= min(MOST_BY_RANK, most) and _is_exact_count(refinery, rank, random):
+        if spare := refinery.by_faces(min(rank + LOOK_AHEAD, most), random):
+            curve += [_step(cloud, subset) for subset in _best_subsets(cloud, spare)]
+        return Count(rank, "so many leave nothing but noise", tuple(curve), noise)
+
+    chosen = min(2, most)
+    for count in range(2, min(MOST_BY_ELBOW, most) + 1):
+        step = _step(cloud, typical_spectra(Arena(cloud, count), random, thorough=False))
+        if _is_worthwhile(step, curve):
+            chosen = count
+        curve.append(step)
+        if count >= chosen + LOOK_AHEAD:
+            break
+    return Count(chosen, "further ones explain little more, or depend on the start", tuple(curve), noise)
+
+
+def _is_exact_count(refinery: Refinery, rank: int, random: np.random.Generator) -> bool:
+    cloud = refinery.common
+    if (cloud.white_axes[0][: cloud.signal_rank] < FAINT * cloud.noise_edge).sum() > MOST_FAINT:
+        return False
+    found = refinery.by_faces(rank, random, strict=True)
+    if found is None:
+        return False
+    return bool((spectral_angles(found.spectra, found.spectra)[np.triu_indices(rank, 1)] > SAME_MATERIAL).all())
+
+
+def _is_worthwhile(step: Step, fewer: list[Step]) -> bool:
+    def gains(now: float, before: float, least: float) -> bool:
+        return before - now > max(least * fewer[0].rmse, LEAST_RELATIVE_GAIN * before)
+
+    return step.variation < MOST_VARIATION and (
+        gains(step.scaled_rmse, min(other.scaled_rmse for other in fewer), LEAST_SCALED_GAIN)
+        or gains(step.rmse, min(other.rmse for other in fewer), LEAST_LINEAR_GAIN)
+    )
+
+
+def _in_span(cloud: Cloud, spectra: Floats) -> tuple[Floats, Floats]:
+    basis = np.linalg.qr(spectra.T)[0]
+    return spectra @ basis, basis.T @ cloud.pixels.T
+
+
+def _step(cloud: Cloud, found: Found) -> Step:
+    vertices, points = _in_span(cloud, found.spectra)
+    outside = np.sqrt(np.maximum(np.einsum("ij,ij->i", cloud.pixels, cloud.pixels) - (points**2).sum(axis=0), 0))
+    errors = [np.hypot(distances(vertices, points, sum_to_one), outside).mean() for sum_to_one in (True, False)]
+    rmse, scaled_rmse = np.divide(errors, np.sqrt(len(cloud.mean))).tolist()
+    return Step(len(vertices), rmse, scaled_rmse, max(found.variations()))
+
+
+def _best_subsets(cloud: Cloud, found: Found) -> list[Found]:
+    """From two endmembers up to all, by leaving out the least missed in turn."""
+    vertices, points = _in_span(cloud, found.spectra)
+    kept, subsets = list(range(len(vertices))), []
+    while len(kept) > 1:
+        subsets.append(Found(found.spectra[kept], [], [rival[kept] for rival in found.paired_rivals()]))
+        losses = [distances(np.delete(vertices[kept], i, axis=0), points[:, ::6], True).mean() for i in range(len(kept))]
+        del kept[int(np.argmin(losses))]
+    return subsets[::-1]
+
+
+def hysime(cloud: Cloud) -> int:
+    """HySime (Bioucas-Dias and Nascimento 2008): the directions with more signal power than noise power."""
+    signal = cloud.pixels - regression_residuals(cloud.pixels)
+    axes = principal_axes(signal.T @ signal / len(cloud))[1]
+    power = ((axes @ cloud.correlation) * axes).sum(axis=1)
+    return int((power > 2 * axes**2 @ cloud.noise**2).sum())

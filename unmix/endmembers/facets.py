@@ -1,0 +1,81 @@
+"""Placing a simplex by its faces, for scenes that follow the mixing model down to the noise.
+
+A vertex rests on a few noisy pixels, but a face on all those that lack one material. So faces are far
+better known than vertices, and they meet at the right place even where no pixel is pure.
+"""
+
+import numpy as np
+
+from unmix.core.arrays import Floats
+from unmix.endmembers.cloud import Cloud
+
+ROUNDS = 60
+# Beyond a true face, pixels lie 0.63 sigma out on average if they thin out evenly, and 0.80 if they crowd on it.
+MEAN_OVERSHOOT = 0.7
+FARTHEST_OVERSHOOT = 5.0
+NEAR_FACE = 0.05
+
+
+class Frame:
+    """Whitened coordinates in which pixels are linear combinations of ``count`` vertices.
+
+    Where brightness is fixed, the last coordinate is a constant, which makes the weights sum to one.
+    Whatever structure the vertices leave unexplained is taken to blur the faces as noise does.
+    """
+
+    def __init__(self, cloud: Cloud, count: int, fixed_brightness: bool) -> None:
+        blur = np.sqrt(max(1, cloud.white_axes[0][count:].max(initial=0) / cloud.noise_edge))
+        self.noise, self.fixed = cloud.noise * blur, fixed_brightness
+        if fixed_brightness:
+            self.centre, self.axes = cloud.mean, cloud.white_centred_axes[1][: count - 1]
+        else:
+            self.centre, self.axes = np.zeros_like(cloud.mean), cloud.white_axes[1][:count]
+        self.points = self.coordinates(cloud.pixels)
+
+    def coordinates(self, spectra: Floats) -> Floats:
+        """(count, spectra)."""
+        weights = self.axes / self.noise
+        points = weights @ spectra.T - (weights @ self.centre)[:, None]
+        return np.vstack([points, np.ones(len(spectra))]) if self.fixed else points
+
+    def spectra(self, vertices: Floats) -> Floats:
+        if self.fixed:
+            vertices = vertices[:-1] / vertices[-1]
+        return np.asarray(vertices.T @ self.axes * self.noise + self.centre)
+
+    def sigmas(self, unmixer: Floats) -> Floats:
+        """The noise in each weight."""
+        return np.asarray(np.linalg.norm(unmixer[:, : len(self.axes)], axis=1))
+
+
+def fit_faces(frame: Frame, vertices: Floats) -> Floats:
+    """Move each face until the pixels beyond it overshoot by what noise explains, all along it."""
+    count = len(vertices)
+    for _ in range(ROUNDS):
+        unmixer = np.linalg.inv(vertices)
+        weights, sigmas = unmixer @ frame.points, frame.sigmas(unmixer)
+        # Entry (i, j) is where face i should cross the edge from vertex j, as a weight of material i.
+        crossing = np.zeros((count, count))
+        noise = unmixer[:, : len(frame.axes)] @ unmixer[:, : len(frame.axes)].T
+        for face, sigma in enumerate(sigmas):
+            beyond = np.compress(weights[face] < 0, weights, axis=1)
+            overshoot = np.maximum(beyond[face], -FARTHEST_OVERSHOOT * sigma) + MEAN_OVERSHOOT * sigma
+            # Where on the face each pixel lies, free of the noise that carried it across.
+            place = np.maximum(beyond - np.outer(noise[face] / sigma**2, beyond[face]), 0)
+            # Half a pixel on the face at each vertex draws in a face that no pixel reaches.
+            pull = place @ overshoot + 0.5 * MEAN_OVERSHOOT * sigma
+            crossing[face] = np.linalg.solve(place @ place.T + 0.5 * np.eye(count), pull)
+            crossing[face, face] = 0
+        correction = np.eye(count) - np.clip(1.5 * crossing, -0.3 / count, 0.3 / count)
+        vertices = vertices @ np.linalg.inv(correction)
+        vertices = vertices / vertices[-1] if frame.fixed else vertices
+        if (np.abs(crossing) < 0.02 * sigmas[:, None]).all():
+            break
+    return vertices
+
+
+def least_crowded_face(frame: Frame, vertices: Floats) -> float:
+    """The smallest share of the pixels that lies at any face. A simplex of real materials touches many."""
+    unmixer = np.linalg.inv(vertices)
+    near = unmixer @ frame.points < NEAR_FACE + frame.sigmas(unmixer)[:, None]
+    return float(near.mean(axis=1).min())

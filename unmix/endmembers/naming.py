@@ -1,0 +1,77 @@
+"""Names for extracted endmembers: from a library, or a hint from the spectrum's own shape."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unmix.core.arrays import Floats
+from unmix.core.bands import Bands
+from unmix.core.errors import InputError
+from unmix.core.library import Library, Match, numbered_names
+from unmix.models.units import looks_like_radiance, reflectance_unit
+
+CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle mapper
+LEAST_OVERLAP = 0.5
+LISTED_MATCHES = 3
+
+
+def with_hints(found: Library) -> Library:
+    """Mark reflectance spectra that are plainly green vegetation or water."""
+    known = np.isfinite(found.spectra).all(axis=0)
+    wavelengths = found.bands.wavelengths
+    if wavelengths is None or looks_like_radiance(found.spectra[:, known], wavelengths[known]):
+        return found
+    unit = reflectance_unit(found.spectra[:, known])
+    hints = [_hint(spectrum / unit, found.bands) for spectrum in found.spectra]
+    return replace(
+        found,
+        names=tuple(f"{name} ({hint}?)" if hint else name for name, hint in zip(found.names, hints, strict=True)),
+        origins=tuple(replace(origin, hint=hint) for origin, hint in zip(found.origins, hints, strict=True)),
+    )
+
+
+def _hint(spectrum: Floats, bands: Bands) -> str | None:
+    nearest = [bands.nearest(wavelength, np.isfinite(spectrum), 40) for wavelength in (555, 670, 850, 1650)]
+    green, red, near_infrared, shortwave = (np.nan if band is None else spectrum[band] for band in nearest)
+    if near_infrared > max(0.15, 4 * red) and green > red:
+        return "vegetation"
+    if 0 < green < 0.2 and near_infrared < min(0.7 * green, 0.06) and not shortwave > min(0.04, green / 2):
+        return "water"
+    return None
+
+
+def with_matches(found: Library, library: Library) -> Library:
+    """Name each endmember after the library spectrum at the least angle, if that is close."""
+    known = np.isfinite(found.spectra).all(axis=0)
+    spectra, references = found.spectra[:, known], library.resample(found.bands).spectra[:, known]
+    covered = np.isfinite(references)
+    usable = covered.mean(axis=1) >= LEAST_OVERLAP
+    if not usable.any():
+        raise InputError("No spectrum of the library given to --match covers even half of the cube's bands.")
+    filled = np.where(covered, references, 0)
+    lengths = np.sqrt((spectra**2 @ covered.T) * (filled**2).sum(axis=1))
+    angles = np.degrees(np.arccos(np.clip(spectra @ filled.T / np.maximum(lengths, 1e-300), -1, 1)))
+
+    labels, names, origins = library.names, list(numbered_names(len(found))), []
+    for index, row in enumerate(np.where(usable, angles, np.inf)):
+        closest: dict[str, Match] = {}
+        for other in np.argsort(row)[: usable.sum()]:
+            if len(closest) < LISTED_MATCHES and labels[other] not in closest:
+                shown = np.full(found.bands.count, np.nan)
+                brightness = spectra[index] @ filled[other] / max(filled[other] @ filled[other], 1e-300)
+                shown[known] = references[other] * brightness
+                closest[labels[other]] = Match(labels[other], float(row[other]), shown)
+        matches = tuple(closest.values())
+        origins.append(replace(found.origins[index], matches=matches))
+        if matches[0].angle <= CLOSE_DEGREES:
+            name, copy = matches[0].name, 1
+            while name in names:
+                copy += 1
+                name = f"{matches[0].name} ({copy})"
+            names[index] = name
+    found = replace(found, names=tuple(names), origins=tuple(origins), files=library.files)
+    wavelengths = None if found.bands.wavelengths is None else found.bands.wavelengths[known]
+    if looks_like_radiance(spectra, wavelengths) and looks_like_radiance(filled[usable], wavelengths) is False:
+        found = replace(found, names=numbered_names(len(found)))
+        return found.noting("The cube looks like radiance and the library like reflectance, so nothing is named.")
+    return found

@@ -1,0 +1,101 @@
+"""The bounded set of pixels that extractors work on: a sample, and the whole cube's extremes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unmix.core.arrays import Bools, Floats, Ints
+from unmix.core.bands import Bands
+from unmix.core.cube import Cube, cube_from_array
+from unmix.core.grid import Window
+from unmix.core.workers import Workers
+from unmix.endmembers.cloud import Cloud
+from unmix.endmembers.pure_pixels import inflate, successive_projections
+from unmix.endmembers.vca import affine
+from unmix.kernels.products import product, squared_lengths
+from unmix.screening.pixels import Pixels, Screen
+from unmix.screening.sample import Sample, joined
+from unmix.screening.survey import Survey
+
+MOST_CORNERS = 12
+PER_DIRECTION, UNEXPLAINED = 12, 64
+UNREMARKABLE = 0.998  # a pixel within this quantile of the sample cannot be among the cube's extremes
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    pixels: Floats
+    """Physical values in the used bands."""
+    bands: Bands
+    used: Bools
+    places: Ints
+    """Each pixel's row and column."""
+    noise: Floats | None = None
+    scenes: Ints | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Probe:
+    """Scores pixels by their weights in a simplex of the sample, both ways, and by what it cannot explain."""
+
+    cube: Cube
+    screen: Screen
+    centre: Floats
+    axes: Floats
+    unmixer: Floats
+    thresholds: Floats
+
+    def scores(self, pixels: Pixels) -> Floats:
+        coordinates, energy = pixels.project(self.axes, self.centre)
+        weights = product(self.unmixer, coordinates)
+        return np.concatenate([weights, -weights, [energy - squared_lengths(coordinates)]])
+
+
+def gather_pool(cube: Cube, survey: Survey, workers: Workers) -> Pool:
+    """On a large cube, one pass adds the pixels that the sample may have missed for being rare."""
+    sample = survey.sample
+    if not survey.complete and len(sample) > MOST_CORNERS:
+        sample = joined([sample, _extremes(cube, survey, workers)])
+    places = np.column_stack(np.divmod(sample.index, cube.shape[1]))
+    return Pool(survey.screen.physical(sample.stored), cube.bands, survey.screen.used, places, survey.noise)
+
+
+def _extremes(cube: Cube, survey: Survey, workers: Workers) -> Sample:
+    cloud = Cloud(survey.pixels[::3], survey.noise)
+    corners = min(max(cloud.signal_rank, 2), MOST_CORNERS, len(cloud.mean) + 1)
+    points = affine(cloud, corners)
+    unmixer = np.linalg.pinv(points[:, inflate(points, successive_projections(points.T, corners))])[:, :-1]
+    probe = _Probe(cube, survey.screen, cloud.mean, cloud.centred_axes[1][: corners - 1], unmixer, np.empty(0))
+    own = probe.scores(Pixels(survey.sample.stored[None], survey.screen))
+    probe = replace(probe, thresholds=np.quantile(own, UNREMARKABLE, axis=1))
+
+    windows = cube.blocks()
+    best, scores = survey.sample.take(np.arange(0)), own[:, :0]
+    for found, new in workers.map(_block_extremes, probe, windows, "Finding pure pixels", cube.bytes_in(windows)):
+        both = Sample(np.concatenate([best.stored, found.stored]), np.concatenate([best.index, found.index]))
+        scores = np.concatenate([scores, new], axis=1)
+        kept = _highest(scores, both.index)
+        best, scores = both.take(kept), scores[:, kept]
+    return best
+
+
+def _block_extremes(probe: _Probe, window: Window) -> tuple[Sample, Floats]:
+    stored, masked, parts = probe.cube.read_stored(window), probe.cube.masked(window), []
+    for part in cube_from_array(stored).blocks():
+        pixels = Pixels(stored[part.slices], probe.screen, None if masked is None else masked[part.slices])
+        scores = probe.scores(pixels)
+        chosen = np.flatnonzero((scores >= probe.thresholds[:, None]).any(axis=0) & pixels.valid)
+        rows, cols = np.divmod(chosen, part.width)
+        index = (rows + part.row + window.row) * probe.cube.shape[1] + cols + part.col + window.col
+        kept = _highest(scores[:, chosen], index)
+        parts.append((pixels.stored_at(chosen[kept]), index[kept], scores[:, chosen[kept]].T))
+    values, index, scores = map(np.concatenate, zip(*parts, strict=True))
+    return Sample(values, index), scores.T
+
+
+def _highest(scores: Floats, index: Ints) -> Ints:
+    """The top of each row of scores. Copies of a pixel, as resampling makes, count once."""
+    first = np.lexsort((index, scores[-1], scores[0]))
+    distinct = first[np.diff(scores[[0, -1]][:, first], axis=1, prepend=np.nan).any(axis=0)]
+    order = distinct[np.argsort(-scores[:, distinct], axis=1, kind="stable")]
+    return np.union1d(order[:-1, :PER_DIRECTION], order[-1, :UNEXPLAINED])

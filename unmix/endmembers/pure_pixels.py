@@ -1,0 +1,50 @@
+"""Two classic extractors that return pixels as they are."""
+
+import numpy as np
+
+from unmix.core.arrays import Floats, Ints
+from unmix.endmembers.cloud import Cloud, Found
+from unmix.endmembers.vca import affine
+
+NFINDR_STARTS = 5
+MOST_SWEEPS = 50
+
+
+def successive_projections(points: Floats, count: int) -> Ints:
+    """The rows that lie, each in turn, farthest from the span of those before."""
+    remaining = np.einsum("ij,ij->i", points, points)
+    basis, picks = np.zeros((0, points.shape[1])), []
+    for _ in range(count):
+        picks.append(int(remaining.argmax()))
+        axis = points[picks[-1]] - points[picks[-1]] @ basis.T @ basis
+        basis = np.vstack([basis, axis / (np.linalg.norm(axis) or 1)])
+        remaining -= (points @ basis[-1]) ** 2
+    return np.array(picks)
+
+
+def atgp(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+    """The automatic target generation process (Ren and Chang 2003). It has no random start."""
+    picks = successive_projections(cloud.pixels, count)
+    return Found(cloud.pixels[picks], list(picks[:, None]))
+
+
+def nfindr(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+    """N-FINDR (Winter 1999): exchange pixels until the simplex grows no more, and keep the largest."""
+    points = affine(cloud, count)
+    starts = [successive_projections(points.T, count)]
+    starts += [random.choice(len(cloud), count, replace=False) for _ in range(NFINDR_STARTS - 1)]
+    runs = sorted((inflate(points, start) for start in starts), key=lambda run: -np.linalg.slogdet(points[:, run])[1])
+    return Found(cloud.pixels[runs[0]], list(runs[0][:, None]), [cloud.pixels[run] for run in runs[1:]])
+
+
+def inflate(points: Floats, start: Ints) -> Ints:
+    picks = start.copy()
+    for _ in range(MOST_SWEEPS):
+        before = picks.copy()
+        for index in range(len(picks)):
+            # The volume is the opposite face's times the height above it.
+            normal = np.linalg.svd(np.delete(points[:, picks], index, axis=1))[0][:, -1]
+            picks[index] = np.abs(normal @ points).argmax()
+        if (picks == before).all():
+            break
+    return picks

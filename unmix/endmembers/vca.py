@@ -1,0 +1,64 @@
+"""Vertex component analysis (Nascimento and Bioucas-Dias 2005)."""
+
+import numpy as np
+
+from unmix.core.arrays import Floats, Ints
+from unmix.endmembers.cloud import Cloud, Found, most_extreme
+
+RIVAL_STARTS = 8
+
+
+def estimate_snr(cloud: Cloud, count: int) -> float:
+    """The signal-to-noise ratio in dB, from the power inside and outside the signal subspace."""
+    variances = cloud.centred_axes[0]
+    total = variances.sum() + cloud.mean @ cloud.mean
+    outside = variances[count:].sum()
+    signal = total - outside - count / len(variances) * total
+    if outside <= 0:
+        return np.inf
+    return float(10 * np.log10(signal / outside)) if signal > 0 else -np.inf
+
+
+def projective(cloud: Cloud, count: int) -> Floats:
+    """(count, pixels) coordinates, scaled onto a plane so that brightness drops out."""
+    points = cloud.axes[1][:count] @ cloud.pixels.T
+    height = points.mean(axis=1) @ points
+    # A pixel at or behind the origin has no place on the plane.
+    return np.asarray(points / np.where(height > 1e-6 * height.mean(), height, np.inf))
+
+
+def affine(cloud: Cloud, count: int) -> Floats:
+    """(count, pixels) coordinates: the principal components, and a constant."""
+    axes = cloud.centred_axes[1][: count - 1]
+    points = axes @ cloud.pixels.T - (axes @ cloud.mean)[:, None]
+    return np.vstack([points, np.full(len(cloud), np.linalg.norm(points, axis=0).max())])
+
+
+def pick_vertices(points: Floats, random: np.random.Generator, group: int = 1) -> list[Ints]:
+    """Take the extreme along a random direction that is orthogonal to the vertices so far, and repeat.
+
+    With a larger group, each vertex is the mean of so many extreme pixels (Nadisic, Gillis and Kervazo).
+    """
+    count = len(points)
+    vertices = np.zeros((count, count))
+    vertices[-1, 0] = 1
+    picks = []
+    for index in range(count):
+        direction = random.standard_normal(count)
+        if count > 1:
+            direction -= vertices @ (np.linalg.pinv(vertices) @ direction)
+        scores = direction @ points
+        ends = most_extreme(scores, group), most_extreme(-scores, group)
+        picks.append(max(ends, key=lambda end: abs(scores[end].mean())))  # noqa: B023 (used at once)
+        vertices[:, index] = points[:, picks[-1]].mean(axis=1)
+    return picks
+
+
+def vca(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+    """One run as published. Further runs only measure how much its answer depends on the start."""
+    high_snr = estimate_snr(cloud, count) > 15 + 10 * np.log10(count)
+    points = projective(cloud, count) if high_snr else affine(cloud, count)
+    axes, centre = (cloud.axes[1][:count], 0.0) if high_snr else (cloud.centred_axes[1][: count - 1], cloud.mean)
+    runs = [pick_vertices(points, random) for _ in range(1 + RIVAL_STARTS)]
+    spectra = [(cloud.pixels[np.concatenate(run)] - centre) @ axes.T @ axes + centre for run in runs]
+    return Found(spectra[0], runs[0], spectra[1:])

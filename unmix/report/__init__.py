@@ -1,0 +1,1 @@
+"""Results for people: figures, the HTML page and QGIS styles."""

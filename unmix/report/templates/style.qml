@@ -1,0 +1,13 @@
+{% import "renderers.xml" as renderers %}
+<!DOCTYPE qgis>
+<qgis version="3.22" styleCategories="Symbology">
+<pipe>
+{% if kind == "composite" %}
+{{ renderers.composite(bands) }}
+{% elif kind == "palette" %}
+{{ renderers.palette(legend) }}
+{% else %}
+{{ renderers.ramp(1, colours, least, most) }}
+{% endif %}
+</pipe>
+</qgis>
