@@ -141,9 +141,7 @@ def write_scene(scene: Scene, folder: Path) -> None:
         **{key: [f"{value:g}" for value in values] for key, values in band_fields.items()},
     }
     counts = np.rint(scene.counts).astype(np.int16)
-    envi.save_image(
-        str(folder / "cube.hdr"), counts, metadata=header, interleave="bil", byteorder=0, force=True
-    )
+    envi.save_image(str(folder / "cube.hdr"), counts, metadata=header, interleave="bil", byteorder=0, force=True)
 
     lines = [",".join(["wavelength_nm", *scene.materials])]
     for wavelength, values in zip(scene.wavelengths, scene.spectra, strict=True):

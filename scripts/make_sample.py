@@ -1,7 +1,7 @@
 """Make data/indian_pines.* from the copies that the tensorly and spectral packages ship.
 
-    pip install tensorly
-    python scripts/make_sample.py
+pip install tensorly
+python scripts/make_sample.py
 """
 
 from importlib.resources import files

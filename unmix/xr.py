@@ -46,7 +46,9 @@ def solve(data: "xarray.DataArray", endmembers: Any, band_dim: str = "band", **o
         raise MissingExtraError(f"unmix.xr needs xarray and Dask. {INSTALL_DASK}") from error
     if not isinstance(data, xarray.DataArray) or band_dim not in data.dims:
         dims = getattr(data, "dims", None)
-        raise InputError(f"Expected a DataArray with the dimension '{band_dim}', not a {type(data).__name__} with {dims}.")
+        raise InputError(
+            f"Expected a DataArray with the dimension '{band_dim}', not a {type(data).__name__} with {dims}."
+        )
     settings, library = Settings.of(options), as_library(endmembers)
     for name in settings.changed().keys() & {"window", "mask", "uncertainty", "scheduler"}:
         raise UsageError(f"{option(name)} does not apply to a DataArray. Use xarray's isel and where.")
@@ -62,7 +64,13 @@ def solve(data: "xarray.DataArray", endmembers: Any, band_dim: str = "band", **o
 
     sizes = [len(bands) for bands in layers.values()]
     threads = settings.threads or (1 if data.chunks else None)
-    stacked = values.map_blocks(_solve_chunk, job, threads, chunks=(*values.chunks[:-1], sum(sizes)), meta=np.empty((0,) * values.ndim))
+    stacked = values.map_blocks(
+        _solve_chunk,
+        job,
+        threads,
+        chunks=(*values.chunks[:-1], sum(sizes)),
+        meta=np.empty((0,) * values.ndim),
+    )
     stacked = stacked if data.chunks else stacked.compute(scheduler="synchronous")
     coords = {name: coord for name, coord in data.coords.items() if band_dim not in coord.dims}
     result = xarray.Dataset(coords=coords | {"material": list(layers["abundances"])})
@@ -71,7 +79,11 @@ def solve(data: "xarray.DataArray", endmembers: Any, band_dim: str = "band", **o
         if name in SINGLE_BAND_LAYERS:
             result[name] = (ordered.dims[:-1], layer[..., 0])
         else:
-            array = xarray.DataArray(layer.astype(np.int32) if name == "models" else layer, {dim: list(bands)}, (*ordered.dims[:-1], dim))
+            array = xarray.DataArray(
+                layer.astype(np.int32) if name == "models" else layer,
+                {dim: list(bands)},
+                (*ordered.dims[:-1], dim),
+            )
             result[name] = array.transpose(*(dim if other == band_dim else other for other in data.dims))
         for place in ("attrs", "encoding"):
             kept = {key: value for key, value in getattr(data, place).items() if key in ("grid_mapping", "crs")}
@@ -107,7 +119,10 @@ def _metadata(data: "xarray.DataArray", band_dim: str) -> dict[str, Any]:
         wavelengths = labels if labels.dtype.kind == "f" or labels.min() > 300 else None
     bands = Bands.from_file(count, wavelengths, listed("fwhm"), listed("bbl", "good_wavelengths"))
     attrs = data.attrs
-    gain, offset = attrs.get("scales", attrs.get("scale_factor", 1)), attrs.get("offsets", attrs.get("add_offset", 0))
+    gain, offset = (
+        attrs.get("scales", attrs.get("scale_factor", 1)),
+        attrs.get("offsets", attrs.get("add_offset", 0)),
+    )
     nodata = attrs.get("_FillValue", attrs.get("nodata"))
     encoding = Encoding.of(count, gain, offset, None if nodata is None else float(nodata))
     header = Header.of({key: attrs[key] for key in ("reflectance_scale_factor",) if key in attrs})

@@ -9,9 +9,7 @@ SYSTEM = np.array([0.4, -0.1, 0.3, 0.05, 0, 0.01, 0.2, -0.01, 0.03, 0.1])
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.5])
-@pytest.mark.parametrize(
-    ("step", "total", "limit"), [(0.05, 1.0, 0.01), (0.15, 1.0, 0.015), (0.02, 1.5, 0.01)]
-)
+@pytest.mark.parametrize(("step", "total", "limit"), [(0.05, 1.0, 0.01), (0.15, 1.0, 0.015), (0.02, 1.5, 0.01)])
 def test_the_model_predicts_the_mean_weights(correlation, step, total, limit):
     simulated = monte_carlo(SimplexLMS(10, step, total), SYSTEM, 3000, runs=200, correlation=correlation)
     predicted = mean_weights(SYSTEM, ar_covariance(10, correlation), step, 3000, total)

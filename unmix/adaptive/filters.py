@@ -126,9 +126,7 @@ class Filter(ABC):
         return errors
 
     @abstractmethod
-    def _run(
-        self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats
-    ) -> int:
+    def _run(self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats) -> int:
         """Call this filter's kernel, and return how many steps it shortened."""
 
     def __repr__(self) -> str:
@@ -153,9 +151,7 @@ class _MultiplicativeFilter(Filter):
             raise InputError(f"floor must be at least 0 and below 1/{self.n_weights}, not {floor}")
         self._least_weight = float(floor) * self.total
 
-    def _run(
-        self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats
-    ) -> int:
+    def _run(self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats) -> int:
         return multiplicative_lms(
             inputs,
             desired,
@@ -218,9 +214,7 @@ class ProjectedLMS(Filter):
     array([0.6, 0.4])
     """
 
-    def _run(
-        self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats
-    ) -> int:
+    def _run(self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats) -> int:
         projected_lms(inputs, desired, weights, errors, trajectory, self._step, self._total)
         return 0
 

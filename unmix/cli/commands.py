@@ -1,5 +1,7 @@
 """The main job, ``info`` and ``simulate``."""
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -47,6 +49,13 @@ def exit_statuses() -> Iterator[None]:
             signal.signal(signal.SIGTERM, before)
 
 
+def _start_lightly() -> None:
+    """Idle BLAS threads, and searches for garbage among the libraries, would be a fifth of a small run."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 class MainCommand(click.Command):
     """Takes cubes where a group of commands would take a command's name."""
 
@@ -59,7 +68,10 @@ class MainCommand(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         grouped = [option for options in GROUPS.values() for option in options]
-        groups: dict[str, Sequence[click.Parameter]] = {**GROUPS, "Other": [p for p in self.get_params(ctx) if p not in grouped]}
+        groups: dict[str, Sequence[click.Parameter]] = {
+            **GROUPS,
+            "Other": [p for p in self.get_params(ctx) if p not in grouped],
+        }
         for title, options in groups.items():
             with formatter.section(title):
                 formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
@@ -77,8 +89,7 @@ class MainCommand(click.Command):
 @click.version_option(unmix.__version__, message="unmix %(version)s")
 def main(cubes: tuple[str, ...], endmembers: str | None, quiet: bool, progress_lines: bool, **options: Any) -> None:
     """Find the materials in hyperspectral cubes, and map each one's fraction of every pixel."""
-    # No BLAS threads are used, and starting them is a good part of a small run.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _start_lightly()
     from unmix.cli.summary import batch_summary, run_summary
 
     with exit_statuses(), messages(quiet), progress_display(quiet, progress_lines) as progress:

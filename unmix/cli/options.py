@@ -24,7 +24,11 @@ def _option(declarations: str, text: str, metavar: str | None = None, kind: Any 
 def screening_options() -> list[click.Option]:
     return [
         _option("--window", "Only these pixels, counted from 0.", "ROW COL HEIGHT WIDTH", int, 4),
-        _option("--mask", "Keep only a raster's non-zero pixels, the inside of GeoJSON polygons, or what an EMIT mask leaves unflagged.", "FILE"),
+        _option(
+            "--mask",
+            "Keep only a raster's non-zero pixels, the inside of GeoJSON polygons, or what an EMIT mask leaves unflagged.",
+            "FILE",
+        ),
         _option("--invert-mask", "Leave those pixels out, and keep the rest.", kind=bool),
         _option("--exclude", "Leave out wavelengths in nm, such as 1340-1450,1800-1950.", "RANGES"),
         _option("--exclude-bands", "Leave out bands, counted from 1.", "RANGES"),
@@ -37,7 +41,11 @@ def screening_options() -> list[click.Option]:
 def main_options() -> dict[str, list[click.Option]]:
     return {
         "Main options": [
-            _option("-e --endmembers", "How many materials to find, or a library of their spectra. [default: auto]", "N|auto|FILE"),
+            _option(
+                "-e --endmembers",
+                "How many materials to find, or a library of their spectra. [default: auto]",
+                "N|auto|FILE",
+            ),
             _option("-o --output", "The folder for the results. [default: <cube name>_unmix]", "DIR"),
             _option("--overwrite", "Replace earlier results there.", kind=bool),
             _option("--model", "linear; scaled, where brightness varies; mesma or bundles, for whole libraries."),
@@ -56,12 +64,20 @@ def main_options() -> dict[str, list[click.Option]]:
             _option("--select", "Use only these spectra or classes; * is a wildcard.", "NAME,..."),
             _option("--class-column", "The column that groups spectra into classes.", "NAME"),
             _option("--prune", "Keep the K most representative spectra of each class.", "K", int),
-            _option("--library-scale", "Multiply the library by this, and do not check its units.", "FACTOR", float),
+            _option(
+                "--library-scale",
+                "Multiply the library by this, and do not check its units.",
+                "FACTOR",
+                float,
+            ),
         ],
         "Pixels and bands": screening_options(),
         "Linear, scaled and bundles models": [
             _option("--iterations", "Run only so many multiplicative steps, as the paper does.", "N", int),
-            _option("--fractions", "Shares of area, of signal (as EMIT's product), or for spectra at peak 1: area, signal, peak."),
+            _option(
+                "--fractions",
+                "Shares of area, of signal (as EMIT's product), or for spectra at peak 1: area, signal, peak.",
+            ),
             _option("--uncertainty", "A cube with each value's standard deviation.", "CUBE"),
             _option("--draws", "Random draws from the bundles.", "N", int),
             _option("--draw-size", "Spectra in each draw.", "N", int),
@@ -72,7 +88,13 @@ def main_options() -> dict[str, list[click.Option]]:
             _option("--fraction-range", "Limits of each fraction.", "MIN MAX", float, 2),
             _option("--shade-range", "Limits of the shade.", "MIN MAX", float, 2),
             _option("--max-rmse", "Limit of the RMSE, in reflectance.", "VALUE", float),
-            _option("--residual-run", "Reject so large a residual in so many bands in a row, such as 0.025 7.", "VALUE BANDS", float, 2),
+            _option(
+                "--residual-run",
+                "Reject so large a residual in so many bands in a row, such as 0.025 7.",
+                "VALUE BANDS",
+                float,
+                2,
+            ),
             _option("--fusion", "The RMSE that a higher level must gain.", "VALUE", float),
             _option("--shade", "A library spectrum or a file to use as shade, in place of zeros.", "NAME|FILE"),
             _option("--normalise-shade", "Divide the shade out, so that the classes sum to one.", kind=bool),

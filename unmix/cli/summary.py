@@ -26,7 +26,13 @@ def _table(rows: list[list[str]]) -> list[str]:
     """Names to the left, numbers to the right, and a last column as it comes."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        "  ".join([row[0].ljust(widths[0]), *(c.rjust(w) for c, w in zip(row[1:-1], widths[1:], strict=False) if w), row[-1]]).rstrip()
+        "  ".join(
+            [
+                row[0].ljust(widths[0]),
+                *(c.rjust(w) for c, w in zip(row[1:-1], widths[1:], strict=False) if w),
+                row[-1],
+            ]
+        ).rstrip()
         for row in rows
     ]
 
@@ -34,7 +40,12 @@ def _table(rows: list[list[str]]) -> list[str]:
 def run_summary(run: "Run") -> str:
     record = run.record
     materials = [
-        [material["name"], phrases.percent(material["mean_abundance"]), phrases.area(material["area_m2"]), phrases.remark(material)]
+        [
+            material["name"],
+            phrases.percent(material["mean_abundance"]),
+            phrases.area(material["area_m2"]),
+            phrases.remark(material),
+        ]
         for material in record["materials"]
     ]
     rest = [f"and {len(materials) - MOST_LISTED} more, in run.json"] * (len(materials) > MOST_LISTED)

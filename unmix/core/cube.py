@@ -16,8 +16,8 @@ from unmix.core.grid import Grid, Window
 
 MOST_BANDS = 20_000
 MOST_ROWS_OR_COLUMNS = 2_000_000
-BLOCK_BYTES = 16 << 20
-BLOCK_PIXELS = 32_768
+BLOCK_BYTES = 12 << 20
+BLOCK_PIXELS = 32_000
 
 
 def check_dimensions(rows: int, cols: int, bands: int) -> None:

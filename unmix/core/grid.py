@@ -110,7 +110,7 @@ class Grid:
         if self.crs is None or not (self.crs.is_geographic or self.crs.is_projected):
             return None
         mercator = "Pseudo-Mercator" in self.crs.wkt or "Mercator_Auxiliary_Sphere" in self.crs.wkt
-        return "radians" if self.crs.is_geographic else "mercator" if mercator else "metres", self.crs.units_factor[1]
+        return ("radians" if self.crs.is_geographic else "mercator" if mercator else "metres", self.crs.units_factor[1])
 
 
 def shifted(t: Affine, cols: float, rows: float) -> Affine:

@@ -5,7 +5,7 @@ There the most extreme pixel is an odd example of its material, and the centre o
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
+from unmix.core.arrays import Ints
 from unmix.endmembers.cloud import Found, most_extreme, pairing
 from unmix.endmembers.selection import Arena, Candidate, distances, fit
 
@@ -24,7 +24,9 @@ def average(arena: Arena, members: list[Ints], rounds: int) -> Candidate:
         signal = fit(vertices, arena.points, sum_to_one=False) * np.linalg.norm(vertices, axis=1)[:, None]
         purity = signal / np.maximum(signal.sum(axis=0), 1e-300)
         before = members
-        members = [pure if len(pure) else old for pure, old in zip(map(np.flatnonzero, purity >= PURITY), before, strict=True)]
+        members = [
+            pure if len(pure) else old for pure, old in zip(map(np.flatnonzero, purity >= PURITY), before, strict=True)
+        ]
         if all(abs(len(new) - len(old)) <= len(old) // 500 for new, old in zip(members, before, strict=True)):
             break
     return arena.candidate(members)

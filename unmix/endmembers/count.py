@@ -13,7 +13,7 @@ from unmix.screening.noise import regression_residuals
 MOST_BY_RANK, MOST_BY_ELBOW = 20, 12
 CURVE_PIXELS = 3000
 LOOK_AHEAD = 2
-FAINT, MOST_FAINT = 6.0, 3  # times the noise's edge. Varying materials trail off through many such components.
+FAINT, MOST_FAINT = (6.0, 3)  # times the noise's edge. Varying materials trail off through many such components.
 SAME_MATERIAL = 2.5  # degrees
 MOST_VARIATION = 10.0  # degrees
 # What one more endmember must explain. The first two are shares of the scene's whole spread.
@@ -89,7 +89,9 @@ def _best_subsets(cloud: Cloud, found: Found) -> list[Found]:
     kept, subsets = list(range(len(vertices))), []
     while len(kept) > 1:
         subsets.append(Found(found.spectra[kept], [], [rival[kept] for rival in found.paired_rivals()]))
-        losses = [distances(np.delete(vertices[kept], i, axis=0), points[:, ::6], True).mean() for i in range(len(kept))]
+        losses = [
+            distances(np.delete(vertices[kept], i, axis=0), points[:, ::6], True).mean() for i in range(len(kept))
+        ]
         del kept[int(np.argmin(losses))]
     return subsets[::-1]
 

@@ -28,7 +28,9 @@ RESOLUTION = 1e-7  # of float32, which most cubes are at best
 
 
 def count_pool(pool: Pool, settings: Settings) -> Count:
-    return count_materials(Refinery(Cloud(pool.pixels, pool.noise)), np.random.default_rng(settings.seed), settings.counter)
+    return count_materials(
+        Refinery(Cloud(pool.pixels, pool.noise)), np.random.default_rng(settings.seed), settings.counter
+    )
 
 
 def extract(pool: Pool, wanted: int | None, settings: Settings) -> Library:

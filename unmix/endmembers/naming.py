@@ -52,7 +52,7 @@ def with_matches(found: Library, library: Library) -> Library:
     lengths = np.sqrt((spectra**2 @ covered.T) * (filled**2).sum(axis=1))
     angles = np.degrees(np.arccos(np.clip(spectra @ filled.T / np.maximum(lengths, 1e-300), -1, 1)))
 
-    labels, names, origins = library.names, list(numbered_names(len(found))), []
+    labels, names, origins = library.names, list(found.names), []
     for index, row in enumerate(np.where(usable, angles, np.inf)):
         closest: dict[str, Match] = {}
         for other in np.argsort(row)[: usable.sum()]:

@@ -27,9 +27,10 @@ def without_spikes(pixels: Floats) -> Floats:
         found.append((rows[alone] + start, bands[alone], height[rows, bands][alone]))
     rows, bands, heights = map(np.concatenate, zip(*found, strict=True))
     rare = np.bincount(bands, minlength=pixels.shape[1])[bands] < COMMON_FEATURE * len(pixels)
-    cleaned = pixels.copy()
-    cleaned[rows[rare], bands[rare]] -= heights[rare]
-    return cleaned
+    if rare.any():
+        pixels = pixels.copy()
+        pixels[rows[rare], bands[rare]] -= heights[rare]
+    return pixels
 
 
 def _prominence(pixels: Floats) -> Floats:

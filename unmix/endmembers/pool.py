@@ -17,7 +17,8 @@ from unmix.screening.pixels import Pixels, Screen
 from unmix.screening.sample import Sample, joined
 from unmix.screening.survey import Survey
 
-MOST_CORNERS = 12
+MOST_CORNERS, CORNERS_IF_VARIABLE = 14, 7  # where materials vary, the rank has no end
+PROBE_PIXELS = 5000
 PER_DIRECTION, UNEXPLAINED = 12, 64
 UNREMARKABLE = 0.998  # a pixel within this quantile of the sample cannot be among the cube's extremes
 
@@ -61,8 +62,9 @@ def gather_pool(cube: Cube, survey: Survey, workers: Workers) -> Pool:
 
 
 def _extremes(cube: Cube, survey: Survey, workers: Workers) -> Sample:
-    cloud = Cloud(survey.pixels[::3], survey.noise)
-    corners = min(max(cloud.signal_rank, 2), MOST_CORNERS, len(cloud.mean) + 1)
+    cloud = Cloud(survey.pixels(PROBE_PIXELS), survey.noise)
+    rank = cloud.signal_rank
+    corners = min(max(rank, 2) if rank <= MOST_CORNERS else CORNERS_IF_VARIABLE, len(cloud.mean) + 1)
     points = affine(cloud, corners)
     unmixer = np.linalg.pinv(points[:, inflate(points, successive_projections(points.T, corners))])[:, :-1]
     probe = _Probe(cube, survey.screen, cloud.mean, cloud.centred_axes[1][: corners - 1], unmixer, np.empty(0))

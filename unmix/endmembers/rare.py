@@ -23,7 +23,9 @@ def rare_groups(cloud: Cloud) -> list[Ints]:
         return []
     variances, axes = (part[: len(cloud) // 8] for part in cloud.white_centred_axes)
     whitener = (axes / np.sqrt(np.maximum(variances, 1))[:, None] / cloud.noise).astype(np.float32)
-    white = np.concatenate([(part - cloud.mean).astype(np.float32) @ whitener.T for part in np.array_split(cloud.pixels, 8)])
+    white = np.concatenate(
+        [(part - cloud.mean).astype(np.float32) @ whitener.T for part in np.array_split(cloud.pixels, 8)]
+    )
     lengths = np.linalg.norm(white, axis=1)
     suspects = most_extreme(lengths, SUSPECTS)
     directions = white[suspects] / np.maximum(lengths[suspects, None], 1e-30)

@@ -57,7 +57,9 @@ class Refinery:
         frame = Frame(cloud, common, cloud.has_fixed_brightness(common))
         runs = (inflate(frame.points, np.concatenate(pick_vertices(frame.points, random))) for _ in range(STARTS))
         starts = [frame.points[:, list(rows)] for rows in sorted({tuple(sorted(run)) for run in runs})]
-        starts = sorted((start for start in starts if np.linalg.cond(start) < 1e13), key=lambda start: -np.linalg.slogdet(start)[1])
+        starts = sorted(
+            (start for start in starts if np.linalg.cond(start) < 1e13), key=lambda start: -np.linalg.slogdet(start)[1]
+        )
         exact = cloud.follows_model(common)
         if not starts or not (exact or frame.sigmas(np.linalg.inv(starts[0])).max() < SHARP_FACE):
             return None
@@ -70,7 +72,9 @@ class Refinery:
         size = min(SOURCE_PIXELS, 1 + len(cloud) // 200)
         members = [self.common_rows[most_extreme(row, size)] for row in weights]
         further = [*self.rare, *self._faint(common, count, size)][: count - common]
-        spectra = [np.vstack([frame.spectra(vertices), *(spectrum for spectrum, _ in further)]) for vertices in outcomes]
+        spectra = [
+            np.vstack([frame.spectra(vertices), *(spectrum for spectrum, _ in further)]) for vertices in outcomes
+        ]
         return Found(spectra[0], members + [pixels for _, pixels in further], spectra[1:])
 
     def _faint(self, first: int, last: int, size: int) -> Iterator[tuple[Floats, Ints]]:

@@ -32,7 +32,9 @@ class Candidate:
         if len(self.vertices) == 1:
             return np.ones(1)
         others = (np.delete(self.vertices, index, axis=0) for index in range(len(self.vertices)))
-        return np.concatenate([distances(rest, own[:, None], True) for rest, own in zip(others, self.vertices, strict=True)])
+        return np.concatenate(
+            [distances(rest, own[:, None], True) for rest, own in zip(others, self.vertices, strict=True)]
+        )
 
     @property
     def cost(self) -> float:

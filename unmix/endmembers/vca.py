@@ -49,7 +49,7 @@ def pick_vertices(points: Floats, random: np.random.Generator, group: int = 1) -
             direction -= vertices @ (np.linalg.pinv(vertices) @ direction)
         scores = direction @ points
         ends = most_extreme(scores, group), most_extreme(-scores, group)
-        picks.append(max(ends, key=lambda end: abs(scores[end].mean())))  # noqa: B023 (used at once)
+        picks.append(max(ends, key=lambda end: abs(scores[end].mean())))
         vertices[:, index] = points[:, picks[-1]].mean(axis=1)
     return picks
 

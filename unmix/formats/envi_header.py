@@ -105,7 +105,7 @@ class Header:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        shape = self.whole("lines"), self.whole("samples"), self.whole("bands", 1 if self.is_library else None)
+        shape = (self.whole("lines"), self.whole("samples"), self.whole("bands", 1 if self.is_library else None))
         check_dimensions(*shape)
         return shape
 

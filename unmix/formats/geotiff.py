@@ -17,7 +17,7 @@ from unmix.core.arrays import Array
 from unmix.core.grid import Grid, Window
 from unmix.formats.raster import open_dataset
 
-CACHE_BYTES = 48 << 20
+CACHE_BYTES = 32 << 20
 TILE = 256
 
 
@@ -45,7 +45,9 @@ def north_up_grid(grid: Grid) -> Grid:
 class MapWriter:
     """One GeoTIFF. Integer maps hold categories, so they are never averaged."""
 
-    def __init__(self, path: Path, grid: Grid, names: Sequence[str], dtype: str = "float32", nodata: float = np.nan) -> None:
+    def __init__(
+        self, path: Path, grid: Grid, names: Sequence[str], dtype: str = "float32", nodata: float = np.nan
+    ) -> None:
         self.path, self.grid, self.names, self.dtype, self.nodata = path, grid, names, dtype, nodata
         self._scratch = self._create(grid, "blocks")
 
@@ -85,7 +87,9 @@ class MapWriter:
             self._scratch.close()
             resampling = "average" if self.dtype == "float32" else "nearest"
             options = {"compress": "deflate", "level": 1, "blocksize": TILE, "bigtiff": "if_safer"}
-            rasterio.shutil.copy(self._scratch.name, self.path.absolute(), driver="COG", resampling=resampling, **options)
+            rasterio.shutil.copy(
+                self._scratch.name, self.path.absolute(), driver="COG", resampling=resampling, **options
+            )
         self.close()
 
     def close(self) -> None:

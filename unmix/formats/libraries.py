@@ -101,9 +101,6 @@ def _joined(parts: list[Library]) -> Library:
         np.concatenate([resample(part.spectra, part.bands, bands) for part in parts]),
         tuple(name for part in parts for name in part.names),
         replace(bands, fwhm=None) if bands is not parts[0].bands else bands,
-        {
-            label: tuple(value for part in parts for value in part.attributes.get(label, part.names))
-            for label in labels
-        },
+        {label: tuple(value for part in parts for value in part.attributes.get(label, part.names)) for label in labels},
         files=tuple(file for part in parts for file in part.files),
     )

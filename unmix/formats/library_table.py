@@ -163,7 +163,9 @@ def _descriptions(
     axes = [key for key in fields if WAVELENGTH_LABEL.fullmatch(key)]
     key = next(iter([*filter(NAME_LABEL.fullmatch, fields), *axes, *worded, *fields]), None)
     defaults = numbered_names(len(columns))
-    names = defaults if key is None else tuple(name or default for name, default in zip(fields[key], defaults, strict=True))
+    names = (
+        defaults if key is None else tuple(name or default for name, default in zip(fields[key], defaults, strict=True))
+    )
     if key is not None and (NAME_LABEL.fullmatch(key) or key in axes or BAND_LABEL.fullmatch(key) or axis in columns):
         del fields[key]
     return names, {label: values for label, values in fields.items() if label}

@@ -41,6 +41,6 @@ def open_neon(path: Path) -> Cube:
         place = group["Metadata/Coordinate_System"]
         transform = transform_from_map_info([item.strip() for item in text_of(place["Map_Info"][()]).split(",")])
         grid = Grid((rows, cols), transform, parse_crs(f"EPSG:{text_of(place['EPSG Code'][()])}"))
-        scale, nodata = number_of(dataset.attrs, "Scale_Factor") or 1, number_of(dataset.attrs, "Data_Ignore_Value")
+        scale, nodata = (number_of(dataset.attrs, "Scale_Factor") or 1, number_of(dataset.attrs, "Data_Ignore_Value"))
         encoding = Encoding.of(count, 1 / scale, nodata=nodata)
         return Cube(source, replace(bands, declared_good=good), grid, encoding, "NEON HDF5", (path,))

@@ -25,7 +25,12 @@ def solve_by_active_set(
     size = (d + 32) // 32 * 32  # room for the constraint's row, in whole vectors
     columns, target = np.zeros((n, size)), np.zeros(size)
     weights = np.zeros(n)
-    work = (np.zeros((n + 1, size)), np.zeros((n + 1, n + 1)), np.zeros((4, n + 1)), np.zeros(n + 1, np.int64))
+    work = (
+        np.zeros((n + 1, size)),
+        np.zeros((n + 1, n + 1)),
+        np.zeros((4, n + 1)),
+        np.zeros(n + 1, np.int64),
+    )
     for i in range(n):
         for k in range(d):
             columns[i, k] = vertices[i, k]
@@ -51,9 +56,7 @@ def solve_by_active_set(
 
 
 @kernel
-def _non_negative(
-    columns: Floats, target: Floats, weights: Floats, work: tuple[Floats, Floats, Floats, Ints]
-) -> None:
+def _non_negative(columns: Floats, target: Floats, weights: Floats, work: tuple[Floats, Floats, Floats, Ints]) -> None:
     n, size = columns.shape
     axes, triangle, vectors, active = work
     along, trial, barred, lengths = vectors[0], vectors[1], vectors[2], vectors[3]

@@ -5,12 +5,33 @@ Each kernel writes ``coordinates[k, pixel] = basis[k] · x`` and ``energy[pixel]
 have one length for all pixels, so no result depends on where a block begins.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.kernels.compiler import kernel
 
 LANES = 128
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(typing_context: Any, values: Any, index: Any) -> Any:
+    """Ask for the memory at a flat index, so that it arrives during the arithmetic. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        read, keep_close, data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, read, keep_close, data])
+
+    return types.void(values, types.intp), generate
 
 
 @kernel
@@ -31,27 +52,27 @@ def project_by_pixel(
     for first in range(0, pixels, 4):
         count = min(4, pixels - first)
         for slot in range(count):
-            pixel, values = stored[first + slot], x[slot]
+            for band in range(0, bands, 64 // stored.itemsize):
+                _prefetch(stored, (first + slot + 8) * bands + band)
             for band in range(bands):
-                value = np.float64(pixel[band])
+                value = np.float64(stored[first + slot, band])
                 physical = value * gain[band] + offset[band]
                 physical = np.nan if (value == ignored[0]) | (value == ignored[1]) else physical
-                values[band] = physical if used[band] else 0.0
-            total = 0.0
-            for band in range(padded):
-                total += values[band] * values[band]
-            energy[first + slot] = total
+                x[slot, band] = physical if used[band] else 0.0
+        e0 = e1 = e2 = e3 = 0.0
+        for band in range(padded):
+            e0, e1 = e0 + x[0, band] ** 2, e1 + x[1, band] ** 2
+            e2, e3 = e2 + x[2, band] ** 2, e3 + x[3, band] ** 2
+        for slot in range(count):
+            energy[first + slot] = (e0, e1, e2, e3)[slot]
         for k in range(len(basis)):
             s0 = s1 = s2 = s3 = 0.0
             for band in range(padded):
                 weight = basis[k, band]
-                s0 += weight * x[0, band]
-                s1 += weight * x[1, band]
-                s2 += weight * x[2, band]
-                s3 += weight * x[3, band]
-            sums = (s0, s1, s2, s3)
+                s0, s1 = s0 + weight * x[0, band], s1 + weight * x[1, band]
+                s2, s3 = s2 + weight * x[2, band], s3 + weight * x[3, band]
             for slot in range(count):
-                coordinates[k, first + slot] = sums[slot]
+                coordinates[k, first + slot] = (s0, s1, s2, s3)[slot]
 
 
 @kernel
@@ -101,12 +122,10 @@ def project_by_band(
 
 
 @kernel
-def find_fill(
-    stored: Array, used: Ints, flat_from: float, negative_from: float, patterns: Floats, fill: Bools
-) -> None:
+def find_fill(stored: Array, used: Ints, flat_from: float, negative_from: float, patterns: Floats, fill: Bools) -> None:
     """Mark undeclared fill in (lines, bands, width) values. A real pixel is cleared after a few bands.
 
-    Fill is one value in every band, if that is at most 0 or at least ``flat_from``; or nothing above 0 and
+    Fill is one value in every band, if that is below 0 or at least ``flat_from``; or nothing above 0 and
     something below ``negative_from``; or one of the given patterns.
     """
     lines, _, width = stored.shape
@@ -123,7 +142,7 @@ def find_fill(
                 least = min(least, value)
                 if not (flat or dark):
                     break
-            found = flat or (dark and least < negative_from)
+            found = (flat and first != 0) or (dark and least < negative_from)
             for pattern in range(len(patterns) if dark and not found else 0):
                 same = True
                 for band in used:

@@ -13,6 +13,7 @@ from unmix.models.units import unit_factor
 from unmix.screening.survey import Survey
 
 FEWEST_SHARED_BANDS = 3
+PROBE_PIXELS = 256
 PRUNING_FRACTIONS = (-0.05, 1.05)
 
 
@@ -32,11 +33,15 @@ def with_classes(library: Library, settings: Settings) -> Library:
     if "" in classes:
         raise InputError(f"The spectrum '{library.names[classes.index('')]}' has no class in the column '{column}'.")
     if len(set(classes)) < len(classes):
-        library = library.noting(f"The library's {len(classes)} spectra form {len(set(classes))} classes, by '{column}'.")
+        library = library.noting(
+            f"The library's {len(classes)} spectra form {len(set(classes))} classes, by '{column}'."
+        )
     return replace(library, attributes={"class": classes})
 
 
-def align(library: Library, bands: Bands, survey: Survey, settings: Settings, check_units: bool) -> tuple[Library, Survey]:
+def align(
+    library: Library, bands: Bands, survey: Survey, settings: Settings, check_units: bool
+) -> tuple[Library, Survey]:
     """The library on the cube's bands and in its units, and the survey without the bands that it lacks."""
     if not library.bands.same_as(bands):
         library = library.noting(f"The library was resampled from its {library.bands.count} bands to the cube's.")
@@ -55,7 +60,7 @@ def align(library: Library, bands: Bands, survey: Survey, settings: Settings, ch
     elif check_units and len(survey.sample):
         wavelengths = None if bands.wavelengths is None else bands.wavelengths[used]
         free = settings.model == "scaled" or settings.fractions != "area"
-        factor, note = unit_factor(survey.pixels, library.spectra[:, used], wavelengths, free)
+        factor, note = unit_factor(survey.pixels(PROBE_PIXELS), library.spectra[:, used], wavelengths, free)
         library = library.scaled(factor).noting(note) if note else library
     if settings.model in ("linear", "scaled"):
         library = _without_repeats(library, library.spectra[:, used])
@@ -72,7 +77,9 @@ def _too_few_bands(library: Library, bands: Bands, covered: Floats) -> InputErro
             "choose others with --select."
         )
     spans = [
-        "unknown wavelengths" if side.wavelengths is None else f"{side.wavelengths.min():g}–{side.wavelengths.max():g} nm"
+        "unknown wavelengths"
+        if side.wavelengths is None
+        else f"{side.wavelengths.min():g}–{side.wavelengths.max():g} nm"
         for side in (library.bands, bands)
     ]
     return InputError(f"The library ({spans[0]}) has values for too few of the cube's bands ({spans[1]}).")
@@ -83,7 +90,9 @@ def _without_repeats(library: Library, spectra: Floats) -> Library:
     for index, key in enumerate(zip(library.column("class"), map(np.ndarray.tobytes, spectra), strict=True)):
         first.setdefault(key, index)
     repeated = [name for index, name in enumerate(library.names) if index not in first.values()]
-    return library.take(first.values()).noting(f"{some_of(repeated)}: repeated, and used once.") if repeated else library
+    return (
+        library.take(first.values()).noting(f"{some_of(repeated)}: repeated, and used once.") if repeated else library
+    )
 
 
 def prune(library: Library, keep: int) -> Library:

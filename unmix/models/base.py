@@ -15,7 +15,7 @@ from unmix.screening.survey import Survey
 Layers = dict[str, Array]
 """Named (bands, pixels) outputs, as in `Result`."""
 
-WORKING_VALUES = 1 << 18  # per array of intermediate results, so that it stays in the processor's cache
+WORKING_VALUES = 100_000  # per array of intermediate results, so that it stays in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,8 @@ class Model(ABC):
         classes = library.column("class")
         self.names = tuple(dict.fromkeys(classes))
         self.class_of = np.array([self.names.index(name) for name in classes])
-        self.block_pixels = int(np.clip(WORKING_VALUES // len(library), 1024, 16_384))
+        # Never a power of two, at which the rows of an array would contend for the same lines of the cache.
+        self.block_pixels = int(np.clip(WORKING_VALUES // len(library) // 1000, 1, 8)) * 1000 + 8
 
     @property
     @abstractmethod

@@ -30,7 +30,7 @@ class Bundles(Model):
 
     def __init__(self, library: Library, context: Context) -> None:
         super().__init__(library, context)
-        self.block_pixels = 2048
+        self.block_pixels = 2008
         random = np.random.default_rng(self.settings.seed)
         self.draws = self._draw(np.arange(len(library)), random)
         self._calibrate(context, random)
@@ -62,14 +62,20 @@ class Bundles(Model):
         deviation = self.widening * np.hypot(spread, self.misfit_weight * rmse)
         return {"abundances": fractions, "rmse": rmse, "uncertainty": np.minimum(deviation, 0.5)}
 
-    def _solve(self, draws: list[Draw], pixels: Pixels, noise: Pixels | None) -> Iterator[tuple[Floats, Floats, Floats]]:
+    def _solve(
+        self, draws: list[Draw], pixels: Pixels, noise: Pixels | None
+    ) -> Iterator[tuple[Floats, Floats, Floats]]:
         """For each draw: the weights of its spectra, the class fractions and the squared errors."""
         for draw in draws:
             solver = draw.solver
             coordinates, energy = pixels.project(solver.basis, solver.centre)
             shaken = coordinates if noise is None else coordinates + noise.project(solver.basis * draw.jitter)[0]
             weights = solver.solve(shaken)
-            yield weights, shares(draw.classes, solver, weights, shaken), solver.squared_errors(coordinates, energy, weights)
+            yield (
+                weights,
+                shares(draw.classes, solver, weights, shaken),
+                solver.squared_errors(coordinates, energy, weights),
+            )
 
     def _combine(self, draws: list[Draw], pixels: Pixels, noise: Pixels | None) -> tuple[Floats, Floats, Floats]:
         """The fractions of the mean or best draw, their spread over the draws, and the RMSE likewise."""
@@ -100,7 +106,10 @@ class Bundles(Model):
         trials = []
         for fold in range(FOLDS):
             held_out = [rows[fold % len(rows) :: FOLDS] for rows in members]
-            kept = [np.setdiff1d(rows, held) if len(rows) > 1 else rows for rows, held in zip(members, held_out, strict=True)]
+            kept = [
+                np.setdiff1d(rows, held) if len(rows) > 1 else rows
+                for rows, held in zip(members, held_out, strict=True)
+            ]
             chosen = np.array([random.choice(rows, MIXTURES_PER_FOLD) for rows in held_out])
             areas = random.dirichlet(np.full(classes, min(1, 3 / classes)), MIXTURES_PER_FOLD).T
             mixtures = np.einsum("cp,cpb->pb", areas, self.spectra[chosen])

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats
+from unmix.core.arrays import Floats
 from unmix.kernels.active_set import solve_by_active_set
 from unmix.kernels.faces import finish_on_faces
 from unmix.kernels.multiplicative import multiplicative_steps
 from unmix.kernels.products import product, squared_lengths
 
 START_FLOOR = 1e-3
-WARM_STEPS = 2
+WARM_STEPS = 1  # more leave the number of face solves as it is
 BLOCK_ROUNDS = 6
 WORST_CONDITION = 1e9  # beyond it, the Gram matrix loses the abundances' seventh digit
 
@@ -51,7 +51,16 @@ class LeastSquares:
         weights, pending = np.empty((count, pixels)), np.arange(pixels)
         if self._on_faces:
             targets = product(self.vertices, coordinates)
-            face = self._first_face(coordinates, targets)
+            if self.sparse:
+                gains = targets - np.diag(self._gram)[:, None] / 2
+                face = gains == gains.max(axis=0)  # the nearest spectrum alone
+            else:
+                weights = product(self._unconstrained, coordinates)
+                weights += self.sum_to_one / count
+                face = weights >= 0
+                pending = np.flatnonzero(~face.all(axis=0))  # for the rest, that was the optimum
+                if self.sum_to_one:
+                    multiplicative_steps(self._gram, targets, START_FLOOR, WARM_STEPS, pending, weights, face)
             rounds = (0 if self.sparse else BLOCK_ROUNDS), BLOCK_ROUNDS + 2 * count
             left = finish_on_faces(
                 self._definite, targets, self.sum_to_one, self._tolerance, *rounds, face, weights, pending
@@ -63,24 +72,11 @@ class LeastSquares:
             weights /= product(np.ones((1, count)), weights)
         return weights
 
-    def _first_face(self, coordinates: Floats, targets: Floats) -> Bools:
-        """Guess which materials each pixel holds."""
-        if self.sparse:
-            gains = targets - np.diag(self._gram)[:, None] / 2
-            return np.asarray(gains == gains.max(axis=0))  # the nearest spectrum alone
-        start = product(self._unconstrained, coordinates)
-        if not self.sum_to_one:
-            return start >= 0
-        start += 1 / len(start)
-        face = np.empty(start.shape, bool)
-        multiplicative_steps(self._gram, targets, START_FLOOR, WARM_STEPS, start, face)
-        return face
-
     def iterate(self, coordinates: Floats, steps: int) -> Floats:
         """The paper's update alone, from a uniform start."""
         targets = product(self.vertices, coordinates)
-        weights = np.ones(targets.shape)
-        multiplicative_steps(self._gram, targets, 0.0, steps, weights, np.empty(weights.shape, bool))
+        weights, every = np.ones(targets.shape), np.arange(targets.shape[1])
+        multiplicative_steps(self._gram, targets, 0.0, steps, every, weights, np.empty(weights.shape, bool))
         return weights
 
     def fitted(self, weights: Floats) -> Floats:

@@ -27,7 +27,9 @@ class Mesma(Model):
         self.unit = reflectance_unit(self.spectra)  # the limits are in reflectance
         levels = [level for level in settings.levels if level - 1 <= classes]
         if not levels:
-            raise InputError(f"Level {settings.levels[0]} needs {settings.levels[0] - 1} classes, and there are {classes}.")
+            raise InputError(
+                f"Level {settings.levels[0]} needs {settings.levels[0] - 1} classes, and there are {classes}."
+            )
         counts = [count_models(np.bincount(self.class_of), level - 1) for level in levels]
         by_level = ", ".join(f"{count:,} at level {level}" for level, count in zip(levels, counts, strict=True))
         if sum(counts) > MOST_MODELS:
@@ -79,12 +81,14 @@ class Mesma(Model):
         for models in self.models:
             best, errors = np.zeros(pixels.count, np.int64), np.full(pixels.count, np.inf)
             found = np.zeros((models.shape[1], pixels.count))
-            search_models(self.gram, models, targets, energy, limits, run_limit, self.unshaded, values, best, errors, found)
+            search_models(
+                self.gram, models, targets, energy, limits, run_limit, self.unshaded, values, best, errors, found
+            )
             here = self.rmse(errors)[0]
             wins = np.flatnonzero((here < rmse) & (here + settings.fusion * self.unit <= below))
             chosen[:, wins], fractions[:, wins], rmse[wins] = -1, 0, here[wins]
             for spectra, amounts in zip(models[best[wins]].T, found[:, wins], strict=True):
-                chosen[self.class_of[spectra], wins], fractions[self.class_of[spectra], wins] = spectra, amounts
+                chosen[self.class_of[spectra], wins], fractions[self.class_of[spectra], wins] = (spectra, amounts)
             below = here
         return chosen, fractions, np.where(np.isinf(rmse), np.nan, rmse)
 

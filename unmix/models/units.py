@@ -10,7 +10,7 @@ from unmix.models.least_squares import LeastSquares
 UNIT_NAMES = {1e-4: "0–1 divided by 10000", 1.0: "0–1", 100.0: "percent", 1e3: "×1000", 1e4: "×10000"}
 USUAL_UNITS = (1.0, 100.0, 1e4)
 BRIGHTEST = 2.5  # reflectance, with glint
-PROBE_PIXELS, PROBE_SPECTRA = 256, 60
+PROBE_SPECTRA = 60
 SUN_KELVIN, SECOND_RADIATION_CONSTANT = 5778, 1.4388e7  # nm·K
 # Centre and shoulders, in nm, of the water-vapour bands that atmospheric correction takes out.
 VAPOUR_BANDS = [(940, 870, 1020), (1130, 1050, 1240)]
@@ -75,7 +75,6 @@ def unit_factor(
     Headers often misstate units, so the values decide. A factor must bring the brightness of fitted mixtures
     near the pixels', and must be the ratio of two units that the values on each side allow.
     """
-    pixels = pixels[:: -(-len(pixels) // PROBE_PIXELS)]
     spectra = spectra[spectra.any(axis=1)]
     spectra = spectra[:: max(1, -(-len(spectra) // PROBE_SPECTRA))]
     if not len(spectra) or not pixels.any() or np.mean(spectra < 0) > 0.3:  # not reflectance of any kind

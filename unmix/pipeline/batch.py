@@ -26,7 +26,15 @@ from unmix.models.alignment import with_classes
 from unmix.pipeline.cluster import ClusterWorkers
 from unmix.pipeline.common_endmembers import fit_across
 from unmix.pipeline.finding import Request
-from unmix.pipeline.folder import BATCH_RECORD, RUN_RECORD, check_writable, staged, stored_record, writing, written_files
+from unmix.pipeline.folder import (
+    BATCH_RECORD,
+    RUN_RECORD,
+    check_writable,
+    staged,
+    stored_record,
+    writing,
+    written_files,
+)
 from unmix.pipeline.record import EXECUTION_SETTINGS, Record, describe_origins, file_stamps, plain, write_record
 from unmix.pipeline.single import LIBRARY_FILES, SOURCE_PIXELS_FILE, Run, run_scene, write_library
 
@@ -79,7 +87,9 @@ def scene_names(paths: Sequence[Path]) -> dict[str, Path]:
     return named
 
 
-def run_batch(paths: Sequence[Path], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers) -> Batch:
+def run_batch(
+    paths: Sequence[Path], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
+) -> Batch:
     scenes = scene_names(paths)
     # With many cubes each worker of a cluster takes whole ones, and writes their results too.
     by_scene = isinstance(workers, ClusterWorkers) and len(scenes) >= workers.count
@@ -144,7 +154,13 @@ def _fingerprint(request: Request, settings: Settings, scenes: dict[str, Path]) 
 
 
 def _begin(
-    scenes: dict[str, Path], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers, by_scene: bool
+    scenes: dict[str, Path],
+    request: Request,
+    folder: Path,
+    settings: Settings,
+    start: Record,
+    workers: Workers,
+    by_scene: bool,
 ) -> tuple[Record, dict[str, str]]:
     """Settle the endmembers, and replace whatever batch was here with one that has no scenes yet."""
     given = request if isinstance(request, Library) else settings.match
@@ -233,5 +249,10 @@ def _write_table(path: Path, scenes: dict[str, Path], runs: dict[str, Run], fail
                 table.writerow([*row, f"failed: {failed[name]}", *[""] * (3 + len(measures))])
                 continue
             record = runs[name].record
-            row += ["done", record["pixels"]["valid"], record["fit"]["mean_rmse"], (record["fit"]["poor"] or {}).get("share")]
+            row += [
+                "done",
+                record["pixels"]["valid"],
+                record["fit"]["mean_rmse"],
+                (record["fit"]["poor"] or {}).get("share"),
+            ]
             table.writerow(row + [m[key] for key in ("mean_abundance", "area_m2") for m in record["materials"]])

@@ -31,7 +31,9 @@ class ClusterWorkers(Workers):
         try:
             yield from in_order(submit, items, 3 * self.count)
         except KilledWorker as error:
-            raise InputError(f"The cluster's workers keep dying on one task, perhaps for lack of memory: {error}") from error
+            raise InputError(
+                f"The cluster's workers keep dying on one task, perhaps for lack of memory: {error}"
+            ) from error
 
 
 class _Held:

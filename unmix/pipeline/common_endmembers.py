@@ -40,10 +40,14 @@ def _pool_of(shared: tuple[Settings, int], path: Path, workers: Workers | None =
         return str(error)
 
 
-def fit_across(scenes: dict[str, Path], count: int | None, settings: Settings, workers: Workers, by_scene: bool) -> Common:
+def fit_across(
+    scenes: dict[str, Path], count: int | None, settings: Settings, workers: Workers, by_scene: bool
+) -> Common:
     """The first cube that can be read gives the bands and the units."""
     shared, paths = (settings, max(2 * SAMPLE_PIXELS // len(scenes), 2000)), list(scenes.values())
-    outcomes = workers.map(_pool_of, shared, paths, "Sampling") if by_scene else (_pool_of(shared, p, workers) for p in paths)
+    outcomes = (
+        workers.map(_pool_of, shared, paths, "Sampling") if by_scene else (_pool_of(shared, p, workers) for p in paths)
+    )
     pools: list[Pool] = []
     spectra, numbers, grids, factors, failed = [], [], [], {}, {}
     for number, (name, outcome) in enumerate(zip(scenes, outcomes, strict=True)):
@@ -65,7 +69,9 @@ def fit_across(scenes: dict[str, Path], count: int | None, settings: Settings, w
     if used.sum() < min(3, pools[0].used.sum()):
         raise InputError("The cubes have too few usable bands in common.")
     places = np.concatenate([pool.places for pool in pools])
-    pool = replace(pools[0], pixels=pixels[:, used], used=used, places=places, noise=None, scenes=np.concatenate(numbers))
+    pool = replace(
+        pools[0], pixels=pixels[:, used], used=used, places=places, noise=None, scenes=np.concatenate(numbers)
+    )
     return Common(find_endmembers(pool, count, grids, settings), grids, factors, failed)
 
 
@@ -73,12 +79,17 @@ def _like_first(pool: Pool, first: Pool, path: Path) -> tuple[Floats, float]:
     """A pool's pixels on the first one's bands and in its units, and the factor that was divided out."""
     values = np.full((len(pool.pixels), pool.bands.count), np.nan)
     values[:, pool.used] = pool.pixels
-    comparable = pool.bands.same_as(first.bands) or not (pool.bands.wavelengths is None or first.bands.wavelengths is None)
+    comparable = pool.bands.same_as(first.bands) or not (
+        pool.bands.wavelengths is None or first.bands.wavelengths is None
+    )
     values = resample(values, pool.bands, first.bands) if comparable else values
     if not comparable or np.isfinite(values[0, first.used]).mean() < LEAST_SHARED_BANDS:
         reason = "cover less than half of" if comparable else "cannot, without wavelengths, be paired with"
         raise InputError(f"{path}: Its {pool.bands.count} bands {reason} the first cube's {first.bands.count}.")
-    kinds = [looks_like_radiance(p.pixels, None if p.bands.wavelengths is None else p.bands.wavelengths[p.used]) for p in (pool, first)]
+    kinds = [
+        looks_like_radiance(p.pixels, None if p.bands.wavelengths is None else p.bands.wavelengths[p.used])
+        for p in (pool, first)
+    ]
     if set(kinds) == {True, False}:
         own, other = ("radiance" if kind else "reflectance" for kind in kinds)
         raise InputError(f"{path}: It looks like {own}, and the first cube like {other}. They cannot share endmembers.")

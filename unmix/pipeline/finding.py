@@ -57,8 +57,8 @@ def find_endmembers(pool: Pool, count: int | None, grids: Sequence[Grid], settin
             if (places := grids[scene].locate(*origin.pixels[scenes == scene].T)) is not None:
                 positions[scenes == scene] = places
         origins.append(replace(origin, positions=None if np.isnan(positions).all() else positions))
-    found = replace(found, origins=tuple(origins))
-    return with_hints(found) if settings.match is None else with_matches(found, settings.match)
+    found = with_hints(replace(found, origins=tuple(origins)))
+    return found if settings.match is None else with_matches(found, settings.match)
 
 
 def extract_endmembers(data: Any, count: int | str = "auto", **options: Any) -> Library:

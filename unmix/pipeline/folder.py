@@ -44,14 +44,20 @@ def check_writable(folder: Path, names: Collection[str], inputs: Collection[Path
         raise OutputExistsError(f"{folder} is a file. Choose a folder with -o.")
     old = written_files(folder)
     if old and not overwrite:
-        raise OutputExistsError(f"{folder} already holds results. Use --overwrite to replace them, or -o for another folder.")
+        raise OutputExistsError(
+            f"{folder} already holds results. Use --overwrite to replace them, or -o for another folder."
+        )
     targets = [folder / name for name in names if os.path.lexists(folder / name)]
     for path in [*old, *targets]:
         if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-            raise OutputExistsError(f"{path} is an input of this run, and would be replaced. Choose another folder with -o.")
+            raise OutputExistsError(
+                f"{path} is an input of this run, and would be replaced. Choose another folder with -o."
+            )
     for path in targets:
         if path not in old:
-            raise OutputExistsError(f"{path} was not written by unmix, so it is not replaced. Choose another folder with -o.")
+            raise OutputExistsError(
+                f"{path} was not written by unmix, so it is not replaced. Choose another folder with -o."
+            )
     return old
 
 

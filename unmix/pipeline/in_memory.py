@@ -73,11 +73,18 @@ def solve_all(job: Job, workers: Workers) -> dict[str, Array]:
 
 
 def as_result(job: Job, maps: dict[str, Array], step: int = 1) -> Result:
-    layers: dict[str, Any] = {name: values[..., 0] if name in SINGLE_BAND_LAYERS else values for name, values in maps.items()}
+    layers: dict[str, Any] = {
+        name: values[..., 0] if name in SINGLE_BAND_LAYERS else values for name, values in maps.items()
+    }
     dropped = [f"Bands {describe_numbers(bands)} are {reason}." for reason, bands in job.screen.dropped.items()]
     library = job.model.library
     return Result(
-        names=job.layers["abundances"], library=library, grid=job.cube.grid, step=step, notes=(*job.notes, *dropped), **layers
+        names=job.layers["abundances"],
+        library=library,
+        grid=job.cube.grid,
+        step=step,
+        notes=(*job.notes, *dropped),
+        **layers,
     )
 
 

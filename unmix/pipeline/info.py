@@ -57,8 +57,12 @@ def _facts(path: Path, settings: Settings) -> Facts:
 
 
 def _bands(bands: Bands, declared: bool = True) -> Facts:
-    span = "no wavelengths" if bands.wavelengths is None else f"{bands.wavelengths.min():.1f} to {bands.wavelengths.max():.1f} nm"
-    yield "Bands", f"{bands.count}, {span}" + ("" if bands.fwhm is None else f", {np.median(bands.fwhm):.1f} nm wide")
+    span = (
+        "no wavelengths"
+        if bands.wavelengths is None
+        else f"{bands.wavelengths.min():.1f} to {bands.wavelengths.max():.1f} nm"
+    )
+    yield ("Bands", f"{bands.count}, {span}" + ("" if bands.fwhm is None else f", {np.median(bands.fwhm):.1f} nm wide"))
     if declared and not bands.good.all():
         yield "Declared bad", "bands " + describe_numbers(np.flatnonzero(~bands.good) + 1)
 
@@ -77,9 +81,18 @@ def _grid(grid: Grid) -> Facts:
 
 
 def _storage(dtype: np.dtype[Any], encoding: Encoding) -> Facts:
-    gain = "" if (encoding.gain == 1).all() else f", × {encoding.gain[0]:g}" if np.ptp(encoding.gain) == 0 else ", × a gain per band"
+    gain = (
+        ""
+        if (encoding.gain == 1).all()
+        else f", × {encoding.gain[0]:g}"
+        if np.ptp(encoding.gain) == 0
+        else ", × a gain per band"
+    )
     offset = " + an offset" if encoding.offset.any() else ""
-    yield "Stored as", dtype.name + gain + offset + ("" if encoding.nodata is None else f", ignore value {encoding.nodata:g}")
+    yield (
+        "Stored as",
+        dtype.name + gain + offset + ("" if encoding.nodata is None else f", ignore value {encoding.nodata:g}"),
+    )
 
 
 def _values(values: np.ndarray, wavelengths: np.ndarray | None) -> Facts:
@@ -105,8 +118,8 @@ def _cube(path: Path, settings: Settings) -> Facts:
     yield from (*_grid(cube.grid), *_bands(cube.bands, declared=False), *_storage(cube.source.dtype, cube.encoding))
     if len(survey.sample):
         wavelengths = cube.bands.wavelengths
-        yield from _values(survey.pixels, None if wavelengths is None else wavelengths[survey.screen.used])
-    yield "Used", f"{survey.screen.used.sum()} bands" if len(survey.sample) else "nothing: there are no valid pixels"
+        yield from _values(survey.pixels(2000), None if wavelengths is None else wavelengths[survey.screen.used])
+    yield ("Used", f"{survey.screen.used.sum()} bands" if len(survey.sample) else "nothing: there are no valid pixels")
     for reason, numbers in survey.screen.dropped.items():
         yield "Dropped", f"bands {describe_numbers(numbers)}: {reason}"
     about = "" if survey.complete else "about "
@@ -125,7 +138,7 @@ def _library(library: Library) -> Facts:
     if known.any():
         yield from _values(library.spectra[known], None)
     if not known.all():
-        yield "Missing", f"{1 - known.mean():.1%} of the values; all spectra cover {known.all(axis=0).sum()} bands"
+        yield ("Missing", f"{1 - known.mean():.1%} of the values; all spectra cover {known.all(axis=0).sum()} bands")
     yield "Names", some_of(list(dict.fromkeys(library.names)), 40)
     for label, values in library.attributes.items():
         counts = [f"{value} ({count})" for value, count in Counter(values).items()]

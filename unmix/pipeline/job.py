@@ -106,13 +106,13 @@ def _in_units_of(library: Library, shade: Library, screen: Screen) -> Floats:
 
 def _stated_noise(scene: Scene) -> Floats | None:
     """The typical stated uncertainty of each used band."""
-    index = scene.survey.sample.index
+    index = scene.survey.sample.thinned(64).index
     if scene.noise is None or not len(index):
         return None
     screen = noise_screen(scene.noise, scene.survey.screen)
-    pixels = Pixels(gather(scene.noise, index[:: -(-len(index) // 64)], Workers(1)).stored[None], screen)
+    pixels = Pixels(gather(scene.noise, index, Workers(1)).stored[None], screen)
     values = pixels.values()[pixels.valid]
-    if not len(values) or np.median(values) < 0 or np.median(values) > np.abs(scene.survey.pixels).mean():
+    if not len(values) or np.median(values) < 0 or np.median(values) > np.abs(scene.survey.pixels(64)).mean():
         raise InputError(
             "The uncertainties must be standard deviations in the cube's units, and these are missing, "
             "negative or larger than the cube's own values."

@@ -22,7 +22,7 @@ from unmix.report.colours import dominant_legend, to_rgb
 from unmix.screening.pixels import Status
 
 UNWRITTEN_LAYERS = ("colour", "excess")
-PREVIEW_PIXELS, PREVIEW_VALUES = 400_000, 6_000_000
+PREVIEW_PIXELS, PREVIEW_VALUES = 250_000, 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,9 @@ def _dominant(abundances: Array, status: Array) -> Array:
 
 
 @contextmanager
-def writing_maps(job: Job, threshold: float, folder: Path, workers: Workers) -> Iterator[tuple[Tally, dict[str, Array], int]]:
+def writing_maps(
+    job: Job, threshold: float, folder: Path, workers: Workers
+) -> Iterator[tuple[Tally, dict[str, Array], int]]:
     """Unmix, then yield the totals, the preview and its step while other threads compress the maps."""
     grid, settings = job.cube.grid, job.model.settings
     most = min(PREVIEW_PIXELS, PREVIEW_VALUES // sum(map(len, job.layers.values())))
@@ -84,13 +86,17 @@ def writing_maps(job: Job, threshold: float, folder: Path, workers: Workers) -> 
                 writer.write(block.window, block.layers[name])
             top, left = -(-block.window.row // step), -(-block.window.col // step)
             for name, target in preview.items():
-                kept = block.layers[name][:, top * step - block.window.row :: step, left * step - block.window.col :: step]
+                kept = block.layers[name][
+                    :, top * step - block.window.row :: step, left * step - block.window.col :: step
+                ]
                 target[top : top + kept.shape[1], left : left + kept.shape[2]] = kept.transpose(1, 2, 0)
 
         legend = dominant_legend(job.model.names, settings.model == "mesma")
         palettes = {"dominant": {0: (0, 0, 0, 0)} | {value: (*to_rgb(colour), 255) for value, _, colour in legend}}
         with ThreadPoolExecutor(1 if settings.report else min(settings.threads or 2, 2)) as pool:
-            finishing = [pool.submit(writer.finish, settings.north_up, palettes.get(name)) for name, writer in writers.items()]
+            finishing = [
+                pool.submit(writer.finish, settings.north_up, palettes.get(name)) for name, writer in writers.items()
+            ]
             yield tally, preview, step
             for future in finishing:
                 future.result()

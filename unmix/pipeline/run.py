@@ -17,7 +17,12 @@ from unmix.pipeline.single import Run, run_scene
 
 
 def run(
-    cubes: Any, endmembers: Any = "auto", output: PathLike | None = None, *, progress: Progress | None = None, **options: Any
+    cubes: Any,
+    endmembers: Any = "auto",
+    output: PathLike | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
 ) -> Run | Batch:
     """Unmix a cube into a folder of GeoTIFFs, as the command does.
 
@@ -41,7 +46,7 @@ def run(
         # Other machines have other working folders, and have no use for the client.
         if len(sources) > 1 or settings.scheduler is not None:
             files = {name: _absolute(getattr(settings, name)) for name in ("mask", "uncertainty", "shade")}
-            settings, sources = replace(settings, scheduler=None, **files), [_absolute(s, True) for s in sources]
+            settings, sources = (replace(settings, scheduler=None, **files), [_absolute(s, True) for s in sources])
         if len(sources) == 1:
             return run_scene(sources[0], request, folder, settings, start, workers)
         return run_batch(sources, request, folder.absolute(), settings, start, workers)

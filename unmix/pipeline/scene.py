@@ -33,7 +33,15 @@ def is_array(data: Any) -> bool:
 
 
 @contextmanager
-def open_scene(data: Any, settings: Settings, workers: Workers, *, trust_arrays: bool = False, may_be_empty: bool = False, sample_size: int = SAMPLE_PIXELS) -> Iterator[Scene]:
+def open_scene(
+    data: Any,
+    settings: Settings,
+    workers: Workers,
+    *,
+    trust_arrays: bool = False,
+    may_be_empty: bool = False,
+    sample_size: int = SAMPLE_PIXELS,
+) -> Iterator[Scene]:
     """Open a path, a cube or an array. A trusted array is solved as it is: only its NaNs are left out."""
     with ExitStack() as stack:
 

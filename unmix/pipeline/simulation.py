@@ -111,9 +111,13 @@ def simulate(folder: PathLike, materials: Any = 3, *, overwrite: bool = False, *
     library = _library(materials, plan, random)
     check_writable(folder, FILES, library.files, overwrite)
     landscape = Landscape(plan, len(library), random)
-    power = np.mean([(landscape.fractions(row) @ library.spectra) ** 2 for row in range(0, plan.rows, -(-plan.rows // 32))])
+    power = np.mean(
+        [(landscape.fractions(row) @ library.spectra) ** 2 for row in range(0, plan.rows, -(-plan.rows // 32))]
+    )
     noise = np.float32(np.sqrt(power) * 10 ** (-plan.snr / 20))
-    grid = Grid((plan.rows, plan.cols), Affine(PIXEL_METRES, 0, EASTING, 0, -PIXEL_METRES, NORTHING), parse_crs("EPSG:32611"))
+    grid = Grid(
+        (plan.rows, plan.cols), Affine(PIXEL_METRES, 0, EASTING, 0, -PIXEL_METRES, NORTHING), parse_crs("EPSG:32611")
+    )
 
     with small_gdal_cache(), staged(folder, library.files, overwrite) as staging:
         truth = MapWriter(staging / "abundances.tif", grid, library.names)
@@ -143,8 +147,12 @@ def _library(materials: Any, plan: Recipe, random: np.random.Generator) -> Libra
     known = np.isfinite(library.spectra).all(axis=0)
     if len(library) > min(MOST_MATERIALS, known.sum()):
         raise InputError(f"{len(library)} spectra are too many for a scene, on the {known.sum()} bands that all cover.")
-    wavelengths, fwhm = (None if values is None else values[known] for values in (library.bands.wavelengths, library.bands.fwhm))
-    return Library(library.spectra[:, known], library.names, Bands(int(known.sum()), wavelengths, fwhm), files=library.files)
+    wavelengths, fwhm = (
+        None if values is None else values[known] for values in (library.bands.wavelengths, library.bands.fwhm)
+    )
+    return Library(
+        library.spectra[:, known], library.names, Bands(int(known.sum()), wavelengths, fwhm), files=library.files
+    )
 
 
 def _write_cube_header(path: Path, grid: Grid, bands: Bands) -> None:

@@ -78,7 +78,9 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, rec
         if isinstance(request, Library):
             library = request
         else:
-            library = find_endmembers(gather_pool(scene.cube, scene.survey, workers), request, [scene.cube.grid], settings)
+            library = find_endmembers(
+                gather_pool(scene.cube, scene.survey, workers), request, [scene.cube.grid], settings
+            )
         job, scene = prepare(scene, library, settings, check_units=library is request)
         job, threshold = with_colour(job), poor_fit_threshold(job, scene.survey)
         noise = float(np.sqrt(np.mean(scene.survey.noise**2)))
@@ -89,7 +91,9 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, rec
         with staged(folder, inputs, settings.overwrite) as staging:
             with writing_maps(job, threshold, staging, workers) as (tally, maps, step):
                 watch.lap("unmixing")
-                record = record | {"inputs": file_stamps(inputs)} | plain(describe_outcome(job, tally, threshold, noise))
+                record = (
+                    record | {"inputs": file_stamps(inputs)} | plain(describe_outcome(job, tally, threshold, noise))
+                )
                 ends = (tally.best[1:], tally.worst[1:])
                 preview = with_examples(job, as_result(job, maps, step), ends)
                 _write_for_people(staging, job, preview, record)
@@ -106,7 +110,14 @@ def _has_own_sources(library: Library) -> bool:
 def _file_names(job: Job) -> list[str]:
     maps = [f"{name}.{ending}" for name in map_bands(job) for ending in ("tif", "qml")]
     sources = [SOURCE_PIXELS_FILE] if _has_own_sources(job.model.library) else []
-    return [*maps, LAYER_FILE, *LIBRARY_FILES, *sources, *(REPORT_FILES if job.model.settings.report else ()), RUN_RECORD]
+    return [
+        *maps,
+        LAYER_FILE,
+        *LIBRARY_FILES,
+        *sources,
+        *(REPORT_FILES if job.model.settings.report else ()),
+        RUN_RECORD,
+    ]
 
 
 def _write_for_people(folder: Path, job: Job, preview: Result, record: Record) -> None:

@@ -19,7 +19,9 @@ def read_result(folder: PathLike) -> Result:
         if (record := stored_record(path / RUN_RECORD)) is None:
             raise InputError(f"It is not a folder of results: it has no {RUN_RECORD} from unmix.")
         if record.get("format") != FORMAT_VERSION:
-            raise InputError(f"It is in format {record.get('format')}, from unmix {record.get('version')}. Upgrade unmix.")
+            raise InputError(
+                f"It is in format {record.get('format')}, from unmix {record.get('version')}. Upgrade unmix."
+            )
         layers: dict[str, Any] = {}
         for name in (name for name in LAYERS if f"{name}.tif" in record["files"]):
             with open_dataset(existing(path / f"{name}.tif")) as dataset:

@@ -24,11 +24,13 @@ def poor_fit_threshold(job: Job, survey: Survey) -> float:
     Real materials vary, so an error above the noise is normal. Poor is well above the scene's usual error,
     or a large part of its brightness. If many pixels do fit to the noise, then all should.
     """
-    values = survey.pixels[:: -(-len(survey.pixels) // PROBE_PIXELS)]
-    rmse = job.model.apply(Pixels.of(values))["rmse"][0]
-    brightness = float(np.sqrt(np.mean(values**2)))
+    values = survey.pixels(PROBE_PIXELS)
+    # Dark water fits well under any model, so the brighter part of the scene sets the standard.
+    levels = np.sqrt(np.mean(values**2, axis=1))
+    bright = levels >= min(levels.mean(), levels.max())
+    rmse, brightness = job.model.apply(Pixels.of(values[bright]))["rmse"][0], float(levels[bright].mean())
     noise = float(np.sqrt(np.mean(survey.noise**2))) if len(values) > 20 else 0.0
-    threshold = 0.15 * brightness
+    threshold = 0.2 * brightness
     if np.isfinite(rmse).any():
         low, usual = np.nanquantile(rmse, [0.1, 0.5])
         threshold = min(threshold, 1.5 * noise if low < 1.2 * noise else 4 * usual)
@@ -70,7 +72,7 @@ class Tally:
             sums["not optimal"] = np.sum(layers["excess"] > OPTIMAL_WITHIN)
             tally.excess = float(layers["excess"][0].max(where=modelled, initial=0))
         if modelled.any():
-            best, worst = int(np.where(modelled, rmse, np.inf).argmin()), int(np.where(modelled, rmse, -1).argmax())
+            best, worst = (int(np.where(modelled, rmse, np.inf).argmin()), int(np.where(modelled, rmse, -1).argmax()))
             tally.best, tally.worst = (float(rmse[best]), *place(best)), (-float(rmse[worst]), *place(worst))
         return tally
 

@@ -17,7 +17,7 @@ WIDTH = 9.0
 MARGIN, GAP, TITLE, BAR = 0.12, 0.2, 0.28, 0.36
 TEXT: dict[str, Any] = {"fontsize": 9, "color": "#222222"}
 LONG, WRAPPED_ASPECT = 2.5, 8.0
-MOST_SHOWN_PIXELS = 500_000
+MOST_SHOWN_PIXELS = 300_000
 
 
 def label(text: str, most: int = 60) -> str:
@@ -112,8 +112,8 @@ class Sheet:
         pitch, length = self._strip
         return x % length, y + x // length * pitch
 
-    def panels(self, canvas: Canvas, titles: list[str], bars: bool, most_across: int = 4) -> list[tuple[Axes, Any]]:
-        """Add a map for each title, with axes for its colour bar if wanted."""
+    def panels(self, canvas: Canvas, titles: list[str], room_below: float = MARGIN, most_across: int = 4) -> list[Axes]:
+        """Add a map for each title."""
         across = min(len(titles), 1 if self.aspect > 5 else 2 if self.aspect > 1.8 else most_across)
         across = -(-len(titles) // -(-len(titles) // across))  # no short last row, if it can be helped
         pitch = (WIDTH - 2 * MARGIN + GAP) / across
@@ -121,11 +121,12 @@ class Sheet:
         height, panels = width / self.aspect, []
         for index, title in enumerate(titles):
             left = MARGIN + index % across * pitch + (pitch - GAP - width) / 2
-            axes = canvas.axes(left, TITLE, width, height, facecolor=NO_DATA, xticks=[], yticks=[])
+            axes = canvas.axes(left, TITLE, width, height, facecolor=NO_DATA)
+            axes.xaxis.set_visible(False)
+            axes.yaxis.set_visible(False)
             axes.set_title(label(title, int(12.5 * (pitch - GAP))), y=1, pad=4, **TEXT)
             axes.spines[:].set(linewidth=0.5, color="#777777")
-            length = min(width - 0.3, 2.5)
-            panels.append((axes, canvas.axes(left + (width - length) / 2, TITLE + height + 0.06, length, 0.08) if bars else None))
+            panels.append(axes)
             if index % across == across - 1 or index == len(titles) - 1:
-                canvas.bottom += TITLE + height + (BAR if bars else MARGIN)
+                canvas.bottom += TITLE + height + room_below
         return panels

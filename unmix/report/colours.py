@@ -13,7 +13,7 @@ EXPECTED = {
     r"\b(trees?|grass|leaf|pv|gv)\b|(?<!dry )(?<!synthetic )\bvegetation": "#009E73",
     r"\b(soil|dirt|sand)\b": "#E69F00",
 }
-SHADE, UNMODELLED, NO_DATA = "#444444", "#000000", "#d4d4d4"
+SHADE, UNMODELLED, NO_DATA = "#4A3B6B", "#000000", "#d4d4d4"
 
 
 def to_rgb(colour: str) -> tuple[int, ...]:

@@ -3,16 +3,18 @@
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from unmix.core.arrays import Array, Floats
 from unmix.core.bands import Bands
 from unmix.core.errors import InputError
 from unmix.core.result import Result
-from unmix.report.canvas import MARGIN, TEXT, WIDTH, Canvas, Sheet, label
+from unmix.report.canvas import BAR, MARGIN, TEXT, WIDTH, Canvas, Sheet, label
 from unmix.report.colours import UNMODELLED, material_colours, to_rgb
 from unmix.report.qgis import display_limit
 
@@ -61,8 +63,8 @@ def error(result: Result) -> Figure:
     maps = {"RMSE": (result.rmse, colormaps["magma"], limit)}
     if result.scale is not None:
         maps["Brightness"] = (result.scale, colormaps["cividis"], display_limit(result.scale))
-    for (axes, bar), (values, colours, top) in zip(sheet.panels(canvas, list(maps), True), maps.values(), strict=True):
-        _draw_map(axes, bar, sheet.lay(values), colours, top)
+    for axes, (values, colours, top) in zip(sheet.panels(canvas, list(maps), BAR), maps.values(), strict=True):
+        _draw_map(axes, sheet.lay(values), colours, top)
     (chart,) = canvas.charts(1, 1.3)
     counts, edges = np.histogram(np.minimum(result.rmse[np.isfinite(result.rmse)], 1.5 * limit), 80, (0, 1.5 * limit))
     chart.stairs(100 * counts / max(counts.sum(), 1), edges, fill=True, color="#666666")
@@ -134,46 +136,56 @@ def _show(axes: Axes, image: Array) -> None:
     axes.imshow(pixels, aspect="auto", interpolation="nearest" if sharp else "auto")
 
 
-def _draw_map(axes: Axes, bar: Axes, values: Floats, colours: Colormap, top: float) -> None:
+def _draw_map(axes: Axes, values: Floats, colours: Colormap, top: float) -> None:
+    """A map with a colour bar below it. The bar is plain artists, since axes are slow to make."""
     _show(axes, colours(values / top, bytes=True))
-    bar.imshow(colours(np.linspace(0, 1, 128))[None], extent=(0, top, 0, 1), aspect="auto", interpolation="nearest")
-    bar.set_yticks([])
-    bar.set_xticks([0, top / 2, top], ["0", f"{top / 2:.3g}", f"{top:.3g}"], fontsize=8)
-    bar.tick_params(length=2, pad=1)
-    bar.spines[:].set(linewidth=0.5, color="#777777")
+    # Across in shares of the map's width, and down in inches from its lower edge.
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(0, 0, axes.transAxes)
+    below = blended_transform_factory(axes.transAxes, inches)
+    edges = np.linspace(0.2, 0.8, 65)
+    corners = np.stack(np.meshgrid(edges, [-0.14, -0.06]), axis=-1)
+    bar = QuadMesh(
+        corners, antialiased=False, facecolors=colours(np.linspace(0, 1, 64)), transform=below, clip_on=False
+    )
+    axes.add_collection(bar, autolim=False)
+    axes.add_artist(
+        Rectangle((0.2, -0.14), 0.6, 0.08, fill=False, color="#777777", linewidth=0.5, transform=below, clip_on=False)
+    )
+    for place, value in [(0.2, 0), (0.5, top / 2), (0.8, top)]:
+        axes.text(place, -0.17, f"{value:.3g}", transform=below, ha="center", va="top", fontsize=8)
 
 
 def _draw_materials(canvas: Canvas, result: Result, values: Floats, top: float) -> None:
     sheet, colours = Sheet.of(result), material_colours(result.names)
     cover = np.nansum(result.abundances[:: sheet.thinning, :: sheet.thinning], axis=(0, 1))
     shown = np.sort(np.argsort(-cover)[:MOST_MAPS])
-    panels = sheet.panels(canvas, [result.names[i] for i in shown], True, 4 if len(shown) <= 12 else 6)
-    for (axes, bar), index in zip(panels, shown, strict=True):
+    panels = sheet.panels(canvas, [result.names[i] for i in shown], BAR, 4 if len(shown) <= 12 else 6)
+    for axes, index in zip(panels, shown, strict=True):
         ramp = LinearSegmentedColormap.from_list("", ["white", colours[index]])
-        _draw_map(axes, bar, sheet.lay(values[..., index]), ramp, top)
+        _draw_map(axes, sheet.lay(values[..., index]), ramp, top)
 
 
 def _draw_scene(canvas: Canvas, result: Result) -> None:
     sheet, classes, colours = Sheet.of(result), _classes(result), material_colours(result.names)
     sources = [origin for origin in result.library.origins if origin.scenes is None]
     titles = ["Scene, with source pixels" if sources else "Scene"] * (result.colour is not None)
-    panels = sheet.panels(canvas, [*titles, "Dominant material"], False)
+    panels = sheet.panels(canvas, [*titles, "Dominant material"])
     if result.colour is not None:
         colour = sheet.lay(result.colour)
         valid = np.isfinite(colour).all(axis=2)
         low, high = np.quantile(colour[valid], [0.01, 0.99], axis=0) if valid.any() else (0, 1)
-        _show(panels[0][0], np.dstack([np.clip((colour - low) / np.maximum(high - low, 1e-30), 0, 1) ** 0.7, valid]))
+        _show(panels[0], np.dstack([np.clip((colour - low) / np.maximum(high - low, 1e-30), 0, 1) ** 0.7, valid]))
     for origin, own in zip(sources, colours, strict=False):
         place = sheet.locate(origin.pixels[:MARKED_PIXELS])
-        panels[0][0].scatter(*place, s=30, c=own, edgecolors="white", linewidths=0.9, clip_on=False)
-    panels[0][0].autoscale(tight=True)
+        panels[0].scatter(*place, s=30, c=own, edgecolors="white", linewidths=0.9, clip_on=False)
+    panels[0].autoscale(tight=True)
 
     fractions = sheet.lay(result.abundances[..., : len(classes)])
     palette = np.array([(*to_rgb(own), 255) for own in [*colours[: len(classes)], UNMODELLED]], np.uint8)
     image = palette[np.where(np.isnan(fractions[..., 0]), -1, np.nan_to_num(fractions).argmax(axis=2))]
     present = np.isfinite(fractions[..., 0]) if result.models is None else sheet.lay(result.models[..., 0]) >= -1
     image[~present] = 0
-    _show(panels[-1][0], image)
+    _show(panels[-1], image)
 
 
 def _draw_legend(canvas: Canvas, result: Result, maps: bool = True) -> None:
@@ -185,7 +197,9 @@ def _draw_legend(canvas: Canvas, result: Result, maps: bool = True) -> None:
     axes.set_axis_off()
     marks = [Line2D([], [], color=colour, marker="s", markersize=8, linewidth=0) for _, colour in entries]
     names = [label(name, 48) for name, _ in entries]
-    axes.legend(marks, names, ncols=across, loc="center", frameon=False, fontsize=9, handletextpad=0.1, columnspacing=1.2)
+    axes.legend(
+        marks, names, ncols=across, loc="center", frameon=False, fontsize=9, handletextpad=0.1, columnspacing=1.2
+    )
     canvas.bottom += height
 
 
@@ -207,9 +221,13 @@ def _draw_spectra(canvas: Canvas, result: Result) -> None:
     classes = np.array(library.attributes.get("class", library.names))
     for name, colour in zip(_classes(result), material_colours(result.names), strict=False):
         members = library.spectra[classes == name]
-        lines = [np.column_stack(_with_gaps(library.bands, row)) for row in members[:: 1 + len(members) // SPECTRA_PER_CLASS]]
+        lines = [
+            np.column_stack(_with_gaps(library.bands, row)) for row in members[:: 1 + len(members) // SPECTRA_PER_CLASS]
+        ]
         several = len(lines) > 1
-        chart.add_collection(LineCollection(lines, colors=colour, linewidths=0.7 if several else 1.5, alpha=0.6 if several else 1))
+        chart.add_collection(
+            LineCollection(lines, colors=colour, linewidths=0.7 if several else 1.5, alpha=0.6 if several else 1)
+        )
     for origin, colour in zip(library.origins, material_colours(result.names), strict=False):
         for match in origin.matches[:1]:
             chart.plot(*_with_gaps(library.bands, match.spectrum), color=colour, linewidth=1, linestyle="--")

@@ -1,11 +1,13 @@
 """``report.html`` and ``quicklook.png``, made from a run's record and its bounded preview."""
 
 import base64
+import gc
 import io
 import threading
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from matplotlib import style
@@ -17,7 +19,7 @@ from unmix.report.canvas import Sheet
 from unmix.report.colours import material_colours
 from unmix.report.templating import render
 
-QUICKLOOK_DPI = 200
+PAGE_DPI, QUICKLOOK_DPI = 120, 180
 _drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all threads
 
 
@@ -29,9 +31,11 @@ def write_report(folder: Path, preview: Result, record: dict[str, Any]) -> None:
     with _drawing, style.context("default"):
         # The page itself shows every name in the browser's own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        images = {draw.__name__: _inline(draw(preview)) for draw in wanted}
-        with (folder / "quicklook.png").open("wb") as file:
-            _save(figures.quicklook(preview), file, QUICKLOOK_DPI)
+        images = {
+            draw.__name__: "data:image/png;base64," + base64.b64encode(_png(draw, preview, PAGE_DPI)).decode()
+            for draw in wanted
+        }
+        (folder / "quicklook.png").write_bytes(_png(figures.quicklook, preview, QUICKLOOK_DPI))
     page = render(
         "report.html",
         record=record,
@@ -46,11 +50,7 @@ def write_report(folder: Path, preview: Result, record: dict[str, Any]) -> None:
     (folder / "report.html").write_bytes(page)
 
 
-def _save(figure: Figure, file: BinaryIO, dpi: float) -> None:
-    figure.savefig(file, format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
-    figure.clear()
-
-
-def _inline(figure: Figure) -> str:
-    _save(figure, png := io.BytesIO(), figure.dpi)
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+def _png(draw: Callable[[Result], Figure], preview: Result, dpi: int) -> bytes:
+    draw(preview).savefig(file := io.BytesIO(), format="png", dpi=dpi, pil_kwargs={"compress_level": 1})
+    gc.collect(1)  # a figure refers to itself, and would keep its images until some later collection
+    return file.getvalue()

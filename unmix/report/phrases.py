@@ -16,7 +16,13 @@ def area(square_metres: float | None) -> str:
     if square_metres is None:
         return ""
     size = abs(square_metres)
-    value, unit = (square_metres, "m²") if size < 1e4 else (square_metres / 1e4, "ha") if size < 1e6 else (square_metres / 1e6, "km²")
+    value, unit = (
+        (square_metres, "m²")
+        if size < 1e4
+        else (square_metres / 1e4, "ha")
+        if size < 1e6
+        else (square_metres / 1e6, "km²")
+    )
     return f"{value:,.0f} {unit}" if abs(value) >= 100 else f"{round(value, 4):.3g} {unit}"
 
 

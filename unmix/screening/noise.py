@@ -5,7 +5,7 @@ import numpy as np
 from unmix.core.arrays import Floats
 
 PIXELS_PER_BAND = 4
-MOST_PIXELS = 6000
+MOST_NOISE_PIXELS = 5000
 MOST_BANDS_AT_ONCE = 512
 TRIMMED_SHARE = 0.01
 TRIMMED_GAUSSIAN_RMS = 0.9616  # of a unit Gaussian without its largest 1%
@@ -33,7 +33,7 @@ def regression_residuals(pixels: Floats) -> Floats:
 
 def band_noise(pixels: Floats) -> Floats:
     """The standard deviation of each band's noise. Spikes and hot pixels do not count as noise."""
-    pixels = pixels[:: -(-len(pixels) // MOST_PIXELS)]
+    pixels = pixels[:: -(-len(pixels) // MOST_NOISE_PIXELS)]
     pixels = pixels[np.sort(np.unique(pixels @ np.linspace(1, 2, pixels.shape[1]), return_index=True)[1])]
     residuals = regression_residuals(pixels)
     noise = _trimmed_rms(residuals)

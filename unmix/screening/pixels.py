@@ -63,13 +63,16 @@ class Screen:
         return replace(self, used=self.used & ~new, dropped=self.dropped | {reason: numbers})
 
     def is_missing(self, stored: Array) -> Bools:
-        exact = stored.astype(np.float64, copy=False)
-        return np.asarray(~np.isfinite(exact) | (exact == self.ignored[0]) | (exact == self.ignored[1]))
+        missing = ~np.isfinite(stored)
+        for value in filter(np.isfinite, self.ignored):
+            missing |= stored == np.float64(value)
+        return np.asarray(missing)
 
     def physical(self, stored: Array) -> Floats:
         """The used bands of (pixels, bands) stored values."""
-        used = self.used
-        return np.asarray(stored[:, used] * self.encoding.gain[used] + self.encoding.offset[used], order="C")
+        values = np.multiply(stored.compress(self.used, axis=1), self.encoding.gain[self.used], dtype=np.float64)
+        values += self.encoding.offset[self.used]
+        return np.asarray(values)
 
 
 class Pixels:
@@ -122,7 +125,7 @@ class Pixels:
     def status(self) -> Array:
         """A `Status` for each pixel. It is nearly free after a projection."""
         if self._missing is None:
-            self._missing = self.screen.is_missing(self._lines[:, self.screen.used]).any(axis=1).ravel()
+            self._missing = (self.screen.is_missing(self._lines) & self.screen.used[:, None]).any(axis=1).ravel()
         status = np.zeros(self.count, np.uint8)
         if rule := self.screen.fill:
             fill = np.zeros(self.count, bool)

@@ -27,6 +27,10 @@ class Sample:
     def take(self, chosen: Array) -> "Sample":
         return Sample(self.stored[chosen], self.index[chosen])
 
+    def thinned(self, most: int) -> "Sample":
+        step = max(1, -(-len(self) // most))
+        return Sample(self.stored[::step], self.index[::step])
+
 
 def joined(parts: list[Sample]) -> Sample:
     """One sample in the cube's order, without repeats."""
@@ -79,14 +83,15 @@ def unmasked(cube: Cube, index: Ints) -> Bools:
 
 def is_lively(stored: Array, screen: Screen, fill_possible: bool) -> Bools:
     """Which pixels surely hold a spectrum, judged before it is known which bands are good."""
-    values = stored[:, screen.used].astype(np.float64)
-    missing = screen.is_missing(values)
-    if not fill_possible:
-        return np.asarray(~missing.all(axis=1))
-    top = np.where(missing, -np.inf, values).max(axis=1)
-    flat = top == np.where(missing, np.inf, values).min(axis=1)
-    positive = top > 0 if not (screen.encoding.offset > 0).any() else top > -np.inf
-    return np.asarray(positive & ~(flat & (values.shape[1] >= FEWEST_BANDS_TO_BE_FLAT)))
+    present = ~screen.is_missing(stored) & screen.used
+    lively = present.any(axis=1)
+    if fill_possible:
+        if screen.used.sum() >= FEWEST_BANDS_TO_BE_FLAT:
+            first = np.take_along_axis(stored, present.argmax(axis=1)[:, None], axis=1)
+            lively &= ((stored != first) & present).any(axis=1)
+        if not (screen.encoding.offset > 0).any():
+            lively &= ((stored > 0) & present).any(axis=1)
+    return np.asarray(lively)
 
 
 def search_everywhere(cube: Cube, screen: Screen, fill_possible: bool, size: int, workers: Workers) -> Sample:
@@ -94,7 +99,7 @@ def search_everywhere(cube: Cube, screen: Screen, fill_possible: bool, size: int
     windows = cube.blocks()
     found: list[Sample] = []
     shared = (cube, screen, fill_possible)
-    for part in workers.map(_lively_in_block, shared, windows, "Looking for data", 8 * cube.bytes_in(windows)):
+    for part in workers.map(_lively_in_block, shared, windows, "Looking for data", 2 * cube.bytes_in(windows)):
         found.append(part)
         if sum(map(len, found)) > 2 * size:
             found = [_luckiest(joined(found), size)]

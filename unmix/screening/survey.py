@@ -11,7 +11,7 @@ from unmix.core.cube import Cube
 from unmix.core.errors import InputError
 from unmix.core.settings import Settings, option, parse_ranges
 from unmix.core.workers import Workers
-from unmix.screening.noise import band_noise
+from unmix.screening.noise import MOST_NOISE_PIXELS, band_noise
 from unmix.screening.pixels import FillRule, Pixels, Screen, Status
 from unmix.screening.sample import (
     FEWEST_BANDS_TO_BE_FLAT,
@@ -45,14 +45,16 @@ class Survey:
     """Of the cube's pixels, estimated unless the sample is complete."""
     known_noise: Floats | None = None
 
-    @cached_property
-    def pixels(self) -> Floats:
-        """The sample's physical values in the used bands."""
-        return self.screen.physical(self.sample.stored)
+    def pixels(self, most: int) -> Floats:
+        """Physical values in the used bands, of at most so many pixels spread over the sample."""
+        return self.screen.physical(self.sample.thinned(most).stored)
 
     @cached_property
     def noise(self) -> Floats:
-        return band_noise(self.pixels) if self.known_noise is None else self.known_noise[self.screen.used]
+        """Each used band's standard deviation."""
+        if self.known_noise is None:
+            return band_noise(self.pixels(MOST_NOISE_PIXELS))
+        return self.known_noise[self.screen.used]
 
     def without(self, bands: Bools, reason: str) -> "Survey":
         return replace(self, screen=self.screen.without(bands, reason))
@@ -127,7 +129,7 @@ def _screen_from_settings(cube: Cube, settings: Settings, forced: Bools) -> Scre
     # Dark water is often exactly 0 in some bands, so 0 is fill only in all of them.
     screen = Screen(np.ones(cube.bands.count, bool), encoding, (np.nan if nodata == 0 else nodata, np.nan))
     if nodata == 0:
-        screen = replace(screen, fill=FillRule(np.inf, -np.inf, np.empty((0, cube.bands.count))))
+        screen = replace(screen, fill=FillRule(np.inf, -np.inf, np.zeros((1, cube.bands.count))))
     if "declared" not in settings.keep:
         screen = screen.without(~cube.bands.good & ~forced, "declared bad")
     excluded = _numbered_bands(cube, settings, "exclude_bands")
@@ -168,14 +170,18 @@ def _fill_rule(screen: Screen, sample: Sample, lively: Bools) -> FillRule:
     flat_from = np.inf
     if used.sum() >= FEWEST_BANDS_TO_BE_FLAT:
         flat_from = 1 / float(np.abs(encoding.gain[used]).max() or 1)
+    # Products that clip negative reflectance have water that is 0 in most bands, and here and there in all.
+    zero_share = (sample.stored[:, used] == 0).mean(axis=1)
+    clipped = np.sum((zero_share > 0.6) & (zero_share < 1)) > 5 * np.sum(zero_share == 1) + 10
+    zeros = np.zeros((0 if clipped and encoding.nodata != 0 else 1, len(used)))
     if (encoding.offset > 0).any():  # stored values below zero can be ordinary data
-        return FillRule(flat_from, -np.inf, np.empty((0, len(used))))
-    dull = np.where(used, sample.stored[~lively], 0).astype(np.float64)
-    dull = dull[(dull <= 0).all(axis=1)]
+        return FillRule(flat_from, -np.inf, zeros)
+    dull = np.where(used, sample.take(~lively).thinned(4000).stored, 0).astype(np.float64)
+    dull = dull[(dull <= 0).all(axis=1) & dull.any(axis=1)]
     _, first, repeats = np.unique(dull @ np.linspace(1, 2, len(used)), return_index=True, return_counts=True)
     commonest = np.argsort(-repeats)[:4]
-    patterns = dull[first[commonest[repeats[commonest] >= max(3, len(dull) / 10)]]]
-    values = sample.stored[lively][::8, used].astype(np.float64)
+    patterns = np.vstack([zeros, dull[first[commonest[repeats[commonest] >= max(3, len(dull) / 10)]]]])
+    values = sample.take(np.flatnonzero(lively)).thinned(500).stored[:, used].astype(np.float64)
     values = values[~screen.is_missing(values)]
     bright = float(np.quantile(np.abs(values), 0.9)) if len(values) else 0.0
     # In a lake with no shore, nothing is bright.
@@ -189,7 +195,7 @@ def _without_useless_bands(
     if "constant" not in settings.keep and not constant[screen.used].all():
         few = len(valid) < FEWEST_TO_JUDGE  # a few integers can agree by chance
         screen = screen.without(constant & ~forced & ((valid.stored[0] <= 0) | (not few)), "constant")
-    pixels = screen.physical(valid.stored)
+    pixels = screen.physical(valid.thinned(MOST_NOISE_PIXELS).stored)
     if min(len(np.unique(pixels.sum(axis=1))), pixels.shape[1]) < FEWEST_TO_JUDGE:
         return screen, None
     noise, junk = np.zeros(len(forced)), np.zeros(len(forced), bool)

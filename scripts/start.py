@@ -1,0 +1,47 @@
+"""Set unmix up in .venv, with nothing but Python 3.11 or newer, and then use it.
+
+python3 scripts/start.py demo    unmix the sample scene
+python3 scripts/start.py test    run the tests; further arguments go to pytest
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVIRONMENT = Path(os.environ.get("UNMIX_VENV", ROOT / ".venv"))
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+JOBS = {
+    "demo": (".", ["unmix", "data/indian_pines.hdr", "--overwrite"]),
+    "test": (".[test]", ["pytest"]),
+}
+
+
+def set_up(job: str, requirement: str) -> None:
+    """Install once, and again whenever the dependencies change or the folder moves."""
+    stamp = ENVIRONMENT / f"installed-for-{job}"
+    wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"Installing unmix in {ENVIRONMENT}. This takes a minute or two.", file=sys.stderr)
+    venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", requirement], cwd=ROOT):
+        raise SystemExit("The installation failed; pip's messages are above.")
+    stamp.write_text(wanted)
+
+
+def main() -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036 (this script is what an older Python meets first)
+        raise SystemExit("unmix needs Python 3.11 or newer.")
+    if len(sys.argv) < 2 or sys.argv[1] not in JOBS:
+        raise SystemExit(__doc__)
+    requirement, command = JOBS[sys.argv[1]]
+    set_up(sys.argv[1], requirement)
+    return subprocess.call([PYTHON, "-m", *command, *sys.argv[2:]], cwd=ROOT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
