@@ -39,9 +39,9 @@ def solve(data: "xarray.DataArray", endmembers: Any, band_dim: str = "band", **o
     array, which are read when the result is first computed. ``options`` are those of `unmix.solve`.
     """
     try:
-        import dask
         import dask.array
         import xarray
+        from dask.delayed import delayed
     except ImportError as error:
         raise MissingExtraError(f"unmix.xr needs xarray and Dask. {INSTALL_DASK}") from error
     if not isinstance(data, xarray.DataArray) or band_dim not in data.dims:
@@ -60,7 +60,7 @@ def solve(data: "xarray.DataArray", endmembers: Any, band_dim: str = "band", **o
     unseen = Survey(Screen.plain(values.shape[-1]), Sample(np.empty((0, values.shape[-1])), np.arange(0)), False, {})
     with serial_blas():
         layers = prepare(Scene(template, unseen), library, settings)[0].layers
-    job = dask.delayed(_prepare)(_sample(values), _Opaque(template, library, settings))
+    job = delayed(_prepare)(_sample(values), _Opaque(template, library, settings))
 
     sizes = [len(bands) for bands in layers.values()]
     threads = settings.threads or (1 if data.chunks else None)
@@ -108,7 +108,7 @@ def _metadata(data: "xarray.DataArray", band_dim: str) -> dict[str, Any]:
                 return data[name].to_numpy()
             given = data.attrs.get(name)
             values = Header.of({"list": given}).numbers("list") if isinstance(given, str) else given
-            if np.size(values) == count and values is not None:
+            if values is not None and np.size(values) == count:
                 return np.ravel(values)
         return None
 

@@ -26,7 +26,7 @@ def screening_options() -> list[click.Option]:
         _option("--window", "Only these pixels, counted from 0.", "ROW COL HEIGHT WIDTH", int, 4),
         _option(
             "--mask",
-            "Keep only a raster's non-zero pixels, the inside of GeoJSON polygons, or what an EMIT mask leaves unflagged.",
+            "Keep only a raster's non-zero pixels, the inside of GeoJSON polygons, or EMIT's unflagged pixels.",
             "FILE",
         ),
         _option("--invert-mask", "Leave those pixels out, and keep the rest.", kind=bool),

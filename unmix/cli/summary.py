@@ -1,6 +1,6 @@
 """What the command prints when it has finished."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from unmix.report import phrases
@@ -64,7 +64,7 @@ def run_summary(run: "Run") -> str:
 
 
 def batch_summary(batch: "Batch") -> str:
-    rows = []
+    rows: list[list[str]] = []
     for name, run in batch.runs.items():
         record = run.record
         if not rows:
@@ -72,7 +72,7 @@ def batch_summary(batch: "Batch") -> str:
         remarks = ["done before"] * (name in batch.reused) + ["poor fit in places"] * bool(record["fit"]["poor"])
         fractions = [phrases.percent(material["mean_abundance"]) for material in record["materials"]]
         rows.append([name, *fractions, f"{record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
-    sections = {
+    sections: dict[str, Sequence[str | None]] = {
         "Count": [phrases.count(batch.record)],
         "Scenes": _table(rows),
         "Failed": [", ".join(batch.failed)],

@@ -55,7 +55,7 @@ class ArraySource(Source):
     def read(self, window: Window) -> Array:
         block = self.values[window.slices]
         if isinstance(block, np.ma.MaskedArray):
-            return np.asarray(block.astype(np.result_type(block.dtype, np.float32)).filled(np.nan))
+            return np.asarray(np.ma.filled(block.astype(np.result_type(block.dtype, np.float32)), np.nan))
         return np.asarray(block)
 
 

@@ -111,7 +111,7 @@ class Settings:
                 object.__setattr__(self, name, int(value))
         for name in ("library_scale", "max_rmse"):
             value = getattr(self, name)
-            self._require(name, value is None or (isinstance(value, numbers.Real) and value > 0), "above 0")
+            self._require(name, value is None or (isinstance(value, numbers.Real) and float(value) > 0), "above 0")
         self._require("library_scale", self.library_scale != math.inf, "finite")
         self._require("fusion", isinstance(self.fusion, numbers.Real) and self.fusion >= 0, "0 or more")
         self._require("nodata", self.nodata is None or isinstance(self.nodata, numbers.Real), "a number")

@@ -10,7 +10,7 @@ from unmix.core.library import spectral_angles
 from unmix.screening.noise import band_noise
 
 LEAST_NOISE = 1e-6  # of the pixels' size, so that noise-free data can be whitened
-SIGNAL_MARGIN = 1.25  # over the largest eigenvalue that noise alone would give
+SIGNAL_MARGIN = 1.12  # over the largest eigenvalue that noise alone would give
 MODEL_MARGIN = 2.5
 
 

@@ -13,7 +13,8 @@ from unmix.screening.noise import regression_residuals
 MOST_BY_RANK, MOST_BY_ELBOW = 20, 12
 CURVE_PIXELS = 3000
 LOOK_AHEAD = 2
-FAINT, MOST_FAINT = (6.0, 3)  # times the noise's edge. Varying materials trail off through many such components.
+# Varying materials trail off through many components that are only a few times the noise's edge.
+FAINT, MOST_FAINT = 6.0, 4
 SAME_MATERIAL = 2.5  # degrees
 MOST_VARIATION = 10.0  # degrees
 # What one more endmember must explain. The first two are shares of the scene's whole spread.
@@ -22,10 +23,10 @@ LEAST_LINEAR_GAIN = 0.15  # for a dark material, which a model with free brightn
 LEAST_RELATIVE_GAIN = 0.15  # of the error that was left
 
 
-def count_materials(refinery: Refinery, random: np.random.Generator, method: str = "elbow") -> Count:
+def count_materials(refinery: Refinery, method: str = "elbow") -> Count:
     """Count the materials that stand above the noise or, where they vary, those that explain enough more."""
-    whole = refinery.clean
-    rows = np.sort(np.random.default_rng(0).permutation(len(whole))[:CURVE_PIXELS])
+    whole, random = refinery.clean, np.random.default_rng(0)  # so that no seed changes the count
+    rows = np.sort(random.permutation(len(whole))[:CURVE_PIXELS])
     cloud = whole if len(rows) == len(whole) else Cloud(whole.pixels[rows], whole.noise)
     most = max(1, min(len(cloud.mean) - 1, len(cloud) // 4))
     noise = float(np.sqrt(np.mean(whole.noise**2)))
@@ -42,7 +43,7 @@ def count_materials(refinery: Refinery, random: np.random.Generator, method: str
     chosen = min(2, most)
     for count in range(2, min(MOST_BY_ELBOW, most) + 1):
         step = _step(cloud, typical_spectra(Arena(cloud, count), random, thorough=False))
-        if _is_worthwhile(step, curve):
+        if _is_worthwhile(step, curve, noise):
             chosen = count
         curve.append(step)
         if count >= chosen + LOOK_AHEAD:
@@ -60,9 +61,10 @@ def _is_exact_count(refinery: Refinery, rank: int, random: np.random.Generator) 
     return bool((spectral_angles(found.spectra, found.spectra)[np.triu_indices(rank, 1)] > SAME_MATERIAL).all())
 
 
-def _is_worthwhile(step: Step, fewer: list[Step]) -> bool:
+def _is_worthwhile(step: Step, fewer: list[Step], noise: float) -> bool:
     def gains(now: float, before: float, least: float) -> bool:
-        return before - now > max(least * fewer[0].rmse, LEAST_RELATIVE_GAIN * before)
+        spread, before, now = (np.sqrt(max(error**2 - noise**2, 0)) for error in (fewer[0].rmse, before, now))
+        return bool(before - now > max(least * spread, LEAST_RELATIVE_GAIN * before, 0.3 * noise))
 
     return step.variation < MOST_VARIATION and (
         gains(step.scaled_rmse, min(other.scaled_rmse for other in fewer), LEAST_SCALED_GAIN)

@@ -28,9 +28,7 @@ RESOLUTION = 1e-7  # of float32, which most cubes are at best
 
 
 def count_pool(pool: Pool, settings: Settings) -> Count:
-    return count_materials(
-        Refinery(Cloud(pool.pixels, pool.noise)), np.random.default_rng(settings.seed), settings.counter
-    )
+    return count_materials(Refinery(Cloud(pool.pixels, pool.noise)), settings.counter)
 
 
 def extract(pool: Pool, wanted: int | None, settings: Settings) -> Library:
@@ -38,7 +36,7 @@ def extract(pool: Pool, wanted: int | None, settings: Settings) -> Library:
     cloud = Cloud(pool.pixels, pool.noise)
     _require_enough(cloud, wanted or 1)
     refinery = None if wanted else Refinery(cloud)
-    count = refinery and count_materials(refinery, np.random.default_rng(settings.seed), settings.counter)
+    count = count_materials(refinery, settings.counter) if refinery else None
     number, random = count.endmembers if count else wanted or 1, np.random.default_rng(settings.seed)
     if number == 1:
         found = Found(cloud.mean[None], [np.arange(len(cloud))], variable=True)

@@ -5,11 +5,13 @@ import numpy as np
 from unmix.core.arrays import Bools, Floats, Ints
 from unmix.endmembers.cloud import Cloud
 
-SPIKE_IN_BAND_SCATTERS = 10
+SPIKE_IN_BAND_SCATTERS = 5
 SPIKE_IN_PIXEL_SCATTERS = 8
+LEAST_SPIKE = 0.15  # of the pixel's mean value. Minerals have narrow features that are smaller.
 COMMON_FEATURE = 0.03  # a narrow feature in more of the pixels than this belongs to a material
 FEWEST_BANDS, FEWEST_PIXELS = 20, 50
 MOST_AXES = 60
+NOISY_POWER = 3.0
 LONE_LEVERAGE = 0.55  # two like pixels that share a direction have one half each
 
 
@@ -22,8 +24,9 @@ def without_spikes(pixels: Floats) -> Floats:
     for start in range(0, len(pixels), 1024):
         height = _prominence(pixels[start : start + 1024])
         size = np.abs(height)
-        rows, bands = np.nonzero(size > SPIKE_IN_BAND_SCATTERS / 2 * scatter)
+        rows, bands = np.nonzero(size > SPIKE_IN_BAND_SCATTERS * scatter)
         alone = size[rows, bands] > SPIKE_IN_PIXEL_SCATTERS * size.mean(axis=1)[rows]
+        alone &= size[rows, bands] > LEAST_SPIKE * np.abs(pixels[rows + start]).mean(axis=1)
         found.append((rows[alone] + start, bands[alone], height[rows, bands][alone]))
     rows, bands, heights = map(np.concatenate, zip(*found, strict=True))
     rare = np.bincount(bands, minlength=pixels.shape[1])[bands] < COMMON_FEATURE * len(pixels)
@@ -52,11 +55,21 @@ def lone_pixels(cloud: Cloud) -> Bools:
     return np.asarray(leverage > LONE_LEVERAGE)
 
 
+def noisy_pixels(cloud: Cloud) -> Bools:
+    """Pixels whose noise is amplified with them. That shows only where nothing but noise is left over."""
+    variances, axes = cloud.white_axes
+    if len(cloud) < FEWEST_PIXELS or cloud.signal_rank > min(MOST_AXES / 4, len(variances) / 4):
+        return np.zeros(len(cloud), bool)
+    signal = cloud.pixels @ (axes[: cloud.signal_rank] / cloud.noise).T
+    left = np.einsum("ij,ij,j->i", cloud.pixels, cloud.pixels, cloud.noise**-2) - (signal**2).sum(axis=1)
+    return np.asarray(left > NOISY_POWER * max(np.quantile(left, 0.99), len(variances)))
+
+
 def cleaned(cloud: Cloud) -> tuple[Cloud, Ints]:
     """The cloud without spikes and lone pixels, and where its pixels are in the original."""
     clean, kept = Cloud(without_spikes(cloud.pixels), cloud.noise), np.arange(len(cloud))
     for _ in range(3):  # the worst hide the rest
-        if not (lone := lone_pixels(clean)).any():
+        if not (lone := lone_pixels(clean) | noisy_pixels(clean)).any():
             break
         clean, kept = Cloud(clean.pixels[~lone], cloud.noise), kept[~lone]
     return clean, kept

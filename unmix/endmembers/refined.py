@@ -19,6 +19,7 @@ STARTS = 4
 SOURCE_PIXELS = 5
 PIXELS_PER_FACE = 100  # with fewer, the extreme pixels are a better guide than the faces
 CROWDED_FACE = 0.03  # of the pixels
+CLEAR_GAP = 200  # in power, from the weakest material to the strongest misfit. Real scenes have under 30.
 SHARP_FACE = 0.02  # blur, in abundance
 LEAST_REACH = 0.6  # the purest pixel's abundance
 SHARED_MISFIT = 0.12
@@ -54,13 +55,15 @@ class Refinery:
         """
         cloud = self.common
         common = min(count, max(cloud.signal_rank, 1))
+        exact, strengths = cloud.follows_model(common), cloud.white_axes[0]
+        if not exact and strengths[common - 1] < CLEAR_GAP * strengths[common]:
+            return None
         frame = Frame(cloud, common, cloud.has_fixed_brightness(common))
         runs = (inflate(frame.points, np.concatenate(pick_vertices(frame.points, random))) for _ in range(STARTS))
         starts = [frame.points[:, list(rows)] for rows in sorted({tuple(sorted(run)) for run in runs})]
         starts = sorted(
             (start for start in starts if np.linalg.cond(start) < 1e13), key=lambda start: -np.linalg.slogdet(start)[1]
         )
-        exact = cloud.follows_model(common)
         if not starts or not (exact or frame.sigmas(np.linalg.inv(starts[0])).max() < SHARP_FACE):
             return None
         outcomes = [_place(frame, start) for start in starts]

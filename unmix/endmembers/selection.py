@@ -25,6 +25,8 @@ class Candidate:
     """The mean distance of a pixel from its fit, as the geometric mean for fixed and free brightness."""
     squared_error: float
     """Likewise for the squared distance, which heeds small, distinct areas more."""
+    support: float
+    """The share of the pixels in the smallest group of members."""
 
     @cached_property
     def distinctness(self) -> Floats:
@@ -38,11 +40,13 @@ class Candidate:
 
     @property
     def cost(self) -> float:
-        """The squared error, raised where an endmember is little more than a variant of the others.
+        """The squared error, raised where an endmember is little more than a variant, or a few odd pixels.
 
-        Error alone would rather describe a large field twice than a small target once.
+        Error alone would rather describe a large field twice than a small target once, and would rather
+        chase a glinting roof than keep a road.
         """
-        return float(self.squared_error / max(self.distinctness.min(), 1e-300) ** 0.25)
+        distinct = max(self.distinctness.min(), 1e-300)
+        return float(self.squared_error / distinct**0.25 / min(self.support / LARGE_GROUP_SHARE, 1) ** 0.1)
 
 
 class Arena:
@@ -68,7 +72,7 @@ class Arena:
         fixed, free = (np.hypot(distances(vertices, self._judges, sums), self.noise) for sums in (True, False))
         score = np.sqrt((self._votes @ fixed) * (self._votes @ free))
         squared_error = np.sqrt((self._votes @ fixed**2) * (self._votes @ free**2))
-        return Candidate(members, vertices, float(score), float(squared_error))
+        return Candidate(members, vertices, float(score), float(squared_error), min(map(len, members)) / len(self.cloud))
 
     def starts(self, random: np.random.Generator, rounds: int) -> list[Candidate]:
         """The largest simplex of pixels, then runs of VCA with both projections and three group sizes."""

@@ -1,6 +1,6 @@
 """AVIRIS Classic scenes from before they had headers, with their ``.spc`` and ``.gain`` tables."""
 
-import os
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +49,7 @@ def open_aviris_classic(path: Path) -> Cube:
 def _companion(path: Path, suffix: str) -> Path | None:
     """A flight line's scenes share one table, so take the one whose name is most alike."""
     found = [other for other in path.parent.iterdir() if other.suffix.lower() == suffix]
-    likeness = {other: len(os.path.commonprefix([other.name.lower(), path.name.lower()])) for other in found}
+    likeness = {other: SequenceMatcher(None, other.stem, path.stem).ratio() for other in found}
     best = [other for other in found if likeness[other] == max(likeness.values())]
     if len(best) > 1:
         raise InputError(f"Its table could be {' or '.join(sorted(other.name for other in best))}.")

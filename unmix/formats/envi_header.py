@@ -34,7 +34,7 @@ class Header:
         lines = iter(read_text(path, MOST_HEADER_BYTES).strip().split("\n"))
         if not next(lines).upper().startswith("ENVI"):
             raise InputError("It is not an ENVI header, whose first line is 'ENVI'.")
-        fields = []
+        fields: list[tuple[str, str]] = []
         for line in lines:
             key, equals, value = line.partition("=")
             if _is_comment(line):

@@ -94,7 +94,7 @@ def _joined(parts: list[Library]) -> Library:
     """One library on the wavelengths of all. Each spectrum keeps its own values, joined by straight lines."""
     bands = parts[0].bands
     if not all(part.bands.same_as(bands) for part in parts):
-        wavelengths = np.unique(np.concatenate([part.bands.wavelengths for part in parts]).round(2))  # type: ignore[arg-type]
+        wavelengths = np.unique(np.concatenate([part.bands.wavelengths for part in parts]).round(2))
         bands = Bands(len(wavelengths), wavelengths, np.zeros(len(wavelengths)))
     labels = dict.fromkeys(label for part in parts for label in part.attributes)
     return Library(

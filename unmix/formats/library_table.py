@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +73,7 @@ def _table_rows(rows: list[Row]) -> list[Row]:
     return [Row(row.line, [*row.cells, *[""] * width][:width]) for row in (header, *body)]
 
 
-def _numeric_share(cells: Sequence[str]) -> float:
+def _numeric_share(cells: Iterable[str]) -> float:
     present = [cell for cell in cells if not is_missing(cell)]
     return sum(map(is_number, present)) / max(len(present), 1)
 
@@ -82,10 +82,9 @@ def _has_spectra_in_rows(cells: np.ndarray) -> bool:
     header, body = cells[0], cells[1:]
     numbered = sum(bool(NUMBERED_LABEL.fullmatch(cell)) for cell in header)
     for label, column in zip(header, body.T, strict=False):
-        is_axis = WAVELENGTH_LABEL.fullmatch(label) or (label and BAND_LABEL.fullmatch(label))
+        is_axis = WAVELENGTH_LABEL.fullmatch(label) or (label and BAND_LABEL.fullmatch(label) and numbered < len(body))
         if is_axis and not NUMBERED_LABEL.fullmatch(label) and _numeric_share(column) > 0.5:
-            if WAVELENGTH_LABEL.fullmatch(label) or numbered < len(body):
-                return False
+            return False
     return numbered >= 2 and (_numeric_share(body[:, 0]) < 0.5 or numbered > len(body))
 
 
@@ -102,9 +101,9 @@ def _read_columns(cells: np.ndarray, lines: np.ndarray) -> Library:
     axis = next((i for i, column in enumerate(cells.T) if any(map(WAVELENGTH_LABEL.fullmatch, column[:3]))), 0)
     is_band = np.array([is_number(cell) for cell in cells[:, axis]])
     for row in np.flatnonzero(~is_band):
-        if is_band[:row].any() and is_band[row:].any() and _numeric_share(cells[row]) > 0.5:
-            if cells[row, axis] != cells[0, axis]:
-                raise InputError(f"Line {lines[row, axis]} has '{cells[row, axis][:40]}' where a number should be.")
+        among_bands = is_band[:row].any() and is_band[row:].any()
+        if among_bands and _numeric_share(cells[row]) > 0.5 and cells[row, axis] != cells[0, axis]:
+            raise InputError(f"Line {lines[row, axis]} has '{cells[row, axis][:40]}' where a number should be.")
     if not 0 < is_band.sum() <= MOST_BANDS:
         raise InputError(f"It has {is_band.sum():,} bands; there must be between 1 and the limit of {MOST_BANDS:,}.")
     described = cells[~is_band]
@@ -134,9 +133,8 @@ def _read_columns(cells: np.ndarray, lines: np.ndarray) -> Library:
     if not columns:
         raise InputError("It holds wavelengths but no spectra.")
     spectra = np.array(list(columns.values()))
-    if wavelengths is not None and (wavelengths == wavelengths.round()).all() and wavelengths.min() >= 0:
-        if wavelengths.min() <= 1 or (counted and wavelengths.min() < 100):
-            spectra, wavelengths, fwhm, good = _by_band_number(spectra, wavelengths), None, None, None
+    if wavelengths is not None and not (wavelengths % 1).any() and 0 <= wavelengths.min() <= (99 if counted else 1):
+        spectra, wavelengths, fwhm, good = _by_band_number(spectra, wavelengths), None, None, None
     names, attributes = _descriptions(described, list(columns), axis)
     unit = label if "number" in label.lower() else ""
     return Library(spectra, names, Bands.from_file(spectra.shape[1], wavelengths, fwhm, good, unit), attributes)

@@ -66,7 +66,8 @@ def is_ecostress(text: str) -> bool:
 
 def read_ecostress(text: str) -> Library:
     """``Key: value`` lines, then wavelength and value on each line."""
-    fields, rows = {}, []
+    fields: dict[str, str] = {}
+    rows: list[tuple[int, list[str]]] = []
     for number, line in enumerate(text.split("\n"), 1):
         cells = line.split()
         if cells and (rows or (len(cells) == 2 and all(map(is_number, cells)))):

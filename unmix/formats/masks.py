@@ -58,7 +58,7 @@ def _masked(cube: Cube, selection: Selection, invert: bool) -> Cube:
     strips, overlaps, keeps = [], False, False
     for window in _strips(cube.grid):
         selected = selection(window)
-        overlaps, keeps = overlaps or selected.any(), keeps or (selected != invert).any()
+        overlaps, keeps = overlaps or bool(selected.any()), keeps or bool((selected != invert).any())
         strips.append(np.packbits(selected == invert, axis=1))
     if not keeps:
         cause = "covers the whole cube" if overlaps else "selects no pixel of the cube: it is empty, or lies elsewhere"
@@ -83,7 +83,7 @@ def _raster(raster: Cube, grid: Grid) -> Selection:
         raise InputError(f"A mask must have one band, and it has {raster.bands.count}.")
 
     def own(window: Window) -> Bools:
-        return np.nan_to_num(raster.read(window)[..., 0]) != 0
+        return np.asarray(np.nan_to_num(raster.read(window)[..., 0]) != 0)
 
     if raster.grid.transform is None or grid.on_map.transform is None:
         if raster.grid.shape != grid.shape:

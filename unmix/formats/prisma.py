@@ -1,5 +1,6 @@
 """PRISMA L2D: two detectors' cubes with descending bands, joined into one."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ PIXEL_METRES = 30.0
 class JoinedSource(Source):
     """Chosen bands of several sources, one after the other."""
 
-    def __init__(self, parts: list[tuple[Source, Ints]]) -> None:
+    def __init__(self, parts: Sequence[tuple[Source, Ints]]) -> None:
         self.parts, self.dtype = parts, parts[0][0].dtype
         self.chunk = max(source.chunk for source, _ in parts)
 

@@ -137,8 +137,8 @@ def find_fill(stored: Array, used: Ints, flat_from: float, negative_from: float,
             flat, dark, least = True, True, 0.0
             for band in used:
                 value = np.float64(stored[line, band, col])
-                flat &= value == first
-                dark &= value <= 0
+                flat &= bool(value == first)
+                dark &= bool(value <= 0)
                 least = min(least, value)
                 if not (flat or dark):
                     break
@@ -146,6 +146,6 @@ def find_fill(stored: Array, used: Ints, flat_from: float, negative_from: float,
             for pattern in range(len(patterns) if dark and not found else 0):
                 same = True
                 for band in used:
-                    same &= np.float64(stored[line, band, col]) == patterns[pattern, band]
+                    same &= stored[line, band, col] == patterns[pattern, band]
                 found |= same
             fill[line * width + col] = found

@@ -51,7 +51,7 @@ def align(
     known = np.isfinite(library.spectra)
     if (known.all(axis=0) & survey.screen.used).sum() < min(FEWEST_SHARED_BANDS, survey.screen.used.sum()):
         raise _too_few_bands(original, bands, known[:, survey.screen.used].sum(axis=1))
-    survey = survey.without(~known.all(axis=0), "not covered by the library")
+    survey = survey.without(np.isnan(library.spectra.sum(axis=0)), "not covered by the library")
     used = survey.screen.used
     library = replace(library, spectra=np.where(used, library.spectra, np.nan))
 
@@ -110,7 +110,8 @@ def prune(library: Library, keep: int) -> Library:
         energy = np.diag(gram)
         fraction = np.clip(gram / np.maximum(energy, 1e-300)[:, None], *PRUNING_FRACTIONS)
         errors = np.sqrt(np.maximum(energy - 2 * fraction * gram + fraction**2 * energy[:, None], 0))
-        best, chosen = np.full(len(members), np.inf), []
+        best = np.full(len(members), np.inf)
+        chosen: list[int] = []
         for _ in range(min(keep, len(members))):
             average = np.minimum(errors, best).mean(axis=1)
             average[chosen] = np.inf

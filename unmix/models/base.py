@@ -65,7 +65,7 @@ class Model(ABC):
         return np.asarray((np.arange(len(self.names))[:, None] == self.class_of[rows]) * brightness)
 
     def rmse(self, squared_errors: Floats) -> Floats:
-        return np.sqrt(squared_errors / self.spectra.shape[1])[None]
+        return np.asarray(np.sqrt(squared_errors[None] / self.spectra.shape[1]))
 
 
 def column_sums(values: Floats) -> Floats:

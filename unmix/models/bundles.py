@@ -50,7 +50,7 @@ class Bundles(Model):
             rows = np.sort(np.concatenate([d[at : at + n] for d, at, n in zip(decks, dealt, hands, strict=True)]))
             dealt += hands
             solver = LeastSquares(self.spectra[rows], sum_to_one=False, sparse=True)
-            draws.append(Draw(rows, solver, self.class_matrix(rows), random.standard_normal(self.spectra.shape[1])))
+            draws.append(Draw(rows, solver, self.class_matrix(rows), random.standard_normal(self.spectra.shape[1:])))
         return draws
 
     @property

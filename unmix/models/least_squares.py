@@ -48,7 +48,8 @@ class LeastSquares:
         """The optimal (n, pixels) weights for (d, pixels) coordinates."""
         count, pixels = len(self.vertices), coordinates.shape[1]
         coordinates = np.ascontiguousarray(coordinates)
-        weights, pending = np.empty((count, pixels)), np.arange(pixels)
+        weights: Floats = np.empty((count, pixels))
+        pending = np.arange(pixels)
         if self._on_faces:
             targets = product(self.vertices, coordinates)
             if self.sparse:

@@ -4,11 +4,11 @@ import csv
 import hashlib
 import json
 import logging
-import os
 import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,7 @@ def scene_names(paths: Sequence[Path]) -> dict[str, Path]:
         if count > 1:
             rivals = [index for index, name in enumerate(names) if name.casefold() == shared]
             folders = [paths[index].resolve().parent.parts for index in rivals]
-            common = len(os.path.commonprefix(folders))
+            common = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
             for index, parts in zip(rivals, folders, strict=True):
                 names[index] = "_".join([*parts[max(common, 1) :], names[index]])[-200:]
     named: dict[str, Path] = {}
@@ -94,7 +94,8 @@ def run_batch(
     # With many cubes each worker of a cluster takes whole ones, and writes their results too.
     by_scene = isinstance(workers, ClusterWorkers) and len(scenes) >= workers.count
     key = _fingerprint(request, settings, scenes)
-    record, failed = stored_record(folder / BATCH_RECORD), {}
+    record = stored_record(folder / BATCH_RECORD)
+    failed: dict[str, str] = {}
     if record and record.get("fingerprint") != key and not settings.overwrite:
         raise OutputExistsError(
             f"{folder} holds a batch with other settings, cubes or endmembers. "

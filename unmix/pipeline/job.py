@@ -51,10 +51,10 @@ class Job:
     def solve(self, window: Window) -> Iterator[tuple[Window, Layers, Array]]:
         """Read a window once, and yield its parts with their outputs and each pixel's `Status`."""
         stored, masked = self.cube.read_stored(window), self.cube.masked(window)
-        stated = self.noise and (self.noise.read_stored(window), noise_screen(self.noise, self.screen))
+        stated = (self.noise.read_stored(window), noise_screen(self.noise, self.screen)) if self.noise else None
         for part in cube_from_array(stored).blocks(self.model.block_pixels):
             pixels = Pixels(stored[part.slices], self.screen, None if masked is None else masked[part.slices])
-            layers = self.model.apply(pixels, stated and Pixels(stated[0][part.slices], stated[1]))
+            layers = self.model.apply(pixels, Pixels(stated[0][part.slices], stated[1]) if stated else None)
             if self.colour_bands:
                 layers["colour"] = np.array([pixels.band(band) for band in self.colour_bands])
             if not pixels.valid.all():
@@ -78,7 +78,9 @@ def prepare(scene: Scene, library: Library, settings: Settings, check_units: boo
         survey = survey.without(np.isnan(shade.spectra[0]), "not covered by the shade spectrum")
     library, survey = align(library, cube.bands, survey, settings, check_units)
     scene = replace(scene, survey=survey)
-    context = Context(survey, settings, _stated_noise(scene), shade and _in_units_of(library, shade, survey.screen))
+    context = Context(
+        survey, settings, _stated_noise(scene), _in_units_of(library, shade, survey.screen) if shade else None
+    )
     return Job(cube, survey.screen, MODELS[settings.model](library, context), scene.noise), scene
 
 

@@ -140,7 +140,7 @@ def _draw_map(axes: Axes, values: Floats, colours: Colormap, top: float) -> None
     """A map with a colour bar below it. The bar is plain artists, since axes are slow to make."""
     _show(axes, colours(values / top, bytes=True))
     # Across in shares of the map's width, and down in inches from its lower edge.
-    inches = axes.figure.dpi_scale_trans + ScaledTranslation(0, 0, axes.transAxes)
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(0, 0, axes.transAxes)  # type: ignore[arg-type]
     below = blended_transform_factory(axes.transAxes, inches)
     edges = np.linspace(0.2, 0.8, 65)
     corners = np.stack(np.meshgrid(edges, [-0.14, -0.06]), axis=-1)
@@ -212,7 +212,7 @@ def _with_gaps(bands: Bands, values: Floats) -> tuple[Floats, Floats]:
     x = np.arange(1.0, bands.count + 1) if bands.wavelengths is None else bands.wavelengths
     order = np.argsort(x, kind="stable")
     steps = np.diff(x[order])
-    gaps = np.flatnonzero(steps > 3 * np.median(steps)) + 1 if len(steps) > 20 else []
+    gaps = np.flatnonzero(steps > (3 * np.median(steps) if len(steps) > 20 else np.inf)) + 1
     return np.insert(x[order], gaps, np.nan), np.insert(values[order], gaps, np.nan)
 
 

@@ -16,6 +16,7 @@ MAGMA = ("#000004", "#51127c", "#b73779", "#fc8961", "#fcfdbf")
 
 def write_styles(folder: Path, preview: Result, maps: Mapping[str, Sequence[str]], classes: Sequence[str]) -> None:
     colours = material_colours(preview.names)
+    style: dict[str, object]
     for name, bands in maps.items():
         if name == "abundances":
             style = {"kind": "composite", "bands": (1, 2, 3) if len(bands) > 2 else (1, len(bands), 1)}

@@ -147,7 +147,7 @@ def _with_undeclared_nodata(screen: Screen, sample: Sample) -> Screen:
     values = sample.stored[:, screen.used]
     extreme = values[(values <= -999) | (values > 1e38)] if values.dtype.kind == "f" else values[values < -998]
     others = [value for value in UNDECLARED_NODATA if value != screen.ignored[0]]
-    counts = [np.count_nonzero(extreme.astype(np.float64) == value) for value in others]
+    counts = [int(np.sum(extreme == np.float64(value))) for value in others]
     # A marker stands out from its neighbours, as a value that data merely passes through does not.
     marks = [count if count > len(extreme) / 20 else 0 for count in counts]
     return replace(screen, ignored=(screen.ignored[0], others[int(np.argmax(marks))]))
