@@ -72,7 +72,9 @@ class Arena:
         fixed, free = (np.hypot(distances(vertices, self._judges, sums), self.noise) for sums in (True, False))
         score = np.sqrt((self._votes @ fixed) * (self._votes @ free))
         squared_error = np.sqrt((self._votes @ fixed**2) * (self._votes @ free**2))
-        return Candidate(members, vertices, float(score), float(squared_error), min(map(len, members)) / len(self.cloud))
+        return Candidate(
+            members, vertices, float(score), float(squared_error), min(map(len, members)) / len(self.cloud)
+        )
 
     def starts(self, random: np.random.Generator, rounds: int) -> list[Candidate]:
         """The largest simplex of pixels, then runs of VCA with both projections and three group sizes."""

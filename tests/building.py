@@ -1,0 +1,102 @@
+"""A small scene with known truth, and ways to save it that owe nothing to unmix's own writers."""
+
+import json
+
+import numpy as np
+import rasterio
+from affine import Affine
+from click.testing import CliRunner
+
+import unmix
+from unmix.cli import main
+
+WAVELENGTHS = np.linspace(420.5, 2370.5, 40)
+NAMES = ("leaf", "soil", "lake")
+MAP_INFO = "{UTM, 1, 1, 500000, 4100000, 15, 15, 11, North, WGS-84, units=Meters}"
+TRANSFORM = Affine(15, 0, 500000, 0, -15, 4100000)
+ENVI_TYPES = {"u1": 1, "i2": 2, "i4": 3, "f4": 4, "f8": 5, "u2": 12, "u4": 13, "i8": 14, "u8": 15}
+
+
+def spectra_at(nm):
+    def bell(centre, width):
+        return np.exp(-(((nm - centre) / width) ** 2))
+
+    return np.array([0.04 + 0.45 * bell(1000, 350), 0.1 + 0.3 * bell(1700, 700), 0.02 + 0.12 * bell(480, 250)])
+
+
+SPECTRA = spectra_at(WAVELENGTHS)
+
+
+def scene(rows=10, cols=12, noise=0.0, seed=0, spectra=SPECTRA):
+    """Pixels (rows, cols, bands) and their true fractions."""
+    random = np.random.default_rng(seed)
+    truth = random.dirichlet(np.full(len(spectra), 0.4), (rows, cols))
+    return truth @ spectra + noise * random.standard_normal((rows, cols, spectra.shape[1])), truth
+
+
+PIXELS, TRUTH = scene()
+
+
+def library():
+    return unmix.Library.of(SPECTRA, NAMES, WAVELENGTHS)
+
+
+def braces(values):
+    return "{" + ", ".join(map(str, values)) + "}"
+
+
+def write_envi(folder, values=PIXELS, dtype="<f4", interleave="bil", name="cube", **changes):
+    """Keywords are header fields, with underscores for spaces. None leaves a field out."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows, cols, bands = values.shape
+    axes = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}[interleave.lower()]
+    stored = np.round(values) if np.dtype(dtype).kind != "f" else values
+    (folder / f"{name}.img").write_bytes(stored.astype(dtype).transpose(axes).tobytes())
+    fields = {
+        "samples": cols,
+        "lines": rows,
+        "bands": bands,
+        "data type": ENVI_TYPES[dtype[1:]],
+        "interleave": interleave,
+        "byte order": int(dtype[0] == ">"),
+        "wavelength": braces(WAVELENGTHS) if bands == len(WAVELENGTHS) else None,
+    } | {key.replace("_", " "): value for key, value in changes.items()}
+    text = "ENVI\n" + "".join(f"{key} = {value}\n" for key, value in fields.items() if value is not None)
+    (folder / f"{name}.hdr").write_text(text, encoding="utf-8")
+    return folder / f"{name}.hdr"
+
+
+def write_tiff(path, values=PIXELS, dtype="float32", transform=TRANSFORM, crs="EPSG:32611", **options):
+    rows, cols, bands = values.shape
+    with rasterio.open(path, "w", "GTiff", cols, rows, bands, crs, transform, dtype, **options) as tiff:
+        tiff.write(values.transpose(2, 0, 1).astype(dtype))
+    return path
+
+
+def write_csv(path, spectra=SPECTRA, names=NAMES, wavelengths=WAVELENGTHS):
+    quoted = ",".join('"' + name.replace('"', '""') + '"' for name in names)
+    rows = [",".join(map(str, row)) for row in np.column_stack([wavelengths, spectra.T]).tolist()]
+    path.write_text("\n".join([f"wavelength_nm,{quoted}", *rows]) + "\n", encoding="utf-8")
+    return path
+
+
+def read_map(path):
+    with rasterio.open(path) as dataset:
+        return dataset.read().transpose(1, 2, 0)
+
+
+def read_record(folder):
+    return json.loads((folder / "run.json").read_text())
+
+
+def command(*arguments, status=0):
+    """Run unmix in this process, and return what it printed."""
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def assert_unmixes(cube, truth=TRUTH, tolerance=2e-3, **options):
+    result = unmix.solve(cube, library(), **options)
+    np.testing.assert_allclose(result.abundances, truth, atol=tolerance)
+    return result

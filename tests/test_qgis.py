@@ -1,0 +1,97 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+from building import MAP_INFO, NAMES, SPECTRA, library, scene, write_csv, write_envi
+
+import unmix
+from unmix.report.colours import material_colours, to_rgb
+
+SYSTEM_PYTHON, HERE = "/usr/bin/python3", Path(__file__).parent
+SCRIPT = str(HERE.parent / "scripts" / "qgis_unmix.py")
+
+
+@pytest.fixture(scope="module")
+def qgis(tmp_path_factory):
+    if not Path(SYSTEM_PYTHON).exists() or subprocess.call(
+        [SYSTEM_PYTHON, "-c", "import qgis.core"], stderr=subprocess.DEVNULL
+    ):
+        pytest.skip("QGIS is not installed for the system's Python (Debian: python3-qgis)")
+    profile = str(tmp_path_factory.mktemp("qgis"))
+    environment = os.environ | {
+        "QT_QPA_PLATFORM": "offscreen",
+        "QGIS_CUSTOM_CONFIG_PATH": profile,
+        "XDG_CONFIG_HOME": profile,
+    }
+
+    def call(function, *arguments):
+        command = [SYSTEM_PYTHON, HERE / "inside_qgis.py", function, json.dumps(arguments, default=str)]
+        run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        assert run.returncode == 0, run.stderr
+        return json.loads(run.stdout.splitlines()[-1])
+
+    return call
+
+
+@pytest.mark.parametrize(("rotation", "north_up"), [(0, False), (30, False), (30, True)])
+def test_qgis_places_names_and_colours_the_maps(qgis, tmp_path, rotation, north_up):
+    """Three stripes of known mixtures, none pure, so that a stretch to the data would show; and one of fill."""
+    stripes = np.array([[0.6, 0.2, 0.2], [0.2, 0.8, 0.0], [0.1, 0.2, 0.7], [0, 0, 0]])
+    pixels = np.tile(np.repeat(stripes, 10, axis=0) @ SPECTRA, (30, 1, 1))
+    cube = write_envi(tmp_path, pixels, map_info=MAP_INFO.replace("}", f", rotation={rotation}}}"))
+    folder = unmix.run(cube, library(), tmp_path / "made here", north_up=north_up, report=False).folder.rename(
+        tmp_path / "moved"
+    )
+    transform = unmix.open_cube(cube).grid.transform
+    seen = qgis(
+        "open_results", folder, np.transpose(rasterio.transform.xy(transform, [15] * 4, [5, 15, 25, 35])).tolist()
+    )
+
+    x, y = rasterio.transform.xy(transform, [0, 0, 30, 30], [0, 40, 0, 40], offset="ul")
+    maps = seen["abundances"]
+    assert (maps["crs"], maps["renderer"]) == ("EPSG:32611", "multibandcolor")
+    np.testing.assert_allclose(maps["extent"], [min(x), min(y), max(x), max(y)], atol=15 if rotation else 0, rtol=0)
+    assert all(name in band for name, band in zip(NAMES, maps["bands"], strict=True))
+    np.testing.assert_allclose(maps["colours"], 255 * np.column_stack([stripes, [1, 1, 1, 0]]), atol=2)
+
+    colours = [to_rgb(colour) for colour in material_colours(NAMES)]
+    assert seen["dominant"]["labels"] == list(NAMES)
+    assert seen["dominant"]["colours"] == [*([*colour, 255] for colour in colours), [0, 0, 0, 0]]
+    assert seen["rmse"]["renderer"] == "singlebandpseudocolor"
+    assert [layer["name"] for layer in seen["materials"]] == list(NAMES)
+    for index, layer in enumerate(seen["materials"]):
+        assert layer["crs"] == "EPSG:32611"
+        np.testing.assert_allclose(np.array(layer["colours"])[:, 3], 255 * stripes[:, index], atol=2)
+        np.testing.assert_allclose(layer["colours"][index][:3], colours[index], atol=2)
+
+
+@pytest.fixture
+def parameters(tmp_path):
+    cube = write_envi(tmp_path, scene(200, 400, 1e-3)[0], map_info=MAP_INFO)
+    files = {"CUBE": cube, "LIBRARY": write_csv(tmp_path / "a.csv"), "OUTPUT": tmp_path / "my maps"}
+    return files | {"COMMAND": Path(sys.executable).with_name("unmix")}
+
+
+def test_the_processing_script_runs_the_command_and_loads_the_results(qgis, parameters):
+    seen = qgis("run_script", SCRIPT, parameters, 999)
+    assert seen["succeeded"], seen["log"]
+    assert Path(seen["outputs"]["ABUNDANCES"]).exists()
+    assert sorted(seen["layers"]) == sorted(NAMES)
+    assert seen["to_load"] == [str(parameters["OUTPUT"] / "dominant.tif")]
+    assert seen["steps"] == sorted(seen["steps"])
+    assert len(seen["steps"]) > 3
+    assert not seen["imported_numba"]
+    again = qgis("run_script", SCRIPT, parameters, 999)
+    assert not again["succeeded"]
+    assert "already holds results" in again["log"]
+
+
+def test_the_processing_script_can_be_cancelled(qgis, parameters):
+    seen = qgis("run_script", SCRIPT, parameters, 40)
+    assert (seen["layers"], seen["to_load"]) == ([], [])
+    assert not [path for path in parameters["OUTPUT"].parent.iterdir() if path.is_dir()]

@@ -1,0 +1,182 @@
+import json
+
+import numpy as np
+import pytest
+from affine import Affine
+from building import (
+    MAP_INFO,
+    PIXELS,
+    SPECTRA,
+    TRUTH,
+    assert_unmixes,
+    braces,
+    command,
+    library,
+    scene,
+    write_envi,
+    write_tiff,
+)
+from known_scenes import paired, rmse
+from rasterio.warp import transform
+
+import unmix
+
+FILLS = {
+    "zeros": (0, {}),
+    "-9999": (-9999, {}),
+    "-0.005": (-0.005, {}),
+    "65535": (65535, {}),
+    "scaled per band": (np.r_[0, 0, -np.linspace(0.97, 1.03, 38)], {}),
+    "faint, scaled per band": (-np.linspace(0.004, 0.006, 40), {}),
+    "NaN": (np.nan, {"data_ignore_value": "NAN"}),
+    "rounded float32 minimum": (np.finfo("f4").min, {"data_ignore_value": "-3.40282e+38"}),
+    "inexact in float32": (0.1, {"data_ignore_value": 0.1}),
+    "one detector": (np.where(np.arange(40) < 15, 0.2, -9999), {}),
+}
+
+
+@pytest.mark.parametrize("rows", [1, 8])
+@pytest.mark.parametrize("fill", FILLS)
+def test_fill_is_masked_even_when_it_is_most_of_the_scene(tmp_path, fill, rows):
+    pixels, truth = PIXELS.copy(), TRUTH.copy()
+    pixels[:rows], truth[:rows] = FILLS[fill][0], np.nan
+    assert assert_unmixes(write_envi(tmp_path, pixels, **FILLS[fill][1]), truth).notes == ()
+
+
+def test_a_speck_of_data_in_a_large_empty_cube(tmp_path):
+    pixels, truth = np.zeros((1500, 40, 40)), np.full((1500, 40, 3), np.nan)
+    pixels[701:703, :12], truth[701:703, :12] = PIXELS[:2], TRUTH[:2]
+    assert_unmixes(write_envi(tmp_path, pixels), truth)
+    assert "no valid pixels" in command(write_envi(tmp_path, pixels * 0), status=1)
+
+
+@pytest.mark.parametrize("water", ["noisy", "all negative", "clipped"])
+def test_dark_water_is_not_fill(tmp_path, water):
+    pixels, random = scene(30, 30, noise=1e-3)[0], np.random.default_rng(0)
+    pixels[:20] = random.normal(0 if water == "noisy" else -0.003 if water == "clipped" else -0.01, 0.002, (20, 30, 40))
+    if water == "clipped":
+        pixels = np.maximum(pixels, 0)
+        assert not pixels.any(axis=2).all()
+    assert np.isfinite(unmix.solve(write_envi(tmp_path, pixels), library()).abundances).all()
+
+
+def test_an_ignore_value_of_zero_spares_a_pixel_with_some_zeros(tmp_path):
+    pixels = PIXELS.copy()
+    pixels[0], pixels[1, :, 30:] = 0, 0
+    rmse_map = unmix.solve(write_envi(tmp_path, pixels, data_ignore_value=0), library()).rmse
+    assert np.isnan(rmse_map).all(axis=1).tolist() == np.isnan(rmse_map).any(axis=1).tolist() == [True] + [False] * 9
+
+
+def spoilt_cube(folder):
+    pixels, truth = scene(30, 30, noise=1e-4)
+    random = np.random.default_rng(1)
+    pixels[..., 0], pixels[..., 5], pixels[..., 10] = 7, np.nan, -0.01
+    pixels[..., 20:22] = random.uniform(0, 1, (30, 30, 2))
+    pixels[::3, :, 25], pixels[0] = -9999, 0
+    truth[0] = np.nan
+    return write_envi(folder, pixels, bbl=braces([0.0] + [1.0] * 39)), truth
+
+
+def test_bad_bands_are_dropped_with_their_reasons(tmp_path):
+    cube, truth = spoilt_cube(tmp_path)
+    run = unmix.run(cube, library(), tmp_path / "out", report=False, exclude="2.3-2.4", exclude_bands=[30])
+    np.testing.assert_allclose(run.read().abundances, truth, atol=2e-3)
+    assert run.record["bands"]["dropped"] == {
+        "declared bad": [1],
+        "excluded": [30, 39, 40],
+        "empty": [6],
+        "often missing": [26],
+        "constant": [11],
+        "junk": [21, 22],
+    }
+    assert run.record["pixels"]["masked"] == {"undeclared fill": 30}
+    described = command("info", cube)
+    assert all(text in described for text in ["bands 21-22: junk", "band 11: constant", "3.3% of the pixels"])
+
+
+def test_each_decision_can_be_overridden(tmp_path):
+    cube, _ = spoilt_cube(tmp_path)
+    assert "junk" not in command("info", cube, "--keep", "junk")
+    assert "band 22: junk" in command("info", cube, "--keep-bands", "21")
+    assert "constant" not in command("info", cube, "--keep", "constant")
+    assert "declared" not in command("info", cube, "--keep", "declared,fill")
+    assert "ignore value or NaN" in command("info", write_envi(tmp_path, PIXELS.round(1)), "--nodata", "0.4")
+
+
+@pytest.mark.parametrize(("size", "noise"), [(2, 0), (6, 0.01), (40, 0), (40, 0.001), (40, 0.05)])
+def test_a_clean_scene_loses_nothing(tmp_path, size, noise):
+    result = unmix.solve(write_envi(tmp_path, scene(size, size, noise)[0]), library())
+    assert result.notes == ()
+    assert np.isfinite(result.abundances).all()
+
+
+def test_a_window_keeps_its_place_on_a_rotated_grid(tmp_path):
+    cube = write_envi(tmp_path, map_info=MAP_INFO.replace("}", ", rotation=90}"))
+    grid = assert_unmixes(cube, TRUTH[2:6, 3:8], window=(2, 3, 4, 5)).grid
+    assert (grid.transform.c, grid.transform.f) == pytest.approx((500030, 4100045))
+    assert "does not lie within" in command(cube, "--window", 8, 0, 3, 3, status=1)
+
+
+def write_mask(folder, kind):
+    """Each selects rows 2 to 5 and columns 4 to 9."""
+    chosen = np.zeros((10, 12, 1))
+    chosen[2:6, 4:10] = 1
+    x, y = 500000 + 15 * np.array([4, 10, 10, 4, 4]), 4100000 - 15 * np.array([2, 2, 6, 6, 2])
+    degrees = np.transpose(transform("EPSG:32611", "EPSG:4326", x, y))
+    if kind == "same grid":
+        return write_envi(folder, chosen * 255, "<u1", name="mask")
+    if kind == "coarser and smaller":
+        return write_tiff(folder / "mask.tif", np.ones((2, 3, 1)), "uint8", Affine(30, 0, x[0], 0, -30, y[0]))
+    if kind == "another CRS":
+        (west, north), (east, south) = degrees[0], degrees[2]
+        place = Affine(east - west, 0, west, 0, south - north, north)
+        return write_tiff(folder / "mask.tif", np.ones((1, 1, 1)), "uint8", place, "EPSG:4326")
+    ring = degrees if kind == "GeoJSON" else np.column_stack([x, y])
+    feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring.tolist()]}}
+    crs = {"crs": {"properties": {"name": "urn:ogc:def:crs:EPSG::32611"}}} if kind == "GeoJSON with a CRS" else {}
+    (folder / "mask.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [feature]} | crs))
+    return folder / "mask.geojson"
+
+
+@pytest.mark.parametrize("kind", ["same grid", "coarser and smaller", "another CRS", "GeoJSON", "GeoJSON with a CRS"])
+def test_masks(tmp_path, kind):
+    cube, mask = write_envi(tmp_path, map_info=MAP_INFO), write_mask(tmp_path, kind)
+    inside = np.zeros((10, 12, 1), bool)
+    inside[2:6, 4:10] = True
+    assert_unmixes(cube, np.where(inside, TRUTH, np.nan), mask=mask)
+    assert_unmixes(cube, np.where(inside, np.nan, TRUTH)[1:9, 3:], mask=mask, invert_mask=True, window=(1, 3, 8, 9))
+
+
+def test_masks_that_cannot_apply(tmp_path):
+    elsewhere = write_envi(tmp_path, name="far", map_info=MAP_INFO.replace("500000", "600000"))
+    assert "lies elsewhere" in command(elsewhere, "--mask", write_mask(tmp_path, "GeoJSON"), status=1)
+    nowhere = write_envi(tmp_path)
+    assert "no coordinate system" in command(nowhere, "--mask", write_mask(tmp_path, "GeoJSON"), status=1)
+    assert "both are georeferenced" in command(nowhere, "--mask", write_mask(tmp_path, "another CRS"), status=1)
+    (tmp_path / "bad.geojson").write_text("[1, 2")
+    assert "not valid GeoJSON" in command(elsewhere, "--mask", tmp_path / "bad.geojson", status=1)
+
+
+def test_extraction_sees_no_fill_bad_band_or_masked_pixel(tmp_path):
+    pixels, _ = scene(40, 40, noise=1e-3)
+    pixels[:10], pixels[10:20, :, 5:], pixels[..., 3] = -50, 0.9, np.random.default_rng(0).uniform(0, 5, (40, 40))
+    pixels[:10] = -50
+    cloud = np.zeros((40, 40), bool)
+    cloud[10:20] = True
+    found = unmix.extract_endmembers(write_envi(tmp_path, pixels), 3, mask=~cloud, extractor="vca")
+    assert np.isnan(found.spectra[:, 3]).all()
+    assert paired(found.spectra, SPECTRA)[0].max() < 2
+
+
+def test_moffett_with_no_list_of_bad_bands(data):
+    path = data("originals/MoffetROI.tif")
+    found = unmix.extract_endmembers(path, 3)
+    order = paired(found.spectra, unmix.read_library(data("moffett/endmembers.csv")).spectra)[1]
+    assert rmse(unmix.solve(path, found).abundances[..., order], np.load(data("moffett/abundances.npy"))) < 0.06
+
+
+@pytest.mark.parametrize("name", ["jasper", "samson", "moffett"])
+def test_the_benchmark_scenes_lose_no_usable_band(data, name):
+    described = command("info", data(f"{name}/cube.hdr"))
+    assert "junk" not in described
+    assert "constant" not in described
