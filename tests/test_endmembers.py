@@ -111,7 +111,7 @@ def test_matching_names_only_what_is_close(tmp_path):
     cube = write_envi(tmp_path, scene(40, 40, noise=1e-3)[0])
     known = unmix.Library.of([50 * SPECTRA[1], SPECTRA[1] + 0.05, SPECTRA[0]], ["sand", "loam", "oak"], WAVELENGTHS)
     found = unmix.extract_endmembers(cube, 3, match=known)
-    assert found.names == ("endmember 1", "oak", "sand")
+    assert found.names == ("endmember 1 (water?)", "oak", "sand")
     assert [match.name for match in found.origins[2].matches] == ["sand", "loam", "oak"]
     assert found.origins[2].matches[0].angle < 0.2
 

@@ -146,7 +146,7 @@ def test_neon(tmp_path):
         group["Metadata/Coordinate_System/Map_Info"] = "UTM, 1, 1, 500000, 4100000, 15, 15, 11, North, WGS-84, 0"
     result = assert_unmixes(tmp_path / "neon.h5")
     assert (result.grid.transform, result.library.factor) == (TRANSFORM, 1)
-    assert "Bands 20-21 are declared bad." in result.notes
+    assert "Left out bands 20-21: declared bad." in result.notes
 
 
 def test_prisma(tmp_path):
@@ -179,7 +179,7 @@ def test_enmap(tmp_path):
     metadata.write_text(f"<level_X><specific><bandCharacterisation>{bands}</bandCharacterisation></specific></level_X>")
     for path in (image, metadata, tmp_path):
         result = assert_unmixes(path)
-        assert (result.library.factor, result.notes[-1]) == (1, "Bands 21-23 are empty.")
+        assert (result.library.factor, result.notes[-1]) == (1, "Left out bands 21-23: empty.")
 
 
 def test_aviris_classic(tmp_path):

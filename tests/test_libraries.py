@@ -151,7 +151,7 @@ def test_a_folder_of_usgs_and_ecostress_text(tmp_path):
     assert read.names == ("leaf BECKa AREF", "soil BECKa AREF", "lake")
     result = unmix.solve(write_envi(tmp_path / "cube", fwhm=braces([10] * 40)), read)
     np.testing.assert_allclose(result.abundances, TRUTH, atol=1e-3)
-    assert "Bands 1 are not covered by the library." in result.notes
+    assert "Left out band 1: not covered by the library." in result.notes
     assert len(unmix.read_library(tmp_path / "Chapter" / "splib07a_soil.txt")) == 1
 
 
@@ -228,7 +228,7 @@ def test_select():
         ["=cmd|' /C calc'!A0", "-2+3", "@x"],
         ['a, "b"', "}{;", "'"],
         ["1", "2", "3"],
-        ["band", "fwhm", "Wavelength"],
+        ["band", "wave crest", "Wavelength"],
         ["土", "Grün", "#1"],
     ],
 )

@@ -208,7 +208,7 @@ def test_an_interrupted_run_leaves_no_results(job, tmp_path, how):
     ],
 )
 def test_bad_usage_has_status_2(job, arguments):
-    assert "Usage:" in command(job[0], *arguments.split(), status=2)
+    assert "Error:" in command(job[0], *arguments.split(), status=2)
 
 
 def test_iterations_report_their_distance_from_the_optimum(job):

@@ -11,7 +11,7 @@ from unmix.core.bands import Bands
 from unmix.core.cube import Cube, Encoding, cube_from_array
 from unmix.core.errors import InputError, MissingExtraError, UsageError
 from unmix.core.library import Library
-from unmix.core.result import SINGLE_BAND_LAYERS
+from unmix.core.result import SINGLE_BAND_LAYERS, empty_value
 from unmix.core.settings import Settings, option
 from unmix.core.workers import Workers, serial_blas
 from unmix.formats.envi_header import Header, wavelengths_in_names
@@ -60,13 +60,17 @@ def solve(data: "xarray.DataArray", endmembers: Any, band_dim: str = "band", **o
     unseen = Survey(Screen.plain(values.shape[-1]), Sample(np.empty((0, values.shape[-1])), np.arange(0)), False, {})
     with serial_blas():
         layers = prepare(Scene(template, unseen), library, settings)[0].layers
-    job = delayed(_prepare)(_sample(values), _Opaque(template, library, settings))
+    given = _Opaque(template, library, settings)
+    job = delayed(_prepare)(_sample(values), given)
+    empty = [empty_value(name) for name, bands in layers.items() for _ in bands]
 
     sizes = [len(bands) for bands in layers.values()]
     threads = settings.threads or (1 if data.chunks else None)
     stacked = values.map_blocks(
         _solve_chunk,
         job,
+        given,
+        empty,
         threads,
         chunks=(*values.chunks[:-1], sum(sizes)),
         meta=np.empty((0,) * values.ndim),
@@ -146,14 +150,19 @@ def _with_pixels(template: Cube, values: Array) -> Cube:
     return replace(cube_from_array(values), bands=template.bands, encoding=template.encoding)
 
 
-def _prepare(sample: Array, given: _Opaque) -> Job:
+def _prepare(sample: Array, given: _Opaque) -> Job | None:
+    """The job that some pixels call for, or None if none of them is valid."""
     cube = _with_pixels(given.template, sample)
     with serial_blas():
         survey = survey_cube(cube, given.settings, Workers(1))
+        if not len(survey.sample):
+            return None
         return replace(prepare(Scene(cube, survey), given.library, given.settings)[0], cube=given.template)
 
 
-def _solve_chunk(chunk: Array, job: Job, threads: int | None) -> Array:
+def _solve_chunk(chunk: Array, job: Job | None, given: _Opaque, empty: list[float], threads: int | None) -> Array:
+    # Where the sampled lines missed all the data, each chunk must judge for itself.
+    if (job := job or _prepare(chunk, given)) is None:
+        return np.tile(np.array(empty, float), (*chunk.shape[:-1], 1))
     maps = solve_all(replace(job, cube=_with_pixels(job.cube, chunk)), Workers(threads))
-    stacked = np.concatenate(list(maps.values()), axis=-1, dtype=np.float64)
-    return stacked.reshape(*chunk.shape[:-1], stacked.shape[-1])
+    return np.concatenate(list(maps.values()), axis=-1, dtype=np.float64).reshape(*chunk.shape[:-1], len(empty))

@@ -103,11 +103,11 @@ def _are_band_numbers(centres: Floats) -> bool:
     return bool(centres[0] in (0, 1) and (np.diff(centres) == 1).all())
 
 
-def describe_numbers(numbers: Iterable[int]) -> str:
-    """Write ascending numbers as ranges.
+def describe_bands(numbers: Iterable[int]) -> str:
+    """Write ascending band numbers as ranges.
 
-    >>> describe_numbers([1, 2, 3, 7, 9, 10])
-    '1-3, 7, 9-10'
+    >>> describe_bands([1, 2, 3, 7, 9, 10]), describe_bands([4])
+    ('bands 1-3, 7, 9-10', 'band 4')
     """
     runs: list[list[int]] = []
     for number in numbers:
@@ -115,4 +115,5 @@ def describe_numbers(numbers: Iterable[int]) -> str:
             runs[-1][1] = number
         else:
             runs.append([number, number])
-    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+    ranges = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+    return f"band {ranges}" if ranges.isdecimal() else f"bands {ranges}"

@@ -10,7 +10,7 @@ MOST_GROUPS = 6
 RARE_SHARE = 0.005
 FEWEST_PIXELS = 500
 STANDS_OUT = 7.0  # standard deviations of the whole cloud, along the group's own direction
-ALIKE = 0.4  # cosine between two whitened pixels; noise gives about 0.07
+ALIKE = 5.7  # the cosine between two whitened pixels, in standard deviations of what noise gives
 
 
 def rare_groups(cloud: Cloud) -> list[Ints]:
@@ -29,7 +29,7 @@ def rare_groups(cloud: Cloud) -> list[Ints]:
     lengths = np.linalg.norm(white, axis=1)
     suspects = most_extreme(lengths, SUSPECTS)
     directions = white[suspects] / np.maximum(lengths[suspects, None], 1e-30)
-    alike = directions @ directions.T > ALIKE
+    alike = directions @ directions.T > np.clip(ALIKE / np.sqrt(len(axes)), 0.4, 0.9)
     groups: list[Ints] = []
     for seed in range(len(suspects)):
         if alike[seed].sum() < 2 or len(groups) == MOST_GROUPS:

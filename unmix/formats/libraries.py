@@ -1,5 +1,6 @@
 """Reading a spectral library in whichever format it is."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from unmix.core.errors import InputError
 from unmix.core.library import Library
 from unmix.core.resampling import resample
 from unmix.formats.envi import find_header
-from unmix.formats.files import existing, first_bytes, is_hdf5, is_tiff, read_text, reading
+from unmix.formats.files import beside, existing, first_bytes, is_hdf5, is_tiff, read_text, reading
 from unmix.formats.library_envi import read_ascii_plot, read_envi_library
 from unmix.formats.library_table import read_table
 from unmix.formats.library_text import USGS_TITLE, NotASpectrumError, is_ecostress, read_ecostress, read_usgs
@@ -54,6 +55,8 @@ def _read_file(path: Path) -> Library:
         library = read_usgs(path, text)
     elif is_ecostress(text):
         library = read_ecostress(text)
+    elif (owners := beside(path, f"{path.stem}.sli")) and not re.search(r"\d[.,]\d", text):
+        raise InputError(f"It holds no spectra, and may be the table of classes for {owners[0].name}. Name that file.")
     else:
         library = read_table(text)
     return _without_deleted_values(replace(library, files=(path,)))

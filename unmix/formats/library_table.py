@@ -15,7 +15,9 @@ from unmix.core.library import Library, numbered_names
 from unmix.formats.cells import Row, as_text_cell, decimal_sign, is_missing, is_number, split_rows, to_number
 
 UNIT = r"nm|[uµμ]m|nanomet\w+|micromet\w+|microns?"
-WAVELENGTH_LABEL = re.compile(rf"\W*(wave ?(length|number).*|(wl|wvl?|wave|lambda|λ|{UNIT})([\W_].*)?)", re.IGNORECASE)
+WAVELENGTH_LABEL = re.compile(
+    rf"\W*((cent\w+[ _])?wave ?(length|number).*|(wl|wvl?|wave|lambda|λ|{UNIT})([\W_]*({UNIT}))?\W*)", re.IGNORECASE
+)
 BAND_LABEL = re.compile(r"\W*(bands?|channel|index)([ _]?(number|no|id|index))?\W*|unnamed: 0|", re.IGNORECASE)
 NAME_LABEL = re.compile(r"\W*((spectr(a|um)|sample|material|endmember)[ _]?)?names?|material|endmember", re.IGNORECASE)
 # A band's label in a library with spectra in rows: 450, 450 nm, X450, R_450, Band 3.
@@ -30,10 +32,10 @@ def read_table(text: str) -> Library:
     lines = np.broadcast_to(np.array([row.line for row in rows])[:, None], cells.shape)
     filled = (cells != "").any(axis=0)
     cells, lines = cells[:, filled], lines[:, filled]
-    if _has_spectra_in_rows(cells):
+    if in_rows := _has_spectra_in_rows(cells):
         cells, lines = cells.T.copy(), lines.T
         cells[:, 0] = [found[1] if (found := NUMBERED_LABEL.fullmatch(cell)) else cell for cell in cells[:, 0]]
-    return _read_columns(cells, lines)
+    return _read_columns(cells, lines, in_rows and not is_number(cells[0, 0]))
 
 
 def _table_rows(rows: list[Row]) -> list[Row]:
@@ -51,7 +53,7 @@ def _table_rows(rows: list[Row]) -> list[Row]:
         return row.cells[0].startswith(("#", "//")) and not any(map(is_number, row.cells[1:]))
 
     for row in rows:  # numpy.savetxt comments its header out
-        if is_comment(row) and row.cells[0] == "#":
+        if is_comment(row) and row.cells[0] == "#" and row.width > 1:
             del row.cells[0]
         if is_comment(row) and row.width == usual:
             row.cells[0] = row.cells[0].lstrip("#/ ")
@@ -96,7 +98,7 @@ def _looks_like_wavelengths(values: Floats) -> bool:
     return bool(np.mean(np.abs(steps / usual - 1) < 0.35) > 0.7 and values.min() >= 0 and values.max() > 0.6)
 
 
-def _read_columns(cells: np.ndarray, lines: np.ndarray) -> Library:
+def _read_columns(cells: np.ndarray, lines: np.ndarray, surely_has_axis: bool) -> Library:
     """Read a table with a row for each band. Its other rows describe the spectra."""
     axis = next((i for i, column in enumerate(cells.T) if any(map(WAVELENGTH_LABEL.fullmatch, column[:3]))), 0)
     is_band = np.array([is_number(cell) for cell in cells[:, axis]])
@@ -123,11 +125,12 @@ def _read_columns(cells: np.ndarray, lines: np.ndarray) -> Library:
 
     label = next((cell for cell in described[:, axis] if WAVELENGTH_LABEL.fullmatch(cell)), "")
     counted = headings[axis] != "" and BAND_LABEL.fullmatch(headings[axis])
-    wavelengths = columns.pop(axis) if label or counted or _looks_like_wavelengths(columns[axis]) else None
+    has_axis = surely_has_axis or label or counted or _looks_like_wavelengths(columns[axis])
+    wavelengths = columns.pop(axis) if has_axis else None
     for i in [i for i in columns if BAND_LABEL.fullmatch(headings[i]) and (np.diff(columns[i]) == 1).all()]:
         del columns[i]
     fwhm, good = take(r"fwhm.*"), take(r"bbl|good[ _]?(bands?|wavelengths?)")
-    for i in [i for i in columns if WAVELENGTH_LABEL.fullmatch(headings[i])]:
+    for i in [i for i in columns if label and headings[i].rstrip("._0123456789") == label]:
         if not np.array_equal(columns.pop(i), wavelengths):  # type: ignore[arg-type]
             raise InputError("It has several wavelength columns that differ. Save each spectrum in its own file.")
     if not columns:

@@ -30,6 +30,15 @@ def grid_of(dataset: Any) -> Grid:
     return Grid(dataset.shape, dataset.transform if placed else None, (dataset.crs or None) if placed else None)
 
 
+def _is_whole(path: Path, tiff: Any) -> bool:
+    """Direct reads do not notice a truncated file, so they need one that is seen to hold its last block."""
+    height, width = tiff.block_shapes[0]
+    last = f"{(tiff.width - 1) // width}_{(tiff.height - 1) // height}"
+    start, length = (tiff.get_tag_item(f"BLOCK_{item}_{last}", "TIFF", tiff.count) for item in ("OFFSET", "SIZE"))
+    values = tiff.height * tiff.width * tiff.count * np.dtype(tiff.dtypes[0]).itemsize
+    return bool(start and length) and path.stat().st_size >= max(int(start) + int(length), values)
+
+
 class RasterSource(ChunkedSource):
     """Opens the file for each read. That suits threads, and empties GDAL's cache as it goes."""
 
@@ -41,7 +50,7 @@ class RasterSource(ChunkedSource):
         self.by_pixel = dataset.profile.get("interleave") == "pixel"
         self.chunk_bands = dataset.count if self.by_pixel else 1
         # GDAL reads part of an uncompressed TIFF block directly, but only a whole tile efficiently.
-        self.direct = dataset.driver == "GTiff" and dataset.compression is None
+        self.direct = dataset.driver == "GTiff" and dataset.compression is None and _is_whole(path, dataset)
         height, width = dataset.block_shapes[0]
         strips = self.direct and width == dataset.width
         self.chunk = (1, 1) if strips else (min(height, dataset.height), min(width, dataset.width))
@@ -54,8 +63,7 @@ class RasterSource(ChunkedSource):
             values = np.empty((*size, count), self.dtype).transpose(2, 0, 1)
         else:
             values = np.empty((count, *size), self.dtype)
-        settings = {"GTIFF_DIRECT_IO": self.direct, "GTIFF_POINT_GEO_IGNORE": True}
-        with reading(self.path), rasterio.Env(**settings), open_dataset(self.path) as dataset:
+        with reading(self.path), rasterio.Env(GTIFF_DIRECT_IO=self.direct), open_dataset(self.path) as dataset:
             dataset.read(list(range(bands.start + 1, bands.stop + 1)), out=values, window=window.ranges)
             if self.has_mask:
                 values[:, dataset.read_masks(1, window=window.ranges) == 0] = np.nan

@@ -33,13 +33,13 @@ def is_spectral_image(image: object) -> bool:
 
 
 def open_spectral_image(image: Any) -> Cube:
-    import spectral
+    from spectral.io import bilfile, bipfile, bsqfile, spyfile
 
-    whole_file = isinstance(image, spectral.BsqFile | spectral.BilFile | spectral.BipFile)
+    whole_file = isinstance(image, bsqfile.BsqFile | bilfile.BilFile | bipfile.BipFile)
     if whole_file and envi.recognises(Path(image.filename)):
         return envi.open_envi(Path(image.filename))  # spectral misreads some of these
     rows, cols, count = image.shape
-    transformed = isinstance(image, spectral.io.spyfile.TransformedImage)
+    transformed = isinstance(image, spyfile.TransformedImage)
     header = Header.of({} if transformed else getattr(image, "metadata", None) or {})
     grid, notes = grid_from_header(header, (rows, cols))
     if parent := getattr(image, "parent", None):

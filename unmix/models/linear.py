@@ -41,7 +41,8 @@ class Linear(Model):
             names = [self.library.names[i] for i in np.flatnonzero(np.abs(null).max(axis=1) > 1e-6)]
             raise InputError(
                 f"The fractions of {some_of(names)} cannot be told apart: one of these spectra is a copy or a "
-                f"mixture of the others{'' if self.sum_to_one else ', or zero'}. Leave it out with --select."
+                f"mixture of the others{'' if self.sum_to_one else ', or zero'}. Leave it out with --select, or use "
+                "--model mesma or --model bundles for a whole library."
             )
 
     @property

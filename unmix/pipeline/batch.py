@@ -109,7 +109,7 @@ def run_batch(
 
     done = {name: run for name, path in scenes.items() if (run := _finished(folder / name, path, start))}
     runs, missing = dict(done), [name for name in scenes if name not in done and name not in failed]
-    own = replace(settings, overwrite=True, match=None)
+    own = replace(settings, match=None)
     tasks = [(scenes[name], folder / name, record["unit_factors"].get(name)) for name in missing]
     if by_scene:
         outcomes = workers.map(_run_one, (library, own, start), tasks, "Unmixing scenes")
@@ -124,7 +124,7 @@ def run_batch(
 
     runs = {name: runs[name] for name in scenes if name in runs}
     with writing(folder):
-        for name in failed:
+        for name in filter(lambda name: _is_of_a_batch(folder / name), failed):
             _remove_results(folder / name)
         _write_table(folder / TABLE, scenes, runs, failed)
         known = record["scenes"] | {name: str(path) for name, path in scenes.items()}
@@ -217,6 +217,10 @@ def _remove_results(folder: Path) -> None:
         folder.rmdir()
 
 
+def _is_of_a_batch(folder: Path) -> bool:
+    return "batch" in (stored_record(folder / RUN_RECORD) or {})
+
+
 def _finished(folder: Path, cube: Path, start: Record) -> Run | None:
     record = stored_record(folder / RUN_RECORD)
     if not record or record.get("batch") != start["batch"] or record.get("source") != str(cube):
@@ -229,6 +233,7 @@ def _run_one(
     shared: tuple[Library, Settings, Record], task: tuple[Path, Path, float | None], workers: Workers | None = None
 ) -> Run | str:
     (library, settings, start), (cube, folder, factor) = shared, task
+    settings = replace(settings, overwrite=settings.overwrite or _is_of_a_batch(folder))
     if factor is not None:
         settings = replace(settings, library_scale=factor)
     try:

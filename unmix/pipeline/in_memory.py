@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.bands import describe_numbers
+from unmix.core.bands import describe_bands
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.core.result import SINGLE_BAND_LAYERS, Example, Result
@@ -76,7 +76,7 @@ def as_result(job: Job, maps: dict[str, Array], step: int = 1) -> Result:
     layers: dict[str, Any] = {
         name: values[..., 0] if name in SINGLE_BAND_LAYERS else values for name, values in maps.items()
     }
-    dropped = [f"Bands {describe_numbers(bands)} are {reason}." for reason, bands in job.screen.dropped.items()]
+    dropped = [f"Left out {describe_bands(bands)}: {reason}." for reason, bands in job.screen.dropped.items()]
     library = job.model.library
     return Result(
         names=job.layers["abundances"],

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.bands import Bands, describe_numbers
+from unmix.core.bands import Bands, describe_bands
 from unmix.core.cube import Encoding
 from unmix.core.errors import MissingFileError
 from unmix.core.grid import Grid
@@ -64,7 +64,7 @@ def _bands(bands: Bands, declared: bool = True) -> Facts:
     )
     yield ("Bands", f"{bands.count}, {span}" + ("" if bands.fwhm is None else f", {np.median(bands.fwhm):.1f} nm wide"))
     if declared and not bands.good.all():
-        yield "Declared bad", "bands " + describe_numbers(np.flatnonzero(~bands.good) + 1)
+        yield "Declared bad", describe_bands(np.flatnonzero(~bands.good) + 1)
 
 
 def _grid(grid: Grid) -> Facts:
@@ -121,7 +121,7 @@ def _cube(path: Path, settings: Settings) -> Facts:
         yield from _values(survey.pixels(2000), None if wavelengths is None else wavelengths[survey.screen.used])
     yield ("Used", f"{survey.screen.used.sum()} bands" if len(survey.sample) else "nothing: there are no valid pixels")
     for reason, numbers in survey.screen.dropped.items():
-        yield "Dropped", f"bands {describe_numbers(numbers)}: {reason}"
+        yield "Dropped", f"{describe_bands(numbers)}: {reason}"
     about = "" if survey.complete else "about "
     for status, reason in STATUS_REASONS.items():
         if survey.shares[status]:

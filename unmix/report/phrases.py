@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from unmix.core.bands import describe_numbers
+from unmix.core.bands import describe_bands
 
 Record = dict[str, Any]
 
@@ -39,10 +39,7 @@ def cube(record: Record) -> str:
 
 def left_out(record: Record) -> list[str]:
     pixels = record["pixels"]
-    lines = [
-        f"band{'s' * (len(numbers) > 1)} {describe_numbers(numbers)}: {reason}"
-        for reason, numbers in record["bands"]["dropped"].items()
-    ]
+    lines = [f"{describe_bands(numbers)}: {reason}" for reason, numbers in record["bands"]["dropped"].items()]
     return lines + [
         f"{count:,} pixel{'s' * (count > 1)} ({percent(count / pixels['total'])}): {reason}"
         for reason, count in pixels["masked"].items()

@@ -84,7 +84,9 @@ class Pixels:
     def __init__(self, stored: Array, screen: Screen, masked: Bools | None = None) -> None:
         self.stored, self.screen, self.masked = stored, screen, masked
         self.count = stored.shape[0] * stored.shape[1]
-        self._lines = _as_lines(stored)
+        # A column's stride tells the interleave even in a block that is one pixel wide.
+        self._by_pixel = not 0 < abs(stored.strides[1]) <= abs(stored.strides[2]) or stored.shape[2] == 1
+        self._lines = _as_lines(stored, self._by_pixel)
         self._missing: Bools | None = None
 
     @classmethod
@@ -101,12 +103,12 @@ class Pixels:
 
         Both are zero for a pixel that is left out.
         """
-        screen, (_, bands, width) = self.screen, self._lines.shape
+        screen, bands = self.screen, self._lines.shape[1]
         gain, offset = screen.encoding.gain, screen.encoding.offset.copy()
         if centre is not None:
             offset[screen.used] -= centre
         coordinates, energy = np.empty((len(basis), self.count)), np.empty(self.count)
-        if width == 1:
+        if self._by_pixel:
             padded = np.zeros((len(basis), -(-bands // 32) * 32))
             padded[:, :bands][:, screen.used] = basis
             stored = self._lines.reshape(-1, bands)
@@ -154,16 +156,16 @@ class Pixels:
     def band(self, index: int) -> Floats:
         """One band's physical values."""
         encoding = self.screen.encoding
-        return np.asarray(self._lines[:, index].ravel() * encoding.gain[index] + encoding.offset[index])
+        with np.errstate(invalid="ignore"):
+            return np.asarray(self._lines[:, index].ravel() * encoding.gain[index] + encoding.offset[index])
 
 
-def _as_lines(stored: Array) -> Array:
+def _as_lines(stored: Array, by_pixel: bool) -> Array:
     """(rows, cols, bands) as a read-only, C-ordered, native (lines, bands, width), copying only if need be."""
     bands = stored.shape[2]
-    strides = [abs(stride) for stride, size in zip(stored.strides, stored.shape, strict=True) if size > 1]
-    if bands == 1 or abs(stored.strides[2]) == min(strides):
+    if by_pixel:
         lines = stored.reshape(-1, bands, 1)
-    elif abs(stored.strides[2]) == max(strides):
+    elif abs(stored.strides[2]) > abs(stored.strides[0]):
         lines = stored.transpose(2, 0, 1).reshape(1, bands, -1)
     else:
         lines = stored.transpose(0, 2, 1)

@@ -54,6 +54,8 @@ def spread_indices(shape: tuple[int, int], size: int) -> Ints:
 
 def gather(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> Sample:
     """Read the pixels at ascending flat indices."""
+    if not len(index):
+        return Sample(np.empty((0, cube.bands.count), cube.source.dtype), index)
     rows, cols = np.divmod(index, cube.shape[1])
     whole_rows = cube.source.chunk[0] == 1
     windows = [Window(int(row), 0, 1, cube.shape[1]) for row in np.unique(rows)] if whole_rows else cube.blocks()

@@ -86,7 +86,7 @@ def survey_cube(
     if judge and (valid := Pixels(sample.stored[None], screen).valid & lively).any():
         screen, noise = _without_useless_bands(screen, sample.take(valid), forced, settings)
     status = Pixels(spread.stored[None], screen, ~unmasked(cube, spread.index)).status
-    shares = {reason: float(np.mean(status == reason)) for reason in Status}
+    shares = {reason: int(np.sum(status == reason)) / max(len(status), 1) for reason in Status}
     return Survey(screen, sample.take(Pixels(sample.stored[None], screen).valid), complete, shares, noise)
 
 
