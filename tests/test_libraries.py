@@ -69,6 +69,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, table, saving):
             [[0.1, np.nan, 0.3], [np.nan, 0.4, np.nan]],
             [400, 500, 600],
         ),
+        ("name,４００,500\na,1,2\nb,3,4\nTotal,4,6\n", "ab", [[1, 2], [3, 4]], [400, 500]),
         ("band,a\n1,0.1\n3,0.3\n", "a", [[0.1, np.nan, 0.3]], None),
         ("a,b\n0.1,0.5\n0.4,0.2\n0.2,0.3\n", "ab", [[0.1, 0.4, 0.2], [0.5, 0.2, 0.3]], None),
         ("id,class,X400,X500 nm\nq,rock,0.1,0.2\nr,rock,0.3,0.4\n", "qr", [[0.1, 0.2], [0.3, 0.4]], [400, 500]),
@@ -78,7 +79,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, table, saving):
     ],
 )
 def test_layouts_of_tables(tmp_path, text, names, spectra, wavelengths):
-    (tmp_path / "a.csv").write_text(text)
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8")
     read = unmix.read_library(tmp_path / "a.csv")
     assert read.names == tuple(names)
     np.testing.assert_array_equal(read.spectra, spectra)
@@ -95,6 +96,7 @@ def test_layouts_of_tables(tmp_path, text, names, spectra, wavelengths):
         ("nm;a\n400;1,234\n500;2,345\n", "decimals or thousands"),
         ("nm;a\n400;0,25\n500;0.5\n", "mixes decimal"),
         ("nm,a,nm,b\n400,0.1,410,0.2\n500,0.1,510,0.2\n", "several wavelength columns"),
+        ("nm,a,b\n#DIV/0!,0.1,0.2\n500,0.3,0.4\n600,0.1,0.2\n", "Line 2 has '#DIV/0!'"),
         ("just words\n", "no table"),
         ("PK\3\4", "Save it as CSV"),
     ],
@@ -123,6 +125,16 @@ def test_envi_library_with_a_class_table(tmp_path):
     (tmp_path / "cube.csv").write_text("cover,name\nwet,lake\n")
     with pytest.raises(unmix.UnmixError, match="no row for the spectrum 'leaf'"):
         unmix.read_library(header)
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ", ", ";"])
+def test_class_tables_with_numbered_names_and_loose_spelling(tmp_path, delimiter):
+    names = ["red tile 1", "red tile 2", "grass 1"]
+    header = write_envi(tmp_path, SPECTRA[..., None], spectra_names=braces(names))
+    (tmp_path / "cube.csv").write_text(
+        joined([("name", "class"), *zip(names, ["Roof", "roof.", "lawn"], strict=True)], delimiter)
+    )
+    assert unmix.solve(PIXELS, header).names == ("Roof", "lawn")
 
 
 def test_envi_plot(tmp_path):

@@ -153,8 +153,9 @@ def test_masks_that_cannot_apply(tmp_path):
     nowhere = write_envi(tmp_path)
     assert "no coordinate system" in command(nowhere, "--mask", write_mask(tmp_path, "GeoJSON"), status=1)
     assert "both are georeferenced" in command(nowhere, "--mask", write_mask(tmp_path, "another CRS"), status=1)
-    (tmp_path / "bad.geojson").write_text("[1, 2")
-    assert "not valid GeoJSON" in command(elsewhere, "--mask", tmp_path / "bad.geojson", status=1)
+    for text in ["[1, 2", '{"type": "Polygon", "coordinates": [[[0, 0], [1, "n/a"], [1, 1], [0, 0]]]}']:
+        (tmp_path / "bad.geojson").write_text(text)
+        assert "not valid GeoJSON" in command(elsewhere, "--mask", tmp_path / "bad.geojson", status=1)
 
 
 def test_extraction_sees_no_fill_bad_band_or_masked_pixel(tmp_path):

@@ -9,10 +9,10 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.core.bands import Bands
 from unmix.core.cube import Cube, Encoding, cube_from_array
-from unmix.core.errors import InputError, MissingExtraError, UsageError
+from unmix.core.errors import InputError, MissingExtraError
 from unmix.core.library import Library
 from unmix.core.result import SINGLE_BAND_LAYERS, empty_value
-from unmix.core.settings import Settings, option
+from unmix.core.settings import Settings
 from unmix.core.workers import Workers, serial_blas
 from unmix.formats.envi_header import Header, wavelengths_in_names
 from unmix.formats.libraries import as_library
@@ -50,8 +50,7 @@ def solve(data: "xarray.DataArray", endmembers: Any, band_dim: str = "band", **o
             f"Expected a DataArray with the dimension '{band_dim}', not a {type(data).__name__} with {dims}."
         )
     settings, library = Settings.of(options), as_library(endmembers)
-    for name in settings.changed().keys() & {"window", "mask", "uncertainty", "scheduler"}:
-        raise UsageError(f"{option(name)} does not apply to a DataArray. Use xarray's isel and where.")
+    settings.refuse(("window", "mask", "uncertainty", "scheduler"), "does not apply to a DataArray")
 
     ordered = data.transpose(..., band_dim)
     values = dask.array.asarray(ordered.data).rechunk({ordered.ndim - 1: -1})

@@ -70,7 +70,7 @@ class MainCommand(click.Command):
         grouped = [option for options in GROUPS.values() for option in options]
         groups: dict[str, Sequence[click.Parameter]] = {
             **GROUPS,
-            "Other": [p for p in self.get_params(ctx) if p not in grouped],
+            "Other": [p for p in self.get_params(ctx) if p not in grouped and p.name != "cubes"],
         }
         for title, options in groups.items():
             with formatter.section(title):

@@ -168,6 +168,11 @@ class Settings:
             if (value is not None if field.default is None else value != field.default)
         }
 
+    def refuse(self, names: Sequence[str], reason: str) -> None:
+        """Raise if any of some settings was given, since ignoring it would mislead."""
+        for name in filter(self.changed().__contains__, names):
+            raise UsageError(f"{option(name)} {reason}.")
+
     @property
     def wants_error_bars(self) -> bool:
         return self.error_bars or self.uncertainty is not None or self.model == "bundles"

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,8 +13,8 @@ from unmix.core.errors import InputError
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # on a tie, the comma is more likely a decimal sign
 MISSING = {"", "-", "--", "—", "–", ".", "?", "na", "n/a", "#n/a", "#nv", "nan", "-nan", "null", "none", "\\n"}
-NUMBER = re.compile(r"[-+−]?(?:\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(?:[eE][-+−]?\d+)? ?%?")
-GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:([.,'’ \u00a0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+NUMBER = re.compile(r"[-+−]?(?:\d[\d.,'’ \u202f]*|[.,]\d+)(?:[eE][-+−]?\d+)? ?%?")
+GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:([.,'’ \u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -37,8 +38,9 @@ def split_rows(text: str) -> list[Row]:
     def merit(delimiter: str) -> tuple[int, int]:
         rows = [row for row in _split(sample, delimiter) if len(row.cells) > 1]
         numbers = sum(is_number(cell) for row in rows for cell in row.cells)
-        # In a table of words, such as one of classes, a space divides nothing.
-        return (numbers if 2 * numbers >= len(rows) or delimiter != " " else -1), len(rows) * (delimiter != " ")
+        if delimiter == " ":  # which also lies within names, so it divides only what is mostly numbers
+            return (numbers if 2 * numbers > sum(len(row.cells) for row in rows) else -1), 0
+        return numbers, len(rows)
 
     return _split(text, max(DELIMITERS, key=merit))
 
@@ -56,6 +58,8 @@ def _split(text: str, delimiter: str) -> list[Row]:
 
 def _tidy(cell: str) -> str:
     cell = cell.strip().strip("\ufeff\u200b")
+    if not cell.isascii() and is_number(plain := unicodedata.normalize("NFKC", cell)):  # full-width digits
+        return plain
     if cell.startswith('="') and cell.endswith('"'):  # how exports keep Excel from reformatting a value
         return cell[2:-1]
     if cell.startswith("'") and (cell[1:].startswith(FORMULA_STARTS) or is_number(cell[1:])):

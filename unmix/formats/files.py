@@ -40,7 +40,7 @@ def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:
     decoded = from_bytes(path.read_bytes(), threshold=100, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if decoded is None:
         raise InputError("It is not text in a known encoding. Save it as UTF-8.")
-    return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+    return str(decoded).replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")
 
 
 def first_bytes(path: Path, count: int = 8) -> bytes:

@@ -11,7 +11,7 @@ from unmix.core.cube import Cube, check_dimensions
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid
 from unmix.core.library import Library, numbered_names
-from unmix.formats.cells import decimal_sign, split_rows, to_number
+from unmix.formats.cells import decimal_sign, is_number, split_rows, to_number
 from unmix.formats.envi import find_data, open_values
 from unmix.formats.envi_header import Header, write_header
 from unmix.formats.files import beside, read_text, reading
@@ -68,6 +68,8 @@ def _class_table(data_path: Path, names: tuple[str, ...]) -> tuple[dict[str, tup
             columns = {cells[0]: list(cells[1:]) for cells in zip(*table, strict=False) if cells[0]}
             hits = {label: len(set(wanted) & set(map(plain, cells))) for label, cells in columns.items()}
             if not any(hits.values()):
+                if len(table) == len(names) + 1 and not is_number(table[1][0]):  # no names, but a row for each
+                    return {label: tuple(cells) for label, cells in columns.items()}, (path,)
                 continue  # some other file of that name
             listed = [plain(cell) for cell in columns.pop(max(hits, key=lambda label: hits[label]))]
             if absent := [name for name in names if plain(name) not in listed and not NOT_A_SPECTRUM.match(name)]:

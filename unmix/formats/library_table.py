@@ -20,6 +20,7 @@ WAVELENGTH_LABEL = re.compile(
 )
 BAND_LABEL = re.compile(r"\W*(bands?|channel|index)([ _]?(number|no|id|index))?\W*|unnamed: 0|", re.IGNORECASE)
 NAME_LABEL = re.compile(r"\W*((spectr(a|um)|sample|material|endmember)[ _]?)?names?|material|endmember", re.IGNORECASE)
+SPOILT_NUMBER = re.compile(r"^#|^-?inf$|\d{3}|\d[.,]\d", re.IGNORECASE)
 # A band's label in a library with spectra in rows: 450, 450 nm, X450, R_450, Band 3.
 NUMBERED_LABEL = re.compile(
     rf"(?:(?:x|b|r|w|wl|wvl|nm|band|refl?|rfl|wavelength)[ _.]?)?(\d[\d.,]*)[ _]?(?:{UNIT})?", re.IGNORECASE
@@ -46,7 +47,7 @@ def _table_rows(rows: list[Row]) -> list[Row]:
     usual = int(np.quantile(widths, 0.75, method="lower"))
 
     def belongs(row: Row) -> bool:
-        first = next(cell for cell in row.cells if cell)
+        first = next(filter(None, row.cells), "")
         return is_number(first) or row.width >= max(usual - 1, min(usual, 2))
 
     def is_comment(row: Row) -> bool:
@@ -104,7 +105,8 @@ def _read_columns(cells: np.ndarray, lines: np.ndarray, surely_has_axis: bool) -
     is_band = np.array([is_number(cell) for cell in cells[:, axis]])
     for row in np.flatnonzero(~is_band):
         among_bands = is_band[:row].any() and is_band[row:].any()
-        if among_bands and _numeric_share(cells[row]) > 0.5 and cells[row, axis] != cells[0, axis]:
+        spoilt = is_missing(cells[row, axis]) or SPOILT_NUMBER.search(cells[row, axis])
+        if (among_bands or spoilt) and _numeric_share(cells[row]) > 0.5 and cells[row, axis] != cells[0, axis]:
             raise InputError(f"Line {lines[row, axis]} has '{cells[row, axis][:40]}' where a number should be.")
     if not 0 < is_band.sum() <= MOST_BANDS:
         raise InputError(f"It has {is_band.sum():,} bands; there must be between 1 and the limit of {MOST_BANDS:,}.")
@@ -135,8 +137,14 @@ def _read_columns(cells: np.ndarray, lines: np.ndarray, surely_has_axis: bool) -
             raise InputError("It has several wavelength columns that differ. Save each spectrum in its own file.")
     if not columns:
         raise InputError("It holds wavelengths but no spectra.")
+    if len(columns) > 2 and any(cell.lower() in ("total", "sum") for cell in described[:, max(columns)]):
+        del columns[max(columns)]  # a spreadsheet's last row
     spectra = np.array(list(columns.values()))
-    if wavelengths is not None and not (wavelengths % 1).any() and 0 <= wavelengths.min() <= (99 if counted else 1):
+    if (
+        wavelengths is not None
+        and (wavelengths == wavelengths.round()).all()
+        and 0 <= wavelengths.min() <= (99 if counted else 1)
+    ):
         spectra, wavelengths, fwhm, good = _by_band_number(spectra, wavelengths), None, None, None
     names, attributes = _descriptions(described, list(columns), axis)
     unit = label if "number" in label.lower() else ""
@@ -158,7 +166,7 @@ def _descriptions(
     """The spectra's names, and the table's other fields."""
     fields: dict[str, tuple[str, ...]] = {}
     for row in described:
-        if any(row[columns]) and not (fields and re.fullmatch(rf"\W*({UNIT}|units?)\W*", row[axis], re.IGNORECASE)):
+        if any(row[columns]) and not (fields and re.fullmatch(rf"\W*({UNIT}|units?|)\W*", row[axis], re.IGNORECASE)):
             fields.setdefault(row[axis], tuple(row[columns]))
     worded = [key for key, values in fields.items() if _numeric_share(values) < 1]
     axes = [key for key in fields if WAVELENGTH_LABEL.fullmatch(key)]
@@ -176,7 +184,8 @@ def write_table(path: Path, library: Library, classes: Sequence[str] | None = No
     """A column for each spectrum and a row for each band, with a row of classes where they differ from names."""
     wavelengths = library.bands.wavelengths
     axis = range(1, library.bands.count + 1) if wavelengths is None else wavelengths.tolist()
-    with path.open("w", newline="", encoding="utf-8") as file:
+    plain = "".join([*library.names, *(classes or ())]).isascii()
+    with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:  # Excel needs the mark
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["band" if wavelengths is None else "wavelength_nm", *map(as_text_cell, library.names)])
         if classes is not None and tuple(classes) != library.names:

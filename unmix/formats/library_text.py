@@ -86,7 +86,7 @@ def read_ecostress(text: str) -> Library:
         values = values / 100
     return Library(
         values[None].copy(),
-        (fields["name"] or "unnamed",),
+        (fields.get("name") or "unnamed",),
         Bands.from_file(len(rows), wavelengths, unit=fields.get("x units", "")),
         {column: (fields[column],) for column in ECOSTRESS_COLUMNS if fields.get(column)},
     )

@@ -154,7 +154,12 @@ def _polygons(path: Path, grid: Grid) -> Selection:
 
 def _geometries(item: Any) -> Iterator[Any]:
     if item and item["type"] in ("Polygon", "MultiPolygon"):
-        yield item
+        # GDAL crashes on coordinates that are not numbers.
+        for rings in item["coordinates"] if item["type"] == "MultiPolygon" else [item["coordinates"]]:
+            points = [np.array(ring, float)[:, :2] for ring in rings]
+            if not all(ring.shape[1] == 2 and np.isfinite(ring).all() for ring in points):
+                raise InputError("A polygon has a coordinate that is not a number.")
+            yield {"type": "Polygon", "coordinates": [ring.tolist() for ring in points]}
     elif item:
         for part in item.get("features") or item.get("geometries") or [item.get("geometry")]:
             yield from _geometries(part)

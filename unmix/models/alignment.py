@@ -1,6 +1,7 @@
 """Preparing a library for a cube: its classes, bands and units."""
 
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -21,15 +22,13 @@ def with_classes(library: Library, settings: Settings) -> Library:
     """Apply ``--select``, and leave one attribute, ``class``: the output band that each spectrum adds to."""
     if settings.select is not None:
         library = library.select(settings.select)
-    grouping = [label for label, values in library.attributes.items() if len(set(values)) < len(values)]
+    tidy = {label: _one_spelling(values) for label, values in library.attributes.items()}
+    grouping = [label for label, values in tidy.items() if len(set(values)) < len(values)]
     named = [label for label in grouping if label.strip().lower() in ("class", "classes")]
-    by_class = settings.model in ("mesma", "bundles") or settings.prune
-    column = settings.class_column or next(iter(named or (grouping if by_class else [])), "name")
-    # Spreadsheets let "Soil" and "soil " creep in.
-    spelling: dict[str, str] = {}
-    classes = library.column(column)
-    if column != "name":
-        classes = tuple(spelling.setdefault(value.strip().casefold(), value.strip()) for value in classes)
+    if settings.model in ("mesma", "bundles") or settings.prune:
+        named += [label for label in grouping if all(tidy[label])]
+    column = settings.class_column or next(iter(named), "name")
+    classes = replace(library, attributes=tidy).column(column)
     if "" in classes:
         raise InputError(f"The spectrum '{library.names[classes.index('')]}' has no class in the column '{column}'.")
     if len(set(classes)) < len(classes):
@@ -37,6 +36,12 @@ def with_classes(library: Library, settings: Settings) -> Library:
             f"The library's {len(classes)} spectra form {len(set(classes))} classes, by '{column}'."
         )
     return replace(library, attributes={"class": classes})
+
+
+def _one_spelling(classes: tuple[str, ...]) -> tuple[str, ...]:
+    """Spreadsheets let "Soil" and "soil." creep in."""
+    first: dict[str, str] = {}
+    return tuple(first.setdefault(normalize("NFKC", name).strip(" .").casefold(), name) for name in classes)
 
 
 def align(

@@ -47,6 +47,8 @@ class LeastSquares:
     def solve(self, coordinates: Floats) -> Floats:
         """The optimal (n, pixels) weights for (d, pixels) coordinates."""
         count, pixels = len(self.vertices), coordinates.shape[1]
+        if count == 1 and self.sum_to_one:
+            return np.ones((1, pixels))
         coordinates = np.ascontiguousarray(coordinates)
         weights: Floats = np.empty((count, pixels))
         pending = np.arange(pixels)

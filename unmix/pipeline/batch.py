@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.errors import BatchError, OutputExistsError, UnmixError
+from unmix.core.errors import BatchError, OutputExistsError
 from unmix.core.library import Library
 from unmix.core.settings import Settings
 from unmix.core.version import __version__
@@ -24,7 +24,7 @@ from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
 from unmix.models.alignment import with_classes
 from unmix.pipeline.cluster import ClusterWorkers
-from unmix.pipeline.common_endmembers import fit_across
+from unmix.pipeline.common_endmembers import failure, fit_across
 from unmix.pipeline.finding import Request
 from unmix.pipeline.folder import (
     BATCH_RECORD,
@@ -238,8 +238,8 @@ def _run_one(
         settings = replace(settings, library_scale=factor)
     try:
         run = run_scene(cube, library, folder, settings, start | {"source": str(cube)}, workers or Workers(1))
-    except UnmixError as error:
-        return str(error) if cube.name in str(error) else f"{cube}: {error}"
+    except Exception as error:  # whatever one cube does, the others go on
+        return failure(cube, error)
     return replace(run, preview=None)
 
 

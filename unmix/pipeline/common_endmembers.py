@@ -19,6 +19,7 @@ from unmix.pipeline.scene import open_scene
 from unmix.screening.survey import SAMPLE_PIXELS
 
 LEAST_SHARED_BANDS = 0.5
+FEWEST_PIXELS = 1000  # from each cube
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +35,26 @@ def _pool_of(shared: tuple[Settings, int], path: Path, workers: Workers | None =
     settings, size = shared
     workers = workers or Workers(1)
     try:
-        with open_scene(path, settings, workers, sample_size=size) as scene:
-            return gather_pool(scene.cube, scene.survey, workers), scene.cube.grid
-    except UnmixError as error:
-        return str(error)
+        with open_scene(path, settings, workers) as scene:
+            sample = scene.survey.sample.thinned(size)
+            complete = scene.survey.complete and len(sample) == len(scene.survey.sample)
+            return gather_pool(
+                scene.cube, replace(scene.survey, sample=sample, complete=complete), workers
+            ), scene.cube.grid
+    except Exception as error:  # whatever one cube does, the others go on
+        return failure(path, error)
+
+
+def failure(cube: Path, error: Exception) -> str:
+    message = str(error) if isinstance(error, UnmixError) else repr(error)
+    return message if cube.name in message else f"{cube}: {message}"
 
 
 def fit_across(
     scenes: dict[str, Path], count: int | None, settings: Settings, workers: Workers, by_scene: bool
 ) -> Common:
     """The first cube that can be read gives the bands and the units."""
-    shared, paths = (settings, max(2 * SAMPLE_PIXELS // len(scenes), 2000)), list(scenes.values())
+    shared, paths = (settings, max(2 * SAMPLE_PIXELS // len(scenes), FEWEST_PIXELS)), list(scenes.values())
     outcomes = (
         workers.map(_pool_of, shared, paths, "Sampling") if by_scene else (_pool_of(shared, p, workers) for p in paths)
     )

@@ -9,7 +9,7 @@ import numpy as np
 from unmix.core.errors import UsageError
 from unmix.core.grid import Grid
 from unmix.core.library import Library
-from unmix.core.settings import Settings, is_whole, option
+from unmix.core.settings import Settings, is_whole
 from unmix.core.workers import Workers, serial_blas
 from unmix.endmembers.extract import count_pool, extract
 from unmix.endmembers.naming import with_hints, with_matches
@@ -27,23 +27,18 @@ def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings
         endmembers = int(endmembers)
     automatic = endmembers is None or (isinstance(endmembers, str) and endmembers.strip().lower() == "auto")
     if not automatic and not isinstance(endmembers, int | float | np.number):
-        _refuse(settings, ("match", "extractor", "counter"), "applies only when endmembers are found in the scene")
+        settings.refuse(("match", "extractor", "counter"), "applies only when endmembers are found in the scene")
         return as_library(endmembers), settings
     if not automatic and not (is_whole(endmembers) and endmembers >= 1):
         raise UsageError(f"--endmembers must be a whole number from 1 up, 'auto' or a library, not {endmembers}.")
-    _refuse(settings, ("prune", "library_scale"), "needs a library as --endmembers")
+    settings.refuse(("prune", "library_scale"), "needs a library as --endmembers")
     if settings.match is None:
-        _refuse(settings, ("select", "class_column"), "needs a library, as --endmembers or --match")
+        settings.refuse(("select", "class_column"), "needs a library, as --endmembers or --match")
         return None if automatic else int(endmembers), settings
     match = as_library(settings.match)
     match = match if settings.select is None else match.select(settings.select)
     match = replace(match, names=match.column(settings.class_column or "name"))
     return None if automatic else int(endmembers), replace(settings, match=match, select=None, class_column=None)
-
-
-def _refuse(settings: Settings, names: Sequence[str], reason: str) -> None:
-    for name in settings.changed().keys() & set(names):
-        raise UsageError(f"{option(name)} {reason}.")
 
 
 def find_endmembers(pool: Pool, count: int | None, grids: Sequence[Grid], settings: Settings) -> Library:

@@ -33,6 +33,7 @@ def solve(data: Any, endmembers: Any, **options: Any) -> Result:
            [0.  , 1.  ]])
     """
     settings = Settings.of(options)
+    settings.refuse(("scheduler", "north_up", "match", "extractor"), "does not apply to solve")
     workers, library = Workers(settings.threads), as_library(endmembers)
     with serial_blas(), open_scene(data, settings, workers, trust_arrays=True) as scene:
         cube, bare = scene.cube, is_array(data)

@@ -40,7 +40,6 @@ def open_scene(
     *,
     trust_arrays: bool = False,
     may_be_empty: bool = False,
-    sample_size: int = SAMPLE_PIXELS,
 ) -> Iterator[Scene]:
     """Open a path, a cube or an array. A trusted array is solved as it is: only its NaNs are left out."""
     with ExitStack() as stack:
@@ -64,7 +63,7 @@ def open_scene(
                 size = SAMPLE_PIXELS if settings.wants_error_bars else ARRAY_SAMPLE_PIXELS
                 survey = survey_cube(cube, settings, workers, judge=False, size=size)
             else:
-                survey = survey_cube(cube, settings, workers, size=sample_size)
+                survey = survey_cube(cube, settings, workers)
                 if not may_be_empty:
                     require_pixels(survey)
         yield Scene(cube, survey, noise)

@@ -93,7 +93,7 @@ class Sheet:
         parts = ["turned so that the first row is on the left"] * self.turned
         parts += [f"cut into {self.strips} strips that read like lines of text"] * (self.strips > 1)
         parts += [f"thinned to one row and column in {self.step}"] * (self.step > 1)
-        return "Maps are " + ", and ".join(parts) + "." if parts else ""
+        return "Maps are " + "; ".join(parts) + "." if parts else ""
 
     def lay(self, values: Array) -> Array:
         values = values[:: self.thinning, :: self.thinning].astype(np.float32)

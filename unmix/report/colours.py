@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 # Okabe and Ito's palette, then Paul Tol's muted one. Both stay distinct under colour blindness.
 PALETTE = (
-    "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#C9BC20",
+    "#CC79A7", "#009E73", "#E69F00", "#0072B2", "#D55E00", "#56B4E9", "#C9BC20",
     "#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#117733", "#CC6677", "#88CCEE",
 )  # fmt: skip
 EXPECTED = {

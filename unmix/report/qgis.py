@@ -37,6 +37,7 @@ def write_styles(folder: Path, preview: Result, maps: Mapping[str, Sequence[str]
 
 
 def display_limit(values: np.ndarray) -> float:
-    """The top of a colour scale: a few extreme pixels should not darken all the rest."""
+    """The top of a colour scale. A few extreme pixels should not darken the rest, nor even noise look bright."""
     finite = values[np.isfinite(values)]
-    return float(f"{np.quantile(finite, 0.99):.3g}") or 1.0 if finite.size else 1.0
+    usual, high = np.quantile(finite, [0.5, 0.99]) if finite.size else (0, 0)
+    return float(f"{max(high, 2.5 * usual):.2g}") or 1.0
