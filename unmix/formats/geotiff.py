@@ -10,6 +10,7 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from affine import Affine
+from rasterio._err import CPLE_BaseError
 from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.warp import reproject
 
@@ -30,6 +31,14 @@ def small_gdal_cache() -> Iterator[None]:
         yield
     finally:
         set_gdal_config("GDAL_CACHEMAX", before)
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except (CPLE_BaseError, rasterio.errors.RasterioError) as error:
+        raise OSError(f"{error.__cause__ or error}. Is the disk full?") from error
 
 
 def north_up_grid(grid: Grid) -> Grid:
@@ -75,7 +84,7 @@ class MapWriter:
         self._scratch.write(values, window=window.ranges)
 
     def finish(self, north_up: bool = False, palette: Mapping[int, tuple[int, ...]] | None = None) -> None:
-        with rasterio.Env(GDAL_PAM_ENABLED=False):
+        with _as_os_errors(), rasterio.Env(GDAL_PAM_ENABLED=False):
             if self.grid.lookup:
                 self._replace_scratch(self._placed())
             if north_up and self.grid.on_map.rotated:
@@ -84,12 +93,10 @@ class MapWriter:
             if palette:
                 self._scratch.write_colormap(1, palette)
             self._store_statistics()
-            self._scratch.close()
             resampling = "average" if self.dtype == "float32" else "nearest"
             options = {"compress": "deflate", "level": 1, "blocksize": TILE, "bigtiff": "if_safer"}
-            rasterio.shutil.copy(
-                self._scratch.name, self.path.absolute(), driver="COG", resampling=resampling, **options
-            )
+            # From the open dataset: closing it first would hide a failure to write its last blocks.
+            rasterio.shutil.copy(self._scratch, self.path.absolute(), driver="COG", resampling=resampling, **options)
         self.close()
 
     def close(self) -> None:

@@ -55,9 +55,7 @@ def finish_on_faces(
                     b[i, lane], free[i, lane] = targets[i, batch[lane]], on_face
                     slots[sizes[lane], lane] = i
                     sizes[lane] += on_face
-            size = 0
-            for lane in range(LANES):
-                size = max(size, sizes[lane])
+            size = _largest(sizes)
             for i in range(size):
                 for lane in range(LANES):
                     slots[i, lane] = slots[i, lane] if i < sizes[lane] else n + i
@@ -83,6 +81,14 @@ def finish_on_faces(
                     pending[remaining] = batch[lane]
                     remaining += 1
     return remaining
+
+
+@kernel
+def _largest(sizes: Ints) -> int:
+    largest = 0
+    for size in sizes:
+        largest = max(largest, size)
+    return largest
 
 
 @kernel
