@@ -70,17 +70,13 @@ def against_orfeo(ours: tuple[float, float]) -> Rows:
         return
     with tempfile.TemporaryDirectory() as folder:
         cube, found = write_flight_line(Path(folder), "BIL"), f"{folder}/endmembers.tif"
-        commands = [
-            ["otbcli_VertexComponentAnalysis", "-in", cube, "-ne", 4, "-outendm", found],
-            ["otbcli_HyperspectralUnmixing", "-in", cube, "-ie", found, "-out", f"{folder}/abundances.tif"],
-        ]
-        steps = [measure_command(command, ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=str(THREADS)) for command in commands]
-    seconds = sum(step[0] for step in steps)
-    yield row(
-        "Orfeo ToolBox, the same file",
-        (seconds, max(step[1] for step in steps)),
-        f"{seconds / ours[0]:.1f} times as long",
-    )
+        threads = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(THREADS)}
+        vca = measure_command(["otbcli_VertexComponentAnalysis", "-in", cube, "-ne", 4, "-outendm", found], **threads)
+        for method, meaning in [("ucls", "its default, unconstrained"), ("isra", "non-negative")]:
+            files = ["-in", cube, "-ie", found, "-out", f"{folder}/{method}.tif"]
+            seconds, peak = measure_command(["otbcli_HyperspectralUnmixing", *files, "-ua", method], **threads)
+            both = (vca[0] + seconds, max(vca[1], peak))
+            yield row(f"Orfeo ToolBox, `{method}` ({meaning})", both, f"{both[0] / ours[0]:.1f} times as long")
 
 
 def write_emit_scene(folder: Path, chunks: tuple[int, int, int] | None) -> Path:

@@ -10,6 +10,7 @@ from known_scenes import paired
 
 import unmix
 from unmix.pipeline import batch
+from unmix.pipeline.scene_names import scene_names
 
 
 def table(folder):
@@ -80,7 +81,7 @@ def test_names_never_collide(tmp_path):
             "c/../c/line.img.hdr",
         )
     ]
-    assert list(batch.scene_names(paths)) == ["a_x_cube", "b_x_cube", "b_x_Cube_2", "line", "scenes.csv_2"]
+    assert list(scene_names(paths, ["scenes.csv"])) == ["a_x_cube", "b_x_cube", "b_x_Cube_2", "line", "scenes.csv_2"]
 
 
 def test_running_again_does_only_what_is_missing(tmp_path, monkeypatch):

@@ -116,6 +116,15 @@ def test_matching_names_only_what_is_close(tmp_path):
     assert found.origins[2].matches[0].angle < 0.2
 
 
+def test_dark_water_is_not_named_after_a_bright_material_of_its_shape(tmp_path):
+    spectra = SPECTRA * [[1], [1], [0.4]]
+    cube = write_envi(tmp_path, scene(40, 40, noise=1e-4, spectra=spectra)[0])
+    known = unmix.Library.of([15 * spectra[2], spectra[1]], ["blue paint", "sand"], WAVELENGTHS)
+    assert unmix.extract_endmembers(cube, 3, match=known).names[::2] == ("endmember 1 (water?)", "sand")
+    normalised = unmix.Library.of(spectra / spectra.max(axis=1, keepdims=True), ["oak", "sand", "lake"], WAVELENGTHS)
+    assert unmix.extract_endmembers(cube, 3, match=normalised).names == ("lake", "oak", "sand")
+
+
 def test_hints_are_given_only_for_reflectance(tmp_path):
     cube = unmix.simulate(tmp_path, 4, rows=40, cols=40)
     hints = [origin.hint for origin in unmix.extract_endmembers(cube, 4).origins]

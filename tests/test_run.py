@@ -69,7 +69,7 @@ def test_the_recorded_command_reproduces_the_run(job):
         "levels": (2, 4),
         "window": (1, 2, 8, 9),
         "exclude": [(1340, 1450)],
-        "shade_range": (-0.1, 0.5),
+        "shade_range": (-np.inf, 0.5),
     }
     first = unmix.run(job[0], job[2], "a b", report=False, **options)
     expected = first.read().abundances

@@ -22,7 +22,7 @@ EXAMPLES = """\b
 Examples:
   unmix cube.hdr                           count the materials, find them and map them
   unmix cube.hdr --endmembers 3 -o maps    find three
-  unmix cube.hdr --endmembers usgs.sli --select 'Alunite GDS84*,Kaolinite CM9*'
+  unmix cube.hdr --endmembers field.sli --select 'asphalt,grass*,water'
   unmix emit.nc --endmembers cover.csv --model bundles --mask emit_mask.nc
   unmix june.hdr july.hdr --endmembers 4   one set of endmembers for both
 

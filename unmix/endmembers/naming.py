@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Floats
+from unmix.core.arrays import Bools, Floats
 from unmix.core.bands import Bands
 from unmix.core.errors import InputError
 from unmix.core.library import Library, Match, numbered_names
@@ -13,6 +13,7 @@ from unmix.models.units import looks_like_radiance, reflectance_unit
 CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle mapper
 LEAST_OVERLAP = 0.5
 LISTED_MATCHES = 3
+DARK = 0.03  # mean reflectance
 
 
 def with_hints(found: Library) -> Library:
@@ -40,22 +41,33 @@ def _hint(spectrum: Floats, bands: Bands) -> str | None:
     return None
 
 
+def _too_bright_for(spectra: Floats, references: Floats) -> Bools:
+    """Angles ignore brightness, by which alone dark water differs from many flat, bright materials."""
+    peaks = references.max(axis=1)
+    if len(peaks) > 1 and np.allclose(peaks, peaks[0], rtol=0.05):  # a normalised library
+        return np.zeros((len(spectra), len(peaks)), bool)
+    ours, theirs = (values.mean(axis=1) / reflectance_unit(values) for values in (spectra, references))
+    return np.asarray((ours[:, None] < DARK) & (theirs > 5 * np.maximum(ours[:, None], DARK / 3)))
+
+
 def with_matches(found: Library, library: Library) -> Library:
     """Name each endmember after the library spectrum at the least angle, if that is close."""
     known = np.isfinite(found.spectra).all(axis=0)
     spectra, references = found.spectra[:, known], library.resample(found.bands).spectra[:, known]
     covered = np.isfinite(references)
-    usable = covered.mean(axis=1) >= LEAST_OVERLAP
+    # A spectrum that covers fewer bands than the others would match more easily.
+    usable = covered.mean(axis=1) >= max(LEAST_OVERLAP, 0.8 * covered.mean(axis=1).max())
     if not usable.any():
         raise InputError("No spectrum of the library given to --match covers even half of the cube's bands.")
     filled = np.where(covered, references, 0)
     lengths = np.sqrt((spectra**2 @ covered.T) * (filled**2).sum(axis=1))
     angles = np.degrees(np.arccos(np.clip(spectra @ filled.T / np.maximum(lengths, 1e-300), -1, 1)))
 
+    too_bright = _too_bright_for(spectra, filled)
     labels, names, origins = library.names, list(found.names), []
     for index, row in enumerate(np.where(usable, angles, np.inf)):
         closest: dict[str, Match] = {}
-        for other in np.argsort(row)[: usable.sum()]:
+        for other in np.lexsort((row, too_bright[index], ~usable))[: usable.sum()]:
             if len(closest) < LISTED_MATCHES and labels[other] not in closest:
                 shown = np.full(found.bands.count, np.nan)
                 brightness = spectra[index] @ filled[other] / max(filled[other] @ filled[other], 1e-300)
@@ -63,7 +75,7 @@ def with_matches(found: Library, library: Library) -> Library:
                 closest[labels[other]] = Match(labels[other], float(row[other]), shown)
         matches = tuple(closest.values())
         origins.append(replace(found.origins[index], matches=matches))
-        if matches[0].angle <= CLOSE_DEGREES:
+        if matches[0].angle <= CLOSE_DEGREES and not too_bright[index, usable].all():
             name, copy = matches[0].name, 1
             while name in names:
                 copy += 1

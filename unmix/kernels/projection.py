@@ -87,7 +87,7 @@ def project_by_band(
     energy: Floats,
 ) -> None:
     """For (lines, bands, width) values. The basis has a column per used band, padded to a multiple of 4."""
-    lines, _, width = stored.shape
+    lines, bands, width = stored.shape
     size = len(basis)
     x = np.zeros((4, LANES))
     sums = np.zeros((size + 1, LANES))
@@ -97,16 +97,19 @@ def project_by_band(
             sums.fill(0.0)
             for first in range(0, len(used), 4):
                 for slot in range(4):
-                    values = x[slot]
                     if first + slot >= len(used):
-                        values.fill(0.0)
+                        for lane in range(LANES):
+                            x[slot, lane] = 0.0
                         continue
                     band = used[first + slot]
-                    run, scale, shift = stored[line, band, left : left + count], gain[band], offset[band]
+                    scale, shift = gain[band], offset[band]
+                    for lane in range(0, LANES, 64 // stored.itemsize):
+                        _prefetch(stored, (line * bands + band + 8) * width + left + lane)
                     for lane in range(count):
-                        value = np.float64(run[lane])
+                        # An unsigned index needs no test for counting from the end, and so vectorises.
+                        value = np.float64(stored[line, band, np.uint64(left + lane)])
                         physical = value * scale + shift
-                        values[lane] = np.nan if (value == ignored[0]) | (value == ignored[1]) else physical
+                        x[slot, lane] = np.nan if (value == ignored[0]) | (value == ignored[1]) else physical
                 for lane in range(LANES):
                     sums[size, lane] += x[0, lane] ** 2 + x[1, lane] ** 2 + x[2, lane] ** 2 + x[3, lane] ** 2
                 for k in range(size):
@@ -115,10 +118,11 @@ def project_by_band(
                     for lane in range(LANES):
                         sums[k, lane] += w0 * x[0, lane] + w1 * x[1, lane] + w2 * x[2, lane] + w3 * x[3, lane]
             start = line * width + left
-            for k in range(size + 1):
-                target = energy[start:] if k == size else coordinates[k, start:]
+            for lane in range(count):
+                energy[np.uint64(start + lane)] = sums[size, lane]
+            for k in range(size):
                 for lane in range(count):
-                    target[lane] = sums[k, lane]
+                    coordinates[k, np.uint64(start + lane)] = sums[k, lane]
 
 
 @kernel

@@ -1,14 +1,11 @@
 """Several cubes with one set of endmembers. A batch can be interrupted, and then does only what is missing."""
 
-import csv
 import hashlib
 import json
 import logging
 import secrets
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +16,6 @@ from unmix.core.library import Library
 from unmix.core.settings import Settings
 from unmix.core.version import __version__
 from unmix.core.workers import Workers, serial_blas
-from unmix.formats.cells import as_text_cell
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
 from unmix.models.alignment import with_classes
@@ -36,6 +32,8 @@ from unmix.pipeline.folder import (
     written_files,
 )
 from unmix.pipeline.record import EXECUTION_SETTINGS, Record, describe_origins, file_stamps, plain, write_record
+from unmix.pipeline.scene_names import scene_names
+from unmix.pipeline.scene_table import write_scene_table
 from unmix.pipeline.single import LIBRARY_FILES, SOURCE_PIXELS_FILE, Run, run_scene, write_library
 
 TABLE = "scenes.csv"
@@ -59,38 +57,10 @@ class Batch:
         return str(self.folder)
 
 
-def cube_name(path: Path) -> str:
-    """A cube's name without its endings: ``line`` for ``line.img.hdr``."""
-    name = Path(path.name.removesuffix(".gz")).stem if not path.is_dir() else path.resolve().name
-    known = Path(name).suffix.lower() in (".img", ".dat", ".bil", ".bip", ".bsq", ".raw")
-    return (Path(name).stem if known else name) or "cube"
-
-
-def scene_names(paths: Sequence[Path]) -> dict[str, Path]:
-    """Name each cube's folder. Cubes of the same name also take their folders' names."""
-    paths = list({path.resolve(): path for path in paths}.values())
-    names = [cube_name(path) for path in paths]
-    for shared, count in Counter(name.casefold() for name in names).items():
-        if count > 1:
-            rivals = [index for index, name in enumerate(names) if name.casefold() == shared]
-            folders = [paths[index].resolve().parent.parts for index in rivals]
-            common = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
-            for index, parts in zip(rivals, folders, strict=True):
-                names[index] = "_".join([*parts[max(common, 1) :], names[index]])[-200:]
-    named: dict[str, Path] = {}
-    for name, path in zip(names, paths, strict=True):
-        taken, unique, copy = {other.casefold() for other in [*named, *TOP_FILES]}, name, 1
-        while unique.casefold() in taken:
-            copy += 1
-            unique = f"{name}_{copy}"
-        named[unique] = path
-    return named
-
-
 def run_batch(
     paths: Sequence[Path], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> Batch:
-    scenes = scene_names(paths)
+    scenes = scene_names(paths, TOP_FILES)
     # With many cubes each worker of a cluster takes whole ones, and writes their results too.
     by_scene = isinstance(workers, ClusterWorkers) and len(scenes) >= workers.count
     key = _fingerprint(request, settings, scenes)
@@ -126,7 +96,7 @@ def run_batch(
     with writing(folder):
         for name in filter(lambda name: _is_of_a_batch(folder / name), failed):
             _remove_results(folder / name)
-        _write_table(folder / TABLE, scenes, runs, failed)
+        write_scene_table(folder / TABLE, scenes, runs, failed)
         known = record["scenes"] | {name: str(path) for name, path in scenes.items()}
         record |= {"scenes": known, "failed": failed, "finished": True}
         write_record(folder / f".{BATCH_RECORD}", record)
@@ -241,24 +211,3 @@ def _run_one(
     except Exception as error:  # whatever one cube does, the others go on
         return failure(cube, error)
     return replace(run, preview=None)
-
-
-def _write_table(path: Path, scenes: dict[str, Path], runs: dict[str, Run], failed: dict[str, str]) -> None:
-    names = [material["name"] for run in list(runs.values())[:1] for material in run.record["materials"]]
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
-        table = csv.writer(file)
-        measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
-        table.writerow(["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures])
-        for name, cube in scenes.items():
-            row: list[Any] = [as_text_cell(name), as_text_cell(str(cube))]
-            if name in failed:
-                table.writerow([*row, f"failed: {failed[name]}", *[""] * (3 + len(measures))])
-                continue
-            record = runs[name].record
-            row += [
-                "done",
-                record["pixels"]["valid"],
-                record["fit"]["mean_rmse"],
-                (record["fit"]["poor"] or {}).get("share"),
-            ]
-            table.writerow(row + [m[key] for key in ("mean_abundance", "area_m2") for m in record["materials"]])

@@ -45,7 +45,7 @@ def as_typed(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, list | tuple) and all(isinstance(item, str | int | float) for item in value):
-        return list(value)
+        return [as_typed(item) for item in value]
     if value is None or isinstance(value, str | int | float | np.generic):
         return str(value) if isinstance(value, float) and not math.isfinite(value) else plain(value)
     return f"<{type(value).__name__}>"
@@ -61,7 +61,7 @@ def new_record(cubes: Sequence[Any], endmembers: Any, output: Path, settings: Se
         if isinstance(typed, bool):
             words.append("--no-report" if name == "report" else option(name))
         elif name in SPACED_SETTINGS:
-            words += [option(name), *(f"{number:.12g}" for number in typed)]
+            words += [option(name), *(str(number).removesuffix(".0") for number in typed)]
         else:
             words += [option(name), ",".join(map(str, typed)) if isinstance(typed, list) else str(typed)]
     every = {field.name: as_typed(getattr(settings, field.name)) for field in fields(settings)}

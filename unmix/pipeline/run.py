@@ -9,10 +9,11 @@ from unmix.core.cube import Cube
 from unmix.core.errors import UsageError
 from unmix.core.settings import PathLike, Settings
 from unmix.core.workers import Progress
-from unmix.pipeline.batch import Batch, cube_name, run_batch
+from unmix.pipeline.batch import Batch, run_batch
 from unmix.pipeline.cluster import start_workers
 from unmix.pipeline.finding import read_request
 from unmix.pipeline.record import new_record
+from unmix.pipeline.scene_names import cube_name
 from unmix.pipeline.single import Run, run_scene
 
 
