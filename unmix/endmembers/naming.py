@@ -73,7 +73,8 @@ def with_matches(found: Library, library: Library) -> Library:
                 brightness = spectra[index] @ filled[other] / max(filled[other] @ filled[other], 1e-300)
                 shown[known] = references[other] * brightness
                 closest[labels[other]] = Match(labels[other], float(row[other]), shown)
-        matches = tuple(closest.values())
+        best, *others = closest.values()
+        matches = (best, *sorted(others, key=lambda match: match.angle))
         origins.append(replace(found.origins[index], matches=matches))
         if matches[0].angle <= CLOSE_DEGREES and not too_bright[index, usable].all():
             name, copy = matches[0].name, 1

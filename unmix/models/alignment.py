@@ -52,6 +52,8 @@ def align(
         library = library.noting(f"The library was resampled from its {library.bands.count} bands to the cube's.")
     elif (library.bands.wavelengths is None) != (bands.wavelengths is None) and library.files:
         library = library.noting("Only one of cube and library has wavelengths, so their bands are paired in order.")
+    if bands.wavelengths is None and library.bands.count == bands.count:
+        bands = replace(library.bands, declared_good=None)  # so that results keep the library's wavelengths
     original, library = library, library.resample(bands)
     known = np.isfinite(library.spectra)
     if (known.all(axis=0) & survey.screen.used).sum() < min(FEWEST_SHARED_BANDS, survey.screen.used.sum()):
