@@ -43,6 +43,12 @@ def test_the_default_beats_plain_vca(kind, snr):
     assert mean_angle(pixels, spectra) < plain
 
 
+def test_faces_that_pixels_lie_on_are_not_pushed_outwards(tmp_path):
+    cube = unmix.simulate(tmp_path, 8, rows=120, cols=120, bands=100, snr=25)
+    truth = unmix.read_library(tmp_path / "endmembers.csv").spectra
+    assert mean_angle(cube, truth) < mean_angle(cube, truth, extractor="vca") / 2
+
+
 def test_minimum_volume_needs_no_pure_pixel():
     spectra = invented(4)
     pixels = mixtures(spectra, "no pure pixels", 30, 0, 5000)[0]

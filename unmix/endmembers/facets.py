@@ -10,8 +10,9 @@ from unmix.core.arrays import Floats
 from unmix.endmembers.cloud import Cloud
 
 ROUNDS = 60
-# Beyond a true face, pixels lie 0.63 sigma out on average if they thin out evenly, and 0.80 if they crowd on it.
-MEAN_OVERSHOOT = 0.7
+# For pixels that all lie on a face, and for pixels spread evenly inside it, once noise has blurred them:
+MEAN_OVERSHOOT = (0.798, 0.627)  # how far out those beyond the face are, in sigmas
+INSIDE_PER_BEYOND = (0.315, 4.81)  # how many lie one to three sigmas inside, for each one beyond
 FARTHEST_OVERSHOOT = 5.0
 NEAR_FACE = 0.05
 
@@ -59,11 +60,13 @@ def fit_faces(frame: Frame, vertices: Floats) -> Floats:
         noise = unmixer[:, : len(frame.axes)] @ unmixer[:, : len(frame.axes)].T
         for face, sigma in enumerate(sigmas):
             beyond = np.compress(weights[face] < 0, weights, axis=1)
-            overshoot = np.maximum(beyond[face], -FARTHEST_OVERSHOOT * sigma) + MEAN_OVERSHOOT * sigma
+            inside = np.count_nonzero(np.abs(weights[face] - 2 * sigma) < sigma)
+            expected = sigma * np.interp(inside / max(beyond.shape[1], 1), INSIDE_PER_BEYOND, MEAN_OVERSHOOT)
+            overshoot = np.maximum(beyond[face], -FARTHEST_OVERSHOOT * sigma) + expected
             # Where on the face each pixel lies, free of the noise that carried it across.
             place = np.maximum(beyond - np.outer(noise[face] / sigma**2, beyond[face]), 0)
             # Half a pixel on the face at each vertex draws in a face that no pixel reaches.
-            pull = place @ overshoot + 0.5 * MEAN_OVERSHOOT * sigma
+            pull = place @ overshoot + 0.5 * expected
             crossing[face] = np.linalg.solve(place @ place.T + 0.5 * np.eye(count), pull)
             crossing[face, face] = 0
         correction = np.eye(count) - np.clip(1.5 * crossing, -0.3 / count, 0.3 / count)
