@@ -15,6 +15,7 @@ MEAN_OVERSHOOT = (0.798, 0.627)  # how far out those beyond the face are, in sig
 INSIDE_PER_BEYOND = (0.315, 4.81)  # how many lie one to three sigmas inside, for each one beyond
 FARTHEST_OVERSHOOT = 5.0
 NEAR_FACE = 0.05
+CROWDED_FACE = 0.03  # of the pixels
 
 
 class Frame:
@@ -32,6 +33,7 @@ class Frame:
         else:
             self.centre, self.axes = np.zeros_like(cloud.mean), cloud.white_axes[1][:count]
         self.points = self.coordinates(cloud.pixels)
+        self.black = min(0.0, 2 * float(cloud.pixels.mean(axis=1).min()))
 
     def coordinates(self, spectra: Floats) -> Floats:
         """(count, spectra)."""
@@ -82,3 +84,10 @@ def least_crowded_face(frame: Frame, vertices: Floats) -> float:
     unmixer = np.linalg.inv(vertices)
     near = unmixer @ frame.points < NEAR_FACE + frame.sigmas(unmixer)[:, None]
     return float(near.mean(axis=1).min())
+
+
+def are_trustworthy(frame: Frame, vertices: Floats, least_reach: float = 0.6) -> bool:
+    """A face that few pixels touch, or that is lost in noise, can carry its vertices far from any pixel."""
+    reach = np.linalg.solve(vertices, frame.points).max(axis=1).min()
+    darker_than_black = frame.spectra(vertices).mean(axis=1).min() < frame.black
+    return bool(reach > least_reach and not darker_than_black and least_crowded_face(frame, vertices) >= CROWDED_FACE)

@@ -4,10 +4,13 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
-from unmix.endmembers.facets import Frame, fit_faces
+from unmix.endmembers.facets import Frame, are_trustworthy, fit_faces
 from unmix.endmembers.outliers import cleaned
 from unmix.endmembers.pure_pixels import inflate, successive_projections
+from unmix.endmembers.rare import faint_endmembers
 
+CLEAR_OF_NOISE = 1.15
+SOFTEST_FACE = 0.1
 SOFTNESS = (0.03, 0.01, 0.003, 0.001)
 SOURCE_PIXELS = 5
 MOST_PIXELS = 10_000
@@ -19,18 +22,25 @@ def minimum_volume(cloud: Cloud, count: int, random: np.random.Generator) -> Fou
     This is Craig's (1994) criterion with soft faces, which harden in steps down to the noise.
     """
     clean, kept = cleaned(cloud)
-    frame = Frame(clean, count, fixed_brightness=True)
+    # Along a direction of pure noise, the smallest simplex is flat, and its vertices can lie anywhere.
+    clear = min(count, max(2, int((clean.white_axes[0] > CLEAR_OF_NOISE * clean.noise_edge).sum())))
+    frame = Frame(clean, clear, fixed_brightness=True)
     points = frame.points[:, :: -(-len(clean) // MOST_PIXELS)]
-    vertices = frame.points[:, inflate(frame.points, successive_projections(frame.points.T, count))]
+    vertices = extremes = frame.points[:, inflate(frame.points, successive_projections(frame.points.T, clear))]
     for softness in SOFTNESS:
         sigmas = frame.sigmas(np.linalg.inv(vertices))
         vertices = _shrink_wrap(points, vertices, np.maximum(sigmas, softness))
         if (sigmas >= softness).all():
             break
-    if clean.follows_model(count):
-        vertices = fit_faces(frame, vertices)
+    if clean.follows_model(clear):
+        # In strong noise the likelihood is nearly flat, and the extreme pixels are the safer start.
+        fitted = (fit_faces(frame, start) for start in (vertices, extremes))
+        otherwise = vertices if frame.sigmas(np.linalg.inv(vertices)).max() < SOFTEST_FACE else extremes
+        vertices = next((faces for faces in fitted if are_trustworthy(frame, faces, least_reach=0.35)), otherwise)
     weights = np.linalg.solve(vertices, frame.points)
-    return Found(frame.spectra(vertices), [kept[most_extreme(row, SOURCE_PIXELS)] for row in weights])
+    found = [*zip(frame.spectra(vertices), (most_extreme(row, SOURCE_PIXELS) for row in weights), strict=True)]
+    found += faint_endmembers(clean, clear, count, SOURCE_PIXELS)
+    return Found(np.array([spectrum for spectrum, _ in found]), [kept[pixels] for _, pixels in found])
 
 
 def _shrink_wrap(points: Floats, vertices: Floats, sigmas: Floats) -> Floats:

@@ -1,4 +1,6 @@
-"""Materials that fill too few pixels to show in a cloud's principal components."""
+"""Materials that are too rare or too faint to show in a cloud's principal components."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -62,3 +64,13 @@ def purest_of_group(cloud: Cloud, group: Ints, common_axes: Floats) -> tuple[Flo
     products = (white - inside) @ (white - inside).T
     shared = (products.sum() - products.trace()) / (len(group) - 1) / max(products.trace(), 1e-300)
     return spectrum * cloud.noise, group[purest], float(shared)
+
+
+def faint_endmembers(cloud: Cloud, first: int, last: int, size: int) -> Iterator[tuple[Floats, Ints]]:
+    """For a count beyond what stands above the noise: the extreme pixels along the next components."""
+    axes = cloud.white_axes[1]
+    for index in range(first, last):
+        scores = cloud.pixels @ (axes[index] / cloud.noise)
+        pixels = most_extreme(scores * np.sign((scores**3).sum()), size)
+        mean = cloud.pixels[pixels].mean(axis=0) / cloud.noise
+        yield mean @ axes[: index + 1].T @ axes[: index + 1] * cloud.noise, pixels

@@ -1,27 +1,24 @@
 """The default extractor: VCA, then the refinement that suits the scene."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
+from unmix.core.arrays import Floats
 from unmix.endmembers.averaging import typical_spectra
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
-from unmix.endmembers.facets import Frame, fit_faces, least_crowded_face
+from unmix.endmembers.facets import CROWDED_FACE, Frame, are_trustworthy, fit_faces, least_crowded_face
 from unmix.endmembers.outliers import cleaned
 from unmix.endmembers.pure_pixels import inflate
-from unmix.endmembers.rare import purest_of_group, rare_groups
+from unmix.endmembers.rare import faint_endmembers, purest_of_group, rare_groups
 from unmix.endmembers.selection import Arena
 from unmix.endmembers.vca import pick_vertices
 
 STARTS = 4
 SOURCE_PIXELS = 5
 PIXELS_PER_FACE = 100  # with fewer, the extreme pixels are a better guide than the faces
-CROWDED_FACE = 0.03  # of the pixels
 CLEAR_GAP = 200  # in power, from the weakest material to the strongest misfit. Real scenes have under 30.
 SHARP_FACE = 0.02  # blur, in abundance
-LEAST_REACH = 0.6  # the purest pixel's abundance
 SHARED_MISFIT = 0.12
 
 
@@ -74,40 +71,50 @@ class Refinery:
         weights = np.linalg.solve(outcomes[0], frame.points) / (1 if frame.fixed else lengths + np.median(lengths))
         size = min(SOURCE_PIXELS, 1 + len(cloud) // 200)
         members = [self.common_rows[most_extreme(row, size)] for row in weights]
-        further = [*self.rare, *self._faint(common, count, size)][: count - common]
+        faint = [(spectrum, self.common_rows[rows]) for spectrum, rows in faint_endmembers(cloud, common, count, size)]
+        further = [*self.rare, *faint][: count - common]
         spectra = [
             np.vstack([frame.spectra(vertices), *(spectrum for spectrum, _ in further)]) for vertices in outcomes
         ]
         return Found(spectra[0], members + [pixels for _, pixels in further], spectra[1:])
 
-    def _faint(self, first: int, last: int, size: int) -> Iterator[tuple[Floats, Ints]]:
-        """For a count beyond what stands above the noise: the extreme pixels along the next components."""
-        cloud, axes = self.common, self.common.white_axes[1]
-        for index in range(first, last):
-            scores = cloud.pixels @ (axes[index] / cloud.noise)
-            pixels = most_extreme(scores * np.sign((scores**3).sum()), size)
-            mean = cloud.pixels[pixels].mean(axis=0) / cloud.noise
-            yield mean @ axes[: index + 1].T @ axes[: index + 1] * cloud.noise, self.common_rows[pixels]
-
 
 def _place(frame: Frame, start: Floats) -> Floats:
-    """Move a simplex of extreme pixels to where its faces say, if they are well enough defined."""
+    """Move a simplex of extreme pixels to where its faces say, or to its pure pixels where it has some."""
     count, pixels = frame.points.shape
     if count == 1:
         return np.asarray(frame.points.mean(axis=1, keepdims=True))
     vertices = start
     if pixels >= PIXELS_PER_FACE * count:
-        fitted = fit_faces(frame, start)
-        reach = np.linalg.solve(fitted, frame.points).max(axis=1)
-        # A face that few pixels touch, or that is lost in noise, can carry its vertices far off.
-        if least_crowded_face(frame, fitted) >= CROWDED_FACE and reach.min() > LEAST_REACH:
+        if are_trustworthy(frame, fitted := fit_faces(frame, start)):
             vertices = fitted
+        if frame.fixed:
+            # Faces are for a vertex that no pixel reaches. Extreme pixels need averaging only if they are noisy.
+            reach = np.diag(np.linalg.solve(vertices, _purest(frame, vertices)))
+            sigmas = frame.sigmas(np.linalg.inv(vertices))
+            least = 1 - 2 * sigmas if vertices is start else 1 + sigmas
+            vertices = np.where(reach >= least, _centred(frame, _purest(frame, start)), vertices)
     if frame.fixed:
         return vertices
     # Faces give only directions. Each length is what makes the pixels' brightness as even as can be.
     weights = np.linalg.solve(vertices, frame.points)
     shrink = np.clip(np.linalg.lstsq(weights.T, np.ones(pixels))[0], 0.2, 5)
     return np.asarray(vertices / shrink * (shrink @ weights).mean())
+
+
+def _purest(frame: Frame, vertices: Floats) -> Floats:
+    weights = np.linalg.solve(vertices, frame.points)
+    return np.column_stack([frame.points[:, most_extreme(row, SOURCE_PIXELS)].mean(axis=1) for row in weights])
+
+
+def _centred(frame: Frame, vertices: Floats) -> Floats:
+    """The mean of the pixels that lie within noise of each vertex."""
+    radius = np.sqrt(len(frame.axes)) + 1
+    centres = vertices.copy()
+    for centre in centres.T:
+        if (near := np.linalg.norm(frame.points - centre[:, None], axis=0) < radius).any():
+            centre[:] = frame.points[:, near].mean(axis=1)
+    return centres
 
 
 def refined(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
