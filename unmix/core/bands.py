@@ -78,6 +78,9 @@ class Bands:
         """The bands that the file does not declare bad."""
         return np.ones(self.count, bool) if self.declared_good is None else self.declared_good.copy()
 
+    def wavelengths_of(self, chosen: Bools) -> Floats | None:
+        return None if self.wavelengths is None else self.wavelengths[chosen]
+
     def same_as(self, other: "Bands") -> bool:
         """Whether values can be paired band by band, without resampling."""
         if self.count != other.count:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmix.core.arrays import Floats, Ints, as_floats
+from unmix.core.arrays import Bools, Floats, Ints, as_floats
 from unmix.core.bands import Bands
 from unmix.core.errors import InputError
 from unmix.core.resampling import resample
@@ -134,6 +134,11 @@ class Library:
 
     def __repr__(self) -> str:
         return f"<Library: {len(self)} spectra of {self.bands.count} bands: {some_of(self.names)}>"
+
+    @property
+    def covered(self) -> Bools:
+        """The bands in which every spectrum has a value."""
+        return np.asarray(np.isfinite(self.spectra).all(axis=0))
 
     def take(self, indices: Iterable[int]) -> "Library":
         """The spectra at some positions."""

@@ -8,7 +8,7 @@ from unmix.endmembers.averaging import typical_spectra
 from unmix.endmembers.cloud import Cloud, Found, principal_axes
 from unmix.endmembers.refined import Refinery
 from unmix.endmembers.selection import Arena, distances
-from unmix.screening.noise import regression_residuals
+from unmix.screening.noise import overall_noise, regression_residuals
 
 MOST_BY_RANK, MOST_BY_ELBOW = 20, 12
 CURVE_PIXELS = 3000
@@ -29,7 +29,7 @@ def count_materials(refinery: Refinery, method: str = "elbow") -> Count:
     rows = np.sort(random.permutation(len(whole))[:CURVE_PIXELS])
     cloud = whole if len(rows) == len(whole) else Cloud(whole.pixels[rows], whole.noise)
     most = max(1, min(len(cloud.mean) - 1, len(cloud) // 4))
-    noise = float(np.sqrt(np.mean(whole.noise**2)))
+    noise = overall_noise(whole.noise)
     if method == "hysime":
         return Count(min(max(hysime(whole), 1), most), "HySime finds so many signal dimensions", (), noise)
 

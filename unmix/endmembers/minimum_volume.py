@@ -6,7 +6,7 @@ from unmix.core.arrays import Floats
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
 from unmix.endmembers.facets import Frame, are_trustworthy, fit_faces
 from unmix.endmembers.outliers import cleaned
-from unmix.endmembers.pure_pixels import inflate, successive_projections
+from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.rare import faint_endmembers
 
 CLEAR_OF_NOISE = 1.15
@@ -26,7 +26,7 @@ def minimum_volume(cloud: Cloud, count: int, random: np.random.Generator) -> Fou
     clear = min(count, max(2, int((clean.white_axes[0] > CLEAR_OF_NOISE * clean.noise_edge).sum())))
     frame = Frame(clean, clear, fixed_brightness=True)
     points = frame.points[:, :: -(-len(clean) // MOST_PIXELS)]
-    vertices = extremes = frame.points[:, inflate(frame.points, successive_projections(frame.points.T, clear))]
+    vertices = extremes = frame.points[:, largest_simplex(frame.points)]
     for softness in SOFTNESS:
         sigmas = frame.sigmas(np.linalg.inv(vertices))
         vertices = _shrink_wrap(points, vertices, np.maximum(sigmas, softness))

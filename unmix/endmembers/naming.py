@@ -18,9 +18,9 @@ DARK = 0.03  # mean reflectance
 
 def with_hints(found: Library) -> Library:
     """Mark reflectance spectra that are plainly green vegetation or water."""
-    known = np.isfinite(found.spectra).all(axis=0)
-    wavelengths = found.bands.wavelengths
-    if wavelengths is None or looks_like_radiance(found.spectra[:, known], wavelengths[known]):
+    known = found.covered
+    wavelengths = found.bands.wavelengths_of(known)
+    if wavelengths is None or looks_like_radiance(found.spectra[:, known], wavelengths):
         return found
     unit = reflectance_unit(found.spectra[:, known])
     hints = [_hint(spectrum / unit, found.bands) for spectrum in found.spectra]
@@ -52,7 +52,7 @@ def _too_bright_for(spectra: Floats, references: Floats) -> Bools:
 
 def with_matches(found: Library, library: Library) -> Library:
     """Name each endmember after the library spectrum at the least angle, if that is close."""
-    known = np.isfinite(found.spectra).all(axis=0)
+    known = found.covered
     spectra, references = found.spectra[:, known], library.resample(found.bands).spectra[:, known]
     covered = np.isfinite(references)
     # A spectrum that covers fewer bands than the others would match more easily.
@@ -83,7 +83,7 @@ def with_matches(found: Library, library: Library) -> Library:
                 name = f"{matches[0].name} ({copy})"
             names[index] = name
     found = replace(found, names=tuple(names), origins=tuple(origins), files=library.files)
-    wavelengths = None if found.bands.wavelengths is None else found.bands.wavelengths[known]
+    wavelengths = found.bands.wavelengths_of(known)
     if looks_like_radiance(spectra, wavelengths) and looks_like_radiance(filled[usable], wavelengths) is False:
         found = replace(found, names=numbered_names(len(found)))
         return found.noting("The cube looks like radiance and the library like reflectance, so nothing is named.")

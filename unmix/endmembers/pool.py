@@ -6,11 +6,11 @@ import numpy as np
 
 from unmix.core.arrays import Bools, Floats, Ints
 from unmix.core.bands import Bands
-from unmix.core.cube import Cube, cube_from_array
+from unmix.core.cube import Cube
 from unmix.core.grid import Window
 from unmix.core.workers import Workers
 from unmix.endmembers.cloud import Cloud
-from unmix.endmembers.pure_pixels import inflate, successive_projections
+from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.vca import affine
 from unmix.kernels.products import product, squared_lengths
 from unmix.screening.pixels import Pixels, Screen
@@ -66,7 +66,7 @@ def _extremes(cube: Cube, survey: Survey, workers: Workers) -> Sample:
     rank = cloud.signal_rank
     corners = min(max(rank, 2) if rank <= MOST_CORNERS else CORNERS_IF_VARIABLE, len(cloud.mean) + 1)
     points = affine(cloud, corners)
-    unmixer = np.linalg.pinv(points[:, inflate(points, successive_projections(points.T, corners))])[:, :-1]
+    unmixer = np.linalg.pinv(points[:, largest_simplex(points)])[:, :-1]
     probe = _Probe(cube, survey.screen, cloud.mean, cloud.centred_axes[1][: corners - 1], unmixer, np.empty(0))
     own = probe.scores(Pixels(survey.sample.stored[None], survey.screen))
     probe = replace(probe, thresholds=np.quantile(own, UNREMARKABLE, axis=1))
@@ -82,9 +82,8 @@ def _extremes(cube: Cube, survey: Survey, workers: Workers) -> Sample:
 
 
 def _block_extremes(probe: _Probe, window: Window) -> tuple[Sample, Floats]:
-    stored, masked, parts = probe.cube.read_stored(window), probe.cube.masked(window), []
-    for part in cube_from_array(stored).blocks():
-        pixels = Pixels(stored[part.slices], probe.screen, None if masked is None else masked[part.slices])
+    parts = []
+    for part, pixels in Pixels.read(probe.cube, window, probe.screen):
         scores = probe.scores(pixels)
         chosen = np.flatnonzero((scores >= probe.thresholds[:, None]).any(axis=0) & pixels.valid)
         rows, cols = np.divmod(chosen, part.width)

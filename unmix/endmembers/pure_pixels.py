@@ -37,6 +37,11 @@ def nfindr(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
     return Found(cloud.pixels[runs[0]], list(runs[0][:, None]), [cloud.pixels[run] for run in runs[1:]])
 
 
+def largest_simplex(points: Floats) -> Ints:
+    """N-FINDR on (count, pixels) points, from a start that needs no seed."""
+    return inflate(points, successive_projections(points.T, len(points)))
+
+
 def inflate(points: Floats, start: Ints) -> Ints:
     picks = start.copy()
     for _ in range(MOST_SWEEPS):

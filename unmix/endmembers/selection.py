@@ -7,9 +7,10 @@ import numpy as np
 
 from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.cloud import Cloud, most_extreme
-from unmix.endmembers.pure_pixels import inflate, successive_projections
+from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.vca import affine, pick_vertices, projective
 from unmix.models.least_squares import LeastSquares
+from unmix.screening.noise import overall_noise
 
 SPARE_AXES = 8
 SMALL_GROUP = 5
@@ -65,7 +66,7 @@ class Arena:
         self._judges = self.points.take(np.concatenate([unusual, common]), axis=1)
         votes = np.repeat([1, is_common.sum() / max(len(common), 1)], [len(unusual), len(common)])
         self._votes = votes / len(cloud)
-        self.noise = float(np.sqrt(np.mean(cloud.noise**2)))
+        self.noise = overall_noise(cloud.noise)
 
     def candidate(self, members: list[Ints]) -> Candidate:
         vertices = np.array([self.points[:, group].mean(axis=1) for group in members])
@@ -81,7 +82,7 @@ class Arena:
         size = len(self.cloud)
         groups = {1, min(SMALL_GROUP, size // (4 * self.count)), int(min(LARGE_GROUP_SHARE, 0.25 / self.count) * size)}
         flat = affine(self.cloud, self.count)
-        runs = {(0, frozenset[int]()): list(inflate(flat, successive_projections(flat.T, self.count))[:, None])}
+        runs = {(0, frozenset[int]()): list(largest_simplex(flat)[:, None])}
         for points in (flat, projective(self.cloud, self.count)):
             for group in sorted(groups - {0}):
                 for _ in range(rounds if group > 1 else 1):

@@ -35,7 +35,7 @@ def open_cube(source: Any) -> Cube:
     path = existing(source)
     with reading(path):
         if path.is_dir():
-            products = [file for file in sorted(path.iterdir()) if file.name.upper().endswith("-METADATA.XML")]
+            products = enmap.products_in(path)
             if len(products) != 1:
                 raise InputError("It is a folder. Name the cube in it.")
             path = products[0]

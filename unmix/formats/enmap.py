@@ -27,6 +27,11 @@ def _product_files(path: Path) -> tuple[list[Path], list[Path]]:
     return images if path.suffix.lower() == ".xml" else [path], beside(path, f"{name[1]}-METADATA.XML")
 
 
+def products_in(folder: Path) -> list[Path]:
+    """The metadata file of each product in a folder."""
+    return [file for file in sorted(folder.iterdir()) if file.name.upper().endswith("-METADATA.XML")]
+
+
 def recognises(path: Path) -> bool:
     return bool(_product_files(path)[1])
 

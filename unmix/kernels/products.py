@@ -30,6 +30,11 @@ def product(matrix: Floats, values: Floats) -> Floats:
     return result
 
 
+def column_sums(values: Floats) -> Floats:
+    """(1, pixels) sums of (k, pixels) values."""
+    return product(np.ones((1, len(values))), values)
+
+
 def squared_lengths(values: Floats) -> Floats:
     """The sum of squares down each column."""
-    return product(np.ones((1, len(values))), values * values)[0]  # type: ignore[no-any-return]
+    return np.asarray(column_sums(values * values)[0])

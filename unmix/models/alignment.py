@@ -65,7 +65,7 @@ def align(
     if settings.library_scale is not None:
         library = library.scaled(settings.library_scale)
     elif check_units and len(survey.sample):
-        wavelengths = None if bands.wavelengths is None else bands.wavelengths[used]
+        wavelengths = bands.wavelengths_of(used)
         free = settings.model == "scaled" or settings.fractions != "area"
         factor, note = unit_factor(survey.pixels(PROBE_PIXELS), library.spectra[:, used], wavelengths, free)
         library = library.scaled(factor).noting(note) if note else library
@@ -109,7 +109,7 @@ def prune(library: Library, keep: int) -> Library:
     average the most, every spectrum being modelled by the best kept one, so it adds variety.
     """
     classes = np.array(library.column("class"))
-    spectra = library.spectra[:, np.isfinite(library.spectra).all(axis=0)]
+    spectra = library.spectra[:, library.covered]
     kept: list[int] = []
     for name in dict.fromkeys(classes):
         members = np.flatnonzero(classes == name)

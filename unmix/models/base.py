@@ -8,7 +8,6 @@ import numpy as np
 from unmix.core.arrays import Array, Floats
 from unmix.core.library import Library
 from unmix.core.settings import Settings
-from unmix.kernels.products import product
 from unmix.screening.pixels import Pixels
 from unmix.screening.survey import Survey
 
@@ -66,7 +65,3 @@ class Model(ABC):
 
     def rmse(self, squared_errors: Floats) -> Floats:
         return np.asarray(np.sqrt(squared_errors[None] / self.spectra.shape[1]))
-
-
-def column_sums(values: Floats) -> Floats:
-    return product(np.ones((1, len(values))), values)

@@ -9,6 +9,7 @@ from unmix.core.library import Library
 from unmix.kernels.products import product
 from unmix.models.base import Context
 from unmix.models.least_squares import LeastSquares
+from unmix.screening.noise import overall_noise
 from unmix.screening.pixels import Pixels
 
 FEWEST_PAIRS = 12
@@ -66,4 +67,4 @@ def _noise_profile(context: Context, bands: int) -> Floats:
         noise = context.survey.noise
     if noise is None or not noise.any():
         return np.ones(bands)
-    return np.asarray(noise / np.sqrt(np.mean(noise**2)))
+    return noise / overall_noise(noise)

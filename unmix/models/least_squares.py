@@ -6,7 +6,7 @@ from unmix.core.arrays import Floats
 from unmix.kernels.active_set import solve_by_active_set
 from unmix.kernels.faces import finish_on_faces
 from unmix.kernels.multiplicative import multiplicative_steps
-from unmix.kernels.products import product, squared_lengths
+from unmix.kernels.products import column_sums, product, squared_lengths
 
 START_FLOOR = 1e-3
 WARM_STEPS = 1  # more leave the number of face solves as it is
@@ -72,7 +72,7 @@ class LeastSquares:
         if len(pending):
             solve_by_active_set(self.vertices, coordinates, self.sum_to_one, pending, weights)
         if self.sum_to_one:
-            weights /= product(np.ones((1, count)), weights)
+            weights /= column_sums(weights)
         return weights
 
     def iterate(self, coordinates: Floats, steps: int) -> Floats:

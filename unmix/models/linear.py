@@ -5,8 +5,8 @@ import numpy as np
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.library import Library, some_of
-from unmix.kernels.products import product
-from unmix.models.base import Context, Layers, Model, column_sums
+from unmix.kernels.products import column_sums, product
+from unmix.models.base import Context, Layers, Model
 from unmix.models.error_bars import ErrorBars
 from unmix.models.least_squares import LeastSquares
 from unmix.screening.pixels import Pixels

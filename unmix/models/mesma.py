@@ -9,7 +9,8 @@ from unmix.core.errors import InputError
 from unmix.core.library import Library
 from unmix.core.result import UNUSED_CLASS
 from unmix.kernels.mesma import search_models
-from unmix.models.base import Context, Layers, Model, column_sums
+from unmix.kernels.products import column_sums
+from unmix.models.base import Context, Layers, Model
 from unmix.models.units import reflectance_unit
 from unmix.screening.pixels import Pixels
 

@@ -96,10 +96,7 @@ def _like_first(pool: Pool, first: Pool, path: Path) -> tuple[Floats, float]:
     if not comparable or np.isfinite(values[0, first.used]).mean() < LEAST_SHARED_BANDS:
         reason = "cover less than half of" if comparable else "cannot, without wavelengths, be paired with"
         raise InputError(f"{path}: Its {pool.bands.count} bands {reason} the first cube's {first.bands.count}.")
-    kinds = [
-        looks_like_radiance(p.pixels, None if p.bands.wavelengths is None else p.bands.wavelengths[p.used])
-        for p in (pool, first)
-    ]
+    kinds = [looks_like_radiance(p.pixels, p.bands.wavelengths_of(p.used)) for p in (pool, first)]
     if set(kinds) == {True, False}:
         own, other = ("radiance" if kind else "reflectance" for kind in kinds)
         raise InputError(f"{path}: It looks like {own}, and the first cube like {other}. They cannot share endmembers.")

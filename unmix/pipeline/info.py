@@ -14,7 +14,7 @@ from unmix.core.grid import Grid
 from unmix.core.library import Library, some_of
 from unmix.core.settings import PathLike, Settings
 from unmix.core.workers import Workers, serial_blas
-from unmix.formats import emit, envi
+from unmix.formats import emit, enmap, envi
 from unmix.formats.aviris_classic import read_band_table
 from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header
@@ -36,8 +36,7 @@ def describe(file: PathLike, **options: Any) -> list[tuple[str, str]]:
 
 def _facts(path: Path, settings: Settings) -> Facts:
     if path.is_dir():
-        is_product = any(child.name.upper().endswith("-METADATA.XML") for child in path.iterdir())
-        return _cube(path, settings) if is_product else _library(read_library(path))
+        return _cube(path, settings) if enmap.products_in(path) else _library(read_library(path))
     if path.suffix.lower() == ".spc":
         return iter([("Format", "AVIRIS band table"), *_bands(read_band_table(path))])
     if emit.is_mask(path):
@@ -117,8 +116,7 @@ def _cube(path: Path, settings: Settings) -> Facts:
     yield "Format", cube.format
     yield from (*_grid(cube.grid), *_bands(cube.bands, declared=False), *_storage(cube.source.dtype, cube.encoding))
     if len(survey.sample):
-        wavelengths = cube.bands.wavelengths
-        yield from _values(survey.pixels(2000), None if wavelengths is None else wavelengths[survey.screen.used])
+        yield from _values(survey.pixels(2000), cube.bands.wavelengths_of(survey.screen.used))
     yield ("Used", f"{survey.screen.used.sum()} bands" if len(survey.sample) else "nothing: there are no valid pixels")
     for reason, numbers in survey.screen.dropped.items():
         yield "Dropped", f"{describe_bands(numbers)}: {reason}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmix.core.arrays import Array, Floats
-from unmix.core.cube import Cube, cube_from_array
+from unmix.core.cube import Cube
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.core.library import Library
@@ -50,10 +50,8 @@ class Job:
 
     def solve(self, window: Window) -> Iterator[tuple[Window, Layers, Array]]:
         """Read a window once, and yield its parts with their outputs and each pixel's `Status`."""
-        stored, masked = self.cube.read_stored(window), self.cube.masked(window)
         stated = (self.noise.read_stored(window), noise_screen(self.noise, self.screen)) if self.noise else None
-        for part in cube_from_array(stored).blocks(self.model.block_pixels):
-            pixels = Pixels(stored[part.slices], self.screen, None if masked is None else masked[part.slices])
+        for part, pixels in Pixels.read(self.cube, window, self.screen, self.model.block_pixels):
             layers = self.model.apply(pixels, Pixels(stated[0][part.slices], stated[1]) if stated else None)
             if self.colour_bands:
                 layers["colour"] = np.array([pixels.band(band) for band in self.colour_bands])
@@ -91,7 +89,7 @@ def _take_shade(library: Library, shade: object) -> tuple[Library, Library]:
         spectrum, library = library.select([shade]), library.take(rows)
     else:
         is_values = isinstance(shade, np.ndarray | list | tuple)
-        spectrum = Library.of(np.atleast_2d(shade), None, None) if is_values else as_library(shade)  # type: ignore[call-overload]
+        spectrum = Library.of(np.atleast_2d(shade)) if is_values else as_library(shade)  # type: ignore[call-overload]
         library = replace(library, files=(*library.files, *spectrum.files))
     if len(spectrum) != 1:
         raise InputError(f"The shade must be one spectrum, and there are {len(spectrum)}.")

@@ -19,6 +19,7 @@ from unmix.pipeline.tally import OPTIMAL_WITHIN, Tally
 from unmix.screening.pixels import STATUS_REASONS, Status
 
 FORMAT_VERSION = 1
+SIGNATURE = {"program": "unmix", "format": FORMAT_VERSION, "version": __version__}
 LISTED_SOURCE_PIXELS = 10
 EXECUTION_SETTINGS = ("overwrite", "threads", "scheduler", "block_pixels")
 """These change no result."""
@@ -66,9 +67,7 @@ def new_record(cubes: Sequence[Any], endmembers: Any, output: Path, settings: Se
             words += [option(name), ",".join(map(str, typed)) if isinstance(typed, list) else str(typed)]
     every = {field.name: as_typed(getattr(settings, field.name)) for field in fields(settings)}
     return {
-        "program": "unmix",
-        "format": FORMAT_VERSION,
-        "version": __version__,
+        **SIGNATURE,
         "command": shlex.join([*words, "-o", str(output)]),
         "settings": {"endmembers": as_typed(endmembers)} | every,
     }

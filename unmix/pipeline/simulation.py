@@ -14,14 +14,13 @@ from unmix.core.errors import InputError, UsageError
 from unmix.core.grid import Grid, Window
 from unmix.core.library import Library, spectral_angles
 from unmix.core.settings import PathLike, is_whole
-from unmix.core.version import __version__
 from unmix.formats.envi_header import write_header
 from unmix.formats.envi_map import parse_crs
 from unmix.formats.geotiff import MapWriter, small_gdal_cache
 from unmix.formats.libraries import as_library
 from unmix.formats.library_table import write_table
 from unmix.pipeline.folder import RUN_RECORD, check_writable, staged
-from unmix.pipeline.record import FORMAT_VERSION, as_typed, write_record
+from unmix.pipeline.record import SIGNATURE, as_typed, write_record
 
 FILES = ("cube.hdr", "cube.img", "endmembers.csv", "abundances.tif", RUN_RECORD)
 EASTING, NORTHING, PIXEL_METRES = 500_000, 4_100_000, 15
@@ -131,7 +130,7 @@ def simulate(folder: PathLike, materials: Any = 3, *, overwrite: bool = False, *
         _write_cube_header(staging / "cube.hdr", grid, library.bands)
         write_table(staging / "endmembers.csv", library)
         settings = {name: as_typed(value) for name, value in (asdict(plan) | {"materials": materials}).items()}
-        record = {"program": "unmix", "format": FORMAT_VERSION, "version": __version__, "simulation": settings}
+        record = {**SIGNATURE, "simulation": settings}
         write_record(staging / RUN_RECORD, record | {"files": list(FILES)})
     return folder / "cube.hdr"
 
@@ -144,7 +143,7 @@ def _library(materials: Any, plan: Recipe, random: np.random.Generator) -> Libra
             raise UsageError(f"--materials must be from 1 to {min(MOST_MATERIALS, plan.bands)}, not {materials}.")
         return invented_spectra(materials, plan.bands, random)
     library = as_library(materials)
-    known = np.isfinite(library.spectra).all(axis=0)
+    known = library.covered
     if len(library) > min(MOST_MATERIALS, known.sum()):
         raise InputError(f"{len(library)} spectra are too many for a scene, on the {known.sum()} bands that all cover.")
     wavelengths, fwhm = (

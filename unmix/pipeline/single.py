@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from unmix.core.library import Library
 from unmix.core.result import Result
 from unmix.core.settings import Settings
@@ -26,6 +24,7 @@ from unmix.pipeline.scene import open_scene
 from unmix.pipeline.stored import read_result
 from unmix.pipeline.tally import poor_fit_threshold
 from unmix.report.qgis import LAYER_FILE, write_styles
+from unmix.screening.noise import overall_noise
 
 LIBRARY_FILES = ("endmembers.csv", "endmembers.sli", "endmembers.hdr")
 SOURCE_PIXELS_FILE = "endmember_pixels.geojson"
@@ -83,7 +82,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, rec
             )
         job, scene = prepare(scene, library, settings, check_units=library is request)
         job, threshold = with_colour(job), poor_fit_threshold(job, scene.survey)
-        noise = float(np.sqrt(np.mean(scene.survey.noise**2)))
+        noise = overall_noise(scene.survey.noise)
         watch.lap("endmembers")
 
         inputs = [*job.cube.files, *job.model.library.files, *(job.noise.files if job.noise else ())]

@@ -9,6 +9,7 @@ from unmix.core.arrays import Array, Floats
 from unmix.core.grid import Grid, Window
 from unmix.models.base import Layers
 from unmix.pipeline.job import Job
+from unmix.screening.noise import overall_noise
 from unmix.screening.pixels import Pixels, Status
 from unmix.screening.survey import Survey
 
@@ -29,7 +30,7 @@ def poor_fit_threshold(job: Job, survey: Survey) -> float:
     levels = np.sqrt(np.mean(values**2, axis=1))
     bright = levels >= min(levels.mean(), levels.max())
     rmse, brightness = job.model.apply(Pixels.of(values[bright]))["rmse"][0], float(levels[bright].mean())
-    noise = float(np.sqrt(np.mean(survey.noise**2))) if len(values) > 20 else 0.0
+    noise = overall_noise(survey.noise) if len(values) > 20 else 0.0
     threshold = 0.2 * brightness
     if np.isfinite(rmse).any():
         low, usual = np.nanquantile(rmse, [0.1, 0.5])

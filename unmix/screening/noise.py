@@ -44,6 +44,11 @@ def band_noise(pixels: Floats) -> Floats:
     return noise
 
 
+def overall_noise(noise: Floats) -> float:
+    """The bands' noise as one number, on the scale of an RMSE."""
+    return float(np.sqrt(np.mean(noise**2)))
+
+
 def _trimmed_rms(residuals: Floats) -> Floats:
     kept = len(residuals) - int(TRIMMED_SHARE * len(residuals))
     squares = np.partition(np.ascontiguousarray(residuals.T) ** 2, kept - 1, axis=1)[:, :kept]

@@ -1,5 +1,6 @@
 """A block of stored values on its way into the kernels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats
-from unmix.core.cube import Cube, Encoding
+from unmix.core.cube import Cube, Encoding, cube_from_array
 from unmix.core.grid import Window
 from unmix.kernels.projection import find_fill, project_by_band, project_by_pixel
 
@@ -90,8 +91,11 @@ class Pixels:
         self._missing: Bools | None = None
 
     @classmethod
-    def read(cls, cube: Cube, window: Window, screen: Screen) -> Self:
-        return cls(cube.read_stored(window), screen, cube.masked(window))
+    def read(cls, cube: Cube, window: Window, screen: Screen, most: int | None = None) -> Iterator[tuple[Window, Self]]:
+        """Read a window once, and yield it in parts of bounded size, each with its place in the window."""
+        stored, masked = cube.read_stored(window), cube.masked(window)
+        for part in cube_from_array(stored).blocks(most):
+            yield part, cls(stored[part.slices], screen, None if masked is None else masked[part.slices])
 
     @classmethod
     def of(cls, values: Floats) -> Self:
