@@ -14,7 +14,7 @@ import click
 import unmix
 from unmix.cli.console import messages, progress_display
 from unmix.cli.options import main_options, screening_options
-from unmix.core.errors import BatchError, UnmixError, UsageError
+from unmix.core.errors import BatchError, UnmixError, UsageError, as_flags
 
 HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 GROUPS = main_options()
@@ -41,9 +41,9 @@ def exit_statuses() -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise click.UsageError(str(error)) from error
+        raise click.UsageError(as_flags(str(error))) from error
     except UnmixError as error:
-        raise click.ClickException(str(error)) from error
+        raise click.ClickException(as_flags(str(error))) from error
     finally:
         if before is not None:
             signal.signal(signal.SIGTERM, before)

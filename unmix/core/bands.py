@@ -24,8 +24,11 @@ class Bands:
     wavelengths: Floats | None = None
     fwhm: Floats | None = None
     declared_good: Bools | None = None
+    names: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
+        if self.names is not None and len(self.names) != self.count:
+            raise InputError(f"There are {len(self.names)} names for {self.count} bands.")
         for field, label in [("wavelengths",) * 2, ("fwhm", "FWHM values"), ("declared_good", "bad-band flags")]:
             if (given := getattr(self, field)) is None:
                 continue

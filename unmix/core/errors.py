@@ -1,6 +1,24 @@
-"""Every error that a user can cause. Each also inherits the builtin that callers would expect."""
+"""Every error that a user can cause. Each also inherits the builtin that callers would expect.
 
+A message names an option as Python spells it, between backticks. The command passes it through `as_flags`.
+"""
+
+import re
 from typing import Any
+
+
+def as_flags(message: str) -> str:
+    """Spell the options in a message as the command does.
+
+    >>> as_flags("Use `overwrite=True`, `model='mesma'`, `prune=20` or `library_scale`.")
+    'Use --overwrite, --model mesma, --prune 20 or --library-scale.'
+    """
+
+    def flag(found: re.Match[str]) -> str:
+        name, value = found[1].replace("_", "-"), (found[2] or "True").strip("'")
+        return f"--{name}" if value == "True" else f"--no-{name}" if value == "False" else f"--{name} {value}"
+
+    return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", flag, message)
 
 
 class UnmixError(Exception):

@@ -157,6 +157,22 @@ class Library:
             deviations=None if self.deviations is None else self.deviations[chosen],
         )
 
+    def join(self, *others: "Library") -> "Library":
+        """One library on the wavelengths of all. Each spectrum keeps its own values, joined by straight lines."""
+        parts, bands = [self, *others], self.bands
+        if not all(part.bands.same_as(bands) for part in parts):
+            known = [part.bands.wavelengths for part in parts if part.bands.wavelengths is not None]
+            wavelengths = np.unique(np.concatenate(known).round(2))
+            bands = Bands(len(wavelengths), wavelengths, np.zeros(len(wavelengths)))
+        labels = dict.fromkeys(label for part in parts for label in part.attributes)
+        return Library(
+            np.concatenate([resample(part.spectra, part.bands, bands) for part in parts]),
+            tuple(name for part in parts for name in part.names),
+            bands if bands is self.bands else replace(bands, fwhm=None),
+            {label: tuple(v for part in parts for v in part.attributes.get(label, part.names)) for label in labels},
+            files=tuple(file for part in parts for file in part.files),
+        )
+
     def noting(self, *notes: str) -> "Library":
         return replace(self, notes=(*self.notes, *notes))
 

@@ -16,7 +16,7 @@ from rasterio.warp import reproject
 
 from unmix.core.arrays import Array
 from unmix.core.grid import Grid, Window
-from unmix.formats.raster import open_dataset
+from unmix.formats.cubes.raster import open_dataset
 
 CACHE_BYTES = 32 << 20
 TILE = 256

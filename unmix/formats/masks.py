@@ -12,8 +12,7 @@ from unmix.core.arrays import Array, Bools
 from unmix.core.cube import Cube
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid, Window, shifted
-from unmix.formats import emit
-from unmix.formats.cubes import open_cube
+from unmix.formats.cubes import emit, open_cube
 from unmix.formats.envi_map import parse_crs
 from unmix.formats.files import existing, read_text, reading
 

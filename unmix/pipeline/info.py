@@ -14,8 +14,8 @@ from unmix.core.grid import Grid
 from unmix.core.library import Library, some_of
 from unmix.core.settings import PathLike, Settings
 from unmix.core.workers import Workers, serial_blas
-from unmix.formats import emit, enmap, envi
-from unmix.formats.aviris_classic import read_band_table
+from unmix.formats.cubes import emit, enmap, envi
+from unmix.formats.cubes.aviris_classic import read_band_table
 from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header
 from unmix.formats.files import existing, reading

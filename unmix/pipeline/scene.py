@@ -11,9 +11,9 @@ from unmix.core.grid import Window
 from unmix.core.settings import Settings
 from unmix.core.workers import Workers
 from unmix.formats.cubes import open_cube
+from unmix.formats.cubes.spectral_image import is_spectral_image
 from unmix.formats.files import reading
 from unmix.formats.masks import with_mask
-from unmix.formats.spectral_image import is_spectral_image
 from unmix.screening.survey import SAMPLE_PIXELS, Survey, require_pixels, survey_cube
 
 ARRAY_SAMPLE_PIXELS = 256

@@ -18,7 +18,7 @@ from unmix.formats.envi_header import write_header
 from unmix.formats.envi_map import parse_crs
 from unmix.formats.geotiff import MapWriter, small_gdal_cache
 from unmix.formats.libraries import as_library
-from unmix.formats.library_table import write_table
+from unmix.formats.libraries.table import write_table
 from unmix.pipeline.folder import RUN_RECORD, check_writable, staged
 from unmix.pipeline.record import SIGNATURE, as_typed, write_record
 

@@ -12,8 +12,8 @@ from unmix.core.workers import Workers, serial_blas
 from unmix.endmembers.pool import gather_pool
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.geotiff import small_gdal_cache
-from unmix.formats.library_envi import write_envi_library
-from unmix.formats.library_table import write_table
+from unmix.formats.libraries.envi import write_envi_library
+from unmix.formats.libraries.table import write_table
 from unmix.pipeline.finding import Request, find_endmembers
 from unmix.pipeline.folder import RUN_RECORD, check_writable, staged
 from unmix.pipeline.in_memory import as_result, with_examples

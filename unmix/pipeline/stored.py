@@ -5,9 +5,9 @@ from typing import Any
 from unmix.core.errors import InputError
 from unmix.core.result import LAYERS, SINGLE_BAND_LAYERS, Result
 from unmix.core.settings import PathLike
+from unmix.formats.cubes.raster import grid_of, open_dataset
 from unmix.formats.files import existing, reading
 from unmix.formats.libraries import read_library
-from unmix.formats.raster import grid_of, open_dataset
 from unmix.pipeline.folder import RUN_RECORD, stored_record
 from unmix.pipeline.record import FORMAT_VERSION
 

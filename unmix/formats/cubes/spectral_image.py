@@ -11,7 +11,7 @@ from unmix.core.arrays import Array
 from unmix.core.bands import Bands
 from unmix.core.cube import ArraySource, Cube, Encoding, Source
 from unmix.core.grid import Grid, Window
-from unmix.formats import envi
+from unmix.formats.cubes import envi
 from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header
 

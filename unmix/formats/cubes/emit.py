@@ -10,8 +10,8 @@ from unmix.core.bands import Bands
 from unmix.core.cube import Cube, check_dimensions
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid, Lookup
+from unmix.formats.cubes.hdf5 import gdal_transform, holds, netcdf_encoding, open_hdf5, source_of, text_of
 from unmix.formats.envi_map import parse_crs
-from unmix.formats.hdf5 import gdal_transform, holds, netcdf_encoding, open_hdf5, source_of, text_of
 
 VARIABLES = ("reflectance", "reflectance_uncertainty", "radiance")
 
@@ -26,7 +26,7 @@ def is_mask(path: Path) -> bool:
 
 def open_emit(path: Path) -> Cube:
     if is_mask(path):
-        raise InputError("It is an EMIT mask file, not a cube. Pass it with --mask.")
+        raise InputError("It is an EMIT mask file, not a cube. Pass it as `mask`.")
     with open_hdf5(path) as file:
         name = next((name for name in VARIABLES if name in file), None)
         if name is None:

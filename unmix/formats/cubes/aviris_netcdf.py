@@ -5,8 +5,8 @@ from pathlib import Path
 from unmix.core.bands import Bands
 from unmix.core.cube import Cube
 from unmix.core.grid import Grid
+from unmix.formats.cubes.hdf5 import gdal_transform, holds, netcdf_encoding, open_hdf5, source_of, text_of
 from unmix.formats.envi_map import parse_crs
-from unmix.formats.hdf5 import gdal_transform, holds, netcdf_encoding, open_hdf5, source_of, text_of
 
 VARIABLES = ("reflectance/reflectance", "radiance/radiance", "uncertainty/uncertainty")
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.bands import Bands
 from unmix.core.errors import InputError
 from unmix.core.library import Library
-from unmix.core.resampling import resample
-from unmix.formats.envi import find_header
+from unmix.formats.cubes import is_cube_folder
+from unmix.formats.cubes.envi import find_header
+from unmix.formats.cubes.envi import recognises as is_envi
+from unmix.formats.envi_header import Header
 from unmix.formats.files import beside, existing, first_bytes, is_hdf5, is_tiff, read_text, reading
-from unmix.formats.library_envi import read_ascii_plot, read_envi_library
-from unmix.formats.library_table import read_table
-from unmix.formats.library_text import USGS_TITLE, NotASpectrumError, is_ecostress, read_ecostress, read_usgs
+from unmix.formats.libraries.envi import read_ascii_plot, read_envi_library
+from unmix.formats.libraries.table import read_table
+from unmix.formats.libraries.text import USGS_TITLE, NotASpectrumError, is_ecostress, read_ecostress, read_usgs
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
 DELETED_BELOW, DELETED_ABOVE = -999.0, 1e30
@@ -26,6 +27,15 @@ def read_library(source: Any) -> Library:
     path = existing(source)
     with reading(path):
         return _read_folder(path) if path.is_dir() else _read_file(path)
+
+
+def is_library(path: Path) -> bool:
+    """Whether a path holds a table of spectra, and not an image."""
+    if path.is_dir():
+        return not is_cube_folder(path)
+    if path.suffix.lower() in (*TEXT_SUFFIXES, ".sli"):
+        return True
+    return is_envi(path) and (header := find_header(path)) is not None and Header.read(header).is_library
 
 
 def as_library(source: Any) -> Library:
@@ -90,20 +100,4 @@ def _read_folder(folder: Path) -> Library:
         parts.append(replace(part, names=(path.stem,)) if anonymous else part)
     if not parts:
         raise InputError("The folder holds no spectra in text files.")
-    return _joined(parts)
-
-
-def _joined(parts: list[Library]) -> Library:
-    """One library on the wavelengths of all. Each spectrum keeps its own values, joined by straight lines."""
-    bands = parts[0].bands
-    if not all(part.bands.same_as(bands) for part in parts):
-        wavelengths = np.unique(np.concatenate([part.bands.wavelengths for part in parts]).round(2))
-        bands = Bands(len(wavelengths), wavelengths, np.zeros(len(wavelengths)))
-    labels = dict.fromkeys(label for part in parts for label in part.attributes)
-    return Library(
-        np.concatenate([resample(part.spectra, part.bands, bands) for part in parts]),
-        tuple(name for part in parts for name in part.names),
-        replace(bands, fwhm=None) if bands is not parts[0].bands else bands,
-        {label: tuple(value for part in parts for value in part.attributes.get(label, part.names)) for label in labels},
-        files=tuple(file for part in parts for file in part.files),
-    )
+    return parts[0].join(*parts[1:])

@@ -12,8 +12,8 @@ from unmix.core.bands import Bands
 from unmix.core.cube import Cube, Encoding, Source
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid, Window
+from unmix.formats.cubes.hdf5 import holds, number_of, open_hdf5, source_of
 from unmix.formats.envi_map import parse_crs
-from unmix.formats.hdf5 import holds, number_of, open_hdf5, source_of
 
 FIELDS = "HDFEOS/SWATHS/PRS_L2D_HCO/Data Fields"
 LARGEST_DN = 65535

@@ -11,9 +11,9 @@ from unmix.core.bands import Bands
 from unmix.core.cube import Cube, Encoding, check_dimensions
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid, Window
+from unmix.formats.cubes.raw import ChunkedSource
 from unmix.formats.envi_header import Header, wavelengths_in_names
 from unmix.formats.files import reading
-from unmix.formats.raw import ChunkedSource
 
 
 def open_dataset(path: Path, mode: str = "r", **options: Any) -> Any:

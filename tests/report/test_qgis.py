@@ -13,7 +13,7 @@ import unmix
 from unmix.report.colours import material_colours, to_rgb
 
 SYSTEM_PYTHON, HERE = "/usr/bin/python3", Path(__file__).parent
-SCRIPT = str(HERE.parent / "scripts" / "qgis_unmix.py")
+SCRIPT = str(HERE.parents[1] / "scripts" / "qgis_unmix.py")
 
 
 @pytest.fixture(scope="module")

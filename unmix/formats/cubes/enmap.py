@@ -10,9 +10,9 @@ import numpy as np
 from unmix.core.bands import Bands
 from unmix.core.cube import Cube, Encoding
 from unmix.core.errors import InputError, MissingFileError
-from unmix.formats import envi
+from unmix.formats.cubes import envi
+from unmix.formats.cubes.raster import open_raster
 from unmix.formats.files import beside, reading
-from unmix.formats.raster import open_raster
 
 PRODUCT_FILE = re.compile(r"(.*)-(SPECTRAL_IMAGE(_COG)?\.\w+|METADATA\.XML)", re.IGNORECASE)
 IMAGE_ENDINGS = (".TIF", ".TIFF", "_COG.TIF", "_COG.TIFF", ".BSQ", ".BIL", ".BIP", ".JP2")

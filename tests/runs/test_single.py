@@ -255,7 +255,7 @@ def test_simulate_writes_its_own_truth(tmp_path):
 
 
 def test_results_stored_in_format_1_still_open():
-    result = unmix.read_result(Path(__file__).parent / "stored" / "format_1")
+    result = unmix.read_result(Path(__file__).parents[1] / "stored" / "format_1")
     assert (result.names, result.grid.transform) == (NAMES, TRANSFORM)
     np.testing.assert_allclose(result.abundances, TRUTH, atol=1e-5)
     np.testing.assert_allclose(unmix.solve(PIXELS, result.library).abundances, TRUTH, atol=1e-9)

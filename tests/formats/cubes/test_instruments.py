@@ -23,7 +23,7 @@ from building import (
 from rasterio.crs import CRS
 
 import unmix
-from unmix.formats import hdf5, raw
+from unmix.formats.cubes import hdf5, raw
 
 EMIT_MASK = "instruments/EMIT_L2A_MASK_001_20220827T060753_9999999_999.nc"
 

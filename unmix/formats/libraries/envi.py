@@ -12,7 +12,7 @@ from unmix.core.errors import InputError
 from unmix.core.grid import Grid
 from unmix.core.library import Library, numbered_names
 from unmix.formats.cells import decimal_sign, is_number, split_rows, to_number
-from unmix.formats.envi import find_data, open_values
+from unmix.formats.cubes.envi import find_data, open_values
 from unmix.formats.envi_header import Header, write_header
 from unmix.formats.files import beside, read_text, reading
 

@@ -12,7 +12,7 @@ from unmix.core.errors import InputError, MissingFileError
 from unmix.core.library import Library
 from unmix.formats.cells import decimal_sign, is_number, to_number
 from unmix.formats.files import read_text, reading
-from unmix.formats.library_envi import NOT_A_SPECTRUM
+from unmix.formats.libraries.envi import NOT_A_SPECTRUM
 
 USGS_TITLE = re.compile(r"\s*\S+ +Record=\d+:(.*)")
 USGS_INSTRUMENT = re.compile(r"\s+(ASD[A-Z]{2}|BECK|NIC4|AVIRIS)[a-z]*\s+[A-Z]{4}$")

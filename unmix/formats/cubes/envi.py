@@ -13,11 +13,11 @@ import numpy as np
 from unmix.core.cube import Cube, Source
 from unmix.core.errors import InputError, MissingFileError
 from unmix.core.grid import Window
+from unmix.formats.cubes.raster import open_raster
+from unmix.formats.cubes.raw import RawSource, UnpackedSource
 from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header
 from unmix.formats.files import beside, first_bytes, is_hdf5, is_tiff, reading
-from unmix.formats.raster import open_raster
-from unmix.formats.raw import RawSource, UnpackedSource
 
 RAW_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".rfl", ".rad", ".sli", ".lib", ".envi")
 TIFF_SUFFIXES = (".tif", ".tiff")
@@ -51,7 +51,7 @@ def open_envi(path: Path) -> Cube:
     with reading(header_path):
         header = Header.read(header_path)
         if header.is_library:
-            raise InputError("It is a spectral library, not a cube. Pass it with --endmembers.")
+            raise InputError("It is a spectral library, not a cube. Pass it as `endmembers`.")
         rows, cols, count = header.shape
         bands = header.bands(count)
         data_path = find_data(header_path, header) if path == header_path else path

@@ -12,8 +12,8 @@ from unmix.core.arrays import Array
 from unmix.core.cube import Encoding, Source, check_dimensions
 from unmix.core.errors import InputError, UnmixError
 from unmix.core.grid import Window
+from unmix.formats.cubes.raw import AXES, ChunkedSource, RawSource
 from unmix.formats.files import is_hdf5, reading
-from unmix.formats.raw import AXES, ChunkedSource, RawSource
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from typing import Any
 
 from unmix.core.cube import Cube
 from unmix.core.errors import InputError
-from unmix.formats import aviris_classic, aviris_netcdf, emit, enmap, envi, neon, prisma
+from unmix.formats.cubes import aviris_classic, aviris_netcdf, emit, enmap, envi, neon, prisma
+from unmix.formats.cubes.raster import open_raster
+from unmix.formats.cubes.spectral_image import is_spectral_image, open_spectral_image
 from unmix.formats.files import existing, reading
-from unmix.formats.raster import open_raster
-from unmix.formats.spectral_image import is_spectral_image, open_spectral_image
 
 READERS: list[tuple[Callable[[Path], bool], Callable[[Path], Cube]]] = [
     (enmap.recognises, enmap.open_enmap),
@@ -20,6 +20,11 @@ READERS: list[tuple[Callable[[Path], bool], Callable[[Path], Cube]]] = [
     (envi.recognises, envi.open_envi),
     (aviris_classic.recognises, aviris_classic.open_aviris_classic),
 ]
+
+
+def is_cube_folder(folder: Path) -> bool:
+    """Whether a folder is a product, such as EnMAP's, and not a folder of spectra."""
+    return bool(enmap.products_in(folder))
 
 
 def open_cube(source: Any) -> Cube:

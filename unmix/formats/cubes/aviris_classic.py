@@ -10,8 +10,8 @@ from unmix.core.bands import Bands
 from unmix.core.cube import Cube, Encoding
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid
+from unmix.formats.cubes.raw import RawSource
 from unmix.formats.files import is_tiff, read_text, reading
-from unmix.formats.raw import RawSource
 
 COLUMNS, BANDS, DTYPE = 614, 224, np.dtype(">i2")
 LINE_BYTES = COLUMNS * BANDS * DTYPE.itemsize
