@@ -16,10 +16,10 @@ from scipy.optimize import nnls
 from threadpoolctl import threadpool_limits
 
 import unmix
-from unmix.core.settings import Settings
+from unmix.core.settings import LibraryUse, Reading
 from unmix.core.workers import Workers
-from unmix.pipeline.job import prepare
-from unmix.pipeline.scene import open_scene
+from unmix.driver.job import fit_model
+from unmix.scene.scene import open_scene
 
 SPLITS = 8
 Rows = Iterator[list[object]]
@@ -53,10 +53,10 @@ def by_nnls(draws: list[tuple[np.ndarray, np.ndarray]], pixels: np.ndarray) -> n
 
 
 def bundles_row(pixels: np.ndarray, processes: ProcessPoolExecutor) -> list[object]:
-    library, settings = unmix.read_library(real_data("jasper/bundles.csv")), Settings(model="bundles")
+    library = unmix.read_library(real_data("jasper/bundles.csv"))
     pixels = pixels.reshape(-1, pixels.shape[2])
-    with open_scene(pixels, settings, Workers(1), trust_arrays=True) as scene:
-        model = prepare(scene, library, settings)[0].model
+    with open_scene(pixels, Reading(), Workers(1)) as scene:
+        model = fit_model(scene, library, unmix.Bundles(), LibraryUse())[0].model
     peer = partial(by_nnls, [(np.ascontiguousarray(model.spectra[draw.rows].T), draw.classes) for draw in model.draws])
     theirs, expected = best_time(lambda: np.vstack(list(processes.map(peer, np.split(pixels, THREADS)))), 2)
     ours, result = best_time(lambda: unmix.solve(pixels, library, model="bundles", threads=THREADS))

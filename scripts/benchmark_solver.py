@@ -17,7 +17,7 @@ from scipy.optimize import nnls
 from threadpoolctl import threadpool_limits
 
 import unmix
-from unmix.pipeline.simulation import invented_spectra
+from unmix.api.simulation import invented_spectra
 
 COUNTS = (3, 4, 6, 12, 30)
 PIXELS, SLOW_PIXELS, CHECKED_PIXELS = 300_000, 4000, 1000

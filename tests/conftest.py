@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,3 +20,22 @@ def data():
         return path
 
     return find
+
+
+@pytest.fixture
+def cluster():
+    """A scheduler, and two workers in processes of their own that nothing restarts."""
+    from distributed import Client, LocalCluster
+
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as scheduler, Client(scheduler) as client:
+        start = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address, "--nthreads", "1"]
+        start += ["--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        workers = [subprocess.Popen(start, cwd=os.sep, env=environment, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=60)
+            yield scheduler.scheduler_address, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()

@@ -7,9 +7,9 @@ from known_scenes import KINDS, mean_angle, mixtures, paired, rmse
 from rasterio.warp import transform
 
 import unmix
+from unmix.api.simulation import invented_spectra
 from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.vca import estimate_snr
-from unmix.pipeline.simulation import invented_spectra
 
 
 def invented(count, seed=0):
@@ -91,7 +91,7 @@ def test_tiny_scenes(shape):
 
 
 def test_impossible_counts():
-    for count, message in [(41, "40 usable bands"), (5, "mixture of 3"), (0, "from 1 up"), (2.5, "whole number")]:
+    for count, message in [(42, "40 usable bands"), (5, "mixture of 3"), (0, "from 1 up"), (2.5, "whole number")]:
         with pytest.raises(unmix.UnmixError, match=message):
             unmix.extract_endmembers(scene()[0], count)
 

@@ -7,7 +7,7 @@ from known_scenes import coverage, held_out_mixtures, mixtures, paired, rmse
 from scipy.optimize import nnls
 
 import unmix
-from unmix.pipeline.simulation import invented_spectra
+from unmix.api.simulation import invented_spectra
 
 
 def bundles(per_class, seed=0):
@@ -72,6 +72,15 @@ def test_mesma_files_tell_unmodelled_from_nodata(tmp_path, unit):
     np.testing.assert_allclose([*again.abundances[1, 1], again.scale[1, 1]], [1, 0, 0.7], atol=0.01)
 
 
+@pytest.mark.parametrize("before", [1, 100])
+def test_a_shade_spectrum_is_converted_once_with_its_library(tmp_path, before):
+    shade = np.full(40, 0.01)
+    known = unmix.Library.of([*SPECTRA, shade], [*NAMES, "dark"], WAVELENGTHS).scaled(before)
+    cube = write_envi(tmp_path, 1e4 * (0.6 * scene(spectra=SPECTRA[:2])[0] + 0.4 * shade))
+    result = unmix.solve(cube, known, model="mesma", shade="dark", fusion=0)
+    np.testing.assert_allclose(result["shade"], 0.4, atol=1e-5)
+
+
 def test_a_scene_that_no_model_fits_still_gets_its_report(tmp_path):
     cube = write_envi(tmp_path, scene(noise=0.01)[0], map_info=MAP_INFO)
     record = unmix.run(cube, library(), tmp_path / "a", model="mesma", max_rmse=1e-4).record
@@ -79,7 +88,7 @@ def test_a_scene_that_no_model_fits_still_gets_its_report(tmp_path):
 
 
 def test_an_absurd_search_is_refused_and_pruning_mends_it():
-    with pytest.raises(unmix.UnmixError, match=r"8,120,600 models.*--prune"):
+    with pytest.raises(unmix.UnmixError, match=r"8,120,600 models.*`prune=20`"):
         unmix.solve(SPECTRA, bundles(200), model="mesma", levels="2,3,4")
     assert "215 models" in unmix.solve(SPECTRA, bundles(200), model="mesma", levels="2,3,4", prune=5).notes[-1]
 

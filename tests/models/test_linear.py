@@ -169,10 +169,10 @@ def test_missing_values_spoil_only_their_pixel():
         (PIXELS, SPECTRA[[0, 1, 0]], {}, "'endmember 1', 'endmember 3' cannot be told apart"),
         (PIXELS, np.vstack([SPECTRA, SPECTRA.mean(axis=0)]), {}, "cannot be told apart"),
         (PIXELS, np.vstack([SPECTRA, np.zeros(40)]), {"model": "scaled"}, "or zero"),
-        (PIXELS, np.ones((41, 40)).cumsum(axis=0), {}, "--model mesma"),
+        (PIXELS, np.ones((42, 40)).cumsum(axis=0), {}, "model='mesma'"),
         (PIXELS, SPECTRA, {"thread": 2}, "Did you mean 'threads'"),
-        (PIXELS, SPECTRA, {"threads": 0}, "--threads must be"),
-        (PIXELS, SPECTRA, {"model": "mesma", "iterations": 3}, "only to --model linear"),
+        (PIXELS, SPECTRA, {"threads": 0}, "`threads` must be"),
+        (PIXELS, SPECTRA, {"model": "mesma", "iterations": 3}, "only to `model='linear'`"),
     ],
 )
 def test_bad_input_is_explained(pixels, spectra, options, message):
@@ -183,3 +183,14 @@ def test_bad_input_is_explained(pixels, spectra, options, message):
 def test_moffett_matches_the_published_abundances(data):
     result = unmix.solve(data("moffett/cube.hdr"), data("moffett/endmembers.csv"))
     assert np.abs(result.abundances - np.load(data("moffett/abundances.npy"))).max() < 2e-5
+
+
+def test_three_endmembers_on_two_bands():
+    red_and_infrared = SPECTRA[:, [5, 9]]
+    pixels = np.vstack([np.eye(3), TRUTH.reshape(-1, 3)]) @ red_and_infrared
+    np.testing.assert_allclose(unmix.solve(pixels, red_and_infrared).abundances[3:], TRUTH.reshape(-1, 3), atol=1e-9)
+    for extractor in ("refined", "vca", "nfindr", "atgp", "minvol"):
+        found = unmix.extract_endmembers(pixels, 3, extractor=extractor).spectra
+        np.testing.assert_allclose(found, red_and_infrared[[2, 1, 0]], atol=0.03, err_msg=extractor)
+    with pytest.raises(unmix.UnmixError, match="too many for the scaled model"):
+        unmix.solve(pixels, red_and_infrared, model="scaled")

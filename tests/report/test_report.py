@@ -52,8 +52,8 @@ def test_the_report_is_self_contained_and_users_text_stays_text(tmp_path):
 @pytest.mark.parametrize(
     ("shape", "materials", "options", "figures"),
     [
-        ((30, 30), 2, {"model": "scaled", "error_bars": True}, 7),
-        ((3000, 12), 3, {"endmembers": 3, "model": "mesma"}, 5),
+        ((30, 30), 2, {"model": "scaled", "error_bars": True}, 8),
+        ((3000, 12), 3, {"endmembers": 3, "model": "mesma"}, 6),
         ((20, 30), 30, {"endmembers": 30}, 5),
         ((1, 1), 1, {}, 6),
     ],
@@ -67,7 +67,7 @@ def test_reports_suit_every_model_count_and_shape(tmp_path, shape, materials, op
 
 
 def test_the_preview_is_bounded_and_in_step_with_the_maps(tmp_path, monkeypatch):
-    monkeypatch.setattr("unmix.pipeline.maps.PREVIEW_PIXELS", 500)
+    monkeypatch.setattr("unmix.results.maps.PREVIEW_PIXELS", 500)
     cube = write_envi(tmp_path, scene(61, 50, 1e-3)[0])
     run = unmix.run(cube, library(), tmp_path / "out", report=False, block_pixels=17)
     whole = run.read()
@@ -80,7 +80,7 @@ def test_the_preview_is_bounded_and_in_step_with_the_maps(tmp_path, monkeypatch)
 @pytest.mark.parametrize("shape", [(20, 30), (400, 30), (30, 400), (4000, 10)])
 def test_marks_fall_on_their_pixels_however_a_map_is_laid(shape):
     numbered = np.arange(np.prod(shape), dtype=float).reshape(shape)
-    sheet = Sheet.of(unmix.Result(numbered[..., None], numbered, ("a",), library()))
+    sheet = Sheet.of(unmix.Result({"rmse": numbered}, (), library()))
     pixels = np.random.default_rng(0).integers(0, shape, (50, 2))
     x, y = sheet.locate(pixels)
     np.testing.assert_array_equal(sheet.lay(numbered)[y, x], numbered[tuple(pixels.T)])
@@ -96,7 +96,7 @@ def test_figures_come_from_a_result(tmp_path):
     with pytest.raises(unmix.UnmixError, match="no uncertainty"):
         unmix.figures.uncertainty(result)
     with pytest.raises(unmix.UnmixError, match="rows and columns"):
-        unmix.figures.abundances(unmix.solve(SPECTRA, SPECTRA))
+        unmix.figures.scene(unmix.solve(SPECTRA, SPECTRA))
 
 
 def test_thirty_materials_have_thirty_colours():

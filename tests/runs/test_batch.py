@@ -1,7 +1,4 @@
 import csv
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -9,8 +6,8 @@ from building import MAP_INFO, SPECTRA, WAVELENGTHS, braces, command, library, r
 from known_scenes import paired
 
 import unmix
-from unmix.pipeline import batch
-from unmix.pipeline.scene_names import scene_names
+from unmix.runs import batch
+from unmix.runs.scene_names import scene_names
 
 
 def table(folder):
@@ -69,6 +66,19 @@ def test_bad_cubes_are_named_and_do_not_stop_the_rest(tmp_path, endmembers):
     assert statuses == {"short": "failed", "line0": "done", "'=thermal": "failed", "absent": "failed", "line1": "done"}
 
 
+def test_a_list_of_one_cube_is_a_batch(tmp_path):
+    outcome = unmix.run(cubes(tmp_path, 1), 3, tmp_path / "out", report=False)
+    assert (type(outcome), list(outcome.runs), list(table(outcome.folder))) == (unmix.Batch, ["line0"], ["line0"])
+
+
+def test_a_shade_spectrum_needs_no_class(tmp_path):
+    known = unmix.Library.of(
+        [*SPECTRA, SPECTRA[0] * 1.1, np.full(40, 0.01)], [*"abcd", "dark"], WAVELENGTHS, [*"xyzx", ""]
+    )
+    runs = unmix.run(cubes(tmp_path, 2), known, tmp_path / "out", model="mesma", shade="dark", report=False).runs
+    assert runs["line1"].read().names == ("x", "y", "z", "shade")
+
+
 def test_names_never_collide(tmp_path):
     paths = [
         tmp_path / name
@@ -125,24 +135,6 @@ def test_a_scene_folder_with_another_run_in_it_is_not_replaced(tmp_path):
     with pytest.raises(unmix.BatchError, match="already holds results"):
         unmix.run(paths, library(), out, report=False)
     assert own.read().names[0].startswith("endmember")
-
-
-@pytest.fixture
-def cluster():
-    """A scheduler, and two workers in processes of their own that nothing restarts."""
-    from distributed import Client, LocalCluster
-
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as scheduler, Client(scheduler) as client:
-        start = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address, "--nthreads", "1"]
-        start += ["--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
-        workers = [subprocess.Popen(start, cwd=os.sep, stderr=subprocess.DEVNULL) for _ in range(2)]
-        try:
-            client.wait_for_workers(2, timeout=60)
-            yield scheduler.scheduler_address, workers
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
 
 
 def killing(worker, after):

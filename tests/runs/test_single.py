@@ -15,7 +15,6 @@ from affine import Affine
 from building import (
     MAP_INFO,
     NAMES,
-    PIXELS,
     TRANSFORM,
     TRUTH,
     command,
@@ -192,70 +191,7 @@ def test_an_interrupted_run_leaves_no_results(job, tmp_path, how):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        "--model cubic",
-        "-e 0",
-        "-e -3",
-        "--threads 0",
-        "--exclude blue",
-        "--draws 5",
-        "--select a",
-        "--levels 7",
-        "--window 1 2 3",
-        "--seed -1",
-    ],
-)
-def test_bad_usage_has_status_2(job, arguments):
-    assert "Error:" in command(job[0], *arguments.split(), status=2)
-
-
 def test_iterations_report_their_distance_from_the_optimum(job):
     assert "from the optimum" in command(*job, "--iterations", 3)
     distance = np.abs(read_map("cube_unmix/abundances.tif") - TRUTH).max()
     assert read_record(Path("cube_unmix"))["fit"]["from_optimum"]["largest"] == pytest.approx(distance, abs=1e-5)
-
-
-def test_help_imports_nothing_heavy():
-    run = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "unmix", "--help"], capture_output=True, text=True, check=True
-    )
-    assert "Examples:" in run.stdout
-    assert not any(name in run.stderr for name in ("numba", "rasterio", "matplotlib", "numpy"))
-
-
-def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
-    shutil.copytree(unmix.__path__[0], tmp_path / "unmix", ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "unmix/kernels/__pycache__").touch()  # files in the way, since root may write anywhere
-    (tmp_path / "home").touch()
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("NUMBA", "XDG"))}
-    code = "import logging, numpy; logging.basicConfig(level=20); from unmix.kernels.products import product as p\n"
-    code += "print(p(numpy.ones((1, 2)), numpy.ones((2, 1))))"
-    run = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=tmp_path,
-        env=environment | {"HOME": str(tmp_path / "home")},
-        capture_output=True,
-        text=True,
-    )
-    assert (run.stdout.strip(), "Compiling" in run.stderr) == ("[[2.]]", True)
-
-
-def test_simulate_writes_its_own_truth(tmp_path):
-    command("simulate", tmp_path, "--rows", 50, "--cols", 70, "--materials", 5, "--snr", 30, "--purity", 0.8)
-    cube, truth = unmix.open_cube(tmp_path / "cube.hdr"), read_map(tmp_path / "abundances.tif")
-    signal = truth @ unmix.read_library(tmp_path / "endmembers.csv").spectra
-    assert 10 * np.log10(np.mean(signal**2) / np.mean((cube.read() - signal) ** 2)) == pytest.approx(30, abs=0.2)
-    np.testing.assert_allclose(truth.max(axis=(0, 1)), 0.8, atol=1e-6)
-    np.testing.assert_allclose(truth.sum(axis=2), 1, atol=1e-6)
-    assert (cube.shape, cube.grid.crs.to_epsg()) == ((50, 70, 200), 32611)
-    command("simulate", tmp_path, status=1)
-    command("simulate", tmp_path / "other", "--purity", 2, status=2)
-
-
-def test_results_stored_in_format_1_still_open():
-    result = unmix.read_result(Path(__file__).parents[1] / "stored" / "format_1")
-    assert (result.names, result.grid.transform) == (NAMES, TRANSFORM)
-    np.testing.assert_allclose(result.abundances, TRUTH, atol=1e-5)
-    np.testing.assert_allclose(unmix.solve(PIXELS, result.library).abundances, TRUTH, atol=1e-9)

@@ -12,6 +12,13 @@ from unmix.core.errors import InputError
 class DelayLine:
     """Turns a signal s into the inputs x(n) = [s(n), s(n − 1), …], across chunks. It starts full of zeros.
 
+    Parameters
+    ----------
+    taps : int
+        The length of each input.
+
+    Examples
+    --------
     >>> line = DelayLine(taps=3)
     >>> line.push([1, 2])
     array([[1., 0., 0.],
@@ -25,12 +32,22 @@ class DelayLine:
 
     @property
     def taps(self) -> int:
+        """The length of each input."""
         return len(self._past)
 
     def push(self, signal: ArrayLike) -> Floats:
-        """The inputs for the next samples: (samples, taps) for a chunk, or (taps,) for one number.
+        """Get the inputs for the next samples.
 
-        The rows are a read-only view of one copy of the signal, so their memory does not grow with the taps.
+        Parameters
+        ----------
+        signal : array_like
+            A chunk of the signal, or one number.
+
+        Returns
+        -------
+        ndarray
+            (samples, taps) for a chunk, or (taps,) for one number. The rows are a read-only view of one copy of the
+            signal, so their memory does not grow with the taps.
         """
         signal = as_floats(signal, "signal")
         if signal.ndim > 1:

@@ -25,11 +25,16 @@ Gradient = Callable[[Floats], Floats]
 class Minimum:
     """Where `minimize` stopped.
 
-    Attributes:
-        weights: The last point, which is feasible whether or not it converged.
-        converged: Whether the gap is within the tolerance.
-        gap: αᵀg − c₀ min g. For a convex cost J, it is an upper bound on J(α) − min J.
-        iterations: How many steps were taken.
+    Attributes
+    ----------
+    weights : ndarray
+        The last point, which is feasible whether or not it converged.
+    converged : bool
+        Whether the gap is within the tolerance.
+    gap : float
+        αᵀg − c₀ min g. For a convex cost J, it is an upper bound on J(α) − min J.
+    iterations : int
+        How many steps were taken.
     """
 
     weights: Floats
@@ -53,9 +58,27 @@ def minimize(
     A line search picks each μ within the bound (6)–(7), so every step lowers the cost, and ``gradient`` is
     only called with positive weights that sum to ``total``. A weight that starts at zero can still grow.
 
-    It stops when the gap, a bound on the cost still to be gained, is within ``tolerance``. That is in the
-    cost's units; the default follows the cost's scale, and is 1e-11 of its variation over the simplex.
+    Parameters
+    ----------
+    gradient : callable
+        Takes the weights, and gives g in their shape.
+    start : array_like
+        The first weights, which sum to ``total``.
+    total : float, default 1
+        The sum c₀ of the weights.
+    tolerance : float, optional
+        It stops when the gap, a bound on the cost still to be gained, is within this. It is in the cost's units;
+        the default is 1e-11 of the cost's variation over the simplex.
+    max_iterations : int, default 50000
+        It stops after so many steps in any case.
 
+    Returns
+    -------
+    Minimum
+        Where it stopped.
+
+    Examples
+    --------
     >>> target = np.array([0.9, 0.3, -0.2])
     >>> minimum = minimize(lambda weights: weights - target, start=[0.2, 0.3, 0.5])
     >>> minimum.converged, minimum.weights.round(6)

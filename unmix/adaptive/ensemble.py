@@ -20,11 +20,16 @@ from unmix.core.errors import InputError
 class Ensemble:
     """What many independent runs of one filter did.
 
-    Attributes:
-        mean_weights: The weights that met each sample, averaged over runs: (samples, n_weights).
-        mse: The learning curve, which is the squared error averaged over runs: (samples,).
-        final_weights: Each run's weights after its last sample: (runs, n_weights).
-        shortened: How many steps were shortened, in all runs together.
+    Attributes
+    ----------
+    mean_weights : ndarray
+        The weights that met each sample, averaged over runs: (samples, n_weights).
+    mse : ndarray
+        The learning curve, which is the squared error averaged over runs: (samples,).
+    final_weights : ndarray
+        Each run's weights after its last sample: (runs, n_weights).
+    shortened : int
+        How many steps were shortened, in all runs together.
     """
 
     mean_weights: Floats
@@ -33,9 +38,19 @@ class Ensemble:
     shortened: int
 
     def samples_to_reach(self, level: float, window: int = 50) -> int | None:
-        """The first sample at which the MSE, as a centred mean of ``window`` samples, is at most ``level``.
+        """Measure how soon the learning curve falls to a level.
 
-        It is None if the learning curve never gets there.
+        Parameters
+        ----------
+        level : float
+            The mean squared error to reach.
+        window : int, default 50
+            The curve is first smoothed by a centred mean of so many samples.
+
+        Returns
+        -------
+        int or None
+            The first sample at which the MSE is at most ``level``, or None if it never is.
         """
         window = min(as_count(window, "window"), len(self.mse))
         smooth = np.convolve(self.mse, np.full(window, 1 / window), mode="valid")
@@ -44,8 +59,22 @@ class Ensemble:
 
 
 def ar_covariance(taps: int, correlation: float) -> Floats:
-    """The covariance Rᵢⱼ = a^|i − j| of the inputs that `monte_carlo` draws with this correlation a.
+    """Give the covariance Rᵢⱼ = a^|i − j| of the inputs that `monte_carlo` draws.
 
+    Parameters
+    ----------
+    taps : int
+        The length of each input.
+    correlation : float
+        The correlation a of neighbouring samples, between -1 and 1.
+
+    Returns
+    -------
+    ndarray
+        The (taps, taps) covariance.
+
+    Examples
+    --------
     >>> ar_covariance(3, 0.5)[0]
     array([1.  , 0.5 , 0.25])
     """
@@ -66,10 +95,34 @@ def monte_carlo(
 ) -> Ensemble:
     """Run copies of a filter on y(n) = systemᵀx(n) + z(n), with white Gaussian noise z.
 
-    The inputs x are a delay line of s(n) = a·s(n − 1) + w(n), a Gaussian signal of unit variance with the
-    given ``correlation`` a. The draws depend on ``seed``, not on the filter or on ``threads``, so filters
-    can be compared on the same data. ``prototype`` is left as it was.
+    The inputs x are a delay line of s(n) = a·s(n − 1) + w(n), a Gaussian signal of unit variance.
 
+    Parameters
+    ----------
+    prototype : Filter
+        It is copied for each run, and left as it was.
+    system : array_like
+        The true weights.
+    samples : int
+        The length of each run.
+    runs : int, default 200
+        How many runs are averaged.
+    correlation : float, default 0
+        The correlation a of neighbouring samples.
+    noise_variance : float, default 0.01
+        The variance of z.
+    seed : int, default 0
+        The draws depend on this alone, so filters can be compared on the same data.
+    threads : int, optional
+        By default, one for each core.
+
+    Returns
+    -------
+    Ensemble
+        What the runs did.
+
+    Examples
+    --------
     >>> from unmix.adaptive import SimplexLMS
     >>> ensemble = monte_carlo(SimplexLMS(3, step=0.05), [0.6, 0.1, 0.3], samples=2000, runs=50)
     >>> ensemble.mean_weights[-1].round(2)

@@ -20,16 +20,25 @@ BLOCK_VALUES = 2**16
 class Filter(ABC):
     """A linear filter ŷ = αᵀx that learns its weights α from the error e = y − ŷ.
 
-    Args:
-        n_weights: The length of α, and of each input x.
-        step: The step size μ. A larger one learns sooner and settles less closely.
-        total: The sum c₀ of the weights.
-        start: The first weights; by default, equal shares of ``total``.
-        record: Whether to keep the weights at every sample, as ``trajectory``.
+    Parameters
+    ----------
+    n_weights : int
+        The length of α, and of each input x.
+    step : float
+        The step size μ. A larger one learns sooner and settles less closely.
+    total : float, default 1
+        The sum c₀ of the weights.
+    start : array_like, optional
+        The first weights; by default, equal shares of ``total``.
+    record : bool, default False
+        Whether to keep the weights at every sample, as ``trajectory``.
 
-    Attributes:
-        samples: How many samples the filter has learnt from.
-        shortened: How many of their steps it shortened to keep the weights positive and finite.
+    Attributes
+    ----------
+    samples : int
+        How many samples the filter has learnt from.
+    shortened : int
+        How many of their steps it shortened to keep the weights positive and finite.
     """
 
     _keeps_sum: ClassVar[bool] = True
@@ -54,10 +63,12 @@ class Filter(ABC):
 
     @property
     def n_weights(self) -> int:
+        """The length of α."""
         return len(self._weights)
 
     @property
     def total(self) -> float:
+        """The sum c₀ of the weights."""
         return self._total
 
     @property
@@ -86,11 +97,19 @@ class Filter(ABC):
         self._recorded = []
 
     def update(self, inputs: ArrayLike, desired: ArrayLike) -> Floats:
-        """Learn from samples in order, and return the error that each had before its own step.
+        """Learn from samples in order. Any chunking gives the same weights, and a call that raises changes nothing.
 
-        A chunk has shapes (samples, n_weights) and (samples,); one sample is (n_weights,) and a number. The
-        errors have the shape of ``desired``. Any chunking gives the same weights, and a call that raises
-        changes nothing.
+        Parameters
+        ----------
+        inputs : array_like
+            (samples, n_weights) for a chunk, or (n_weights,) for one sample.
+        desired : array_like
+            (samples,) for a chunk, or one number.
+
+        Returns
+        -------
+        ndarray
+            The error that each sample had before its own step, in the shape of ``desired``.
         """
         inputs, desired = as_samples(inputs, "inputs"), as_samples(desired, "desired")
         if desired.ndim > 1 or inputs.shape != (*desired.shape, self.n_weights):
@@ -170,10 +189,17 @@ class SimplexLMS(_MultiplicativeFilter):
 
         αᵢ ← αᵢ (1 + μ e (c₀ xᵢ − αᵀx))
 
-    A step that would change a weight more than a hundredfold, or make it negative, is shortened. Weights
-    are held above ``floor``, a share of the total; a higher floor follows a changing system sooner. `Filter`
-    describes the other arguments.
+    A step that would change a weight more than a hundredfold, or make it negative, is shortened.
 
+    Parameters
+    ----------
+    n_weights, step, total, start, record : see Filter
+        As for every filter.
+    floor : float, default 1e-15
+        The least weight, as a share of the total. A higher floor follows a changing system sooner.
+
+    Examples
+    --------
     >>> inputs = np.random.default_rng(0).normal(size=(2000, 3))
     >>> lms = SimplexLMS(n_weights=3, step=0.1)
     >>> errors = lms.update(inputs, inputs @ [0.6, 0.1, 0.3])
@@ -190,6 +216,15 @@ class NonNegativeLMS(_MultiplicativeFilter):
     It has the arguments and safeguards of `SimplexLMS`, but ``total`` only scales the default start and
     the floor.
 
+    Parameters
+    ----------
+    n_weights, step, total, start, record : see Filter
+        As for every filter.
+    floor : float, default 1e-15
+        The least weight, as a share of the total. A higher floor follows a changing system sooner.
+
+    Examples
+    --------
     >>> inputs = np.random.default_rng(0).normal(size=(2000, 3))
     >>> lms = NonNegativeLMS(n_weights=3, step=0.02)
     >>> errors = lms.update(inputs, inputs @ [2.0, -0.1, 0.5])
@@ -205,8 +240,15 @@ class ProjectedLMS(Filter):
 
         α ← Π(α + μ e x)
 
-    No step needs shortening. `Filter` describes the arguments.
+    No step needs shortening.
 
+    Parameters
+    ----------
+    n_weights, step, total, start, record : see Filter
+        As for every filter.
+
+    Examples
+    --------
     >>> lms = ProjectedLMS(n_weights=2, step=0.5)
     >>> float(lms.update([1.0, 0.0], 0.9))
     0.4

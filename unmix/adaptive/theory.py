@@ -17,16 +17,37 @@ def mean_weights(
     *,
     start: ArrayLike | None = None,
 ) -> Floats:
-    """Predict E[α(n)] by equations (16)–(17), as (samples, n_weights). Row 0 is the start.
+    """Predict E[α(n)] by equations (16)–(17).
 
-    ``system`` is the unconstrained solution α*, and ``covariance`` is R = E[xxᵀ]. With the paper's
-    approximation K ≈ E[v]E[v]ᵀ, the six terms of (16) collapse, for m = E[α] and r = R(α* − m), to
+    With the paper's approximation K ≈ E[v]E[v]ᵀ, the six terms of (16) collapse, for m = E[α] and r = R(α* − m), to
 
         mᵢ ← mᵢ (1 + μ (c₀ rᵢ − mᵀr))
 
     The model has no floor and no shortened steps: a weight that starts at zero stays there, and a step
     that would make a weight negative is an error.
 
+    Parameters
+    ----------
+    system : array_like
+        The unconstrained solution α*.
+    covariance : array_like
+        R = E[xxᵀ].
+    step : float
+        The step size μ.
+    samples : int
+        How many samples to predict.
+    total : float, default 1
+        The sum c₀ of the weights.
+    start : array_like, optional
+        The first weights; by default, equal shares of ``total``.
+
+    Returns
+    -------
+    ndarray
+        (samples, n_weights) mean weights. Row 0 is the start.
+
+    Examples
+    --------
     >>> mean_weights([0.9, 0.3, -0.2], np.eye(3), step=0.05, samples=2000)[[0, -1]].round(3)
     array([[0.333, 0.333, 0.333],
            [0.8  , 0.2  , 0.   ]])

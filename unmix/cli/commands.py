@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,24 +13,37 @@ import click
 
 import unmix
 from unmix.cli.console import messages, progress_display
-from unmix.cli.options import main_options, screening_options
+from unmix.cli.options import PYTHON_ONLY, as_option, option_groups
 from unmix.core.errors import BatchError, UnmixError, UsageError, as_flags
+from unmix.core.parameters import describe_parameters, either
+from unmix.core.settings import Reading
+from unmix.models import MODELS
 
-HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-GROUPS = main_options()
-EXAMPLES = """\b
+HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+PURPOSE = "Find the materials in hyperspectral data, and each one's fraction of every pixel."
+BRIEF_HELP = """\
+Usage: unmix DATA... [OPTIONS]
+Find the materials in a cube or a table of spectra, and their fractions.
+
+  -e, --endmembers N|FILE  How many to find, or a library. [default: auto]
+  -o, --output DIR         The folder for the results. [default: <name>_unmix]
+  --overwrite              Replace earlier results there.
+  --model NAME             {models}.
+  --error-bars             Also give a standard deviation for each fraction.
+  --select NAME,...        Use only these spectra of the library.
+  --mask FILE              Keep only the pixels of a raster or polygons.
+  --help-all               Show every option.
+
 Examples:
-  unmix cube.hdr                           count the materials, find them and map them
-  unmix cube.hdr --endmembers 3 -o maps    find three
-  unmix cube.hdr --endmembers field.sli --select 'asphalt,grass*,water'
-  unmix emit.nc --endmembers cover.csv --model bundles --mask emit_mask.nc
-  unmix june.hdr july.hdr --endmembers 4   one set of endmembers for both
+  unmix cube.hdr                        count the materials, find and map them
+  unmix cube.hdr -e 3 -o maps           find three
+  unmix cube.hdr -e field.sli --select 'asphalt,grass*,water'
+  unmix samples.csv -e library.csv      a row of fractions for each spectrum
+  unmix june.hdr july.hdr -e 4          one set of endmembers for both
 
-\b
 Other commands:
-  unmix info FILE       what a cube or library holds, and what would be left out
-  unmix simulate DIR    write a scene with known abundances
-"""
+  unmix info FILE      what a file holds, and what would be left out
+  unmix simulate DIR   write a scene with known abundances"""
 
 
 @contextmanager
@@ -57,58 +70,63 @@ def _start_lightly() -> None:
 
 
 class MainCommand(click.Command):
-    """Takes cubes where a group of commands would take a command's name."""
+    """Takes data where a group of commands would take a command's name.
+
+    Its options come from the models' classes, so they are loaded only when they are needed.
+    """
 
     def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> click.Context:
         if args and (other := {"info": info, "simulate": simulate}.get(args[0])):
             with other.make_context(f"{info_name} {args[0]}", args[1:], **extra) as context:
                 other.invoke(context)
                 context.exit()
+        options = args[: args.index("--")] if "--" in args else args
+        if not args or {"-h", "--help"} & set(options):
+            click.echo(BRIEF_HELP.format(models=either(list(MODELS))), err=not args)
+            raise click.exceptions.Exit(0 if args else 2)
+        if "--version" in options:
+            click.echo(f"unmix {unmix.__version__}")
+            raise click.exceptions.Exit
+        _start_lightly()
         return super().make_context(info_name, args, parent, **extra)
 
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*super().get_params(ctx), *(option for group in option_groups().values() for option in group)]
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        grouped = [option for options in GROUPS.values() for option in options]
-        groups: dict[str, Sequence[click.Parameter]] = {
-            **GROUPS,
-            "Other": [p for p in self.get_params(ctx) if p not in grouped and p.name != "cubes"],
-        }
-        for title, options in groups.items():
+        for title, options in option_groups().items():
             with formatter.section(title):
                 formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
 
 
-@click.command(
-    "unmix",
-    cls=MainCommand,
-    params=[option for options in GROUPS.values() for option in options],
-    context_settings=HELP,
-    epilog=EXAMPLES,
-    no_args_is_help=True,
-)
-@click.argument("cubes", nargs=-1, required=True, metavar="CUBE...")
-@click.version_option(unmix.__version__, message="unmix %(version)s")
-def main(cubes: tuple[str, ...], endmembers: str | None, quiet: bool, progress_lines: bool, **options: Any) -> None:
-    """Find the materials in hyperspectral cubes, and map each one's fraction of every pixel."""
-    _start_lightly()
+@click.command("unmix", cls=MainCommand, help=PURPOSE, context_settings=HELP | {"help_option_names": ["--help-all"]})
+@click.argument("data", nargs=-1, required=True, metavar="DATA...")
+def main(data: tuple[str, ...], endmembers: str | None, progress_lines: bool, **options: Any) -> None:
     from unmix.cli.summary import batch_summary, run_summary
 
-    with exit_statuses(), messages(quiet), progress_display(quiet, progress_lines) as progress:
+    quiet, cubes = bool(options["quiet"]), list(data) if len(data) > 1 else data[0]
+    with exit_statuses(), messages(quiet) as said, progress_display(quiet, progress_lines) as progress:
         try:
-            outcome = unmix.run(list(cubes), "auto" if endmembers is None else endmembers, progress=progress, **options)
+            outcome = unmix.run(cubes, "auto" if endmembers is None else endmembers, progress=progress, **options)
         except BatchError as error:
             if error.batch and not quiet:
                 click.echo(batch_summary(error.batch), err=True)
             raise
     if not quiet:
-        click.echo(run_summary(outcome) if isinstance(outcome, unmix.Run) else batch_summary(outcome), err=True)
+        click.echo(batch_summary(outcome) if isinstance(outcome, unmix.Batch) else run_summary(outcome, said), err=True)
 
 
-@click.command(params=[*screening_options()], context_settings=HELP)
+@click.command(
+    params=[
+        as_option(item, item.text) for item in describe_parameters(Reading).values() if item.name not in PYTHON_ONLY
+    ],
+    context_settings=HELP,
+)
 @click.argument("file")
 def info(file: str, **options: Any) -> None:
     """Say what a cube or library holds, and which bands and pixels a run would leave out."""
+    from unmix.api.info import describe
     from unmix.cli.summary import labelled
-    from unmix.pipeline.info import describe
 
     with exit_statuses(), messages(quiet=False):
         click.echo(labelled([("File", click.format_filename(file)), *describe(file, **options)]))

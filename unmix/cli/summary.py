@@ -1,13 +1,14 @@
 """What the command prints when it has finished."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from unmix.core.errors import as_flags
 from unmix.report import phrases
 
 if TYPE_CHECKING:
-    from unmix.pipeline.batch import Batch
-    from unmix.pipeline.single import Run
+    from unmix.runs.batch import Batch
+    from unmix.runs.single import Run
 
 MOST_LISTED = 40
 
@@ -37,7 +38,7 @@ def _table(rows: list[list[str]]) -> list[str]:
     ]
 
 
-def run_summary(run: "Run") -> str:
+def run_summary(run: "Run", said: Collection[str] = ()) -> str:
     record = run.record
     materials = [
         [
@@ -48,15 +49,16 @@ def run_summary(run: "Run") -> str:
         ]
         for material in record["materials"]
     ]
-    rest = [f"and {len(materials) - MOST_LISTED} more, in run.json"] * (len(materials) > MOST_LISTED)
-    start = "report.html" if "report.html" in record["files"] else "abundances.tif"
-    sections = {
+    rest = [f"and {len(materials) - MOST_LISTED} more, in run.json"] if len(materials) > MOST_LISTED else []
+    start = "report.html" if "report.html" in record["files"] else record["outputs"][0]["file"]
+    sections: dict[str, Sequence[str | None]] = {
         "Read": [f"{record['cube']['name']}: {phrases.cube(record)}"],
         "Left out": phrases.left_out(record) or ["nothing"],
-        "Note": [note for note in record["notes"] if not note.startswith("MESMA tries")],  # said before the search
+        "Note": [as_flags(note) for note in record["notes"] if note not in said],
         "Count": [phrases.count(record)],
         "Materials": _table(materials[:MOST_LISTED]) + rest,
         "Fit": phrases.fit(record),
+        "Also": phrases.further_outputs(record),
         "Warning": [phrases.warning(record)],
         "Wrote": [f"{run.folder}; start with {run.folder / start}"],
     }
@@ -69,7 +71,9 @@ def batch_summary(batch: "Batch") -> str:
         record = run.record
         if not rows:
             rows.append(["", *(material["name"] for material in record["materials"]), "RMSE", ""])
-        remarks = ["done before"] * (name in batch.reused) + ["poor fit in places"] * bool(record["fit"]["poor"])
+        remarks = ["done before"] if name in batch.reused else []
+        if record["fit"]["poor"]:
+            remarks.append("poor fit in places")
         fractions = [phrases.percent(material["mean_abundance"]) for material in record["materials"]]
         rows.append([name, *fractions, f"{record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
     sections: dict[str, Sequence[str | None]] = {

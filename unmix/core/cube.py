@@ -80,6 +80,14 @@ class Encoding:
             lists.append(np.broadcast_to(values, count).copy())
         return cls(lists[0], lists[1], nodata)
 
+    @property
+    def converts(self) -> bool:
+        """Whether a scale or an offset was declared."""
+        return bool((self.gain != 1).any() or self.offset.any())
+
+    def divided(self, unit: float) -> Self:
+        return replace(self, gain=self.gain / unit, offset=self.offset / unit)
+
     def nodata_as(self, dtype: np.dtype[Any]) -> float:
         """The ignore value as that type stores it, or NaN. Headers round float32's minimum, for one."""
         if self.nodata is None:
@@ -92,9 +100,44 @@ class Encoding:
         return float(dtype.type(self.nodata)) if abs(self.nodata) < largest else np.nan
 
 
+@dataclass(frozen=True)
+class Layout:
+    """How an array that is not one plain image was laid into a cube's rows and columns."""
+
+    shape: tuple[int, ...]
+    """The axes of its pixels, in the order in which they were flattened."""
+    order: tuple[int, ...] | None = None
+    """What turns those axes back into the caller's order."""
+    has_neighbours: bool = False
+    """Whether the last two axes are the rows and columns of images."""
+    labels: tuple[str, ...] | None = None
+    """For a table, the name of each spectrum."""
+
+    def restore(self, values: Array) -> Array:
+        """Give (rows, cols, ...) values the caller's own leading axes."""
+        values = values.reshape((*self.shape, *values.shape[2:]))
+        return values.transpose(*self.order, *range(len(self.order), values.ndim)) if self.order else values
+
+
 @dataclass(frozen=True, eq=False)
 class Cube:
-    """An image with a spectrum in every pixel. `unmix.open_cube` makes one."""
+    """An image with a spectrum in every pixel, read a window at a time. `open_cube` makes one.
+
+    Use it in a ``with`` block, or `close` it, to release its files.
+
+    Attributes
+    ----------
+    bands : Bands
+        The wavelengths and widths of its bands.
+    grid : Grid
+        Its size and georeferencing.
+    format : str
+        The name of its file's format.
+    files : tuple of Path
+        The files that it is read from.
+    notes : tuple of str
+        What had to be assumed about them.
+    """
 
     source: Source
     bands: Bands
@@ -107,16 +150,34 @@ class Cube:
     """The source's row and column at this cube's top left."""
     packed_mask: Array | None = None
     """One bit per pixel, set where the user's mask leaves it out."""
+    layout: Layout | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """The numbers of rows, columns and bands."""
         return (*self.grid.shape, self.bands.count)
+
+    @property
+    def has_neighbours(self) -> bool:
+        """Whether its pixels lie side by side, as those of a table of spectra do not."""
+        return self.layout is None or self.layout.has_neighbours
 
     def read_stored(self, window: Window) -> Array:
         return self.source.read(window.moved(*self.origin))
 
     def read(self, window: tuple[int, int, int, int] | None = None) -> Floats:
-        """Physical values as float32 (rows, cols, bands), with NaN for the declared ignore value."""
+        """Read pixels into memory.
+
+        Parameters
+        ----------
+        window : tuple of int, optional
+            The first row and column, the height and the width. By default, the whole cube.
+
+        Returns
+        -------
+        ndarray
+            Physical values as float32 (rows, cols, bands), with NaN for the declared ignore value.
+        """
         area = self.grid.whole if window is None else Window(*window)
         self.grid.crop(area)
         stored = self.read_stored(area)
@@ -135,16 +196,28 @@ class Cube:
         return np.unpackbits(self.packed_mask[rows], axis=1)[:, cols].astype(bool)
 
     def crop(self, window: tuple[int, int, int, int]) -> "Cube":
-        """The pixels in (row, col, height, width), with their georeferencing."""
+        """Cut a rectangle out, without reading it.
+
+        Parameters
+        ----------
+        window : tuple of int
+            The first row and column, the height and the width.
+
+        Returns
+        -------
+        Cube
+            Those pixels, with their georeferencing.
+        """
         area = Window(*window)
         grid, masked = self.grid.crop(area), self.masked(area)
         packed = None if masked is None else np.packbits(masked, axis=1)
         return replace(self, grid=grid, origin=area.moved(*self.origin)[:2], packed_mask=packed)
 
-    def blocks(self, pixels: int | None = None) -> list[Window]:
+    def blocks(self, pixels: int | None = None, least_rows: int = 1) -> list[Window]:
         """Windows of bounded size that cover the cube and split no compressed chunk."""
         rows, cols, bands = self.shape
         chunk_rows, chunk_cols = self.source.chunk
+        chunk_rows *= -(-least_rows // chunk_rows)
         pixels = pixels or max(1, min(BLOCK_PIXELS, BLOCK_BYTES // (bands * self.source.dtype.itemsize)))
         width = max(1, pixels // (chunk_rows * chunk_cols)) * chunk_cols
         height = max(1, pixels // (chunk_rows * max(cols, chunk_cols))) * chunk_rows
@@ -159,6 +232,7 @@ class Cube:
         return max((w.height * w.width for w in windows), default=0) * self.bands.count * self.source.dtype.itemsize
 
     def close(self) -> None:
+        """Release its files, and remove any unpacked copy."""
         self.source.close()
 
     def __enter__(self) -> Self:
@@ -180,7 +254,7 @@ def _spans(origin: int, length: int, step: int) -> list[tuple[int, int]]:
 
 
 def cube_from_array(pixels: ArrayLike) -> Cube:
-    """Wrap (..., bands) values without copying them. Anything but an image becomes one row."""
+    """Wrap (..., bands) values without copying them. Anything but an image becomes one row, with no neighbours."""
     try:
         values = np.asanyarray(pixels)
     except ValueError as error:
@@ -189,7 +263,8 @@ def cube_from_array(pixels: ArrayLike) -> Cube:
         raise InputError(
             f"The pixels must be real numbers of shape (..., bands), not {values.dtype} of shape {values.shape}."
         )
-    count = values.shape[-1]
+    count, layout = values.shape[-1], None
     if values.ndim != 3:
+        layout = Layout(values.shape[:-1])
         values = (values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)).reshape(1, -1, count)
-    return Cube(ArraySource(values), Bands(count), Grid(values.shape[:2]), Encoding.of(count))
+    return Cube(ArraySource(values), Bands(count), Grid(values.shape[:2]), Encoding.of(count), layout=layout)

@@ -22,7 +22,10 @@ def as_flags(message: str) -> str:
 
 
 class UnmixError(Exception):
-    """Bad input, with a message that names the cause."""
+    """Bad input, with a message that names the cause.
+
+    Each such error is also the builtin that one would expect, such as `ValueError` or `FileNotFoundError`.
+    """
 
 
 class InputError(UnmixError, ValueError):
@@ -31,6 +34,12 @@ class InputError(UnmixError, ValueError):
 
 class UsageError(InputError):
     """A setting out of range, or settings that contradict each other."""
+
+
+class UnknownNameError(UnmixError, KeyError):
+    """No material has that name."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes
 
 
 class MissingFileError(UnmixError, FileNotFoundError):
@@ -50,7 +59,15 @@ class MissingExtraError(UnmixError, ImportError):
 
 
 class BatchError(UnmixError):
-    """Some cubes of a batch failed. The others' results are written, and ``batch`` describes them all."""
+    """Some cubes of a batch failed. The results of the others are written.
+
+    Parameters
+    ----------
+    message : str
+        Each failure, with its cause.
+    batch : Batch, optional
+        What was done and what failed, kept as ``.batch``. It is None if nothing was written.
+    """
 
     def __init__(self, message: str, batch: Any = None) -> None:
         super().__init__(message)

@@ -1,74 +1,48 @@
-"""Named spectra: read from a file, or found in a scene."""
+"""Named spectra."""
 
 import difflib
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmix.core.arrays import Bools, Floats, Ints, as_floats
+from unmix.core.arrays import Bools, Floats, as_floats
 from unmix.core.bands import Bands
 from unmix.core.errors import InputError
+from unmix.core.names import numbered_names, plain_name, printable, renamed, some_of
 from unmix.core.resampling import resample
-
-
-@dataclass(frozen=True)
-class Match:
-    """A library spectrum, and its angle in degrees to an endmember."""
-
-    name: str
-    angle: float
-    spectrum: Floats = field(compare=False, repr=False)
-    """On the cube's bands, and scaled to the endmember's brightness."""
-
-
-@dataclass(frozen=True, eq=False)
-class Origin:
-    """Where an extracted endmember came from, and how sure it is."""
-
-    pixels: Ints
-    """Row and column of each source pixel, the closest to the endmember first."""
-    positions: Floats | None = None
-    """Their map coordinates (x, y)."""
-    scenes: Ints | None = None
-    """In a batch, the number of the cube that each lies in."""
-    variation: float = 0.0
-    """The typical angle in degrees between the endmember and its counterpart from another start."""
-    hint: str | None = None
-    matches: tuple[Match, ...] = ()
-
-
-@dataclass(frozen=True)
-class Step:
-    """What so many endmembers achieve."""
-
-    endmembers: int
-    rmse: float
-    scaled_rmse: float
-    """With each pixel's brightness free."""
-    variation: float
-    """The typical angle in degrees by which the least stable endmember differs between starts."""
-
-
-@dataclass(frozen=True)
-class Count:
-    """A number of materials, with the evidence for it."""
-
-    endmembers: int
-    reason: str
-    curve: tuple[Step, ...]
-    noise: float
+from unmix.core.settings import PathLike
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """Spectra as the rows of an (n, bands) array, with NaN where a value is missing.
+    """Named spectra. `read_library` and `Library.of` make one, and ``first + second`` joins two.
 
+    Attributes
+    ----------
+    spectra : ndarray
+        (n, bands) values, with NaN where one is missing.
+    names : tuple of str
+        The name of each spectrum.
+    bands : Bands
+        Their wavelengths and widths.
+    attributes : dict of str to tuple of str
+        Further columns of the library's table, such as classes.
+    rows : tuple of int
+        Each spectrum's row in the library as it was read, counted from 0.
+    files : tuple of Path
+        The files that it was read from.
+    notes : tuple of str
+        What was assumed or converted.
+    factor : float
+        What the spectra have been multiplied by since they were read.
+
+    Examples
+    --------
     >>> Library.of([[0.1, 0.5], [0.3, 0.2]], ["leaf", "soil"], wavelengths=[660, 860]).select("soil").spectra
     array([[0.3, 0.2]])
     """
@@ -77,18 +51,10 @@ class Library:
     names: tuple[str, ...]
     bands: Bands
     attributes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """Further columns of the library's table, such as classes."""
     rows: tuple[int, ...] = ()
-    """Each spectrum's row in the library as it was read, counted from 0."""
     files: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
     factor: float = 1.0
-    """What the spectra have been multiplied by since they were read."""
-    origins: tuple[Origin, ...] = ()
-    count: Count | None = None
-    """Why there are so many, where they were counted."""
-    deviations: Floats | None = None
-    """For extracted endmembers, (n, draws, bands) ways in which each may differ from the truth."""
 
     def __post_init__(self) -> None:
         if self.spectra.shape != (len(self.names), self.bands.count):
@@ -98,8 +64,8 @@ class Library:
             )
         if not self.names:
             raise InputError("The library holds no spectra.")
-        object.__setattr__(self, "names", _printable(self.names))
-        object.__setattr__(self, "attributes", {key: _printable(values) for key, values in self.attributes.items()})
+        object.__setattr__(self, "names", printable(self.names))
+        object.__setattr__(self, "attributes", {key: printable(values) for key, values in self.attributes.items()})
         if not self.rows:
             object.__setattr__(self, "rows", tuple(range(len(self.names))))
 
@@ -111,7 +77,24 @@ class Library:
         wavelengths: ArrayLike | None = None,
         classes: Sequence[str] | None = None,
     ) -> "Library":
-        """Make a library from an (n, bands) array."""
+        """Make a library from arrays.
+
+        Parameters
+        ----------
+        spectra : array_like
+            (n, bands) values.
+        names : sequence of str, optional
+            By default, the spectra are numbered.
+        wavelengths : array_like, optional
+            The bands' centres, in nm or µm.
+        classes : sequence of str, optional
+            The material that each spectrum belongs to.
+
+        Returns
+        -------
+        Library
+            The spectra, with ``classes`` as the column ``class``.
+        """
         values = as_floats(spectra, "The spectra")
         if values.ndim != 2 or not values.size:
             raise InputError(f"The spectra must have shape (n, bands), not {values.shape}.")
@@ -119,7 +102,7 @@ class Library:
             raise InputError("The spectra hold infinite values.")
         if classes is not None and len(classes) != len(values):
             raise InputError(f"There are {len(classes)} classes for {len(values)} spectra.")
-        return cls(
+        return Library(
             values,
             numbered_names(len(values)) if names is None else tuple(map(str, names)),
             Bands.from_file(values.shape[1], wavelengths),
@@ -133,19 +116,30 @@ class Library:
         return np.array(self.spectra, dtype=dtype, copy=copy)
 
     def __repr__(self) -> str:
-        return f"<Library: {len(self)} spectra of {self.bands.count} bands: {some_of(self.names)}>"
+        return f"<{type(self).__name__}: {len(self)} spectra of {self.bands.count} bands: {some_of(self.names)}>"
 
     @property
     def covered(self) -> Bools:
         """The bands in which every spectrum has a value."""
         return np.asarray(np.isfinite(self.spectra).all(axis=0))
 
-    def take(self, indices: Iterable[int]) -> "Library":
-        """The spectra at some positions."""
+    def take(self, indices: Iterable[int]) -> Self:
+        """Pick spectra by their positions.
+
+        Parameters
+        ----------
+        indices : iterable of int
+            Counted from 0.
+
+        Returns
+        -------
+        Library
+            Those spectra, in that order.
+        """
         chosen = list(indices)
 
         def pick(values: Sequence[Any]) -> tuple[Any, ...]:
-            return tuple(values[index] for index in chosen) if values else ()
+            return tuple(values[index] for index in chosen)
 
         return replace(
             self,
@@ -153,54 +147,190 @@ class Library:
             names=pick(self.names),
             attributes={column: pick(values) for column, values in self.attributes.items()},
             rows=pick(self.rows),
-            origins=pick(self.origins),
-            deviations=None if self.deviations is None else self.deviations[chosen],
         )
 
-    def join(self, *others: "Library") -> "Library":
-        """One library on the wavelengths of all. Each spectrum keeps its own values, joined by straight lines."""
-        parts, bands = [self, *others], self.bands
-        if not all(part.bands.same_as(bands) for part in parts):
-            known = [part.bands.wavelengths for part in parts if part.bands.wavelengths is not None]
-            wavelengths = np.unique(np.concatenate(known).round(2))
-            bands = Bands(len(wavelengths), wavelengths, np.zeros(len(wavelengths)))
-        labels = dict.fromkeys(label for part in parts for label in part.attributes)
-        return Library(
-            np.concatenate([resample(part.spectra, part.bands, bands) for part in parts]),
-            tuple(name for part in parts for name in part.names),
-            bands if bands is self.bands else replace(bands, fwhm=None),
-            {label: tuple(v for part in parts for v in part.attributes.get(label, part.names)) for label in labels},
-            files=tuple(file for part in parts for file in part.files),
-        )
-
-    def noting(self, *notes: str) -> "Library":
-        return replace(self, notes=(*self.notes, *notes))
-
-    def scaled(self, factor: float) -> "Library":
-        deviations = None if self.deviations is None else self.deviations * factor
-        return replace(self, spectra=self.spectra * factor, factor=self.factor * factor, deviations=deviations)
-
-    def resample(self, bands: Bands) -> "Library":
-        """The spectra as other bands would record them, with NaN in those that they do not cover."""
-        deviations = self.deviations
-        if deviations is not None:
-            flat = resample(deviations.reshape(-1, self.bands.count), self.bands, bands)
-            deviations = flat.reshape(len(self), -1, bands.count)
-        return replace(self, spectra=resample(self.spectra, self.bands, bands), bands=bands, deviations=deviations)
-
-    def select(self, wanted: str | Iterable[str]) -> "Library":
+    def select(self, wanted: str | Iterable[str]) -> Self:
         """Pick spectra by name, class, pattern (``Kaolinite*``) or a part that only one name has.
 
-        Case and spacing do not matter. A string lists names with commas, which a name may also contain.
+        Parameters
+        ----------
+        wanted : str or iterable of str
+            Case and spacing do not matter. A string lists names with commas, which a name may also contain.
+
+        Returns
+        -------
+        Library
+            Those spectra, in that order.
+
+        Raises
+        ------
+        UnmixError
+            If a term fits nothing, or is part of several names.
         """
         terms = self._split(wanted) if isinstance(wanted, str) else list(wanted)
         return self.take(dict.fromkeys(index for term in terms for index in self._find(term)))
 
+    def column(self, name: str) -> tuple[str, ...]:
+        """Get a column of the library's table.
+
+        Parameters
+        ----------
+        name : str
+            Its heading. ``name`` is always one.
+
+        Returns
+        -------
+        tuple of str
+            Its value for each spectrum.
+        """
+        columns = {"name": self.names} | {plain_name(column): values for column, values in self.attributes.items()}
+        if plain_name(name) not in columns:
+            raise InputError(f"The library has no column '{name}'. It has {some_of(['name', *self.attributes])}.")
+        return columns[plain_name(name)]
+
+    def rename(self, names: Mapping[str, str]) -> Self:
+        """Give spectra or classes other names. Spectra of one name or class are unmixed as one material.
+
+        Parameters
+        ----------
+        names : dict of str to str
+            The new name for each old one, which may be shortened to words that only it has.
+
+        Returns
+        -------
+        Library
+            The same spectra.
+
+        Examples
+        --------
+        >>> Library.of([[0.1, 0.5], [0.3, 0.2]]).rename({"endmember 2": "soil"}).names
+        ('endmember 1', 'soil')
+        """
+        columns = [self.names, *self.attributes.values()]
+        old = list(dict.fromkeys(value for column in columns for value in column))
+        new = dict(zip(old, renamed(old, names), strict=True))
+        own, *others = (tuple(new[value] for value in column) for column in columns)
+        return replace(self, names=own, attributes=dict(zip(self.attributes, others, strict=True)))
+
+    def join(self, *others: "Library") -> "Library":
+        """Put the spectra of several libraries into one.
+
+        Parameters
+        ----------
+        *others : Library
+            In the same unit as this one; `scaled` converts them. Where one lacks a column, its names stand in.
+
+        Returns
+        -------
+        Library
+            On the wavelengths of all. Each spectrum keeps its own values, joined by straight lines.
+
+        Raises
+        ------
+        UnmixError
+            If their bands cannot be paired, or their values are plainly in different units.
+        """
+        parts = [self, *others]
+        _require_one_unit(parts)
+        bands = _common_bands([part.bands for part in parts])
+        exact = bands if bands.wavelengths is None else replace(bands, fwhm=np.zeros(bands.count))
+        labels = dict.fromkeys(label for part in parts for label in part.attributes)
+        whole = Library(
+            np.concatenate([resample(part.spectra, part.bands, exact) for part in parts]),
+            tuple(name for part in parts for name in part.names),
+            bands,
+            {label: tuple(v for part in parts for v in part.attributes.get(label, part.names)) for label in labels},
+            files=tuple(file for part in parts for file in part.files),
+            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        )
+        for part, start in zip(parts, np.cumsum([0, *map(len, parts)]), strict=False):
+            whole = part._as_part_of(whole, int(start))
+        return whole
+
+    def __add__(self, other: "Library") -> "Library":
+        return self.join(other) if isinstance(other, Library) else NotImplemented
+
+    def scaled(self, factor: float) -> Self:
+        """Change the unit.
+
+        Parameters
+        ----------
+        factor : float
+            What every value is multiplied by.
+
+        Returns
+        -------
+        Library
+            The multiplied spectra.
+        """
+        return replace(self, spectra=self.spectra * factor, factor=self.factor * factor)
+
+    def resample(self, bands: Bands) -> Self:
+        """Give the spectra as other bands would record them.
+
+        Parameters
+        ----------
+        bands : Bands
+            Such as a cube's.
+
+        Returns
+        -------
+        Library
+            On those bands, with NaN in any that a spectrum does not cover.
+        """
+        return replace(self, spectra=resample(self.spectra, self.bands, bands), bands=bands)
+
+    def noting(self, *notes: str) -> Self:
+        """Add to the notes, which a run's summary shows.
+
+        Parameters
+        ----------
+        *notes : str
+            Whole sentences.
+
+        Returns
+        -------
+        Library
+            The same spectra.
+        """
+        return replace(self, notes=(*self.notes, *notes))
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Write the library, so that `read_library` gives it back without loss.
+
+        What the format cannot hold, such as the spread of extracted endmembers, goes into
+        ``<name>.unmix.npz`` beside it.
+
+        Parameters
+        ----------
+        path : path
+            Ending in ``.csv`` for a table, or ``.sli`` for an ENVI library with its header.
+        overwrite : bool, default False
+            Replace files of these names.
+
+        Returns
+        -------
+        Path
+            The file.
+
+        Raises
+        ------
+        UnmixError
+            If a file exists or cannot be written.
+        """
+        from unmix.results.saving import save_library
+
+        return save_library(self, Path(path).expanduser(), overwrite)
+
+    def _as_part_of(self, whole: "Library", start: int) -> "Library":
+        """A joined library, with whatever more this one knows of its rows from ``start``."""
+        return whole
+
     def _split(self, text: str) -> list[str]:
-        known = {_plain(name) for name in self.names}
+        known = {plain_name(name) for name in self.names}
         parts, terms = text.split(","), []
         while parts:
-            length = max((n for n in range(len(parts), 1, -1) if _plain(",".join(parts[:n])) in known), default=1)
+            length = max((n for n in range(len(parts), 1, -1) if plain_name(",".join(parts[:n])) in known), default=1)
             terms.append(",".join(parts[:length]))
             parts = parts[length:]
         return [term for term in terms if term.strip()]
@@ -208,9 +338,9 @@ class Library:
     def _find(self, term: str) -> list[int]:
         if term in self.names:
             return [index for index, name in enumerate(self.names) if name == term]
-        wanted, names = _plain(term), [_plain(name) for name in self.names]
+        wanted, names = plain_name(term), [plain_name(name) for name in self.names]
         for column in (self.names, *self.attributes.values()):
-            if found := [index for index, value in enumerate(column) if _plain(value) == wanted]:
+            if found := [index for index, value in enumerate(column) if plain_name(value) == wanted]:
                 return found
         if found := [index for index, name in enumerate(names) if fnmatchcase(name, wanted)]:
             return found
@@ -228,31 +358,24 @@ class Library:
         advice = f"Did you mean {some_of(list(near))}?" if near else f"It has {some_of(self.names)}."
         raise InputError(f"The library has no spectrum named '{term.strip()}'. {advice}")
 
-    def column(self, name: str) -> tuple[str, ...]:
-        """A column of the library's table. ``name`` is always one."""
-        columns = {"name": self.names} | {_plain(column): values for column, values in self.attributes.items()}
-        if _plain(name) not in columns:
-            raise InputError(f"The library has no column '{name}'. It has {some_of(['name', *self.attributes])}.")
-        return columns[_plain(name)]
+
+def _common_bands(every: list[Bands]) -> Bands:
+    best_known = next((bands for bands in every if bands.wavelengths is not None), every[0])
+    if all(bands.same_as(best_known) for bands in every) or any(bands.wavelengths is None for bands in every):
+        return best_known
+    wavelengths = np.unique(np.concatenate([np.asarray(bands.wavelengths) for bands in every]).round(2))
+    return Bands(len(wavelengths), wavelengths)
 
 
-def numbered_names(count: int) -> tuple[str, ...]:
-    return tuple(f"endmember {number}" for number in range(1, count + 1))
-
-
-def some_of(names: Sequence[str], most: int = 6) -> str:
-    """Quote the first few names."""
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(f"'{name}'" for name in names[:most]) + rest
-
-
-def _printable(names: Iterable[str]) -> tuple[str, ...]:
-    """Control characters are not allowed in XML, and would steer a terminal."""
-    return tuple(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]+", " ", name).strip() for name in names)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"\s*,\s*", ",", " ".join(name.replace("_", " ").casefold().split()))
+def _require_one_unit(parts: list[Library]) -> None:
+    """No reflectance from 0 to 1 reaches 10. Two other units cannot be told from bright and dark materials."""
+    levels = np.array([np.quantile(np.abs(np.nan_to_num(part.spectra)), 0.9) for part in parts])
+    low = np.where(levels <= 1.5, levels, 0)
+    if low.any() and levels.max() > max(10, 20 * low.max()):
+        raise InputError(
+            f"The spectra are in different units: '{parts[levels.argmax()].names[0]}' reaches {levels.max():.4g}, "
+            f"and '{parts[low.argmax()].names[0]}' only {low.max():.2g}. Convert them to one unit first."
+        )
 
 
 def spectral_angles(first: Floats, second: Floats) -> Floats:

@@ -21,11 +21,13 @@ BYTES_IN_FLIGHT = 256 << 20
 
 
 class Workers:
-    """The threads of this computer."""
+    """The threads of this computer, and how many pixels each should read at a time."""
 
-    def __init__(self, threads: int | None = None, progress: Progress | None = None) -> None:
+    def __init__(
+        self, threads: int | None = None, progress: Progress | None = None, block_pixels: int | None = None
+    ) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.count, self.progress = threads or cores or 1, progress
+        self.count, self.progress, self.block_pixels = threads or cores or 1, progress, block_pixels
 
     def map(
         self,

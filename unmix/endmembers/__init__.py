@@ -1,1 +1,16 @@
-"""Finding, counting and naming the materials in a scene."""
+"""Finding and counting a scene's materials. A new extractor is a module here, and a line in `EXTRACTORS`."""
+
+from typing import TYPE_CHECKING
+
+from unmix.core.parameters import Catalogue
+
+if TYPE_CHECKING:
+    from unmix.endmembers.base import Extractor
+
+EXTRACTORS: "Catalogue[Extractor]" = Catalogue(
+    refined="unmix.endmembers.refined:Refined",
+    vca="unmix.endmembers.vca:Vca",
+    nfindr="unmix.endmembers.pure_pixels:Nfindr",
+    atgp="unmix.endmembers.pure_pixels:Atgp",
+    minvol="unmix.endmembers.minimum_volume:MinimumVolume",
+)

@@ -7,7 +7,7 @@ import numpy as np
 
 from unmix.core.arrays import Floats, Ints
 from unmix.core.library import spectral_angles
-from unmix.screening.noise import band_noise
+from unmix.scene.noise import band_noise
 
 LEAST_NOISE = 1e-6  # of the pixels' size, so that noise-free data can be whitened
 SIGNAL_MARGIN = 1.12  # over the largest eigenvalue that noise alone would give
@@ -23,7 +23,15 @@ def principal_axes(moments: Floats) -> tuple[Floats, Floats]:
 
 
 class Cloud:
-    """(pixels, bands) values, with statistics that are worked out when first needed."""
+    """The pixels that an extractor gets, with statistics that are worked out when first needed.
+
+    Parameters
+    ----------
+    pixels : ndarray
+        (pixels, bands) values, kept as ``pixels``. Their mean is ``mean``.
+    noise : ndarray, optional
+        Each band's standard deviation, if it is known already.
+    """
 
     def __init__(self, pixels: Floats, noise: Floats | None = None) -> None:
         self.pixels, self._noise = pixels, noise
@@ -34,6 +42,7 @@ class Cloud:
 
     @cached_property
     def covariance(self) -> Floats:
+        """Second moments about the mean."""
         total = np.zeros((len(self.mean), len(self.mean)))
         for start in range(0, len(self), 2048):
             centred = self.pixels[start : start + 2048] - self.mean
@@ -55,6 +64,7 @@ class Cloud:
 
     @cached_property
     def noise(self) -> Floats:
+        """Each band's standard deviation."""
         noise = band_noise(self.pixels) if self._noise is None else self._noise
         return np.maximum(noise, LEAST_NOISE * (float(np.abs(self.mean).mean() + self.pixels[:100].std()) or 1))
 
@@ -88,15 +98,24 @@ class Cloud:
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """An extractor's answer."""
+    """An extractor's answer.
+
+    Parameters
+    ----------
+    spectra : ndarray
+        (n, bands) endmembers.
+    members : list of ndarray
+        For each endmember, the rows of the cloud that it came from.
+    rivals : list of ndarray, optional
+        The spectra that other starts gave, each in any order.
+    variable : bool, default False
+        Whether the members' scatter shows how the material itself varies.
+    """
 
     spectra: Floats
     members: list[Ints]
-    """For each endmember, the pixels that it came from."""
     rivals: list[Floats] = field(default_factory=list)
-    """The spectra that other starts gave, in any order."""
     variable: bool = False
-    """Whether the members' scatter shows how the material itself varies."""
 
     def paired_rivals(self) -> list[Floats]:
         return [rival[pairing(self.spectra, rival)] for rival in self.rivals]

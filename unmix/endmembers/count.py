@@ -3,12 +3,13 @@
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.library import Count, Step, spectral_angles
+from unmix.core.endmembers import Count, Step
+from unmix.core.library import spectral_angles
 from unmix.endmembers.averaging import typical_spectra
 from unmix.endmembers.cloud import Cloud, Found, principal_axes
-from unmix.endmembers.refined import Refinery
-from unmix.endmembers.selection import Arena, distances
-from unmix.screening.noise import overall_noise, regression_residuals
+from unmix.endmembers.refined import CleanCloud
+from unmix.endmembers.selection import Subspace, distances
+from unmix.scene.noise import overall_noise, regression_residuals
 
 MOST_BY_RANK, MOST_BY_ELBOW = 20, 12
 CURVE_PIXELS = 3000
@@ -23,9 +24,9 @@ LEAST_LINEAR_GAIN = 0.15  # for a dark material, which a model with free brightn
 LEAST_RELATIVE_GAIN = 0.15  # of the error that was left
 
 
-def count_materials(refinery: Refinery, method: str = "elbow") -> Count:
+def count_materials(cleaned_cloud: CleanCloud, method: str = "elbow") -> Count:
     """Count the materials that stand above the noise or, where they vary, those that explain enough more."""
-    whole, random = refinery.clean, np.random.default_rng(0)  # so that no seed changes the count
+    whole, random = cleaned_cloud.clean, np.random.default_rng(0)  # so that no seed changes the count
     rows = np.sort(random.permutation(len(whole))[:CURVE_PIXELS])
     cloud = whole if len(rows) == len(whole) else Cloud(whole.pixels[rows], whole.noise)
     most = max(1, min(len(cloud.mean) - 1, len(cloud) // 4))
@@ -34,15 +35,15 @@ def count_materials(refinery: Refinery, method: str = "elbow") -> Count:
         return Count(min(max(hysime(whole), 1), most), "HySime finds so many signal dimensions", (), noise)
 
     curve = [_step(cloud, Found(cloud.mean[None], []))]
-    rank = max(refinery.common.signal_rank, 1) + len(refinery.rare)
-    if rank <= min(MOST_BY_RANK, most) and _is_exact_count(refinery, rank, random):
-        if spare := refinery.by_faces(min(rank + LOOK_AHEAD, most), random):
+    rank = max(cleaned_cloud.common.signal_rank, 1) + len(cleaned_cloud.rare)
+    if rank <= min(MOST_BY_RANK, most) and _is_exact_count(cleaned_cloud, rank, random):
+        if spare := cleaned_cloud.by_faces(min(rank + LOOK_AHEAD, most), random):
             curve += [_step(cloud, subset) for subset in _best_subsets(cloud, spare)]
-        return Count(rank, "so many leave nothing but noise", tuple(curve), noise)
+        return Count(rank, "they explain the scene down to its noise", tuple(curve), noise)
 
     chosen = min(2, most)
     for count in range(2, min(MOST_BY_ELBOW, most) + 1):
-        step = _step(cloud, typical_spectra(Arena(cloud, count), random, thorough=False))
+        step = _step(cloud, typical_spectra(Subspace(cloud, count), random, thorough=False))
         if _is_worthwhile(step, curve, noise):
             chosen = count
         curve.append(step)
@@ -51,11 +52,11 @@ def count_materials(refinery: Refinery, method: str = "elbow") -> Count:
     return Count(chosen, "further ones explain little more, or depend on the start", tuple(curve), noise)
 
 
-def _is_exact_count(refinery: Refinery, rank: int, random: np.random.Generator) -> bool:
-    cloud = refinery.common
+def _is_exact_count(cleaned_cloud: CleanCloud, rank: int, random: np.random.Generator) -> bool:
+    cloud = cleaned_cloud.common
     if (cloud.white_axes[0][: cloud.signal_rank] < FAINT * cloud.noise_edge).sum() > MOST_FAINT:
         return False
-    found = refinery.by_faces(rank, random, strict=True)
+    found = cleaned_cloud.by_faces(rank, random, strict=True)
     if found is None:
         return False
     return bool((spectral_angles(found.spectra, found.spectra)[np.triu_indices(rank, 1)] > SAME_MATERIAL).all())

@@ -1,60 +1,54 @@
-"""From a pool of pixels to a library of endmembers. A new extractor is one line in `EXTRACTORS`."""
+"""From a pool of pixels to endmembers, with their origins and their spread."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from unmix.core.arrays import Floats
+from unmix.core.endmembers import Count, Endmembers, Origin
 from unmix.core.errors import InputError
-from unmix.core.library import Count, Library, Origin, numbered_names
-from unmix.core.settings import Settings
+from unmix.core.names import numbered_names
+from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found
 from unmix.endmembers.count import count_materials
-from unmix.endmembers.minimum_volume import minimum_volume
 from unmix.endmembers.pool import Pool
-from unmix.endmembers.pure_pixels import atgp, nfindr
-from unmix.endmembers.refined import Refinery, refined
-from unmix.endmembers.vca import vca
+from unmix.endmembers.refined import CleanCloud, Refined
 
-EXTRACTORS: dict[str, Callable[[Cloud, int, np.random.Generator], Found]] = {
-    "refined": refined,
-    "vca": vca,
-    "nfindr": nfindr,
-    "atgp": atgp,
-    "minvol": minimum_volume,
-}
 DEVIATIONS = 32
 RESOLUTION = 1e-7  # of float32, which most cubes are at best
 
 
-def count_pool(pool: Pool, settings: Settings) -> Count:
-    return count_materials(Refinery(Cloud(pool.pixels, pool.noise)), settings.counter)
+def count_pool(pool: Pool, counter: str) -> Count:
+    return count_materials(CleanCloud(Cloud(pool.pixels, pool.noise)), counter)
 
 
-def extract(pool: Pool, wanted: int | None, settings: Settings) -> Library:
+def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) -> Endmembers:
     """Find so many endmembers, or count them first. They come out from the darkest to the brightest."""
     cloud = Cloud(pool.pixels, pool.noise)
     _require_enough(cloud, wanted or 1)
-    refinery = None if wanted else Refinery(cloud)
-    count = count_materials(refinery, settings.counter) if refinery else None
-    number, random = count.endmembers if count else wanted or 1, np.random.default_rng(settings.seed)
+    cleaned_cloud = None if wanted else CleanCloud(cloud)
+    count = count_materials(cleaned_cloud, counter) if cleaned_cloud else None
+    number, random = count.endmembers if count else wanted or 1, np.random.default_rng(extractor.seed)
     if number == 1:
         found = Found(cloud.mean[None], [np.arange(len(cloud))], variable=True)
-    elif refinery and settings.extractor == "refined":
-        found = refinery.extract(number, random)
+    elif cleaned_cloud and type(extractor) is Refined:  # the count has done half its work
+        found = cleaned_cloud.extract(number, random)
+    elif number > len(cloud.mean):
+        found = _find_with_constant_band(extractor, cloud, number, random)
     else:
-        found = EXTRACTORS[settings.extractor](cloud, number, random)
+        found = extractor.find(cloud, number, random)
 
     origins = []
     for spectrum, members, variation in zip(found.spectra, found.members, found.variations(), strict=True):
         members = members[np.argsort(np.linalg.norm(pool.pixels[members] - spectrum, axis=1), kind="stable")]
         scenes = None if pool.scenes is None else pool.scenes[members]
-        origins.append(Origin(pool.places[members], scenes=scenes, variation=variation))
+        positions = None if np.isnan(pool.positions[members]).all() else pool.positions[members]
+        origins.append(Origin(pool.places[members], positions, scenes, variation))
     spectra = np.full((number, pool.bands.count), np.nan)
     deviations = np.zeros((number, DEVIATIONS, pool.bands.count))
     spectra[:, pool.used], deviations[..., pool.used] = found.spectra, _deviations(cloud, found, random)
     order = np.argsort(found.spectra.mean(axis=1), kind="stable")
-    return Library(
+    return Endmembers(
         spectra[order],
         numbered_names(number),
         pool.bands,
@@ -64,9 +58,17 @@ def extract(pool: Pool, wanted: int | None, settings: Settings) -> Library:
     )
 
 
+def _find_with_constant_band(extractor: Extractor, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+    """That fractions sum to one is as good as one more band, which has the same value in every material."""
+    level = np.abs(cloud.mean).mean() + cloud.pixels.std()
+    noise = np.append(cloud.noise, cloud.noise.min())
+    found = extractor.find(Cloud(np.column_stack([cloud.pixels, np.full(len(cloud), level)]), noise), count, random)
+    return replace(found, spectra=found.spectra[:, :-1], rivals=[rival[:, :-1] for rival in found.rivals])
+
+
 def _require_enough(cloud: Cloud, count: int) -> None:
     pixels, bands = cloud.pixels.shape
-    if count > min(pixels, bands):
+    if count > min(pixels, bands + 1):
         raise InputError(f"{count} endmembers cannot be found among {pixels} valid pixels of {bands} usable bands.")
     spreads = np.sqrt(cloud.centred_axes[0])
     distinct = 1 + int((spreads > RESOLUTION * np.sqrt(np.trace(cloud.correlation))).sum())

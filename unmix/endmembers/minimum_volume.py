@@ -1,8 +1,11 @@
 """The smallest simplex that holds the pixels, for scenes in which none is pure."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from unmix.core.arrays import Floats
+from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
 from unmix.endmembers.facets import Frame, are_trustworthy, fit_faces
 from unmix.endmembers.outliers import cleaned
@@ -16,31 +19,40 @@ SOURCE_PIXELS = 5
 MOST_PIXELS = 10_000
 
 
-def minimum_volume(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
-    """Maximise the likelihood of pixels that fill a simplex evenly, and are blurred by noise.
+@dataclass(frozen=True, kw_only=True)
+class MinimumVolume(Extractor):
+    """The smallest simplex that holds the pixels, for scenes in which none is pure.
 
-    This is Craig's (1994) criterion with soft faces, which harden in steps down to the noise.
+    It maximises the likelihood of pixels that fill a simplex evenly, and are blurred by noise. This is Craig's (1994)
+    criterion with soft faces, which harden in steps down to the noise.
+
+    Parameters
+    ----------
+    seed : int
+        For random starts, and for the draws that describe each endmember's spread.
     """
-    clean, kept = cleaned(cloud)
-    # Along a direction of pure noise, the smallest simplex is flat, and its vertices can lie anywhere.
-    clear = min(count, max(2, int((clean.white_axes[0] > CLEAR_OF_NOISE * clean.noise_edge).sum())))
-    frame = Frame(clean, clear, fixed_brightness=True)
-    points = frame.points[:, :: -(-len(clean) // MOST_PIXELS)]
-    vertices = extremes = frame.points[:, largest_simplex(frame.points)]
-    for softness in SOFTNESS:
-        sigmas = frame.sigmas(np.linalg.inv(vertices))
-        vertices = _shrink_wrap(points, vertices, np.maximum(sigmas, softness))
-        if (sigmas >= softness).all():
-            break
-    if clean.follows_model(clear):
-        # In strong noise the likelihood is nearly flat, and the extreme pixels are the safer start.
-        fitted = (fit_faces(frame, start) for start in (vertices, extremes))
-        otherwise = vertices if frame.sigmas(np.linalg.inv(vertices)).max() < SOFTEST_FACE else extremes
-        vertices = next((faces for faces in fitted if are_trustworthy(frame, faces, least_reach=0.35)), otherwise)
-    weights = np.linalg.solve(vertices, frame.points)
-    found = [*zip(frame.spectra(vertices), (most_extreme(row, SOURCE_PIXELS) for row in weights), strict=True)]
-    found += faint_endmembers(clean, clear, count, SOURCE_PIXELS)
-    return Found(np.array([spectrum for spectrum, _ in found]), [kept[pixels] for _, pixels in found])
+
+    def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+        clean, kept = cleaned(cloud)
+        # Along a direction of pure noise, the smallest simplex is flat, and its vertices can lie anywhere.
+        clear = min(count, max(2, int((clean.white_axes[0] > CLEAR_OF_NOISE * clean.noise_edge).sum())))
+        frame = Frame(clean, clear, fixed_brightness=True)
+        points = frame.points[:, :: -(-len(clean) // MOST_PIXELS)]
+        vertices = extremes = frame.points[:, largest_simplex(frame.points)]
+        for softness in SOFTNESS:
+            sigmas = frame.sigmas(np.linalg.inv(vertices))
+            vertices = _shrink_wrap(points, vertices, np.maximum(sigmas, softness))
+            if (sigmas >= softness).all():
+                break
+        if clean.follows_model(clear):
+            # In strong noise the likelihood is nearly flat, and the extreme pixels are the safer start.
+            fitted = (fit_faces(frame, start) for start in (vertices, extremes))
+            otherwise = vertices if frame.sigmas(np.linalg.inv(vertices)).max() < SOFTEST_FACE else extremes
+            vertices = next((faces for faces in fitted if are_trustworthy(frame, faces, least_reach=0.35)), otherwise)
+        weights = np.linalg.solve(vertices, frame.points)
+        found = [*zip(frame.spectra(vertices), (most_extreme(row, SOURCE_PIXELS) for row in weights), strict=True)]
+        found += faint_endmembers(clean, clear, count, SOURCE_PIXELS)
+        return Found(np.array([spectrum for spectrum, _ in found]), [kept[pixels] for _, pixels in found])
 
 
 def _shrink_wrap(points: Floats, vertices: Floats, sigmas: Floats) -> Floats:

@@ -6,9 +6,11 @@ import numpy as np
 
 from unmix.core.arrays import Bools, Floats
 from unmix.core.bands import Bands
+from unmix.core.endmembers import Endmembers, Match
 from unmix.core.errors import InputError
-from unmix.core.library import Library, Match, numbered_names
-from unmix.models.units import looks_like_radiance, reflectance_unit
+from unmix.core.library import Library
+from unmix.core.names import numbered_names
+from unmix.scene.units import looks_like_radiance, reflectance_unit
 
 CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle mapper
 LEAST_OVERLAP = 0.5
@@ -16,7 +18,7 @@ LISTED_MATCHES = 3
 DARK = 0.03  # mean reflectance
 
 
-def with_hints(found: Library) -> Library:
+def with_hints(found: Endmembers) -> Endmembers:
     """Mark reflectance spectra that are plainly green vegetation or water."""
     known = found.covered
     wavelengths = found.bands.wavelengths_of(known)
@@ -50,7 +52,7 @@ def _too_bright_for(spectra: Floats, references: Floats) -> Bools:
     return np.asarray((ours[:, None] < DARK) & (theirs > 5 * np.maximum(ours[:, None], DARK / 3)))
 
 
-def with_matches(found: Library, library: Library) -> Library:
+def with_matches(found: Endmembers, library: Library) -> Endmembers:
     """Name each endmember after the library spectrum at the least angle, if that is close."""
     known = found.covered
     spectra, references = found.spectra[:, known], library.resample(found.bands).spectra[:, known]
@@ -58,7 +60,7 @@ def with_matches(found: Library, library: Library) -> Library:
     # A spectrum that covers fewer bands than the others would match more easily.
     usable = covered.mean(axis=1) >= max(LEAST_OVERLAP, 0.8 * covered.mean(axis=1).max())
     if not usable.any():
-        raise InputError("No spectrum of the library given to --match covers even half of the cube's bands.")
+        raise InputError("No spectrum of the library given to `match` covers even half of the cube's bands.")
     filled = np.where(covered, references, 0)
     lengths = np.sqrt((spectra**2 @ covered.T) * (filled**2).sum(axis=1))
     angles = np.degrees(np.arccos(np.clip(spectra @ filled.T / np.maximum(lengths, 1e-300), -1, 1)))

@@ -13,9 +13,9 @@ from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.vca import affine
 from unmix.kernels.products import product, squared_lengths
-from unmix.screening.pixels import Pixels, Screen
-from unmix.screening.sample import Sample, joined
-from unmix.screening.survey import Survey
+from unmix.scene.pixels import Pixels, Screen
+from unmix.scene.sample import Sample, joined
+from unmix.scene.survey import Survey
 
 MOST_CORNERS, CORNERS_IF_VARIABLE = 14, 7  # where materials vary, the rank has no end
 PROBE_PIXELS = 5000
@@ -31,6 +31,8 @@ class Pool:
     used: Bools
     places: Ints
     """Each pixel's row and column."""
+    positions: Floats
+    """Its map coordinates, or NaN."""
     noise: Floats | None = None
     scenes: Ints | None = None
 
@@ -58,7 +60,9 @@ def gather_pool(cube: Cube, survey: Survey, workers: Workers) -> Pool:
     if not survey.complete and len(sample) > MOST_CORNERS:
         sample = joined([sample, _extremes(cube, survey, workers)])
     places = np.column_stack(np.divmod(sample.index, cube.shape[1]))
-    return Pool(survey.screen.physical(sample.stored), cube.bands, survey.screen.used, places, survey.noise)
+    located = cube.grid.locate(*places.T)
+    positions = np.full(places.shape, np.nan) if located is None else located
+    return Pool(survey.screen.physical(sample.stored), cube.bands, survey.screen.used, places, positions, survey.noise)
 
 
 def _extremes(cube: Cube, survey: Survey, workers: Workers) -> Sample:
@@ -71,7 +75,7 @@ def _extremes(cube: Cube, survey: Survey, workers: Workers) -> Sample:
     own = probe.scores(Pixels(survey.sample.stored[None], survey.screen))
     probe = replace(probe, thresholds=np.quantile(own, UNREMARKABLE, axis=1))
 
-    windows = cube.blocks()
+    windows = cube.blocks(workers.block_pixels)
     best, scores = survey.sample.take(np.arange(0)), own[:, :0]
     for found, new in workers.map(_block_extremes, probe, windows, "Finding pure pixels", cube.bytes_in(windows)):
         both = Sample(np.concatenate([best.stored, found.stored]), np.concatenate([best.index, found.index]))

@@ -1,8 +1,11 @@
 """Two classic extractors that return pixels as they are."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
+from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found
 from unmix.endmembers.vca import affine
 
@@ -22,19 +25,43 @@ def successive_projections(points: Floats, count: int) -> Ints:
     return np.array(picks)
 
 
-def atgp(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
-    """The automatic target generation process (Ren and Chang 2003). It has no random start."""
-    picks = successive_projections(cloud.pixels, count)
-    return Found(cloud.pixels[picks], list(picks[:, None]))
+@dataclass(frozen=True, kw_only=True)
+class Atgp(Extractor):
+    """The automatic target generation process (Ren and Chang 2003).
+
+    Each endmember is the pixel farthest from the span of those before. It has no random start.
+
+    Parameters
+    ----------
+    seed : int
+        For random starts, and for the draws that describe each endmember's spread.
+    """
+
+    def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+        picks = successive_projections(cloud.pixels, count)
+        return Found(cloud.pixels[picks], list(picks[:, None]))
 
 
-def nfindr(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
-    """N-FINDR (Winter 1999): exchange pixels until the simplex grows no more, and keep the largest."""
-    points = affine(cloud, count)
-    starts = [successive_projections(points.T, count)]
-    starts += [random.choice(len(cloud), count, replace=False) for _ in range(NFINDR_STARTS - 1)]
-    runs = sorted((inflate(points, start) for start in starts), key=lambda run: -np.linalg.slogdet(points[:, run])[1])
-    return Found(cloud.pixels[runs[0]], list(runs[0][:, None]), [cloud.pixels[run] for run in runs[1:]])
+@dataclass(frozen=True, kw_only=True)
+class Nfindr(Extractor):
+    """N-FINDR (Winter 1999): the largest simplex of pixels.
+
+    Pixels are exchanged until the simplex grows no more, from five starts.
+
+    Parameters
+    ----------
+    seed : int
+        For random starts, and for the draws that describe each endmember's spread.
+    """
+
+    def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+        points = affine(cloud, count)
+        starts = [successive_projections(points.T, count)]
+        starts += [random.choice(len(cloud), count, replace=False) for _ in range(NFINDR_STARTS - 1)]
+        runs = sorted(
+            (inflate(points, start) for start in starts), key=lambda run: -np.linalg.slogdet(points[:, run])[1]
+        )
+        return Found(cloud.pixels[runs[0]], list(runs[0][:, None]), [cloud.pixels[run] for run in runs[1:]])
 
 
 def largest_simplex(points: Floats) -> Ints:

@@ -1,17 +1,18 @@
 """The default extractor: VCA, then the refinement that suits the scene."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.endmembers.averaging import typical_spectra
+from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
 from unmix.endmembers.facets import CROWDED_FACE, Frame, are_trustworthy, fit_faces, least_crowded_face
-from unmix.endmembers.outliers import cleaned
-from unmix.endmembers.pure_pixels import inflate
+from unmix.endmembers.outliers import FEWEST_PIXELS, cleaned
+from unmix.endmembers.pure_pixels import Nfindr, inflate
 from unmix.endmembers.rare import faint_endmembers, purest_of_group, rare_groups
-from unmix.endmembers.selection import Arena
+from unmix.endmembers.selection import Subspace
 from unmix.endmembers.vca import pick_vertices
 
 STARTS = 4
@@ -22,7 +23,7 @@ SHARP_FACE = 0.02  # blur, in abundance
 SHARED_MISFIT = 0.12
 
 
-class Refinery:
+class CleanCloud:
     """A cloud without its spikes and hot pixels, split into common materials and rare ones."""
 
     def __init__(self, cloud: Cloud) -> None:
@@ -42,7 +43,9 @@ class Refinery:
                 axes = np.vstack([axes, beyond / np.linalg.norm(beyond)])
 
     def extract(self, count: int, random: np.random.Generator) -> Found:
-        found = self.by_faces(count, random) or typical_spectra(Arena(self.clean, count), random)
+        if len(self.clean) < FEWEST_PIXELS:  # in a small table, one spectrum may be the only pure one
+            return Nfindr().find(self.clean, count, random)
+        found = self.by_faces(count, random) or typical_spectra(Subspace(self.clean, count), random)
         return replace(found, members=[self.kept[group] for group in found.members])
 
     def by_faces(self, count: int, random: np.random.Generator, strict: bool = False) -> Found | None:
@@ -117,5 +120,18 @@ def _centred(frame: Frame, vertices: Floats) -> Floats:
     return centres
 
 
-def refined(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
-    return Refinery(cloud).extract(count, random)
+@dataclass(frozen=True, kw_only=True)
+class Refined(Extractor):
+    """The default: VCA, then the refinement that suits the scene.
+
+    Where the scene follows the mixing model, vertices are placed by the faces of its simplex. Where materials vary,
+    each endmember is the mean of its pure pixels.
+
+    Parameters
+    ----------
+    seed : int
+        For random starts, and for the draws that describe each endmember's spread.
+    """
+
+    def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+        return CleanCloud(cloud).extract(count, random)

@@ -9,13 +9,13 @@ from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.cloud import Cloud, most_extreme
 from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.vca import affine, pick_vertices, projective
-from unmix.models.least_squares import LeastSquares
-from unmix.screening.noise import overall_noise
+from unmix.kernels.least_squares import LeastSquares
+from unmix.scene.noise import overall_noise
 
 SPARE_AXES = 8
 SMALL_GROUP = 5
 LARGE_GROUP_SHARE = 0.01
-UNUSUAL_JUDGES, COMMON_JUDGES = 400, 2500
+UNUSUAL_PROBES, COMMON_PROBES = 400, 2500
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Candidate:
         return float(self.squared_error / distinct**0.25 / min(self.support / LARGE_GROUP_SHARE, 1) ** 0.1)
 
 
-class Arena:
+class Subspace:
     """The cloud in its signal subspace. Outside it lies only noise, which a spare endmember could exploit."""
 
     def __init__(self, cloud: Cloud, count: int) -> None:
@@ -61,16 +61,16 @@ class Arena:
         # A few pixels stand for the bulk, and the unusual ones stand for themselves.
         strength = np.maximum(cloud.axes[0][:size], 1e-12 * cloud.axes[0][0] + 1e-300)
         is_common = np.ones(len(cloud), bool)
-        is_common[unusual := most_extreme(1 / strength @ self.points**2, UNUSUAL_JUDGES)] = False
-        common = np.random.default_rng(0).permutation(np.flatnonzero(is_common))[:COMMON_JUDGES]
-        self._judges = self.points.take(np.concatenate([unusual, common]), axis=1)
+        is_common[unusual := most_extreme(1 / strength @ self.points**2, UNUSUAL_PROBES)] = False
+        common = np.random.default_rng(0).permutation(np.flatnonzero(is_common))[:COMMON_PROBES]
+        self._probes = self.points.take(np.concatenate([unusual, common]), axis=1)
         votes = np.repeat([1, is_common.sum() / max(len(common), 1)], [len(unusual), len(common)])
         self._votes = votes / len(cloud)
         self.noise = overall_noise(cloud.noise)
 
     def candidate(self, members: list[Ints]) -> Candidate:
         vertices = np.array([self.points[:, group].mean(axis=1) for group in members])
-        fixed, free = (np.hypot(distances(vertices, self._judges, sums), self.noise) for sums in (True, False))
+        fixed, free = (np.hypot(distances(vertices, self._probes, sums), self.noise) for sums in (True, False))
         score = np.sqrt((self._votes @ fixed) * (self._votes @ free))
         squared_error = np.sqrt((self._votes @ fixed**2) * (self._votes @ free**2))
         return Candidate(

@@ -1,8 +1,11 @@
 """Vertex component analysis (Nascimento and Bioucas-Dias 2005)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
+from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
 
 RIVAL_STARTS = 8
@@ -54,11 +57,22 @@ def pick_vertices(points: Floats, random: np.random.Generator, group: int = 1) -
     return picks
 
 
-def vca(cloud: Cloud, count: int, random: np.random.Generator) -> Found:
-    """One run as published. Further runs only measure how much its answer depends on the start."""
-    high_snr = estimate_snr(cloud, count) > 15 + 10 * np.log10(count)
-    points = projective(cloud, count) if high_snr else affine(cloud, count)
-    axes, centre = (cloud.axes[1][:count], 0.0) if high_snr else (cloud.centred_axes[1][: count - 1], cloud.mean)
-    runs = [pick_vertices(points, random) for _ in range(1 + RIVAL_STARTS)]
-    spectra = [(cloud.pixels[np.concatenate(run)] - centre) @ axes.T @ axes + centre for run in runs]
-    return Found(spectra[0], runs[0], spectra[1:])
+@dataclass(frozen=True, kw_only=True)
+class Vca(Extractor):
+    """Vertex component analysis, in one run as published (Nascimento and Bioucas-Dias 2005).
+
+    Further runs only measure how much its answer depends on the start.
+
+    Parameters
+    ----------
+    seed : int
+        For random starts, and for the draws that describe each endmember's spread.
+    """
+
+    def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+        high_snr = estimate_snr(cloud, count) > 15 + 10 * np.log10(count)
+        points = projective(cloud, count) if high_snr else affine(cloud, count)
+        axes, centre = (cloud.axes[1][:count], 0.0) if high_snr else (cloud.centred_axes[1][: count - 1], cloud.mean)
+        runs = [pick_vertices(points, random) for _ in range(1 + RIVAL_STARTS)]
+        spectra = [(cloud.pixels[np.concatenate(run)] - centre) @ axes.T @ axes + centre for run in runs]
+        return Found(spectra[0], runs[0], spectra[1:])

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from unmix.core.endmembers import Endmembers
 from unmix.core.grid import Grid
-from unmix.core.library import Library
 
 MOST_POINTS = 200  # for each endmember: those closest to it
 
 
-def write_source_pixels(path: Path, library: Library, grids: Sequence[Grid], scene_names: Sequence[str] = ()) -> None:
+def write_source_pixels(
+    path: Path, library: Endmembers, grids: Sequence[Grid], scene_names: Sequence[str] = ()
+) -> None:
     """Points are in degrees, as GeoJSON requires. A pixel with no coordinate system has no geometry."""
     from rasterio.warp import transform
 

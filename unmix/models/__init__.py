@@ -1,8 +1,15 @@
-"""The mixing models. A new one is a module, a line in `MODELS` and its name in `unmix.core.settings`."""
+"""The mixing models. A new one is a module here, and a line in `MODELS`."""
 
-from unmix.models.base import Model
-from unmix.models.bundles import Bundles
-from unmix.models.linear import Linear, Scaled
-from unmix.models.mesma import Mesma
+from typing import TYPE_CHECKING
 
-MODELS: dict[str, type[Model]] = {"linear": Linear, "scaled": Scaled, "mesma": Mesma, "bundles": Bundles}
+from unmix.core.parameters import Catalogue
+
+if TYPE_CHECKING:
+    from unmix.models.base import Model
+
+MODELS: "Catalogue[Model]" = Catalogue(
+    linear="unmix.models.linear:Linear",
+    scaled="unmix.models.linear:Scaled",
+    mesma="unmix.models.mesma:Mesma",
+    bundles="unmix.models.bundles:Bundles",
+)

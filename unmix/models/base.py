@@ -1,67 +1,186 @@
-"""What every model is: prepared once, then applied to blocks from any thread or machine."""
+"""What every model is: parameters that are fitted once, and then applied to tiles from any thread or machine."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Array, Floats
 from unmix.core.library import Library
-from unmix.core.settings import Settings
-from unmix.screening.pixels import Pixels
-from unmix.screening.survey import Survey
+from unmix.core.outputs import Output
+from unmix.core.parameters import Parameters
+from unmix.scene.pixels import Pixels
 
 Layers = dict[str, Array]
-"""Named (bands, pixels) outputs, as in `Result`."""
+"""A fitted model's outputs by name, each as (bands, pixels)."""
 
 WORKING_VALUES = 100_000  # per array of intermediate results, so that it stays in the processor's cache
 
 
-@dataclass(frozen=True, eq=False)
-class Context:
-    """What a model may consult while it is prepared."""
+@dataclass(frozen=True, kw_only=True)
+class Model(Parameters, ABC):
+    """A mixing model. Its constructor is its whole configuration, and an instance can be given as ``model``.
 
-    survey: Survey
-    settings: Settings
-    stated_noise: Floats | None = None
-    """Each used band's typical value in the cube of uncertainties, if there is one."""
-    shade: Floats | None = None
-
-
-class Model(ABC):
-    notes: tuple[str, ...] = ()
-
-    def __init__(self, library: Library, context: Context) -> None:
-        self.library, self.settings = library, context.settings
-        self.spectra = library.spectra[:, context.survey.screen.used]
-        classes = library.column("class")
-        self.names = tuple(dict.fromkeys(classes))
-        self.class_of = np.array([self.names.index(name) for name in classes])
-        # Never a power of two, at which the rows of an array would contend for the same lines of the cache.
-        self.block_pixels = int(np.clip(WORKING_VALUES // len(library) // 1000, 1, 8)) * 1000 + 8
+    To write one, subclass this and `FittedModel`; docs/extending.md has an example.
+    """
 
     @property
-    @abstractmethod
-    def layers(self) -> dict[str, tuple[str, ...]]:
-        """The outputs of `apply`, with the names of their bands."""
+    def needs(self) -> Needs:
+        """What it needs of the library and the scene."""
+        return Needs()
 
     @abstractmethod
-    def apply(self, pixels: Pixels, noise: Pixels | None = None) -> Layers:
-        """Unmix a block. ``noise`` is its stated uncertainty. Outputs are arbitrary where a pixel is left out."""
+    def fit(self, problem: Problem) -> "FittedModel":
+        """Do the work that all pixels share.
+
+        Parameters
+        ----------
+        problem : Problem
+            The library and a sample of the scene.
+
+        Returns
+        -------
+        FittedModel
+            What is applied to every tile.
+        """
+
+    def set_aside(self, library: Library) -> tuple[Library, Library | None]:
+        """Take spectra that are no materials, such as shade, out of a library before its classes are settled.
+
+        Parameters
+        ----------
+        library : Library
+            As the user gave it.
+
+        Returns
+        -------
+        materials : Library
+            The rest.
+        aside : Library or None
+            Spectra in the library's unit, which come back as `Problem.aside`. By default there are none.
+        """
+        return library, None
+
+    def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...] | None:
+        """Tell the outputs without a look at the pixels, so that `unmix.xr.solve` need read nothing when called.
+
+        Parameters
+        ----------
+        materials : tuple of str
+            The library's classes.
+
+        Returns
+        -------
+        tuple of Output or None
+            None, the default, if they depend on the scene or the fitted model has a halo.
+        """
+        return None
+
+
+class FittedModel(ABC):
+    """A model that is ready for the tiles of one scene. It must pickle, and be safe to use from many threads.
+
+    Parameters
+    ----------
+    problem : Problem
+        What it is fitted to. Keep only the arrays that are needed, since it may be sent to other machines.
+    outputs : sequence of Output
+        What `apply` gives. `Output.fractions` and `Output.rmse` must be among them.
+    halo : int, default 0
+        How many pixels it looks to each side. Every tile then comes with so wide a margin.
+
+    Attributes
+    ----------
+    spectra : ndarray
+        The problem's (n, bands) spectra.
+    materials : tuple of str
+        Its classes.
+    class_of : ndarray
+        Each spectrum's position in ``materials``.
+    notes : tuple of str
+        Sentences for the summary and the report.
+    advice : str
+        What else than a missing material could explain a poor fit, as the end of a sentence.
+    may_leave_unmodelled : bool
+        Whether a valid pixel can get NaN, because nothing fits it.
+    tile_pixels : int
+        How many pixels `apply` should get at a time.
+    """
+
+    notes: tuple[str, ...] = ()
+    advice: str = ""
+    may_leave_unmodelled: bool = False
+
+    def __init__(self, problem: Problem, outputs: Sequence[Output], halo: int = 0) -> None:
+        self.outputs, self.halo = tuple(outputs), halo
+        self.spectra, self.materials, self.class_of = problem.spectra, problem.materials, problem.class_of
+        # Never a power of two, at which the rows of an array would contend for the same lines of the cache.
+        self.tile_pixels = int(np.clip(WORKING_VALUES // len(self.spectra) // 1000, 1, 8)) * 1000 + 8
 
     @abstractmethod
+    def apply(self, pixels: Pixels) -> Layers:
+        """Unmix a tile.
+
+        A pixel's result may depend only on the pixels within the halo. Then it is the same for any tiles.
+
+        Parameters
+        ----------
+        pixels : Pixels
+            The tile, with its halo.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Each output as (bands, pixels), or as (pixels,) if it has no bands, for the whole tile.
+        """
+
+    def apply_alone(self, values: Floats) -> Layers:
+        """Unmix spectra as if none had a neighbour.
+
+        Parameters
+        ----------
+        values : ndarray
+            (pixels, bands) values.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Each output as (bands, pixels).
+        """
+        step = self.halo + 1
+        spaced = np.full((len(values) * step, values.shape[1]), np.nan)
+        spaced[::step] = values
+        return {name: np.atleast_2d(layer)[:, ::step] for name, layer in self.apply(Pixels.of(spaced)).items()}
+
     def reconstruct(self, values: Floats) -> Floats:
-        """The modelled spectra of (pixels, used bands) values."""
+        """Model some spectra, for the report's examples. By default, each class is the mean of its spectra.
 
-    def class_matrix(self, rows: Array | slice = slice(None)) -> Floats:
-        """Adds the weights of some spectra up by class, into shares of area, signal or peak-scaled signal."""
-        spectra = self.spectra[rows]
-        brightness = {
-            "area": np.ones(len(spectra)),
-            "signal": np.sqrt(np.mean(spectra**2, axis=1)),
-            "peak": spectra.max(axis=1),
-        }[self.settings.fractions]
-        return np.asarray((np.arange(len(self.names))[:, None] == self.class_of[rows]) * brightness)
+        Parameters
+        ----------
+        values : ndarray
+            (pixels, bands) values.
+
+        Returns
+        -------
+        ndarray
+            Their modelled spectra.
+        """
+        means = [self.spectra[self.class_of == index].mean(axis=0) for index in range(len(self.materials))]
+        return np.asarray(self.apply_alone(values)["abundances"][: len(means)].T @ means)
 
     def rmse(self, squared_errors: Floats) -> Floats:
+        """Turn sums of squares over the bands into the output ``rmse``.
+
+        Parameters
+        ----------
+        squared_errors : ndarray
+            One for each pixel.
+
+        Returns
+        -------
+        ndarray
+            (1, pixels) root mean squares.
+        """
         return np.asarray(np.sqrt(squared_errors[None] / self.spectra.shape[1]))

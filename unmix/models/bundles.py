@@ -5,15 +5,65 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Floats, Ints
-from unmix.core.library import Library
-from unmix.models.base import Context, Layers, Model
-from unmix.models.least_squares import LeastSquares
-from unmix.models.linear import shares
-from unmix.screening.pixels import Pixels
+from unmix.core.outputs import Output
+from unmix.core.parameters import choice, parameter, seed_parameter, whole
+from unmix.kernels.least_squares import LeastSquares
+from unmix.models.base import FittedModel, Layers, Model
+from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
+from unmix.scene.pixels import Pixels
 
 FOLDS, MIXTURES_PER_FOLD = 4, 400
 TWO_SIGMA_COVERAGE = 0.954
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bundles(Model):
+    """Cover fractions with error bars, from a library with many spectra in each class.
+
+    As in EMIT's fractional cover, every pixel is solved against the same random draws of spectra, taken evenly from
+    the classes, with its brightness free.
+
+    Parameters
+    ----------
+    draws : int
+        How many random draws are taken from the library.
+    draw_size : int
+        How many spectra each draw has.
+    combine : str
+        Whether a pixel gets the mean of the draws, or its best.
+    fractions : str
+        What the fractions are shares of: area, signal, or signal with each spectrum at peak 1 (peak).
+    error_bars : bool
+        Always true, since bundles give error bars in any case.
+    seed : int
+        For the draws.
+
+    Examples
+    --------
+    >>> import unmix
+    >>> library = unmix.Library.of([[0.1, 0.5, 0.2], [0.1, 0.6, 0.2], [0.3, 0.3, 0.4]], classes=["leaf"] * 2 + ["soil"])
+    >>> unmix.solve([0.2, 0.4, 0.3], library, model=unmix.Bundles(draws=5)).abundances.round(2)
+    array([0.5, 0.5])
+    """
+
+    draws: int = whole(20, least=1, most=1000)
+    draw_size: int = whole(30, least=1)
+    combine: str = choice("mean", "best")
+    fractions: str = fractions_parameter()
+    error_bars: bool = parameter(True, convert=lambda _: True)
+    seed: int = seed_parameter()
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(whole_library=True, true_brightness=self.fractions == "area", uncertainty=True)
+
+    def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
+        return fractions_output(materials, self.fractions), Output.rmse(), Output.deviations(materials)
+
+    def fit(self, problem: Problem) -> FittedModel:
+        return FittedBundles(problem, self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,47 +75,41 @@ class Draw:
     """A standard normal value for each band, which scales a pixel's stated uncertainty."""
 
 
-class Bundles(Model):
-    """Solves every pixel against the same random draws of spectra, taken evenly from the classes."""
-
-    def __init__(self, library: Library, context: Context) -> None:
-        super().__init__(library, context)
-        self.block_pixels = 2008
-        random = np.random.default_rng(self.settings.seed)
-        self.draws = self._draw(np.arange(len(library)), random)
-        self._calibrate(context, random)
+class FittedBundles(FittedModel):
+    def __init__(self, problem: Problem, model: Bundles) -> None:
+        super().__init__(problem, model.outputs_in_advance(problem.materials))
+        self.model, self.tile_pixels = model, 2008
+        random = np.random.default_rng(model.seed)
+        self.draws = self._draw(np.arange(len(self.spectra)), random)
+        self._calibrate(problem, random)
 
     def _draw(self, available: Ints, random: np.random.Generator) -> list[Draw]:
         """Deal from a deck for each class, so that all spectra are used about equally often."""
-        decks = [random.permutation(available[self.class_of[available] == i]) for i in range(len(self.names))]
+        decks = [random.permutation(available[self.class_of[available] == i]) for i in range(len(self.materials))]
         sizes, dealt, draws = np.array([len(deck) for deck in decks]), np.zeros(len(decks), int), []
-        for _ in range(self.settings.draws):
+        for _ in range(self.model.draws):
             # The classes take turns, until a small one runs out.
             turns = np.concatenate([np.arange(size) + random.random() for size in sizes])
             takers = np.repeat(np.arange(len(decks)), sizes)[np.argsort(turns)]
-            hands = np.bincount(takers[: max(self.settings.draw_size, len(decks))])
+            hands = np.bincount(takers[: max(self.model.draw_size, len(decks))])
             for index in np.flatnonzero(dealt + hands > sizes):
                 deck, used = decks[index], dealt[index]
                 decks[index], dealt[index] = np.concatenate([deck[used:], random.permutation(deck[:used])]), 0
             rows = np.sort(np.concatenate([d[at : at + n] for d, at, n in zip(decks, dealt, hands, strict=True)]))
             dealt += hands
             solver = LeastSquares(self.spectra[rows], sum_to_one=False, sparse=True)
-            draws.append(Draw(rows, solver, self.class_matrix(rows), random.standard_normal(self.spectra.shape[1:])))
+            classes = class_matrix(self, self.model.fractions, rows)
+            draws.append(Draw(rows, solver, classes, random.standard_normal(self.spectra.shape[1:])))
         return draws
 
-    @property
-    def layers(self) -> dict[str, tuple[str, ...]]:
-        return {"abundances": self.names, "rmse": ("rmse",), "uncertainty": self.names}
-
-    def apply(self, pixels: Pixels, noise: Pixels | None = None) -> Layers:
-        fractions, spread, rmse = self._combine(self.draws, pixels, noise)
+    def apply(self, pixels: Pixels) -> Layers:
+        fractions, spread, rmse = self._combine(self.draws, pixels)
         deviation = self.widening * np.hypot(spread, self.misfit_weight * rmse)
         return {"abundances": fractions, "rmse": rmse, "uncertainty": np.minimum(deviation, 0.5)}
 
-    def _solve(
-        self, draws: list[Draw], pixels: Pixels, noise: Pixels | None
-    ) -> Iterator[tuple[Floats, Floats, Floats]]:
+    def _solve(self, draws: list[Draw], pixels: Pixels) -> Iterator[tuple[Floats, Floats, Floats]]:
         """For each draw: the weights of its spectra, the class fractions and the squared errors."""
+        noise = pixels.uncertainty
         for draw in draws:
             solver = draw.solver
             coordinates, energy = pixels.project(solver.basis, solver.centre)
@@ -77,11 +121,11 @@ class Bundles(Model):
                 solver.squared_errors(coordinates, energy, weights),
             )
 
-    def _combine(self, draws: list[Draw], pixels: Pixels, noise: Pixels | None) -> tuple[Floats, Floats, Floats]:
+    def _combine(self, draws: list[Draw], pixels: Pixels) -> tuple[Floats, Floats, Floats]:
         """The fractions of the mean or best draw, their spread over the draws, and the RMSE likewise."""
-        total, squares, best = np.zeros((3, len(self.names), pixels.count))
+        total, squares, best = np.zeros((3, len(self.materials), pixels.count))
         mean_rmse, least_rmse = np.zeros((1, pixels.count)), np.full((1, pixels.count), np.inf)
-        for _, fractions, squared_errors in self._solve(draws, pixels, noise):
+        for _, fractions, squared_errors in self._solve(draws, pixels):
             rmse = self.rmse(squared_errors)
             total += fractions
             squares += fractions**2
@@ -90,18 +134,18 @@ class Bundles(Model):
             least_rmse = np.minimum(least_rmse, rmse)
         mean = total / len(draws)
         spread = np.sqrt(np.maximum(squares / len(draws) - mean**2, 0))
-        return (best, spread, least_rmse) if self.settings.combine == "best" else (mean, spread, mean_rmse)
+        return (best, spread, least_rmse) if self.model.combine == "best" else (mean, spread, mean_rmse)
 
-    def _calibrate(self, context: Context, random: np.random.Generator) -> None:
+    def _calibrate(self, problem: Problem, random: np.random.Generator) -> None:
         """Widen the error bars until they cover the truth on mixtures of spectra held out of the draws.
 
         The spread over draws misses the error that all draws share: the pixel's own spectra are not in the
         library. So the bar also grows with the misfit, and its size is set by cross-validation.
         """
-        classes, bands = len(self.names), self.spectra.shape[1]
+        classes, bands = len(self.materials), self.spectra.shape[1]
         noise = np.full(bands, 1e-3 * np.abs(self.spectra).mean())
-        if len(context.survey.sample) >= 2 * bands:
-            noise = np.maximum(noise, context.survey.noise)
+        if problem.noise is not None:
+            noise = np.maximum(noise, problem.noise)
         members = [random.permutation(np.flatnonzero(self.class_of == index)) for index in range(classes)]
         trials = []
         for fold in range(FOLDS):
@@ -114,8 +158,8 @@ class Bundles(Model):
             areas = random.dirichlet(np.full(classes, min(1, 3 / classes)), MIXTURES_PER_FOLD).T
             mixtures = np.einsum("cp,cpb->pb", areas, self.spectra[chosen])
             mixtures += noise * random.standard_normal(mixtures.shape)
-            truth = areas * self.class_matrix().sum(axis=0)[chosen]
-            fractions, spread, rmse = self._combine(self._draw(np.concatenate(kept), random), Pixels.of(mixtures), None)
+            truth = areas * class_matrix(self, self.model.fractions).sum(axis=0)[chosen]
+            fractions, spread, rmse = self._combine(self._draw(np.concatenate(kept), random), Pixels.of(mixtures))
             trials.append((np.abs(fractions - truth / np.maximum(truth.sum(axis=0), 1e-300)), spread, rmse))
         errors, spread, rmse = (np.concatenate(part, axis=1) for part in zip(*trials, strict=True))
         self.misfit_weight = np.maximum(spread.mean(axis=1, keepdims=True), 1e-3) / max(rmse.mean(), 1e-300)
@@ -123,8 +167,8 @@ class Bundles(Model):
         self.widening = np.quantile(ratios, TWO_SIGMA_COVERAGE, axis=1, keepdims=True) / 2
 
     def reconstruct(self, values: Floats) -> Floats:
-        solved = list(self._solve(self.draws, Pixels.of(values), None))
+        solved = list(self._solve(self.draws, Pixels.of(values)))
         fits = np.array([part[0].T @ self.spectra[draw.rows] for draw, part in zip(self.draws, solved, strict=True)])
-        if self.settings.combine == "mean":
+        if self.model.combine == "mean":
             return np.asarray(fits.mean(axis=0))
         return np.asarray(fits[np.argmin([part[2] for part in solved], axis=0), np.arange(len(values))])

@@ -4,13 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from unmix.alignment.problem import Problem
 from unmix.core.arrays import Floats
-from unmix.core.library import Library
+from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import product
-from unmix.models.base import Context
-from unmix.models.least_squares import LeastSquares
-from unmix.screening.noise import overall_noise
-from unmix.screening.pixels import Pixels
+from unmix.scene.noise import overall_noise
+from unmix.scene.pixels import Pixels
 
 FEWEST_PAIRS = 12
 
@@ -22,19 +21,18 @@ class ErrorBars:
     All pixels share the draws. They come in opposite pairs and have exactly the noise's covariance.
     """
 
-    def __init__(self, solver: LeastSquares, library: Library, context: Context) -> None:
-        self.solver, self.stated_noise = solver, context.stated_noise
+    def __init__(self, solver: LeastSquares, problem: Problem, seed: int) -> None:
+        self.solver, self.stated_noise = solver, problem.stated_noise
         size, bands = solver.basis.shape
         self.freedom = max(bands - size, 1)
-        profile = _noise_profile(context, bands)
-        random = np.random.default_rng(context.settings.seed)
+        profile = _noise_profile(problem, bands)
+        random = np.random.default_rng(seed)
         pairs = max(FEWEST_PAIRS, size)
         white = np.linalg.qr(random.standard_normal((pairs, size)))[0] * np.sqrt(pairs)
         self.noise_draws = white @ np.linalg.qr((solver.basis * profile).T, mode="r")
-        self.endmember_draws = np.zeros((pairs, size, len(library)))
-        if library.deviations is not None:
-            deviations = np.nan_to_num(library.deviations[..., context.survey.screen.used]) @ solver.basis.T
-            for index, own in enumerate(deviations):
+        self.endmember_draws = np.zeros((pairs, size, len(problem.spectra)))
+        if problem.deviations is not None:
+            for index, own in enumerate(problem.deviations @ solver.basis.T):
                 spread = np.linalg.qr(own / np.sqrt(len(own)), mode="r")
                 mixer = np.linalg.qr(random.standard_normal((pairs, len(spread))))[0] * np.sqrt(pairs)
                 self.endmember_draws[:, :, index] = mixer @ spread
@@ -60,11 +58,9 @@ class ErrorBars:
         return np.asarray(np.sqrt(variance / (2 * len(self.noise_draws))))
 
 
-def _noise_profile(context: Context, bands: int) -> Floats:
+def _noise_profile(problem: Problem, bands: int) -> Floats:
     """How noisy each band is beside the others, with a mean square of one."""
-    noise = context.stated_noise
-    if noise is None and len(context.survey.sample) >= 2 * bands:
-        noise = context.survey.noise
+    noise = problem.noise if problem.stated_noise is None else problem.stated_noise
     if noise is None or not noise.any():
         return np.ones(bands)
     return noise / overall_noise(noise)

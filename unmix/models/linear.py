@@ -1,104 +1,180 @@
 """The linear model, whose fractions sum to one, and the scaled model, in which brightness varies too."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
+from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
-from unmix.core.library import Library, some_of
+from unmix.core.names import some_of
+from unmix.core.outputs import Output
+from unmix.core.parameters import flag, seed_parameter, whole
+from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
-from unmix.models.base import Context, Layers, Model
+from unmix.models.base import FittedModel, Layers, Model
 from unmix.models.error_bars import ErrorBars
-from unmix.models.least_squares import LeastSquares
-from unmix.screening.pixels import Pixels
+from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
+from unmix.scene.pixels import Pixels
+
+SCALE = Output("scale", description="Each pixel's brightness, relative to the spectra.")
+EXCESS = Output("excess", role="excess", description="The largest difference of a fraction from the optimum.")
+WHOLE_LIBRARY_ADVICE = "`model='mesma'` or `model='bundles'` for a whole library"
 
 
+@dataclass(frozen=True, kw_only=True)
 class Linear(Model):
-    """r ≈ Mᵀα, with α ≥ 0 and Σα = 1."""
+    """The linear model, for a few materials under even light.
 
-    sum_to_one = True
+    For a pixel r and spectra M, it minimises ‖r − Mᵀα‖² subject to α ≥ 0 and Σα = 1, exactly.
 
-    def __init__(self, library: Library, context: Context) -> None:
-        super().__init__(library, context)
+    Parameters
+    ----------
+    error_bars : bool
+        Also give a standard deviation for each fraction.
+    iterations : int
+        Take only so many multiplicative steps from a uniform start, as the paper does. The result says how far from
+        the optimum they end.
+    seed : int
+        For the draws of the error bars.
+
+    References
+    ----------
+    Chen, Richard, Lantéri, Theys and Honeine, "Online system identification under non-negativity and ℓ1-norm
+    constraints: algorithm and weight behavior analysis".
+
+    Examples
+    --------
+    >>> import unmix
+    >>> spectra = [[0.1, 0.5, 0.2], [0.3, 0.3, 0.4]]
+    >>> unmix.solve([0.15, 0.45, 0.25], spectra, model=unmix.Linear()).abundances.round(3)
+    array([0.75, 0.25])
+    """
+
+    error_bars: bool = flag()
+    iterations: int | None = whole(None, least=0, most=10**8)
+    seed: int = seed_parameter()
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(uncertainty=True)
+
+    def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
+        outputs = [Output.fractions(materials), Output.rmse()]
+        if self.error_bars:
+            outputs.append(Output.deviations(materials))
+        if self.iterations is not None:
+            outputs.append(EXCESS)
+        return tuple(outputs)
+
+    def fit(self, problem: Problem) -> FittedModel:
+        fitted = FittedLeastSquares(problem, self, sum_to_one=True, iterations=self.iterations)
+        fitted.advice = "brightness varies (try `model='scaled'`)"
+        return fitted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaled(Model):
+    """The scaled model, for scenes in which slopes and shadows change the brightness.
+
+    It minimises ‖r − s·Mᵀα‖² over the brightness s ≥ 0 too, which is non-negative least squares divided by its sum.
+
+    Parameters
+    ----------
+    error_bars : bool
+        Also give a standard deviation for each fraction.
+    fractions : str
+        What the fractions are shares of: area, signal, or signal with each spectrum at peak 1 (peak).
+    seed : int
+        For the draws of the error bars.
+
+    Examples
+    --------
+    >>> import unmix
+    >>> result = unmix.solve([0.075, 0.225, 0.125], [[0.1, 0.5, 0.2], [0.3, 0.3, 0.4]], model=unmix.Scaled())
+    >>> result.abundances.round(3), float(result.scale.round(3))
+    (array([0.75, 0.25]), 0.5)
+    """
+
+    error_bars: bool = flag()
+    fractions: str = fractions_parameter()
+    seed: int = seed_parameter()
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(true_brightness=False, uncertainty=True)
+
+    def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
+        outputs = (fractions_output(materials, self.fractions), Output.rmse(), SCALE)
+        return (*outputs, Output.deviations(materials)) if self.error_bars else outputs
+
+    def fit(self, problem: Problem) -> FittedModel:
+        return FittedLeastSquares(problem, self, sum_to_one=False, fractions=self.fractions)
+
+
+class FittedLeastSquares(FittedModel):
+    def __init__(
+        self,
+        problem: Problem,
+        model: Linear | Scaled,
+        sum_to_one: bool,
+        fractions: str = "area",
+        iterations: int | None = None,
+    ) -> None:
+        if problem.stated_noise is not None:  # which is of no other use
+            model = replace(model, error_bars=True)
+        super().__init__(problem, model.outputs_in_advance(problem.materials))
         count, bands = self.spectra.shape
-        if count > bands:
+        if count > bands + sum_to_one:  # the sum is one more equation
             raise InputError(
-                f"{count} spectra are too many for the {self.settings.model} model on {bands} bands. Use --model "
-                "mesma or --model bundles for a whole library, or pick spectra with --select or --prune."
+                f"{count} spectra are too many for the {type(model).__name__.lower()} model on {bands} bands. Use "
+                f"{WHOLE_LIBRARY_ADVICE}, or pick spectra with `select` or `prune`."
             )
-        self.solver = LeastSquares(self.spectra, self.sum_to_one)
-        self._classes = self.class_matrix()
-        self._require_unique_fractions()
-        self._error_bars = ErrorBars(self.solver, library, context) if self.settings.wants_error_bars else None
+        self.solver, self.iterations = LeastSquares(self.spectra, sum_to_one), iterations
+        self._classes = class_matrix(self, fractions)
+        self._require_unique_fractions(problem.library.names)
+        self._error_bars = ErrorBars(self.solver, problem, model.seed) if model.error_bars else None
 
-    def _require_unique_fractions(self) -> None:
+    def _require_unique_fractions(self, names: tuple[str, ...]) -> None:
         """Spectra may depend on each other only within a class, where it changes no output."""
         if self.solver.independent:
             return
+        sum_to_one = self.solver.sum_to_one
         rows = np.column_stack([self.spectra, np.full(len(self.spectra), np.abs(self.spectra).max() or 1.0)])
-        left, singular, _ = np.linalg.svd(rows if self.sum_to_one else self.spectra, full_matrices=False)
+        left, singular, _ = np.linalg.svd(rows if sum_to_one else self.spectra, full_matrices=False)
         null = left[:, singular <= 1e-12 * singular[0]]
         if np.abs((self._classes != 0) @ null).max(initial=0) > 1e-6:
-            names = [self.library.names[i] for i in np.flatnonzero(np.abs(null).max(axis=1) > 1e-6)]
+            dependent = [names[i] for i in np.flatnonzero(np.abs(null).max(axis=1) > 1e-6)]
             raise InputError(
-                f"The fractions of {some_of(names)} cannot be told apart: one of these spectra is a copy or a "
-                f"mixture of the others{'' if self.sum_to_one else ', or zero'}. Leave it out with --select, or use "
-                "--model mesma or --model bundles for a whole library."
+                f"The fractions of {some_of(dependent)} cannot be told apart: one of these spectra is a copy or a "
+                f"mixture of the others{'' if sum_to_one else ', or zero'}. Leave it out with `select`, or use "
+                f"{WHOLE_LIBRARY_ADVICE}."
             )
 
-    @property
-    def layers(self) -> dict[str, tuple[str, ...]]:
-        layers = {"abundances": self.names, "rmse": ("rmse",)}
-        if not self.sum_to_one:
-            layers["scale"] = ("scale",)
-        if self._error_bars:
-            layers["uncertainty"] = self.names
-        if self.settings.iterations is not None:
-            layers["excess"] = ("excess",)
-        return layers
-
-    def apply(self, pixels: Pixels, noise: Pixels | None = None) -> Layers:
+    def apply(self, pixels: Pixels) -> Layers:
         solver = self.solver
         coordinates, energy = pixels.project(solver.basis, solver.centre)
         weights = solver.solve(coordinates)
         layers = {}
-        if self.settings.iterations is not None:
-            optimum, weights = weights, solver.iterate(coordinates, self.settings.iterations)
-            layers["excess"] = np.abs(product(self._classes, weights - optimum)).max(axis=0)[None]
+        if self.iterations is not None:
+            optimum, weights = weights, solver.iterate(coordinates, self.iterations)
+            layers["excess"] = np.abs(product(self._classes, weights - optimum)).max(axis=0)
         squared_errors = solver.squared_errors(coordinates, energy, weights)
         layers |= {"abundances": self._fractions(weights, coordinates), "rmse": self.rmse(squared_errors)}
-        if not self.sum_to_one:
+        if not solver.sum_to_one:
             layers["scale"] = column_sums(weights)
         if self._error_bars:
-            layers["uncertainty"] = self._error_bars.measure(weights, squared_errors, noise, self._fractions)
+            stated = pixels.uncertainty
+            layers["uncertainty"] = self._error_bars.measure(weights, squared_errors, stated, self._fractions)
         return layers
 
     def _fractions(self, weights: Floats, coordinates: Floats) -> Floats:
-        return weights if len(self.names) == len(weights) else product(self._classes, weights)
+        if not self.solver.sum_to_one:
+            return shares(self._classes, self.solver, weights, coordinates)
+        return weights if len(self.materials) == len(weights) else product(self._classes, weights)
 
     def reconstruct(self, values: Floats) -> Floats:
         coordinates, _ = Pixels.of(values).project(self.solver.basis, self.solver.centre)
-        steps = self.settings.iterations
+        steps = self.iterations
         weights = self.solver.solve(coordinates) if steps is None else self.solver.iterate(coordinates, steps)
         return np.asarray(weights.T @ self.spectra)
-
-
-class Scaled(Linear):
-    """r ≈ s·Mᵀα: non-negative least squares, divided by its sum s."""
-
-    sum_to_one = False
-
-    def _fractions(self, weights: Floats, coordinates: Floats) -> Floats:
-        return shares(self._classes, self.solver, weights, coordinates)
-
-
-def shares(classes: Floats, solver: LeastSquares, weights: Floats, coordinates: Floats) -> Floats:
-    """Non-negative weights as class fractions that sum to one."""
-    amounts = product(classes, weights)
-    total = column_sums(amounts)[0]
-    if len(black := np.flatnonzero(total <= 0)):
-        # With no brightness, any fractions fit alike. Take their limit as the brightness falls to zero.
-        lengths = np.maximum(np.linalg.norm(solver.vertices, axis=1), 1e-300)
-        closest = product(solver.vertices / lengths[:, None], coordinates[:, black]).argmax(axis=0)
-        amounts[:, black] = np.eye(len(classes))[:, np.abs(classes).argmax(axis=0)[closest]]
-        total[black] = 1
-    return np.asarray(amounts / total)

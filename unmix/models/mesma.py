@@ -1,92 +1,182 @@
 """Multiple endmember spectral mixture analysis (Roberts et al. 1998)."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Floats, Ints
 from unmix.core.errors import InputError
 from unmix.core.library import Library
-from unmix.core.result import UNUSED_CLASS
+from unmix.core.outputs import Output
+from unmix.core.parameters import flag, listed, number, parameter, require, several
+from unmix.formats.libraries import as_library
 from unmix.kernels.mesma import search_models
 from unmix.kernels.products import column_sums
-from unmix.models.base import Context, Layers, Model
-from unmix.models.units import reflectance_unit
-from unmix.screening.pixels import Pixels
+from unmix.models.base import FittedModel, Layers, Model
+from unmix.models.linear import SCALE
+from unmix.scene.pixels import Pixels
 
 MOST_MODELS = 2_000_000
 ROUNDING = 1e-6  # a pixel that equals a library spectrum has no shade, give or take this
+UNUSED_CLASS, NO_PIXEL = -1, -2
 
 
+def _levels(given: Any) -> tuple[int, ...]:
+    levels = set(listed(given, float))
+    require(levels and levels <= {2, 3, 4})
+    return tuple(sorted(map(int, levels)))
+
+
+def _limits(least: float, most: float) -> Any:
+    return several((least, most), "MIN MAX", "a least and a greatest value", lambda low, high: low <= high)
+
+
+def _is_run(residual: float, bands: float) -> bool:
+    return residual > 0 and bands >= 1 and bands.is_integer()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Mesma(Model):
-    """Each pixel takes the best valid model of shade plus one spectrum from each of a few classes."""
+    """MESMA, to learn which spectrum of each class a pixel holds.
 
-    def __init__(self, library: Library, context: Context) -> None:
-        super().__init__(library, context)
-        settings, classes = self.settings, len(self.names)
-        self.shade = np.zeros(self.spectra.shape[1]) if context.shade is None else context.shade
-        self.unit = reflectance_unit(self.spectra)  # the limits are in reflectance
-        levels = [level for level in settings.levels if level - 1 <= classes]
+    Each pixel takes the best valid model of shade plus one spectrum from each of a few classes. If none is valid, the
+    pixel is unmodelled. Limits are in reflectance from 0 to 1, whatever the cube's units, and ``inf`` lifts one.
+
+    Parameters
+    ----------
+    levels : sequence of int
+        How many spectra a model has, counting shade: some of 2, 3 and 4.
+    fraction_range : tuple of float
+        The limits of each fraction.
+    shade_range : tuple of float
+        The limits of the shade.
+    max_rmse : float
+        The limit of the RMSE.
+    residual_run : tuple of float
+        Reject so large a residual in so many bands in a row; 0.025 in 7 is customary.
+    fusion : float
+        The RMSE that a level must gain over the one below.
+    shade : str, path or array
+        The name of a library spectrum, or one spectrum in the library's units, to use as shade in place of zeros.
+    normalise_shade : bool
+        Divide the shade out, so that the classes sum to one. The output ``scale`` then holds 1 − shade.
+
+    References
+    ----------
+    Roberts et al. (1998), as implemented by the ``mesma`` package, with which the tests compare it.
+
+    Examples
+    --------
+    >>> import unmix
+    >>> library = unmix.Library.of([[0.1, 0.5, 0.2], [0.3, 0.3, 0.4]], ["leaf", "soil"])
+    >>> result = unmix.solve([0.07, 0.35, 0.14], library, model=unmix.Mesma(levels=(2, 3)))
+    >>> result.names, result.abundances.round(2)
+    (('leaf', 'soil', 'shade'), array([0.7, 0. , 0.3]))
+    """
+
+    levels: Sequence[int] = parameter((2, 3), "N,...", expected="some of 2, 3 and 4", convert=_levels)
+    fraction_range: Sequence[float] = _limits(-0.05, 1.05)
+    shade_range: Sequence[float] = _limits(0.0, 0.8)
+    max_rmse: float = number(0.025, "above 0", lambda value: value > 0)
+    residual_run: Sequence[float] | None = several(None, "VALUE BANDS", "a residual and a number of bands", _is_run)
+    fusion: float = number(0.007, "0 or more", lambda value: value >= 0)
+    shade: Any = parameter(None, "NAME|FILE")
+    normalise_shade: bool = flag()
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(whole_library=True, reflectance=True)
+
+    def set_aside(self, library: Library) -> tuple[Library, Library | None]:
+        if self.shade is None:
+            return library, None
+        if isinstance(self.shade, str) and self.shade in library.names:
+            rows = [index for index, name in enumerate(library.names) if name != self.shade]
+            shade, library = library.select([self.shade]), library.take(rows)
+        else:
+            is_values = isinstance(self.shade, np.ndarray | list | tuple)
+            shade = Library.of(np.atleast_2d(self.shade)) if is_values else as_library(self.shade)
+            library = replace(library, files=(*library.files, *shade.files))
+        if len(shade) != 1:
+            raise InputError(f"The shade must be one spectrum, and there are {len(shade)}.")
+        return library, shade
+
+    def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
+        rows = "The library row that each class took, counted from 0, or -1 for none."
+        models = Output("models", materials, "int32", NO_PIXEL, "index", rows, dimension="class")
+        if self.normalise_shade:
+            return Output.fractions(materials), Output.rmse(), models, SCALE
+        shade = "shade (added)" if "shade" in materials else "shade"
+        return Output.fractions((*materials, shade)), Output.rmse(), models
+
+    def fit(self, problem: Problem) -> FittedModel:
+        return FittedMesma(problem, self)
+
+
+class FittedMesma(FittedModel):
+    may_leave_unmodelled = True
+
+    def __init__(self, problem: Problem, model: Mesma) -> None:
+        super().__init__(problem, model.outputs_in_advance(problem.materials))
+        self.model, self.rows, classes = model, problem.library.rows, len(self.materials)
+        self.shade = np.zeros(self.spectra.shape[1]) if problem.aside is None else problem.aside[0]
+        if self.shade.mean() > max(self.spectra.mean(), 0):
+            raise InputError("The shade spectrum is brighter than the library. Give it in the library's units.")
+        levels = [level for level in model.levels if level - 1 <= classes]
         if not levels:
-            raise InputError(
-                f"Level {settings.levels[0]} needs {settings.levels[0] - 1} classes, and there are {classes}."
-            )
+            raise InputError(f"Level {model.levels[0]} needs {model.levels[0] - 1} classes, and there are {classes}.")
         counts = [count_models(np.bincount(self.class_of), level - 1) for level in levels]
         by_level = ", ".join(f"{count:,} at level {level}" for level, count in zip(levels, counts, strict=True))
         if sum(counts) > MOST_MODELS:
             raise InputError(
                 f"MESMA would try {sum(counts):,} models on every pixel ({by_level}), and the limit is "
-                f"{MOST_MODELS:,}. Keep fewer spectra of each class with --prune 20, lower --levels, or use "
-                "--model bundles."
+                f"{MOST_MODELS:,}. Keep fewer spectra of each class with `prune=20`, lower `levels`, or use "
+                "`model='bundles'`."
             )
         self.notes = (f"MESMA tries {sum(counts):,} models on every pixel: {by_level}.",)
         logging.getLogger("unmix").info(self.notes[0])
-        self.model_count = sum(counts)
-        self.models = [list_models(self.class_of, level - 1) for level in levels]
+        self.candidates = [list_models(self.class_of, level - 1) for level in levels]
         self.unshaded = np.ascontiguousarray(self.spectra - self.shade)
         self.gram = self.unshaded @ self.unshaded.T
-        self.block_pixels = min(self.block_pixels, max(256, 2**30 // self.model_count))
+        self.tile_pixels = min(self.tile_pixels, max(256, 2**30 // sum(counts)))
 
-    @property
-    def layers(self) -> dict[str, tuple[str, ...]]:
-        layers = {"abundances": self.names, "rmse": ("rmse",), "models": self.names}
-        if self.settings.normalise_shade:
-            return layers | {"scale": ("scale",)}
-        return layers | {"abundances": (*self.names, "shade (added)" if "shade" in self.names else "shade")}
-
-    def apply(self, pixels: Pixels, noise: Pixels | None = None) -> Layers:
+    def apply(self, pixels: Pixels) -> Layers:
         chosen, fractions, rmse = self._search(pixels)
         fractions[:, np.isnan(rmse)] = np.nan
-        rows = np.append(self.library.rows, UNUSED_CLASS)[chosen]
+        rows = np.append(self.rows, UNUSED_CLASS)[chosen]
         layers: Layers = {"rmse": rmse[None], "models": rows}
         lit = column_sums(fractions)
-        if self.settings.normalise_shade:
+        if self.model.normalise_shade:
             return layers | {"abundances": fractions / np.where(lit == 0, np.nan, lit), "scale": lit}
         return layers | {"abundances": np.concatenate([fractions, 1 - lit])}
 
     def _search(self, pixels: Pixels) -> tuple[Ints, Floats, Floats]:
         """For each class and pixel, the chosen spectrum or -1 and its fraction; and the RMSE or NaN."""
-        settings, bands = self.settings, self.spectra.shape[1]
+        model, bands = self.model, self.spectra.shape[1]
         targets, energy = pixels.project(self.unshaded, self.shade)
         energy[~pixels.valid] = np.nan
-        (least, most), (least_shade, most_shade) = settings.fraction_range, settings.shade_range
-        most_error = (settings.max_rmse * self.unit) ** 2 * bands
+        (least, most), (least_shade, most_shade) = model.fraction_range, model.shade_range
+        most_error = model.max_rmse**2 * bands
         limits = (least - ROUNDING, most + ROUNDING, least_shade - ROUNDING, most_shade + ROUNDING, most_error)
-        residual, run = settings.residual_run or (0.0, 0)
-        run_limit = (residual * self.unit, int(run))
+        residual, run = model.residual_run or (0.0, 0)
+        run_limit = (residual, int(run))
         values = pixels.values() - self.shade if run else np.empty((0, bands))
 
-        chosen = np.full((len(self.names), pixels.count), -1)
+        chosen = np.full((len(self.materials), pixels.count), -1)
         fractions = np.zeros(chosen.shape)
         rmse, below = np.full(pixels.count, np.inf), np.full(pixels.count, np.inf)
-        for models in self.models:
+        for models in self.candidates:
             best, errors = np.zeros(pixels.count, np.int64), np.full(pixels.count, np.inf)
             found = np.zeros((models.shape[1], pixels.count))
             search_models(
                 self.gram, models, targets, energy, limits, run_limit, self.unshaded, values, best, errors, found
             )
             here = self.rmse(errors)[0]
-            wins = np.flatnonzero((here < rmse) & (here + settings.fusion * self.unit <= below))
+            wins = np.flatnonzero((here < rmse) & (here + model.fusion <= below))
             chosen[:, wins], fractions[:, wins], rmse[wins] = -1, 0, here[wins]
             for spectra, amounts in zip(models[best[wins]].T, found[:, wins], strict=True):
                 chosen[self.class_of[spectra], wins], fractions[self.class_of[spectra], wins] = (spectra, amounts)

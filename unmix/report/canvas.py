@@ -90,9 +90,13 @@ class Sheet:
 
     @property
     def caption(self) -> str:
-        parts = ["turned so that the first row is on the left"] * self.turned
-        parts += [f"cut into {self.strips} strips that read like lines of text"] * (self.strips > 1)
-        parts += [f"thinned to one row and column in {self.step}"] * (self.step > 1)
+        parts = []
+        if self.turned:
+            parts.append("turned so that the first row is on the left")
+        if self.strips > 1:
+            parts.append(f"cut into {self.strips} strips that read like lines of text")
+        if self.step > 1:
+            parts.append(f"thinned to one row and column in {self.step}")
         return "Maps are " + "; ".join(parts) + "." if parts else ""
 
     def lay(self, values: Array) -> Array:

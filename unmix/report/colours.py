@@ -1,7 +1,12 @@
-"""One colour for each material, the same in every figure and style."""
+"""One colour for each material and one scale for each output, the same in every figure and style."""
 
 import re
 from collections.abc import Sequence
+
+import numpy as np
+
+from unmix.core.arrays import Array
+from unmix.core.outputs import Output
 
 # Okabe and Ito's palette, then Paul Tol's muted one. Both stay distinct under colour blindness.
 PALETTE = (
@@ -14,6 +19,9 @@ EXPECTED = {
     r"\b(soil|dirt|sand)\b": "#E69F00",
 }
 SHADE, UNMODELLED, NO_DATA = "#4A3B6B", "#000000", "#d4d4d4"
+
+Legend = list[tuple[int, str, str]]
+"""The value, label and colour of each category in the map of dominant materials."""
 
 
 def to_rgb(colour: str) -> tuple[int, ...]:
@@ -32,7 +40,24 @@ def material_colours(names: Sequence[str]) -> list[str]:
     return [chosen.get(index) or spare.pop(0) for index in range(len(names))]
 
 
-def dominant_legend(classes: Sequence[str], with_unmodelled: bool) -> list[tuple[int, str, str]]:
-    """The value, label and colour of each category in the map of dominant materials."""
+def dominant_legend(classes: Sequence[str], with_unmodelled: bool) -> Legend:
     legend = list(zip(range(1, len(classes) + 1), classes, material_colours(classes), strict=True))
-    return legend + [(len(classes) + 1, "unmodelled", UNMODELLED)] * with_unmodelled
+    return [*legend, (len(classes) + 1, "unmodelled", UNMODELLED)] if with_unmodelled else legend
+
+
+def display_limit(values: Array) -> float:
+    """The top of a colour scale. A few extreme pixels should not darken the rest, nor even noise look bright."""
+    finite = values[np.isfinite(values)]
+    usual, high = np.quantile(finite, [0.5, 0.99]) if finite.size else (0, 0)
+    return float(f"{max(high, 2.5 * usual):.2g}") or 1.0
+
+
+def display_range(output: Output, values: Array) -> tuple[float, float]:
+    """The ends of an output's colour scale. It begins at zero unless the values go below."""
+    known = values[np.isfinite(values) & (values != output.nodata)]
+    if not known.size:
+        return 0.0, 1.0
+    if output.role == "index":
+        return float(known.min()), float(max(known.max(), known.min() + 1))
+    least = float(f"{min(np.quantile(known, 0.01), 0):.2g}")
+    return least, display_limit(known) if known.max() > 0 or not least else 0.0

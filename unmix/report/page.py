@@ -4,9 +4,10 @@ import base64
 import gc
 import threading
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib import style
@@ -14,8 +15,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from unmix.core.endmembers import count_of
 from unmix.core.result import Result
-from unmix.report import figures, phrases
+from unmix.report import bars, figures, maps, phrases
 from unmix.report.canvas import Sheet
 from unmix.report.colours import material_colours
 from unmix.report.templating import render
@@ -24,39 +26,53 @@ PAGE_DPI, QUICKLOOK_DPI = 120, 180
 _drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all threads
 
 
-def write_report(folder: Path, preview: Result, record: dict[str, Any]) -> None:
-    wanted = [figures.scene, figures.spectra, figures.abundances, figures.error]
-    wanted += [figures.fits] * bool(preview.examples)
-    wanted += [figures.uncertainty] * (preview.uncertainty is not None)
-    wanted += [figures.count] * bool(preview.library.count and preview.library.count.curve)
-    files = {draw: folder / f".{draw.__name__}.png" for draw in wanted}
+def write_report(folder: Path, preview: Result) -> None:
+    further = [output for output in preview.outputs if output.role in ("quantity", "index")]
+    wanted = _standard_figures(preview)
+    wanted |= {f"output {output.name}": partial(figures.output, name=output.name) for output in further}
+    files = {name: folder / f".{name}.png" for name in wanted}
     # Compressing into a file releases the GIL, so it can go on while the next figure is drawn.
-    with _drawing, style.context("default"), ThreadPoolExecutor(1) as compressor:
+    with _drawing, style.context("default"), warnings.catch_warnings(), ThreadPoolExecutor(1) as compressor:
         # The page itself shows every name in the browser's own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
+        sheets = [(figures.quicklook, folder / "quicklook.png", QUICKLOOK_DPI)]
         saving = []
-        for draw, path in {figures.quicklook: folder / "quicklook.png", **files}.items():
-            dpi = PAGE_DPI if draw in files else QUICKLOOK_DPI
+        for draw, path, dpi in [*sheets, *((wanted[name], files[name], PAGE_DPI) for name in wanted)]:
             saving.append(compressor.submit(_picture(draw(preview), dpi).save, path, compress_level=1, dpi=(dpi, dpi)))
             gc.collect(1)  # a figure refers to itself, and would keep its images until some later collection
     for future in saving:
         future.result()
     images = {}
-    for draw, path in files.items():
-        images[draw.__name__] = "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
+    for name, path in files.items():
+        images[name] = "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
         path.unlink()
     page = render(
         "report.html",
-        record=record,
+        record=preview.record,
         images=images,
+        further=further,
         say=phrases,
         colours=material_colours(preview.names),
-        layout=Sheet.of(preview).caption,
+        layout=Sheet.of(preview).caption if preview.rmse.ndim == 2 else "",
+        bar_step=bars.shown_step(preview),
         in_sensor_geometry=bool(preview.grid and (preview.grid.lookup or preview.grid.rotated)),
         has_gaps=bool(np.isnan(preview.rmse).any()),
-        most_maps=figures.MOST_MAPS,
+        most_maps=maps.MOST_MAPS,
     )
     (folder / "report.html").write_bytes(page)
+
+
+def _standard_figures(preview: Result) -> dict[str, Callable[[Result], Figure]]:
+    wanted = [figures.spectra, figures.abundances, figures.error]
+    if preview.rmse.ndim == 2:
+        wanted.append(figures.scene)
+    if preview.examples:
+        wanted.append(figures.fits)
+    if preview.uncertainty is not None:
+        wanted.append(figures.uncertainty)
+    if (count := count_of(preview.library)) and count.curve:
+        wanted.append(figures.count)
+    return {draw.__name__: draw for draw in wanted}
 
 
 def _picture(figure: Figure, dpi: int) -> Image.Image:

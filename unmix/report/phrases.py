@@ -1,10 +1,12 @@
 """Sentences about a run's record, which the command's summary and the report share."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from unmix.core.bands import describe_bands
+from unmix.core.errors import as_flags
 
-Record = dict[str, Any]
+Record = Mapping[str, Any]
 
 
 def area(square_metres: float | None) -> str:
@@ -34,14 +36,22 @@ def percent(share: float | None) -> str:
 
 def cube(record: Record) -> str:
     rows, cols, bands = record["cube"]["shape"]
+    if not record["cube"]["is_image"]:
+        return f"{cols:,} {'spectrum' if cols == 1 else 'spectra'} × {bands} bands"
     return f"{record['cube']['format']}, {rows:,} rows × {cols:,} columns × {bands} bands"
+
+
+def items(record: Record, count: int = 2) -> str:
+    """The word for what was unmixed."""
+    singular, plural = ("pixel", "pixels") if record["cube"]["is_image"] else ("spectrum", "spectra")
+    return singular if count == 1 else plural
 
 
 def left_out(record: Record) -> list[str]:
     pixels = record["pixels"]
     lines = [f"{describe_bands(numbers)}: {reason}" for reason, numbers in record["bands"]["dropped"].items()]
     return lines + [
-        f"{count:,} pixel{'s' * (count > 1)} ({percent(count / pixels['total'])}): {reason}"
+        f"{count:,} {items(record, count)} ({percent(count / pixels['total'])}): {reason}"
         for reason, count in pixels["masked"].items()
     ]
 
@@ -49,9 +59,10 @@ def left_out(record: Record) -> list[str]:
 def remark(material: Record) -> str:
     """What is known of an extracted material beyond its name."""
     matches = ", ".join(f"{match['name']} {match['angle_degrees']:.1f}°" for match in material.get("matches", []))
-    unsteady = material.get("variation_degrees", 0) >= 3
-    parts = [f"closest: {matches}"] * bool(matches)
-    return "; ".join(parts + [f"differs by {material.get('variation_degrees', 0):.0f}° between starts"] * unsteady)
+    parts = [f"closest: {matches}"] if matches else []
+    if material.get("variation_degrees", 0) >= 3:
+        parts.append(f"differs by {material['variation_degrees']:.0f}° between starts")
+    return "; ".join(parts)
 
 
 def count(record: Record) -> str | None:
@@ -65,26 +76,41 @@ def fit(record: Record) -> list[str]:
     if measured["mean_rmse"] is not None:
         noise = f"; the noise is about {measured['noise']:.2g}" if measured["noise"] else ""
         lines.append(f"mean RMSE {measured['mean_rmse']:.3g}{noise}")
-    if pixels["unmodelled"] or record["settings"]["model"] == "mesma":
+    if pixels["unmodelled"] or record["model"]["may_leave_unmodelled"]:
         share = percent(pixels["unmodelled"] / pixels["valid"])
-        lines.append(f"{pixels['unmodelled']:,} valid pixels ({share}) are unmodelled: no model meets the constraints")
+        lines.append(
+            f"{pixels['unmodelled']:,} valid {items(record)} ({share}) are unmodelled: no model meets the constraints"
+        )
     if gap := measured.get("from_optimum"):
         lines.append(
-            f"after {record['settings']['iterations']:,} iterations, abundances are up to {gap['largest']:.2g} from "
-            f"the optimum, and {percent(gap['pixels'] / pixels['valid'])} of the pixels by more than {gap['beyond']:g}"
+            f"when the iterations end, abundances are up to {gap['largest']:.2g} from the optimum, "
+            f"and {percent(gap['pixels'] / pixels['valid'])} of the {items(record)} by more than {gap['beyond']:g}"
         )
+    return lines
+
+
+def further_outputs(record: Record) -> list[str]:
+    """Each output beyond the fractions and their RMSE, with its mean where that says something."""
+    lines = []
+    for output in record["outputs"]:
+        means = [mean for mean in output["mean"] or () if mean is not None]
+        if output["role"] not in ("fractions", "rmse"):
+            lines.append(output["file"] + (f", with a mean of {sum(means) / len(means):.3g}" if means else ""))
     return lines
 
 
 def warning(record: Record) -> str | None:
     if not (poor := record["fit"]["poor"]):
         return None
-    worst = record["fit"]["worst_pixel"]
+    worst, advice = record["fit"]["worst_pixel"], record["model"]["advice"]
+    extent = f"The fit is poor in {percent(poor['share'])} of the {items(record)} (RMSE above {poor['above_rmse']:.2g})"
+    cause = "A material may be missing" + (f", or {as_flags(advice)}." if advice else ".")
+    if not record["cube"]["is_image"]:
+        name = f", '{worst['name']}'" if "name" in worst else ""
+        return f"{extent}. The worst is number {worst['column'] + 1}{name}. {cause}"
     position = " (around x {:.7g}, y {:.7g})".format(*poor["position"]) if poor["position"] else ""
-    scaled = "" if record["settings"]["model"] != "linear" else ", or brightness varies (try --model scaled)"
     return (
-        f"The fit is poor in {percent(poor['share'])} of the pixels (RMSE above {poor['above_rmse']:.2g}), most "
-        f"densely in rows {poor['rows'][0]}-{poor['rows'][1]}, columns {poor['columns'][0]}-{poor['columns'][1]}"
-        f"{position}. The worst is at row {worst['row']}, column {worst['column']}. "
-        f"A material may be missing{scaled}."
+        f"{extent}, most densely in rows {poor['rows'][0]}-{poor['rows'][1]}, "
+        f"columns {poor['columns'][0]}-{poor['columns'][1]}{position}. "
+        f"The worst is at row {worst['row']}, column {worst['column']}. {cause}"
     )

@@ -12,11 +12,13 @@ from unmix.core.library import Library
 from unmix.formats.cubes import is_cube_folder
 from unmix.formats.cubes.envi import find_header
 from unmix.formats.cubes.envi import recognises as is_envi
+from unmix.formats.data_arrays import is_data_array, library_from_data_array
 from unmix.formats.envi_header import Header
 from unmix.formats.files import beside, existing, first_bytes, is_hdf5, is_tiff, read_text, reading
 from unmix.formats.libraries.envi import read_ascii_plot, read_envi_library
 from unmix.formats.libraries.table import read_table
 from unmix.formats.libraries.text import USGS_TITLE, NotASpectrumError, is_ecostress, read_ecostress, read_usgs
+from unmix.formats.sidecar import with_sidecar
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
 DELETED_BELOW, DELETED_ABOVE = -999.0, 1e30
@@ -26,7 +28,7 @@ def read_library(source: Any) -> Library:
     """Read an ENVI library, a CSV table, an ENVI plot, USGS or ECOSTRESS text, or a folder of such text."""
     path = existing(source)
     with reading(path):
-        return _read_folder(path) if path.is_dir() else _read_file(path)
+        return _read_folder(path) if path.is_dir() else with_sidecar(path, _read_file)
 
 
 def is_library(path: Path) -> bool:
@@ -44,6 +46,8 @@ def as_library(source: Any) -> Library:
         return source
     if isinstance(source, str) or hasattr(source, "__fspath__"):
         return read_library(source)
+    if is_data_array(source):
+        return library_from_data_array(source)
     if hasattr(source, "spectra") and hasattr(source, "bands"):
         return _without_deleted_values(Library.of(source.spectra, source.names, source.bands.centers))
     return Library.of(source)

@@ -10,7 +10,8 @@ from unmix.core.bands import Bands
 from unmix.core.cube import Cube, check_dimensions
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid
-from unmix.core.library import Library, numbered_names
+from unmix.core.library import Library
+from unmix.core.names import numbered_names
 from unmix.formats.cells import decimal_sign, is_number, split_rows, to_number
 from unmix.formats.cubes.envi import find_data, open_values
 from unmix.formats.envi_header import Header, write_header

@@ -11,7 +11,8 @@ from unmix.core.arrays import Floats
 from unmix.core.bands import Bands
 from unmix.core.cube import MOST_BANDS
 from unmix.core.errors import InputError
-from unmix.core.library import Library, numbered_names
+from unmix.core.library import Library
+from unmix.core.names import numbered_names
 from unmix.formats.cells import Row, as_text_cell, decimal_sign, is_missing, is_number, split_rows, to_number
 
 UNIT = r"nm|[uµμ]m|nanomet\w+|micromet\w+|microns?"

@@ -1,0 +1,46 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from building import command, write_envi
+
+import unmix
+from unmix.options.table import all_keywords
+
+
+def test_help_imports_nothing_heavy():
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "unmix", "--help"], capture_output=True, text=True, check=True
+    )
+    assert "Examples:" in run.stdout
+    assert not any(name in run.stderr for name in ("numba", "rasterio", "matplotlib", "numpy"))
+
+
+def test_help_fits_one_screen_and_help_all_has_the_rest():
+    brief, full = command("--help"), command("--help-all")
+    assert len(brief.splitlines()) <= 24
+    assert max(map(len, brief.splitlines())) <= 80
+    assert all(flag in full for flag in re.findall(r"--[a-z-]+", brief) if flag != "--help-all")
+    flags = {name: "--" + name.replace("_", "-") for name in all_keywords()} | {"report": "--no-report"}
+    assert [name for name, flag in flags.items() if f"{flag} " not in full] == ["band_dim"]
+    assert command("--version") == f"unmix {unmix.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--model cubic",
+        "-e 0",
+        "-e -3",
+        "--threads 0",
+        "--exclude blue",
+        "--draws 5",
+        "--select a",
+        "--levels 7",
+        "--window 1 2 3",
+        "--seed -1",
+    ],
+)
+def test_bad_usage_has_status_2(tmp_path, arguments):
+    assert "Error:" in command(write_envi(tmp_path), *arguments.split(), status=2)

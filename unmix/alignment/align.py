@@ -1,0 +1,76 @@
+"""From a library and a scene to the `Problem` that a model is fitted to."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unmix.alignment.problem import Needs, Problem
+from unmix.alignment.pruning import prune
+from unmix.alignment.units import reconcile_units
+from unmix.core.arrays import Floats
+from unmix.core.bands import Bands
+from unmix.core.errors import InputError
+from unmix.core.library import Library
+from unmix.core.names import some_of
+from unmix.core.settings import LibraryUse
+from unmix.scene.scene import Scene
+from unmix.scene.survey import Survey
+
+FEWEST_SHARED_BANDS = 3
+
+
+def align(library: Library, aside: Library | None, scene: Scene, use: LibraryUse, needs: Needs) -> Problem:
+    """Bring a library with classes to a scene's bands and unit. Bands that it lacks are left out of both."""
+    survey = scene.survey
+    if aside is not None:
+        aside = aside.resample(scene.cube.bands)
+        survey = survey.without(~aside.covered, "not covered by the library")
+    library, survey = _on_bands(library, scene.cube.bands, survey)
+    units = reconcile_units(library, scene, survey, use.library_scale, needs)
+    library = library.scaled(units.factor).noting(*units.notes)
+    if not needs.whole_library:
+        library = _without_repeats(library, library.spectra[:, survey.screen.used])
+    if use.prune:
+        library = prune(library, use.prune)
+    return Problem(library, aside and aside.scaled(units.factor), scene, survey, units.reflectance)
+
+
+def _on_bands(library: Library, bands: Bands, survey: Survey) -> tuple[Library, Survey]:
+    if not library.bands.same_as(bands):
+        library = library.noting(f"The library was resampled from its {library.bands.count} bands to the cube's.")
+    elif (library.bands.wavelengths is None) != (bands.wavelengths is None) and library.files:
+        library = library.noting("Only one of cube and library has wavelengths, so their bands are paired in order.")
+    if bands.wavelengths is None and library.bands.count == bands.count:
+        bands = replace(library.bands, declared_good=None)  # so that results keep the library's wavelengths
+    original, library = library, library.resample(bands)
+    known = np.isfinite(library.spectra)
+    if (known.all(axis=0) & survey.screen.used).sum() < min(FEWEST_SHARED_BANDS, survey.screen.used.sum()):
+        raise _too_few_bands(original, bands, known[:, survey.screen.used].sum(axis=1))
+    survey = survey.without(~library.covered, "not covered by the library")
+    return replace(library, spectra=np.where(survey.screen.used, library.spectra, np.nan)), survey
+
+
+def _too_few_bands(library: Library, bands: Bands, covered: Floats) -> InputError:
+    if covered.max() >= FEWEST_SHARED_BANDS:
+        worst = [library.names[i] for i in np.argsort(covered)[:3] if covered[i] < covered.max()] or library.names
+        return InputError(
+            f"Hardly a band of the cube is covered by all the spectra. {some_of(worst)} cover the fewest; "
+            "choose others with `select`."
+        )
+    spans = [
+        "unknown wavelengths"
+        if side.wavelengths is None
+        else f"{side.wavelengths.min():g}–{side.wavelengths.max():g} nm"
+        for side in (library.bands, bands)
+    ]
+    return InputError(f"The library ({spans[0]}) has values for too few of the cube's bands ({spans[1]}).")
+
+
+def _without_repeats(library: Library, spectra: Floats) -> Library:
+    first: dict[tuple[str, bytes], int] = {}
+    for index, key in enumerate(zip(library.column("class"), map(np.ndarray.tobytes, spectra), strict=True)):
+        first.setdefault(key, index)
+    repeated = [name for index, name in enumerate(library.names) if index not in first.values()]
+    return (
+        library.take(first.values()).noting(f"{some_of(repeated)}: repeated, and used once.") if repeated else library
+    )

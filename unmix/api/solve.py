@@ -1,0 +1,68 @@
+"""Data to arrays."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from unmix.core.errors import InputError
+from unmix.core.result import Result
+from unmix.core.workers import serial_blas
+from unmix.driver.job import fit_model
+from unmix.driver.memory import as_result, in_callers_layout, solve_all, with_examples
+from unmix.formats.libraries import as_library
+from unmix.options.keywords import SolveKeywords
+from unmix.options.settings import Settings
+from unmix.options.table import with_keywords
+from unmix.results.record import describe_job, describe_settings
+from unmix.scene.scene import open_scene
+from unmix.scene.sources import is_plain_array
+
+
+@with_keywords("solve")
+def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Result:
+    """Estimate each material's fraction in every pixel, in memory.
+
+    For a pixel r and spectra M, the default model minimises ‖r − Mᵀα‖² subject to α ≥ 0 and Σα = 1, exactly.
+
+    Fill and bad bands are left out and units are reconciled, as in `run`. The one exception is a plain array of pixels
+    with a plain array of spectra. Those numbers are solved exactly as they are, but for bands that are NaN throughout.
+
+    Parameters
+    ----------
+    data : path, Cube, Library, DataArray or array
+        An image or a table of spectra. An array has its bands on the last axis.
+    endmembers : Library, path, DataArray or array
+        The materials' spectra. An array has shape (n, bands).
+    **options
+        The command's options for reading, libraries and models, spelt with underscores.
+
+    Returns
+    -------
+    Result
+        With the pixels' own leading axes, as float64.
+
+    Raises
+    ------
+    UnmixError
+        If the data and the spectra do not fit each other, or an option does not apply.
+
+    Examples
+    --------
+    >>> spectra = [[0.1, 0.5, 0.2], [0.3, 0.3, 0.4]]
+    >>> solve([[0.15, 0.45, 0.25], [0.9, 0.0, 0.9]], spectra).abundances.round(3)
+    array([[0.75, 0.25],
+           [0.  , 1.  ]])
+    """
+    settings, library = Settings.of("solve", options), as_library(endmembers)
+    workers, as_given = settings.workers(), is_plain_array(data) and is_plain_array(endmembers)
+    opening = open_scene(data, settings.reading, workers, settings.methods.uncertainty, as_given=as_given)
+    with serial_blas(), opening as scene:
+        if as_given and library.bands.count != scene.cube.bands.count:
+            raise InputError(
+                f"Pixels of shape {np.shape(data)} and spectra of shape {library.spectra.shape} "
+                "must have the same number of bands on their last axis."
+            )
+        job, _ = fit_model(scene, library, settings.model, settings.library)
+        job = job if as_given else job.with_colour()
+        result = as_result(job, solve_all(job, workers), describe_job(job, describe_settings(endmembers, settings)))
+        return in_callers_layout(job, result if as_given else with_examples(job, result))

@@ -1,0 +1,131 @@
+"""Spectra that were found in a scene, with where they came from and how much they vary."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from unmix.core.arrays import Floats, Ints
+from unmix.core.bands import Bands
+from unmix.core.library import Library
+from unmix.core.resampling import resample
+
+
+@dataclass(frozen=True)
+class Match:
+    """A library spectrum, and its angle in degrees to an endmember."""
+
+    name: str
+    angle: float
+    spectrum: Floats = field(compare=False, repr=False)
+    """On the cube's bands, and scaled to the endmember's brightness."""
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where an extracted endmember came from, and how sure it is."""
+
+    pixels: Ints
+    """Row and column of each source pixel, the closest to the endmember first."""
+    positions: Floats | None = None
+    """Their map coordinates (x, y)."""
+    scenes: Ints | None = None
+    """In a batch, the number of the cube that each lies in."""
+    variation: float = 0.0
+    """The typical angle in degrees between the endmember and its counterpart from another start."""
+    hint: str | None = None
+    matches: tuple[Match, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    """What so many endmembers achieve."""
+
+    endmembers: int
+    rmse: float
+    scaled_rmse: float
+    """With each pixel's brightness free."""
+    variation: float
+    """The typical angle in degrees by which the least stable endmember differs between starts."""
+
+
+@dataclass(frozen=True)
+class Count:
+    """A number of materials, with the evidence for it."""
+
+    endmembers: int
+    reason: str
+    curve: tuple[Step, ...]
+    noise: float
+
+
+NO_ORIGIN = Origin(np.empty((0, 2), int))
+"""Of a spectrum that joined the endmembers from a library."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Endmembers(Library):
+    """A library that was extracted from a scene. `extract_endmembers` makes one.
+
+    It knows how its spectra vary, which widens their error bars. `Library.save` and `read_library` keep all of
+    this.
+
+    Attributes
+    ----------
+    origins : tuple
+        For each endmember: its source ``pixels``, their map ``positions``, its ``variation`` in degrees between
+        starts, a ``hint`` from its shape, and its ``matches`` in a library.
+    deviations : ndarray
+        (n, draws, bands) ways in which each material may differ from its spectrum.
+    count : Count or None
+        If the materials were counted: the ``reason`` for their number, and the ``curve`` of evidence.
+    """
+
+    origins: tuple[Origin, ...]
+    deviations: Floats
+    count: Count | None = None
+
+    def take(self, indices: Iterable[int]) -> Self:
+        chosen = list(indices)
+        origins = tuple(self.origins[index] for index in chosen)
+        return replace(super().take(chosen), origins=origins, deviations=self.deviations[chosen])
+
+    def scaled(self, factor: float) -> Self:
+        origins = [
+            replace(origin, matches=tuple(replace(match, spectrum=match.spectrum * factor) for match in origin.matches))
+            for origin in self.origins
+        ]
+        return replace(super().scaled(factor), origins=tuple(origins), deviations=self.deviations * factor)
+
+    def resample(self, bands: Bands) -> Self:
+        def moved(match: Match) -> Match:
+            return replace(match, spectrum=resample(match.spectrum[None], self.bands, bands)[0])
+
+        origins = tuple(replace(origin, matches=tuple(map(moved, origin.matches))) for origin in self.origins)
+        deviations = resample(self.deviations.reshape(-1, self.bands.count), self.bands, bands)
+        deviations = deviations.reshape(len(self), -1, bands.count)
+        return replace(super().resample(bands), origins=origins, deviations=deviations)
+
+    def _as_part_of(self, whole: Library, start: int) -> "Endmembers":
+        own, rows = self.resample(whole.bands), slice(start, start + len(self))
+        whole = as_endmembers(whole, own.deviations.shape[1])
+        origins, deviations = list(whole.origins), whole.deviations.copy()
+        origins[rows], deviations[rows] = own.origins, own.deviations
+        return replace(whole, origins=tuple(origins), deviations=deviations)
+
+
+def as_endmembers(library: Library, draws: int) -> Endmembers:
+    """A library as endmembers that come from nowhere and do not vary."""
+    if isinstance(library, Endmembers):
+        return library
+    deviations = np.zeros((len(library), draws, library.bands.count))
+    return Endmembers(**vars(library), origins=(NO_ORIGIN,) * len(library), deviations=deviations)
+
+
+def origins_of(library: Library) -> tuple[Origin, ...]:
+    return library.origins if isinstance(library, Endmembers) else ()
+
+
+def count_of(library: Library) -> Count | None:
+    return library.count if isinstance(library, Endmembers) else None

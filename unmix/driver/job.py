@@ -1,0 +1,89 @@
+"""A model fitted to a scene: all that a thread, or another machine, needs to unmix any window of it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from unmix.alignment.align import align
+from unmix.alignment.classes import with_classes
+from unmix.alignment.problem import Problem
+from unmix.core.bands import describe_bands
+from unmix.core.cube import Cube
+from unmix.core.errors import InputError
+from unmix.core.library import Library
+from unmix.core.outputs import Output
+from unmix.core.settings import LibraryUse
+from unmix.models.base import FittedModel, Model
+from unmix.scene.pixels import Screen
+from unmix.scene.scene import Scene
+
+TRUE_COLOUR_NM = (650, 550, 460)
+COLOUR = Output("colour", ("red", "green", "blue"), role="picture")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    cube: Cube
+    screen: Screen
+    model: FittedModel
+    library: Library
+    """As it is used, in the cube's physical unit."""
+    reflectance: float | None
+    """What a reflectance of 1 is in that unit, if it is known. The model sees values divided by it."""
+    uncertainty: tuple[Cube, Screen] | None = None
+    colour_bands: tuple[int, ...] = ()
+
+    @property
+    def unit(self) -> float:
+        return self.reflectance or 1.0
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return (*self.model.outputs, COLOUR) if self.colour_bands else self.model.outputs
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.cube.notes, *self.library.notes, *self.model.notes)
+
+    @property
+    def dropped_notes(self) -> list[str]:
+        return [f"Left out {describe_bands(bands)}: {reason}." for reason, bands in self.screen.dropped.items()]
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.cube.files, *self.library.files, *(self.uncertainty[0].files if self.uncertainty else ())]
+
+    def with_colour(self) -> "Job":
+        """Also keep three bands for pictures: true colour where the cube has it, else spread over its range."""
+        if not self.cube.has_neighbours:
+            return self
+        used = np.flatnonzero(self.screen.used)
+        bands = [self.cube.bands.nearest(wavelength, self.screen.used, 60) for wavelength in TRUE_COLOUR_NM]
+        spread = tuple(int(used[len(used) * share // 6]) for share in (4, 2, 1))
+        return replace(self, colour_bands=spread if None in bands else tuple(band or 0 for band in bands))
+
+
+def materials_for(model: Model, library: Library, use: LibraryUse) -> tuple[Library, Library | None]:
+    """A library's materials with their classes, and what the model sets aside. This needs no scene."""
+    library, aside = model.set_aside(library)
+    return with_classes(library, use, model.needs.whole_library), aside
+
+
+def fit_model(scene: Scene, library: Library, model: Model, use: LibraryUse) -> tuple[Job, Problem]:
+    problem = align(*materials_for(model, library, use), scene, use, model.needs)
+    fitted = model.fit(problem)
+    _check_declaration(fitted, type(model).__name__, problem.has_neighbours)
+    screen = problem.uncertainty_screen
+    stated = (scene.uncertainty, screen) if scene.uncertainty and screen else None
+    return Job(scene.cube, problem.screen, fitted, problem.library, problem.reflectance, stated), problem
+
+
+def _check_declaration(fitted: FittedModel, name: str, has_neighbours: bool) -> None:
+    roles = {output.name: output.role for output in fitted.outputs}
+    if (roles.get("abundances"), roles.get("rmse")) != ("fractions", "rmse"):
+        raise InputError(f"The outputs of {name} must include Output.fractions and Output.rmse.")
+    if len(roles) < len(fitted.outputs) or COLOUR.name in roles:
+        raise InputError(f"The outputs of {name} must have different names, and none may be '{COLOUR.name}'.")
+    if fitted.halo and not has_neighbours:
+        raise InputError(f"{name} looks at each pixel's neighbours, and a table or list of spectra has none.")

@@ -1,0 +1,101 @@
+"""The one driver. It reads a window with the model's halo around it, and applies the model tile by tile.
+
+Memory, files and Dask are all fed by `solve_window`, so they cannot disagree.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmix.core.arrays import Array
+from unmix.core.cube import Cube, cube_from_array
+from unmix.core.errors import InputError
+from unmix.core.grid import Window
+from unmix.core.outputs import Output
+from unmix.driver.job import COLOUR, Job
+from unmix.models.base import Layers
+from unmix.scene.pixels import Pixels, Status
+
+MANY_OUTPUT_BANDS = 64  # beyond it, the outputs outweigh the input
+ROWS_PER_HALO = 8  # so that the margins add at most a quarter to the rows
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    window: Window
+    """Its place in the cube, without the halo."""
+    layers: Layers
+    """Each output as (bands, pixels), in the cube's unit, with its no-data value where a pixel is left out."""
+    status: Array
+
+
+def plan_windows(job: Job, block_pixels: int | None) -> list[Window]:
+    """The windows that are read, one for each task. None lies in two images of a stack."""
+    cube, model = job.cube, job.model
+    if block_pixels is None and sum(len(output.band_names) for output in job.outputs) > MANY_OUTPUT_BANDS:
+        block_pixels = model.tile_pixels
+    if not model.halo:
+        return cube.blocks(block_pixels)
+    rows, height = cube.shape[0], _image_height(cube)
+    return [
+        Window(top, window.col, bottom - top, window.width)
+        for window in cube.blocks(block_pixels, ROWS_PER_HALO * model.halo)
+        for image in range(window.row // height * height, min(window.row + window.height, rows), height)
+        for top, bottom in [(max(window.row, image), min(window.row + window.height, image + height))]
+    ]
+
+
+def solve_window(job: Job, window: Window) -> Iterator[Tile]:
+    """Read a window once, and yield its tiles."""
+    cube, halo, height = job.cube, job.model.halo, _image_height(job.cube)
+    read = _grown(window, halo, Window(window.row // height * height, 0, height, cube.shape[1])) if halo else window
+    stored, masked = cube.read_stored(read), cube.masked(read)
+    stated = job.uncertainty[0].read_stored(read) if job.uncertainty else None
+    inner = window.moved(-read.row, -read.col)
+    for part in cube_from_array(stored[inner.slices]).blocks(job.model.tile_pixels, ROWS_PER_HALO * halo or 1):
+        part = part.moved(inner.row, inner.col)
+        given = _grown(part, halo, Window(0, 0, read.height, read.width))
+        pixels = Pixels(stored[given.slices], job.screen, None if masked is None else masked[given.slices])
+        if stated is not None and job.uncertainty:
+            pixels.uncertainty = Pixels(stated[given.slices], job.uncertainty[1])
+        yield Tile(part.moved(read.row, read.col), *_apply(job, pixels, part.moved(-given.row, -given.col)))
+
+
+def _apply(job: Job, pixels: Pixels, kept: Window) -> tuple[Layers, Array]:
+    def without_halo(values: Array) -> Array:
+        inner = values.reshape(len(values), *pixels.shape)[:, *kept.slices]
+        return inner.reshape(len(values), kept.height * kept.width)
+
+    given = job.model.apply(pixels)
+    if job.colour_bands:
+        given[COLOUR.name] = np.array([pixels.band(band) for band in job.colour_bands])
+    status = without_halo(pixels.status[None])[0]
+    valid, layers = status == Status.VALID.value, {}
+    for output in job.outputs:
+        values = without_halo(_checked(given, output, pixels.count))
+        if output.role == "rmse" and job.unit != 1:
+            values = values * job.unit
+        layers[output.name] = values if valid.all() else np.where(valid, values, np.array(output.nodata))
+    return layers, status
+
+
+def _checked(layers: Layers, output: Output, count: int) -> Array:
+    expected = (len(output.band_names), count)
+    values = np.atleast_2d(layers.get(output.name, ()))
+    if values.shape != expected:
+        raise InputError(f"The model must give '{output.name}' as (bands, pixels), {expected}, not {values.shape}.")
+    return values
+
+
+def _image_height(cube: Cube) -> int:
+    is_stack = cube.layout is not None and len(cube.layout.shape) > 2 and cube.has_neighbours
+    return cube.layout.shape[-2] if cube.layout and is_stack else cube.shape[0]
+
+
+def _grown(window: Window, margin: int, within: Window) -> Window:
+    (top, bottom), (left, right) = (
+        (max(start - margin, least), min(stop + margin, most))
+        for (start, stop), (least, most) in zip(window.ranges, within.ranges, strict=True)
+    )
+    return Window(top, left, bottom - top, right - left)

@@ -1,0 +1,1 @@
+"""The flat keywords of the functions and the command, derived from the classes that define them."""

@@ -1,1 +1,0 @@
-"""From cubes to results: blocks and threads, one run, many scenes."""

@@ -1,0 +1,89 @@
+"""Drawing a result's maps."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.colors import Colormap, LinearSegmentedColormap
+from matplotlib.patches import Rectangle
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
+
+from unmix.core.arrays import Array, Floats
+from unmix.core.endmembers import origins_of
+from unmix.core.outputs import Output
+from unmix.core.result import Result
+from unmix.report.canvas import BAR, Canvas, Sheet
+from unmix.report.colours import UNMODELLED, display_range, material_colours, to_rgb
+
+MOST_MAPS = 36
+MARKED_PIXELS = 12
+
+
+def _show(axes: Axes, image: Array) -> None:
+    """Show RGBA values from 0 to 1. Small maps keep their square pixels, and large ones are smoothed."""
+    sharp = max(image.shape[:2]) < 260
+    pixels = image if image.dtype == np.uint8 else (255 * np.nan_to_num(image)).astype(np.uint8)
+    axes.imshow(pixels, aspect="auto", interpolation="nearest" if sharp else "auto")
+
+
+def draw_map(axes: Axes, values: Floats, colours: Colormap, top: float, least: float = 0.0) -> None:
+    """A map with a colour bar below it. The bar is plain artists, since axes are slow to make."""
+    _show(axes, colours((values - least) / (top - least), bytes=True))
+    # Across in shares of the map's width, and down in inches from its lower edge.
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(0, 0, axes.transAxes)  # type: ignore[arg-type]
+    below = blended_transform_factory(axes.transAxes, inches)
+    edges = np.linspace(0.2, 0.8, 65)
+    corners = np.stack(np.meshgrid(edges, [-0.14, -0.06]), axis=-1)
+    bar = QuadMesh(
+        corners, antialiased=False, facecolors=colours(np.linspace(0, 1, 64)), transform=below, clip_on=False
+    )
+    axes.add_collection(bar, autolim=False)
+    axes.add_artist(
+        Rectangle((0.2, -0.14), 0.6, 0.08, fill=False, color="#777777", linewidth=0.5, transform=below, clip_on=False)
+    )
+    for place, value in [(0.2, least), (0.5, (least + top) / 2), (0.8, top)]:
+        axes.text(place, -0.17, f"{value:.3g}", transform=below, ha="center", va="top", fontsize=8)
+
+
+def draw_materials(canvas: Canvas, result: Result, values: Floats, top: float) -> None:
+    sheet, colours = Sheet.of(result), material_colours(result.names)
+    cover = np.nansum(result.abundances[:: sheet.thinning, :: sheet.thinning], axis=(0, 1))
+    shown = np.sort(np.argsort(-cover)[:MOST_MAPS])
+    panels = sheet.panels(canvas, [result.names[i] for i in shown], BAR, 4 if len(shown) <= 12 else 6)
+    for axes, index in zip(panels, shown, strict=True):
+        ramp = LinearSegmentedColormap.from_list("", ["white", colours[index]])
+        draw_map(axes, sheet.lay(values[..., index]), ramp, top)
+
+
+def draw_scene(canvas: Canvas, result: Result) -> None:
+    sheet, classes, colours = Sheet.of(result), result.materials, material_colours(result.names)
+    sources = origins_of(result.library) if result.has_source_pixels else ()
+    picture = next((result.layers[output.name] for output in result.outputs if output.role == "picture"), None)
+    titles = [] if picture is None else ["Scene, with source pixels" if sources else "Scene"]
+    panels = sheet.panels(canvas, [*titles, "Dominant material"])
+    if picture is not None:
+        colour = sheet.lay(picture)
+        valid = np.isfinite(colour).all(axis=2)
+        low, high = np.quantile(colour[valid], [0.01, 0.99], axis=0) if valid.any() else (0, 1)
+        _show(panels[0], np.dstack([np.clip((colour - low) / np.maximum(high - low, 1e-30), 0, 1) ** 0.7, valid]))
+    for origin, own in zip(sources, colours, strict=False):
+        place = sheet.locate(origin.pixels[:MARKED_PIXELS])
+        panels[0].scatter(*place, s=30, c=own, edgecolors="white", linewidths=0.9, clip_on=False)
+    panels[0].autoscale(tight=True)
+
+    fractions = sheet.lay(result.abundances[..., : len(classes)])
+    palette = np.array([(*to_rgb(own), 255) for own in [*colours[: len(classes)], UNMODELLED]], np.uint8)
+    image = palette[np.where(np.isnan(fractions[..., 0]), -1, np.nan_to_num(fractions).argmax(axis=2))]
+    image[sheet.lay(result.valid) != 1] = 0
+    _show(panels[-1], image)
+
+
+def draw_output(canvas: Canvas, result: Result, output: Output) -> None:
+    """A map of each band of any output, on one scale."""
+    sheet, values = Sheet.of(result), np.atleast_3d(result.layers[output.name])
+    least, most = display_range(output, values)
+    titles = list(output.band_names[:MOST_MAPS])
+    colours = colormaps["magma" if output.role == "rmse" else "cividis"]
+    for band, axes in enumerate(sheet.panels(canvas, ["RMSE"] if output.role == "rmse" else titles, BAR)):
+        laid = sheet.lay(values[..., band])
+        draw_map(axes, np.where(laid == output.nodata, np.nan, laid), colours, most, least)

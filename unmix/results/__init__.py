@@ -1,0 +1,1 @@
+"""A folder of results: writing it safely, and reading it back."""

@@ -1,0 +1,175 @@
+"""``run.json``: what went in, what was decided and what came out. docs/outputs.md describes it."""
+
+import json
+import math
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmix.core.endmembers import count_of, origins_of
+from unmix.core.errors import as_flags
+from unmix.core.library import Library
+from unmix.core.outputs import Output
+from unmix.core.version import __version__
+from unmix.driver.job import Job
+from unmix.driver.tally import OPTIMAL_WITHIN, Tally
+from unmix.options.settings import Settings
+from unmix.options.table import all_keywords
+from unmix.scene.pixels import STATUS_REASONS, Status
+
+FORMAT_VERSION = 2
+SIGNATURE = {"program": "unmix", "format": FORMAT_VERSION, "version": __version__}
+LISTED_SOURCE_PIXELS = 10
+EXECUTION_SETTINGS = ("overwrite", "quiet", "threads", "scheduler", "block_pixels")
+"""These change no result."""
+
+Record = dict[str, Any]
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON holds it. Twelve digits hide the order in which blocks were added up."""
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, float):
+        return float(f"{value:.12g}") if math.isfinite(value) else None
+    return value
+
+
+def as_typed(value: Any) -> Any:
+    """A setting as it was given. What exists only in memory is named by its kind."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, list | tuple) and all(isinstance(item, str | int | float) for item in value):
+        return [as_typed(item) for item in value]
+    if value is None or isinstance(value, str | int | float | np.generic):
+        return str(value) if isinstance(value, float) and not math.isfinite(value) else plain(value)
+    return f"<{type(value).__name__}>"
+
+
+def describe_settings(endmembers: Any, settings: Settings) -> Record:
+    every = {name: as_typed(value) for name, value in settings.flat().items()}
+    parameters = {name: as_typed(value) for name, value in vars(settings.model).items()}
+    return {
+        **SIGNATURE,
+        "settings": {"endmembers": as_typed(endmembers)} | every,
+        "model": {"name": every["model"], "parameters": parameters},
+    }
+
+
+def describe_command(cubes: Sequence[Any], endmembers: Any, output: Path, settings: Settings) -> str:
+    words = ["unmix", *(str(as_typed(cube)) for cube in cubes), "--endmembers", str(as_typed(endmembers))]
+    for name, value in settings.changed().items():
+        if name in EXECUTION_SETTINGS:
+            continue
+        typed, flag = as_typed(value), as_flags(f"`{name}`")
+        if isinstance(typed, bool):
+            words.append(as_flags(f"`{name}={typed}`"))
+        elif all_keywords()[name].kind.words > 1:
+            words += [flag, *(str(number).removesuffix(".0") for number in typed)]
+        else:
+            words += [flag, ",".join(map(str, typed)) if isinstance(typed, list) else str(typed)]
+    return shlex.join([*words, "-o", str(output)])
+
+
+def file_stamps(paths: Iterable[Path]) -> list[Record]:
+    stamps = ((path, path.stat()) for path in dict.fromkeys(paths) if path.exists())
+    return [{"path": str(path.absolute()), "bytes": s.st_size, "modified_ns": s.st_mtime_ns} for path, s in stamps]
+
+
+def describe_origins(library: Library) -> list[Record]:
+    """For each extracted endmember, where it came from and what it may be."""
+    described = []
+    for origin in origins_of(library):
+        pixels: list[Record] = [{"row": row, "column": col} for row, col in origin.pixels[:LISTED_SOURCE_PIXELS]]
+        for index, pixel in enumerate(pixels):
+            if origin.positions is not None:
+                pixel["x"], pixel["y"] = origin.positions[index]
+            if origin.scenes is not None:
+                pixel["scene"] = origin.scenes[index]
+        described.append(
+            {
+                "hint": origin.hint,
+                "matches": [{"name": match.name, "angle_degrees": match.angle} for match in origin.matches],
+                "variation_degrees": round(origin.variation, 3),
+                "source_pixel_count": len(origin.pixels),
+                "source_pixels": pixels,
+            }
+        )
+    return described
+
+
+def describe_job(job: Job, start: Record) -> Record:
+    """Add to the settings all that is known before any pixel is unmixed."""
+    cube, grid, model = job.cube, job.cube.grid.on_map, job.model
+    declared = {"halo": model.halo, "may_leave_unmodelled": model.may_leave_unmodelled, "advice": model.advice}
+    return start | {
+        "model": start["model"] | declared,
+        "inputs": file_stamps(job.files),
+        "cube": {
+            "name": cube.files[0].name if cube.files else "array",
+            "format": cube.format,
+            "shape": list(cube.shape),
+            "is_image": cube.has_neighbours,
+            "crs": grid.crs and grid.crs.to_string(),
+            "transform": grid.transform and plain(tuple(grid.transform)[:6]),
+            "reflectance_unit": job.reflectance,
+        },
+        "bands": {"used": int(job.screen.used.sum()), "dropped": job.screen.dropped},
+        "notes": list(job.notes),
+    }
+
+
+def describe_content(
+    outputs: Sequence[Output], library: Library, tally: Tally, is_image: bool, from_this_scene: bool
+) -> Record:
+    """What the folder's files hold."""
+    names = next(output.bands for output in outputs if output.role == "fractions")
+    areas = tally.sums.get("areas", [None] * len(names))
+    origins = dict(zip(library.names, describe_origins(library), strict=False))
+    count = count_of(library)
+    return {
+        "outputs": [
+            asdict(output) | {"file": output.name + (".tif" if is_image else ".csv"), "mean": tally.band_means(output)}
+            for output in outputs
+            if output.is_stored
+        ],
+        "materials": [
+            {"name": name, "mean_abundance": mean, "area_m2": area} | origins.get(name, {})
+            for name, mean, area in zip(names, tally.mean("abundances"), areas, strict=True)
+        ],
+        "library": {"rows": library.rows, "factor": library.factor, "from_this_scene": from_this_scene},
+        "count": count and asdict(count),
+    }
+
+
+def describe_fit(job: Job, tally: Tally, threshold: float, noise: float) -> Record:
+    status, (rmse, row, col) = tally.sums["status"], tally.worst
+    labels = job.cube.layout and job.cube.layout.labels
+    fit: Record = {
+        "mean_rmse": tally.mean("rmse"),
+        "noise": noise,
+        "worst_pixel": {"rmse": -rmse, "row": row, "column": col} | ({"name": labels[col]} if labels else {}),
+        "poor": tally.poor_fit(job.cube.grid, threshold),
+    }
+    if "not optimal" in tally.sums:
+        fit["from_optimum"] = {"largest": tally.excess, "pixels": tally.sums["not optimal"], "beyond": OPTIMAL_WITHIN}
+    pixels = {
+        "total": status.sum(),
+        "valid": status[Status.VALID],
+        "masked": {reason: status[code] for code, reason in STATUS_REASONS.items() if status[code]},
+        "unmodelled": status[Status.VALID] - tally.modelled,
+    }
+    return {"pixels": pixels, "fit": fit}
+
+
+def write_record(path: Path, record: Record) -> None:
+    path.write_text(json.dumps(record, indent=1, allow_nan=False) + "\n", encoding="utf-8")

@@ -1,0 +1,101 @@
+"""Reading a folder of results back, in any format that unmix has written."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from unmix.core.arrays import Array
+from unmix.core.errors import InputError
+from unmix.core.grid import Grid
+from unmix.core.library import Library
+from unmix.core.outputs import Output
+from unmix.core.result import Result
+from unmix.core.settings import PathLike
+from unmix.formats.cubes.raster import grid_of, open_dataset
+from unmix.formats.files import existing, reading
+from unmix.formats.libraries import read_library
+from unmix.results.folder import BATCH_RECORD, RUN_RECORD, stored_record
+from unmix.results.record import FORMAT_VERSION, Record
+from unmix.results.tables import read_table
+
+
+def read_result(folder: PathLike) -> Result:
+    """Load what a run or `Result.save` wrote, whole.
+
+    Parameters
+    ----------
+    folder : path or Run
+        A folder of results, from this release or any earlier one.
+
+    Returns
+    -------
+    Result
+        Maps on the grid of the GeoTIFFs or, for a table of spectra, arrays of shape (spectra, ...).
+
+    Raises
+    ------
+    UnmixError
+        If the folder holds no results, or they are damaged or from a later release.
+    """
+    path = existing(folder)
+    with reading(path):
+        record = _record(path)
+        try:
+            return _read(path, _from_format_1(record) if record["format"] == 1 else record)
+        except (KeyError, TypeError) as error:
+            raise InputError(f"Its {RUN_RECORD} is damaged: {error!r}.") from error
+
+
+def _record(path: Path) -> Record:
+    if (record := stored_record(path / RUN_RECORD)) is None:
+        if stored_record(path / BATCH_RECORD):
+            raise InputError("It holds a batch. Name the folder of one of its scenes.")
+        raise InputError(f"It is not a folder of results: it has no {RUN_RECORD} from unmix.")
+    if "simulation" in record:
+        raise InputError("It holds a simulated scene, not results. Its truth is in abundances.tif and endmembers.csv.")
+    if record.get("format") not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"It is in format {record.get('format')}, from unmix {record.get('version')}. Upgrade unmix.")
+    return record
+
+
+def _from_format_1(record: Record) -> Record:
+    """Format 1 did not list its outputs, which were always among these."""
+    names = [material["name"] for material in record["materials"]]
+    classes = names if record["settings"]["normalise_shade"] else names[:-1]
+    outputs: list[Record] = [
+        {"name": "abundances", "bands": names, "role": "fractions", "dimension": "material"},
+        {"name": "rmse", "role": "rmse"},
+        {"name": "scale"},
+        {"name": "models", "bands": classes, "dtype": "int32", "nodata": -2, "role": "index", "dimension": "class"},
+        {"name": "uncertainty", "bands": names, "role": "deviations", "dimension": "material"},
+    ]
+    written = [output | {"file": f"{output['name']}.tif"} for output in outputs]
+    return record | {"outputs": [output for output in written if output["file"] in record["files"]]}
+
+
+def _read(folder: Path, record: Record) -> Result:
+    layers, outputs, grid, labels = {}, [], None, None
+    for declared in record["outputs"]:
+        fields = {key: value for key, value in declared.items() if key not in ("file", "mean") and value is not None}
+        output = Output(**fields)
+        path = existing(folder / Path(declared["file"]).name)
+        if path.suffix == ".csv":
+            labels, values = read_table(path, output)
+        else:
+            grid, values = _read_map(path)
+        layers[output.name] = values if output.bands else values[..., 0]
+        outputs.append(output)
+    library = _read_library(folder, record)
+    return Result(layers, tuple(outputs), library, grid, labels, notes=tuple(record["notes"]), record=record)
+
+
+def _read_map(path: Path) -> tuple[Grid, Array]:
+    with open_dataset(path) as dataset:
+        return grid_of(dataset), dataset.read().transpose(1, 2, 0)
+
+
+def _read_library(folder: Path, record: Record) -> Library:
+    """With the rows that ``models`` refers to, and the factor, which belong to the library as the run read it."""
+    library, used = read_library(folder / "endmembers.csv"), record["library"]
+    if len(used["rows"]) != len(library):
+        raise InputError("Its endmembers.csv has been changed since unmix wrote it.")
+    return replace(library, rows=tuple(used["rows"]), factor=used["factor"])

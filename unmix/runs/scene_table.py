@@ -1,0 +1,30 @@
+"""``scenes.csv``: each scene of a batch with its mean fractions, areas and fit."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+from unmix.core.errors import as_flags
+from unmix.formats.cells import as_text_cell
+from unmix.runs.single import Run
+
+
+def write_scene_table(path: Path, scenes: dict[str, Path], runs: dict[str, Run], failed: dict[str, str]) -> None:
+    names = [material["name"] for run in list(runs.values())[:1] for material in run.record["materials"]]
+    with path.open("w", newline="", encoding="utf-8-sig") as file:
+        table = csv.writer(file)
+        measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
+        table.writerow(["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures])
+        for name, cube in scenes.items():
+            row: list[Any] = [as_text_cell(name), as_text_cell(str(cube))]
+            if name in failed:
+                table.writerow([*row, f"failed: {as_flags(failed[name])}", *[""] * (3 + len(measures))])
+                continue
+            record = runs[name].record
+            row += [
+                "done",
+                record["pixels"]["valid"],
+                record["fit"]["mean_rmse"],
+                (record["fit"]["poor"] or {}).get("share"),
+            ]
+            table.writerow(row + [m[key] for key in ("mean_abundance", "area_m2") for m in record["materials"]])

@@ -1,0 +1,132 @@
+"""One cube, from its file to its folder of results."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from unmix.alignment.problem import Problem
+from unmix.core.errors import InputError, UsageError
+from unmix.core.library import Library
+from unmix.core.result import Result
+from unmix.core.settings import LibraryUse
+from unmix.core.workers import Workers, serial_blas
+from unmix.driver.job import Job, fit_model
+from unmix.driver.memory import as_result, in_callers_layout, with_examples
+from unmix.driver.tally import poor_fit_threshold
+from unmix.endmembers.finding import find_in_scene
+from unmix.formats.geotiff import small_gdal_cache
+from unmix.options.request import Request
+from unmix.options.settings import Settings
+from unmix.report.colours import dominant_legend
+from unmix.results.folder import RUN_RECORD, check_writable, staged
+from unmix.results.maps import unmixing
+from unmix.results.record import Record, describe_content, describe_fit, describe_job, plain, write_record
+from unmix.results.saving import LIBRARY_FILES, result_files, write_small_files
+from unmix.results.stored import read_result
+from unmix.scene.scene import Scene, open_scene
+
+REPORT_FILES = ("report.html", "quicklook.png")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A folder of results. `run` makes one, and it can stand wherever a path does.
+
+    Attributes
+    ----------
+    folder : Path
+        Where the files are.
+    record : dict
+        The content of ``run.json``.
+    preview : Result or None
+        The maps at a bounded size, as `unmix.figures` takes them. Scenes of a batch have none.
+    """
+
+    folder: Path
+    record: Record
+    preview: Result | None = None
+
+    def read(self) -> Result:
+        """Load the whole results.
+
+        Returns
+        -------
+        Result
+            As `read_result` gives it.
+        """
+        return read_result(self.folder)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"<Run: {self.folder}>"
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._last = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        before, self._last = self._last, time.perf_counter()
+        self.seconds[stage] = round(self._last - before, 3)
+
+
+def run_scene(data: Any, request: Request, folder: Path, settings: Settings, start: Record, workers: Workers) -> Run:
+    """Scene, endmembers, fitted model, maps, record, report. ``start`` is the beginning of ``run.json``."""
+    watch, overwrite = Stopwatch(), settings.writing.overwrite
+    check_writable(folder, [RUN_RECORD, *LIBRARY_FILES], [], overwrite)
+    opening = open_scene(data, settings.reading, workers, settings.methods.uncertainty)
+    with serial_blas(), small_gdal_cache(), opening as scene:
+        _require_writable_layout(scene, settings)
+        watch.lap("screening")
+
+        extracts = not isinstance(request, Library)
+        job, problem = fit_request(scene, request, settings, workers)
+        job, threshold = job.with_colour(), poor_fit_threshold(job.model, problem)
+        watch.lap("endmembers")
+
+        record, is_image = describe_job(job, start), scene.cube.has_neighbours
+        report_files = REPORT_FILES if settings.writing.report else ()
+        files = [*result_files(job.outputs, is_image, extracts), *report_files, RUN_RECORD]
+        check_writable(folder, files, job.files, overwrite)
+        with staged(folder, job.files, overwrite) as staging:
+            with unmixing(job, threshold, staging, workers, settings.writing) as seen:
+                watch.lap("unmixing")
+                record |= describe_content(job.outputs, job.library, seen.tally, is_image, extracts)
+                record = plain(record | describe_fit(job, seen.tally, threshold, problem.scene_noise))
+                preview = as_result(job, seen.maps, record, seen.step)
+                preview = with_examples(job, preview, (seen.tally.best[1:], seen.tally.worst[1:]))
+                preview = preview if is_image else in_callers_layout(job, preview)
+                _write_for_people(staging, preview)
+            watch.lap("writing")
+            record |= {"timings_seconds": watch.seconds, "files": files}
+            write_record(staging / RUN_RECORD, record)
+    return Run(folder, record, preview)
+
+
+def fit_request(scene: Scene, request: Request, settings: Settings, workers: Workers) -> tuple[Job, Problem]:
+    """Fit the model to the spectra that were given, or to those that are found in the scene."""
+    if isinstance(request, Library):
+        return fit_model(scene, request, settings.model, settings.library)
+    found = find_in_scene(scene, request, settings.extractor, settings.finding, workers)
+    return fit_model(scene, found, settings.model, LibraryUse(library_scale=1))
+
+
+def _require_writable_layout(scene: Scene, settings: Settings) -> None:
+    layout = scene.cube.layout
+    if layout is not None and len(layout.shape) != (2 if layout.has_neighbours else 1):
+        raise InputError(f"Pixels of shape {layout.shape} are neither one image nor a list. Use solve or xr.solve.")
+    if settings.writing.north_up and not scene.cube.has_neighbours:
+        raise UsageError("`north_up` does not apply to a table of spectra.")
+
+
+def _write_for_people(folder: Path, preview: Result) -> None:
+    legend = dominant_legend(preview.materials, preview.record["model"]["may_leave_unmodelled"])
+    write_small_files(folder, preview, legend)
+    if preview.record["settings"]["report"]:
+        from unmix.report.page import write_report
+
+        write_report(folder, preview)

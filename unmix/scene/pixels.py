@@ -1,0 +1,225 @@
+"""A block of stored values on its way into the kernels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from unmix.core.arrays import Array, Bools, Floats
+from unmix.core.cube import Cube, Encoding, cube_from_array
+from unmix.core.grid import Window
+from unmix.kernels.projection import find_fill, project_by_band, project_by_pixel
+
+
+class Status(IntEnum):
+    """Why a pixel is left out."""
+
+    VALID = 0
+    MISSING = 1
+    FILL = 2
+    MASKED = 3
+
+
+STATUS_REASONS = {
+    Status.MISSING: "ignore value or NaN",
+    Status.FILL: "undeclared fill",
+    Status.MASKED: "outside the mask",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class FillRule:
+    """What undeclared fill looks like in stored values; see `find_fill`."""
+
+    flat_from: float
+    negative_from: float
+    patterns: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """Which bands of a cube are used, and how to tell the pixels that hold no data."""
+
+    used: Bools
+    encoding: Encoding
+    ignored: tuple[float, float] = (np.nan, np.nan)
+    """The declared ignore value and an undeclared one, as stored."""
+    fill: FillRule | None = None
+    dropped: dict[str, list[int]] = field(default_factory=dict)
+    """For each reason, the bands that it removed, counted from 1."""
+
+    @classmethod
+    def plain(cls, count: int) -> Self:
+        """For physical values in which every band counts."""
+        return cls(np.ones(count, bool), Encoding.of(count))
+
+    def without(self, bands: Bools, reason: str) -> Self:
+        """Drop more bands. A band keeps the first reason that it was dropped for."""
+        if not (new := bands & self.used).any():
+            return self
+        numbers = sorted([*self.dropped.get(reason, []), *(np.flatnonzero(new) + 1).tolist()])
+        return replace(self, used=self.used & ~new, dropped=self.dropped | {reason: numbers})
+
+    def is_missing(self, stored: Array) -> Bools:
+        missing = ~np.isfinite(stored)
+        for value in filter(np.isfinite, self.ignored):
+            missing |= stored == np.float64(value)
+        return np.asarray(missing)
+
+    def physical(self, stored: Array) -> Floats:
+        """The used bands of (pixels, bands) stored values."""
+        values = np.multiply(stored.compress(self.used, axis=1), self.encoding.gain[self.used], dtype=np.float64)
+        values += self.encoding.offset[self.used]
+        return np.asarray(values)
+
+
+class Pixels:
+    """A tile of pixels, as a fitted model gets it. They are numbered row by row.
+
+    The values stay as the file stores them until they are asked for. Then they come in the bands and the unit of the
+    model's `Problem`. `project` is the fast way, since it reads each value once and converts no array.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The tile's rows and columns, with the halo as far as the image reaches.
+    count : int
+        How many pixels that is.
+    uncertainty : Pixels or None
+        The stated standard deviation of each value, if the run has them and the model takes them.
+    """
+
+    def __init__(self, stored: Array, screen: Screen, masked: Bools | None = None) -> None:
+        self.stored, self.screen, self.masked = stored, screen, masked
+        self.shape, self.count = stored.shape[:2], stored.shape[0] * stored.shape[1]
+        self.uncertainty: Pixels | None = None
+        # A column's stride tells the interleave even in a block that is one pixel wide.
+        self._by_pixel = not 0 < abs(stored.strides[1]) <= abs(stored.strides[2]) or stored.shape[2] == 1
+        self._lines = _as_lines(stored, self._by_pixel)
+        self._missing: Bools | None = None
+
+    @classmethod
+    def read(cls, cube: Cube, window: Window, screen: Screen, most: int | None = None) -> Iterator[tuple[Window, Self]]:
+        """Read a window once, and yield it in parts of bounded size, each with its place in the window."""
+        stored, masked = cube.read_stored(window), cube.masked(window)
+        for part in cube_from_array(stored).blocks(most):
+            yield part, cls(stored[part.slices], screen, None if masked is None else masked[part.slices])
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        """Wrap values that are already in a model's bands and unit.
+
+        Parameters
+        ----------
+        values : ndarray
+            (pixels, bands), or (rows, cols, bands).
+
+        Returns
+        -------
+        Pixels
+            A tile, in which a pixel with a NaN is not valid.
+        """
+        return cls(values if values.ndim == 3 else values[None], Screen.plain(values.shape[-1]))
+
+    def project(self, basis: Floats, centre: Floats | None = None) -> tuple[Floats, Floats]:
+        """Project every pixel, with arithmetic that does not depend on its place in the tile.
+
+        Parameters
+        ----------
+        basis : ndarray
+            (k, bands) directions.
+        centre : ndarray, optional
+            A spectrum that is subtracted first, which gives x.
+
+        Returns
+        -------
+        coordinates : ndarray
+            ``basis · x``, as (k, pixels).
+        energy : ndarray
+            ``x · x``. Both are zero for a pixel that is left out.
+        """
+        screen, bands = self.screen, self._lines.shape[1]
+        gain, offset = screen.encoding.gain, screen.encoding.offset.copy()
+        if centre is not None:
+            offset[screen.used] -= centre
+        coordinates, energy = np.empty((len(basis), self.count)), np.empty(self.count)
+        if self._by_pixel:
+            padded = np.zeros((len(basis), -(-bands // 32) * 32))
+            padded[:, :bands][:, screen.used] = basis
+            stored = self._lines.reshape(-1, bands)
+            project_by_pixel(stored, screen.used, gain, offset, screen.ignored, padded, coordinates, energy)
+        else:
+            padded = np.pad(np.ascontiguousarray(basis), ((0, 0), (0, -basis.shape[1] % 4)))
+            used = np.flatnonzero(screen.used)
+            project_by_band(self._lines, used, gain, offset, screen.ignored, padded, coordinates, energy)
+        self._missing = ~np.isfinite(energy)
+        if not self.valid.all():
+            np.copyto(coordinates, 0.0, where=~self.valid)
+            energy[~self.valid] = 0
+        return coordinates, energy
+
+    @cached_property
+    def status(self) -> Array:
+        """A `Status` for each pixel. It is nearly free after a projection."""
+        if self._missing is None:
+            self._missing = (self.screen.is_missing(self._lines) & self.screen.used[:, None]).any(axis=1).ravel()
+        status = np.zeros(self.count, np.uint8)
+        if rule := self.screen.fill:
+            fill = np.zeros(self.count, bool)
+            used = np.flatnonzero(self.screen.used)
+            find_fill(self._lines, used, rule.flat_from, rule.negative_from, rule.patterns, fill)
+            status[fill] = Status.FILL
+        status[self._missing] = Status.MISSING
+        if self.masked is not None:
+            status[self.masked.ravel() & (status == Status.VALID)] = Status.MASKED
+        return status
+
+    @cached_property
+    def valid(self) -> Bools:
+        """Which pixels hold a spectrum. A model's outputs for the others are ignored."""
+        return np.asarray(self.status == Status.VALID.value)
+
+    def stored_at(self, indices: Array) -> Array:
+        """(pixels, bands) stored values."""
+        return np.asarray(self.stored[np.divmod(indices, self.stored.shape[1])])
+
+    def values(self) -> Floats:
+        """Convert the whole tile.
+
+        Returns
+        -------
+        ndarray
+            (pixels, bands) values, with zeros for pixels that are left out.
+        """
+        values = np.zeros((self.count, self.screen.used.sum()))
+        values[self.valid] = self.screen.physical(self.stored_at(np.flatnonzero(self.valid)))
+        return values
+
+    def band(self, index: int) -> Floats:
+        """One band's physical values."""
+        encoding = self.screen.encoding
+        with np.errstate(invalid="ignore"):
+            return np.asarray(self._lines[:, index].ravel() * encoding.gain[index] + encoding.offset[index])
+
+
+def _as_lines(stored: Array, by_pixel: bool) -> Array:
+    """(rows, cols, bands) as a read-only, C-ordered, native (lines, bands, width), copying only if need be.
+
+    Every array that reaches a kernel passes through here, because each other layout would compile again.
+    """
+    bands = stored.shape[2]
+    if by_pixel:
+        lines = stored.reshape(-1, bands, 1)
+    elif abs(stored.strides[2]) > abs(stored.strides[0]):
+        lines = stored.transpose(2, 0, 1).reshape(1, bands, -1)
+    else:
+        lines = stored.transpose(0, 2, 1)
+    dtype = stored.dtype.newbyteorder("=")
+    if dtype.kind == "b" or (dtype.kind == "f" and dtype.itemsize not in (4, 8)):
+        dtype = np.dtype(np.float64)
+    lines = np.require(lines, dtype, ["C", "A"]).view()
+    lines.flags.writeable = False
+    return lines

@@ -1,0 +1,128 @@
+"""A bounded sample of a cube's pixels. It is the same for any format, block size, seed or thread count."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmix.core.arrays import Array, Bools, Ints
+from unmix.core.cube import ArraySource, Cube
+from unmix.core.grid import Window
+from unmix.core.workers import Workers
+from unmix.scene.pixels import Screen
+
+SAMPLE_ROWS = 128
+FEWEST_BANDS_TO_BE_FLAT = 10  # with fewer, a grey pixel can have one value in all
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Stored values (pixels, bands), and each pixel's flat index in the cube."""
+
+    stored: Array
+    index: Ints
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, chosen: Array) -> "Sample":
+        return Sample(self.stored[chosen], self.index[chosen])
+
+    def thinned(self, most: int) -> "Sample":
+        step = max(1, -(-len(self) // most))
+        return Sample(self.stored[::step], self.index[::step])
+
+
+def joined(parts: list[Sample]) -> Sample:
+    """One sample in the cube's order, without repeats."""
+    index, first = np.unique(np.concatenate([part.index for part in parts]), return_index=True)
+    return Sample(np.concatenate([part.stored for part in parts])[first], index)
+
+
+def spread_indices(shape: tuple[int, int], size: int) -> Ints:
+    """Pixels on a limited number of rows, so that only those are read. Jitter avoids a scene's own rhythm."""
+    rows, cols = shape
+    if rows * cols <= size:
+        return np.arange(rows * cols)
+    random = np.random.default_rng(0)
+    count = min(rows, size, max(SAMPLE_ROWS, -(-size // cols)))
+
+    def jittered(length: int, shape: tuple[int, ...]) -> Ints:
+        return ((np.arange(shape[-1]) + random.random(shape)) * length / shape[-1]).astype(np.int64)
+
+    return np.unique(jittered(rows, (count,))[:, None] * cols + jittered(cols, (count, size // count)))
+
+
+def gather(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> Sample:
+    """Read the pixels at ascending flat indices."""
+    if not len(index):
+        return Sample(np.empty((0, cube.bands.count), cube.source.dtype), index)
+    rows, cols = np.divmod(index, cube.shape[1])
+    windows = cube.blocks()
+    if cube.source.chunk[0] == 1:  # then a row can be read alone
+        spans = dict.fromkeys((window.col, window.width) for window in windows)
+        windows = [Window(row, col, 1, width) for row in np.unique(rows).tolist() for col, width in spans]
+    wanted = []
+    for window in windows:
+        first, last = np.searchsorted(rows, window.ranges[0])
+        inside = (cols[first:last] >= window.col) & (cols[first:last] < window.col + window.width)
+        if inside.any():
+            wanted.append((window, index[first:last][inside]))
+    workers = Workers(1) if isinstance(cube.source, ArraySource) else workers
+    return joined(list(workers.map(_gather_block, cube, wanted, stage, cube.bytes_in(windows))))
+
+
+def _gather_block(cube: Cube, wanted: tuple[Window, Ints]) -> Sample:
+    window, index = wanted
+    rows, cols = np.divmod(index, cube.shape[1])
+    stored = cube.read_stored(window)[rows - window.row, cols - window.col]
+    return Sample(stored.astype(stored.dtype.newbyteorder("=")), index)
+
+
+def unmasked(cube: Cube, index: Ints) -> Bools:
+    if cube.packed_mask is None:
+        return np.ones(len(index), bool)
+    rows, cols = np.divmod(index, cube.shape[1])
+    return np.asarray((cube.packed_mask[rows, cols // 8] >> (7 - cols % 8)) & 1 == 0)
+
+
+def is_lively(stored: Array, screen: Screen, fill_possible: bool) -> Bools:
+    """Which pixels surely hold a spectrum, judged before it is known which bands are good."""
+    present = ~screen.is_missing(stored) & screen.used
+    lively = present.any(axis=1)
+    if fill_possible:
+        if screen.used.sum() >= FEWEST_BANDS_TO_BE_FLAT:
+            first = np.take_along_axis(stored, present.argmax(axis=1)[:, None], axis=1)
+            lively &= ((stored != first) & present).any(axis=1)
+        if not (screen.encoding.offset > 0).any():
+            lively &= ((stored > 0) & present).any(axis=1)
+    return np.asarray(lively)
+
+
+def search_everywhere(cube: Cube, screen: Screen, fill_possible: bool, size: int, workers: Workers) -> Sample:
+    """A sample of the lively pixels from a pass over the whole cube, for scenes that are mostly empty."""
+    windows = cube.blocks()
+    found: list[Sample] = []
+    shared = (cube, screen, fill_possible)
+    for part in workers.map(_lively_in_block, shared, windows, "Looking for data", 2 * cube.bytes_in(windows)):
+        found.append(part)
+        if sum(map(len, found)) > 2 * size:
+            found = [_luckiest(joined(found), size)]
+    return _luckiest(joined(found), size)
+
+
+def _lively_in_block(shared: tuple[Cube, Screen, bool], window: Window) -> Sample:
+    cube, screen, fill_possible = shared
+    rows, cols = np.mgrid[window.slices]
+    index = rows * cube.shape[1] + cols
+    wanted = unmasked(cube, index.ravel()).reshape(index.shape)
+    if not wanted.any():
+        return Sample(np.empty((0, cube.bands.count), cube.source.dtype), index[wanted])
+    stored = cube.read_stored(window)
+    for row, chosen in zip(stored, wanted, strict=True):
+        chosen &= is_lively(row, screen, fill_possible)
+    return Sample(stored[wanted], index[wanted])
+
+
+def _luckiest(sample: Sample, size: int) -> Sample:
+    luck = sample.index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
+    return sample.take(np.sort(np.argsort(luck)[:size]))

@@ -1,0 +1,34 @@
+"""What a set of spectra says about its own unit."""
+
+import numpy as np
+
+from unmix.core.arrays import Floats
+
+UNIT_NAMES = {1e-4: "0–1 divided by 10000", 1.0: "0–1", 100.0: "percent", 1e3: "×1000", 1e4: "×10000"}
+DARKEST, BRIGHTEST = 0.005, 2.5  # reflectance, with glint
+# Centre and shoulders, in nm, of the water-vapour bands that atmospheric correction takes out.
+VAPOUR_BANDS = [(940, 870, 1020), (1130, 1050, 1240)]
+OXYGEN_BAND = (761, 750, 780)
+
+
+def peak_of(spectra: Floats) -> float:
+    return float(np.quantile(np.abs(spectra), 0.99))
+
+
+def reflectance_unit(spectra: Floats) -> float:
+    """What a reflectance of 1 most likely is in these values: 1, 100 or 10000."""
+    peak = peak_of(spectra)
+    return 1.0 if peak <= BRIGHTEST else 100.0 if peak <= 120 else 1e4
+
+
+def looks_like_radiance(spectra: Floats, wavelengths: Floats | None) -> bool | None:
+    """Whether the air's absorption is still in the spectra, or None if the bands cannot show it."""
+    if wavelengths is None:
+        return None
+    mean, depths = spectra.mean(axis=0), []
+    for centre, *shoulders in [*VAPOUR_BANDS, OXYGEN_BAND]:
+        within = np.abs(wavelengths - centre) <= (6 if centre == OXYGEN_BAND[0] else 15)
+        sides = [np.abs(wavelengths - shoulder).argmin() for shoulder in shoulders]
+        if within.any() and np.abs(wavelengths[sides] - shoulders).max() < 15 and mean[sides].min() > 0:
+            depths.append(mean[within].min() / np.interp(centre, shoulders, mean[sides]))
+    return bool(max(depths) < 0.9 and np.mean(depths) < 0.75) if depths else None

@@ -1,1 +1,0 @@
-"""Deciding which bands and pixels hold data."""

@@ -1,0 +1,180 @@
+"""Unmixing as a scikit-learn transformer. It needs the ``sklearn`` extra."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unmix.core.arrays import Array, Floats
+from unmix.core.cube import cube_from_array
+from unmix.core.errors import InputError, MissingExtraError
+from unmix.core.parameters import is_whole
+from unmix.core.workers import Workers, serial_blas
+from unmix.driver.memory import solve_all
+from unmix.options.request import read_request
+from unmix.options.settings import Settings
+from unmix.runs.single import fit_request
+from unmix.scene.scene import open_scene
+
+try:
+    from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+    from sklearn.utils import check_random_state
+    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+except ImportError as error:
+    raise MissingExtraError(
+        "unmix.sklearn needs scikit-learn 1.6 or newer. Run `pip install '.[sklearn]'` in unmix's folder."
+    ) from error
+
+__all__ = ["Unmixer"]
+
+
+class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turn spectra into the fractions of their materials.
+
+    ``fit`` screens the bands, finds the endmembers unless they are given, and fits the model. ``transform`` applies
+    exactly that to any spectra. A row that holds fill or NaN gives NaN.
+
+    Parameters
+    ----------
+    endmembers : int, "auto", Library, path or array, default "auto"
+        How many materials to find, or their spectra. With "auto" they are counted.
+    model : str or Model, default "linear"
+        The mixing model. Its parameters go into an instance, such as ``unmix.Mesma(levels=(2, 3))``.
+    extractor : str or Extractor, default "refined"
+        How endmembers are found.
+    random_state : int, RandomState or None, default 0
+        The seed of random starts and draws.
+    n_jobs : int, optional
+        How many threads work at once. By default, or with -1, one for each core.
+
+    Attributes
+    ----------
+    components_ : ndarray
+        (materials, bands) spectra in the data's unit, with NaN in bands that were left out. A class of several
+        spectra has their mean, and a share that is no material, such as shade, has zeros.
+    endmembers_ : Library
+        The spectra as they are used.
+    n_components_ : int
+        How many fractions each row gets.
+    n_features_in_ : int
+        The number of bands.
+
+    Examples
+    --------
+    >>> pixels = np.linspace([0, 1], [1, 0], 5) @ [[0.1, 0.5, 0.2], [0.3, 0.4, 0.4]]
+    >>> Unmixer(endmembers=2).fit_transform(pixels)[:, 0].round(3)
+    array([0.  , 0.25, 0.5 , 0.75, 1.  ])
+    """
+
+    def __init__(
+        self,
+        endmembers: Any = "auto",
+        *,
+        model: Any = "linear",
+        extractor: Any = "refined",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.endmembers = endmembers
+        self.model = model
+        self.extractor = extractor
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the endmembers, and fit the model.
+
+        Parameters
+        ----------
+        X : array_like
+            (spectra, bands) values.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        Unmixer
+            Itself.
+        """
+        pixels = validate_data(self, X, ensure_all_finite="allow-nan")
+        if is_whole(count := self.endmembers):  # in scikit-learn's own words
+            check_array(pixels, ensure_all_finite=False, ensure_min_samples=count, ensure_min_features=count - 1)
+        request, settings = read_request(self.endmembers, self._settings())
+        with serial_blas(), open_scene(pixels, settings.reading, settings.workers()) as scene:
+            job, _ = fit_request(scene, request, settings, settings.workers())
+        self._job = replace(job, cube=cube_from_array(pixels[:0].copy()))  # so that it keeps none of the data
+        self._names = next(output.bands for output in job.outputs if output.role == "fractions")
+        self.endmembers_, self.n_components_ = job.library, len(self._names)
+        classes, zeros = np.array(job.library.column("class")), np.where(job.screen.used, 0.0, np.nan)
+        self.components_ = np.array(
+            [job.library.spectra[classes == name].mean(axis=0) if name in classes else zeros for name in self._names]
+        )
+        return self
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Estimate the fractions.
+
+        Parameters
+        ----------
+        X : array_like
+            (spectra, bands) values.
+
+        Returns
+        -------
+        ndarray
+            (spectra, materials) fractions.
+        """
+        check_is_fitted(self)
+        pixels = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+        workers = Workers(None if self.n_jobs == -1 else self.n_jobs)
+        with serial_blas():
+            return np.asarray(solve_all(replace(self._job, cube=cube_from_array(pixels)), workers)["abundances"][0])
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """Mix the components.
+
+        Parameters
+        ----------
+        X : array_like
+            (spectra, materials) fractions.
+
+        Returns
+        -------
+        ndarray
+            (spectra, bands) mixtures, at the components' own brightness.
+        """
+        check_is_fitted(self)
+        fractions = check_array(X, ensure_all_finite="allow-nan")
+        if fractions.shape[1] != self.n_components_:
+            raise InputError(f"There are {fractions.shape[1]} fractions for {self.n_components_} materials.")
+        return np.asarray(fractions @ self.components_)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Name the fractions.
+
+        Parameters
+        ----------
+        input_features : array_like, optional
+            The names of the bands, which are only checked.
+
+        Returns
+        -------
+        ndarray
+            The materials' names.
+        """
+        check_is_fitted(self)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.array(self._names, object)
+
+    def _settings(self) -> Settings:
+        seed = self.random_state
+        if not is_whole(seed):
+            seed = int(check_random_state(seed).randint(2**31))
+        keywords = {"model": self.model, "extractor": self.extractor, "seed": seed or None}
+        return Settings.of("run", keywords | {"threads": None if self.n_jobs == -1 else self.n_jobs})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
