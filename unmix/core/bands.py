@@ -1,7 +1,7 @@
 """What is known about a cube's or a library's bands."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,14 +11,30 @@ from numpy.typing import ArrayLike
 from unmix.core.arrays import Bools, Floats, as_floats
 from unmix.core.errors import InputError
 
-# No imaging spectrometer ends below 100 nm or above 100 µm, so the values alone tell the two units apart.
+# No spectrometer has most of its bands below 100 nm or above 100 µm, so the values alone tell the two units apart.
 LARGEST_MICROMETRES = 100.0
+MOST_MULTISPECTRAL_BANDS, LEAST_MULTISPECTRAL_STEP_NM = 20, 15.0
+SAME_CENTRE_NM = 0.051
 OTHER_UNITS_IN_NM = {"mm": 1e6, "millimeter": 1e6, "cm": 1e7, "centimeter": 1e7, "angstrom": 0.1}
 
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """A number of bands, with their centres and widths in nm where known, in the file's own order."""
+    """A number of bands, with what is known of each, in the file's own order.
+
+    Parameters
+    ----------
+    count : int
+        The number of bands.
+    wavelengths : array_like, optional
+        Their centres in nm. A layer that has none among bands that do, such as a mask, has 0.
+    fwhm : array_like, optional
+        Their full widths at half maximum, in nm.
+    declared_good : array_like of bool, optional
+        False for each band that is not to be used.
+    names : sequence of str, optional
+        Their names, such as ``B8A`` or ``Red edge``.
+    """
 
     count: int
     wavelengths: Floats | None = None
@@ -27,8 +43,10 @@ class Bands:
     names: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.names is not None and len(self.names) != self.count:
-            raise InputError(f"There are {len(self.names)} names for {self.count} bands.")
+        if self.names is not None:
+            if len(self.names) != self.count:
+                raise InputError(f"There are {len(self.names)} names for {self.count} bands.")
+            object.__setattr__(self, "names", tuple(str(name or "") for name in self.names))
         for field, label in [("wavelengths",) * 2, ("fwhm", "FWHM values"), ("declared_good", "bad-band flags")]:
             if (given := getattr(self, field)) is None:
                 continue
@@ -47,18 +65,39 @@ class Bands:
         fwhm: ArrayLike | None = None,
         good: ArrayLike | None = None,
         unit: str = "",
+        names: Sequence[str] | None = None,
     ) -> Self:
         """Take a file's band lists, in whatever unit it uses.
 
+        Parameters
+        ----------
+        count : int
+            The number of bands.
+        wavelengths, fwhm : array_like, optional
+            Centres and widths. Their values tell nm from µm.
+        good : array_like of bool, optional
+            The file's list of good bands.
+        unit : str, optional
+            The unit that the file states. It matters for wavenumbers, mm, cm and Ångström.
+        names : sequence of str, optional
+            The bands' names.
+
+        Returns
+        -------
+        Bands
+            In nm. Wavelengths that only number the bands are left out.
+
+        Examples
+        --------
         >>> Bands.from_file(2, [0.45, 2.2], unit="Unknown").wavelengths
         array([ 450., 2200.])
         """
-        lists: list[Any] = [wavelengths, fwhm, good]
+        lists: list[Any] = [wavelengths, fwhm, good, names]
         given = cls(count, *lists)
         centres, widths = given.wavelengths, given.fwhm
         unit = unit.strip().lower().replace("metre", "meter").removesuffix("s")
         if centres is None or unit == "index" or _are_band_numbers(centres) or centres.max() <= 0:
-            return cls(count, declared_good=given.declared_good)
+            return cls(count, declared_good=given.declared_good, names=given.names)
         if widths is not None and widths.max() <= 0:
             widths = None
         with np.errstate(all="ignore"):
@@ -68,10 +107,8 @@ class Bands:
                 factor = OTHER_UNITS_IN_NM.get(unit) or _factor_to_nm(centres)
                 centres = np.round(centres * factor, 6)
                 if widths is not None:
-                    # Some writers give centres in one of µm and nm, and widths in the other.
-                    relative = np.median(widths) * factor / centres.max()
-                    widths = widths * factor * (1e-3 if relative > 0.3 else 1e3 if relative < 1e-5 else 1)
-        return cls(count, centres, widths, given.declared_good)
+                    widths = _widths_in_nm(widths * factor, centres)
+        return cls(count, centres, widths, given.declared_good, given.names)
 
     def __len__(self) -> int:
         return self.count
@@ -81,19 +118,76 @@ class Bands:
         """The bands that the file does not declare bad."""
         return np.ones(self.count, bool) if self.declared_good is None else self.declared_good.copy()
 
+    @property
+    def centres(self) -> Floats:
+        """The different wavelengths in ascending order, without the 0 of layers that have none."""
+        return np.empty(0) if self.wavelengths is None else np.unique(self.wavelengths[self.wavelengths > 0])
+
+    @property
+    def is_multispectral(self) -> bool:
+        """Whether the wavelengths are few and far apart, so that their spacing says nothing of their widths."""
+        centres = self.centres
+        if not 0 < len(centres) <= MOST_MULTISPECTRAL_BANDS:
+            return False
+        return len(centres) == 1 or bool(np.median(np.diff(centres)) > LEAST_MULTISPECTRAL_STEP_NM)
+
     def wavelengths_of(self, chosen: Bools) -> Floats | None:
+        """The wavelengths of some bands.
+
+        Parameters
+        ----------
+        chosen : ndarray of bool
+            True for each band that is wanted.
+
+        Returns
+        -------
+        ndarray or None
+            Their centres in nm, or None if the bands have no wavelengths.
+        """
         return None if self.wavelengths is None else self.wavelengths[chosen]
 
     def same_as(self, other: "Bands") -> bool:
-        """Whether values can be paired band by band, without resampling."""
+        """Whether values can be paired band by band, without resampling or reordering.
+
+        Parameters
+        ----------
+        other : Bands
+            The bands to compare with.
+
+        Returns
+        -------
+        bool
+            Wavelengths decide where both sides have them, then names, and then the number of bands.
+        """
+        from unmix.core.pairing import pair_bands  # which builds on this module
+
         if self.count != other.count:
             return False
-        if self.wavelengths is None or other.wavelengths is None:
-            return True
-        return bool(np.allclose(self.wavelengths, other.wavelengths, rtol=0, atol=0.051))
+        if self.wavelengths is not None and other.wavelengths is not None:
+            return bool(np.abs(self.wavelengths - other.wavelengths).max(initial=0) <= SAME_CENTRE_NM)
+        try:
+            pairing = pair_bands(self, other)
+        except InputError:
+            return False
+        return pairing is not None and np.array_equal(pairing.sources, np.arange(self.count))
 
     def nearest(self, wavelength: float, among: Bools, within: float) -> int | None:
-        """The band closest to a wavelength, if one is close enough."""
+        """The band closest to a wavelength, if one is close enough.
+
+        Parameters
+        ----------
+        wavelength : float
+            In nm.
+        among : ndarray of bool
+            True for each band that may be chosen.
+        within : float
+            The greatest distance, in nm.
+
+        Returns
+        -------
+        int or None
+            The band's position, counted from 0.
+        """
         if self.wavelengths is None:
             return None
         distance = np.where(among, np.abs(self.wavelengths - wavelength), np.inf)
@@ -101,8 +195,21 @@ class Bands:
 
 
 def _factor_to_nm(centres: Floats) -> float:
-    largest = centres.max()
-    return 1e9 if largest < 1e-4 else 1e3 if largest < LARGEST_MICROMETRES else 1.0
+    if centres.max() < 1e-4:
+        return 1e9
+    if np.median(centres[centres > 0]) < LARGEST_MICROMETRES and centres.max() < 10 * LARGEST_MICROMETRES:
+        return 1e3
+    return 1.0
+
+
+def _widths_in_nm(widths: Floats, centres: Floats) -> Floats:
+    """Some writers give centres in one of µm and nm, and widths in the other."""
+    usual, steps = np.median(widths[widths > 0]), np.diff(np.unique(centres))
+    if usual > 0.3 * centres.max():
+        return widths / 1000
+    if usual < 0.5 and len(steps) and usual < np.median(steps) / 50:
+        return widths * 1000
+    return widths
 
 
 def _are_band_numbers(centres: Floats) -> bool:

@@ -1,45 +1,58 @@
 """Moving spectra from one set of bands to another."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from unmix.core.arrays import Floats
-from unmix.core.bands import Bands
+from unmix.core.bands import SAME_CENTRE_NM, Bands
 from unmix.core.errors import InputError
+from unmix.core.pairing import NONE, pair_bands
+from unmix.core.sensors import identify
 
 FWHM_PER_SIGMA = 2.3548
 LEAST_COVERAGE = 0.9  # of a band's response, below which the band is missing
 GAP_IN_STEPS = 2.5
-SAME_CENTRE_NM = 0.051
+RESPONSE_POINTS = 71
 
 
 def resample(spectra: Floats, source: Bands, target: Bands) -> Floats:
     """Return spectra as the target's bands would record them, with NaN where they give no coverage.
 
-    A target band is a Gaussian response. The source's own blur is taken out of its width, so a spectrum
-    that is already as coarse is only interpolated. Nothing is extrapolated or drawn across a gap.
+    Bands that can be paired one to one keep their values. Otherwise a target band is a Gaussian response, or a
+    flat one for a known multispectral sensor. The source's own blur is taken out of its width, so a spectrum that
+    is already as coarse is only interpolated. Nothing is extrapolated or drawn across a gap.
     """
-    if source.same_as(target):
-        return spectra.copy()
-    if source.wavelengths is None or target.wavelengths is None:
-        return _by_position(spectra, source, target)
+    if (pairing := pair_bands(source, target)) is not None:
+        return np.ascontiguousarray(np.where(pairing.sources == NONE, np.nan, spectra[:, pairing.sources]))
     weights = _response_weights(source, target)
     known = np.isfinite(spectra)
-    coverage = known @ weights.T
-    values = np.where(known, spectra, 0.0) @ weights.T
-    return np.where(coverage >= LEAST_COVERAGE, values / np.maximum(coverage, LEAST_COVERAGE), np.nan)
+    coverage = known.astype(float) @ weights
+    values = np.where(known, spectra, 0.0) @ weights
+    values = np.where(coverage >= LEAST_COVERAGE, values / np.maximum(coverage, LEAST_COVERAGE), np.nan)
+    return np.ascontiguousarray(values)
 
 
-def _by_position(spectra: Floats, source: Bands, target: Bands) -> Floats:
-    if source.count != target.good.sum():
-        lacking = "the library" if source.wavelengths is None else "the cube"
-        raise InputError(
-            f"The library has {source.count} bands and the cube has {target.count}. "
-            f"They cannot be paired, because {lacking} has no wavelengths."
-        )
-    placed = np.full((len(spectra), target.count), np.nan)
-    placed[:, target.good] = spectra
-    return placed
+def resampling_note(source: Bands, target: Bands) -> str | None:
+    """Tell the user what `resample` does with a library, unless the bands are plainly the same."""
+    pairing = pair_bands(source, target)
+    if pairing is None:
+        note = f"The library was resampled from its {source.count} bands to the cube's."
+        completed = identify(target)[0]
+        if completed.fwhm is None and completed.is_multispectral:
+            note += (
+                " The cube's bands declare no widths, so the library was sampled at their centres."
+                " `sensor`, or a table of centres and widths as `wavelengths`, gives the widths."
+            )
+        return note
+    if pairing.by == "position":
+        if (source.wavelengths is None) == (target.wavelengths is None):
+            return None
+        return "Only one of cube and library has wavelengths, so their bands are paired in order."
+    if source.same_as(target):
+        return None
+    return f"The library's bands were paired with the cube's by {pairing.by}."
 
 
 def _usual_steps(centres: Floats) -> Floats:
@@ -51,43 +64,57 @@ def _usual_steps(centres: Floats) -> Floats:
 def _widths(bands: Bands, at: Floats) -> Floats:
     """The FWHM at some wavelengths. Undeclared, it is taken to be the spacing of the bands."""
     assert bands.wavelengths is not None
-    centres, first = np.unique(bands.wavelengths, return_index=True)
     if bands.fwhm is not None:
+        centres, first = np.unique(bands.wavelengths, return_index=True)
         return np.asarray(np.interp(at, centres, bands.fwhm[first]))
-    if len(centres) == 1:
+    centres = bands.centres
+    if len(centres) < 2:
         return np.zeros(len(at))
     return np.asarray(np.interp(at, (centres[1:] + centres[:-1]) / 2, _usual_steps(centres)))
 
 
-def _response_weights(source: Bands, target: Bands) -> Floats:
-    """A (target, source) matrix whose rows sum to the covered share of each band's response."""
+def _response(flat: bool) -> tuple[Floats, Floats]:
+    """Points across a band, in units of its FWHM, and the share of the response at each."""
+    if flat:
+        return (np.arange(RESPONSE_POINTS) + 0.5) / RESPONSE_POINTS - 0.5, np.full(RESPONSE_POINTS, 1 / RESPONSE_POINTS)
+    sigmas = np.linspace(-3.5, 3.5, RESPONSE_POINTS)
+    response = np.exp(-(sigmas**2) / 2)
+    return sigmas / FWHM_PER_SIGMA, response / response.sum()
+
+
+def _response_weights(source: Bands, target: Bands) -> Any:
+    """A sparse (source, target) matrix whose columns sum to the covered share of each band's response."""
+    from scipy.sparse import csr_array
+
+    target, sensor, _ = identify(target)
     assert source.wavelengths is not None and target.wavelengths is not None
-    knots, knot_of, repeats = np.unique(source.wavelengths, return_inverse=True, return_counts=True)
+    knots, centres = source.centres, target.wavelengths
     if len(knots) < 2:
         raise InputError("A library needs at least two wavelengths to be resampled.")
-    centres = target.wavelengths
-    closest = knots[np.abs(centres[:, None] - knots).argmin(axis=1)]
+    closest = knots[np.searchsorted((knots[1:] + knots[:-1]) / 2, centres)]
     coincide = np.abs(closest - centres) <= SAME_CENTRE_NM
     centres = np.where(coincide, closest, centres)
 
-    width = _widths(target, centres)
-    sigma = np.sqrt(np.maximum(width**2 - _widths(source, centres) ** 2, 0)) / FWHM_PER_SIGMA
-    in_range = (knots >= centres.min()) & (knots <= centres.max())
+    width = np.zeros(target.count) if target.fwhm is None and target.is_multispectral else _widths(target, centres)
+    blur = np.sqrt(np.maximum(width**2 - _widths(source, centres) ** 2, 0))
+    in_range = (knots >= centres[centres > 0].min(initial=np.inf)) & (knots <= centres.max())
     if coincide.sum() >= 0.75 * in_range.sum():  # the same sensor, with bands left out or reordered
-        sigma[:] = 0
+        blur[:] = 0
 
-    offsets = np.linspace(-3.5, 3.5, 71)
-    nodes = centres[:, None] + sigma[:, None] * offsets
+    offsets, response = _response(flat=sensor is not None)
+    nodes = centres[:, None] + blur[:, None] * offsets
     left = np.clip(np.searchsorted(knots, nodes, side="right") - 1, 0, len(knots) - 2)
     step = np.diff(knots)[left]
     along = (nodes - knots[left]) / step
     in_gap = (step > GAP_IN_STEPS * _usual_steps(knots)[left]) & (step > width[:, None])
-    covered = (along >= 0) & (along <= 1) & ~(in_gap & (along > 0) & (along < 1))
-    response = np.exp(-(offsets**2) / 2)
-    share = covered * response / response.sum()
+    share = response * ((along >= 0) & (along <= 1) & ~(in_gap & (along > 0) & (along < 1)))
 
-    weights = np.zeros((target.count, len(knots)))
-    rows = np.arange(target.count)[:, None]
-    np.add.at(weights, (rows, left), share * (1 - along))
-    np.add.at(weights, (rows, left + 1), share * along)
-    return np.asarray(weights[:, knot_of] / repeats[knot_of])
+    band = np.repeat(np.arange(target.count), RESPONSE_POINTS)
+    shape = (len(knots), target.count)
+    weights = csr_array(((share * (1 - along)).ravel(), (left.ravel(), band)), shape)
+    weights += csr_array(((share * along).ravel(), (left.ravel() + 1, band)), shape)
+
+    # Bands of one wavelength share its weight.
+    located = np.flatnonzero(source.wavelengths > 0)
+    knot_of = np.searchsorted(knots, source.wavelengths[located])
+    return csr_array((1 / np.bincount(knot_of)[knot_of], (located, knot_of)), (source.count, len(knots))) @ weights
