@@ -4,15 +4,18 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from unmix.core.arrays import Array, Floats, Ints
 from unmix.core.errors import InputError
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # on a tie, the comma is more likely a decimal sign
 MISSING = {"", "-", "--", "—", "–", ".", "?", "na", "n/a", "#n/a", "#nv", "nan", "-nan", "null", "none", "\\n"}
+PLAIN_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 NUMBER = re.compile(r"[-+−]?(?:\d[\d.,'’ \u202f]*|[.,]\d+)(?:[eE][-+−]?\d+)? ?%?")
 GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:([.,'’ \u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -26,6 +29,8 @@ class Row:
     @property
     def width(self) -> int:
         """Up to the last cell that is not empty."""
+        if self.cells and self.cells[-1]:
+            return len(self.cells)
         return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
 
 
@@ -57,6 +62,8 @@ def _split(text: str, delimiter: str) -> list[Row]:
 
 
 def _tidy(cell: str) -> str:
+    if cell[-1:].isdigit() and cell[0].isdigit() and cell.isascii():  # as nearly all are
+        return cell
     cell = cell.strip().strip("\ufeff\u200b")
     if not cell.isascii() and is_number(plain := unicodedata.normalize("NFKC", cell)):  # full-width digits
         return plain
@@ -73,6 +80,8 @@ def as_text_cell(text: str) -> str:
 
 
 def is_number(cell: str) -> bool:
+    if PLAIN_NUMBER.fullmatch(cell):
+        return True
     if not NUMBER.fullmatch(cell):
         return False
     digits = cell.rstrip("% ")
@@ -90,7 +99,7 @@ def decimal_sign(cells: Iterable[str]) -> str:
     seen: dict[str, str] = {}
     doubtful = None
     for cell in cells:
-        if "," not in cell and ("." in seen or "." not in cell):
+        if ("," in seen or "," not in cell) and ("." in seen or "." not in cell):
             continue
         if not is_number(cell):
             continue
@@ -112,9 +121,9 @@ def decimal_sign(cells: Iterable[str]) -> str:
 
 def to_number(cell: str, decimal: str, line: int) -> float:
     """A cell's value, or NaN where it says that there is none."""
-    if decimal == "." and cell[-1:].isdigit() and "_" not in cell:
+    if cell[-1:].isdigit() and "_" not in cell and (decimal == "." or "." not in cell):
         try:
-            return float(cell)
+            return float(cell.replace(decimal, "."))
         except ValueError:
             pass
     if is_missing(cell):
@@ -123,3 +132,28 @@ def to_number(cell: str, decimal: str, line: int) -> float:
     if not is_number(cell) or plain.count(".") > 1 or (" " in cell.rstrip("% ") and not GROUPED.match(cell)):
         raise InputError(f"Line {line} has '{cell[:40]}' where a number should be.")
     return float(plain) / (100 if cell.endswith("%") else 1)
+
+
+def to_numbers(cells: Array, decimal: str, lines: Ints) -> Floats:
+    """`to_number` for an array of cells, with the line of each."""
+    if decimal == "." and "_" not in "".join(cells.flat):
+        with suppress(ValueError):
+            if np.isfinite(values := cells.astype(float)).all():
+                return values
+    numbers = [to_number(cell, decimal, line) for cell, line in zip(cells.flat, lines.ravel().tolist(), strict=True)]
+    return np.array(numbers, float).reshape(cells.shape)
+
+
+def number_rows(rows: Sequence[Row], width: int) -> Floats:
+    """Rows that must each hold so many numbers, as a (rows, width) array."""
+    for row in rows:
+        if len(row.cells) != width:
+            raise InputError(f"Line {row.line} has {len(row.cells)} values for {width} columns.")
+    cells = np.array([row.cells for row in rows], object).reshape(len(rows), width)
+    lines = np.broadcast_to(np.array([row.line for row in rows], int)[:, None], cells.shape)
+    return to_numbers(cells, decimal_sign(cells.flat), lines)
+
+
+def spaced_rows(lines: Sequence[str], start: int) -> list[Row]:
+    """The lines from a position on that are not blank, split at white space."""
+    return [Row(number, line.split()) for number, line in enumerate(lines[start:], start + 1) if line.strip()]

@@ -1,41 +1,66 @@
 """Reading a spectral library in whichever format it is."""
 
-import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from unmix.core.errors import InputError
 from unmix.core.library import Library
 from unmix.formats.cubes import is_cube_folder
 from unmix.formats.cubes.envi import find_header
 from unmix.formats.cubes.envi import recognises as is_envi
 from unmix.formats.envi_header import Header
-from unmix.formats.files import beside, existing, first_bytes, is_hdf5, is_tiff, read_text, reading
-from unmix.formats.libraries.envi import read_ascii_plot, read_envi_library
-from unmix.formats.libraries.table import read_table
-from unmix.formats.libraries.text import USGS_TITLE, NotASpectrumError, is_ecostress, read_ecostress, read_usgs
+from unmix.formats.files import existing, reading
+from unmix.formats.libraries.enmapbox import PROFILE_SUFFIXES, is_enmapbox_library
+from unmix.formats.libraries.folder import is_archive_of_spectra, read_archive, read_folder
+from unmix.formats.libraries.matlab import is_matlab_library
+from unmix.formats.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, read_file, without_deleted_values
+from unmix.formats.libraries.spectrometers import is_asd
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
-DELETED_BELOW, DELETED_ABOVE = -999.0, 1e30
+__all__ = ["TEXT_SUFFIXES", "as_library", "is_library", "read_library"]
 
 
 def read_library(source: Any) -> Library:
-    """Read an ENVI library, a CSV table, an ENVI plot, USGS or ECOSTRESS text, or a folder of such text."""
+    """Read spectra from a file, or from a folder or ZIP archive of files.
+
+    Parameters
+    ----------
+    source : str or path-like
+        A table, an ENVI library, a field spectrometer's file, or another of the formats in docs/libraries.md.
+
+    Returns
+    -------
+    Library
+        The spectra in the file's order, with NaN where a value is missing.
+
+    Raises
+    ------
+    UnmixError
+        If the file holds no spectra, or could be read in more than one way.
+    """
     path = existing(source)
     with reading(path):
-        return _read_folder(path) if path.is_dir() else _read_file(path)
+        if path.is_dir():
+            return read_folder(path)
+        return read_archive(path) if path.suffix.lower() == ".zip" else read_file(path)
 
 
 def is_library(path: Path) -> bool:
-    """Whether a path holds a table of spectra, and not an image."""
+    """Whether a path holds spectra, and not an image."""
+    suffix = path.suffix.lower()
     if path.is_dir():
         return not is_cube_folder(path)
-    if path.suffix.lower() in (*TEXT_SUFFIXES, ".sli"):
+    if suffix in (*TEXT_SUFFIXES, *SPECTROMETER_SUFFIXES, ".sli"):
         return True
-    return is_envi(path) and (header := find_header(path)) is not None and Header.read(header).is_library
+    if not path.is_file():
+        return False
+    if suffix in PROFILE_SUFFIXES:
+        return is_enmapbox_library(path)
+    if suffix == ".mat":
+        return is_matlab_library(path)
+    if suffix == ".zip":
+        return is_archive_of_spectra(path)
+    if is_envi(path):
+        return (header := find_header(path)) is not None and Header.read(header).is_library
+    return is_asd(path)
 
 
 def as_library(source: Any) -> Library:
@@ -45,59 +70,5 @@ def as_library(source: Any) -> Library:
     if isinstance(source, str) or hasattr(source, "__fspath__"):
         return read_library(source)
     if hasattr(source, "spectra") and hasattr(source, "bands"):
-        return _without_deleted_values(Library.of(source.spectra, source.names, source.bands.centers))
+        return without_deleted_values(Library.of(source.spectra, source.names, source.bands.centers))
     return Library.of(source)
-
-
-def _read_file(path: Path) -> Library:
-    if path.suffix.lower() not in TEXT_SUFFIXES and (header := find_header(path)):
-        return _without_deleted_values(read_envi_library(header, None if header == path else path))
-    if path.suffix.lower() in (".sli", ".lib"):
-        raise InputError(f"An ENVI library needs its header, {path.stem}.hdr, beside it.")
-    if first_bytes(path, 4) in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
-        raise InputError("It is a workbook or an archive. Save it as CSV, or unpack it.")
-    if is_tiff(path) or is_hdf5(path) or path.suffix.lower() == ".spc":
-        raise InputError("It is not a spectral library.")
-    text = read_text(path)
-    if text.lstrip().upper().startswith("ENVI ASCII PLOT"):
-        library = read_ascii_plot(text)
-    elif USGS_TITLE.match(text):
-        library = read_usgs(path, text)
-    elif is_ecostress(text):
-        library = read_ecostress(text)
-    elif (owners := beside(path, f"{path.stem}.sli")) and not re.search(r"\d[.,]\d", text):
-        raise InputError(f"It holds no spectra, and may be the table of classes for {owners[0].name}. Name that file.")
-    else:
-        library = read_table(text)
-    return _without_deleted_values(replace(library, files=(path,)))
-
-
-def _without_deleted_values(library: Library) -> Library:
-    """Turn each convention for "no value" into NaN."""
-    spectra = library.spectra.astype(np.float64)
-    spectra[~((spectra > DELETED_BELOW) & (spectra < DELETED_ABOVE)) | ~library.bands.good] = np.nan
-    if len(library) > 1:  # field spectra often have their water-vapour bands set to zero
-        spectra[:, ~np.nan_to_num(spectra).any(axis=0)] = np.nan
-    return replace(library, spectra=spectra)
-
-
-def _read_folder(folder: Path) -> Library:
-    parts = []
-    for path in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        aside = path.name.lower().startswith(("readme", "licen")) or ".ancillary." in path.name
-        if path.suffix.lower() not in TEXT_SUFFIXES or hidden or aside or not path.is_file():
-            continue
-        try:
-            with reading(path):
-                part = _read_file(path)
-        except NotASpectrumError:
-            continue
-        if part.bands.wavelengths is None:
-            raise InputError(f"{path.name} has no wavelengths, so it cannot be joined to the other spectra.")
-        # A file of two bare columns is named by its file.
-        anonymous = len(part) == 1 and part.names[0].lower().startswith(("endmember 1", "reflectance", "value"))
-        parts.append(replace(part, names=(path.stem,)) if anonymous else part)
-    if not parts:
-        raise InputError("The folder holds no spectra in text files.")
-    return parts[0].join(*parts[1:])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,13 @@ from unmix.core.cube import Cube, check_dimensions
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid
 from unmix.core.library import Library, numbered_names
-from unmix.formats.cells import decimal_sign, is_number, split_rows, to_number
+from unmix.formats.cells import is_number, number_rows, spaced_rows, split_rows
 from unmix.formats.cubes.envi import find_data, open_values
 from unmix.formats.envi_header import Header, write_header
 from unmix.formats.files import beside, read_text, reading
+from unmix.formats.libraries.refusals import check_size
+from unmix.formats.libraries.usgs import USGS_INSTRUMENT, kind_of_record
 
-MOST_LIBRARY_VALUES = 100_000_000
 # USGS keeps its wavelengths, band widths and error bars among the spectra.
 NOT_A_SPECTRUM = re.compile(r"error ?bars|wavelengths? |bandpass|resolution +in|wavenumber", re.IGNORECASE)
 
@@ -28,8 +30,7 @@ def read_envi_library(header_path: Path, data_path: Path | None) -> Library:
         if depth != 1 or not (header.is_library or header.text("spectra names")):
             raise InputError("It is an image, not a spectral library.")
         check_dimensions(count, 1, width)
-        if count * width > MOST_LIBRARY_VALUES:
-            raise InputError(f"It declares {count * width:,} values, and the limit is {MOST_LIBRARY_VALUES:,}.")
+        check_size(count, width)
         names = tuple(header.items("spectra names")) or numbered_names(count)
         if len(names) != count:
             raise InputError(f"It has {len(names)} names for {count} spectra. A name may hold a comma.")
@@ -42,15 +43,23 @@ def read_envi_library(header_path: Path, data_path: Path | None) -> Library:
             missing = (stored == encoding.nodata_as(stored.dtype)) | (stored <= -9999) & (encoding.offset == 0)
             spectra = np.where(missing, np.nan, stored * encoding.gain + encoding.offset)
         bands = header.bands(width)
+        if len(band_names := header.items("band names")) == width > 1:
+            bands = replace(bands, names=tuple(band_names))
     classes = tuple(header.items("spectra classes"))
     attributes, tables = _class_table(data_path, names) if not classes else ({}, ())
     if len(classes) == count:
         attributes = {"class": classes}
     library = Library(spectra, names, bands, attributes, files=(header_path, data_path, *tables), notes=notes)
-    real = [index for index, name in enumerate(names) if not NOT_A_SPECTRUM.match(name)]
+    real = _rows_of_spectra(names)
     if len(real) == count:
         return library
     return library.take(real).noting(f"{count - len(real)} rows of the library are not spectra, and are left out.")
+
+
+def _rows_of_spectra(names: tuple[str, ...]) -> list[int]:
+    if any(map(USGS_INSTRUMENT.search, names)):  # where 'HyMap2 wavelengths 126ch' cannot be a user's spectrum
+        return [index for index, name in enumerate(names) if kind_of_record(name) == "spectrum"]
+    return [index for index, name in enumerate(names) if not NOT_A_SPECTRUM.match(name)]
 
 
 def _class_table(data_path: Path, names: tuple[str, ...]) -> tuple[dict[str, tuple[str, ...]], tuple[Path, ...]]:
@@ -72,7 +81,7 @@ def _class_table(data_path: Path, names: tuple[str, ...]) -> tuple[dict[str, tup
                     return {label: tuple(cells) for label, cells in columns.items()}, (path,)
                 continue  # some other file of that name
             listed = [plain(cell) for cell in columns.pop(max(hits, key=lambda label: hits[label]))]
-            if absent := [name for name in names if plain(name) not in listed and not NOT_A_SPECTRUM.match(name)]:
+            if absent := [names[index] for index in _rows_of_spectra(names) if wanted[index] not in listed]:
                 raise InputError(f"This table of classes has no row for the spectrum '{absent[0]}'.")
             positions = {name: [i for i, other in enumerate(listed) if other == name] for name in set(wanted)}
             # Spectra of the same name take its rows in turn.
@@ -87,14 +96,9 @@ def read_ascii_plot(text: str) -> Library:
     labels = {i: found[1] for i, line in enumerate(lines) if (found := re.match(r"\s*Column \d+:(.*)", line))}
     if len(labels) < 2:
         raise InputError("This ENVI plot file names no columns of spectra.")
-    start = max(labels) + 1
-    rows = [(number, line.split()) for number, line in enumerate(lines[start:], start + 1) if line.strip()]
-    decimal = decimal_sign(cell for _, cells in rows for cell in cells)
-    for number, cells in rows:
-        if len(cells) != len(labels):
-            raise InputError(f"Line {number} has {len(cells)} values for {len(labels)} columns.")
+    rows = spaced_rows(lines, max(labels) + 1)
     check_dimensions(len(labels), 1, len(rows))
-    table = np.array([[to_number(cell, decimal, number) for cell in cells] for number, cells in rows])
+    table = number_rows(rows, len(labels))
     names = tuple(label.partition("~~")[0].strip() for label in list(labels.values())[1:])
     return Library(table[:, 1:].T.copy(), names, Bands.from_file(len(table), table[:, 0]))
 
@@ -117,8 +121,14 @@ def write_envi_library(path: Path, library: Library, classes: Sequence[str] | No
             "wavelength units": "Unknown" if bands.wavelengths is None else "Nanometers",
             "spectra names": library.names,
             "spectra classes": None if classes is None or tuple(classes) == library.names else classes,
+            "band names": None if bands.wavelengths is not None else _band_names(bands),
             "wavelength": bands.wavelengths,
             "fwhm": bands.fwhm,
             "bbl": known.all(axis=0).astype(int),
         },
     )
+
+
+def _band_names(bands: Bands) -> list[str] | None:
+    """An empty name at the end of a list would be lost."""
+    return None if bands.names is None else [name or f"Band {number}" for number, name in enumerate(bands.names, 1)]

@@ -1,0 +1,98 @@
+"""The reference spectra that come with the usual benchmark scenes, in MATLAB files."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from unmix.core.arrays import Array, as_floats
+from unmix.core.bands import Bands
+from unmix.core.errors import InputError
+from unmix.core.library import Library, numbered_names, some_of
+from unmix.formats.libraries.refusals import check_band_count, check_size
+
+# The benchmarks' names for their variables, in lower case and in order of preference.
+SPECTRA = ("m", "e", "endmembers", "endmember", "spectra", "m0")
+NAMES = ("cood", "names", "labels", "material_names")
+WAVELENGTHS = ("wavelength", "wavelengths", "wavlen", "wl", "lambda")
+MOST_UNNAMED_SPECTRA = 100
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+@contextmanager
+def _scipy_errors() -> Iterator[None]:
+    from scipy.io.matlab import MatReadError
+
+    try:
+        yield
+    except NotImplementedError as error:
+        raise InputError("A library cannot be read from MATLAB's format 7.3. Save it with -v7.") from error
+    except (MatReadError, ValueError, TypeError, IndexError, zlib.error) as error:
+        raise InputError(f"It cannot be read as a MATLAB file: {error}") from error
+
+
+def _shapes(path: Path) -> Shapes:
+    from scipy.io import whosmat
+
+    with _scipy_errors():
+        return {name: shape for name, shape, _ in whosmat(path)}
+
+
+def _first(shapes: Shapes, wanted: tuple[str, ...]) -> str | None:
+    return next((name for usual in wanted for name in shapes if name.lower() == usual), None)
+
+
+def _spectra_variable(shapes: Shapes) -> str | None:
+    """An image, too, may be a matrix named M. It has far more pixels than a scene has materials."""
+    most = 10 * MOST_UNNAMED_SPECTRA if _first(shapes, NAMES) else MOST_UNNAMED_SPECTRA
+    matrices = {name: shape for name, shape in shapes.items() if len(shape) == 2 and 1 < max(shape) <= 5000}
+    return _first({name: shape for name, shape in matrices.items() if 0 < min(shape) <= most}, SPECTRA)
+
+
+def is_matlab_library(path: Path) -> bool:
+    """Whether the file has reference spectra and no image. Their abundances, which have no bands, may be there."""
+    with suppress(InputError, OSError):
+        shapes = _shapes(path)
+        if (variable := _spectra_variable(shapes)) is None:
+            return False
+        bands, size = max(shapes[variable]), np.prod(shapes[variable])
+        return not any(bands in shape and np.prod(shape) > 10 * size for shape in shapes.values())
+    return False
+
+
+def read_matlab_library(path: Path) -> Library:
+    from scipy.io import loadmat
+
+    shapes = _shapes(path)
+    if (variable := _spectra_variable(shapes)) is None:
+        raise InputError(
+            "It holds no reference spectra, which are a matrix named M, E or endmembers. "
+            f"It has {some_of(list(shapes))}."
+        )
+    check_size(*shapes[variable])
+    naming, placing = _first(shapes, NAMES), _first(shapes, WAVELENGTHS)
+    with _scipy_errors():
+        found = loadmat(path, variable_names=[name for name in (variable, naming, placing) if name])
+    spectra = as_floats(found[variable], f"'{variable}'")
+    names = _names(found[naming]) if naming else ()
+    wavelengths = as_floats(found[placing], f"'{placing}'").ravel() if placing else None
+    if wavelengths is not None and len(wavelengths) not in spectra.shape:  # those of the sensor, before bands were cut
+        wavelengths = None
+    if wavelengths is not None:
+        in_columns = len(wavelengths) == len(spectra)
+    else:
+        in_columns = len(names) == spectra.shape[1] if len(names) in spectra.shape else len(spectra) >= spectra.shape[1]
+    spectra = spectra.T.copy() if in_columns else spectra
+    check_band_count(spectra.shape[1])
+    names = names if len(names) == len(spectra) else numbered_names(len(spectra))
+    return Library(spectra, names, Bands.from_file(spectra.shape[1], wavelengths))
+
+
+def _names(cells: Array) -> tuple[str, ...]:
+    """Without the numbers in '1-tree' and '#1 Alunite'."""
+    texts = ["".join(map(str, np.ravel(cell))).strip() for cell in cells.ravel()] if cells.dtype.kind in "OU" else []
+    return tuple(re.sub(rf"^#?{number}[-. ]+(?=\S)", "", text) for number, text in enumerate(texts, 1))
