@@ -45,6 +45,8 @@ def sources(library, cube):
         ("B1,B10,B2,B3,B4,B5,B6,B7,B8,B9", 10, [1, 3, 4, 5, 6, 7, 8, 9, 10, 2]),
         ("B1,B2,B4", 4, [1, 2, 0, 3]),
         ("Band 1,Band 2,Band 3", "Band 2,Band 3,Band 4", [1, 2, 3]),
+        ("B2,B3,B4", Bands(4, [443, 482, 561, 655], names=("B1", "B2", "B3", "B4")), [0, 1, 2, 3]),
+        ("B2,B3,B4,B8", Bands(4, [490, 560, 665, 842], names=("B1", "B2", "B3", "B4")), [1, 2, 3, 4]),
         # Names on one side and wavelengths on the other
         ("B11,B2,B4,B8", [490, 560, 665, 842, 1610], [2, 0, 3, 4, 1]),
         ("B7,B6,B5,B4,B3,B2", LANDSAT8, [6, 5, 4, 3, 2, 1]),
@@ -67,6 +69,7 @@ def test_pairing(library, cube, expected):
     ("library", "cube", "message"),
     [
         ("SR_B1,SR_B2,SR_B3,SR_B4,SR_B5,SR_B7", "SR_B2,SR_B3,SR_B4,SR_B5,SR_B6,SR_B7", "same names mean other bands"),
+        ("SR_B2,SR_B5,SR_B6", identify(Bands(7), "landsat5")[0], "same names mean other bands"),
         ("B2,B3,B4,B8,B11", "SR_B2,SR_B3,SR_B4,SR_B5,SR_B6", "same names mean other bands"),
         ("B1,B2,B3,B4,B5,B6,B7,B8,B9,B10", "B2,B3,B4,B8", "10 bands and the cube has 4"),
         ("B11,B12,B2,B3,B4,B8", 6, "alphabetical order"),

@@ -154,6 +154,8 @@ def _numbers_are_names(library: Bands, cube: Bands) -> bool:
     """Whether B1 to Bn on one side can be trusted to mean what the same names do on the other."""
     counting, other = (library, cube) if names_only_count(library) else (cube, library)
     numbers, codes = (set(filter(is_code, keys_of(side))) for side in (counting, other))
+    if counting.wavelengths is not None and not names_only_count(other):
+        return False
     if numbers == codes:
         return True
     if library.count == cube.count or names_only_count(other):

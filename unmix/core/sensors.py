@@ -103,16 +103,18 @@ def keys_of(bands: Bands) -> list[str]:
 
 def names_only_count(bands: Bands) -> bool:
     """Whether the names are B1 to Bn, with no sign that they are a sensor's own."""
-    if bands.names is None:
+    if bands.names is None or not only_count(bands.names) or _allowed_by_signs(bands) != list(DISTINCT_SENSORS):
         return False
-    return only_count(bands.names) and _allowed_by_signs(bands) == list(DISTINCT_SENSORS)
+    return bands.wavelengths is None or not any(_fits_names(sensor, bands) for sensor in DISTINCT_SENSORS)
 
 
 def by_name(sensor: Sensor, bands: Bands) -> Assignment:
     known = {key: band for band in sensor.bands for key in (band.colour, band.name)}
     if "nir" in known:  # catalogues call Landsat's only near-infrared band by the name of Sentinel-2's narrow one
         known.setdefault("nir08", known["nir"])
-    return [known.get(key) for key in keys_of(bands)]
+    keys = keys_of(bands)
+    coded = any(map(is_code, keys))
+    return [known.get(key) if is_code(key) == coded else None for key in keys]
 
 
 def sensors_fitting_names(bands: Bands) -> list[Sensor]:
