@@ -17,7 +17,7 @@ def named(text, **more):
         ("B12,B8A,B04,SCL,elevation", "sentinel2", [2202, 865, 665, 0, 0]),
         ("blue,green,red,rededge1,nir,swir16", "sentinel2", [492, 560, 665, 704, 833, 1614]),
         ("SR_B4,SR_B5,SR_B6,ST_B10,QA_PIXEL", "landsat8", [655, 865, 1609, 0, 0]),
-        ("B1,B2,B3,B4,B5,B6,B7,B10,sr_aerosol", "landsat8", [443, 482, 561, 655, 865, 1609, 2201, 0, 0]),
+        ("B1,B2,B3,B4,B5,B6,B7,B10,sr_aerosol,pixel_qa", "landsat8", [443, 482, 561, 655, 865, 1609, 2201, 0, 0, 0]),
         ("SR_B3,SR_B4,SR_B5,ST_B6", "landsat5", [660, 830, 1650, 0]),
         ("B1,B2,B3,B4,B5,B7", "landsat5", [485, 560, 660, 830, 1650, 2215]),
         ("Blue-444,Blue,Red edge-705,NIR", "rededge-dual", [444, 475, 705, 842]),

@@ -11,7 +11,8 @@ WAVELENGTH = re.compile(r"\b\d[\d ]*(nm|[uµμ]m|nanomet\w+|micromet\w+|microns?
 STATISTIC = re.compile(r"\b(mean|median|first|band|reflectance|refl|sr)\b")
 THERMAL_OR_PANCHROMATIC = re.compile(r"\b(thermal|lwir\d*|tirs?\d*|vcid|st b\d+|pan|panchro\w*)\b")
 OTHER_LAYER = re.compile(
-    r"^st |^sr aerosol|\b(alpha|transparency|temp|temperature|lst|b?qa\d*|quality|scl|aot|wvp|msk|tci|c?f?mask|clouds?|cld|snw"
+    r"^st |^sr aerosol"
+    r"|\b(alpha|transparency|temp|temperature|lst|b?qa\d*|quality|scl|aot|wvp|msk|tci|c?f?mask|clouds?|cld|snw"
     r"|opacity|[sv][az]a|zenith|azimuth|dem|dsm|dtm|chm|elevation|slope|aspect|vv|vh|hh|hv"
     r"|[gm]?nd[a-z]{1,2}i\d*|ndre|evi2?|[mo]?savi2?|nbr2?|bsi|lai)\b"
 )

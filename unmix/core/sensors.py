@@ -105,7 +105,8 @@ def names_only_count(bands: Bands) -> bool:
     """Whether the names are B1 to Bn, with no sign that they are a sensor's own."""
     if bands.names is None or not only_count(bands.names) or _allowed_by_signs(bands) != list(DISTINCT_SENSORS):
         return False
-    return bands.wavelengths is None or not any(_fits_names(sensor, bands) for sensor in DISTINCT_SENSORS)
+    sensor = _closest_by_centres(bands) if bands.is_multispectral else None
+    return sensor is None or not _fits_names(sensor, bands)
 
 
 def by_name(sensor: Sensor, bands: Bands) -> Assignment:
