@@ -1,10 +1,12 @@
 """Unmixing xarray's arrays, lazily. It needs the ``dask`` extra."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from unmix.alignment.align import bands_to_pair
 from unmix.core.arrays import Array
 from unmix.core.cube import cube_from_array
 from unmix.core.errors import InputError, MissingExtraError
@@ -19,7 +21,9 @@ from unmix.formats.libraries import as_library
 from unmix.options.keywords import XarrayKeywords
 from unmix.options.settings import Settings
 from unmix.options.table import with_keywords
+from unmix.scene.bad_bands import excluded_bands
 from unmix.scene.scene import open_described, open_scene
+from unmix.scene.screen import Screen
 
 if TYPE_CHECKING:
     import xarray
@@ -101,8 +105,9 @@ class _Fitting:
     def outputs_in_advance(self) -> tuple[Output, ...] | None:
         model = self.settings.model
         library, _ = materials_for(model, self.library, self.settings.library)
-        with open_described(self.data, self.settings.reading) as cube:
-            library.resample(cube.bands)  # so that bands which cannot be paired show now, and not at compute()
+        with open_described(self.data, self.settings.reading) as (cube, _):
+            # So that bands which cannot be paired show now, and not at compute().
+            library.resample(bands_to_pair(library, cube.bands, excluded_bands(cube.bands, self.settings.reading)))
         return model.outputs_in_advance(tuple(dict.fromkeys(library.column("class"))))
 
     def solver(self) -> "_Solver":
@@ -118,15 +123,28 @@ class _Solver:
     def __init__(self, job: Job, settings: Settings, is_chunked: bool) -> None:
         threads = settings.execution.threads or (1 if is_chunked else None)  # Dask runs the chunks side by side
         self.workers = Workers(threads, block_pixels=settings.execution.block_pixels)
+        self.pixel_shape = job.cube.layout.shape if job.cube.layout else job.cube.grid.shape
         self.job = replace(job, cube=cube_from_array(np.empty((0, 0, job.cube.bands.count))))
 
-    def solve(self, chunk: Array) -> Array:
-        *leading, bands = chunk.shape
-        images = chunk.reshape(-1, *chunk.shape[-3:]) if self.job.model.halo else chunk.reshape(1, 1, -1, bands)
+    def solve(self, chunk: Array, corner: tuple[int, ...]) -> Array:
+        """``corner`` is the chunk's first index along each axis of the pixels."""
+        job, solved = self.job, []
+        if job.model.halo or job.screen.places:
+            parts = [
+                (chunk[image], self._screen_at(np.add(corner, (*image, 0, 0))))
+                for image in np.ndindex(chunk.shape[:-3])
+            ]
+        else:
+            parts = [(chunk.reshape(1, -1, chunk.shape[-1]), job.screen)]
         with serial_blas():
-            maps = [solve_all(replace(self.job, cube=cube_from_array(i)), self.workers) for i in images]
-        stacked = np.array([np.concatenate(list(own.values()), axis=-1, dtype=np.float64) for own in maps])
-        return stacked.reshape(*leading, stacked.shape[-1])
+            for values, screen in parts:
+                maps = solve_all(replace(job, cube=cube_from_array(values), screen=screen), self.workers)
+                solved.append(np.concatenate(list(maps.values()), axis=-1, dtype=np.float64))
+        return np.reshape(solved, (*chunk.shape[:-1], solved[0].shape[-1]))
+
+    def _screen_at(self, corner: Array) -> Screen:
+        row = np.ravel_multi_index(tuple(corner[:-1]), self.pixel_shape[:-1])
+        return replace(self.job.screen, places=self.job.screen.places.moved(int(row), int(corner[-1])))
 
 
 def _apply(values: Any, solver: Any, halo: int, bands: int) -> Any:
@@ -138,13 +156,18 @@ def _apply(values: Any, solver: Any, halo: int, bands: int) -> Any:
     depth = {axis: min(depth.get(axis, 0), values.shape[axis]) for axis in range(values.ndim)}
     if halo:
         values = overlap(values, depth, boundary="none")
-    meta = np.empty((0,) * values.ndim)
-    stacked = values.map_blocks(_solve_chunk, solver, chunks=(*values.chunks[:-1], bands), meta=meta)
+    # Each chunk but the first begins two margins before the end of the one before it.
+    starts = [
+        np.cumsum((0, *np.subtract(sizes[:-1], 2 * depth[axis]))).astype(int).tolist()
+        for axis, sizes in enumerate(values.chunks[:-1])
+    ]
+    solve_chunk, meta = partial(_solve_chunk, starts=starts), np.empty((0,) * values.ndim)
+    stacked = values.map_blocks(solve_chunk, solver, chunks=(*values.chunks[:-1], bands), meta=meta)
     return trim_internal(stacked, depth, boundary="none") if halo else stacked
 
 
-def _solve_chunk(chunk: Array, solver: _Solver) -> Array:
-    return solver.solve(chunk)
+def _solve_chunk(chunk: Array, solver: _Solver, starts: list[list[int]], block_id: tuple[int, ...] = ()) -> Array:
+    return solver.solve(chunk, tuple(own[index] for own, index in zip(starts, block_id, strict=False)))
 
 
 def _as_dataset(stacked: Any, outputs: tuple[Output, ...], data: "xarray.DataArray", dims: Any) -> "xarray.Dataset":

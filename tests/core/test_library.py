@@ -24,7 +24,7 @@ def test_joined_endmembers_keep_their_spread():
 
 def test_libraries_that_do_not_belong_together_are_refused():
     with pytest.raises(unmix.UnmixError, match="different units"):
-        library() + library().scaled(10000)
+        unmix.solve(PIXELS, library().select("leaf,lake") + library().select("soil").scaled(100))
     with pytest.raises(unmix.UnmixError, match="cannot be paired"):
         library() + unmix.Library.of(SPECTRA[:, 1:])
 

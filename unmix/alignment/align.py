@@ -6,12 +6,13 @@ import numpy as np
 
 from unmix.alignment.problem import Needs, Problem
 from unmix.alignment.pruning import prune
-from unmix.alignment.units import reconcile_units
-from unmix.core.arrays import Floats
+from unmix.alignment.units import Units, reconcile_units
+from unmix.core.arrays import Bools, Floats
 from unmix.core.bands import Bands
 from unmix.core.errors import InputError
 from unmix.core.library import Library
 from unmix.core.names import some_of
+from unmix.core.resampling import resampling_note
 from unmix.core.settings import LibraryUse
 from unmix.scene.scene import Scene
 from unmix.scene.survey import Survey
@@ -26,23 +27,39 @@ def align(library: Library, aside: Library | None, scene: Scene, use: LibraryUse
         aside = aside.resample(scene.cube.bands)
         survey = survey.without(~aside.covered, "not covered by the library")
     library, survey = _on_bands(library, scene.cube.bands, survey)
-    units = reconcile_units(library, scene, survey, use.library_scale, needs)
-    library = library.scaled(units.factor).noting(*units.notes)
+    units = reconcile_units(library, scene, survey.screen, use.library_scale, needs)
+    if units.conversion:
+        survey = survey.converted(units.conversion.gain, units.conversion.offset)
+    # Where the library has overruled the scene's own reading of its values, that reading is not mentioned.
+    library = _converted(library, units).noting(*(() if units.conversion else scene.units.notes), *units.notes)
     if not needs.whole_library:
         library = _without_repeats(library, library.spectra[:, survey.screen.used])
     if use.prune:
         library = prune(library, use.prune)
-    return Problem(library, aside and aside.scaled(units.factor), scene, survey, units.reflectance)
+    return Problem(library, aside and _converted(aside, units), scene, survey, units.reflectance)
+
+
+def _converted(library: Library, units: Units) -> Library:
+    library = library.scaled(units.factor)
+    return replace(library, spectra=library.spectra + units.shift) if units.shift else library
+
+
+def bands_to_pair(library: Library, bands: Bands, excluded: Bools) -> Bands:
+    """The cube's bands as the library is resampled to them."""
+    if bands.wavelengths is None and library.bands.same_as(bands):
+        return replace(library.bands, declared_good=None)  # so that results keep the library's wavelengths
+    if library.bands.count != bands.good.sum():  # it may have only the bands that the user did not exclude
+        return replace(bands, declared_good=bands.good & ~excluded)
+    return bands
 
 
 def _on_bands(library: Library, bands: Bands, survey: Survey) -> tuple[Library, Survey]:
-    if not library.bands.same_as(bands):
-        library = library.noting(f"The library was resampled from its {library.bands.count} bands to the cube's.")
-    elif (library.bands.wavelengths is None) != (bands.wavelengths is None) and library.files:
-        library = library.noting("Only one of cube and library has wavelengths, so their bands are paired in order.")
-    if bands.wavelengths is None and library.bands.count == bands.count:
-        bands = replace(library.bands, declared_good=None)  # so that results keep the library's wavelengths
-    original, library = library, library.resample(bands)
+    excluded = np.isin(np.arange(1, bands.count + 1), survey.screen.dropped.get("excluded", []))
+    target = bands_to_pair(library, bands, excluded)
+    note = resampling_note(library.bands, bands if library.bands.same_as(bands) else target)
+    if note and (library.files or not library.bands.same_as(bands)):
+        library = library.noting(note)
+    original, library = library, library.resample(target)
     known = np.isfinite(library.spectra)
     if (known.all(axis=0) & survey.screen.used).sum() < min(FEWEST_SHARED_BANDS, survey.screen.used.sum()):
         raise _too_few_bands(original, bands, known[:, survey.screen.used].sum(axis=1))
@@ -58,9 +75,7 @@ def _too_few_bands(library: Library, bands: Bands, covered: Floats) -> InputErro
             "choose others with `select`."
         )
     spans = [
-        "unknown wavelengths"
-        if side.wavelengths is None
-        else f"{side.wavelengths.min():g}–{side.wavelengths.max():g} nm"
+        "unknown wavelengths" if side.wavelengths is None else f"{side.centres[0]:g}–{side.centres[-1]:g} nm"
         for side in (library.bands, bands)
     ]
     return InputError(f"The library ({spans[0]}) has values for too few of the cube's bands ({spans[1]}).")
@@ -70,7 +85,8 @@ def _without_repeats(library: Library, spectra: Floats) -> Library:
     first: dict[tuple[str, bytes], int] = {}
     for index, key in enumerate(zip(library.column("class"), map(np.ndarray.tobytes, spectra), strict=True)):
         first.setdefault(key, index)
-    repeated = [name for index, name in enumerate(library.names) if index not in first.values()]
+    kept = set(first.values())
+    repeated = [name for index, name in enumerate(library.names) if index not in kept]
     return (
         library.take(first.values()).noting(f"{some_of(repeated)}: repeated, and used once.") if repeated else library
     )

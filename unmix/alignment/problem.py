@@ -11,9 +11,10 @@ from unmix.core.errors import InputError
 from unmix.core.library import Library
 from unmix.core.workers import Workers
 from unmix.scene.noise import overall_noise
-from unmix.scene.pixels import Pixels, Screen
+from unmix.scene.pixels import Pixels
 from unmix.scene.sample import gather
 from unmix.scene.scene import Scene
+from unmix.scene.screen import Screen
 from unmix.scene.survey import Survey, with_full_sample
 
 STATED_PIXELS = 64
@@ -78,7 +79,7 @@ class Problem:
         self.wavelengths = library.bands.wavelengths_of(used)
         self.has_neighbours = scene.cube.has_neighbours
         self.screen = replace(survey.screen, encoding=survey.screen.encoding.divided(self.unit))
-        self._scene, self._first_survey = scene, survey
+        self._scene, self._first_survey, self._gain = scene, survey, float(survey.screen.encoding.gain.mean())
 
     @cached_property
     def _survey(self) -> Survey:
@@ -123,8 +124,11 @@ class Problem:
     def uncertainty_screen(self) -> Screen | None:
         if (stated := self._scene.uncertainty) is None:
             return None
-        ignored = (stated.encoding.nodata_as(stated.source.dtype), -9999.0)
-        return Screen(self.screen.used, stated.encoding.divided(self.unit), ignored)
+        # Deviations that declare no scale are stored as the cube is, which may have been converted since.
+        own = stated.encoding
+        encoding = own if own.converts else own.divided(self._scene.declared_gain / self._gain)
+        ignored = -9999.0 if own.nodata is None else own.nodata_as(stated.source.dtype)
+        return Screen(self.screen.used, encoding.divided(self.unit), ignored)
 
     @cached_property
     def deviations(self) -> Floats | None:

@@ -5,6 +5,7 @@ import numpy as np
 from unmix.core.library import Library
 
 PRUNING_FRACTIONS = (-0.05, 1.05)
+MOST_COMPARED = 2000  # spectra of a class, each with every other. A larger class is thinned evenly first.
 
 
 def prune(library: Library, keep: int) -> Library:
@@ -18,6 +19,11 @@ def prune(library: Library, keep: int) -> Library:
     kept: list[int] = []
     for name in dict.fromkeys(classes):
         members = np.flatnonzero(classes == name)
+        if len(members) <= keep:
+            kept += members.tolist()
+            continue
+        if len(members) > MOST_COMPARED:
+            members = members[np.linspace(0, len(members) - 1, MOST_COMPARED).astype(int)]
         gram = spectra[members] @ spectra[members].T
         energy = np.diag(gram)
         fraction = np.clip(gram / np.maximum(energy, 1e-300)[:, None], *PRUNING_FRACTIONS)

@@ -9,21 +9,22 @@ import numpy as np
 
 from unmix.core.bands import Bands, describe_bands
 from unmix.core.cube import Encoding
-from unmix.core.errors import MissingFileError
+from unmix.core.errors import MissingFileError, as_flags
 from unmix.core.grid import Grid
 from unmix.core.library import Library
-from unmix.core.names import some_of
+from unmix.core.names import printable, some_of
 from unmix.core.settings import PathLike, Reading
 from unmix.core.workers import Workers, serial_blas
-from unmix.formats.cubes import emit, enmap, envi
+from unmix.formats.cubes import emit, envi
 from unmix.formats.cubes.aviris_classic import read_band_table
 from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header
 from unmix.formats.files import existing, reading
-from unmix.formats.libraries import TEXT_SUFFIXES, read_library
-from unmix.scene.pixels import STATUS_REASONS, Status
+from unmix.formats.libraries import is_library, read_library
+from unmix.scene.bad_pixels import MULTISPECTRAL_BANDS
 from unmix.scene.scene import open_scene
-from unmix.scene.units import UNIT_NAMES, looks_like_radiance, reflectance_unit
+from unmix.scene.screen import STATUS_REASONS, Status
+from unmix.scene.values import UNIT_NAMES, looks_like_radiance, reflectance_unit
 
 Facts = Iterator[tuple[str, str]]
 
@@ -36,14 +37,14 @@ def describe(file: PathLike, **options: Any) -> list[tuple[str, str]]:
 
 
 def _facts(path: Path, settings: Reading) -> Facts:
+    if is_library(path):
+        return _library(read_library(path))
     if path.is_dir():
-        return _cube(path, settings) if enmap.products_in(path) else _library(read_library(path))
+        return _cube(path, settings)
     if path.suffix.lower() == ".spc":
         return iter([("Format", "AVIRIS band table"), *_bands(read_band_table(path))])
     if emit.is_mask(path):
         return _emit_mask(path)
-    if path.suffix.lower() in (*TEXT_SUFFIXES, ".sli"):
-        return _library(read_library(path))
     if envi.recognises(path) and (header_path := envi.find_header(path)):
         header = Header.read(header_path)
         try:
@@ -51,18 +52,14 @@ def _facts(path: Path, settings: Reading) -> Facts:
                 envi.find_data(path, header)
         except MissingFileError as error:
             return _header_alone(header, str(error))
-        if header.is_library:
-            return _library(read_library(path))
     return _cube(path, settings)
 
 
 def _bands(bands: Bands, declared: bool = True) -> Facts:
-    span = (
-        "no wavelengths"
-        if bands.wavelengths is None
-        else f"{bands.wavelengths.min():.1f} to {bands.wavelengths.max():.1f} nm"
-    )
+    span = "no wavelengths" if bands.wavelengths is None else f"{bands.centres[0]:.1f} to {bands.centres[-1]:.1f} nm"
     yield ("Bands", f"{bands.count}, {span}" + ("" if bands.fwhm is None else f", {np.median(bands.fwhm):.1f} nm wide"))
+    if bands.names and bands.count < MULTISPECTRAL_BANDS:
+        yield "Band names", ", ".join(printable(bands.names))
     if declared and not bands.good.all():
         yield "Declared bad", describe_bands(np.flatnonzero(~bands.good) + 1)
 
@@ -98,8 +95,9 @@ def _storage(dtype: np.dtype[Any], encoding: Encoding) -> Facts:
 def _values(values: np.ndarray, wavelengths: np.ndarray | None) -> Facts:
     low, high = np.quantile(values, [0.01, 0.99])
     radiance = looks_like_radiance(values, wavelengths) if values.ndim == 2 else None
-    kind = "radiance" if radiance else f"{UNIT_NAMES[reflectance_unit(values)]}, if they are reflectance"
-    yield "Values", f"mostly {low:.4g} to {high:.4g}; they look like {kind}"
+    unit = reflectance_unit(values)
+    kind = f"they look like {UNIT_NAMES[unit]}, if they are reflectance" if unit else "their unit is not clear"
+    yield "Values", f"mostly {low:.4g} to {high:.4g}; {'they look like radiance' if radiance else kind}"
 
 
 def _header_alone(header: Header, why: str) -> Facts:
@@ -127,7 +125,7 @@ def _cube(path: Path, settings: Reading) -> Facts:
             yield "Masked", f"{about}{survey.shares[status]:.1%} of the pixels: {reason}"
     if survey.shares[Status.VALID] == 1:
         yield "Masked", "nothing" if survey.complete else "nothing in a sample of the pixels"
-    yield from (("Note", note) for note in cube.notes)
+    yield from (("Note", as_flags(note)) for note in (*cube.notes, *scene.units.notes))
 
 
 def _library(library: Library) -> Facts:

@@ -15,6 +15,7 @@ from unmix.options.request import read_request
 from unmix.options.settings import Settings
 from unmix.options.table import with_keywords
 from unmix.results.record import describe_command, describe_settings
+from unmix.results.staging import claimed
 from unmix.runs.batch import Batch, run_batch
 from unmix.runs.scene_names import cube_name
 from unmix.runs.single import Run, run_scene
@@ -92,7 +93,7 @@ def run(
     folder = Path(output).expanduser() if output is not None else _default_folder(sources[0], is_batch)
     start = describe_settings(endmembers, given) | {"command": describe_command(sources, endmembers, folder, given)}
     request, settings = read_request(endmembers, given)
-    with start_workers(settings.execution, progress) as workers:
+    with claimed(folder), start_workers(settings.execution, progress) as workers:
         if is_batch or settings.execution.scheduler is not None:
             settings, sources = settings.portable(), list(map(_absolute, sources))
         if is_batch:

@@ -20,8 +20,9 @@ from unmix.formats.envi_map import parse_crs
 from unmix.formats.geotiff import MapWriter, small_gdal_cache
 from unmix.formats.libraries import as_library
 from unmix.formats.libraries.table import write_table
-from unmix.results.folder import RUN_RECORD, check_writable, staged
+from unmix.results.folder import RUN_RECORD, check_writable
 from unmix.results.record import SIGNATURE, as_typed, write_record
+from unmix.results.staging import claimed, staged
 
 FILES = ("cube.hdr", "cube.img", "endmembers.csv", "abundances.tif", RUN_RECORD)
 EASTING, NORTHING, PIXEL_METRES = 500_000, 4_100_000, 15
@@ -140,7 +141,6 @@ def simulate(
     plan, folder = Recipe(rows, cols, bands, snr, purity, seed), Path(folder)
     random = np.random.default_rng(plan.seed)
     library = _library(materials, plan, random)
-    check_writable(folder, FILES, library.files, overwrite)
     landscape = Landscape(plan, len(library), random)
     power = np.mean(
         [(landscape.fractions(row) @ library.spectra) ** 2 for row in range(0, plan.rows, -(-plan.rows // 32))]
@@ -150,7 +150,8 @@ def simulate(
         (plan.rows, plan.cols), Affine(PIXEL_METRES, 0, EASTING, 0, -PIXEL_METRES, NORTHING), parse_crs("EPSG:32611")
     )
 
-    with small_gdal_cache(), staged(folder, library.files, overwrite) as staging:
+    with claimed(folder), small_gdal_cache(), staged(folder, library.files, overwrite) as staging:
+        check_writable(folder, FILES, library.files, overwrite)
         truth = MapWriter(staging / "abundances.tif", grid, library.names)
         with (staging / "cube.img").open("wb") as file:
             for row in range(plan.rows):

@@ -65,4 +65,6 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
         job, _ = fit_model(scene, library, settings.model, settings.library)
         job = job if as_given else job.with_colour()
         result = as_result(job, solve_all(job, workers), describe_job(job, describe_settings(endmembers, settings)))
-        return in_callers_layout(job, result if as_given else with_examples(job, result))
+        result = result if as_given else with_examples(job, result)
+        scene.require_unchanged()
+    return in_callers_layout(job, result)

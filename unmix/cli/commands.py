@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,9 +50,13 @@ Other commands:
 
 @contextmanager
 def exit_statuses() -> Iterator[None]:
-    """1 for bad input and 2 for bad usage. Being terminated cleans up as Ctrl-C does."""
+    """1 for bad input and 2 for bad usage. Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # Only the main thread may set handlers, and nohup asks for SIGHUP to stay ignored.
     in_main_thread = threading.current_thread() is threading.main_thread()
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
+    caught = [ending for ending in endings if in_main_thread and signal.getsignal(ending) == signal.SIG_DFL]
+    for ending in caught:
+        signal.signal(ending, signal.default_int_handler)
     try:
         yield
     except UsageError as error:
@@ -58,8 +64,8 @@ def exit_statuses() -> Iterator[None]:
     except UnmixError as error:
         raise click.ClickException(as_flags(str(error))) from error
     finally:
-        if before is not None:
-            signal.signal(signal.SIGTERM, before)
+        for ending in caught:
+            signal.signal(ending, signal.SIG_DFL)
 
 
 def _start_lightly() -> None:
@@ -76,6 +82,8 @@ class MainCommand(click.Command):
     """
 
     def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> click.Context:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # an old console lacks some signs, and some names' letters
         if args and (other := {"info": info, "simulate": simulate}.get(args[0])):
             with other.make_context(f"{info_name} {args[0]}", args[1:], **extra) as context:
                 other.invoke(context)

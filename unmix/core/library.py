@@ -228,10 +228,9 @@ class Library:
         Raises
         ------
         UnmixError
-            If their bands cannot be paired, or their values are plainly in different units.
+            If their bands cannot be paired.
         """
         parts = [self, *others]
-        _require_one_unit(parts)
         bands = _common_bands([part.bands for part in parts])
         exact = bands if bands.wavelengths is None else replace(bands, fwhm=np.zeros(bands.count))
         labels = dict.fromkeys(label for part in parts for label in part.attributes)
@@ -365,17 +364,6 @@ def _common_bands(every: list[Bands]) -> Bands:
         return best_known
     wavelengths = np.unique(np.concatenate([np.asarray(bands.wavelengths) for bands in every]).round(2))
     return Bands(len(wavelengths), wavelengths)
-
-
-def _require_one_unit(parts: list[Library]) -> None:
-    """No reflectance from 0 to 1 reaches 10. Two other units cannot be told from bright and dark materials."""
-    levels = np.array([np.quantile(np.abs(np.nan_to_num(part.spectra)), 0.9) for part in parts])
-    low = np.where(levels <= 1.5, levels, 0)
-    if low.any() and levels.max() > max(10, 20 * low.max()):
-        raise InputError(
-            f"The spectra are in different units: '{parts[levels.argmax()].names[0]}' reaches {levels.max():.4g}, "
-            f"and '{parts[low.argmax()].names[0]}' only {low.max():.2g}. Convert them to one unit first."
-        )
 
 
 def spectral_angles(first: Floats, second: Floats) -> Floats:

@@ -13,13 +13,17 @@ from unmix.core.parameters import Parameters, choice, factor, flag, listed, numb
 from unmix.core.ranges import Ranges, band_ranges, wavelength_ranges
 
 PathLike = str | os.PathLike[str]
-KEEPABLE = ("declared", "constant", "junk", "fill")
+KEEPABLE = ("declared", "constant", "junk", "fill", "saturated", "dead")
 
 
 def _keepable(value: Any) -> tuple[str, ...]:
     kinds = listed(value, str)
     require(set(kinds) <= set(KEEPABLE))
     return kinds
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (value.split(",") if isinstance(value, str) else map(str, value)))
 
 
 def _is_window(row: float, col: float, height: float, width: float) -> bool:
@@ -38,6 +42,9 @@ class Reading(Parameters):
         Keep only a raster's non-zero pixels, the inside of polygons, or what an EMIT mask leaves unflagged.
     invert_mask : bool
         Leave those pixels out and keep the rest, as for a cloud mask.
+    mask_flags : str or list of str
+        The flags of an EMIT mask that leave a pixel out. By default: the best one for cloud, and those for water and
+        spacecraft.
     exclude : str or list
         Leave out wavelengths, in nm or µm, such as 1340-1450,1800-1950. A single one names its nearest band.
     exclude_bands : str or list
@@ -45,9 +52,22 @@ class Reading(Parameters):
     keep_bands : str or list
         Use these bands whatever screening says.
     keep : str or list of str
-        Do not screen out these kinds: declared, constant or junk bands, or undeclared fill.
+        Do not screen out these kinds: declared, constant or junk bands; fill, saturated or dead pixels.
     nodata : float
         The ignore value as stored, in place of the file's; nan for none.
+    scale : float
+        What stored values are multiplied by to give reflectance, in place of the file's scale. A number above 1, such
+        as 10000, is what they are divided by.
+    offset : float
+        What is then added, such as -0.1. A number below -2, such as -1000, is added to the stored values first.
+    sensor : str
+        The multispectral sensor, such as sentinel2 or landsat8, where the bands' names do not tell.
+    wavelengths : path, str or list
+        The bands' centres, in place of the file's: a list, or a file with centres and perhaps widths.
+    white : path, Cube or array
+        A white reference, which turns a laboratory camera's counts into reflectance.
+    dark : path, Cube or array
+        The dark reference that goes with it.
     band_dim : str
         The dimension of a DataArray that holds the bands. By default it is found by its name.
     """
@@ -57,17 +77,32 @@ class Reading(Parameters):
     )
     mask: Any = parameter(None, "FILE")
     invert_mask: bool = flag()
+    mask_flags: str | Sequence[str] | None = parameter(None, "FLAG,...", expected="names of flags", convert=_names)
     exclude: Ranges | None = wavelength_ranges()
     exclude_bands: Ranges | None = band_ranges()
     keep_bands: Ranges | None = band_ranges()
     keep: str | Sequence[str] = parameter((), "KIND,...", expected="some of " + ", ".join(KEEPABLE), convert=_keepable)
     nodata: float | None = number(None, "a number", lambda value: True)
+    scale: float | None = factor()
+    offset: float | None = number(
+        None, "a finite number below 2, such as -0.1 or -1000", lambda value: -1e9 < value < 2
+    )
+    sensor: str | None = parameter(None, "NAME")
+    wavelengths: Any = parameter(None, "FILE|LIST")
+    white: Any = parameter(None, "FILE")
+    dark: Any = parameter(None, "FILE")
     band_dim: str | None = parameter(None, "NAME")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.invert_mask and self.mask is None:
             raise UsageError("`invert_mask` needs a `mask`.")
+        if self.mask_flags is not None and self.mask is None:
+            raise UsageError("`mask_flags` needs an EMIT mask as `mask`.")
+        if self.dark is not None and self.white is None:
+            raise UsageError("`dark` needs a `white` reference.")
+        if self.white is not None and (self.scale, self.offset) != (None, None):
+            raise UsageError("`white` gives reflectance already, so `scale` and `offset` do not apply.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +140,7 @@ class LibraryUse(Parameters):
 
     select: str | Sequence[str] | None = parameter(None, "NAME,...")
     class_column: str | None = parameter(None, "NAME")
-    prune: int | None = whole(None, least=1, metavar="K")
+    prune: int | None = whole(None, least=1, most=2000, metavar="K")
     library_scale: float | None = factor()
 
 

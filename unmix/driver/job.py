@@ -15,8 +15,8 @@ from unmix.core.library import Library
 from unmix.core.outputs import Output
 from unmix.core.settings import LibraryUse
 from unmix.models.base import FittedModel, Model
-from unmix.scene.pixels import Screen
 from unmix.scene.scene import Scene
+from unmix.scene.screen import Screen
 
 TRUE_COLOUR_NM = (650, 550, 460)
 COLOUR = Output("colour", ("red", "green", "blue"), role="picture")

@@ -12,7 +12,7 @@ from unmix.core.grid import Grid
 from unmix.core.outputs import Output
 from unmix.driver.tiles import Tile
 from unmix.models.base import FittedModel
-from unmix.scene.pixels import Status
+from unmix.scene.screen import Status
 
 CELLS = 6  # each way, for saying where the fit is poor
 PROBE_PIXELS = 2000

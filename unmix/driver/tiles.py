@@ -15,7 +15,8 @@ from unmix.core.grid import Window
 from unmix.core.outputs import Output
 from unmix.driver.job import COLOUR, Job
 from unmix.models.base import Layers
-from unmix.scene.pixels import Pixels, Status
+from unmix.scene.pixels import Pixels, status_by_place
+from unmix.scene.screen import Status
 
 MANY_OUTPUT_BANDS = 64  # beyond it, the outputs outweigh the input
 ROWS_PER_HALO = 8  # so that the margins add at most a quarter to the rows
@@ -50,13 +51,13 @@ def solve_window(job: Job, window: Window) -> Iterator[Tile]:
     """Read a window once, and yield its tiles."""
     cube, halo, height = job.cube, job.model.halo, _image_height(job.cube)
     read = _grown(window, halo, Window(window.row // height * height, 0, height, cube.shape[1])) if halo else window
-    stored, masked = cube.read_stored(read), cube.masked(read)
+    stored, placed = cube.read_stored(read), status_by_place(cube, job.screen, read)
     stated = job.uncertainty[0].read_stored(read) if job.uncertainty else None
     inner = window.moved(-read.row, -read.col)
     for part in cube_from_array(stored[inner.slices]).blocks(job.model.tile_pixels, ROWS_PER_HALO * halo or 1):
         part = part.moved(inner.row, inner.col)
         given = _grown(part, halo, Window(0, 0, read.height, read.width))
-        pixels = Pixels(stored[given.slices], job.screen, None if masked is None else masked[given.slices])
+        pixels = Pixels(stored[given.slices], job.screen, None if placed is None else placed[given.slices])
         if stated is not None and job.uncertainty:
             pixels.uncertainty = Pixels(stated[given.slices], job.uncertainty[1])
         yield Tile(part.moved(read.row, read.col), *_apply(job, pixels, part.moved(-given.row, -given.col)))

@@ -13,7 +13,9 @@ from unmix.scene.scene import Scene
 def find_in_scene(
     scene: Scene, count: int | None, extractor: Extractor, finding: Finding, workers: Workers
 ) -> Endmembers:
-    return find_endmembers(gather_pool(scene.cube, scene.survey, workers), count, extractor, finding)
+    pool = gather_pool(scene.cube, scene.survey, workers)
+    scene.require_unchanged()
+    return find_endmembers(pool, count, extractor, finding)
 
 
 def find_endmembers(pool: Pool, count: int | None, extractor: Extractor, finding: Finding) -> Endmembers:

@@ -10,7 +10,7 @@ from unmix.core.endmembers import Endmembers, Match
 from unmix.core.errors import InputError
 from unmix.core.library import Library
 from unmix.core.names import numbered_names
-from unmix.scene.units import looks_like_radiance, reflectance_unit
+from unmix.scene.values import looks_like_radiance, reflectance_unit
 
 CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle mapper
 LEAST_OVERLAP = 0.5
@@ -24,7 +24,8 @@ def with_hints(found: Endmembers) -> Endmembers:
     wavelengths = found.bands.wavelengths_of(known)
     if wavelengths is None or looks_like_radiance(found.spectra[:, known], wavelengths):
         return found
-    unit = reflectance_unit(found.spectra[:, known])
+    if (unit := reflectance_unit(found.spectra[:, known])) is None:
+        return found
     hints = [_hint(spectrum / unit, found.bands) for spectrum in found.spectra]
     return replace(
         found,
@@ -46,9 +47,11 @@ def _hint(spectrum: Floats, bands: Bands) -> str | None:
 def _too_bright_for(spectra: Floats, references: Floats) -> Bools:
     """Angles ignore brightness, by which alone dark water differs from many flat, bright materials."""
     peaks = references.max(axis=1)
-    if len(peaks) > 1 and np.allclose(peaks, peaks[0], rtol=0.05):  # a normalised library
+    own_unit, their_unit = reflectance_unit(spectra), reflectance_unit(references)
+    is_normalised = len(peaks) > 1 and np.allclose(peaks, peaks[0], rtol=0.05)
+    if is_normalised or own_unit is None or their_unit is None:
         return np.zeros((len(spectra), len(peaks)), bool)
-    ours, theirs = (values.mean(axis=1) / reflectance_unit(values) for values in (spectra, references))
+    ours, theirs = spectra.mean(axis=1) / own_unit, references.mean(axis=1) / their_unit
     return np.asarray((ours[:, None] < DARK) & (theirs > 5 * np.maximum(ours[:, None], DARK / 3)))
 
 

@@ -4,20 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats, Ints
+from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.core.bands import Bands
-from unmix.core.cube import Cube
+from unmix.core.cube import Cube, cube_from_array
+from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.core.workers import Workers
 from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.vca import affine
 from unmix.kernels.products import product, squared_lengths
-from unmix.scene.pixels import Pixels, Screen
+from unmix.scene.pixels import Pixels
 from unmix.scene.sample import Sample, joined
+from unmix.scene.screen import Screen
 from unmix.scene.survey import Survey
 
 MOST_CORNERS, CORNERS_IF_VARIABLE = 14, 7  # where materials vary, the rank has no end
+MOST_BANDS = 3000  # the products of all pairs of bands are kept, several times
 PROBE_PIXELS = 5000
 PER_DIRECTION, UNEXPLAINED = 12, 64
 UNREMARKABLE = 0.998  # a pixel within this quantile of the sample cannot be among the cube's extremes
@@ -33,8 +36,22 @@ class Pool:
     """Each pixel's row and column."""
     positions: Floats
     """Its map coordinates, or NaN."""
+    is_extreme: Bools
+    """Whether it is among the extremes of a cube that is larger than its sample."""
     noise: Floats | None = None
     scenes: Ints | None = None
+    """In a batch, the number of each pixel's cube."""
+
+    def take(self, rows: Array) -> "Pool":
+        own = (self.places[rows], self.positions[rows], self.is_extreme[rows])
+        return Pool(
+            self.pixels[rows],
+            self.bands,
+            self.used,
+            *own,
+            self.noise,
+            None if self.scenes is None else self.scenes[rows],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +73,30 @@ class _Probe:
 
 def gather_pool(cube: Cube, survey: Survey, workers: Workers) -> Pool:
     """On a large cube, one pass adds the pixels that the sample may have missed for being rare."""
-    sample = survey.sample
+    if (bands := survey.screen.used.sum()) > MOST_BANDS:
+        raise InputError(
+            f"The data has {bands:,} usable bands, and the limit for finding endmembers is {MOST_BANDS:,}. "
+            "Leave some out with `exclude` or `exclude_bands`, or give a library as `endmembers`."
+        )
+    sample, extremes = survey.sample, survey.sample.index[:0]
     if not survey.complete and len(sample) > MOST_CORNERS:
-        sample = joined([sample, _extremes(cube, survey, workers)])
+        found = _extremes(cube, survey, workers)
+        sample, extremes = joined([sample, found]), found.index
     places = np.column_stack(np.divmod(sample.index, cube.shape[1]))
     located = cube.grid.locate(*places.T)
     positions = np.full(places.shape, np.nan) if located is None else located
-    return Pool(survey.screen.physical(sample.stored), cube.bands, survey.screen.used, places, positions, survey.noise)
+    pixels, is_extreme = survey.screen.physical(sample.stored), np.isin(sample.index, extremes)
+    return Pool(pixels, cube.bands, survey.screen.used, places, positions, is_extreme, survey.noise)
 
 
-def _extremes(cube: Cube, survey: Survey, workers: Workers) -> Sample:
+def extreme_rows(pixels: Floats) -> Ints:
+    """The few of some (pixels, bands) values that `gather_pool` would add to a sample of them."""
+    cube = cube_from_array(pixels)
+    sample = Sample(pixels, np.arange(len(pixels)))
+    return _extremes(cube, Survey(Screen.plain(pixels.shape[1]), sample, False, {}), Workers(1), lowest=0).index
+
+
+def _extremes(cube: Cube, survey: Survey, workers: Workers, lowest: float = UNREMARKABLE) -> Sample:
     cloud = Cloud(survey.pixels(PROBE_PIXELS), survey.noise)
     rank = cloud.signal_rank
     corners = min(max(rank, 2) if rank <= MOST_CORNERS else CORNERS_IF_VARIABLE, len(cloud.mean) + 1)
@@ -73,7 +104,7 @@ def _extremes(cube: Cube, survey: Survey, workers: Workers) -> Sample:
     unmixer = np.linalg.pinv(points[:, largest_simplex(points)])[:, :-1]
     probe = _Probe(cube, survey.screen, cloud.mean, cloud.centred_axes[1][: corners - 1], unmixer, np.empty(0))
     own = probe.scores(Pixels(survey.sample.stored[None], survey.screen))
-    probe = replace(probe, thresholds=np.quantile(own, UNREMARKABLE, axis=1))
+    probe = replace(probe, thresholds=np.quantile(own, lowest, axis=1))
 
     windows = cube.blocks(workers.block_pixels)
     best, scores = survey.sample.take(np.arange(0)), own[:, :0]

@@ -7,10 +7,12 @@ file, and a change to the flags here needs the ``__pycache__`` folders deleted.
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,13 +21,37 @@ R = TypeVar("R")
 VECTOR_FLAGS = {"reassoc", "contract", "arcp"}
 
 
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """The cache only saves time, so one that is damaged or full must not stop a run."""
+
+    said_full = False
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception as error:
+            with suppress(OSError):
+                self.flush()  # its index may now name a file that was not written
+            if not _ForgivingCache.said_full:
+                _ForgivingCache.said_full = True
+                cause = getattr(error, "strerror", None) or error
+                logging.getLogger("unmix").info("The cache in %s cannot be written (%s).", self.cache_path, cause)
+
+
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a loop on first use, and keep the result on disk where a folder is writable."""
     options = {"nogil": True, "fastmath": VECTOR_FLAGS, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        compiled = numba.njit(**options)(function)
+    compiled = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # no folder is writable
+        compiled._cache = _ForgivingCache(function)  # as cache=True does, which takes no other class
     return cast(Callable[P, R], compiled)
 
 

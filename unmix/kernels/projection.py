@@ -1,7 +1,7 @@
 """The one pass over a pixel's bands: convert stored values, notice missing ones, and project.
 
 Each kernel writes ``coordinates[k, pixel] = basis[k] · x`` and ``energy[pixel] = x · x``, where
-``x = stored * gain + offset``. A pixel that holds either ignore value in a used band gets NaN. Inner loops
+``x = stored * gain + offset``. A pixel that holds the ignore value in a used band gets NaN. Inner loops
 have one length for all pixels, so no result depends on where a block begins.
 """
 
@@ -40,7 +40,7 @@ def project_by_pixel(
     used: Bools,
     gain: Floats,
     offset: Floats,
-    ignored: tuple[float, float],
+    ignored: float,
     basis: Floats,
     coordinates: Floats,
     energy: Floats,
@@ -57,7 +57,7 @@ def project_by_pixel(
             for band in range(bands):
                 value = np.float64(stored[first + slot, band])
                 physical = value * gain[band] + offset[band]
-                physical = np.nan if (value == ignored[0]) | (value == ignored[1]) else physical
+                physical = np.nan if value == ignored else physical
                 x[slot, band] = physical if used[band] else 0.0
         e0 = e1 = e2 = e3 = 0.0
         for band in range(padded):
@@ -81,7 +81,7 @@ def project_by_band(
     used: Ints,
     gain: Floats,
     offset: Floats,
-    ignored: tuple[float, float],
+    ignored: float,
     basis: Floats,
     coordinates: Floats,
     energy: Floats,
@@ -109,7 +109,7 @@ def project_by_band(
                         # An unsigned index needs no test for counting from the end, and so vectorises.
                         value = np.float64(stored[line, band, np.uint64(left + lane)])
                         physical = value * scale + shift
-                        x[slot, lane] = np.nan if (value == ignored[0]) | (value == ignored[1]) else physical
+                        x[slot, lane] = np.nan if value == ignored else physical
                 for lane in range(LANES):
                     sums[size, lane] += x[0, lane] ** 2 + x[1, lane] ** 2 + x[2, lane] ** 2 + x[3, lane] ** 2
                 for k in range(size):
@@ -123,33 +123,3 @@ def project_by_band(
             for k in range(size):
                 for lane in range(count):
                     coordinates[k, np.uint64(start + lane)] = sums[k, lane]
-
-
-@kernel
-def find_fill(stored: Array, used: Ints, flat_from: float, negative_from: float, patterns: Floats, fill: Bools) -> None:
-    """Mark undeclared fill in (lines, bands, width) values. A real pixel is cleared after a few bands.
-
-    Fill is one value in every band, if that is below 0 or at least ``flat_from``; or nothing above 0 and
-    something below ``negative_from``; or one of the given patterns.
-    """
-    lines, _, width = stored.shape
-    for line in range(lines):
-        for col in range(width):
-            first = np.float64(stored[line, used[len(used) // 2], col])
-            if 0 < first < flat_from:
-                continue
-            flat, dark, least = True, True, 0.0
-            for band in used:
-                value = np.float64(stored[line, band, col])
-                flat &= bool(value == first)
-                dark &= bool(value <= 0)
-                least = min(least, value)
-                if not (flat or dark):
-                    break
-            found = (flat and first != 0) or (dark and least < negative_from)
-            for pattern in range(len(patterns) if dark and not found else 0):
-                same = True
-                for band in used:
-                    same &= stored[line, band, col] == patterns[pattern, band]
-                found |= same
-            fill[line * width + col] = found

@@ -7,6 +7,7 @@ import numpy as np
 
 from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Floats, Ints
+from unmix.core.errors import InputError
 from unmix.core.outputs import Output
 from unmix.core.parameters import choice, parameter, seed_parameter, whole
 from unmix.kernels.least_squares import LeastSquares
@@ -14,6 +15,7 @@ from unmix.models.base import FittedModel, Layers, Model
 from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
 from unmix.scene.pixels import Pixels
 
+MOST_CLASSES = 100  # every draw has a spectrum of each
 FOLDS, MIXTURES_PER_FOLD = 4, 400
 TWO_SIGMA_COVERAGE = 0.954
 
@@ -49,7 +51,7 @@ class Bundles(Model):
     """
 
     draws: int = whole(20, least=1, most=1000)
-    draw_size: int = whole(30, least=1)
+    draw_size: int = whole(30, least=1, most=1000)
     combine: str = choice("mean", "best")
     fractions: str = fractions_parameter()
     error_bars: bool = parameter(True, convert=lambda _: True)
@@ -63,6 +65,11 @@ class Bundles(Model):
         return fractions_output(materials, self.fractions), Output.rmse(), Output.deviations(materials)
 
     def fit(self, problem: Problem) -> FittedModel:
+        if len(problem.materials) > MOST_CLASSES:
+            raise InputError(
+                f"The library's {len(problem.spectra):,} spectra form {len(problem.materials):,} classes, and the "
+                f"limit for bundles is {MOST_CLASSES}. Group them with `class_column`, or pick some with `select`."
+            )
         return FittedBundles(problem, self)
 
 

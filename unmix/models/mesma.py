@@ -20,7 +20,7 @@ from unmix.models.base import FittedModel, Layers, Model
 from unmix.models.linear import SCALE
 from unmix.scene.pixels import Pixels
 
-MOST_MODELS = 2_000_000
+MOST_MODELS, MOST_SPECTRA = 2_000_000, 5000  # the products of all pairs of spectra are kept
 ROUNDING = 1e-6  # a pixel that equals a library spectrum has no shade, give or take this
 UNUSED_CLASS, NO_PIXEL = -1, -2
 
@@ -136,6 +136,11 @@ class FittedMesma(FittedModel):
                 f"MESMA would try {sum(counts):,} models on every pixel ({by_level}), and the limit is "
                 f"{MOST_MODELS:,}. Keep fewer spectra of each class with `prune=20`, lower `levels`, or use "
                 "`model='bundles'`."
+            )
+        if len(self.spectra) > MOST_SPECTRA:
+            raise InputError(
+                f"The library has {len(self.spectra):,} spectra, and the limit for MESMA is {MOST_SPECTRA:,}. "
+                "Keep fewer of each class with `prune=20`, or use `model='bundles'`."
             )
         self.notes = (f"MESMA tries {sum(counts):,} models on every pixel: {by_level}.",)
         logging.getLogger("unmix").info(self.notes[0])

@@ -40,6 +40,7 @@ def shares(classes: Floats, solver: LeastSquares, weights: Floats, coordinates: 
         # With no brightness, any fractions fit alike. Take their limit as the brightness falls to zero.
         lengths = np.maximum(np.linalg.norm(solver.vertices, axis=1), 1e-300)
         closest = product(solver.vertices / lengths[:, None], coordinates[:, black]).argmax(axis=0)
+        closest[~coordinates[:, black].any(axis=0)] = lengths.argmin()  # true black has no direction at all
         amounts[:, black] = np.eye(len(classes))[:, np.abs(classes).argmax(axis=0)[closest]]
         total[black] = 1
     return np.asarray(amounts / total)

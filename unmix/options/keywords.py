@@ -18,6 +18,10 @@ class CommonKeywords(TypedDict, total=False):
     keep_bands: Ranges | None
     keep: str | Sequence[str] | None
     nodata: float | None
+    scale: float | None
+    offset: float | None
+    sensor: str | None
+    wavelengths: Any
     threads: int | None
     block_pixels: int | None
 
@@ -27,6 +31,9 @@ class CountKeywords(CommonKeywords, total=False):
     window: Sequence[int] | None
     mask: Any
     invert_mask: bool | None
+    mask_flags: str | Sequence[str] | None
+    white: Any
+    dark: Any
     band_dim: str | None
 
 
@@ -64,6 +71,9 @@ class SolveKeywords(XarrayKeywords, total=False):
     window: Sequence[int] | None
     mask: Any
     invert_mask: bool | None
+    mask_flags: str | Sequence[str] | None
+    white: Any
+    dark: Any
     band_dim: str | None
 
 

@@ -65,7 +65,7 @@ def keywords_of(function: str) -> tuple[str, ...]:
     wanted = {
         "run": set(all_keywords()),
         "solve": solving,
-        "xr.solve": solving - {"window", "mask", "invert_mask", "uncertainty"},
+        "xr.solve": solving - {"window", "mask", "invert_mask", "mask_flags", "white", "dark", "uncertainty"},
         "extract_endmembers": reading | section["Finding endmembers"] | {"extractor", "seed", "select", "class_column"},
         "count_endmembers": reading | {"counter", "seed"},
         "info": section["Pixels and bands"],

@@ -47,6 +47,7 @@ def with_gaps(bands: Bands, values: Floats) -> tuple[Floats, Floats]:
     """A spectrum in the order of its wavelengths, broken where the file itself skips some."""
     x = np.arange(1.0, bands.count + 1) if bands.wavelengths is None else bands.wavelengths
     order = np.argsort(x, kind="stable")
+    order = order[x[order] > 0]  # a layer that is no reflectance has no wavelength
     steps = np.diff(x[order])
     gaps = np.flatnonzero(steps > (3 * np.median(steps) if len(steps) > 20 else np.inf)) + 1
     return np.insert(x[order], gaps, np.nan), np.insert(values[order], gaps, np.nan)

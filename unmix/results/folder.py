@@ -1,11 +1,7 @@
-"""An output folder that appears whole or not at all, and replaces only what unmix wrote."""
+"""What a folder holds that unmix wrote, which is all that a run may replace."""
 
-import glob
 import json
 import os
-import secrets
-import shutil
-import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +11,6 @@ from unmix.core.errors import OutputExistsError, StorageError, UnmixError
 
 RUN_RECORD, BATCH_RECORD = "run.json", "batch.json"
 SIDECARS = (".aux.xml", ".ovr", ".msk", ".enp")
-STAGING = ".unmix-partial-"
 
 
 def stored_record(path: Path) -> dict[str, Any] | None:
@@ -65,50 +60,3 @@ def writing(folder: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise StorageError(f"{folder}: The results cannot be written: {error.strerror or error}") from error
-
-
-@contextmanager
-def staged(folder: Path, inputs: Collection[Path], overwrite: bool) -> Iterator[Path]:
-    """Yield a hidden folder to write in. Its files move to ``folder`` only if all goes well."""
-    folder = folder.absolute()
-    # Inside an existing folder, which may be a mount or the only writable place.
-    home = next(place for place in (folder, *folder.parents) if place.exists())
-    prefix = f"{STAGING}{folder.name[:80]}-{_path_key(folder)}-"
-    staging = home / (prefix + secrets.token_hex(4))
-    with writing(folder):
-        staging.mkdir()
-        try:
-            yield staging
-            _publish(staging, folder, inputs, overwrite)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-        for place in {home, folder, folder.parent}:  # left by a run that was killed
-            for stale in place.glob(glob.escape(prefix) + "*"):
-                shutil.rmtree(stale, ignore_errors=True)
-
-
-def _path_key(folder: Path) -> str:
-    return f"{zlib.crc32(os.fsencode(folder)):08x}"
-
-
-def _publish(staging: Path, folder: Path, inputs: Collection[Path], overwrite: bool) -> None:
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        staging.rename(folder)
-        return
-    # The record leaves first and arrives last, so that it never describes a mixture of two runs.
-    new = sorted(staging.iterdir(), key=lambda path: path.name in (RUN_RECORD, BATCH_RECORD))
-    old = check_writable(folder, [path.name for path in new], inputs, overwrite)
-    orphans = [folder / (path.name + ending) for path in new for ending in SIDECARS]
-    (staging / ".old").mkdir()
-    moves = [(path, staging / ".old" / path.name) for path in dict.fromkeys([*old, *filter(Path.is_file, orphans)])]
-    moves += [(path, folder / path.name) for path in new]
-    done = []
-    try:
-        for source, target in moves:
-            source.rename(target)
-            done.append((source, target))
-    except BaseException:
-        for source, target in reversed(done):
-            target.rename(source)
-        raise

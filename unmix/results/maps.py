@@ -20,7 +20,7 @@ from unmix.driver.tiles import plan_windows, solve_window
 from unmix.formats.geotiff import MapWriter
 from unmix.models.base import Layers
 from unmix.report.colours import Legend, dominant_legend, to_rgb
-from unmix.scene.pixels import Status
+from unmix.scene.screen import Status
 
 PREVIEW_PIXELS, PREVIEW_VALUES = 250_000, 4_000_000
 DOMINANT = "dominant"

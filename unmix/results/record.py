@@ -20,7 +20,7 @@ from unmix.driver.job import Job
 from unmix.driver.tally import OPTIMAL_WITHIN, Tally
 from unmix.options.settings import Settings
 from unmix.options.table import all_keywords
-from unmix.scene.pixels import STATUS_REASONS, Status
+from unmix.scene.screen import STATUS_REASONS, Status
 
 FORMAT_VERSION = 2
 SIGNATURE = {"program": "unmix", "format": FORMAT_VERSION, "version": __version__}

@@ -23,11 +23,12 @@ from unmix.formats.libraries.table import write_table
 from unmix.formats.sidecar import SUFFIX, sidecar_of, write_sidecar
 from unmix.report.colours import Legend, dominant_legend
 from unmix.report.qgis import LAYER_FILE, write_styles
-from unmix.results.folder import RUN_RECORD, check_writable, staged, writing
+from unmix.results.folder import RUN_RECORD, check_writable, writing
 from unmix.results.maps import DOMINANT, MapFiles, dominant, map_names
 from unmix.results.record import SIGNATURE, describe_content, plain, write_record
+from unmix.results.staging import claimed, staged
 from unmix.results.tables import table_names, write_tables
-from unmix.scene.pixels import Status
+from unmix.scene.screen import Status
 
 LIBRARY_FILES = ("endmembers.csv", "endmembers.sli", "endmembers.hdr", f"endmembers{SUFFIX}")
 SOURCE_PIXELS_FILE = "endmember_pixels.geojson"
@@ -77,8 +78,8 @@ def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
     content = describe_content(result.outputs, result.library, tally, is_image, result.has_source_pixels)
     record = {"notes": result.notes, **result.record, **SIGNATURE, **content, "files": files}
     record.pop("batch", None)  # a copy is no part of the batch
-    check_writable(folder, files, inputs, overwrite)
-    with small_gdal_cache(), staged(folder, inputs, overwrite) as staging:
+    with claimed(folder), small_gdal_cache(), staged(folder, inputs, overwrite) as staging:
+        check_writable(folder, files, inputs, overwrite)
         if is_image:
             layers[DOMINANT] = dominant(layers["abundances"][: len(result.materials)], valid)
             with MapFiles(staging, grid, result.outputs, len(result.materials)) as maps:

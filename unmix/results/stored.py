@@ -15,6 +15,7 @@ from unmix.formats.files import existing, reading
 from unmix.formats.libraries import read_library
 from unmix.results.folder import BATCH_RECORD, RUN_RECORD, stored_record
 from unmix.results.record import FORMAT_VERSION, Record
+from unmix.results.staging import was_interrupted
 from unmix.results.tables import read_table
 
 
@@ -47,6 +48,8 @@ def read_result(folder: PathLike) -> Result:
 
 def _record(path: Path) -> Record:
     if (record := stored_record(path / RUN_RECORD)) is None:
+        if was_interrupted(path):
+            raise InputError("A run was killed while it moved its results in. Run it again, with `overwrite=True`.")
         if stored_record(path / BATCH_RECORD):
             raise InputError("It holds a batch. Name the folder of one of its scenes.")
         raise InputError(f"It is not a folder of results: it has no {RUN_RECORD} from unmix.")

@@ -20,9 +20,10 @@ from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
 from unmix.options.request import Request
 from unmix.options.settings import Settings
-from unmix.results.folder import BATCH_RECORD, RUN_RECORD, check_writable, staged, stored_record, writing, written_files
+from unmix.results.folder import BATCH_RECORD, RUN_RECORD, check_writable, stored_record, writing, written_files
 from unmix.results.record import Record, describe_origins, file_stamps, plain, write_record
 from unmix.results.saving import LIBRARY_FILES, SOURCE_PIXELS_FILE, write_library
+from unmix.results.staging import claimed, staged
 from unmix.runs.common_endmembers import failure, fit_across
 from unmix.runs.fingerprint import fingerprint
 from unmix.runs.scene_names import scene_names
@@ -222,13 +223,14 @@ def _run_one(
     shared: tuple[Library, Settings, Record], task: tuple[Path, Path, float | None], workers: Workers | None = None
 ) -> Run | str:
     (library, settings, start), (cube, folder, factor) = shared, task
-    if _is_of_a_batch(folder):
-        settings = replace(settings, writing=replace(settings.writing, overwrite=True))
     if factor is not None:
         settings = replace(settings, library=replace(settings.library, library_scale=factor))
     workers = workers or Workers(1, block_pixels=settings.execution.block_pixels)
     try:
-        run = run_scene(cube, library, folder, settings, start | {"source": str(cube)}, workers)
+        with claimed(folder):
+            if _is_of_a_batch(folder):
+                settings = replace(settings, writing=replace(settings.writing, overwrite=True))
+            run = run_scene(cube, library, folder, settings, start | {"source": str(cube)}, workers)
     except Exception as error:  # whatever one cube does, the others go on
         return failure(cube, error)
     return replace(run, preview=None)

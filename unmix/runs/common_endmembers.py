@@ -1,7 +1,8 @@
-"""One set of endmembers for several cubes, fitted across all of them."""
+"""One set of endmembers for several cubes, fitted across all of them in memory that does not grow with their number."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,37 +13,37 @@ from unmix.core.grid import Grid
 from unmix.core.resampling import resample
 from unmix.core.workers import Workers
 from unmix.endmembers.finding import find_endmembers
-from unmix.endmembers.pool import Pool, gather_pool
+from unmix.endmembers.pool import Pool, extreme_rows, gather_pool
 from unmix.options.settings import Settings
+from unmix.runs.common_units import unit_ratio
+from unmix.scene.sample import sample_size
 from unmix.scene.scene import open_scene
-from unmix.scene.survey import SAMPLE_PIXELS
-from unmix.scene.units import looks_like_radiance, reflectance_unit
+from unmix.scene.units import UnitEvidence
 
 LEAST_SHARED_BANDS = 0.5
-FEWEST_PIXELS = 1000  # from each cube
+FEWEST_PIXELS = 1000  # that are read from each cube, to judge its unit and find its extremes
+MOST_EXTREMES = 4000
 
 
 @dataclass(frozen=True, eq=False)
 class Common:
     endmembers: Endmembers
     grids: list[Grid]
+    """For each scene, a grid that has only its CRS."""
     factors: dict[str, float]
     """For each scene that took part, its unit divided by the first one's."""
     failed: dict[str, str]
 
 
-def _pool_of(shared: tuple[Settings, int], path: Path, workers: Workers | None = None) -> tuple[Pool, Grid] | str:
-    settings, size = shared
-    workers = workers or Workers(1)
-    try:
-        with open_scene(path, settings.reading, workers) as scene:
-            sample = scene.survey.sample.thinned(size)
-            complete = scene.survey.complete and len(sample) == len(scene.survey.sample)
-            return gather_pool(
-                scene.cube, replace(scene.survey, sample=sample, complete=complete), workers
-            ), scene.cube.grid
-    except Exception as error:  # whatever one cube does, the others go on
-        return failure(path, error)
+@dataclass(frozen=True, eq=False)
+class _Share:
+    """What one cube adds."""
+
+    typical: Pool
+    extremes: Pool
+    probe: Pool
+    units: UnitEvidence
+    grid: Grid
 
 
 def failure(cube: Path, error: Exception) -> str:
@@ -54,62 +55,92 @@ def fit_across(
     scenes: dict[str, Path], count: int | None, settings: Settings, workers: Workers, by_scene: bool
 ) -> Common:
     """The first cube that can be read gives the bands and the units."""
-    shared, paths = (settings, max(2 * SAMPLE_PIXELS // len(scenes), FEWEST_PIXELS)), list(scenes.values())
-    outcomes = (
-        workers.map(_pool_of, shared, paths, "Sampling") if by_scene else (_pool_of(shared, p, workers) for p in paths)
+    shared, paths = (settings, len(scenes)), list(scenes.values())
+    shares = (
+        workers.map(_share_of, shared, paths, "Sampling")
+        if by_scene
+        else (_share_of(shared, p, workers) for p in paths)
     )
-    pools: list[Pool] = []
-    spectra, numbers, grids, factors, failed = [], [], [], {}, {}
-    for number, (name, outcome) in enumerate(zip(scenes, outcomes, strict=True)):
-        grids.append(Grid((0, 0)) if isinstance(outcome, str) else outcome[1])
+    first: _Share | None = None
+    typical: list[Pool] = []
+    extremes: list[Pool] = []
+    grids, factors, failed = [], {}, {}
+    for number, (name, share) in enumerate(zip(scenes, shares, strict=True)):
+        grids.append(Grid((0, 0)) if isinstance(share, str) else share.grid)
         try:
-            if isinstance(outcome, str):
-                raise InputError(outcome)
-            values, factors[name] = _like_first(outcome[0], pools[0] if pools else outcome[0], scenes[name])
+            if isinstance(share, str):
+                raise InputError(share)
+            first = first or share
+            factors[name] = _unit_of(share, first)
         except InputError as error:
-            failed[name] = str(error)
+            failed[name] = failure(scenes[name], error)
             continue
-        pools.append(outcome[0])
-        spectra.append(values)
-        numbers.append(np.full(len(values), number))
-    if not pools:
+        typical.append(_like_first(share.typical, first.probe, factors[name], number))
+        extremes.append(_like_first(share.extremes, first.probe, factors[name], number))
+        if sum(len(pool.pixels) for pool in extremes) > MOST_EXTREMES:
+            extremes = [(joined := _joined(extremes)).take(extreme_rows(_on_shared_bands(joined).pixels))]
+    if first is None:
         raise BatchError("No cube could be read:\n" + "\n".join(failed.values()))
-    pixels = np.concatenate(spectra)
-    used = np.isfinite(pixels).all(axis=0)
-    if used.sum() < min(3, pools[0].used.sum()):
+    pool = _joined([*typical, *extremes])
+    typical.clear()
+    pool = _on_shared_bands(pool)
+    if pool.used.sum() < min(3, first.probe.used.sum()):
         raise InputError("The cubes have too few usable bands in common.")
-    places = np.concatenate([pool.places for pool in pools])
-    positions = np.concatenate([pool.positions for pool in pools])
-    pool = replace(
-        pools[0],
-        pixels=pixels[:, used],
-        used=used,
-        places=places,
-        positions=positions,
-        noise=None,
-        scenes=np.concatenate(numbers),
-    )
     return Common(find_endmembers(pool, count, settings.extractor, settings.finding), grids, factors, failed)
 
 
-def _like_first(pool: Pool, first: Pool, path: Path) -> tuple[Floats, float]:
-    """A pool's pixels on the first one's bands and in its units, and the factor that was divided out."""
+def _share_of(shared: tuple[Settings, int], path: Path, workers: Workers | None = None) -> _Share | str:
+    (settings, cubes), workers = shared, workers or Workers(1)
+    try:
+        with open_scene(path, settings.reading, workers) as scene:
+            survey, budget = scene.survey, max(2 * sample_size(scene.cube) // max(cubes, 2), 1)
+            sample = survey.sample.thinned(max(budget, FEWEST_PIXELS))
+            complete = survey.complete and len(survey.sample) <= budget
+            pool = gather_pool(scene.cube, replace(survey, sample=sample, complete=complete), workers)
+            scene.require_unchanged()
+    except Exception as error:  # whatever one cube does, the others go on
+        return failure(path, error)
+    index = pool.places @ [scene.cube.shape[1], 1]
+    is_typical = np.isin(index, sample.thinned(budget).index) & ~pool.is_extreme
+    grid = Grid((0, 0), crs=scene.cube.grid.on_map.crs)
+    probe = pool.take(np.flatnonzero(np.isin(index, sample.thinned(FEWEST_PIXELS).index)))
+    return _Share(pool.take(is_typical), pool.take(pool.is_extreme), probe, scene.units, grid)
+
+
+def _unit_of(share: _Share, first: _Share) -> float:
+    own, other = share.probe, first.probe
+    if not own.bands.same_as(other.bands) and own.bands.names is None and own.bands.wavelengths is None:
+        raise InputError(
+            f"Its {own.bands.count} bands cannot, without wavelengths, be paired with "
+            f"the first cube's {other.bands.count}."
+        )
+    covered = np.isfinite(resample(np.ones((1, own.bands.count)), own.bands, other.bands)[0])
+    values = _on_bands_of(own, other)
+    shared = other.used & np.isfinite(values[0])
+    if covered[other.used].mean() < LEAST_SHARED_BANDS or not shared.any():
+        raise InputError(f"Its {own.bands.count} bands cover less than half of the first cube's {other.bands.count}.")
+    theirs = other.pixels[:, shared[other.used]]
+    return unit_ratio(values[:, shared], theirs, other.bands.wavelengths_of(shared), (share.units, first.units))
+
+
+def _on_bands_of(pool: Pool, first: Pool) -> Floats:
+    """(pixels, all the first cube's bands), with NaN in those that a pool lacks."""
     values = np.full((len(pool.pixels), pool.bands.count), np.nan)
     values[:, pool.used] = pool.pixels
-    comparable = pool.bands.same_as(first.bands) or not (
-        pool.bands.wavelengths is None or first.bands.wavelengths is None
-    )
-    values = resample(values, pool.bands, first.bands) if comparable else values
-    if not comparable or np.isfinite(values[0, first.used]).mean() < LEAST_SHARED_BANDS:
-        reason = "cover less than half of" if comparable else "cannot, without wavelengths, be paired with"
-        raise InputError(f"{path}: Its {pool.bands.count} bands {reason} the first cube's {first.bands.count}.")
-    kinds = [looks_like_radiance(p.pixels, p.bands.wavelengths_of(p.used)) for p in (pool, first)]
-    if set(kinds) == {True, False}:
-        own, other = ("radiance" if kind else "reflectance" for kind in kinds)
-        raise InputError(f"{path}: It looks like {own}, and the first cube like {other}. They cannot share endmembers.")
-    # Units differ by a hundred times or more, and the brightness of two scenes by far less.
-    ratio = np.quantile(np.abs(pool.pixels), 0.99) / np.quantile(np.abs(first.pixels), 0.99)
-    factor = 1.0 if 1 / 25 < ratio < 25 else reflectance_unit(pool.pixels) / reflectance_unit(first.pixels)
-    if not 1 / 25 < ratio / factor < 25 or (factor != 1 and kinds[0]):
-        raise InputError(f"{path}: Its values are {ratio:.3g} times the first cube's, and no known unit explains that.")
-    return values / factor, factor
+    return resample(values, pool.bands, first.bands)
+
+
+def _like_first(pool: Pool, first: Pool, factor: float, number: int) -> Pool:
+    pixels, every = _on_bands_of(pool, first) / factor, np.ones(first.bands.count, bool)
+    return replace(pool, pixels=pixels, bands=first.bands, used=every, noise=None, scenes=np.full(len(pixels), number))
+
+
+def _joined(pools: list[Pool]) -> Pool:
+    columns = ("pixels", "places", "positions", "is_extreme", "scenes")
+    joined: dict[str, Any] = {name: np.concatenate([getattr(pool, name) for pool in pools]) for name in columns}
+    return replace(pools[0], **joined)
+
+
+def _on_shared_bands(pool: Pool) -> Pool:
+    used = np.asarray(np.isfinite(pool.pixels).all(axis=0))
+    return replace(pool, pixels=pool.pixels[:, used], used=used)

@@ -19,10 +19,11 @@ from unmix.formats.geotiff import small_gdal_cache
 from unmix.options.request import Request
 from unmix.options.settings import Settings
 from unmix.report.colours import dominant_legend
-from unmix.results.folder import RUN_RECORD, check_writable, staged
+from unmix.results.folder import RUN_RECORD, check_writable
 from unmix.results.maps import unmixing
 from unmix.results.record import Record, describe_content, describe_fit, describe_job, plain, write_record
 from unmix.results.saving import LIBRARY_FILES, result_files, write_small_files
+from unmix.results.staging import staged
 from unmix.results.stored import read_result
 from unmix.scene.scene import Scene, open_scene
 
@@ -94,6 +95,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
         check_writable(folder, files, job.files, overwrite)
         with staged(folder, job.files, overwrite) as staging:
             with unmixing(job, threshold, staging, workers, settings.writing) as seen:
+                scene.require_unchanged()
                 watch.lap("unmixing")
                 record |= describe_content(job.outputs, job.library, seen.tally, is_image, extracts)
                 record = plain(record | describe_fit(job, seen.tally, threshold, problem.scene_noise))

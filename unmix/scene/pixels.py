@@ -1,79 +1,17 @@
 """A block of stored values on its way into the kernels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from enum import IntEnum
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats
-from unmix.core.cube import Cube, Encoding, cube_from_array
+from unmix.core.cube import Cube, cube_from_array
 from unmix.core.grid import Window
-from unmix.kernels.projection import find_fill, project_by_band, project_by_pixel
-
-
-class Status(IntEnum):
-    """Why a pixel is left out."""
-
-    VALID = 0
-    MISSING = 1
-    FILL = 2
-    MASKED = 3
-
-
-STATUS_REASONS = {
-    Status.MISSING: "ignore value or NaN",
-    Status.FILL: "undeclared fill",
-    Status.MASKED: "outside the mask",
-}
-
-
-@dataclass(frozen=True, eq=False)
-class FillRule:
-    """What undeclared fill looks like in stored values; see `find_fill`."""
-
-    flat_from: float
-    negative_from: float
-    patterns: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Screen:
-    """Which bands of a cube are used, and how to tell the pixels that hold no data."""
-
-    used: Bools
-    encoding: Encoding
-    ignored: tuple[float, float] = (np.nan, np.nan)
-    """The declared ignore value and an undeclared one, as stored."""
-    fill: FillRule | None = None
-    dropped: dict[str, list[int]] = field(default_factory=dict)
-    """For each reason, the bands that it removed, counted from 1."""
-
-    @classmethod
-    def plain(cls, count: int) -> Self:
-        """For physical values in which every band counts."""
-        return cls(np.ones(count, bool), Encoding.of(count))
-
-    def without(self, bands: Bools, reason: str) -> Self:
-        """Drop more bands. A band keeps the first reason that it was dropped for."""
-        if not (new := bands & self.used).any():
-            return self
-        numbers = sorted([*self.dropped.get(reason, []), *(np.flatnonzero(new) + 1).tolist()])
-        return replace(self, used=self.used & ~new, dropped=self.dropped | {reason: numbers})
-
-    def is_missing(self, stored: Array) -> Bools:
-        missing = ~np.isfinite(stored)
-        for value in filter(np.isfinite, self.ignored):
-            missing |= stored == np.float64(value)
-        return np.asarray(missing)
-
-    def physical(self, stored: Array) -> Floats:
-        """The used bands of (pixels, bands) stored values."""
-        values = np.multiply(stored.compress(self.used, axis=1), self.encoding.gain[self.used], dtype=np.float64)
-        values += self.encoding.offset[self.used]
-        return np.asarray(values)
+from unmix.kernels.projection import project_by_band, project_by_pixel
+from unmix.kernels.screening import HUGE, find_fill, find_suspects, judge_suspects
+from unmix.scene.screen import PixelRules, Screen, Status
 
 
 class Pixels:
@@ -92,8 +30,8 @@ class Pixels:
         The stated standard deviation of each value, if the run has them and the model takes them.
     """
 
-    def __init__(self, stored: Array, screen: Screen, masked: Bools | None = None) -> None:
-        self.stored, self.screen, self.masked = stored, screen, masked
+    def __init__(self, stored: Array, screen: Screen, placed: Array | None = None) -> None:
+        self.stored, self.screen, self._placed = stored, screen, placed
         self.shape, self.count = stored.shape[:2], stored.shape[0] * stored.shape[1]
         self.uncertainty: Pixels | None = None
         # A column's stride tells the interleave even in a block that is one pixel wide.
@@ -104,9 +42,9 @@ class Pixels:
     @classmethod
     def read(cls, cube: Cube, window: Window, screen: Screen, most: int | None = None) -> Iterator[tuple[Window, Self]]:
         """Read a window once, and yield it in parts of bounded size, each with its place in the window."""
-        stored, masked = cube.read_stored(window), cube.masked(window)
+        stored, placed = cube.read_stored(window), status_by_place(cube, screen, window)
         for part in cube_from_array(stored).blocks(most):
-            yield part, cls(stored[part.slices], screen, None if masked is None else masked[part.slices])
+            yield part, cls(stored[part.slices], screen, None if placed is None else placed[part.slices])
 
     @classmethod
     def of(cls, values: Floats) -> Self:
@@ -164,18 +102,16 @@ class Pixels:
     @cached_property
     def status(self) -> Array:
         """A `Status` for each pixel. It is nearly free after a projection."""
+        screen, status = self.screen, np.zeros(self.count, np.uint8)
         if self._missing is None:
-            self._missing = (self.screen.is_missing(self._lines) & self.screen.used[:, None]).any(axis=1).ravel()
-        status = np.zeros(self.count, np.uint8)
-        if rule := self.screen.fill:
-            fill = np.zeros(self.count, bool)
-            used = np.flatnonzero(self.screen.used)
-            find_fill(self._lines, used, rule.flat_from, rule.negative_from, rule.patterns, fill)
-            status[fill] = Status.FILL
+            self._missing = (screen.is_missing(self._lines) & screen.used[:, None]).any(axis=1).ravel()
+        used = np.flatnonzero(screen.used)
+        if screen.rules:
+            _judge(self._lines, screen.used, screen.rules, status)
+        if fill := screen.fill:
+            find_fill(self._lines, used, fill.flat_from, fill.negative_from, fill.patterns, status)
         status[self._missing] = Status.MISSING
-        if self.masked is not None:
-            status[self.masked.ravel() & (status == Status.VALID)] = Status.MASKED
-        return status
+        return status if self._placed is None else np.where(status, status, self._placed.ravel()).astype(np.uint8)
 
     @cached_property
     def valid(self) -> Bools:
@@ -203,6 +139,24 @@ class Pixels:
         encoding = self.screen.encoding
         with np.errstate(invalid="ignore"):
             return np.asarray(self._lines[:, index].ravel() * encoding.gain[index] + encoding.offset[index])
+
+
+def status_by_place(cube: Cube, screen: Screen, window: Window) -> Array | None:
+    """A `Status` for each pixel of a window, from the user's mask and the screen's bad places."""
+    placed, masked = screen.places.status_in(window), cube.masked(window)
+    return placed if masked is None else np.where(masked, np.uint8(Status.MASKED), 0 if placed is None else placed)
+
+
+def _judge(lines: Array, used: Bools, rules: PixelRules, status: Array) -> None:
+    """One quick pass finds the few pixels that need a closer look."""
+    ends = np.finfo(lines.dtype) if lines.dtype.kind == "f" else np.iinfo(lines.dtype)
+    high = min(rules.ceilings.min(initial=HUGE), rules.flat_top_from)
+    limits = [max(rules.markers.max(initial=-HUGE), ends.min), 0, min(high, ends.max)]
+    suspects, beside = np.zeros(len(status), bool), rules.brightest_beside_zero
+    find_suspects(lines, used, np.array(limits, lines.dtype), suspects)
+    beside = np.full((2, used.sum()), np.inf) if beside is None else np.ascontiguousarray(beside[:, used])
+    arguments = (rules.markers, rules.ceilings, float(rules.flat_top_from), beside)
+    judge_suspects(lines, np.flatnonzero(used), suspects, *arguments, status)
 
 
 def _as_lines(stored: Array, by_pixel: bool) -> Array:

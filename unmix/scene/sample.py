@@ -8,10 +8,10 @@ from unmix.core.arrays import Array, Bools, Ints
 from unmix.core.cube import ArraySource, Cube
 from unmix.core.grid import Window
 from unmix.core.workers import Workers
-from unmix.scene.pixels import Screen
+from unmix.scene.screen import Screen
 
-SAMPLE_ROWS = 128
-FEWEST_BANDS_TO_BE_FLAT = 10  # with fewer, a grey pixel can have one value in all
+SAMPLE_PIXELS, SAMPLE_VALUES, SAMPLE_ROWS = 20_000, 10_000_000, 128
+FEWEST_BANDS_TO_BE_FLAT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,11 @@ def joined(parts: list[Sample]) -> Sample:
     """One sample in the cube's order, without repeats."""
     index, first = np.unique(np.concatenate([part.index for part in parts]), return_index=True)
     return Sample(np.concatenate([part.stored for part in parts])[first], index)
+
+
+def sample_size(cube: Cube) -> int:
+    """Fewer pixels where there are very many bands, so that the sample's memory is bounded."""
+    return min(SAMPLE_PIXELS, SAMPLE_VALUES // cube.bands.count)
 
 
 def spread_indices(shape: tuple[int, int], size: int) -> Ints:
@@ -78,51 +83,44 @@ def _gather_block(cube: Cube, wanted: tuple[Window, Ints]) -> Sample:
     return Sample(stored.astype(stored.dtype.newbyteorder("=")), index)
 
 
-def unmasked(cube: Cube, index: Ints) -> Bools:
-    if cube.packed_mask is None:
-        return np.ones(len(index), bool)
-    rows, cols = np.divmod(index, cube.shape[1])
-    return np.asarray((cube.packed_mask[rows, cols // 8] >> (7 - cols % 8)) & 1 == 0)
-
-
-def is_lively(stored: Array, screen: Screen, fill_possible: bool) -> Bools:
-    """Which pixels surely hold a spectrum, judged before it is known which bands are good."""
+def has_spectrum(stored: Array, screen: Screen) -> Bools:
+    """Which of (pixels, bands) stored values surely are no fill, judged before it is known which bands are good."""
     present = ~screen.is_missing(stored) & screen.used
-    lively = present.any(axis=1)
-    if fill_possible:
+    found = present.any(axis=1)
+    if screen.finds_fill:
         if screen.used.sum() >= FEWEST_BANDS_TO_BE_FLAT:
             first = np.take_along_axis(stored, present.argmax(axis=1)[:, None], axis=1)
-            lively &= ((stored != first) & present).any(axis=1)
+            found &= ((stored != first) & present).any(axis=1)
         if not (screen.encoding.offset > 0).any():
-            lively &= ((stored > 0) & present).any(axis=1)
-    return np.asarray(lively)
+            found &= ((stored > 0) & present).any(axis=1)
+    return np.asarray(found)
 
 
-def search_everywhere(cube: Cube, screen: Screen, fill_possible: bool, size: int, workers: Workers) -> Sample:
-    """A sample of the lively pixels from a pass over the whole cube, for scenes that are mostly empty."""
-    windows = cube.blocks()
+def search_everywhere(cube: Cube, screen: Screen, size: int, workers: Workers) -> Sample:
+    """A sample of the pixels that have a spectrum, from a pass over the whole cube, for one that is mostly empty."""
+    windows = cube.blocks(workers.block_pixels)
     found: list[Sample] = []
-    shared = (cube, screen, fill_possible)
-    for part in workers.map(_lively_in_block, shared, windows, "Looking for data", 2 * cube.bytes_in(windows)):
+    for part in workers.map(_spectra_in_block, (cube, screen), windows, "Looking for data", 2 * cube.bytes_in(windows)):
         found.append(part)
         if sum(map(len, found)) > 2 * size:
-            found = [_luckiest(joined(found), size)]
-    return _luckiest(joined(found), size)
+            found = [_evenly_chosen(joined(found), size)]
+    return _evenly_chosen(joined(found), size)
 
 
-def _lively_in_block(shared: tuple[Cube, Screen, bool], window: Window) -> Sample:
-    cube, screen, fill_possible = shared
+def _spectra_in_block(shared: tuple[Cube, Screen], window: Window) -> Sample:
+    cube, screen = shared
     rows, cols = np.mgrid[window.slices]
-    index = rows * cube.shape[1] + cols
-    wanted = unmasked(cube, index.ravel()).reshape(index.shape)
+    index, masked = rows * cube.shape[1] + cols, cube.masked(window)
+    wanted = np.ones(index.shape, bool) if masked is None else ~masked
     if not wanted.any():
         return Sample(np.empty((0, cube.bands.count), cube.source.dtype), index[wanted])
     stored = cube.read_stored(window)
     for row, chosen in zip(stored, wanted, strict=True):
-        chosen &= is_lively(row, screen, fill_possible)
+        chosen &= has_spectrum(row, screen)
     return Sample(stored[wanted], index[wanted])
 
 
-def _luckiest(sample: Sample, size: int) -> Sample:
-    luck = sample.index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
-    return sample.take(np.sort(np.argsort(luck)[:size]))
+def _evenly_chosen(sample: Sample, size: int) -> Sample:
+    """By a hash of each pixel's index, so that the order in which they were found does not matter."""
+    hashes = sample.index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
+    return sample.take(np.sort(np.argsort(hashes)[:size]))

@@ -1,39 +1,62 @@
-"""Data as the user asked for it: opened, masked, cropped and surveyed. Every way in passes through here."""
+"""Data as the user asked for it: opened, described, surveyed, masked and cropped. Every way in passes through here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from unmix.core.cube import Cube
 from unmix.core.errors import InputError, UsageError
 from unmix.core.grid import Window
+from unmix.core.sensors import Sensor, identify
 from unmix.core.settings import Reading
 from unmix.core.workers import Workers
 from unmix.formats.data_arrays import is_data_array
 from unmix.formats.files import reading
 from unmix.formats.masks import with_mask
-from unmix.scene.sources import laid_like, opened
-from unmix.scene.survey import Survey, require_pixels, survey_as_given, survey_cube
+from unmix.formats.wavelengths import with_wavelengths
+from unmix.scene.sources import laid_like, opened, with_references
+from unmix.scene.survey import Survey, require_pixels, survey_as_given, survey_cube, survey_part
+from unmix.scene.units import UnitEvidence, resolve_units, with_given_scale
+
+VIEWERS_FILES = (".aux.xml", ".ovr")  # which QGIS rewrites as it shows a cube
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
     cube: Cube
+    """With the user's mask and window."""
     survey: Survey
+    whole: Survey
+    """The survey of the cube without them."""
+    units: UnitEvidence
+    declared_gain: float
+    """The file's own, which the survey's may differ from."""
+    stamps: dict[Path, tuple[int, int] | None]
+    """The size and time of each file that is read, from before the first pixel was."""
     uncertainty: Cube | None = None
     """The stated standard deviation of each value."""
     as_given: bool = False
     """Whether its numbers are taken as they are, with no screening and no check of units."""
 
+    def require_unchanged(self) -> None:
+        """Results from a file that was rewritten meanwhile would be part old and part new."""
+        for path, stamp in _stamps(self.stamps).items():
+            if stamp != self.stamps[path]:
+                raise InputError(f"{path}: It changed while it was being read. Run again when it is complete.")
+
 
 @contextmanager
-def open_described(data: Any, settings: Reading) -> Iterator[Cube]:
-    """A cube with all that its file and the user say about its bands. No pixel is read."""
+def open_described(data: Any, settings: Reading) -> Iterator[tuple[Cube, Sensor | None]]:
+    """A cube with all that its file and the user say about its bands, and its sensor. No pixel is read."""
     if settings.band_dim is not None and not is_data_array(data):
         raise UsageError("`band_dim` applies only to a DataArray.")
     with opened(data, settings.band_dim) as cube:
-        yield cube
+        with _naming(cube):
+            bands = cube.bands if settings.wavelengths is None else with_wavelengths(cube.bands, settings.wavelengths)
+            bands, sensor, notes = identify(bands, settings.sensor)
+        yield replace(cube, bands=bands, notes=(*cube.notes, *notes)), sensor
 
 
 @contextmanager
@@ -47,25 +70,53 @@ def open_scene(
     may_be_empty: bool = False,
 ) -> Iterator[Scene]:
     with ExitStack() as stack:
-        cube = stack.enter_context(open_described(data, settings))
+        cube, sensor = stack.enter_context(open_described(data, settings))
         stated = None if uncertainty is None else stack.enter_context(opened(uncertainty, settings.band_dim))
         if stated is not None and stated.shape != cube.shape:
             raise InputError(f"The uncertainties have shape {stated.shape}, and the cube has {cube.shape}.")
-        if settings.mask is not None:
-            cube = with_mask(cube, laid_like(cube, settings.mask, data, settings.band_dim), settings.invert_mask)
-        with reading(cube.files[0]) if cube.files else nullcontext():
-            if settings.window is not None:
-                window = Window(*settings.window)
-                cube, stated = _cropped(cube, window), stated and stated.crop(window)
-            survey = (survey_as_given if as_given else survey_cube)(cube, settings, workers)
+        stamps, declared_gain = _stamps([*cube.files, *(stated.files if stated else ())]), cube.encoding.gain.mean()
+        cube = _in_physical_values(cube, settings)
+        part = _chosen_part(cube, settings, data)
+        with _naming(cube):
+            whole = (survey_as_given if as_given else survey_cube)(replace(cube, packed_mask=None), settings, workers)
+            units = UnitEvidence()
+            if not as_given or settings.offset is not None:
+                whole, units = resolve_units(cube, whole, sensor, settings)
+            survey = whole
+            if part.packed_mask is not None or settings.window is not None:
+                survey = survey_part(whole, part, Window(*settings.window or cube.grid.whole)[:2], workers)
             if not (as_given or may_be_empty):
                 require_pixels(survey)
-        yield Scene(cube, survey, stated, as_given)
+        if stated and settings.window is not None:
+            stated = stated.crop(Window(*settings.window))
+        yield Scene(part, survey, whole, units, declared_gain, stamps, stated, as_given)
 
 
-def _cropped(cube: Cube, window: Window) -> Cube:
-    if cube.layout is None:
-        return cube.crop(window)
-    if len(cube.layout.shape) != 2:
+def _naming(cube: Cube) -> Any:
+    return reading(cube.files[0]) if cube.files else nullcontext()
+
+
+def _in_physical_values(cube: Cube, settings: Reading) -> Cube:
+    if settings.nodata is not None:
+        cube = replace(cube, encoding=replace(cube.encoding, nodata=settings.nodata))
+    if settings.white is not None:
+        return with_references(cube, settings.white, settings.dark)
+    return with_given_scale(cube, settings)
+
+
+def _chosen_part(cube: Cube, settings: Reading, data: Any) -> Cube:
+    if settings.mask is not None:
+        mask = laid_like(cube, settings.mask, data, settings.band_dim)
+        cube = with_mask(cube, mask, settings.invert_mask)
+    if settings.window is None:
+        return cube
+    if cube.layout is not None and len(cube.layout.shape) != 2:
         raise UsageError("`window` needs one image with rows and columns. Use `mask` to choose among other pixels.")
-    return replace(cube.crop(window), layout=replace(cube.layout, shape=(window.height, window.width)))
+    window = Window(*settings.window)
+    with _naming(cube):
+        return replace(cube.crop(window), layout=cube.layout and replace(cube.layout, shape=window[2:]))
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int] | None]:
+    watched = (path for path in paths if not path.name.lower().endswith(VIEWERS_FILES))
+    return {path: (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None for path in watched}

@@ -74,3 +74,7 @@ def laid_like(cube: Cube, mask: Any, data: Any, band_dim: str | None) -> Any:
     if np.shape(mask) != expected:
         raise InputError(f"The mask has shape {np.shape(mask)}, and the pixels have {expected}.")
     return np.transpose(mask, np.argsort(order)).reshape(cube.grid.shape)
+
+
+def with_references(cube: Cube, white: Any, dark: Any) -> Cube:
+    raise NotImplementedError

@@ -1,0 +1,137 @@
+"""From a sample to the rules by which every pixel is judged: no-data markers, fill, saturation and dropouts."""
+
+from typing import Any
+
+import numpy as np
+
+from unmix.core.arrays import Array, Bools, Floats
+from unmix.kernels.screening import FLAT_TOP_BANDS
+from unmix.scene.sample import Sample
+from unmix.scene.screen import FillRule, Screen
+
+MARKERS = (-999.0, -9999.0, -32767.0, -32768.0, -99999.0, -999999.0, -(2.0**31))
+CEILINGS = (255.0, 1023.0, 4095.0, 16383.0, 20000.0, 32767.0, 65535.0)  # of 8 to 16 bits, and Landsat's
+MULTISPECTRAL_BANDS = 20  # fewer than this
+GREY_BANDS = 10  # with fewer, a grey pixel can have one value in all
+FEWEST_PIXELS = 20
+NEARLY_BLACK = 0.5  # of the bands at zero
+# As shares of the scene's brightness: a value that is as good as zero, one that is near it, and a dark one.
+AT_ZERO, NEAR_ZERO, DARK = 0.01, 0.05, 0.25
+
+
+def find_markers(screen: Screen, sample: Sample) -> Floats:
+    """The usual no-data values, but for any that the data merely passes through."""
+    if (screen.encoding.offset > 0).any() and sample.stored.dtype.kind != "f":
+        return np.empty(0)  # packed integers use their whole range
+    values = sample.stored[:, screen.used]
+    low = values[values < 0.9 * MARKERS[0]].astype(np.float64) if values.dtype.kind in "fi" else np.empty(0)
+    ordinary = low[~np.isin(low, (*MARKERS, screen.ignored))]
+    return np.array([m for m in MARKERS if 20 * np.sum(low == m) >= np.sum(np.abs(ordinary / m - 1) < 0.1)])
+
+
+def is_clipped_at_zero(screen: Screen, sample: Sample) -> bool:
+    """Products that clip negative reflectance have water that is 0 in most bands, and here and there in all."""
+    if screen.encoding.nodata == 0 or screen.encoding.offset.any():
+        return False
+    values = sample.stored[:, screen.used]
+    zero_share = (values == 0).mean(axis=1)
+    nearly_black = (zero_share > NEARLY_BLACK) & (zero_share < 1)
+    return bool(nearly_black.sum() > 10)
+
+
+def fill_rule(screen: Screen, sample: Sample, with_spectra: Bools) -> FillRule:
+    """Fill repeats exactly or lies far below zero. Dark water does neither."""
+    used, encoding = screen.used, screen.encoding
+    values = sample.take(np.flatnonzero(with_spectra)).thinned(500).stored[:, used].astype(np.float64)
+    values = values[~screen.is_missing(values).any(axis=1)]
+    bright = float(np.quantile(np.abs(values), 0.9)) if len(values) else 0.0
+    one = 1 / float(np.abs(encoding.gain[used]).max() or 1)
+    flat_from = np.inf if _has_grey_pixels(screen, sample.take(with_spectra)) else one
+    zeros = np.zeros((1, len(used)))
+    if (encoding.offset > 0).any():  # stored values below zero can be ordinary data
+        return FillRule(flat_from, -np.inf, zeros)
+    dull = np.where(used, sample.take(~with_spectra).thinned(4000).stored, 0).astype(np.float64)
+    dull = dull[(dull <= 0).all(axis=1) & dull.any(axis=1)]
+    _, first, repeats = np.unique(dull @ np.linspace(1, 2, len(used)), return_index=True, return_counts=True)
+    commonest = np.argsort(-repeats)[:4]
+    patterns = np.vstack([zeros, dull[first[commonest[repeats[commonest] >= max(3, len(dull) / 10)]]]])
+    return FillRule(flat_from, -max(bright, 0.1 * one), patterns)  # in a lake with no shore, nothing is bright
+
+
+def _has_grey_pixels(screen: Screen, sample: Sample) -> bool:
+    """Whether a pixel could have one value in all bands by chance, as others come within a step or two of that."""
+    count = screen.used.sum()
+    if not 3 <= count < GREY_BANDS:
+        return bool(count < 3)
+    values = sample.stored[:, screen.used].astype(np.float64)
+    return bool(_are_whole(values) and np.sum(np.ptp(values, axis=1) <= 2) >= 3)
+
+
+def _are_whole(values: Array) -> bool:
+    return values.dtype.kind != "f" or bool(np.array_equal(values, values.round(), equal_nan=True))
+
+
+def saturation_rule(screen: Screen, values: Array) -> tuple[Floats, float]:
+    """The ceilings that (pixels, used bands) stored values may hit, and the least value of a flat top."""
+    if (screen.encoding.offset > 0).any() or not len(values):
+        return np.empty(0), np.inf
+    tops = values.max(axis=1).astype(np.float64)
+    is_flat_top = (values == tops[:, None]).sum(axis=1) >= FLAT_TOP_BANDS
+    ordinary = tops[~np.isin(tops, CEILINGS) & ~is_flat_top]
+    ordinary = ordinary if len(ordinary) else tops
+    ceilings = [ceiling for ceiling in CEILINGS if ceiling >= ordinary.max()]
+    if _piles_up(values, tops):
+        ceilings.append(tops.max())
+    return np.array(ceilings), max(1.5 * float(np.quantile(ordinary, 0.99)), 1e-30)
+
+
+def _piles_up(values: Array, tops: Floats) -> bool:
+    """Whether unlike pixels stop at one value, in several bands. If most do, the spectra were normalised."""
+    at_top = values[tops == tops.max()]
+    hits = at_top == tops.max()
+    if tops.max() <= 0 or not 3 <= len(at_top) < len(values) / 5 or hits.any(axis=0).sum() < 2:
+        return False
+    next_highest = values[values < tops.max()].max()
+    return bool(hits.sum() > 5 * np.sum(values == next_highest) and len(np.unique(at_top, axis=0)) >= 3)
+
+
+def dropout_rule(screen: Screen, values: Array) -> Floats | None:
+    """For each band, how bright the bands beside it can be when it is truly zero, as (2, bands) stored values.
+
+    A zero is data where a dark material was clipped. The scene shows what that looks like: in its pixels that are
+    nearly zero in a band, the bands beside it are dark too.
+    """
+    used, offset = screen.used, screen.encoding.offset
+    if (offset > 0).any() or len(values) < FEWEST_PIXELS or used.sum() < 2:
+        return None
+    limits = np.full((2, len(used)), -np.inf)
+    if (offset[used] < 0).all():  # a stored zero is then far below any reflectance
+        return limits
+    gain = np.abs(screen.encoding.gain[used]) + np.finfo(float).tiny
+    level = float(np.quantile(np.abs(values[:: -(-len(values) // 500)] * gain), 0.9)) / gain
+    size, is_zero = np.abs(values.astype(np.float32)), values == 0
+    near = ~is_zero & (size <= NEAR_ZERO * level)
+    own = np.array(
+        [
+            np.maximum(2 * _beside(size, side).max(axis=0, where=near, initial=0), DARK * _beside(level, side))
+            for side in (0, 1)
+        ]
+    )
+    # Where a band never comes down to zero, and its zeros are mostly dropouts, all of them are.
+    dropouts, zeros = is_dropout(values, own).sum(axis=0), is_zero.sum(axis=0)
+    declared = screen.encoding.nodata == 0 and used.sum() < MULTISPECTRAL_BANDS
+    mostly = dropouts >= 0.1 * zeros if declared else dropouts > 0.5 * zeros
+    reaches_zero = (~is_zero & (values <= AT_ZERO * level)).any(axis=0)
+    limits[:, used] = np.where(mostly & ~reaches_zero, -np.inf, own)
+    return limits
+
+
+def is_dropout(values: Array, limits: Floats) -> Bools:
+    """What `judge_suspects` finds, for each of (pixels, used bands) values."""
+    return np.asarray((values == 0) & ((_beside(values, 0) > limits[0]) | (_beside(values, 1) > limits[1])))
+
+
+def _beside(values: Any, side: int) -> Array:
+    """The band before each band, or the one after it. At either end, that is the band itself."""
+    count = values.shape[-1]
+    return np.asarray(values[..., np.clip(np.arange(count) + 2 * side - 1, 0, count - 1)])
