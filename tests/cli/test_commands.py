@@ -1,9 +1,10 @@
+import os
 import re
 import subprocess
 import sys
 
 import pytest
-from building import command, write_envi
+from building import command, write_csv, write_envi
 
 import unmix
 from unmix.options.table import all_keywords
@@ -44,3 +45,11 @@ def test_help_fits_one_screen_and_help_all_has_the_rest():
 )
 def test_bad_usage_has_status_2(tmp_path, arguments):
     assert "Error:" in command(write_envi(tmp_path), *arguments.split(), status=2)
+
+
+@pytest.mark.parametrize("encoding", ["cp437", "latin-1"])
+def test_a_console_that_is_not_utf_8(tmp_path, encoding):
+    spectra = write_csv(tmp_path / "spectra.csv", names=["土", "b", "c"])
+    environment = os.environ | {"PYTHONIOENCODING": encoding}
+    run = subprocess.run([sys.executable, "-m", "unmix", "info", spectra], env=environment, capture_output=True)
+    assert (run.returncode, b"'?', 'b', 'c'" in run.stdout) == (0, True)

@@ -96,6 +96,11 @@ def test_impossible_counts():
             unmix.extract_endmembers(scene()[0], count)
 
 
+def test_more_bands_than_the_stated_limit_are_refused():
+    with pytest.raises(unmix.UnmixError, match="limit for finding endmembers is 3,000"):
+        unmix.extract_endmembers(np.random.default_rng(0).uniform(0.1, 0.5, (10, 3001)), 2)
+
+
 def test_source_pixels_and_the_count_are_recorded(tmp_path):
     pixels, truth = scene(40, 40, noise=1e-3)
     record = unmix.run(write_envi(tmp_path, pixels, map_info=MAP_INFO), output=tmp_path / "out", report=False).record

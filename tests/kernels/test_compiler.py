@@ -3,6 +3,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 import unmix
 
 
@@ -21,3 +23,33 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
         text=True,
     )
     assert (run.stdout.strip(), "Compiling" in run.stderr) == ("[[2.]]", True)
+
+
+PRODUCT = """
+import logging, numpy
+logging.basicConfig(level=20)
+from unmix.kernels.products import product
+print(product(numpy.ones((1, 2)), numpy.ones((2, 1))))
+"""
+
+
+def multiply(cache, prelude=""):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    run = subprocess.run([sys.executable, "-c", prelude + PRODUCT], env=environment, capture_output=True, text=True)
+    assert run.stdout.strip() == "[[2.]]", run.stderr
+    return run.stderr
+
+
+def test_a_damaged_cache_is_mended(tmp_path):
+    multiply(tmp_path)
+    for pattern, length in [("*.nbi", 0), ("*.nbc", 100)]:
+        for path in tmp_path.rglob(pattern):
+            path.write_bytes(path.read_bytes()[:length])
+        assert "Compiling" in multiply(tmp_path)
+    assert "Compiling" not in multiply(tmp_path)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX limits")
+def test_a_full_cache_does_not_stop_a_run(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
+    assert multiply(tmp_path, limit).count("cannot be written (File too large)") == 1

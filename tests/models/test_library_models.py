@@ -93,6 +93,14 @@ def test_an_absurd_search_is_refused_and_pruning_mends_it():
     assert "215 models" in unmix.solve(SPECTRA, bundles(200), model="mesma", levels="2,3,4", prune=5).notes[-1]
 
 
+def test_libraries_past_the_stated_limits_are_refused():
+    many = bundles(1700)
+    with pytest.raises(unmix.UnmixError, match="limit for MESMA is 5,000"):
+        unmix.solve(SPECTRA, many, model="mesma", levels=2)
+    with pytest.raises(unmix.UnmixError, match=r"limit for bundles is 100.*`class_column`"):
+        unmix.solve(SPECTRA, many, model="bundles", class_column="name")
+
+
 def test_pruning_keeps_one_of_each_kind():
     random = np.random.default_rng(0)
     spectra = np.repeat(SPECTRA, [12, 5, 3], axis=0) + random.normal(0, 1e-3, (20, 40))

@@ -128,6 +128,38 @@ def test_results_of_other_settings_are_never_mixed_in(tmp_path):
     assert [path.name for path in (out / "line2").iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.parametrize("endmembers", [3, library()])
+def test_overwriting_removes_nothing_until_it_has_something_new(tmp_path, endmembers):
+    paths, out = cubes(tmp_path), tmp_path / "out"
+    unmix.run(paths, endmembers, out, report=False)
+    before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+    with pytest.raises(unmix.BatchError, match=r"typo\.tif"):
+        unmix.run(paths, endmembers, out, report=False, overwrite=True, mask=tmp_path / "typo.tif")
+    assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before
+
+    paths[1].with_suffix(".img").rename(tmp_path / "away")
+    options = {"report": False, "overwrite": True, "model": "scaled"}
+    with pytest.raises(unmix.BatchError, match="still holds its earlier results"):
+        unmix.run([*paths[:2], tmp_path / "typo.hdr"], endmembers, out, **options)
+    assert (out / "line0/scale.tif").exists()
+    assert all(path.read_bytes() == data for path, data in before.items() if path.parent.name in ("line1", "line2"))
+    unmix.run(paths[:1], endmembers, out, **options)
+    assert [path.name for path in out.iterdir() if path.is_dir()] == ["line0"]
+
+
+def test_a_rare_material_survives_the_bound_on_a_batchs_pixels(tmp_path, monkeypatch):
+    monkeypatch.setattr("unmix.scene.sample.SAMPLE_PIXELS", 1000)
+    monkeypatch.setattr("unmix.runs.common_endmembers.MOST_EXTREMES", 300)
+    rare, paths = 0.3 + 0.1 * np.sin(WAVELENGTHS / 150), cubes(tmp_path, 8)
+    pixels = scene(30, 30, 1e-3)[0]
+    pixels[7, 7:10] = rare + np.random.default_rng(0).normal(0, 1e-3, (3, 40))
+    write_envi(tmp_path, pixels, name="line1")
+    found = unmix.read_library(unmix.run(paths, 4, tmp_path / "out", report=False).folder / "endmembers.csv")
+    angles, order = paired(found.spectra, np.vstack([SPECTRA, rare]))
+    assert angles.max() < 1.5
+    assert found.origins[order[3]].scenes[0] == 1
+
+
 def test_a_scene_folder_with_another_run_in_it_is_not_replaced(tmp_path):
     paths, out = cubes(tmp_path), tmp_path / "out"
     unmix.run(paths[:2], library(), out, report=False)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -176,11 +177,12 @@ def test_a_failure_leaves_everything_as_it_was(job, tmp_path, monkeypatch, exist
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-@pytest.mark.parametrize("how", ["SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGHUP", "SIGKILL"])
 def test_an_interrupted_run_leaves_no_results(job, tmp_path, how):
     before = contents(tmp_path)
     slow = [sys.executable, "-m", "unmix", *job, "--iterations", "300000", "--block-pixels", "1", "--progress-lines"]
-    with subprocess.Popen(slow, stderr=subprocess.PIPE, text=True) as process:
+    hear_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    with subprocess.Popen(slow, stderr=subprocess.PIPE, text=True, preexec_fn=hear_hangups) as process:
         next(line for line in process.stderr if "Unmixing" in line)
         process.send_signal(getattr(signal, how))
     assert process.returncode != 0

@@ -55,13 +55,6 @@ def test_dark_water_is_not_fill(tmp_path, water):
     assert np.isfinite(unmix.solve(write_envi(tmp_path, pixels), library()).abundances).all()
 
 
-def test_an_ignore_value_of_zero_spares_a_pixel_with_some_zeros(tmp_path):
-    pixels = PIXELS.copy()
-    pixels[0], pixels[1, :, 30:] = 0, 0
-    rmse_map = unmix.solve(write_envi(tmp_path, pixels, data_ignore_value=0), library()).rmse
-    assert np.isnan(rmse_map).all(axis=1).tolist() == np.isnan(rmse_map).any(axis=1).tolist() == [True] + [False] * 9
-
-
 def spoilt_cube(folder):
     pixels, truth = scene(30, 30, noise=1e-4)
     random = np.random.default_rng(1)

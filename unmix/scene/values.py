@@ -11,6 +11,7 @@ PEAKS_OF_UNITS = {1.0: (0, BRIGHTEST), 100.0: (5, 120), 1e4: (1500, 15000)}
 # Centre and shoulders, in nm, of the water-vapour bands that atmospheric correction takes out.
 VAPOUR_BANDS = [(940, 870, 1020), (1130, 1050, 1240)]
 OXYGEN_BAND = (761, 750, 780)
+LIT_NM, MOST_UNLIT = (450, 900), 0.1
 
 
 def peak_of(spectra: Floats) -> float:
@@ -26,6 +27,10 @@ def reflectance_unit(spectra: Floats) -> float | None:
 def looks_like_radiance(spectra: Floats, wavelengths: Floats | None) -> bool | None:
     """Whether the air's absorption is still in the spectra, or None if the bands cannot show it."""
     if wavelengths is None:
+        return None
+    # Air itself shines at these wavelengths. Values at or below zero are corrected water, whose dips are noise.
+    lit = spectra[:, (wavelengths >= LIT_NM[0]) & (wavelengths <= LIT_NM[1])]
+    if np.sum(lit <= 0) > MOST_UNLIT * lit.size:
         return None
     mean, depths = spectra.mean(axis=0), []
     for centre, *shoulders in [*VAPOUR_BANDS, OXYGEN_BAND]:
