@@ -1,5 +1,6 @@
 """Where pixels lie: windows, map grids and lookup tables."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -61,6 +62,13 @@ class Grid:
         """Whether the top of the image is anything but north."""
         t = self.transform
         return t is not None and (t.b != 0 or t.d != 0 or t.a < 0 or t.e > 0)
+
+    def tiles(self, height: int, width: int) -> Iterator[Window]:
+        """Windows of at most this size that cover the grid, row by row."""
+        rows, cols = self.shape
+        for top in range(0, rows, height):
+            for left in range(0, cols, width):
+                yield Window(top, left, min(height, rows - top), min(width, cols - left))
 
     def crop(self, window: Window) -> "Grid":
         rows, cols = self.shape

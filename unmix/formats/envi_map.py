@@ -11,6 +11,7 @@ from affine import Affine
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid, shifted
 from unmix.formats.envi_header import Header
+from unmix.formats.gdal import open_dataset
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS
@@ -21,8 +22,21 @@ DATUMS = {
     r"(nad|north america)\D*(19)?83": "North America 1983",
     r"(nad|north america)\D*(19)?27": "North America 1927",
     r"european\D*1950|ed\D?50": "European 1950",
+    r"ordnance survey.*36|osgb\D*(19)?36": "Ordnance Survey of Great Britain '36",
+    r"sad\D?69": "SAD-69/Brazil",
+    r"gda\D*(19)?94|geocentric.*australia.*1994": "Geocentric Datum of Australia 1994",
+    r"agd\D*(19)?84|australian geodetic 1984": "Australian Geodetic 1984",
+    r"nouvelle triangulation": "Nouvelle Triangulation Francaise IGN",
+    r"^grs\D*(19)?80": "GRS 80",
+    r"^airy$": "Airy",
+    r"^australian national": "Australian National",
+    r"^bessel\D*1841$": "Bessel 1841",
+    r"^clarke?\D*1866": "Clark 1866",
 }
-UTM_CODES = {r"etrs\D*(19)?89": 25800, r"gda\D*(19)?94|geocentric.*australia.*1994": 28300}
+"""The datums and ellipsoids that GDAL knows, under the names by which it knows them."""
+METRES = {"Meters": 1.0, "Km": 1000.0, "Feet": 0.3048, "Yards": 0.9144, "Miles": 1609.344, "Nautical Miles": 1852.0}
+PARTS_OF_A_DEGREE = {"Minutes": 60, "Seconds": 3600}
+ETRS89 = r"etrs\D*(19)?89"
 
 
 def grid_from_header(header: Header, shape: tuple[int, int]) -> tuple[Grid, tuple[str, ...]]:
@@ -32,7 +46,15 @@ def grid_from_header(header: Header, shape: tuple[int, int]) -> tuple[Grid, tupl
         unused = ("Its 'geo points' are not used, so the maps have no position.",) if header.text("geo points") else ()
         return Grid(shape), unused
     crs, notes = _coordinate_system(header, items)
-    return Grid(shape, transform_from_map_info(items), crs), notes
+    transform = transform_from_map_info(items)
+    if (parts := PARTS_OF_A_DEGREE.get(_units(items))) and (crs is None or crs.is_geographic):
+        transform = Affine(*(value / parts for value in transform[:6]))
+    return Grid(shape, transform, crs), notes
+
+
+def _units(items: list[str]) -> str:
+    name = (_keyword(items, "units") or "").title().replace("Metre", "Meter")
+    return {"Meter": "Meters", "Kilometers": "Km", "Foot": "Feet"}.get(name, name)
 
 
 def _keyword(items: list[str], name: str) -> str | None:
@@ -51,6 +73,8 @@ def transform_from_map_info(items: list[str]) -> Affine:
             "'map info' must give a projection, a tie point's pixel and position, and a pixel size, "
             f"not '{', '.join(items)[:160]}'."
         ) from None
+    if abs(degrees) == 180:  # GDAL's way to write a south-up grid. It counts the tie point as if north were up.
+        return Affine(width, 0, x - (tie_col - 1) * width, 0, height, y + (tie_row - 1) * height)
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     at_tie_point = Affine(width * cos, height * sin, x, width * sin, -height * cos, y)
     return shifted(at_tie_point, 1 - tie_col, 1 - tie_row)
@@ -70,24 +94,36 @@ def parse_crs(text: str) -> "CRS":
 
 
 def _coordinate_system(header: Header, items: list[str]) -> tuple["CRS | None", tuple[str, ...]]:
-    if wkt := header.text("coordinate system string"):
-        return parse_crs(wkt.replace("\n", "")), ()
+    units, notes = _units(items), []
+    if wkt := header.text("coordinate system string").replace("\n", ""):
+        stated = parse_crs(wkt)
+        # The numbers of 'map info' are in its own units. ENVI's "Feet" also stands for US survey feet.
+        if (
+            stated.is_projected
+            and units in METRES
+            and not math.isclose(METRES[units], stated.units_factor[1], rel_tol=1e-4)
+        ):
+            return _crs_by_gdal([items[0], *"111111", f"units={units}"], [], wkt), ()
+        return stated, ()
     projection = items[0].lower()
     if projection.startswith(("arbitrary", "pixel")):
         return None, ()
     rest = [item for item in items[7:] if not item.lower().startswith(("units", "rotation"))]
-    units, notes = (_keyword(items, "units") or "").title(), []
     if projection == "utm" or projection.startswith("geographic"):
         place = list(_utm_zone(rest)) if projection == "utm" else []
         named = next(iter(rest[len(place) :]), "")
         if not named:
             notes.append("Its 'map info' names no datum, so WGS 84 is assumed.")
         datum = next((name for form, name in DATUMS.items() if re.search(form, named or "wgs84", re.IGNORECASE)), None)
-        if place and units.startswith("Met") | (not units):
-            codes = [code for form, code in UTM_CODES.items() if re.search(form, named, re.IGNORECASE)]
-            codes += [32600 if place[1] == "North" else 32700] * (datum == "WGS-84")
-            if codes:
-                return parse_crs(f"EPSG:{codes[0] + int(place[0])}"), tuple(notes)
+        if place and units in ("Meters", ""):
+            if datum == "WGS-84":
+                return parse_crs(f"EPSG:{(32600 if place[1] == 'North' else 32700) + int(place[0])}"), tuple(notes)
+            if re.search(ETRS89, named, re.IGNORECASE):
+                return parse_crs(f"EPSG:{25800 + int(place[0])}"), ()
+            if datum == "Geocentric Datum of Australia 1994" and 48 <= int(place[0]) <= 58:
+                return parse_crs(f"EPSG:{28300 + int(place[0])}"), ()
+        if not place and re.search(ETRS89, named, re.IGNORECASE):
+            return parse_crs("EPSG:4258"), ()
         if datum is None:
             return None, (f"The datum '{named}' is unknown, so the maps have coordinates but no coordinate system.",)
         items, rest = ["UTM" if place else "Geographic Lat/Lon"], [*place, datum]
@@ -108,17 +144,19 @@ def _utm_zone(rest: list[str]) -> tuple[str, str]:
     return number[1], "South" if south else "North"
 
 
-def _crs_by_gdal(map_info: list[str], projection_info: list[str]) -> "CRS | None":
+def _crs_by_gdal(map_info: list[str], projection_info: list[str], wkt: str = "") -> "CRS | None":
     """Show GDAL a clean one-pixel file with the same projection."""
     import rasterio
 
     text = "ENVI\nsamples = 1\nlines = 1\nbands = 1\ndata type = 1\n"
     text += f"map info = {{{', '.join(map_info)}}}\nprojection info = {{{', '.join(projection_info)}}}\n"
+    if wkt:
+        text += f"coordinate system string = {{{wkt}}}\n"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "map.hdr").write_text(text, encoding="ascii", errors="replace")
         Path(folder, "map.img").write_bytes(bytes(2))
         try:
-            with rasterio.open(Path(folder, "map.img"), driver="ENVI") as dataset:
+            with open_dataset(Path(folder, "map.img"), driver="ENVI") as dataset:
                 crs = dataset.crs
         except (rasterio.RasterioIOError, ValueError):
             return None

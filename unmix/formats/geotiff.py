@@ -1,8 +1,9 @@
 """Writing maps: block by block into a scratch file, then as a cloud-optimised GeoTIFF."""
 
 import math
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,17 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from affine import Affine
-from rasterio._err import CPLE_BaseError
 from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.warp import reproject
 
 from unmix.core.arrays import Array
 from unmix.core.grid import Grid, Window
-from unmix.formats.cubes.raster import open_dataset
+from unmix.formats.gdal import holds_last_block, open_dataset, quiet_libtiff
+from unmix.formats.scratch import Scratch
 
 CACHE_BYTES = 32 << 20
 TILE = 256
+PROBE_BYTES = 1 << 20
 
 
 @contextmanager
@@ -31,14 +33,6 @@ def small_gdal_cache() -> Iterator[None]:
         yield
     finally:
         set_gdal_config("GDAL_CACHEMAX", before)
-
-
-@contextmanager
-def _as_os_errors() -> Iterator[None]:
-    try:
-        yield
-    except (CPLE_BaseError, rasterio.errors.RasterioError) as error:
-        raise OSError(f"{error.__cause__ or error}. Is the disk full?") from error
 
 
 def north_up_grid(grid: Grid) -> Grid:
@@ -58,11 +52,72 @@ class MapWriter:
         self, path: Path, grid: Grid, names: Sequence[str], dtype: str = "float32", nodata: float = np.nan
     ) -> None:
         self.path, self.grid, self.names, self.dtype, self.nodata = path, grid, names, dtype, nodata
-        self._scratch = self._create(grid, "blocks")
+        self._scratch = Scratch(self._hidden("blocks"), grid, len(names), dtype, nodata)
 
-    def _create(self, grid: Grid, purpose: str, **layout: Any) -> Any:
+    def _hidden(self, purpose: str) -> Path:
+        return self.path.with_name(f".{purpose}-{self.path.name}")
+
+    def write(self, window: Window, values: Array) -> None:
+        """Store (bands, rows, cols) values."""
+        self._scratch.write(window, values)
+
+    def finish(self, north_up: bool = False, palette: Mapping[int, tuple[int, ...]] | None = None) -> None:
+        if self.grid.lookup:
+            self._place()
+        try:
+            with quiet_libtiff():
+                self._compress(north_up, palette)
+        except Exception as error:  # GDAL's own error classes are private
+            if not type(error).__module__.startswith("rasterio"):
+                raise
+            self._ask_for_room()
+            raise OSError(str(error.__cause__ or error)) from error
+        self.close()
+
+    def _ask_for_room(self) -> None:
+        """GDAL does not say why a write failed. Writing as much as it may have needed raises the system's error."""
+        with tempfile.TemporaryFile(dir=self.path.parent) as file:
+            for _ in range(3 * self._scratch.path.stat().st_size // PROBE_BYTES + 1):
+                file.write(bytes(PROBE_BYTES))
+
+    def _compress(self, north_up: bool, palette: Mapping[int, tuple[int, ...]] | None) -> None:
+        # Without GDAL_ONE_BIG_READ, each tile would read whole rows of the scratch file.
+        with rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_ONE_BIG_READ=True), ExitStack() as stack:
+            maps = stack.enter_context(open_dataset(self._scratch.vrt, "r+"))
+            if north_up and self.grid.on_map.rotated:
+                turned = stack.enter_context(self._create_north_up())
+                self._turn(maps, turned)
+                maps = turned
+            maps.descriptions = tuple(self.names)
+            if palette:
+                maps.write_colormap(1, palette)
+            self._store_statistics(maps)
+            resampling = "average" if self.dtype == "float32" else "nearest"
+            options = {"compress": "deflate", "level": 1, "blocksize": TILE, "bigtiff": "if_safer"}
+            rasterio.shutil.copy(maps, self.path.absolute(), driver="COG", resampling=resampling, **options)
+        with open_dataset(self.path) as written:  # GDAL overlooks a failure to write its last buffer
+            if not holds_last_block(written, self.path.stat().st_size):
+                raise rasterio.RasterioIOError(f"{self.path.name} was written only in part.")
+
+    def close(self) -> None:
+        self._scratch.remove()
+        self._hidden("turned").unlink(missing_ok=True)
+
+    def _place(self) -> None:
+        assert self.grid.lookup is not None
+        unplaced, on_map = self._scratch, self.grid.on_map
+        self._scratch = Scratch(self._hidden("placed"), on_map, len(self.names), self.dtype, self.nodata)
+        try:
+            for band in range(len(self.names)):
+                self._scratch.write(on_map.whole, self.grid.lookup.place(unplaced.read(band), self.nodata)[None], band)
+        finally:
+            unplaced.remove()
+
+    def _create_north_up(self) -> Any:
+        """A sparse TIFF, since a flight line leaves most of its north-up grid empty."""
+        grid = north_up_grid(self.grid.on_map)
         return open_dataset(
-            self.path.with_name(f".{purpose}-{self.path.name}"),
+            self._hidden("turned"),
             "w+",
             driver="GTiff",
             height=grid.shape[0],
@@ -74,66 +129,29 @@ class MapWriter:
             crs=grid.crs,
             interleave="band",
             photometric="minisblack",
+            tiled=True,
             sparse_ok=True,
             bigtiff="if_safer",
-            **layout,
         )
 
-    def write(self, window: Window, values: Array) -> None:
-        """Store (bands, rows, cols) values."""
-        self._scratch.write(values, window=window.ranges)
-
-    def finish(self, north_up: bool = False, palette: Mapping[int, tuple[int, ...]] | None = None) -> None:
-        with _as_os_errors(), rasterio.Env(GDAL_PAM_ENABLED=False):
-            if self.grid.lookup:
-                self._replace_scratch(self._placed())
-            if north_up and self.grid.on_map.rotated:
-                self._replace_scratch(self._turned())
-            self._scratch.descriptions = tuple(self.names)
-            if palette:
-                self._scratch.write_colormap(1, palette)
-            self._store_statistics()
-            resampling = "average" if self.dtype == "float32" else "nearest"
-            options = {"compress": "deflate", "level": 1, "blocksize": TILE, "bigtiff": "if_safer"}
-            # From the open dataset: closing it first would hide a failure to write its last blocks.
-            rasterio.shutil.copy(self._scratch, self.path.absolute(), driver="COG", resampling=resampling, **options)
-        self.close()
-
-    def close(self) -> None:
-        self._scratch.close()
-        Path(self._scratch.name).unlink(missing_ok=True)
-
-    def _replace_scratch(self, dataset: Any) -> None:
-        self.close()
-        self._scratch = dataset
-
-    def _placed(self) -> Any:
-        assert self.grid.lookup is not None
-        placed = self._create(self.grid.on_map, "placed")
-        for band in placed.indexes:
-            placed.write(self.grid.lookup.place(self._scratch.read(band), self.nodata), band)
-        return placed
-
-    def _turned(self) -> Any:
+    def _turn(self, maps: Any, turned: Any) -> None:
         """Each pixel takes its nearest neighbour's values whole, so fractions still sum to one."""
-        turned = self._create(north_up_grid(self.grid.on_map), "turned", tiled=True)
         crs = self.grid.on_map.crs or "EPSG:3857"  # any will do, since it stays the same
-        source, target = (rasterio.band(dataset, list(dataset.indexes)) for dataset in (self._scratch, turned))
+        source, target = (rasterio.band(dataset, list(dataset.indexes)) for dataset in (maps, turned))
         reproject(source, target, src_crs=crs, dst_crs=crs, warp_mem_limit=32, SKIP_NOSOURCE="YES")
-        return turned
 
-    def _store_statistics(self) -> None:
+    def _store_statistics(self, maps: Any) -> None:
         """QGIS would estimate them from a few blocks, which along a flight line are mostly empty."""
-        rows, cols = self._scratch.shape
-        for band in self._scratch.indexes:
+        rows, cols = maps.shape
+        for band in maps.indexes:
             count, total, squares, least, most = 0, 0.0, 0.0, np.inf, -np.inf
-            for top in range(0, rows, TILE):
-                strip = self._scratch.read(band, window=((top, min(top + TILE, rows)), (0, cols)))
-                values = strip[np.isfinite(strip) & (strip != self.nodata)].astype(np.float64)
+            for window in Grid((rows, cols)).tiles(TILE, 8 * TILE):
+                part = maps.read(band, window=window.ranges)
+                values = part[np.isfinite(part) & (part != self.nodata)].astype(np.float64)
                 count, total, squares = count + values.size, total + values.sum(), squares + values @ values
                 least, most = min(least, values.min(initial=np.inf)), max(most, values.max(initial=-np.inf))
             statistics = {"VALID_PERCENT": 100 * count / (rows * cols)}
             if count:
                 deviation = math.sqrt(max(squares / count - (total / count) ** 2, 0))
                 statistics |= {"MINIMUM": least, "MAXIMUM": most, "MEAN": total / count, "STDDEV": deviation}
-            self._scratch.update_tags(band, **{f"STATISTICS_{key}": float(value) for key, value in statistics.items()})
+            maps.update_tags(band, **{f"STATISTICS_{key}": float(value) for key, value in statistics.items()})

@@ -1,10 +1,12 @@
 import gzip
 import json
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
 import rasterio
+import rasterio.warp
 import spectral
 from building import (
     ENVI_TYPES,
@@ -234,3 +236,49 @@ def test_every_shared_case(data, tmp_path):
             with rasterio.open(tmp_path / name / "abundances.tif") as written:
                 np.testing.assert_allclose(tuple(written.transform)[:6], case["transform"], err_msg=name)
                 assert written.crs.to_epsg() == case["epsg"]
+
+
+@pytest.mark.parametrize("interleave", ["bsq", "bil", "bip"])
+def test_a_window_of_a_wide_cube_reads_no_whole_rows(tmp_path, interleave):
+    values = np.random.default_rng(0).random((4, 100_000, 3)).astype("f4")
+    cube = unmix.open_cube(write_envi(tmp_path, values, interleave=interleave))
+    tracemalloc.start()
+    part = cube.read((1, 70_000, 2, 50))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(part, values[1:3, 70_000:70_050])
+    assert peak < values[0].nbytes / 10
+
+
+UTM_11 = rasterio.crs.CRS.from_epsg(32611).to_wkt(version="WKT1_ESRI")
+
+
+@pytest.mark.parametrize(
+    ("map_info", "wkt"),
+    [
+        ("UTM, 1, 1, 500000, 4100000, 30, 20, 11, North, WGS-84, rotation=180", None),
+        ("UTM, 2.5, 3, 500000, 4100000, 30, 20, 11, North, WGS-84, rotation=-180.0", None),
+        ("UTM, 1, 1, 500000, 4100000, 30, -20, 11, North, WGS-84", None),
+        ("UTM, 1, 1, 500, 4100, 0.03, 0.03, 11, North, WGS-84, units=Km", None),
+        ("UTM, 1, 1, 500, 4100, 0.03, 0.03, 11, North, WGS-84, units=Km", UTM_11),
+        ("UTM, 1, 1, 1640000, 13450000, 90, 90, 11, North, North America 1983, units=Feet", None),
+        ("UTM, 1, 1, 1640000, 13450000, 90, 90, 11, North, WGS-84, units=Feet", UTM_11),
+        ("State Plane (NAD 83), 1, 1, 6500000, 1800000, 9, 9, 405, units=Feet", None),
+        ("Geographic Lat/Lon, 1, 1, 36000, 180000, 3, 3, WGS-84, units=Seconds", None),
+        ("Geographic Lat/Lon, 1, 1, 600, 3000, 1, 1, WGS-84, units=Minutes", None),
+        ("Geographic Lat/Lon, 1, 1, 0.2, 0.8, 0.001, 0.001, WGS-84, units=Radians", None),
+        ("Geographic Lat/Lon, 1, 1, -1, 52, 0.01, 0.01, Ordnance Survey of Great Britain '36", None),
+        ("Geographic Lat/Lon, 1, 1, 140, -30, 0.01, 0.01, Geocentric Datum of Australia 1994", None),
+        ("UTM, 1, 1, 500000, 7100000, 30, 30, 23, South, SAD-69/Brazil", None),
+        ("UTM, 1, 1, 500000, 7100000, 30, 30, 54, South, Australian Geodetic 1984", None),
+        ("UTM, 1, 1, 500000, 4100000, 30, 30, 11, North, GRS 80", None),
+        ("UTM, 1, 1, 500000, 4100000, 30, 30, 11, North, Clark 1866", None),
+    ],
+)
+def test_the_cube_lies_where_gdal_draws_it(tmp_path, map_info, wkt):
+    header = write_envi(tmp_path, map_info=f"{{{map_info}}}", coordinate_system_string=wkt and f"{{{wkt}}}")
+    grid = unmix.open_cube(header).grid
+    with rasterio.open(tmp_path / "cube.img") as drawn:
+        np.testing.assert_allclose(grid.transform[:6], drawn.transform[:6])
+        corner = [grid.transform.c], [grid.transform.f]
+        np.testing.assert_allclose(rasterio.warp.transform(grid.crs, drawn.crs, *corner), corner, rtol=1e-9)

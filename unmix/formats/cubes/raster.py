@@ -1,6 +1,5 @@
 """GeoTIFF, and whatever else rasterio opens."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +9,13 @@ from unmix.core.arrays import Array
 from unmix.core.bands import Bands
 from unmix.core.cube import Cube, Encoding, check_dimensions
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Window
+from unmix.core.grid import Window
 from unmix.formats.cubes.raw import ChunkedSource
 from unmix.formats.envi_header import Header, wavelengths_in_names
 from unmix.formats.files import reading
+from unmix.formats.gdal import grid_of, open_dataset
 
-
-def open_dataset(path: Path, mode: str = "r", **options: Any) -> Any:
-    """``rasterio.open``, without its warning about images that have no position."""
-    import rasterio
-
-    # A filter, since warnings.catch_warnings is not safe across threads.
-    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    return rasterio.open(path.absolute(), mode, **options)
-
-
-def grid_of(dataset: Any) -> Grid:
-    placed = not dataset.transform.is_identity
-    return Grid(dataset.shape, dataset.transform if placed else None, (dataset.crs or None) if placed else None)
+__all__ = ["RasterSource", "grid_of", "open_dataset", "open_raster"]
 
 
 def _is_whole(path: Path, tiff: Any) -> bool:

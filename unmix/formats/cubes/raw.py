@@ -1,5 +1,7 @@
 """Uncompressed values on disk, and temporary copies of files that cannot be read a block at a time."""
 
+import math
+import operator
 import tempfile
 import threading
 import weakref
@@ -13,12 +15,13 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.core.cube import BLOCK_BYTES, Source
 from unmix.core.errors import InputError
-from unmix.core.grid import Window
+from unmix.core.grid import Grid, Window
 from unmix.formats.files import reading
 
 AXES = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}
 """The file's axes, as positions in (rows, cols, bands)."""
 LARGEST_CHUNK_STACK = 128 << 20
+BYTES_WORTH_A_SEEK = 16 << 10
 
 
 @dataclass(eq=False)
@@ -33,29 +36,34 @@ class RawSource(Source):
 
     def read(self, window: Window) -> Array:
         _, cols, bands = self.shape
-        if window.width == cols:
-            return self._read_rows(window.row, window.height)
+        row_bytes = cols * bands * self.dtype.itemsize
+        skipped_bytes = (cols - window.width) * self.dtype.itemsize * (bands if self.interleave == "bip" else 1)
+        if window.width == cols or skipped_bytes > BYTES_WORTH_A_SEEK or row_bytes > BLOCK_BYTES:
+            return self._read_runs(window)
         values = self._allocate(window.height, window.width)
-        step = max(1, BLOCK_BYTES // (cols * bands * self.dtype.itemsize))
-        for top in range(0, window.height, step):
-            rows = self._read_rows(window.row + top, min(step, window.height - top))
-            values[top : top + step] = rows[:, window.slices[1]]
+        for part in Grid((window.height, cols)).tiles(BLOCK_BYTES // row_bytes, cols):
+            values[part.slices[0]] = self._read_runs(part.moved(window.row, 0))[:, window.slices[1]]
         return values
 
     def _allocate(self, rows: int, cols: int) -> Array:
         axes, shape = AXES[self.interleave], (rows, cols, self.shape[2])
         return np.empty([shape[axis] for axis in axes], self.dtype).transpose(np.argsort(axes))
 
-    def _read_rows(self, top: int, height: int) -> Array:
-        rows, cols, _ = self.shape
-        values = self._allocate(height, cols)
-        in_file_order = values.transpose(AXES[self.interleave])
-        runs = in_file_order if self.interleave == "bsq" else in_file_order[None]
-        row_bytes = runs[0].nbytes // height
+    def _read_runs(self, window: Window) -> Array:
+        """One read for each run of values that lie together in the file."""
+        axes, values = AXES[self.interleave], self._allocate(window.height, window.width)
+        in_file_order = values.transpose(axes)
+        sizes = [self.shape[axis] for axis in axes]
+        corner = [(window.row, window.col, 0)[axis] for axis in axes]
+        strides = [math.prod(sizes[axis + 1 :]) * self.dtype.itemsize for axis in range(3)]
+        first = self.offset + sum(map(operator.mul, corner, strides))
+        # The last axis that the window cuts, and those after it, make one run.
+        cut = max((axis for axis in range(3) if in_file_order.shape[axis] < sizes[axis]), default=0)
         with reading(self.path), self.path.open("rb") as file:
-            for index, run in enumerate(runs):
-                file.seek(self.offset + (index * rows + top) * row_bytes)
-                if file.readinto(run.view(np.uint8)) != run.nbytes:
+            for index in np.ndindex(in_file_order.shape[:cut]):
+                run = in_file_order[index]
+                file.seek(first + sum(map(operator.mul, index, strides)))
+                if file.readinto(run.view(np.uint8).data) != run.nbytes:
                     raise InputError("It became shorter while it was being read.")
         return values
 
@@ -109,13 +117,11 @@ class ChunkedSource(Source):
         return UnpackedSource(RawSource(self.path, self.shape, self.dtype, "bsq"), self._unpack)
 
     def _unpack(self, file: BinaryIO) -> None:
-        (rows, cols, bands), (height, width) = self.shape, self.chunk
+        rows, cols, bands = self.shape
         for first in range(0, bands, self.chunk_bands):
-            for top in range(0, rows, height):
-                for left in range(0, cols, width):
-                    window = Window(top, left, min(height, rows - top), min(width, cols - left))
-                    chunk = self.read_bands(window, slice(first, min(first + self.chunk_bands, bands)))
-                    for band, plane in enumerate(chunk.transpose(2, 0, 1), first):
-                        for row, run in enumerate([plane] if window.width == cols else plane, top):
-                            file.seek(((band * rows + row) * cols + left) * self.dtype.itemsize)
-                            file.write(run.tobytes())
+            for window in Grid((rows, cols)).tiles(*self.chunk):
+                chunk = self.read_bands(window, slice(first, min(first + self.chunk_bands, bands)))
+                for band, plane in enumerate(chunk.transpose(2, 0, 1), first):
+                    for row, run in enumerate([plane] if window.width == cols else plane, window.row):
+                        file.seek(((band * rows + row) * cols + window.col) * self.dtype.itemsize)
+                        file.write(run.tobytes())
