@@ -63,6 +63,37 @@ SAMPLES = {
 }
 
 
+def esri_header(folder):
+    (folder / "a.bil").write_bytes(bytes(48))
+    keys = "BYTEORDER I\nLAYOUT BIL\nNROWS 2\nNCOLS 4\nNBANDS 3\nNBITS 16\nULXMAP 5\nULYMAP 9\nXDIM 2\nYDIM 2"
+    return folder / "a.hdr", keys + "\nNODATA 0\nWAVELENGTHS\n400\n500\n600\nWAVELENGTHS_END", folder / "a.hdr"
+
+
+def aux_xml(folder):
+    band = '<PAMRasterBand band="1">\n<Scale>2</Scale>\n<NoDataValue>0</NoDataValue>\n<Description>a</Description>\n'
+    tags = '<Metadata>\n<MDI key="fwhm">5</MDI>\n<MDI key="bbl">0</MDI>\n</Metadata>\n'
+    return folder / "cube.img.aux.xml", f"<PAMDataset>\n{band}{tags}</PAMRasterBand>\n</PAMDataset>", write_envi(folder)
+
+
+def landsat_mtl(folder):
+    keys = ["SUN_ELEVATION", "REFLECTANCE_MULT_BAND_1", "REFLECTANCE_ADD_BAND_1"]
+    keys += ["CORNER_UL_LON_PRODUCT", "CORNER_UL_LAT_PRODUCT"]
+    name = "LC08_L1TP_041036_20220101"
+    cube = write_envi(folder, np.ones((2, 2, 3)), "<u2", name=name, map_info=MAP_INFO)
+    return folder / f"{name}_MTL.txt", "".join(f"{key} = 0.5\n" for key in keys), cube
+
+
+@pytest.mark.parametrize("sample", [esri_header, aux_xml, landsat_mtl])
+def test_only_unmix_errors_come_out_of_sidecars(tmp_path, sample):
+    (path, original, cube), chance, opened = sample(tmp_path), random.Random(0), 0
+    for _ in range(200):
+        path.write_text(damaged(original, chance), encoding="utf-8")
+        with contextlib.suppress(unmix.UnmixError):
+            unmix.open_cube(cube).read()
+            opened += 1
+    assert 0 < opened < 200
+
+
 @pytest.mark.parametrize("kind", SAMPLES)
 def test_only_unmix_errors_come_out(tmp_path, kind):
     path, chance, opened = SAMPLES[kind](tmp_path), random.Random(kind), 0

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -11,7 +12,18 @@ from building import (
     write_envi,
     write_tiff,
 )
+from pyogrio import raw
 from rasterio.warp import transform
+
+import unmix
+from unmix.formats.masks import with_mask
+from unmix.formats.vectors import read_vectors
+
+
+def write_polygon(path, ring, crs, **options):
+    wkb = np.array([b"\1" + np.array([3, 1, len(ring)], "<u4").tobytes() + ring.astype("<f8").tobytes()], object)
+    raw.write(path, wkb, [np.array(["forêt"], object)], ["cover"], geometry_type="Polygon", crs=crs, **options)
+    return path
 
 
 def write_mask(folder, kind):
@@ -28,6 +40,24 @@ def write_mask(folder, kind):
         (west, north), (east, south) = degrees[0], degrees[2]
         place = Affine(east - west, 0, west, 0, south - north, north)
         return write_tiff(folder / "mask.tif", np.ones((1, 1, 1)), "uint8", place, "EPSG:4326")
+    if kind == "KML":
+        ring = " ".join(f"{lon},{lat},0" for lon, lat in degrees)
+        polygon = f"<outerBoundaryIs><LinearRing><coordinates>{ring}</coordinates></LinearRing></outerBoundaryIs>"
+        shapes = ["<Point><coordinates>1,2</coordinates></Point>", f"<Polygon>{polygon}</Polygon>"]
+        folders = "".join(f"<Folder><Placemark>{shape}</Placemark></Folder>" for shape in shapes)
+        (folder / "mask.kml").write_text(f"<kml><Document>{folders}</Document></kml>")
+        return folder / "mask.kml"
+    if kind == "GeoPackage":
+        return write_polygon(folder / "mask.gpkg", degrees, "EPSG:4326")
+    if "shapefile" in kind:
+        path = write_polygon(folder / "mask.shp", np.column_stack([x, y]), "EPSG:32611")
+        if kind == "shapefile without .prj":
+            path.with_suffix(".prj").unlink()
+        if kind == "zipped shapefile":
+            with zipfile.ZipFile(path := folder / "area.zip", "w") as archive:
+                for file in folder.glob("mask.*"):
+                    archive.write(file, file.name)
+        return path
     ring = degrees if kind == "GeoJSON" else np.column_stack([x, y])
     feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring.tolist()]}}
     crs = {"crs": {"properties": {"name": "urn:ogc:def:crs:EPSG::32611"}}} if kind == "GeoJSON with a CRS" else {}
@@ -35,7 +65,12 @@ def write_mask(folder, kind):
     return folder / "mask.geojson"
 
 
-@pytest.mark.parametrize("kind", ["same grid", "coarser and smaller", "another CRS", "GeoJSON", "GeoJSON with a CRS"])
+RASTERS = ["same grid", "coarser and smaller", "another CRS"]
+GEOJSON = ["GeoJSON", "GeoJSON with a CRS", "GeoJSON in unlabelled metres"]
+OTHERS = ["shapefile", "shapefile without .prj", "zipped shapefile", "GeoPackage", "KML"]
+
+
+@pytest.mark.parametrize("kind", RASTERS + GEOJSON + OTHERS)
 def test_masks(tmp_path, kind):
     cube, mask = write_envi(tmp_path, map_info=MAP_INFO), write_mask(tmp_path, kind)
     inside = np.zeros((10, 12, 1), bool)
@@ -53,3 +88,64 @@ def test_masks_that_cannot_apply(tmp_path):
     for text in ["[1, 2", '{"type": "Polygon", "coordinates": [[[0, 0], [1, "n/a"], [1, 1], [0, 0]]]}']:
         (tmp_path / "bad.geojson").write_text(text)
         assert "not valid GeoJSON" in command(elsewhere, "--mask", tmp_path / "bad.geojson", status=1)
+
+
+@pytest.mark.parametrize(
+    ("place", "crs"),
+    [
+        (Affine(7.3, 0, 499_000.1, 0, -7.3, 4_100_400.2), "EPSG:32611"),
+        (Affine(20, 9, 499_500.3, 9, -20, 4_099_000.7), "EPSG:32611"),
+        (Affine(0.0031, 0, -117.2, 0, 0.0023, 36.2), "EPSG:4326"),
+        (Affine(7.5, 0, 500_000, 0, -7.5, 4_100_000), "EPSG:32611"),  # each centre lies on a corner
+    ],
+)
+def test_a_mask_on_another_grid_is_taken_exactly_under_each_centre(tmp_path, place, crs):
+    size = 300 if crs == "EPSG:4326" else 15
+    cube = unmix.open_cube(
+        write_tiff(tmp_path / "a.tif", np.ones((150, 400, 1)), transform=Affine(size, 0, 5e5, 0, -size, 41e5))
+    )
+    chosen = np.random.default_rng(0).random((500, 500)) > 0.5
+    mask = write_tiff(tmp_path / "mask.tif", chosen[..., None], "uint8", place, crs)
+    down, across = np.mgrid[:150, :400].reshape(2, -1) + 0.5
+    x, y = np.array(transform("EPSG:32611", crs, 5e5 + size * across, 41e5 - size * down))
+    cols, rows = np.floor(np.linalg.solve([place[:2], place[3:5]], [x - place.c, y - place.f])).astype(int)
+    expected = np.pad(chosen, 1)[rows.clip(-1, 500) + 1, cols.clip(-1, 500) + 1]
+    np.testing.assert_array_equal(~with_mask(cube, mask).masked(cube.grid.whole).ravel(), expected)
+
+
+def test_a_geopackage_of_several_layers_needs_one_named(tmp_path):
+    cube, mask = unmix.open_cube(write_envi(tmp_path, map_info=MAP_INFO)), write_mask(tmp_path, "GeoPackage")
+    write_polygon(mask, np.array([[0, 0], [1, 0], [1, 1], [0, 0]]), "EPSG:4326", layer="far")
+    with pytest.raises(unmix.UnmixError, match=r"several layers \(mask, far\).*\|layername=mask"):
+        with_mask(cube, mask)
+    masked = with_mask(cube, f"{mask}|layername=mask")
+    assert ((~masked.masked(cube.grid.whole)).sum(), masked.files[-1]) == (24, mask)
+
+
+def test_a_shapefile_is_all_of_its_files(tmp_path):
+    vectors = read_vectors(path := write_mask(tmp_path, "shapefile"))
+    assert vectors.features[0].attributes == {"cover": "forêt"}
+    assert {".shp", ".shx", ".dbf", ".prj"} <= {file.suffix for file in vectors.files}
+    path.with_suffix(".shx").unlink()
+    with pytest.raises(unmix.UnmixError, match=r"mask\.shx is not beside"):
+        read_vectors(path)
+
+
+def test_one_damaged_polygon_among_good_ones_is_not_skipped(tmp_path):
+    document = json.loads((path := write_mask(tmp_path, "GeoJSON")).read_text())
+    document["features"].append({"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [[[0, None]] * 4]}})
+    path.write_text(json.dumps(document))
+    with pytest.raises(unmix.UnmixError, match="not valid GeoJSON"):
+        read_vectors(path)
+
+
+def test_real_points_with_their_labels(data):
+    points = read_vectors(data("potsdam/points.gpkg"), "Point").in_crs(
+        unmix.open_cube(data("gdal/envi_rgbsmall_bil.hdr")).grid.crs
+    )
+    np.testing.assert_allclose(
+        [point["coordinates"] for point in points.parts("Point")] - np.array([13.05, 52.4]), 0, atol=0.1
+    )
+    assert "water" in {feature.attributes["level_1"] for feature in points.features}
+    with pytest.raises(unmix.UnmixError, match="no valid polygons"):
+        with_mask(unmix.open_cube(data("potsdam/cube.tif")), data("potsdam/points.gpkg"))

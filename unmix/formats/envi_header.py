@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from unmix.core.arrays import Floats
 from unmix.core.bands import Bands
 from unmix.core.cube import Encoding, check_dimensions
 from unmix.core.errors import InputError
+from unmix.formats.esri_header import as_envi_fields, is_esri_header
 from unmix.formats.files import read_text
 
 MOST_HEADER_BYTES = 16 << 20
@@ -31,8 +33,11 @@ class Header:
 
     @classmethod
     def read(cls, path: Path) -> "Header":
-        lines = iter(read_text(path, MOST_HEADER_BYTES).strip().split("\n"))
+        text = read_text(path, MOST_HEADER_BYTES).strip()
+        lines = iter(text.split("\n"))
         if not next(lines).upper().startswith("ENVI"):
+            if is_esri_header(text):
+                return cls(as_envi_fields(text, path))
             raise InputError("It is not an ENVI header, whose first line is 'ENVI'.")
         fields: list[tuple[str, str]] = []
         for line in lines:
@@ -100,6 +105,10 @@ class Header:
         return "library" in self.text("file type").lower()
 
     @property
+    def is_esri(self) -> bool:
+        return self.text("file type") == "ESRI"
+
+    @property
     def is_for_tiff(self) -> bool:
         return "tif" in (self.text("file type") + self.text("interleave")).lower()
 
@@ -132,9 +141,11 @@ class Header:
         wavelengths, unit = self.numbers("wavelength"), self.text("wavelength units")
         if wavelengths is None:
             wavelengths = self.numbers("wavelengths")
-        if wavelengths is None and len(names := self.items("band names")) == count:
+        names = tuple(self.items("band names"))
+        if wavelengths is None and len(names) == count:
             wavelengths = wavelengths_in_names(names)
-        return Bands.from_file(count, wavelengths, self.numbers("fwhm"), self.numbers("bbl"), unit)
+        bands = Bands.from_file(count, wavelengths, self.numbers("fwhm"), self.numbers("bbl"), unit)
+        return replace(bands, names=names) if len(names) == count else bands
 
     def encoding(self, count: int, base: Encoding | None = None) -> Encoding:
         """The header's gains, scale and ignore value, in place of those of ``base``."""

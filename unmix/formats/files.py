@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from xml.etree import ElementTree
 
 from unmix.core.errors import InputError, MissingFileError, StorageError, UnmixError
 
@@ -41,6 +42,13 @@ def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:
     if decoded is None:
         raise InputError("It is not text in a known encoding. Save it as UTF-8.")
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(read_text(path).lstrip())
+    except ElementTree.ParseError as error:
+        raise InputError(f"It is not valid XML: {error}.") from error
 
 
 def first_bytes(path: Path, count: int = 8) -> bytes:

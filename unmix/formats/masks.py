@@ -1,7 +1,7 @@
-"""Masks: a raster on any grid, polygons in GeoJSON, or EMIT's flags."""
+"""Masks: a raster on any grid, polygons, or EMIT's flags."""
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,47 +10,61 @@ import numpy as np
 
 from unmix.core.arrays import Array, Bools
 from unmix.core.cube import Cube
-from unmix.core.errors import InputError
+from unmix.core.errors import InputError, UsageError
 from unmix.core.grid import Grid, Window, shifted
-from unmix.formats.cubes import emit, open_cube
-from unmix.formats.envi_map import parse_crs
-from unmix.formats.files import existing, read_text, reading
+from unmix.formats.cubes import emit, is_gdal_path, open_cube
+from unmix.formats.files import existing, reading
+from unmix.formats.gdal import open_dataset
+from unmix.formats.vectors import Vectors, is_vector_file, read_vectors
 
 STRIP_PIXELS = 1 << 20
 Selection = Callable[[Window], Bools]
 """Which pixels of a window a mask selects."""
 
 
-def with_mask(cube: Cube, mask: Any, invert: bool = False) -> Cube:
+def with_mask(cube: Cube, mask: Any, invert: bool = False, flags: Sequence[str] | None = None) -> Cube:
     """Leave out all but what a mask selects: its non-zero pixels, or the inside of its polygons.
 
-    EMIT's mask selects the pixels that it does not flag. A boolean array selects where it is true.
+    EMIT's mask selects the pixels that have none of ``flags``. A boolean array selects where it is true.
     """
-    if isinstance(mask, np.ndarray | list):
+    is_array = isinstance(mask, np.ndarray | list)
+    is_file = not is_array and not (isinstance(mask, str) and is_gdal_path(mask))
+    is_polygons = is_file and is_vector_file(mask)
+    is_emit = is_file and not is_polygons and _is_emit_mask(existing(mask))
+    if flags is not None and not is_emit:
+        raise UsageError("`mask_flags` chooses among the flags of an EMIT mask file, and `mask` is not one.")
+    if is_array:
         chosen = np.nan_to_num(np.asarray(mask)) != 0
         if chosen.ndim < 3 and chosen.size == cube.shape[1] and cube.shape[0] == 1:
             chosen = chosen.reshape(1, -1)
         if chosen.shape != cube.grid.shape:
             raise InputError(f"The mask has shape {chosen.shape}, and the pixels have {cube.grid.shape}.")
         return _masked(cube, lambda window: chosen[window.slices], invert)
-    path = existing(mask)
-    with reading(path):
-        if emit.is_mask(path):
-            selection, files = _unflagged(path, cube.grid), (path,)
-        elif path.suffix.lower() in (".geojson", ".json"):
-            selection, files = _on_map(cube.grid, _polygons(path, cube.grid.on_map)), (path,)
-        elif path.suffix.lower() in (".shp", ".gpkg", ".kml", ".kmz"):
-            raise InputError("Polygons must be in GeoJSON. In QGIS, use Export, Save Features As.")
+    with ExitStack() as stack:
+        if is_polygons:
+            vectors = read_vectors(mask, "Polygon")
+            stack.enter_context(reading(vectors.files[0]))
+            selection, files = _on_map(cube.grid, _polygons(vectors, cube.grid.on_map)), vectors.files
+        elif is_emit:
+            files = (existing(mask),)
+            stack.enter_context(reading(files[0]))
+            selection, used = _unflagged(files[0], cube.grid, flags, stack)
+            cube = replace(cube, notes=(*cube.notes, f"The mask's flags are {', '.join(used)}."))
         else:
-            with open_cube(path) as raster:
-                return _masked(replace(cube, files=(*cube.files, *raster.files)), _raster(raster, cube.grid), invert)
+            raster = stack.enter_context(open_cube(mask))
+            stack.enter_context(reading(Path(mask)))
+            selection, files = _raster(raster, cube.grid, stack), raster.files
         return _masked(replace(cube, files=(*cube.files, *files)), selection, invert)
 
 
+def _is_emit_mask(path: Path) -> bool:
+    with reading(path):
+        return path.is_file() and emit.is_mask(path)
+
+
 def _strips(grid: Grid) -> Iterator[Window]:
-    rows, cols = grid.shape
-    step = max(1, STRIP_PIXELS // cols)
-    return (Window(top, 0, min(step, rows - top), cols) for top in range(0, rows, step))
+    cols = grid.shape[1]
+    return grid.tiles(max(1, STRIP_PIXELS // cols), cols)
 
 
 def _masked(cube: Cube, selection: Selection, invert: bool) -> Cube:
@@ -77,8 +91,8 @@ def _on_map(grid: Grid, selection: Selection) -> Selection:
     return lambda window: chosen[window.slices]
 
 
-def _raster(raster: Cube, grid: Grid) -> Selection:
-    if raster.bands.count != 1:
+def _raster(raster: Cube, grid: Grid, stack: ExitStack) -> Selection:
+    if raster.bands.good[1:].any():  # an alpha band may follow
         raise InputError(f"A mask must have one band, and it has {raster.bands.count}.")
 
     def own(window: Window) -> Bools:
@@ -91,58 +105,67 @@ def _raster(raster: Cube, grid: Grid) -> Selection:
                 "A mask on another grid works only if both are georeferenced."
             )
         return own
-    return _on_map(grid, _regridded(own, raster.grid, grid.on_map))
+    return _on_map(grid, _regridded(own, raster.grid, grid.on_map, stack))
 
 
-def _regridded(selection: Selection, source: Grid, target: Grid) -> Selection:
-    """Take the source pixel under the centre of each target pixel."""
-    from rasterio.warp import transform
+def _regridded(selection: Selection, source: Grid, target: Grid, stack: ExitStack) -> Selection:
+    """Take the source pixel under the centre of each target pixel. GDAL warps a copy that has one bit a pixel."""
+    from rasterio.io import MemoryFile
+    from rasterio.vrt import WarpedVRT
 
-    assert source.transform is not None
-    inverse = ~source.transform
-
-    def sample(window: Window) -> Bools:
-        places = target.locate(*np.mgrid[window.slices].reshape(2, -1))
-        assert places is not None
-        x, y = places.T
-        if source.crs and target.crs and source.crs != target.crs:
-            x, y = np.nan_to_num(transform(target.crs, source.crs, x, y), posinf=1e30)
-        cols = np.floor(inverse.a * x + inverse.b * y + inverse.c)
-        rows = np.floor(inverse.d * x + inverse.e * y + inverse.f)
-        inside = (cols >= 0) & (cols < source.shape[1])
-        chosen = np.zeros(len(x), bool)
-        for strip in _strips(source):
-            if (here := inside & (rows >= strip.row) & (rows < strip.row + strip.height)).any():
-                chosen[here] = selection(strip)[rows[here].astype(int) - strip.row, cols[here].astype(int)]
-        return chosen.reshape(window.height, window.width)
-
-    return sample
+    # Where either has no coordinate system, both are taken to have the same one. Any will do.
+    source_crs, target_crs = (source.crs, target.crs) if source.crs and target.crs else ("EPSG:3857", "EPSG:3857")
+    needed = _part_under(replace(source, crs=source_crs), replace(target, crs=target_crs))
+    if needed is None:
+        return lambda window: np.zeros(window[2:], bool)
+    part, name = source.crop(needed), stack.enter_context(MemoryFile()).name
+    layout = {"driver": "GTiff", "count": 1, "dtype": "uint8", "nbits": 1, "compress": "packbits"}
+    place = {"height": needed.height, "width": needed.width, "transform": part.transform, "crs": source_crs}
+    with open_dataset(name, "w", **layout, **place) as copy:
+        for window in _strips(part):
+            copy.write(selection(window.moved(needed.row, needed.col)).astype(np.uint8), 1, window=window.ranges)
+    place = {"height": target.shape[0], "width": target.shape[1], "transform": target.transform, "crs": target_crs}
+    # By default GDAL may be off by an eighth of a pixel.
+    warped = stack.enter_context(WarpedVRT(stack.enter_context(open_dataset(name)), tolerance=1e-9, **place))
+    return lambda window: np.asarray(warped.read(1, window=window.ranges) != 0)
 
 
-def _polygons(path: Path, grid: Grid) -> Selection:
-    from rasterio.features import bounds, is_valid_geom, rasterize
-    from rasterio.warp import transform_geom
+def _part_under(source: Grid, target: Grid) -> Window | None:
+    """The window of a mask that a cube can need, since a mask may cover a whole country."""
+    import rasterio
+    from rasterio.warp import transform_bounds
+
+    assert source.transform is not None and target.transform is not None
+    x, y = _apply(target.transform, *np.meshgrid([0, target.shape[1]], [0, target.shape[0]]))
+    west, south, east, north = x.min(), y.min(), x.max(), y.max()
+    if source.crs != target.crs:
+        try:
+            with rasterio.Env():
+                west, south, east, north = transform_bounds(target.crs, source.crs, west, south, east, north, 101)
+        except Exception as error:  # GDAL's own error classes are private
+            raise InputError("Its coordinate system cannot be converted to the cube's.") from error
+    if not np.isfinite([west, south, east, north]).all() or west > east:  # it crosses the date line
+        return source.whole
+    cols, rows = _apply(~source.transform, *np.meshgrid([west, east], [south, north]))
+    margin = 2 + 0.01 * max(np.ptp(rows), np.ptp(cols))
+    top, left = (max(int(ends.min() - margin), 0) for ends in (rows, cols))
+    bottom, right = min(int(rows.max() + margin), source.shape[0]), min(int(cols.max() + margin), source.shape[1])
+    return Window(top, left, bottom - top, right - left) if top < bottom and left < right else None
+
+
+def _apply(t: Any, x: Array, y: Array) -> tuple[Array, Array]:
+    return t.a * x + t.b * y + t.c, t.d * x + t.e * y + t.f
+
+
+def _polygons(vectors: Vectors, grid: Grid) -> Selection:
+    from rasterio.features import is_valid_geom, rasterize
 
     if grid.transform is None or grid.crs is None:
         raise InputError("Polygons cannot be laid on a cube that has no coordinate system.")
-    try:
-        document = json.loads(read_text(path))
-        shapes = list(_geometries(document))
-        named = (document.get("crs") or {}).get("properties", {}).get("name")
-        if not shapes or not all(map(is_valid_geom, shapes)):
-            raise InputError("It holds no valid polygons.")
-        extent = np.abs([bounds(shape) for shape in shapes]).max(axis=0)
-    except InputError:
-        raise
-    except (ValueError, AttributeError, LookupError, TypeError) as error:
-        raise InputError(f"It is not valid GeoJSON: {error}") from error
-    # GeoJSON is in degrees unless it says otherwise, but some writers leave map coordinates unlabelled.
-    in_degrees = max(extent[0], extent[2]) <= 360 and max(extent[1], extent[3]) <= 90
-    crs = parse_crs(str(named)) if named else parse_crs("EPSG:4326") if in_degrees else grid.crs
-    try:
-        shapes = [transform_geom(crs, grid.crs, shape) for shape in shapes]
-    except Exception as error:  # GDAL's own error classes are private
-        raise InputError(f"Its polygons lie outside the cube's coordinate system: {error}") from error
+    shapes = vectors.parts("Polygon")
+    if not shapes or not all(map(is_valid_geom, shapes)):
+        raise InputError("It holds no valid polygons." if not shapes else "One of its polygons has too few corners.")
+    shapes = vectors.in_crs(grid.crs).parts("Polygon")
 
     def inside(window: Window) -> Bools:
         burnt: Array = rasterize(shapes, window[2:], transform=shifted(grid.transform, 0, window.row), dtype="uint8")
@@ -151,27 +174,16 @@ def _polygons(path: Path, grid: Grid) -> Selection:
     return inside
 
 
-def _geometries(item: Any) -> Iterator[Any]:
-    if item and item["type"] in ("Polygon", "MultiPolygon"):
-        # GDAL crashes on coordinates that are not numbers.
-        for rings in item["coordinates"] if item["type"] == "MultiPolygon" else [item["coordinates"]]:
-            points = [np.array(ring, float)[:, :2] for ring in rings]
-            if not all(ring.shape[1] == 2 and np.isfinite(ring).all() for ring in points):
-                raise InputError("A polygon has a coordinate that is not a number.")
-            yield {"type": "Polygon", "coordinates": [ring.tolist() for ring in points]}
-    elif item:
-        for part in item.get("features") or item.get("geometries") or [item.get("geometry")]:
-            yield from _geometries(part)
-
-
-def _unflagged(path: Path, grid: Grid) -> Selection:
+def _unflagged(path: Path, grid: Grid, wanted: Sequence[str] | None, stack: ExitStack) -> tuple[Selection, list[str]]:
+    """The pixels that are clear, and the flags that decided it."""
     flags, own = emit.read_flags(path)
-    clear = ~np.any(list(flags.values()), axis=0)
+    used = emit.choose_flags(list(flags), wanted.split(",") if isinstance(wanted, str) else wanted)
+    clear, names = ~np.any([flags[name] for name in used], axis=0), [emit.short_flag_name(name) for name in used]
     if own.shape == grid.shape and grid.transform is None:
         if own.lookup and grid.lookup and not own.on_map.transform.almost_equals(grid.on_map.transform):  # type: ignore[union-attr]
             raise InputError("It belongs to another EMIT scene: the two lie in different places.")
-        return lambda window: clear[window.slices]
+        return (lambda window: clear[window.slices]), names
     if own.lookup is None or grid.transform is None:
         raise InputError(f"It is for a scene of {own.shape} rows and columns, and the cube has {grid.shape}.")
     placed = own.lookup.place(clear, False)
-    return _regridded(lambda window: placed[window.slices], own.on_map, grid)
+    return _regridded(lambda window: placed[window.slices], own.on_map, grid, stack), names

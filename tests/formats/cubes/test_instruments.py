@@ -1,6 +1,8 @@
 """Each instrument's layout, built here from its description, and the real files where they are at hand."""
 
 import pickle
+import tempfile
+import zipfile
 
 import h5py
 import numpy as np
@@ -23,7 +25,8 @@ from building import (
 from rasterio.crs import CRS
 
 import unmix
-from unmix.formats.cubes import hdf5, raw
+from unmix.formats.cubes import raw, variables
+from unmix.formats.masks import with_mask
 
 EMIT_MASK = "instruments/EMIT_L2A_MASK_001_20220827T060753_9999999_999.nc"
 
@@ -86,6 +89,24 @@ def test_an_emit_mask_uses_only_its_flags(tmp_path):
     assert "--mask" in command(mask, status=1)
 
 
+def test_an_emit_mask_takes_the_best_cloud_flag_or_those_that_are_chosen(tmp_path):
+    cube, mask = unmix.open_cube(write_emit(tmp_path / "emit.nc")), write_emit(tmp_path / "mask.nc")
+    names = ["Cloud Flag", "Cirrus Flag", "Dilated Cloud Flag", "Aggregate Flag", "SpecTf-Cloud Probability"]
+    with h5py.File(mask, "r+") as file:  # each band marks the row of its own number
+        file["mask"] = np.repeat(np.eye(10, 6)[:, None], 12, axis=1)
+        file["sensor_band_parameters/mask_bands"] = [*names, "SpecTf-Cloud Flag"]
+    for flags, rows in [(None, [1, 5]), (["cloud"], [0]), (["Dilated Cloud Flag", "spectf"], [2, 5])]:
+        left_out = with_mask(cube, mask, flags=flags).masked(cube.grid.whole)
+        assert np.flatnonzero(left_out.all(axis=1)).tolist() == rows
+    with pytest.raises(
+        unmix.UnmixError, match=r"no flag 'snow'.*cloud, cirrus, dilated-cloud, aggregate, spectf-cloud"
+    ):
+        with_mask(cube, mask, flags=["snow"])
+    for other in (np.ones((10, 12)), write_tiff(tmp_path / "mask.tif", np.ones((10, 12, 1)))):
+        with pytest.raises(unmix.UnmixError, match=r"`mask_flags`.*EMIT"):
+            with_mask(cube, other, flags=["cloud"])
+
+
 def write_aviris_netcdf(path, pixels=PIXELS, **storage):
     with h5py.File(path, "w") as file:
         cube = file.create_dataset("reflectance/reflectance", data=pixels.transpose(2, 0, 1).astype("f4"), **storage)
@@ -105,6 +126,45 @@ def test_aviris_netcdf(tmp_path):
     assert (grid.transform, grid.crs.to_epsg()) == (TRANSFORM, 32611)
 
 
+def test_aviris_radiance_goes_through_its_lookup_table(tmp_path):
+    path = write_aviris_netcdf(tmp_path / "av3.nc")
+    sample, line = np.mgrid[1:13, 1:11]
+    line[0, 0], line[0, 1], line[3], sample[3] = 0, -9999, -line[3], -sample[3]
+    with h5py.File(path, "r+") as file:
+        file.move("reflectance", "radiance")
+        file.move("radiance/reflectance", "radiance/radiance")
+        file["geolocation_lookup_table/line"], file["geolocation_lookup_table/sample"] = line, sample
+    placed, expected = assert_unmixes(path).on_map(), TRUTH.transpose(1, 0, 2).copy()
+    expected[0, :2] = np.nan
+    np.testing.assert_allclose(placed.abundances, expected, atol=1e-5)
+    assert placed.grid.transform == TRANSFORM
+
+
+def test_aviris_reflectance_that_is_on_the_map_is_not_placed_again(tmp_path):
+    with h5py.File(write_aviris_netcdf(tmp_path / "av3.nc"), "r+") as file:
+        file["geolocation_lookup_table/line"] = file["geolocation_lookup_table/sample"] = np.full((10, 12), 99)
+    assert unmix.open_cube(tmp_path / "av3.nc").grid.transform == TRANSFORM
+
+
+@pytest.mark.parametrize("layout", ["GRIDS", "SWATHS"])
+def test_tanager(tmp_path, layout):
+    path, pixels, truth = tmp_path / "scene.h5", PIXELS.copy(), TRUTH.copy()
+    pixels[0], pixels[..., 7], truth[:2] = -9999, 3, np.nan
+    with h5py.File(path, "w") as file:
+        fields = file.create_group(f"HDFEOS/{layout}/HYP/Data Fields")
+        cube = fields.create_dataset("surface_reflectance", data=pixels.transpose(2, 0, 1), dtype="f4", compression=1)
+        cube.attrs.update(wavelengths=WAVELENGTHS, fwhm=[6.0] * 40, good_wavelengths=np.arange(40) != 7)
+        fields["surface_reflectance_uncertainty"] = np.full((40, 10, 12), 0.25)
+        fields["nodata_pixels"] = (np.mgrid[:10, :12][0] == 1).astype("u1")
+        fields.parent.attrs["epsg_code"] = 32611
+        corners = "UpperLeftPointMtrs=(500000.00,4100000.00)\n\t\tLowerRightMtrs=(500180.00,4099850.00)"
+        file["HDFEOS INFORMATION/StructMetadata.0"] = np.bytes_(corners)
+    grid = assert_unmixes(path, truth).grid
+    assert (grid.transform, grid.crs) == ((TRANSFORM, CRS.from_epsg(32611)) if layout == "GRIDS" else (None, None))
+    errors = unmix.open_cube(f'HDF5:"{path}"://HDFEOS/{layout}/HYP/Data_Fields/surface_reflectance_uncertainty')
+    assert (errors.read()[5, 5, 5], errors.bands.wavelengths[0], errors.files) == (0.25, 420.5, (path,))
+
+
 @pytest.mark.parametrize("window", [None, (5, 7, 30, 40)])
 def test_blocks_split_no_compressed_chunk(tmp_path, window):
     cube = unmix.open_cube(write_aviris_netcdf(tmp_path / "a.nc", scene(50, 60)[0], chunks=(5, 8, 16), compression=1))
@@ -120,7 +180,7 @@ def test_blocks_split_no_compressed_chunk(tmp_path, window):
 @pytest.mark.parametrize("chunks", [(1, 10, 12), (7, 6, 5)])
 def test_chunks_too_large_to_stack_are_decompressed_once(tmp_path, monkeypatch, chunks):
     monkeypatch.setattr(raw, "LARGEST_CHUNK_STACK", 100)
-    values_read, read_bands = [], hdf5.ChunkedDataset.read_bands
+    values_read, read_bands = [], variables.VariableSource.read_bands
 
     def counting(*arguments):
         values_read.append((values := read_bands(*arguments)).size)
@@ -128,7 +188,7 @@ def test_chunks_too_large_to_stack_are_decompressed_once(tmp_path, monkeypatch, 
 
     with unmix.open_cube(write_aviris_netcdf(tmp_path / "a.nc", chunks=chunks, compression=1)) as cube:
         assert_unmixes(pickle.loads(pickle.dumps(cube)))
-    monkeypatch.setattr(hdf5.ChunkedDataset, "read_bands", counting)
+    monkeypatch.setattr(variables.VariableSource, "read_bands", counting)
     assert_unmixes(tmp_path / "a.nc", block_pixels=12)
     assert sum(values_read) == PIXELS.size
 
@@ -159,27 +219,78 @@ def test_prisma(tmp_path):
             file.attrs[f"List_Cw_{detector}"] = centres = np.pad(WAVELENGTHS[bands], (0, 2))[::-1]
             file.attrs[f"List_Fwhm_{detector}"] = 50.0 * (centres > 0)
             file.attrs.update({f"L2Scale{detector}Min": 0.01, f"L2Scale{detector}Max": most})
-        file.attrs.update(Epsg_Code=32632, Product_ULcorner_easting=1015, Product_ULcorner_northing=4985)
-        file.attrs.update(Product_LRcorner_easting=1015 + 11 * 30, Product_LRcorner_northing=4985 - 9 * 30)
+        file.attrs.update(Epsg_Code=32632, Product_ULcorner_easting=1015, Product_LRcorner_easting=1015 + 11 * 30)
+        top, bottom = np.float32([4194400.2, 4194400.2 - 9 * 30])  # rounded to half and a quarter of a metre
+        file.attrs.update(Product_ULcorner_northing=top, Product_LRcorner_northing=bottom)
     result = assert_unmixes(tmp_path / "prisma.he5")
-    assert tuple(result.grid.transform)[:6] == (30, 0, 1000, 0, -30, 5000)
+    assert tuple(result.grid.transform)[:6] == (30, 0, 1000, 0, -30, 4194415)
     np.testing.assert_allclose(result.library.bands.wavelengths, WAVELENGTHS)
 
 
-def test_enmap(tmp_path):
+def write_enmap(folder, level="L2A", ending="TIF", background=-32768):
     stored = np.round(PIXELS * 1e4)
-    stored[..., 20:23] = -32768
-    image = write_tiff(tmp_path / "ENMAP01-L2A-SPECTRAL_IMAGE.TIF", stored, "int16")
+    stored[..., 20:23] = stored[0] = background
+    image = folder / f"ENMAP01-{level}-SPECTRAL_IMAGE.{ending}"
     bands = "".join(
         f'<bandID number="{number}"><wavelengthCenterOfBand>{nm}</wavelengthCenterOfBand><FWHMOfBand>9</FWHMOfBand>'
         "<GainOfBand>0.0001</GainOfBand><OffsetOfBand>0</OffsetOfBand></bandID>"
         for number, nm in enumerate(WAVELENGTHS, 1)
     )
-    metadata = tmp_path / "ENMAP01-L2A-METADATA.XML"
+    metadata = folder / f"ENMAP01-{level}-METADATA.XML"
     metadata.write_text(f"<level_X><specific><bandCharacterisation>{bands}</bandCharacterisation></specific></level_X>")
-    for path in (image, metadata, tmp_path):
-        result = assert_unmixes(path)
+    return write_tiff(image, stored, "int16" if background else "uint16"), metadata
+
+
+@pytest.mark.parametrize("ending", ["TIF", "GEOTIFF"])
+def test_enmap(tmp_path, ending):
+    truth = TRUTH.copy()
+    truth[0] = np.nan
+    for path in (*write_enmap(tmp_path, ending=ending), tmp_path):
+        result = assert_unmixes(path, truth)
         assert (result.library.factor, result.notes[-1]) == (1, "Left out bands 21-23: empty.")
+
+
+def test_enmap_radiance_has_a_background_of_zero(tmp_path):
+    cube = unmix.open_cube(write_enmap(tmp_path, "L1C", background=0)[0])
+    assert cube.format == "EnMAP L1C"
+    assert np.isnan(cube.read()[..., 0]).sum(axis=1).tolist() == [12] + [0] * 9
+
+
+def test_enmap_as_its_zip(tmp_path, monkeypatch):
+    files, archive = write_enmap(tmp_path), tmp_path / "ENMAP01.ZIP"
+    expected = unmix.open_cube(files[0]).read()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
+        for file in (*files, write_tiff(tmp_path / "ENMAP01-L2A-QL_VNIR.TIF")):
+            packed.write(file, f"ENMAP01/{file.name}")
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    with unmix.open_cube(archive) as cube, pickle.loads(pickle.dumps(cube)) as copy:
+        assert (cube.format, cube.files, cube.bands.wavelengths[0]) == ("EnMAP L2A", (archive,), 420.5)
+        np.testing.assert_array_equal(copy.read(), expected)
+    assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_enmaps_real_band_table(data, tmp_path):
+    (tmp_path / "E-L2A-METADATA.XML").write_text(f"<a>{data('potsdam/enmap_band_table.xml').read_text()}</a>")
+    cube = unmix.open_cube(write_tiff(tmp_path / "E-L2A-SPECTRAL_IMAGE.TIF", np.ones((1, 1, 224)), "int16"))
+    in_tags = unmix.open_cube(data("potsdam/cube.tif")).bands.wavelengths  # in the detectors' order
+    np.testing.assert_allclose(cube.bands.wavelengths, np.sort(in_tags))
+
+
+def test_desis(tmp_path):
+    write_tiff(tmp_path / "DESIS-HSI-L1C-SPECTRAL_IMAGE.tif", np.round((PIXELS - 0.3) * 1e4), "int16")
+    bands = "".join(
+        f"<band><bandNumber>{number}</bandNumber><wavelengthCenterOfBand>{nm}</wavelengthCenterOfBand>"
+        "<wavelengthWidthOfBand>3.5</wavelengthWidthOfBand><gainOfBand>1e-4</gainOfBand>"
+        "<offsetOfBand>0.3</offsetOfBand></band>"
+        for number, nm in enumerate(WAVELENGTHS, 1)
+    )
+    other = "<interiorOrientation><band><bandNumber>1</bandNumber></band></interiorOrientation>"
+    text = f"<hsi_doc>{other}<bandCharacterisation>{bands}</bandCharacterisation></hsi_doc>"
+    (tmp_path / "DESIS-HSI-L1C-METADATA.xml").write_text(text)
+    cube = unmix.open_cube(tmp_path)
+    assert (cube.format, cube.bands.fwhm[0], cube.bands.wavelengths[-1]) == ("DESIS L1C", 3.5, 2370.5)
+    np.testing.assert_allclose(cube.read(), PIXELS, atol=1e-4)
 
 
 def test_aviris_classic(tmp_path):

@@ -1,45 +1,89 @@
 """Opening a cube in whichever format it is. A new format is one module and one line in `READERS`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from unmix.core.cube import Cube
-from unmix.core.errors import InputError
-from unmix.formats.cubes import aviris_classic, aviris_netcdf, emit, enmap, envi, neon, prisma
+from unmix.core.errors import InputError, MissingFileError
+from unmix.formats.cubes import (
+    archives,
+    aviris_classic,
+    aviris_netcdf,
+    cf,
+    emit,
+    enmap,
+    envi,
+    matlab,
+    neon,
+    prisma,
+    tanager,
+    vrt,
+    zarr_folder,
+)
+from unmix.formats.cubes.gdal_paths import archive_in, is_gdal_path, local_file, variable_in
 from unmix.formats.cubes.raster import open_raster
+from unmix.formats.cubes.satellite_metadata import with_satellite_metadata
 from unmix.formats.cubes.spectral_image import is_spectral_image, open_spectral_image
+from unmix.formats.cubes.views import stored_dtype
 from unmix.formats.files import existing, reading
+from unmix.formats.gdal import open_dataset
+
+__all__ = ["is_cube_folder", "is_gdal_path", "open_cube", "stored_dtype"]
 
 READERS: list[tuple[Callable[[Path], bool], Callable[[Path], Cube]]] = [
     (enmap.recognises, enmap.open_enmap),
     (emit.recognises, emit.open_emit),
     (aviris_netcdf.recognises, aviris_netcdf.open_aviris_netcdf),
+    (tanager.recognises, tanager.open_tanager),
     (neon.recognises, neon.open_neon),
     (prisma.recognises, prisma.open_prisma),
+    (matlab.recognises, matlab.open_matlab),
+    (cf.recognises, cf.open_cf),
     (envi.recognises, envi.open_envi),
     (aviris_classic.recognises, aviris_classic.open_aviris_classic),
+]
+PRODUCTS_OF_SEVERAL_CUBES = [
+    (emit.recognises, emit.VARIABLES, emit.open_emit),
+    (aviris_netcdf.recognises, aviris_netcdf.VARIABLES, aviris_netcdf.open_aviris_netcdf),
+    (tanager.recognises, tanager.VARIABLES, tanager.open_tanager),
 ]
 
 
 def is_cube_folder(folder: Path) -> bool:
-    """Whether a folder is a product, such as EnMAP's, and not a folder of spectra."""
-    return bool(enmap.products_in(folder))
+    """Whether a folder is a product, such as EnMAP's, or a Zarr cube, and not a folder of spectra."""
+    return zarr_folder.recognises(folder) or bool(enmap.products_in(folder))
 
 
 def open_cube(source: Any) -> Cube:
     """Open a cube without reading its pixels.
 
-    ``source`` is the path of a header, a data file or an EnMAP folder, or an image of the ``spectral``
-    package. docs/formats.md lists the formats.
+    Parameters
+    ----------
+    source : str, path or image of the ``spectral`` package
+        A header, a data file, a product's folder or ZIP file, or one of GDAL's own paths, such as
+        ``NETCDF:"scene.nc":reflectance``. docs/formats.md lists the formats.
+
+    Returns
+    -------
+    Cube
+        The cube, with the wavelengths, scale and position that its files declare.
     """
     if isinstance(source, Cube):
         return source
     if is_spectral_image(source):
         return open_spectral_image(source)
-    path = existing(source)
+    if isinstance(source, str) and is_gdal_path(source):
+        return _open_gdal_path(source)
+    return _open_file(existing(source))
+
+
+def _open_file(path: Path) -> Cube:
     with reading(path):
         if path.is_dir():
+            if zarr_folder.recognises(path):
+                return cf.open_cf(path)
             products = enmap.products_in(path)
             if len(products) != 1:
                 raise InputError("It is a folder. Name the cube in it.")
@@ -48,5 +92,55 @@ def open_cube(source: Any) -> Cube:
             raise InputError("It is empty.")
         if path.suffix.lower() == ".spc":
             raise InputError("It is a table of AVIRIS bands, not a cube. Name the image beside it.")
-        reader = next((reader for recognises, reader in READERS if recognises(path)), open_raster)
-        return reader(path)
+        if archives.is_zip(path):
+            return archives.open_zipped(path, "", _open_file)
+        reader = next((reader for recognises, reader in READERS if recognises(path)), _open_with_gdal)
+        return with_satellite_metadata(reader(path))
+
+
+def _open_with_gdal(name: Path | str) -> Cube:
+    cube = open_raster(name)
+    if cube.format != "VRT":
+        return cube
+    with open_dataset(name) as dataset:
+        shown = vrt.origins(dataset)
+    files = {path for path, _ in shown}
+    if len(files) != 1 or not (path := files.pop()).is_file() or not envi.recognises(path):
+        return cube
+    with envi.open_envi(path) as behind:
+        return vrt.inherit(cube, behind, [band for _, band in shown])
+
+
+def _open_gdal_path(text: str) -> Cube:
+    """Our own readers take what they can, so that a file means the same by either name."""
+    file = local_file(text)
+    if file is None and not text.startswith("/vsimem/"):
+        raise MissingFileError(f"{text}: There is no such file on this computer.")
+    name, opener = text, _open_file
+    if (named := variable_in(text)) is not None:
+        name, opener = named[0], partial(_open_variable, name=named[1])
+    if name.startswith("/vsizip/") and (zipped := archive_in(name)):
+        return archives.open_zipped(*zipped, opener)
+    if not is_gdal_path(name):
+        return opener(existing(name))
+    with reading(file or Path(text)):
+        return with_satellite_metadata(_open_with_gdal(text))
+
+
+def _open_variable(path: Path, name: str | None) -> Cube:
+    with reading(path):
+        if name is None:
+            return _open_file(path)
+        if path.is_file():
+            if matlab.recognises(path):
+                return matlab.open_matlab(path, name)
+            for recognises, variables, reader in PRODUCTS_OF_SEVERAL_CUBES:
+                # GDAL writes the spaces in a name as underscores.
+                same = [known for known in variables if known.replace(" ", "_") == name.replace(" ", "_")]
+                if same and recognises(path):
+                    return reader(path, same[0])
+            if name.endswith("Reflectance_Data") and neon.recognises(path):
+                return neon.open_neon(path)
+        if not cf.recognises(path):
+            raise InputError("It is not a netCDF, HDF5, Zarr or MATLAB file, so it has no variables to choose from.")
+        return cf.open_cf(path, name)

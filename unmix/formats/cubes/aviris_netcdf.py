@@ -1,29 +1,57 @@
-"""AVIRIS-3 and AVIRIS-NG netCDF: a group per quantity, as (band, y, x)."""
+"""AVIRIS-3, AVIRIS-5 and AVIRIS-NG netCDF: a group per quantity, on the map or with a lookup table."""
 
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from unmix.core.bands import Bands
-from unmix.core.cube import Cube
+from unmix.core.cube import Cube, check_dimensions
 from unmix.core.grid import Grid
-from unmix.formats.cubes.hdf5 import gdal_transform, holds, netcdf_encoding, open_hdf5, source_of, text_of
+from unmix.formats.cubes.cf import cf_encoding
+from unmix.formats.cubes.cf_grid import gdal_transform, through_lookup_table
+from unmix.formats.cubes.dimensions import text_of
+from unmix.formats.cubes.hdf5 import FILL, choose, holds, number_of, open_hdf5, source_of, variable_of
+from unmix.formats.cubes.variables import Variable
 from unmix.formats.envi_map import parse_crs
 
 VARIABLES = ("reflectance/reflectance", "radiance/radiance", "uncertainty/uncertainty")
+TABLE = "geolocation_lookup_table"
 
 
 def recognises(path: Path) -> bool:
     return holds(path, *VARIABLES)
 
 
-def open_aviris_netcdf(path: Path) -> Cube:
+def open_aviris_netcdf(path: Path, name: str | None = None) -> Cube:
     with open_hdf5(path) as file:
-        dataset = next(file[name] for name in VARIABLES if name in file)
+        dataset = choose(file, VARIABLES, name)
+        variable = variable_of(path, dataset)
         source, (rows, cols, count) = source_of(path, dataset, "bsq")
         bands = Bands.from_file(count, dataset.parent["wavelength"], dataset.parent.get("fwhm"))
-        grid = Grid((rows, cols))
-        for name in ("transverse_mercator", "projection"):
-            if name in file:
-                place = file[name].attrs
-                crs = parse_crs(text_of(place["spatial_ref"]))
-                grid = Grid((rows, cols), gdal_transform(place["GeoTransform"]), crs)
-        return Cube(source, bands, grid, netcdf_encoding(dataset, count), "AVIRIS netCDF", (path,))
+        grid = _grid(file, variable, (rows, cols))
+        return Cube(source, bands, grid, cf_encoding(variable, count, FILL), "AVIRIS netCDF", (path,))
+
+
+def _grid(file: Any, variable: Variable, shape: tuple[int, int]) -> Grid:
+    place = next((file[name].attrs for name in ("transverse_mercator", "projection") if name in file), None)
+    if place is None:
+        return Grid(shape)
+    transform, crs = gdal_transform(place["GeoTransform"]), parse_crs(text_of(place["spatial_ref"]))
+    if TABLE not in file or _is_on_map(variable, shape, file[TABLE]["line"].shape):
+        return Grid(shape, transform, crs)
+    height, width = file[TABLE]["line"].shape
+    check_dimensions(height, width, 1)
+    tables = []
+    for dataset in (file[TABLE]["line"], file[TABLE]["sample"]):
+        table = dataset[()]
+        table[table == number_of(dataset.attrs, "_FillValue", FILL)] = 0
+        tables.append(np.abs(table))  # a negative entry fills a gap with a neighbour
+    return through_lookup_table(shape, tables[0], tables[1], Grid((height, width), transform, crs))
+
+
+def _is_on_map(variable: Variable, shape: tuple[int, int], table_shape: tuple[int, int]) -> bool:
+    """An orthorectified product may still carry the table that made it."""
+    if "northing" in variable.dimensions:
+        return True
+    return shape == table_shape and "lines" not in variable.dimensions and variable.own_name != "radiance"

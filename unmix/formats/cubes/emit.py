@@ -1,41 +1,45 @@
 """EMIT's netCDF products: pixels in sensor geometry, and a lookup table that places them."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from unmix.core.arrays import Bools
 from unmix.core.bands import Bands
 from unmix.core.cube import Cube, check_dimensions
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Lookup
-from unmix.formats.cubes.hdf5 import gdal_transform, holds, netcdf_encoding, open_hdf5, source_of, text_of
+from unmix.core.grid import Grid
+from unmix.formats.cubes.cf import cf_encoding
+from unmix.formats.cubes.cf_grid import gdal_transform, through_lookup_table
+from unmix.formats.cubes.dimensions import text_of
+from unmix.formats.cubes.hdf5 import FILL, choose, holds, open_hdf5, source_of, variable_of
 from unmix.formats.envi_map import parse_crs
 
 VARIABLES = ("reflectance", "reflectance_uncertainty", "radiance")
+OLDER_CLOUD_FLAGS = ("cloud", "dilated-cloud", "aggregate")
+"""These come from a test of brightness, which also fires on desert and snow."""
 
 
 def recognises(path: Path) -> bool:
-    return holds(path, "sensor_band_parameters")
+    return holds(path, "sensor_band_parameters/wavelengths", "sensor_band_parameters/mask_bands")
 
 
 def is_mask(path: Path) -> bool:
     return holds(path, "sensor_band_parameters/mask_bands")
 
 
-def open_emit(path: Path) -> Cube:
+def open_emit(path: Path, name: str | None = None) -> Cube:
     if is_mask(path):
         raise InputError("It is an EMIT mask file, not a cube. Pass it as `mask`.")
     with open_hdf5(path) as file:
-        name = next((name for name in VARIABLES if name in file), None)
-        if name is None:
-            raise InputError(f"This EMIT file has none of {', '.join(VARIABLES)}.")
-        source, (rows, cols, count) = source_of(path, file[name], "bip")
+        dataset = choose(file, VARIABLES, name)
+        variable = variable_of(path, dataset)
+        source, (rows, cols, count) = source_of(path, dataset, "bip")
         table = file["sensor_band_parameters"]
         bands = Bands.from_file(count, table["wavelengths"], table.get("fwhm"), table.get("good_wavelengths"))
         grid = _grid(file, (rows, cols))
-        return Cube(source, bands, grid, netcdf_encoding(file[name], count), f"EMIT {name}", (path,))
+        return Cube(source, bands, grid, cf_encoding(variable, count, FILL), f"EMIT {variable.name}", (path,))
 
 
 def _grid(file: Any, shape: tuple[int, int]) -> Grid:
@@ -43,16 +47,9 @@ def _grid(file: Any, shape: tuple[int, int]) -> Grid:
         return Grid(shape)
     height, width = file["location/glt_x"].shape
     check_dimensions(height, width, 1)
-    # The table counts from 1, and has 0 or a fill value where no pixel falls.
-    cols, rows = (np.nan_to_num(file[f"location/glt_{axis}"][()]).astype(np.int32) for axis in "xy")
-    if rows.max() > shape[0] or cols.max() > shape[1]:
-        raise InputError(
-            f"Its lookup table reaches row {rows.max()} and column {cols.max()} "
-            f"of an image with {shape[0]} rows and {shape[1]} columns."
-        )
-    index = np.where((rows > 0) & (cols > 0), (rows - 1) * shape[1] + cols - 1, -1)
     transform, crs = gdal_transform(file.attrs["geotransform"]), parse_crs(text_of(file.attrs["spatial_ref"]))
-    return Grid(shape, lookup=Lookup(Grid((height, width), transform, crs), index, shape))
+    rows, cols = file["location/glt_y"][()], file["location/glt_x"][()]
+    return through_lookup_table(shape, rows, cols, Grid((height, width), transform, crs))
 
 
 def read_flags(path: Path) -> tuple[dict[str, Bools], Grid]:
@@ -64,3 +61,26 @@ def read_flags(path: Path) -> tuple[dict[str, Bools], Grid]:
         if not flags:
             raise InputError(f"None of its bands is a flag: {', '.join(names)}.")
         return flags, _grid(file, values.shape[:2])
+
+
+def short_flag_name(name: str) -> str:
+    """A flag's name as users type it.
+
+    >>> short_flag_name("SpecTf-Cloud Flag"), short_flag_name("dilated_cloud")
+    ('spectf-cloud', 'dilated-cloud')
+    """
+    return "-".join(word for word in re.findall(r"[a-z0-9]+", name.lower()) if word != "flag")
+
+
+def choose_flags(present: Sequence[str], wanted: Sequence[str] | None = None) -> list[str]:
+    """The flags that were asked for. By default all of them, but only the best of those for clouds."""
+    by_short_name = {short_flag_name(name): name for name in present}
+    if wanted is None:
+        has_spectf = any(short.startswith("spectf") for short in by_short_name)
+        return [name for short, name in by_short_name.items() if not (has_spectf and short in OLDER_CLOUD_FLAGS)]
+    known = by_short_name | {short.removesuffix("-cloud"): name for short, name in by_short_name.items()}
+    unknown = [name for name in wanted if short_flag_name(name) not in known]
+    if unknown or not wanted:
+        fault = f"It has no flag '{unknown[0]}'" if unknown else "No flag is chosen"
+        raise InputError(f"{fault}. Choose `mask_flags` from {', '.join(by_short_name)}.")
+    return list(dict.fromkeys(known[short_flag_name(name)] for name in wanted))

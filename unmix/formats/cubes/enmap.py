@@ -1,9 +1,9 @@
-"""EnMAP L2A: an image in any of its delivery formats, with the bands described in XML."""
+"""EnMAP and DESIS, both from DLR: an image in any of its delivery formats, with the bands described in XML."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -12,19 +12,21 @@ from unmix.core.cube import Cube, Encoding
 from unmix.core.errors import InputError, MissingFileError
 from unmix.formats.cubes import envi
 from unmix.formats.cubes.raster import open_raster
-from unmix.formats.files import beside, reading
+from unmix.formats.cubes.views import stored_dtype
+from unmix.formats.files import beside, read_xml, reading
 
+IMAGE_ENDINGS = (".TIF", ".TIFF", ".GEOTIFF", "_COG.TIF", "_COG.TIFF", ".BSQ", ".BIL", ".BIP", ".JP2")
 PRODUCT_FILE = re.compile(r"(.*)-(SPECTRAL_IMAGE(_COG)?\.\w+|METADATA\.XML)", re.IGNORECASE)
-IMAGE_ENDINGS = (".TIF", ".TIFF", "_COG.TIF", "_COG.TIFF", ".BSQ", ".BIL", ".BIP", ".JP2")
-BAND_FIELDS = ("wavelengthCenterOfBand", "FWHMOfBand", "GainOfBand", "OffsetOfBand")
-NODATA = -32768
+SIGNED_BACKGROUND = -32768
 
 
 def _product_files(path: Path) -> tuple[list[Path], list[Path]]:
     if not (name := PRODUCT_FILE.fullmatch(path.name)):
         return [], []
     images = beside(path, *(f"{name[1]}-SPECTRAL_IMAGE{ending}" for ending in IMAGE_ENDINGS))
-    return images if path.suffix.lower() == ".xml" else [path], beside(path, f"{name[1]}-METADATA.XML")
+    if path.suffix.lower() not in (".xml", ".hdr"):
+        images = [path]
+    return images, beside(path, f"{name[1]}-METADATA.XML")
 
 
 def products_in(folder: Path) -> list[Path]:
@@ -39,16 +41,48 @@ def recognises(path: Path) -> bool:
 def open_enmap(path: Path) -> Cube:
     images, (metadata, *_) = _product_files(path)
     if not images:
+        if any("SPECTRAL_IMAGE_VNIR" in file.name.upper() for file in path.parent.iterdir()):
+            raise InputError("It is a level 1B product, whose two detectors' images do not line up. Use L1C or L2A.")
         raise MissingFileError("There is no *-SPECTRAL_IMAGE file beside it.")
     cube = envi.open_envi(images[0]) if envi.recognises(images[0]) else open_raster(images[0])
     with reading(metadata):
+        root = read_xml(metadata)
+        is_desis = root.find(".//{*}bandCharacterisation/{*}band") is not None
+        found = re.search(r"L(1B|1C|2A)", f"{root.findtext('.//{*}base/{*}level', '')} {metadata.name}".upper())
+        level = found[0] if found else "L2A"
         try:
-            entries = ElementTree.parse(metadata).findall(".//{*}bandCharacterisation/{*}bandID")
-            entries.sort(key=lambda entry: int(entry.get("number", 0)))
-            table = [[float(entry.findtext("{*}" + field, "")) for field in BAND_FIELDS] for entry in entries]
-        except (ElementTree.ParseError, LookupError, ValueError) as error:
+            wavelengths, fwhm, gain, offset = np.reshape(_band_table(root), (-1, 4)).T
+            stated = root.findtext(".//{*}backgroundValue")
+            background = float(stated) if stated else None
+        except ValueError as error:
             raise InputError(f"Its band table cannot be read: {error}") from error
-        wavelengths, fwhm, gain, offset = np.reshape(table, (-1, 4)).T
+        if background is None:
+            is_zero = stored_dtype(cube.source).kind == "u" or (level != "L2A" and not is_desis)
+            background = 0 if is_zero else SIGNED_BACKGROUND
         bands = Bands.from_file(cube.bands.count, wavelengths, fwhm, cube.bands.declared_good)
-        encoding = Encoding.of(bands.count, gain, offset, NODATA)
-    return replace(cube, bands=bands, encoding=encoding, format="EnMAP L2A", files=(*cube.files, metadata))
+        encoding = Encoding.of(bands.count, gain, offset, background)
+    return replace(
+        cube,
+        bands=replace(bands, names=cube.bands.names),
+        encoding=encoding,
+        format=f"{'DESIS' if is_desis else 'EnMAP'} {level}",
+        files=(*cube.files, metadata),
+    )
+
+
+def _band_table(root: Element) -> list[list[float]]:
+    """Each band's centre, width, gain and offset. The two missions spell their names differently."""
+    rows = []
+    for entry in root.findall(".//{*}bandCharacterisation/*"):
+        fields = {field.tag.rpartition("}")[2].lower(): field.text or "" for field in entry}
+        if "wavelengthcenterofband" in fields:
+            number = entry.get("number") or fields.get("bandnumber", "0")
+            width = fields.get("fwhmofband") or fields.get("wavelengthwidthofband", "")
+            texts = [
+                fields["wavelengthcenterofband"],
+                width,
+                fields.get("gainofband", ""),
+                fields.get("offsetofband", ""),
+            ]
+            rows.append((int(number), [float(text) for text in texts]))
+    return [values for _, values in sorted(rows, key=lambda row: row[0])]

@@ -1,4 +1,4 @@
-"""ENVI cubes: a text header beside raw values in any interleave."""
+"""ENVI cubes, and ESRI's: a text header beside raw values in any interleave."""
 
 import gzip
 import math
@@ -10,17 +10,39 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from unmix.core.cube import Cube, Source
+from unmix.core.cube import Cube, Encoding, Source
 from unmix.core.errors import InputError, MissingFileError
-from unmix.core.grid import Window
+from unmix.core.grid import Grid, Window
+from unmix.formats.aux_xml import AuxXml, read_aux_xml
+from unmix.formats.band_tags import Tags, declared_bands, read_stac_tags
 from unmix.formats.cubes.raster import open_raster
 from unmix.formats.cubes.raw import RawSource, UnpackedSource
-from unmix.formats.envi_header import Header
+from unmix.formats.cubes.views import Blanked, with_nodata
+from unmix.formats.envi_header import MOST_HEADER_BYTES, Header
 from unmix.formats.envi_map import grid_from_header
-from unmix.formats.files import beside, first_bytes, is_hdf5, is_tiff, reading
+from unmix.formats.esri_header import is_esri_header
+from unmix.formats.files import beside, first_bytes, is_hdf5, is_tiff, read_text, reading
+from unmix.formats.gdal import grid_of, open_dataset
 
 RAW_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".rfl", ".rad", ".sli", ".lib", ".envi")
-TIFF_SUFFIXES = (".tif", ".tiff")
+TIFF_SUFFIXES = (".tif", ".tiff", ".geotiff")
+OTHER_FORMATS = (
+    ".vrt",
+    ".jp2",
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".bmp",
+    ".nc",
+    ".mat",
+    ".zip",
+    ".gpkg",
+    ".pix",
+    ".ntf",
+    ".kea",
+)
+"""Files that describe themselves. A header of the same name belongs to the raw file from which they were made."""
+MOST_PROBED_COLUMNS = 4096
 MOST_GZIP_RATIO = 1100  # deflate cannot do better
 
 
@@ -30,13 +52,19 @@ def find_header(path: Path) -> Path | None:
         return path
     plain = Path(path.name.removesuffix(".gz"))
     for found in beside(path, f"{path.name}.hdr", f"{plain.name}.hdr", f"{plain.stem}.hdr"):
-        if b"ENVI" in first_bytes(found, 256).replace(b"\0", b"").upper():  # ESRI's rasters have a .hdr too
+        if b"ENVI" in first_bytes(found, 256).replace(b"\0", b"").upper():
             return found
+        if found.stat().st_size <= MOST_HEADER_BYTES and b"NROWS" in found.read_bytes().replace(b"\0", b"").upper():
+            with reading(found):
+                if is_esri_header(read_text(found)):
+                    return found
     return None
 
 
 def recognises(path: Path) -> bool:
-    if (header_path := find_header(path)) is None or is_hdf5(path):
+    if path.suffix.lower() in OTHER_FORMATS or (header_path := find_header(path)) is None:
+        return False
+    if is_hdf5(path) or first_bytes(path, 11) in (b"<VRTDataset", b"EHFA_HEADER"):  # the last is ERDAS's .img
         return False
     if not is_tiff(path):
         return True
@@ -52,29 +80,69 @@ def open_envi(path: Path) -> Cube:
         header = Header.read(header_path)
         if header.is_library:
             raise InputError("It is a spectral library, not a cube. Pass it as `endmembers`.")
-        rows, cols, count = header.shape
-        bands = header.bands(count)
         data_path = find_data(header_path, header) if path == header_path else path
-        files = (header_path, data_path)
-        if is_tiff(data_path):
-            return _with_header(open_raster(data_path), header, files)
-        grid, notes = grid_from_header(header, (rows, cols))
-        source, more_notes = open_values(data_path, header)
-        name = f"ENVI {header.interleave.upper()}"
-        return Cube(source, bands, grid, header.encoding(count), name, files, notes + more_notes)
+        cube = _open_tiff(data_path, header) if is_tiff(data_path) else _open_raw(data_path, header)
+        return replace(cube, files=tuple(dict.fromkeys([header_path, data_path, *cube.files])))
 
 
-def _with_header(cube: Cube, header: Header, files: tuple[Path, ...]) -> Cube:
-    if cube.shape != header.shape:
-        raise InputError(f"It gives lines, samples and bands of {header.shape}, but {files[1].name} has {cube.shape}.")
-    if cube.grid.transform is None:
+def _open_tiff(path: Path, header: Header) -> Cube:
+    cube = open_raster(path, header)
+    if cube.grid.transform is None and header.text("map info"):
         grid, notes = grid_from_header(header, cube.grid.shape)
-        cube = replace(cube, grid=grid, notes=notes)
-    bands = header.bands(cube.bands.count)
-    if bands.wavelengths is None:
-        bands = replace(cube.bands, declared_good=bands.good & cube.bands.good)
-    encoding = header.encoding(bands.count, cube.encoding)
-    return replace(cube, bands=bands, encoding=encoding, format="TIFF with an ENVI header", files=files)
+        cube = replace(cube, grid=grid, notes=cube.notes + notes)
+    return replace(cube, format="TIFF with an ENVI header")
+
+
+def _open_raw(path: Path, header: Header) -> Cube:
+    rows, cols, count = header.shape
+    aux_files, stac_files, mask_files = (
+        beside(path, path.name + end)[:1] for end in (".aux.xml", ".stac.json", ".msk")
+    )
+    aux = read_aux_xml(aux_files[0], count) if aux_files and aux_files[0].stat().st_size else None
+    # The .aux.xml file keeps a copy of the header's lists, which is out of date once the header is edited.
+    tags = [*map(read_stac_tags, stac_files), Tags(header), *([aux.tags] if aux else [])]
+    declared = declared_bands(count, tags, aux.alpha if aux else ())
+    grid, notes = grid_from_header(header, (rows, cols))
+    source, more_notes = open_values(path, header)
+    if grid.transform is None and header.is_esri:
+        grid = _grid_from_sidecars(path, grid)
+    mask = _open_mask(mask_files[0], (rows, cols)) if mask_files else None
+    if declared.alpha or mask:
+        source = Blanked(source, declared.alpha, mask=mask)
+    name = f"{'ESRI' if header.is_esri else 'ENVI'} {header.interleave.upper()}"
+    files = (*aux_files, *stac_files, *mask_files)
+    cube = Cube(source, declared.bands, grid, header.encoding(count), name, files, notes + more_notes + declared.notes)
+    return _with_aux_encoding(cube, header, aux) if aux else cube
+
+
+def _with_aux_encoding(cube: Cube, header: Header, aux: AuxXml) -> Cube:
+    """As in GDAL, the .aux.xml file's scale, offset and no-data value count before the header's."""
+    if any(value is not None for value in aux.scales + aux.offsets):
+        gain, offset = np.nan_to_num(np.array(aux.scales, float), nan=1), np.nan_to_num(np.array(aux.offsets, float))
+        scale = Header.of({"reflectance scale factor": header.text("reflectance scale factor")})
+        cube = replace(
+            cube, encoding=scale.encoding(len(gain), Encoding.of(len(gain), gain, offset, cube.encoding.nodata))
+        )
+    return with_nodata(cube, [cube.encoding.nodata if value is None else value for value in aux.nodata])
+
+
+def _grid_from_sidecars(path: Path, unplaced: Grid) -> Grid:
+    """GDAL also finds a position in a world file."""
+    import rasterio
+
+    try:
+        with open_dataset(path) as dataset:
+            return grid_of(dataset) if dataset.shape == unplaced.shape else unplaced
+    except rasterio.RasterioIOError:
+        return unplaced
+
+
+def _open_mask(path: Path, shape: tuple[int, int]) -> Source:
+    with reading(path):
+        mask = open_raster(path)
+        if mask.grid.shape != shape:
+            raise InputError(f"This mask has {mask.grid.shape} rows and columns, and its image has {shape}.")
+        return mask.source
 
 
 def _data_files(header_path: Path, suffixes: tuple[str, ...]) -> list[Path]:
@@ -150,7 +218,11 @@ def _gunzip(layout: RawSource, expected: int, target: BinaryIO) -> None:
 def _likelier_byte_order(source: Source, shape: tuple[int, int, int]) -> np.dtype[Any]:
     """In the wrong order, floats have absurd sizes and integers jump about."""
     rows, cols, _ = shape
-    lines = [source.read(Window(row, 0, 1, cols)) for row in sorted({rows * part // 8 for part in range(8)})]
+    width = min(cols, MOST_PROBED_COLUMNS)
+    lines = [
+        source.read(Window(row, (cols - width) // 2, 1, width))
+        for row in sorted({rows * part // 8 for part in range(8)})
+    ]
     values = np.concatenate([line.ravel() for line in lines])
 
     def oddness(dtype: np.dtype[Any]) -> float:

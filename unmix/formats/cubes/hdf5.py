@@ -1,19 +1,23 @@
-"""Cubes in HDF5 and netCDF-4 files. GDAL mistakes their axes, so they are read with h5py."""
+"""HDF5 and netCDF-4 files. GDAL mistakes their axes, so they are read with h5py."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from affine import Affine
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Encoding, Source, check_dimensions
+from unmix.core.cube import Source
 from unmix.core.errors import InputError, UnmixError
-from unmix.core.grid import Window
-from unmix.formats.cubes.raw import AXES, ChunkedSource, RawSource
+from unmix.formats.cubes.dimensions import axes_of, role_of, text_of
+from unmix.formats.cubes.raw import AXES
+from unmix.formats.cubes.variables import Variable
 from unmix.formats.files import is_hdf5, reading
+
+FILL = -9999.0  # what NASA's and Planet's products use, whether or not they say so
+REFERENCES = ("DIMENSION_LIST", "REFERENCE_LIST")
+BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 
 @contextmanager
@@ -25,7 +29,7 @@ def open_hdf5(path: Path) -> Iterator[Any]:
             yield file
         except UnmixError:
             raise
-        except (KeyError, IndexError, TypeError, ValueError) as error:
+        except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"A part of the product is missing or malformed: {error}") from error
 
 
@@ -37,52 +41,59 @@ def holds(path: Path, *names: str) -> bool:
         return any(name in file for name in names)
 
 
-class ChunkedDataset(ChunkedSource):
-    def __init__(self, layout: RawSource, name: str, chunks: tuple[int, ...]) -> None:
-        self.path, self.shape, self.dtype = layout.path, layout.shape, layout.dtype
-        self.name, self.axes = name, AXES[layout.interleave]
-        rows, cols, self.chunk_bands = (min(chunks[self.axes.index(axis)], self.shape[axis]) for axis in range(3))
-        self.chunk = (rows, cols)
-
-    def read_bands(self, window: Window, bands: slice) -> Array:
-        wanted = (*window.slices, bands)
-        with open_hdf5(self.path) as file:
-            values = file[self.name][tuple(wanted[axis] for axis in self.axes)]
-        return np.asarray(values).transpose(np.argsort(self.axes))
-
-
-def source_of(path: Path, dataset: Any, interleave: str) -> tuple[Source, tuple[int, int, int]]:
-    """A three-dimensional dataset, and its (rows, cols, bands)."""
-    if dataset.ndim != 3 or dataset.dtype.kind not in "fiu":
-        raise InputError(f"'{dataset.name}' is not a cube of numbers: it is {dataset.dtype}, {dataset.shape}.")
-    rows, cols, bands = (int(dataset.shape[AXES[interleave].index(axis)]) for axis in range(3))
-    check_dimensions(rows, cols, bands)
-    offset = dataset.id.get_offset()
-    layout = RawSource(path, (rows, cols, bands), dataset.dtype, interleave, offset or 0)
-    if offset is not None:  # contiguous: plain reads run in parallel, which h5py's do not
-        return layout, layout.shape
-    return ChunkedDataset(layout, dataset.name, dataset.chunks or (1, 1, 1)).streamable(), layout.shape
-
-
-def text_of(value: Any) -> str:
-    """An attribute or a small dataset as text, however it was wrapped."""
-    item = np.asarray(value).ravel()[0]
-    return item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+def choose(file: Any, usual: Sequence[str], name: str | None = None) -> Any:
+    """The dataset that was asked for, or else the first of a product's usual ones."""
+    names = [name] if name else usual
+    if not (found := [name for name in names if name in file]):
+        raise InputError(f"It has none of {', '.join(names)}.")
+    return file[found[0]]
 
 
 def number_of(attributes: Any, name: str, default: Any = None) -> Any:
-    if name not in attributes:
-        return default
-    value = np.asarray(attributes[name]).ravel()[0]
-    return float(value)
+    return float(np.ravel(attributes[name])[0]) if name in attributes else default
 
 
-def netcdf_encoding(dataset: Any, count: int, nodata: float = -9999.0) -> Encoding:
-    gain, offset = number_of(dataset.attrs, "scale_factor", 1.0), number_of(dataset.attrs, "add_offset", 0.0)
-    return Encoding.of(count, gain, offset, number_of(dataset.attrs, "_FillValue", nodata))
+class Hdf5Variable(Variable):
+    def read(self, index: Any = ...) -> Array:
+        with open_hdf5(self.path) as file:
+            return np.asarray(file[self.name][index])
 
 
-def gdal_transform(value: Any) -> Affine:
-    """GDAL's six numbers, stored as an array or as text."""
-    numbers = np.ravel(value) if np.size(value) > 1 else text_of(value).replace(",", " ").split()
-    return Affine.from_gdal(*map(float, numbers))
+def attributes_of(holder: Any) -> dict[str, Any]:
+    """Those that hold values. References to other parts of the file cannot be pickled."""
+    values = {key: holder.attrs[key] for key in holder.attrs if key not in REFERENCES}
+    return {key: value for key, value in values.items() if type(value).__module__.partition(".")[0] != "h5py"}
+
+
+def variable_of(path: Path, dataset: Any) -> Variable:
+    name, dimensions = dataset.name.lstrip("/"), []
+    for dimension in dataset.dims:
+        dimensions.append(dimension[0].name.rpartition("/")[2] if len(dimension) else dimension.label)
+    if dataset.ndim == 1 and dataset.is_scale:
+        dimensions = [name.rpartition("/")[2]]
+    # A dataset that was never written has no place in the file.
+    offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
+    shape, attributes = dataset.shape or (), attributes_of(dataset)
+    return Hdf5Variable(path, name, shape, dataset.dtype, tuple(dimensions), attributes, dataset.chunks, offset)
+
+
+def list_variables(path: Path) -> tuple[list[Variable], dict[str, Any]]:
+    """The arrays of every group, and the file's own attributes."""
+    import h5py
+
+    found = []
+
+    def visit(_: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and not text_of(item.attrs.get("NAME", "")).startswith(BARE_DIMENSION):
+            found.append(variable_of(path, item))
+
+    with open_hdf5(path) as file:
+        file.visititems(visit)
+        return found, attributes_of(file)
+
+
+def source_of(path: Path, dataset: Any, interleave: str) -> tuple[Source, tuple[int, int, int]]:
+    """A product's cube, and its (rows, cols, bands). The names of its dimensions count before the usual interleave."""
+    variable = variable_of(path, dataset)
+    named = axes_of([role_of(name, {}) for name in variable.dimensions], variable.shape)
+    return variable.as_cube(named if named and dataset.ndim > 2 else AXES[interleave])

@@ -1,39 +1,22 @@
 """PRISMA L2D: two detectors' cubes with descending bands, joined into one."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from affine import Affine
 
-from unmix.core.arrays import Array, Ints
 from unmix.core.bands import Bands
-from unmix.core.cube import Cube, Encoding, Source
+from unmix.core.cube import Cube, Encoding
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Window
+from unmix.core.grid import Grid
 from unmix.formats.cubes.hdf5 import holds, number_of, open_hdf5, source_of
+from unmix.formats.cubes.views import JoinedSource
 from unmix.formats.envi_map import parse_crs
 
 FIELDS = "HDFEOS/SWATHS/PRS_L2D_HCO/Data Fields"
 LARGEST_DN = 65535
 PIXEL_METRES = 30.0
-
-
-class JoinedSource(Source):
-    """Chosen bands of several sources, one after the other."""
-
-    def __init__(self, parts: Sequence[tuple[Source, Ints]]) -> None:
-        self.parts, self.dtype = parts, parts[0][0].dtype
-        self.chunk = max(source.chunk for source, _ in parts)
-
-    def read(self, window: Window) -> Array:
-        lines = [source.read(window).transpose(0, 2, 1).take(bands, axis=1) for source, bands in self.parts]
-        return np.concatenate(lines, axis=1).transpose(0, 2, 1)
-
-    def close(self) -> None:
-        for source, _ in self.parts:
-            source.close()
 
 
 def recognises(path: Path) -> bool:
@@ -61,6 +44,14 @@ def open_prisma(path: Path) -> Cube:
         return Cube(JoinedSource(parts), bands, _grid(file.attrs, rows, cols), encoding, "PRISMA L2D", (path,))
 
 
+def _pixel_size(corners: list[float], count: int) -> float:
+    """The corners are the centres of the corner pixels. They are float32, which rounds a northing to half a metre."""
+    span, rounding = max(corners) - min(corners), float(np.spacing(np.float32(max(map(abs, corners)))))
+    if not span or count == 1 or abs(span - (count - 1) * PIXEL_METRES) <= 2 * rounding:
+        return PIXEL_METRES
+    return span / (count - 1)
+
+
 def _grid(attributes: Any, rows: int, cols: int) -> Grid:
     def corners(axis: str) -> list[float]:
         found = (number_of(attributes, f"Product_{corner}corner_{axis}") for corner in ("UL", "UR", "LL", "LR"))
@@ -69,8 +60,6 @@ def _grid(attributes: Any, rows: int, cols: int) -> Grid:
     x, y = corners("easting"), corners("northing")
     if not (x and y):
         raise InputError("It gives no corner positions (Product_ULcorner_easting and the like).")
-    # The corners are the centres of the corner pixels.
-    width = (max(x) - min(x)) / max(cols - 1, 1) or PIXEL_METRES
-    height = (max(y) - min(y)) / max(rows - 1, 1) or PIXEL_METRES
+    width, height = _pixel_size(x, cols), _pixel_size(y, rows)
     transform = Affine(width, 0, min(x) - width / 2, 0, -height, max(y) + height / 2)
     return Grid((rows, cols), transform, parse_crs(f"EPSG:{int(number_of(attributes, 'Epsg_Code'))}"))

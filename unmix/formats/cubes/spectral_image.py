@@ -47,7 +47,7 @@ def open_spectral_image(image: Any) -> Cube:
         grid = whole.crop(Window(image.row_offset, image.col_offset, rows, cols))
     bands, known = header.bands(count), getattr(parent or image, "bands", None)
     if bands.wavelengths is None and not transformed and known is not None and known.centers is not None:
-        bands = Bands.from_file(count, known.centers, known.bandwidths, bands.declared_good)
+        bands = replace(Bands.from_file(count, known.centers, known.bandwidths, bands.declared_good), names=bands.names)
 
     # spectral has divided by the scale factor already, fill included, but applies no gains.
     source = ArraySource(np.asarray(image)) if isinstance(image, np.ndarray) else SpectralSource(image)

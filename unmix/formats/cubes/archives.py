@@ -1,0 +1,129 @@
+"""Cubes in ZIP files. They are unpacked once, since a packed file can only be read from its start."""
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from unmix.core.arrays import Array
+from unmix.core.cube import Cube, Source
+from unmix.core.errors import InputError, MissingFileError, StorageError, UnmixError
+from unmix.core.grid import Window
+from unmix.formats.cubes.views import stored_dtype
+from unmix.formats.files import first_bytes, reading
+
+CUBE_NAMES = (
+    ("-metadata.xml",),
+    (".zgroup", "zarr.json"),
+    (".hdr",),
+    (".tif", ".tiff", ".nc", ".h5", ".he5", ".mat", ".jp2"),
+)
+"""How the names of cubes end. A kind counts only if the archive has none of an earlier kind."""
+SIDECARS = (".hdr", ".xml", ".txt", ".json", ".spc", ".gain")
+Opener = Callable[[Path], Cube]
+
+
+def is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and first_bytes(path, 2) == b"PK"
+
+
+class ZippedSource(Source):
+    """Owns the unpacked files. After `close`, and in another process, a read unpacks them again."""
+
+    def __init__(self, archive: Path, member: str, opener: Opener) -> None:
+        self.archive, self.member, self.opener = archive, member, opener
+        self._lock = threading.Lock()
+        self._cube: Cube | None = None
+
+    def unpacked(self) -> Cube:
+        with self._lock:
+            if self._cube is None:
+                self._folder = Path(tempfile.mkdtemp(prefix="unmix-"))
+                self._remove = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+                try:
+                    self._cube = self.opener(_unpack(self.archive, self.member, self._folder))
+                except BaseException as error:
+                    self._remove()
+                    self._name_archive(error)
+                    raise
+                source = self._cube.source
+                self.dtype, self.chunk, self.stored_dtype = source.dtype, source.chunk, stored_dtype(source)
+            return self._cube
+
+    def _name_archive(self, error: BaseException) -> None:
+        if isinstance(error, UnmixError):
+            error.args = (str(error).replace(str(self._folder), str(self.archive)),)
+
+    def read(self, window: Window) -> Array:
+        with reading(self.archive):
+            cube = self.unpacked()
+        try:
+            return cube.source.read(window)
+        except UnmixError as error:
+            self._name_archive(error)
+            raise
+
+    def close(self) -> None:
+        if self._cube is not None:
+            self._cube.close()
+            self._cube = None
+            self._remove()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        known = {"dtype": self.dtype, "chunk": self.chunk, "stored_dtype": self.stored_dtype}
+        return ZippedSource, (self.archive, self.member, self.opener), known
+
+
+def open_zipped(archive: Path, member: str, opener: Opener) -> Cube:
+    """Open a file or folder in an archive. With no member, open the only cube in it."""
+    source = ZippedSource(archive, member.strip("/"), opener)
+    with reading(archive):
+        return replace(source.unpacked(), source=source, files=(archive,))
+
+
+def _unpack(archive: Path, member: str, folder: Path) -> Path:
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            names = [name for name in packed.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+            member = member or _only_cube(archive, names)
+            wanted = _needed_for(member, names)
+            size, room = sum(packed.getinfo(name).file_size for name in wanted), shutil.disk_usage(folder).free
+            if size > room:
+                raise StorageError(
+                    f"Unpacking it needs {size:,} bytes, and {folder.parent} has {room:,}. Set TMPDIR elsewhere."
+                )
+            packed.extractall(folder, wanted)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # the last: a password, or Deflate64
+        raise InputError(f"The archive cannot be unpacked: {error}") from error
+    return folder.joinpath(*(part for part in PurePosixPath(member).parts if part not in ("..", "/")))
+
+
+def _only_cube(archive: Path, names: list[str]) -> str:
+    for endings in CUBE_NAMES:
+        found = [name for name in names if name.lower().endswith(endings)]
+        if found and ".zgroup" in endings:
+            return str(PurePosixPath(min(found, key=len)).parent)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(f"It holds {len(found)} images. Name one of them, such as /vsizip/{archive}/{found[0]}")
+    raise InputError("It holds no cube in a format that unmix knows.")
+
+
+def _needed_for(member: str, names: list[str]) -> list[str]:
+    """A folder's files; or a file, those that share its name, and the small ones that may describe it."""
+    if member == "." or member.lower().endswith(".vrt"):
+        return names
+    if inside := [name for name in names if name.startswith(member + "/")]:
+        return inside
+    if member not in names:
+        raise MissingFileError(f"It holds no {member}.")
+    stem = os.path.splitext(member.lower())[0].replace("-metadata", "-spectral_image")  # noqa: PTH122 (keeps the folder)
+    return [name for name in names if name.lower().startswith(stem) or name.lower().endswith(SIDECARS)]

@@ -1,0 +1,148 @@
+"""MATLAB files of the usual benchmarks: a (rows, cols, bands) array, or bands × pixels with nRow and nCol."""
+
+import math
+import re
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from unmix.core.arrays import Array
+from unmix.core.bands import Bands
+from unmix.core.cube import BLOCK_BYTES, ArraySource, Cube, Encoding, Source, check_dimensions
+from unmix.core.errors import InputError
+from unmix.core.grid import Grid
+from unmix.formats.cubes import hdf5
+from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, text_of
+from unmix.formats.cubes.raw import RawSource, UnpackedSource
+from unmix.formats.cubes.variables import Variable
+from unmix.formats.cubes.views import Transposed
+from unmix.formats.files import first_bytes
+
+NUMERIC_CLASS = re.compile(r"double|single|logical|u?int\d+")
+WAVELENGTH_NAME = re.compile(r"wave_?len(gth)?s?|wl|wvl|lambda", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    name: str
+    shape: tuple[int, ...]
+    """As MATLAB gives it."""
+    load: Callable[[], Array]
+    stored: Variable | None = None
+    """In version 7.3, which is HDF5 with the axes reversed."""
+
+
+def recognises(path: Path) -> bool:
+    return first_bytes(path, 6) == b"MATLAB"
+
+
+def open_matlab(path: Path, name: str | None = None) -> Cube:
+    matrices = _list_matrices(path)
+    size = _image_size(matrices)
+    matrix = _choose(path, matrices, size, name)
+    flat = size if size and _is_flat(matrix, size) else None
+    shape = (*flat, math.prod(matrix.shape) // math.prod(flat)) if flat else (*matrix.shape, 1)
+    rows, cols, count = shape[:3]
+    check_dimensions(rows, cols, count)
+    source = _source(matrix, (rows, cols, count), bool(flat))
+    bands = Bands.from_file(count, _wavelengths(matrices, count))
+    return Cube(source, bands, Grid((rows, cols)), Encoding.of(count), f"MATLAB {matrix.name}", (path,))
+
+
+def _list_matrices(path: Path) -> list[Matrix]:
+    if b"7.3" in first_bytes(path, 16):
+        return [
+            Matrix(variable.name, variable.shape[::-1], variable.read, variable)
+            for variable in hdf5.list_variables(path)[0]
+            if NUMERIC_CLASS.fullmatch(text_of(variable.attributes.get("MATLAB_class", "double")))
+            and not variable.name.startswith("#")
+        ]
+    from scipy.io import loadmat, whosmat
+
+    def load(name: str) -> Array:
+        return np.asarray(_checked(partial(loadmat, str(path), appendmat=False, variable_names=[name]))[name])
+
+    listed = _checked(partial(whosmat, str(path), appendmat=False))
+    return [Matrix(name, shape, partial(load, name)) for name, shape, kind in listed if NUMERIC_CLASS.fullmatch(kind)]
+
+
+def _checked(call: Callable[[], Any]) -> Any:
+    from scipy.io.matlab import MatReadError
+
+    try:
+        return call()
+    except (MatReadError, ValueError, TypeError, IndexError, zlib.error) as error:
+        raise InputError(f"The MATLAB file is incomplete or damaged: {error}") from error
+
+
+def _image_size(matrices: list[Matrix]) -> tuple[int, int] | None:
+    scalars = {matrix.name.lower().removesuffix("s"): matrix for matrix in matrices if math.prod(matrix.shape) == 1}
+    if "nrow" not in scalars or "ncol" not in scalars:
+        return None
+    rows, cols = (int(np.nan_to_num(scalars[name].load()).item()) for name in ("nrow", "ncol"))
+    check_dimensions(rows, cols, 1)
+    return rows, cols
+
+
+def _is_flat(matrix: Matrix, size: tuple[int, int]) -> bool:
+    return len(matrix.shape) == 2 and math.prod(size) in matrix.shape
+
+
+def _choose(path: Path, matrices: list[Matrix], size: tuple[int, int] | None, name: str | None) -> Matrix:
+    """The largest cube: smaller ones are abundances. A file with a single image is a mask."""
+    listed = ", ".join(f"{m.name} ({' × '.join(map(str, m.shape))})" for m in matrices[:12]) or "no numbers"
+    if name is not None:
+        found = [matrix for matrix in matrices if matrix.name == name and len(matrix.shape) in (2, 3)]
+        if not found:
+            raise InputError(f"It has no image named '{name}'. It holds {listed}.")
+        return found[0]
+    cubes = [matrix for matrix in matrices if len(matrix.shape) == 3 or (size and _is_flat(matrix, size))]
+    if not cubes and len(matrices) == 1 and len(matrices[0].shape) == 2:
+        return matrices[0]
+    if not cubes:
+        raise InputError(
+            f"It holds {listed}. A cube is rows × columns × bands, or bands × pixels with nRow and nCol beside it."
+        )
+    most = max(math.prod(cube.shape) for cube in cubes)
+    largest = [cube for cube in cubes if math.prod(cube.shape) == most]
+    largest = [cube for cube in largest if len(cube.shape) == 3] or largest
+    if len(largest) > 1:
+        names = " or ".join(cube.name for cube in largest)
+        raise InputError(f'The cube could be {names}. Name it, as in MATLAB:"{path}":{largest[0].name}')
+    return largest[0]
+
+
+def _source(matrix: Matrix, shape: tuple[int, int, int], is_flat: bool) -> Source:
+    """MATLAB counts pixels down the columns."""
+    rows, cols, count = shape
+    bands_first = is_flat and matrix.shape[1] == rows * cols
+    if (stored := matrix.stored) is None:
+        values = matrix.load()
+        if values.dtype.kind not in "fiub":
+            raise InputError("Its values are complex, and only real values can be unmixed.")
+        return ArraySource((values.T if bands_first else values).reshape(shape, order="F"))
+    if not is_flat:
+        return stored.as_cube((BANDS, COLUMNS, ROWS)[-len(stored.shape) :])[0]
+    if stored.dtype.kind not in "fiub":
+        raise InputError("Its values are complex, and only real values can be unmixed.")
+    layout = RawSource(
+        stored.path, (cols, rows, count), stored.dtype, "bip" if bands_first else "bsq", stored.offset or 0
+    )
+    return Transposed(layout if stored.offset else UnpackedSource(layout, partial(_unpack, stored)), rows)
+
+
+def _unpack(stored: Variable, file: BinaryIO) -> None:
+    chunk = stored.chunks[0] if stored.chunks else 1
+    step = chunk * max(1, BLOCK_BYTES // (chunk * stored.shape[1] * stored.dtype.itemsize))
+    for start in range(0, stored.shape[0], step):
+        file.write(stored.read(slice(start, start + step)).tobytes())
+
+
+def _wavelengths(matrices: list[Matrix], count: int) -> Array | None:
+    lists = (m for m in matrices if WAVELENGTH_NAME.fullmatch(m.name) and math.prod(m.shape) == count > 1)
+    return next((matrix.load().ravel() for matrix in lists), None)

@@ -1,0 +1,55 @@
+"""Planet's Tanager, in HDF-EOS5: a swath in sensor geometry, or a grid on the map."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from affine import Affine
+
+from unmix.core.bands import Bands
+from unmix.core.cube import Cube
+from unmix.core.errors import InputError
+from unmix.core.grid import Grid
+from unmix.formats.cubes.cf import cf_encoding
+from unmix.formats.cubes.dimensions import COLUMNS, ROWS, text_of
+from unmix.formats.cubes.hdf5 import FILL, choose, holds, number_of, open_hdf5, source_of, variable_of
+from unmix.formats.cubes.views import Blanked
+from unmix.formats.envi_map import parse_crs
+
+GRID, SWATH = "HDFEOS/GRIDS/HYP", "HDFEOS/SWATHS/HYP"
+QUANTITIES = ("surface_reflectance", "toa_radiance", "surface_reflectance_uncertainty")
+VARIABLES = tuple(f"{group}/Data Fields/{quantity}" for group in (GRID, SWATH) for quantity in QUANTITIES)
+
+
+def recognises(path: Path) -> bool:
+    return holds(path, *VARIABLES)
+
+
+def open_tanager(path: Path, name: str | None = None) -> Cube:
+    with open_hdf5(path) as file:
+        dataset = choose(file, VARIABLES, name)
+        source, (rows, cols, count) = source_of(path, dataset, "bsq")
+        if (flags := dataset.parent.get("nodata_pixels")) is not None and flags.shape == (rows, cols):
+            source = Blanked(source, mask=variable_of(path, flags).as_cube((ROWS, COLUMNS))[0], mask_is_flag=True)
+        lists = dataset.attrs if "wavelengths" in dataset.attrs else choose(file, VARIABLES).attrs
+        bands = Bands.from_file(count, lists["wavelengths"], lists.get("fwhm"), lists.get("good_wavelengths"))
+        grid, notes = Grid((rows, cols)), ["It is a swath, so the maps have no position. The ortho product has one."]
+        if GRID in dataset.name:
+            grid, notes = _grid(file, rows, cols), []
+        encoding = cf_encoding(variable_of(path, dataset), count, FILL)
+        label = "Tanager " + dataset.name.rpartition("/")[2].replace("_", " ")
+        return Cube(source, bands, grid, encoding, label, (path,), tuple(notes))
+
+
+def _grid(file: Any, rows: int, cols: int) -> Grid:
+    description = text_of(file["HDFEOS INFORMATION/StructMetadata.0"][()])
+
+    def corner(key: str) -> tuple[float, float]:
+        if not (found := re.search(key + r"\s*=\s*\(([^,]+),([^)]+)\)", description)):
+            raise InputError(f"Its StructMetadata.0 has no {key}.")
+        return float(found[1]), float(found[2])
+
+    # In HDF-EOS, these are the outer corners of the corner pixels.
+    (left, top), (right, bottom) = corner("UpperLeftPointMtrs"), corner("LowerRightMtrs")
+    transform = Affine((right - left) / cols, 0, left, 0, (bottom - top) / rows, top)
+    return Grid((rows, cols), transform, parse_crs(f"EPSG:{int(number_of(file[GRID].attrs, 'epsg_code'))}"))

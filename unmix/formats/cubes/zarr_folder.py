@@ -1,0 +1,63 @@
+"""Zarr folders. GDAL reads neither the current version of the format nor band names, so the zarr package does."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmix.core.arrays import Array
+from unmix.core.errors import InputError
+from unmix.formats.cubes.variables import Variable
+from unmix.formats.files import read_xml, reading
+from unmix.formats.gdal import ignoring
+
+
+def recognises(path: Path) -> bool:
+    return any((path / name).is_file() for name in (".zgroup", ".zarray", "zarr.json"))
+
+
+@contextmanager
+def _opened(path: Path, name: str = "") -> Iterator[Any]:
+    import zarr
+
+    with reading(path):
+        try:
+            yield zarr.open(path / name, mode="r")
+        except (ValueError, TypeError, LookupError, RuntimeError) as error:
+            raise InputError(f"The Zarr data is damaged, or packed in an unknown way: {error}") from error
+
+
+class ZarrVariable(Variable):
+    def read(self, index: Any = ...) -> Array:
+        with _opened(self.path, self.name) as array:
+            return np.asarray(array[index])
+
+
+def list_variables(path: Path) -> tuple[list[Variable], dict[str, Any]]:
+    import zarr
+
+    with _opened(path) as root, ignoring(UserWarning):  # zarr warns of each file that is not its own
+        members = root.members(max_depth=None) if isinstance(root, zarr.Group) else [("", root)]
+        arrays = sorted((name, item) for name, item in members if isinstance(item, zarr.Array))
+        attributes = dict(root.attrs)
+        # Some versions of GDAL keep the coordinate system only in a file of their own.
+        if (path / "pam.aux.xml").is_file() and (wkt := read_xml(path / "pam.aux.xml").findtext("Array/SRS")):
+            attributes.setdefault("crs_wkt", wkt)
+        return [_described(path, name, array) for name, array in arrays], attributes
+
+
+def _described(path: Path, name: str, array: Any) -> Variable:
+    attributes = dict(array.attrs)
+    if array.metadata.zarr_format == 2:
+        dimensions = attributes.get("_ARRAY_DIMENSIONS")
+        if array.fill_value is not None and array.dtype.kind in "fiu":
+            attributes.setdefault("_FillValue", array.fill_value)
+    else:
+        dimensions = array.metadata.dimension_names
+        if isinstance(fill := attributes.get("_FillValue"), str) and array.dtype.kind == "f":  # as xarray writes it
+            attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
+    names = tuple(dimension or "" for dimension in dimensions or [""] * array.ndim)
+    return ZarrVariable(path, name, array.shape, array.dtype, names, attributes, array.chunks)

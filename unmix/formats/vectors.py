@@ -1,0 +1,195 @@
+"""Points and polygons with their attributes, from a shapefile, a GeoPackage, KML or GeoJSON."""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unmix.core.errors import InputError, MissingFileError
+from unmix.formats.envi_map import parse_crs
+from unmix.formats.files import beside, existing, read_text, reading
+from unmix.formats.gdal import ignoring
+
+if TYPE_CHECKING:
+    from rasterio.crs import CRS
+
+GEOJSON_SUFFIXES = (".geojson", ".json")
+SUFFIXES = (*GEOJSON_SUFFIXES, ".shp", ".kml", ".kmz", ".fgb", ".gml")
+SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+NESTING = {"Point": 0, "MultiPoint": 1, "LineString": 1, "MultiLineString": 2, "Polygon": 2, "MultiPolygon": 3}
+LAYER_MARK = "|layername="  # as QGIS names a layer
+Geometry = dict[str, Any]
+"""As in GeoJSON, which is how rasterio takes it."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    geometry: Geometry | None
+    attributes: dict[str, Any]
+
+    def parts(self, kind: str) -> list[Geometry]:
+        """Its single shapes of one kind: "Point", "LineString" or "Polygon"."""
+        return list(_parts(self.geometry, kind))
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Features in their file's order."""
+
+    features: tuple[Feature, ...]
+    crs: "CRS | None"
+    """None if the file names no coordinate system."""
+    files: tuple[Path, ...]
+
+    def parts(self, kind: str) -> list[Geometry]:
+        return [part for feature in self.features for part in feature.parts(kind)]
+
+    def in_crs(self, crs: "CRS") -> "Vectors":
+        """Reproject. Coordinates with no system are degrees, unless they are too large: then they are in ``crs``."""
+        from rasterio.warp import transform_geom
+
+        own = self.crs or (parse_crs("EPSG:4326") if self._fit_degrees() else crs)
+        if own == crs:
+            return replace(self, crs=crs)
+        try:
+            moved = iter(transform_geom(own, crs, [feature.geometry for feature in self.features if feature.geometry]))
+        except Exception as error:  # GDAL's own error classes are private
+            raise InputError(f"Its shapes lie outside the cube's coordinate system: {error}") from error
+        features = tuple(replace(f, geometry=next(moved)) if f.geometry else f for f in self.features)
+        return replace(self, features=features, crs=crs)
+
+    def _fit_degrees(self) -> bool:
+        from rasterio.features import bounds
+
+        shapes = [part for kind in ("Point", "LineString", "Polygon") for part in self.parts(kind)]
+        return all((np.abs(bounds(shape)) <= [360, 90, 360, 90]).all() for shape in shapes)
+
+
+def _parts(geometry: Geometry | None, kind: str) -> Iterator[Geometry]:
+    if geometry is None:
+        return
+    if geometry["type"] == "GeometryCollection":
+        for member in geometry["geometries"]:
+            yield from _parts(member, kind)
+    elif geometry["type"] in (kind, "Multi" + kind):
+        each = [geometry["coordinates"]] if geometry["type"] == kind else geometry["coordinates"]
+        yield from ({"type": kind, "coordinates": coordinates} for coordinates in each if coordinates)
+
+
+def _file_and_layer(source: Any) -> tuple[Path, str | None]:
+    if isinstance(source, str | Path) and LAYER_MARK in str(source):
+        file, _, layer = str(source).partition(LAYER_MARK)
+        return existing(file), layer
+    return existing(source), None
+
+
+def is_vector_file(source: Any) -> bool:
+    """Whether a path holds shapes. A GeoPackage or a ZIP file may hold an image instead."""
+    path, layer = _file_and_layer(source)
+    suffix = path.suffix.lower()
+    if suffix == ".zip" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return any(name.lower().endswith(".shp") for name in archive.namelist())
+    if suffix == ".gpkg" and layer is None:
+        import pyogrio
+
+        try:
+            return any(kind for _, kind in pyogrio.list_layers(path))
+        except pyogrio.errors.DataSourceError:
+            return False
+    return layer is not None or suffix in SUFFIXES
+
+
+def read_vectors(source: Any, kind: str | None = None) -> Vectors:
+    """Read a file, or its layer ``file|layername=NAME``. Of several layers, ``kind`` takes the one with such shapes."""
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    path, layer = _file_and_layer(source)
+    # GDAL warns of what it mends by itself, such as a ring that is not closed.
+    with reading(path), ignoring(RuntimeWarning), ignoring(UserWarning):
+        try:
+            if path.suffix.lower() in GEOJSON_SUFFIXES:
+                return _read_geojson(path)
+            return _read_layers(path, layer, kind)
+        except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
+            raise InputError(f"Its shapes cannot be read: {str(error).partition('; It might help')[0]}") from error
+
+
+def _read_layers(path: Path, wanted: str | None, kind: str | None) -> Vectors:
+    import pyogrio
+
+    files = [path]
+    if path.suffix.lower() == ".shp":
+        files += beside(path, *(path.stem + suffix for suffix in SHAPEFILE_PARTS))
+        if not any(file.suffix.lower() == ".shx" for file in files):
+            raise MissingFileError(f"A shapefile is several files, and {path.stem}.shx is not beside it.")
+    names = [name for name, shapes in pyogrio.list_layers(path) if shapes]
+    if wanted is not None and wanted not in names:
+        raise InputError(f"It has no layer '{wanted}'. It has {', '.join(names)}.")
+    layers = {name: _read_layer(path, name, tuple(files)) for name in ([wanted] if wanted else names)}
+    layers = {name: layer for name, layer in layers.items() if kind is None or layer.parts(kind)}
+    # KML's layers are only folders.
+    if len(layers) > 1 and path.suffix.lower() not in (".kml", ".kmz"):
+        raise InputError(
+            f"It has several layers ({', '.join(layers)}). Name one, as in '{path}{LAYER_MARK}{next(iter(layers))}'."
+        )
+    features = tuple(feature for layer in layers.values() for feature in layer.features)
+    return Vectors(features, next((layer.crs for layer in layers.values()), None), tuple(files))
+
+
+def _read_layer(source: Path | bytes, name: str | None, files: tuple[Path, ...]) -> Vectors:
+    from pyogrio import raw
+
+    about, _, shapes, columns = raw.read(source, layer=name, force_2d=True, datetime_as_string=True)
+    # pyogrio gives WKB, and GDAL's own writer turns that into GeoJSON. It reprojects nothing.
+    text = io.BytesIO()
+    raw.write(text, shapes, [], [], driver="GeoJSON", layer="shapes", geometry_type="Unknown")
+    geometries = [feature["geometry"] for feature in json.loads(text.getvalue())["features"]]
+    table = {field: column.tolist() for field, column in zip(about["fields"], columns, strict=True)}
+    features = [
+        Feature(geometry, {field: column[row] for field, column in table.items()})
+        for row, geometry in enumerate(geometries)
+    ]
+    crs = parse_crs(about["crs"]) if about["crs"] and "Undefined " not in about["crs"] else None
+    return Vectors(tuple(features), crs if crs and (crs.is_projected or crs.is_geographic) else None, files)
+
+
+def _read_geojson(path: Path) -> Vectors:
+    """GDAL would drop a damaged shape without a word, and cannot say whether the file names its coordinate system."""
+    text = read_text(path)
+    try:
+        document = json.loads(text, object_hook=_with_checked_coordinates)
+        named = (document.pop("crs", None) or {}).get("properties", {}).get("name")
+        if "type" not in document:
+            raise ValueError("it has no 'type'")
+    except (ValueError, AttributeError, TypeError) as error:
+        raise InputError(f"It is not valid GeoJSON: {error}") from error
+    vectors = _read_layer(json.dumps(document).encode(), None, (path,))
+    return replace(vectors, crs=parse_crs(str(named)) if named else None)
+
+
+def _with_checked_coordinates(item: dict[str, Any]) -> dict[str, Any]:
+
+    def checked(coordinates: Any, depth: int) -> Any:
+        if depth:
+            return [checked(part, depth - 1) for part in coordinates]
+        x, y = map(float, coordinates[:2])
+        if not np.isfinite(x + y):
+            raise ValueError("a coordinate is not a number")
+        return [x, y]
+
+    kind = str(item.get("type"))
+    if (
+        kind == "Feature"
+        and (shape := item.get("geometry"))
+        and shape.get("type") not in (*NESTING, "GeometryCollection")
+    ):
+        raise ValueError(f"'{shape.get('type')}' is not a type of geometry")
+    if kind in NESTING and item.get("coordinates"):
+        item["coordinates"] = checked(item["coordinates"], NESTING[kind])
+    return item
