@@ -67,9 +67,7 @@ class MapWriter:
         try:
             with quiet_libtiff():
                 self._compress(north_up, palette)
-        except Exception as error:  # GDAL's own error classes are private
-            if not type(error).__module__.startswith("rasterio"):
-                raise
+        except Exception as error:  # GDAL's own error classes are private, and some failures are a SystemError
             self._ask_for_room()
             raise OSError(str(error.__cause__ or error)) from error
         self.close()
