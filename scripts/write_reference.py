@@ -112,14 +112,13 @@ def public_members(owner: type) -> Iterator[tuple[str, Any]]:
 
 
 INTERNAL = {
-    "Bands": ("from_file", "wavelengths_of", "same_as", "nearest"),
     "Cloud": (
         *("centred_axes", "axes", "white_axes", "white_centred_axes", "noise_edge", "signal_rank"),
         *("follows_model", "has_fixed_brightness"),
     ),
-    "Cube": ("read_stored", "masked", "blocks", "bytes_in"),
+    "Cube": ("image_height", "read_stored", "masked", "blocks", "bytes_in"),
     "Found": ("paired_rivals", "variations"),
-    "Grid": ("whole", "crop", "pixel_areas"),
+    "Grid": ("whole", "tiles", "crop", "pixel_areas"),
     "Pixels": ("read", "status", "stored_at", "band"),
     "Problem": ("uncertainty_screen", "scene_noise"),
     "Unmixer": ("set_output",),

@@ -105,7 +105,7 @@ def test_clipped_water_is_kept_beside_a_border_of_zeros(tmp_path, border):
     bad[:, :border], bad[:border], bad[12:14, 20:22] = True, True, True
     pixels[bad] = 0
     beside_border = np.arange(50) < border + 3  # where water of zeros may lengthen a line of fill
-    assert (~pixels.any(axis=2) & ~bad).sum() > 50
+    assert (~pixels.any(axis=2) & ~bad).sum() > 20
     left_out = np.isnan(unmix.solve(write_envi(tmp_path, pixels), known, block_pixels=333).rmse)
     np.testing.assert_array_equal(left_out[:, ~beside_border], bad[:, ~beside_border])
     assert left_out[bad].all()

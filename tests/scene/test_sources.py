@@ -1,6 +1,7 @@
 """Every way in gives one scene."""
 
 import csv
+import zipfile
 
 import numpy as np
 import pytest
@@ -163,3 +164,51 @@ def test_a_batch_may_mix_tables_and_images(tmp_path):
     runs = unmix.run(sources, library(), tmp_path / "out", report=False).runs
     np.testing.assert_allclose(runs["samples"].read().abundances, np.eye(3), atol=1e-6)
     np.testing.assert_allclose(runs["cube"].read().abundances, TRUTH, atol=1e-5)
+
+
+def test_gdals_own_paths_go_through_a_run_and_a_batch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with zipfile.ZipFile("scenes.zip", "w") as archive:
+        for name in ("june.tif", "july.tif"):
+            archive.write(write_tiff(tmp_path / name), name)
+    names, spectra = (
+        [f"/vsizip/{tmp_path}/scenes.zip/{month}.tif" for month in ("june", "july")],
+        write_csv(tmp_path / "a.csv"),
+    )
+    assert "10 rows" in command("info", names[0])
+    command(names[0], "-e", spectra, "--no-report")
+    command(*names, "-e", spectra, "--no-report")
+    for folder in ("scenes_june_unmix", "batch_unmix/scenes_july"):
+        np.testing.assert_allclose(unmix.read_result(folder).abundances, TRUTH, atol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["lines", "table"])
+def test_counts_become_reflectance_with_white_and_dark_references(tmp_path, form):
+    lamp = (
+        3000
+        * np.exp(-(((WAVELENGTHS - 1200) / 900) ** 2))
+        * (np.linspace(0.7, 1, 12)[:, None] if form == "lines" else 1)
+    )
+    cube = write_envi(tmp_path, PIXELS * lamp + 90, "<u2")
+    if form == "lines":
+        white, dark = (
+            write_envi(tmp_path, np.tile(v, (5, 1, 1)), name=n) for n, v in [("w", lamp + 90), ("d", 0 * lamp + 90)]
+        )
+    else:
+        white, dark = (
+            write_csv(tmp_path / n, v[None], ["a"]) for n, v in [("w.csv", lamp + 90), ("d.csv", 0 * lamp + 90)]
+        )
+    command(
+        cube,
+        "-e",
+        write_csv(tmp_path / "a.csv"),
+        "--white",
+        white,
+        "--dark",
+        dark,
+        "-o",
+        tmp_path / "out",
+        "--no-report",
+    )
+    np.testing.assert_allclose(unmix.read_result(tmp_path / "out").abundances, TRUTH, atol=5e-3)
+    assert "--dark needs a --white" in command(cube, "--dark", dark, status=2)

@@ -15,7 +15,7 @@ from unmix.core.library import Library
 from unmix.core.names import printable, some_of
 from unmix.core.settings import PathLike, Reading
 from unmix.core.workers import Workers, serial_blas
-from unmix.formats.cubes import emit, envi
+from unmix.formats.cubes import emit, envi, is_gdal_path, stored_dtype
 from unmix.formats.cubes.aviris_classic import read_band_table
 from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header
@@ -31,9 +31,12 @@ Facts = Iterator[tuple[str, str]]
 
 def describe(file: PathLike, **options: Any) -> list[tuple[str, str]]:
     """Labelled facts about a cube, a header alone, a library, an EMIT mask or an AVIRIS band table."""
-    path, given = existing(file), {name: value for name, value in options.items() if value is not None}
-    with reading(path), serial_blas():
-        return list(_facts(path, Reading(**given)))
+    settings = Reading(**{name: value for name, value in options.items() if value is not None})
+    with serial_blas():
+        if isinstance(file, str) and is_gdal_path(file):
+            return list(_cube(file, settings))
+        with reading(path := existing(file)):
+            return list(_facts(path, settings))
 
 
 def _facts(path: Path, settings: Reading) -> Facts:
@@ -57,7 +60,15 @@ def _facts(path: Path, settings: Reading) -> Facts:
 
 def _bands(bands: Bands, declared: bool = True) -> Facts:
     span = "no wavelengths" if bands.wavelengths is None else f"{bands.centres[0]:.1f} to {bands.centres[-1]:.1f} nm"
-    yield ("Bands", f"{bands.count}, {span}" + ("" if bands.fwhm is None else f", {np.median(bands.fwhm):.1f} nm wide"))
+    yield (
+        "Bands",
+        f"{bands.count}, {span}"
+        + (
+            ""
+            if bands.fwhm is None
+            else f", {np.median(bands.fwhm[bands.good] if bands.good.any() else bands.fwhm):.1f} nm wide"
+        ),
+    )
     if bands.names and bands.count < MULTISPECTRAL_BANDS:
         yield "Band names", ", ".join(printable(bands.names))
     if declared and not bands.good.all():
@@ -109,11 +120,15 @@ def _header_alone(header: Header, why: str) -> Facts:
     yield from (("Note", note) for note in (*notes, why))
 
 
-def _cube(path: Path, settings: Reading) -> Facts:
+def _cube(path: PathLike, settings: Reading) -> Facts:
     with open_scene(path, settings, Workers(), may_be_empty=True) as scene:
         cube, survey = scene.cube, scene.survey
     yield "Format", cube.format
-    yield from (*_grid(cube.grid), *_bands(cube.bands, declared=False), *_storage(cube.source.dtype, cube.encoding))
+    yield from (
+        *_grid(cube.grid),
+        *_bands(cube.bands, declared=False),
+        *_storage(stored_dtype(cube.source), cube.encoding),
+    )
     if len(survey.sample):
         yield from _values(survey.pixels(2000), cube.bands.wavelengths_of(survey.screen.used))
     yield ("Used", f"{survey.screen.used.sum()} bands" if len(survey.sample) else "nothing: there are no valid pixels")

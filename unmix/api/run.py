@@ -10,6 +10,7 @@ from unmix.core.library import Library
 from unmix.core.settings import PathLike
 from unmix.core.workers import Progress
 from unmix.driver.cluster import start_workers
+from unmix.formats.cubes import is_gdal_path
 from unmix.options.keywords import RunKeywords
 from unmix.options.request import read_request
 from unmix.options.settings import Settings
@@ -102,7 +103,8 @@ def run(
 
 
 def _absolute(source: Any) -> Any:
-    return Path(source).expanduser().absolute() if isinstance(source, str | os.PathLike) else source
+    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and not is_gdal_path(source))
+    return Path(source).expanduser().absolute() if is_path else source
 
 
 def _default_folder(source: Any, is_batch: bool) -> Path:
@@ -110,4 +112,4 @@ def _default_folder(source: Any, is_batch: bool) -> Path:
         source = source.files[0]
     if not isinstance(source, str | os.PathLike):
         raise UsageError("Data that has no file name needs an `output` folder.")
-    return Path(f"{'batch' if is_batch else cube_name(Path(source))}_unmix")
+    return Path(f"{'batch' if is_batch else cube_name(source)}_unmix")

@@ -162,6 +162,12 @@ class Cube:
         """Whether its pixels lie side by side, as those of a table of spectra do not."""
         return self.layout is None or self.layout.has_neighbours
 
+    @property
+    def image_height(self) -> int:
+        """Its rows or, for a stack of images that lie one below the other, the rows of each."""
+        is_stack = self.layout is not None and len(self.layout.shape) > 2 and self.has_neighbours
+        return self.layout.shape[-2] if self.layout and is_stack else self.grid.shape[0]
+
     def read_stored(self, window: Window) -> Array:
         return self.source.read(window.moved(*self.origin))
 

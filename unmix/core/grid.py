@@ -41,7 +41,17 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Rows and columns, placed on the map by a transform, by a lookup table, or not at all."""
+    """Rows and columns, placed on the map by a transform, by a lookup table, or not at all.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The numbers of rows and columns.
+    transform : affine.Affine or None
+        From (column, row) to map coordinates, as in rasterio.
+    crs : rasterio.crs.CRS or None
+        The coordinate system.
+    """
 
     shape: tuple[int, int]
     transform: Affine | None = None
@@ -82,7 +92,18 @@ class Grid:
         return Grid((window.height, window.width), transform, self.crs, self.lookup and self.lookup.crop(window))
 
     def locate(self, rows: Ints, cols: Ints) -> Floats | None:
-        """Map coordinates (x, y) of pixel centres, one row each."""
+        """Find pixels on the map.
+
+        Parameters
+        ----------
+        rows, cols : ndarray of int
+            Counted from 0.
+
+        Returns
+        -------
+        ndarray or None
+            The (x, y) of each pixel's centre, or None if the grid has no position.
+        """
         if self.lookup:
             return self.lookup.locate(rows, cols)
         if (t := self.transform) is None:

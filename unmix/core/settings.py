@@ -43,8 +43,8 @@ class Reading(Parameters):
     invert_mask : bool
         Leave those pixels out and keep the rest, as for a cloud mask.
     mask_flags : str or list of str
-        The flags of an EMIT mask that leave a pixel out. By default: the best one for cloud, and those for water and
-        spacecraft.
+        The flags of an EMIT mask that leave a pixel out. By default, all but the older ones for cloud, where there is
+        a newer.
     exclude : str or list
         Leave out wavelengths, in nm or µm, such as 1340-1450,1800-1950. A single one names its nearest band.
     exclude_bands : str or list
@@ -77,7 +77,7 @@ class Reading(Parameters):
     )
     mask: Any = parameter(None, "FILE")
     invert_mask: bool = flag()
-    mask_flags: str | Sequence[str] | None = parameter(None, "FLAG,...", expected="names of flags", convert=_names)
+    mask_flags: Sequence[str] | None = parameter(None, "FLAG,...", expected="names of flags", convert=_names)
     exclude: Ranges | None = wavelength_ranges()
     exclude_bands: Ranges | None = band_ranges()
     keep_bands: Ranges | None = band_ranges()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Cube, cube_from_array
+from unmix.core.cube import cube_from_array
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.core.outputs import Output
@@ -38,7 +38,7 @@ def plan_windows(job: Job, block_pixels: int | None) -> list[Window]:
         block_pixels = model.tile_pixels
     if not model.halo:
         return cube.blocks(block_pixels)
-    rows, height = cube.shape[0], _image_height(cube)
+    rows, height = cube.shape[0], cube.image_height
     return [
         Window(top, window.col, bottom - top, window.width)
         for window in cube.blocks(block_pixels, ROWS_PER_HALO * model.halo)
@@ -49,7 +49,7 @@ def plan_windows(job: Job, block_pixels: int | None) -> list[Window]:
 
 def solve_window(job: Job, window: Window) -> Iterator[Tile]:
     """Read a window once, and yield its tiles."""
-    cube, halo, height = job.cube, job.model.halo, _image_height(job.cube)
+    cube, halo, height = job.cube, job.model.halo, job.cube.image_height
     read = _grown(window, halo, Window(window.row // height * height, 0, height, cube.shape[1])) if halo else window
     stored, placed = cube.read_stored(read), status_by_place(cube, job.screen, read)
     stated = job.uncertainty[0].read_stored(read) if job.uncertainty else None
@@ -87,11 +87,6 @@ def _checked(layers: Layers, output: Output, count: int) -> Array:
     if values.shape != expected:
         raise InputError(f"The model must give '{output.name}' as (bands, pixels), {expected}, not {values.shape}.")
     return values
-
-
-def _image_height(cube: Cube) -> int:
-    is_stack = cube.layout is not None and len(cube.layout.shape) > 2 and cube.has_neighbours
-    return cube.layout.shape[-2] if cube.layout and is_stack else cube.shape[0]
 
 
 def _grown(window: Window, margin: int, within: Window) -> Window:

@@ -149,10 +149,7 @@ def _with_wavelengths(
     fwhm = own.fwhm
     if widths is not None and fwhm is not None and width_unit == "nm" and unit != "nm":
         fwhm = widths[known]
-    # Every band needs a number. The others get one past the end, where they change no neighbour's spacing.
-    ordered = np.sort(own.wavelengths)
-    step = max(float(np.ptp(ordered[-2:])), 1.0)
-    wavelengths = ordered[-1] + step * np.cumsum(~known)
+    wavelengths = np.zeros(bands.count)
     wavelengths[known] = own.wavelengths
     if fwhm is not None:
         given, fwhm = fwhm, np.full(bands.count, np.median(fwhm))

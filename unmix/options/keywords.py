@@ -31,7 +31,7 @@ class CountKeywords(CommonKeywords, total=False):
     window: Sequence[int] | None
     mask: Any
     invert_mask: bool | None
-    mask_flags: str | Sequence[str] | None
+    mask_flags: Sequence[str] | None
     white: Any
     dark: Any
     band_dim: str | None
@@ -71,7 +71,7 @@ class SolveKeywords(XarrayKeywords, total=False):
     window: Sequence[int] | None
     mask: Any
     invert_mask: bool | None
-    mask_flags: str | Sequence[str] | None
+    mask_flags: Sequence[str] | None
     white: Any
     dark: Any
     band_dim: str | None

@@ -13,6 +13,7 @@ from pathlib import Path
 from unmix.core.endmembers import count_of
 from unmix.core.errors import BatchError, OutputExistsError
 from unmix.core.library import Library
+from unmix.core.settings import PathLike
 from unmix.core.workers import Workers, serial_blas
 from unmix.driver.cluster import ClusterWorkers
 from unmix.driver.job import materials_for
@@ -26,7 +27,7 @@ from unmix.results.saving import LIBRARY_FILES, SOURCE_PIXELS_FILE, write_librar
 from unmix.results.staging import claimed, staged
 from unmix.runs.common_endmembers import failure, fit_across
 from unmix.runs.fingerprint import fingerprint
-from unmix.runs.scene_names import scene_names
+from unmix.runs.scene_names import file_behind, scene_names
 from unmix.runs.scene_table import write_scene_table
 from unmix.runs.single import Run, run_scene
 
@@ -82,7 +83,7 @@ class _Attempt:
 
 
 def run_batch(
-    paths: Sequence[Path], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
+    paths: Sequence[PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> Batch:
     scenes = scene_names(paths, TOP_FILES)
     key, earlier = fingerprint(request, settings, scenes.values()), stored_record(folder / BATCH_RECORD)
@@ -130,11 +131,11 @@ def _takes_whole_scenes(workers: Workers, scenes: int) -> bool:
 
 
 def _begin(
-    scenes: dict[str, Path], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
+    scenes: dict[str, PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> _Attempt:
     """Settle the endmembers. Nothing is written yet."""
     given, overwrite = request if isinstance(request, Library) else settings.finding.match, settings.writing.overwrite
-    inputs = [*scenes.values(), *(given.files if given else ())]
+    inputs = [*map(file_behind, scenes.values()), *(given.files if given else ())]
     inputs += [value for value in settings.changed().values() if isinstance(value, Path)]
     check_writable(folder, TOP_FILES, inputs, overwrite)
     earlier = stored_record(folder / BATCH_RECORD) or {}
@@ -173,7 +174,7 @@ def _begin(
 
 
 def _finish(
-    folder: Path, record: Record, scenes: dict[str, Path], runs: dict[str, Run], failed: dict[str, str]
+    folder: Path, record: Record, scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]
 ) -> Record:
     """A cube that failed may be a mistyped name, so the scenes of a replaced batch go only when none has failed."""
     superseded = [name for name in record["superseded"] if name not in scenes]
@@ -201,7 +202,7 @@ def _is_of_a_batch(folder: Path) -> bool:
     return "batch" in (stored_record(folder / RUN_RECORD) or {})
 
 
-def _finished(folder: Path, cube: Path, stamp: str) -> Run | None:
+def _finished(folder: Path, cube: PathLike, stamp: str) -> Run | None:
     record = stored_record(folder / RUN_RECORD)
     if not record or record.get("batch") != stamp or record.get("source") != str(cube):
         return None
@@ -210,7 +211,7 @@ def _finished(folder: Path, cube: Path, stamp: str) -> Run | None:
 
 
 def _run_all(
-    scenes: dict[str, Path], attempt: _Attempt, folder: Path, settings: Settings, start: Record, workers: Workers
+    scenes: dict[str, PathLike], attempt: _Attempt, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> Iterator[tuple[str, Run | str]]:
     shared = (attempt.library, replace(settings, finding=replace(settings.finding, match=None)), start)
     tasks = [(path, folder / name, attempt.record["unit_factors"].get(name)) for name, path in scenes.items()]
@@ -220,7 +221,7 @@ def _run_all(
 
 
 def _run_one(
-    shared: tuple[Library, Settings, Record], task: tuple[Path, Path, float | None], workers: Workers | None = None
+    shared: tuple[Library, Settings, Record], task: tuple[PathLike, Path, float | None], workers: Workers | None = None
 ) -> Run | str:
     (library, settings, start), (cube, folder, factor) = shared, task
     if factor is not None:

@@ -1,7 +1,6 @@
 """One set of endmembers for several cubes, fitted across all of them in memory that does not grow with their number."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,13 @@ from unmix.core.endmembers import Endmembers
 from unmix.core.errors import BatchError, InputError, UnmixError
 from unmix.core.grid import Grid
 from unmix.core.resampling import resample
+from unmix.core.settings import PathLike
 from unmix.core.workers import Workers
 from unmix.endmembers.finding import find_endmembers
 from unmix.endmembers.pool import Pool, extreme_rows, gather_pool
 from unmix.options.settings import Settings
 from unmix.runs.common_units import unit_ratio
+from unmix.runs.scene_names import file_behind
 from unmix.scene.sample import sample_size
 from unmix.scene.scene import open_scene
 from unmix.scene.units import UnitEvidence
@@ -46,13 +47,13 @@ class _Share:
     grid: Grid
 
 
-def failure(cube: Path, error: Exception) -> str:
+def failure(cube: PathLike, error: Exception) -> str:
     message = str(error) if isinstance(error, UnmixError) else repr(error)
-    return message if cube.name in message else f"{cube}: {message}"
+    return message if file_behind(cube).name in message else f"{cube}: {message}"
 
 
 def fit_across(
-    scenes: dict[str, Path], count: int | None, settings: Settings, workers: Workers, by_scene: bool
+    scenes: dict[str, PathLike], count: int | None, settings: Settings, workers: Workers, by_scene: bool
 ) -> Common:
     """The first cube that can be read gives the bands and the units."""
     shared, paths = (settings, len(scenes)), list(scenes.values())
@@ -89,7 +90,7 @@ def fit_across(
     return Common(find_endmembers(pool, count, settings.extractor, settings.finding), grids, factors, failed)
 
 
-def _share_of(shared: tuple[Settings, int], path: Path, workers: Workers | None = None) -> _Share | str:
+def _share_of(shared: tuple[Settings, int], path: PathLike, workers: Workers | None = None) -> _Share | str:
     (settings, cubes), workers = shared, workers or Workers(1)
     try:
         with open_scene(path, settings.reading, workers) as scene:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from unmix.core.errors import as_flags
+from unmix.core.settings import PathLike
 from unmix.formats.cells import as_text_cell
 from unmix.runs.single import Run
 
 
-def write_scene_table(path: Path, scenes: dict[str, Path], runs: dict[str, Run], failed: dict[str, str]) -> None:
+def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]) -> None:
     names = [material["name"] for run in list(runs.values())[:1] for material in run.record["materials"]]
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         table = csv.writer(file)

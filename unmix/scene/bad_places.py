@@ -68,8 +68,6 @@ def find_black_fill(cube: Cube, screen: Screen, workers: Workers) -> Array | Non
 
     Such water lies scattered among pixels that are zero in most bands. Fill comes in lines and blocks, or on land.
     """
-    from scipy.ndimage import maximum_filter
-
     (rows, cols), windows = cube.grid.shape, cube.blocks(workers.block_pixels)
     black, nearly = np.zeros((2, rows, -(-cols // 8)), np.uint8)
     found = workers.map(_black_in_block, (cube, screen), windows, "Telling water from fill", cube.bytes_in(windows))
@@ -78,8 +76,17 @@ def find_black_fill(cube: Cube, screen: Screen, workers: Workers) -> Array | Non
             bits = np.packbits(np.pad(mask, ((0, 0), (window.col % 8, 0))), axis=1)
             packed[window.slices[0], window.col // 8 : window.col // 8 + bits.shape[1]] |= bits
 
+    images = (packed.reshape(-1, cube.image_height, packed.shape[1]) for packed in (black, nearly))
+    fill = np.concatenate([_fill_among(own, dark, cols) for own, dark in zip(*images, strict=True)])
+    return fill if fill.any() else None
+
+
+def _fill_among(black: Array, nearly: Array, cols: int) -> Array:
+    """For one image, a strip at a time. All three are packed into bits."""
+    from scipy.ndimage import maximum_filter
+
     fill, step = np.zeros_like(black), max(64, STRIP_VALUES // cols)
-    for top in range(0, rows, step):
+    for top in range(0, len(black), step):
         if not black[top : top + step].any():
             continue
         start = max(top - FILL_RUN, 0)
@@ -87,7 +94,7 @@ def find_black_fill(cube: Cube, screen: Screen, workers: Workers) -> Array | Non
         in_line = _in_run(own, (FILL_RUN, 1)) | _in_run(own, (1, FILL_RUN))
         is_fill = own & (in_line | (1 - maximum_filter(dark, 2 * SHORE + 1, mode="constant")))
         fill[top : top + step] = np.packbits(is_fill[top - start : top - start + step], axis=1)
-    return fill if fill.any() else None
+    return fill
 
 
 def _in_run(black: Array, size: tuple[int, int]) -> Array:

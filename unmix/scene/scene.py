@@ -74,8 +74,11 @@ def open_scene(
         stated = None if uncertainty is None else stack.enter_context(opened(uncertainty, settings.band_dim))
         if stated is not None and stated.shape != cube.shape:
             raise InputError(f"The uncertainties have shape {stated.shape}, and the cube has {cube.shape}.")
-        stamps, declared_gain = _stamps([*cube.files, *(stated.files if stated else ())]), cube.encoding.gain.mean()
+        declared_gain = float(cube.encoding.gain.mean())
         cube = _in_physical_values(cube, settings)
+        if settings.white is not None:
+            stack.callback(cube.close)  # a whole frame of reference is read as the cube is
+        stamps = _stamps([*cube.files, *(stated.files if stated else ())])
         part = _chosen_part(cube, settings, data)
         with _naming(cube):
             whole = (survey_as_given if as_given else survey_cube)(replace(cube, packed_mask=None), settings, workers)
@@ -107,7 +110,7 @@ def _in_physical_values(cube: Cube, settings: Reading) -> Cube:
 def _chosen_part(cube: Cube, settings: Reading, data: Any) -> Cube:
     if settings.mask is not None:
         mask = laid_like(cube, settings.mask, data, settings.band_dim)
-        cube = with_mask(cube, mask, settings.invert_mask)
+        cube = with_mask(cube, mask, settings.invert_mask, settings.mask_flags)
     if settings.window is None:
         return cube
     if cube.layout is not None and len(cube.layout.shape) != 2:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from unmix.core.cube import Cube, Layout, cube_from_array
 from unmix.core.errors import InputError
 from unmix.core.library import Library
-from unmix.formats.cubes import open_cube
+from unmix.formats.cubes import is_gdal_path, open_cube
+from unmix.formats.cubes.calibration import calibrated
 from unmix.formats.cubes.spectral_image import is_spectral_image
 from unmix.formats.data_arrays import cube_from_data_array, is_data_array, mask_from_data_array
 from unmix.formats.files import existing, reading
@@ -45,7 +47,7 @@ def opened(data: Any, band_dim: str | None = None) -> Iterator[Cube]:
 def _table(data: Any) -> Library | None:
     if hasattr(data, "spectra"):
         return as_library(data)
-    if is_spectral_image(data):
+    if not isinstance(data, str | os.PathLike) or (isinstance(data, str) and is_gdal_path(data)):
         return None
     with reading(path := existing(data)):
         return read_library(path) if is_library(path) else None
@@ -77,4 +79,13 @@ def laid_like(cube: Cube, mask: Any, data: Any, band_dim: str | None) -> Any:
 
 
 def with_references(cube: Cube, white: Any, dark: Any) -> Cube:
-    raise NotImplementedError
+    """Counts as reflectance. A reference may also be a table, whose spectra are averaged."""
+    references: list[Any] = []
+    files: list[Path] = []
+    for reference in (white, dark):
+        if reference is not None and not is_plain_array(reference) and (table := _table(reference)) is not None:
+            reference = table.resample(cube.bands).spectra.mean(axis=0)
+            files += table.files
+        references.append(cube_from_data_array(reference) if is_data_array(reference) else reference)
+    cube = calibrated(cube, *references)
+    return replace(cube, files=(*cube.files, *files))

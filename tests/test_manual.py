@@ -1,0 +1,37 @@
+"""The manual's examples run."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from building import command
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def clone(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/extending.md"])
+def test_python_examples(page):
+    examples = blocks(page, "python")
+    assert examples
+    exec("\n".join(examples), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md", "docs/batches.md"])
+def test_commands(page):
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("unmix ")]
+    lines = [line for line in lines if "--scheduler" not in line]
+    assert lines
+    for line in lines:
+        command(*shlex.split(line, comments=True)[1:])
