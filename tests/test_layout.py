@@ -57,7 +57,7 @@ def documented_objects():
             yield pytest.param(member, id=f"{name}.{member_name}")
 
 
-@pytest.mark.parametrize("value", documented_objects())
+@pytest.mark.parametrize("value", list(documented_objects()))
 def test_every_public_name_has_a_numpydoc_docstring(value):
     if not callable(value):  # a property
         assert value.__doc__

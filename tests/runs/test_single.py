@@ -127,7 +127,7 @@ def test_north_up_keeps_positions_and_sums_and_leaves_corners_empty(tmp_path):
     source = rasterio.transform.rowcol(
         unmix.open_cube(cube).grid.transform, *rasterio.transform.xy(result.grid.transform, rows, cols)
     )
-    np.testing.assert_allclose(result.abundances[rows, cols], truth[source], atol=1e-5)
+    np.testing.assert_allclose(result.abundances[rows, cols], truth[tuple(np.array(source, int))], atol=1e-5)
 
 
 def test_overwrite_removes_only_what_unmix_wrote(job):

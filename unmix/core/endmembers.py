@@ -82,7 +82,7 @@ class Endmembers(Library):
         If the materials were counted: the ``reason`` for their number, and the ``curve`` of evidence.
     """
 
-    origins: tuple[Origin, ...]
+    origins: tuple[Origin, ...] = field()
     deviations: Floats
     count: Count | None = None
 
@@ -121,11 +121,3 @@ def as_endmembers(library: Library, draws: int) -> Endmembers:
         return library
     deviations = np.zeros((len(library), draws, library.bands.count))
     return Endmembers(**vars(library), origins=(NO_ORIGIN,) * len(library), deviations=deviations)
-
-
-def origins_of(library: Library) -> tuple[Origin, ...]:
-    return library.origins if isinstance(library, Endmembers) else ()
-
-
-def count_of(library: Library) -> Count | None:
-    return library.count if isinstance(library, Endmembers) else None

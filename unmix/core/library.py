@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,9 @@ from unmix.core.errors import InputError
 from unmix.core.names import numbered_names, plain_name, printable, renamed, some_of
 from unmix.core.resampling import resample
 from unmix.core.settings import PathLike
+
+if TYPE_CHECKING:
+    from unmix.core.endmembers import Count, Origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,8 @@ class Library:
         What was assumed or converted.
     factor : float
         What the spectra have been multiplied by since they were read.
+    origins, count : tuple, None
+        Empty, unless the library is `Endmembers`.
 
     Examples
     --------
@@ -55,6 +60,8 @@ class Library:
     files: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
     factor: float = 1.0
+    origins: "tuple[Origin, ...]" = field(default=(), init=False)
+    count: "Count | None" = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if self.spectra.shape != (len(self.names), self.bands.count):

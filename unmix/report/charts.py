@@ -9,7 +9,6 @@ from matplotlib.lines import Line2D
 
 from unmix.core.arrays import Floats
 from unmix.core.bands import Bands
-from unmix.core.endmembers import origins_of
 from unmix.core.result import Result
 from unmix.report.canvas import MARGIN, TEXT, WIDTH, Canvas, label
 from unmix.report.colours import UNMODELLED, material_colours
@@ -32,7 +31,7 @@ def draw_legend(canvas: Canvas, result: Result, names: Sequence[str], with_unmod
     axes = canvas.axes(MARGIN, 0, WIDTH - 2 * MARGIN, height)
     axes.set_axis_off()
     marks = [Line2D([], [], color=colour, marker="s", markersize=8, linewidth=0) for _, colour in entries]
-    labels = [label(name, 48) for name, _ in entries]
+    labels = [" " + label(name, 48) for name, _ in entries]  # matplotlib 3.9 hides one that begins with "_"
     axes.legend(
         marks, labels, ncols=across, loc="center", frameon=False, fontsize=9, handletextpad=0.1, columnspacing=1.2
     )
@@ -65,7 +64,7 @@ def draw_spectra(canvas: Canvas, result: Result) -> None:
         chart.add_collection(
             LineCollection(lines, colors=colour, linewidths=0.7 if several else 1.5, alpha=0.6 if several else 1)
         )
-    for origin, colour in zip(origins_of(library), material_colours(result.names), strict=False):
+    for origin, colour in zip(library.origins, material_colours(result.names), strict=False):
         for match in origin.matches[:1]:
             chart.plot(*with_gaps(library.bands, match.spectrum), color=colour, linewidth=1, linestyle="--")
     chart.autoscale_view()

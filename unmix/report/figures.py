@@ -3,7 +3,6 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from unmix.core.endmembers import count_of
 from unmix.core.errors import InputError
 from unmix.core.names import some_of
 from unmix.core.result import Result
@@ -202,7 +201,7 @@ def count(result: Result) -> Figure:
     UnmixError
         If the materials were not counted.
     """
-    counted = count_of(result.library)
+    counted = result.library.count
     if counted is None or not counted.curve:
         raise InputError("This result has no evidence for its count. It comes with `endmembers='auto'`.")
     canvas, numbers = Canvas(), [step.endmembers for step in counted.curve]

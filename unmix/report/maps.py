@@ -9,7 +9,6 @@ from matplotlib.patches import Rectangle
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from unmix.core.arrays import Array, Floats
-from unmix.core.endmembers import origins_of
 from unmix.core.outputs import Output
 from unmix.core.result import Result
 from unmix.report.canvas import BAR, Canvas, Sheet
@@ -23,7 +22,7 @@ def _show(axes: Axes, image: Array) -> None:
     """Show RGBA values from 0 to 1. Small maps keep their square pixels, and large ones are smoothed."""
     sharp = max(image.shape[:2]) < 260
     pixels = image if image.dtype == np.uint8 else (255 * np.nan_to_num(image)).astype(np.uint8)
-    axes.imshow(pixels, aspect="auto", interpolation="nearest" if sharp else "auto")
+    axes.imshow(pixels, aspect="auto", interpolation="nearest" if sharp else "antialiased")
 
 
 def draw_map(axes: Axes, values: Floats, colours: Colormap, top: float, least: float = 0.0) -> None:
@@ -57,7 +56,7 @@ def draw_materials(canvas: Canvas, result: Result, values: Floats, top: float) -
 
 def draw_scene(canvas: Canvas, result: Result) -> None:
     sheet, classes, colours = Sheet.of(result), result.materials, material_colours(result.names)
-    sources = origins_of(result.library) if result.has_source_pixels else ()
+    sources = result.library.origins if result.has_source_pixels else ()
     picture = next((result.layers[output.name] for output in result.outputs if output.role == "picture"), None)
     titles = [] if picture is None else ["Scene, with source pixels" if sources else "Scene"]
     panels = sheet.panels(canvas, [*titles, "Dominant material"])

@@ -15,7 +15,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from unmix.core.endmembers import count_of
 from unmix.core.result import Result
 from unmix.report import bars, figures, maps, phrases
 from unmix.report.canvas import Sheet
@@ -70,7 +69,7 @@ def _standard_figures(preview: Result) -> dict[str, Callable[[Result], Figure]]:
         wanted.append(figures.fits)
     if preview.uncertainty is not None:
         wanted.append(figures.uncertainty)
-    if (count := count_of(preview.library)) and count.curve:
+    if (count := preview.library.count) and count.curve:
         wanted.append(figures.count)
     return {draw.__name__: draw for draw in wanted}
 

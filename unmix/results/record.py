@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.endmembers import count_of, origins_of
 from unmix.core.errors import as_flags
 from unmix.core.library import Library
 from unmix.core.outputs import Output
@@ -88,7 +87,7 @@ def file_stamps(paths: Iterable[Path]) -> list[Record]:
 def describe_origins(library: Library) -> list[Record]:
     """For each extracted endmember, where it came from and what it may be."""
     described = []
-    for origin in origins_of(library):
+    for origin in library.origins:
         pixels: list[Record] = [{"row": row, "column": col} for row, col in origin.pixels[:LISTED_SOURCE_PIXELS]]
         for index, pixel in enumerate(pixels):
             if origin.positions is not None:
@@ -135,7 +134,7 @@ def describe_content(
     names = next(output.bands for output in outputs if output.role == "fractions")
     areas = tally.sums.get("areas", [None] * len(names))
     origins = dict(zip(library.names, describe_origins(library), strict=False))
-    count = count_of(library)
+    count = library.count
     return {
         "outputs": [
             asdict(output) | {"file": output.name + (".tif" if is_image else ".csv"), "mean": tally.band_means(output)}

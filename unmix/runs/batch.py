@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from unmix.core.endmembers import count_of
 from unmix.core.errors import BatchError, OutputExistsError
 from unmix.core.library import Library
 from unmix.core.settings import PathLike
@@ -151,7 +150,7 @@ def _begin(
         with serial_blas():
             common = fit_across(scenes, request, settings, workers, _takes_whole_scenes(workers, len(scenes)))
         library = shown = replace(common.endmembers, files=())
-    count = count_of(shown)
+    count = shown.count
     record = start | {
         "attempt": secrets.token_hex(8),
         "scenes": {name: str(path) for name, path in scenes.items()},
