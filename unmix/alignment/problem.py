@@ -83,7 +83,7 @@ class Problem:
 
     @cached_property
     def _survey(self) -> Survey:
-        return with_full_sample(self._scene.cube, self._first_survey) if self._scene.as_given else self._first_survey
+        return with_full_sample(self._scene.cube, self._first_survey)
 
     def sample(self, most: int) -> Floats:
         """Get valid pixels from all over the scene. They are the same for any format, seed or block size.

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from unmix.core.errors import InputError
+from unmix.core.library import Library
 from unmix.core.result import Result
 from unmix.core.workers import serial_blas
 from unmix.driver.job import fit_model
@@ -54,8 +55,21 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
            [0.  , 1.  ]])
     """
     settings, library = Settings.of("solve", options), as_library(endmembers)
-    workers, as_given = settings.workers(), is_plain_array(data) and is_plain_array(endmembers)
-    opening = open_scene(data, settings.reading, workers, settings.methods.uncertainty, as_given=as_given)
+    if not is_plain_array(data):
+        return _solve(data, endmembers, library, settings)[0]
+    if is_plain_array(endmembers):
+        return _solve(data, endmembers, library, settings, as_given=True)[0]
+    # Most arrays are clean, and a full survey would take longer than solving them. One that is not gets it after all.
+    result, was_quick = _solve(data, endmembers, library, settings, quick=settings.reading.mask is None)
+    return _solve(data, endmembers, library, settings)[0] if was_quick and not result.valid.all() else result
+
+
+def _solve(
+    data: Any, endmembers: Any, library: Library, settings: Settings, as_given: bool = False, quick: bool = False
+) -> tuple[Result, bool]:
+    """The result, and whether it rests on a quick survey."""
+    workers, has_pictures = settings.workers(), not is_plain_array(data)
+    opening = open_scene(data, settings.reading, workers, settings.methods.uncertainty, as_given=as_given, quick=quick)
     with serial_blas(), opening as scene:
         if as_given and library.bands.count != scene.cube.bands.count:
             raise InputError(
@@ -63,8 +77,8 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
                 "must have the same number of bands on their last axis."
             )
         job, _ = fit_model(scene, library, settings.model, settings.library)
-        job = job if as_given else job.with_colour()
+        job = job.with_colour() if has_pictures else job
         result = as_result(job, solve_all(job, workers), describe_job(job, describe_settings(endmembers, settings)))
-        result = result if as_given else with_examples(job, result)
+        result = with_examples(job, result) if has_pictures else result
         scene.require_unchanged()
-    return in_callers_layout(job, result)
+    return in_callers_layout(job, result), scene.whole.is_quick

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cube import cube_from_array
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.core.outputs import Output
 from unmix.driver.job import COLOUR, Job
 from unmix.models.base import Layers
-from unmix.scene.pixels import Pixels, status_by_place
+from unmix.scene.pixels import Pixels, cut_into_tiles, status_by_place
 from unmix.scene.screen import Status
 
 MANY_OUTPUT_BANDS = 64  # beyond it, the outputs outweigh the input
@@ -54,7 +53,7 @@ def solve_window(job: Job, window: Window) -> Iterator[Tile]:
     stored, placed = cube.read_stored(read), status_by_place(cube, job.screen, read)
     stated = job.uncertainty[0].read_stored(read) if job.uncertainty else None
     inner = window.moved(-read.row, -read.col)
-    for part in cube_from_array(stored[inner.slices]).blocks(job.model.tile_pixels, ROWS_PER_HALO * halo or 1):
+    for part in cut_into_tiles(window, job.model.tile_pixels, ROWS_PER_HALO * halo or 1):
         part = part.moved(inner.row, inner.col)
         given = _grown(part, halo, Window(0, 0, read.height, read.width))
         pixels = Pixels(stored[given.slices], job.screen, None if placed is None else placed[given.slices])

@@ -2,29 +2,13 @@
 
 import ctypes
 import threading
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from unmix.core.grid import Grid
-
-
-@contextmanager
-def ignoring(category: type[Warning]) -> Iterator[None]:
-    """Add one warning filter, and take it away again.
-
-    ``warnings.catch_warnings`` restores the whole list, so two threads that use it lose each other's filters.
-    """
-    filters: Any = warnings.filters
-    entry = ("ignore", None, category, None, 0)
-    filters.insert(0, entry)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # the caller has reset the filters meanwhile
-            filters.remove(entry)
+from unmix.core.quiet import ignoring
 
 
 def open_dataset(path: Path | str, mode: str = "r", **options: Any) -> Any:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unmix.core.errors import InputError, MissingFileError
+from unmix.core.quiet import ignoring
 from unmix.formats.envi_map import parse_crs
 from unmix.formats.files import beside, existing, read_text, reading
-from unmix.formats.gdal import ignoring
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS

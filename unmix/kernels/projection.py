@@ -1,8 +1,9 @@
 """The one pass over a pixel's bands: convert stored values, notice missing ones, and project.
 
-Each kernel writes ``coordinates[k, pixel] = basis[k] · x`` and ``energy[pixel] = x · x``, where
-``x = stored * gain + offset``. A pixel that holds the ignore value in a used band gets NaN. Inner loops
-have one length for all pixels, so no result depends on where a block begins.
+Each kernel writes ``coordinates[k, pixel] = basis[k] · x`` and ``energy[pixel] = x · x``, where ``x = stored * gain +
+offset``. A pixel that holds the ignore value in a used band gets NaN. One that holds a zero there, or a value at or
+beyond the limits, is a suspect, for `judge_suspects` to look at; the limits may be infinite where nothing will. Inner
+loops have one length for all pixels, so no result depends on where a block begins.
 """
 
 from typing import Any
@@ -41,13 +42,15 @@ def project_by_pixel(
     gain: Floats,
     offset: Floats,
     ignored: float,
+    limits: tuple[float, float],
     basis: Floats,
     coordinates: Floats,
     energy: Floats,
+    suspects: Bools,
 ) -> None:
     """For (pixels, bands) values. The basis is zero in unused bands, and may be padded with more zeros."""
     pixels, bands = stored.shape
-    padded = basis.shape[1]
+    padded, (low, high) = basis.shape[1], limits
     x = np.zeros((4, padded))
     for first in range(0, pixels, 4):
         count = min(4, pixels - first)
@@ -59,6 +62,11 @@ def project_by_pixel(
                 physical = value * gain[band] + offset[band]
                 physical = np.nan if value == ignored else physical
                 x[slot, band] = physical if used[band] else 0.0
+            odd = 0
+            for band in range(bands if low > -np.inf else 0):
+                value = np.float64(stored[first + slot, band])
+                odd += used[band] & ((value <= low) | (value == 0) | (value >= high))
+            suspects[first + slot] = odd > 0
         e0 = e1 = e2 = e3 = 0.0
         for band in range(padded):
             e0, e1 = e0 + x[0, band] ** 2, e1 + x[1, band] ** 2
@@ -82,19 +90,22 @@ def project_by_band(
     gain: Floats,
     offset: Floats,
     ignored: float,
+    limits: tuple[float, float],
     basis: Floats,
     coordinates: Floats,
     energy: Floats,
+    suspects: Bools,
 ) -> None:
     """For (lines, bands, width) values. The basis has a column per used band, padded to a multiple of 4."""
     lines, bands, width = stored.shape
-    size = len(basis)
+    size, (low, high) = len(basis), limits
     x = np.zeros((4, LANES))
-    sums = np.zeros((size + 1, LANES))
+    sums, odd = np.zeros((size + 1, LANES)), np.zeros(LANES)
     for line in range(lines):
         for left in range(0, width, LANES):
             count = min(LANES, width - left)
             sums.fill(0.0)
+            odd.fill(0.0)
             for first in range(0, len(used), 4):
                 for slot in range(4):
                     if first + slot >= len(used):
@@ -108,6 +119,7 @@ def project_by_band(
                     for lane in range(count):
                         # An unsigned index needs no test for counting from the end, and so vectorises.
                         value = np.float64(stored[line, band, np.uint64(left + lane)])
+                        odd[lane] = 1.0 if (value <= low) | (value == 0) | (value >= high) else odd[lane]
                         physical = value * scale + shift
                         x[slot, lane] = np.nan if value == ignored else physical
                 for lane in range(LANES):
@@ -120,6 +132,7 @@ def project_by_band(
             start = line * width + left
             for lane in range(count):
                 energy[np.uint64(start + lane)] = sums[size, lane]
+                suspects[np.uint64(start + lane)] = odd[lane] > 0
             for k in range(size):
                 for lane in range(count):
                     coordinates[k, np.uint64(start + lane)] = sums[k, lane]

@@ -11,26 +11,6 @@ FLAT_TOP_BANDS = 3
 
 
 @kernel
-def find_suspects(stored: Array, used: Bools, limits: Array, suspects: Bools) -> None:
-    """Mark pixels with a zero, or a value at or beyond the limits, which have the stored type so that this is fast."""
-    lines, bands, width = stored.shape
-    low, zero, high = limits[0], limits[1], limits[2]
-    for line in range(lines):
-        if width == 1:
-            found = False
-            for band in range(bands):
-                value = stored[line, band, 0]
-                found |= used[band] & ((value <= low) | (value == zero) | (value >= high))
-            suspects[line] = found
-            continue
-        for band in range(bands):
-            for col in range(width if used[band] else 0):
-                value = stored[line, band, col]
-                # An unsigned index needs no test for counting from the end, and so vectorises.
-                suspects[np.uint64(line * width + col)] |= (value <= low) | (value == zero) | (value >= high)
-
-
-@kernel
 def judge_suspects(
     stored: Array,
     used: Ints,

@@ -168,7 +168,7 @@ def fits(result: Result) -> Figure:
         If the result has no example pixels.
     """
     if not result.examples:
-        raise InputError("This result has no example pixels. Results from disk, or for two plain arrays, lack them.")
+        raise InputError("This result has no example pixels. Results from disk, or for a plain array, lack them.")
     canvas = Canvas()
     for chart, example in zip(canvas.charts(3, 1.9), result.examples, strict=True):
         for values, colour, name in [(example.observed, "#222222", "measured"), (example.modelled, "#D55E00", "model")]:

@@ -3,7 +3,6 @@
 import base64
 import gc
 import threading
-import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,6 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from unmix.core.quiet import ignoring
 from unmix.core.result import Result
 from unmix.report import bars, figures, maps, phrases
 from unmix.report.canvas import Sheet
@@ -30,10 +30,12 @@ def write_report(folder: Path, preview: Result) -> None:
     wanted = _standard_figures(preview)
     wanted |= {f"output {output.name}": partial(figures.output, name=output.name) for output in further}
     files = {name: folder / f".{name}.png" for name in wanted}
+    if not gc.get_freeze_count():  # this makes all that exists old, so that only figures are searched for garbage
+        gc.freeze()
+        gc.unfreeze()
+    missing_letters = ignoring(UserWarning, "Glyph .* missing from")  # the page shows names in the browser's fonts
     # Compressing into a file releases the GIL, so it can go on while the next figure is drawn.
-    with _drawing, style.context("default"), warnings.catch_warnings(), ThreadPoolExecutor(1) as compressor:
-        # The page itself shows every name in the browser's own fonts.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with _drawing, style.context("default"), missing_letters, ThreadPoolExecutor(1) as compressor:
         sheets = [(figures.quicklook, folder / "quicklook.png", QUICKLOOK_DPI)]
         saving = []
         for draw, path, dpi in [*sheets, *((wanted[name], files[name], PAGE_DPI) for name in wanted)]:

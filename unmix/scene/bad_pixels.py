@@ -23,8 +23,8 @@ def find_markers(screen: Screen, sample: Sample) -> Floats:
     """The usual no-data values, but for any that the data merely passes through."""
     if (screen.encoding.offset > 0).any() and sample.stored.dtype.kind != "f":
         return np.empty(0)  # packed integers use their whole range
-    values = sample.stored[:, screen.used]
-    low = values[values < 0.9 * MARKERS[0]].astype(np.float64) if values.dtype.kind in "fi" else np.empty(0)
+    values = sample.stored
+    low = values[(values < 0.9 * MARKERS[0]) & screen.used].astype(np.float64)
     ordinary = low[~np.isin(low, (*MARKERS, screen.ignored))]
     return np.array([m for m in MARKERS if 20 * np.sum(low == m) >= np.sum(np.abs(ordinary / m - 1) < 0.1)])
 
@@ -33,8 +33,7 @@ def is_clipped_at_zero(screen: Screen, sample: Sample) -> bool:
     """Products that clip negative reflectance have water that is 0 in most bands, and here and there in all."""
     if screen.encoding.nodata == 0 or screen.encoding.offset.any():
         return False
-    values = sample.stored[:, screen.used]
-    zero_share = (values == 0).mean(axis=1)
+    zero_share = np.count_nonzero((sample.stored == 0) & screen.used, axis=1) / screen.used.sum()
     nearly_black = (zero_share > NEARLY_BLACK) & (zero_share < 1)
     return bool(nearly_black.sum() > 10)
 
@@ -109,26 +108,25 @@ def dropout_rule(screen: Screen, values: Array) -> Floats | None:
         return limits
     gain = np.abs(screen.encoding.gain[used]) + np.finfo(float).tiny
     level = float(np.quantile(np.abs(values[:: -(-len(values) // 500)] * gain), 0.9)) / gain
-    size, is_zero = np.abs(values.astype(np.float32)), values == 0
-    near = ~is_zero & (size <= NEAR_ZERO * level)
-    own = np.array(
-        [
-            np.maximum(2 * _beside(size, side).max(axis=0, where=near, initial=0), DARK * _beside(level, side))
-            for side in (0, 1)
-        ]
-    )
+    dark = values[(np.abs(values) <= NEAR_ZERO * level).any(axis=1)]
+    near = (dark != 0) & (np.abs(dark) <= NEAR_ZERO * level)
+    brightest = [np.where(near, _beside(dark, side), 0).max(axis=0, initial=0) for side in (0, 1)]
+    own = np.array([np.maximum(2.0 * brightest[side], DARK * _beside(level, side)) for side in (0, 1)])
     # Where a band never comes down to zero, and its zeros are mostly dropouts, all of them are.
-    dropouts, zeros = is_dropout(values, own).sum(axis=0), is_zero.sum(axis=0)
+    dropouts, zeros = is_dropout(values, own).sum(axis=0), (dark == 0).sum(axis=0)
     declared = screen.encoding.nodata == 0 and used.sum() < MULTISPECTRAL_BANDS
     mostly = dropouts >= 0.1 * zeros if declared else dropouts > 0.5 * zeros
-    reaches_zero = (~is_zero & (values <= AT_ZERO * level)).any(axis=0)
+    reaches_zero = ((values != 0) & (values <= AT_ZERO * level)).any(axis=0)
     limits[:, used] = np.where(mostly & ~reaches_zero, -np.inf, own)
     return limits
 
 
 def is_dropout(values: Array, limits: Floats) -> Bools:
     """What `judge_suspects` finds, for each of (pixels, used bands) values."""
-    return np.asarray((values == 0) & ((_beside(values, 0) > limits[0]) | (_beside(values, 1) > limits[1])))
+    found = values == 0
+    rows = found.any(axis=1)
+    found[rows] &= (_beside(values[rows], 0) > limits[0]) | (_beside(values[rows], 1) > limits[1])
+    return np.asarray(found)
 
 
 def _beside(values: Any, side: int) -> Array:

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats
-from unmix.core.cube import Cube, cube_from_array
-from unmix.core.grid import Window
+from unmix.core.cube import BLOCK_PIXELS, Cube
+from unmix.core.grid import Grid, Window
 from unmix.kernels.projection import project_by_band, project_by_pixel
-from unmix.kernels.screening import HUGE, find_fill, find_suspects, judge_suspects
-from unmix.scene.screen import PixelRules, Screen, Status
+from unmix.kernels.screening import find_fill, judge_suspects
+from unmix.scene.screen import Screen, Status
 
 
 class Pixels:
@@ -37,13 +37,15 @@ class Pixels:
         # A column's stride tells the interleave even in a block that is one pixel wide.
         self._by_pixel = not 0 < abs(stored.strides[1]) <= abs(stored.strides[2]) or stored.shape[2] == 1
         self._lines = _as_lines(stored, self._by_pixel)
-        self._missing: Bools | None = None
+        self._flags: tuple[Bools, Bools] | None = None
 
     @classmethod
-    def read(cls, cube: Cube, window: Window, screen: Screen, most: int | None = None) -> Iterator[tuple[Window, Self]]:
+    def read(
+        cls, cube: Cube, window: Window, screen: Screen, most: int = BLOCK_PIXELS
+    ) -> Iterator[tuple[Window, Self]]:
         """Read a window once, and yield it in parts of bounded size, each with its place in the window."""
         stored, placed = cube.read_stored(window), status_by_place(cube, screen, window)
-        for part in cube_from_array(stored).blocks(most):
+        for part in cut_into_tiles(window, most):
             yield part, cls(stored[part.slices], screen, None if placed is None else placed[part.slices])
 
     @classmethod
@@ -79,38 +81,46 @@ class Pixels:
         energy : ndarray
             ``x · x``. Both are zero for a pixel that is left out.
         """
-        screen, bands = self.screen, self._lines.shape[1]
-        gain, offset = screen.encoding.gain, screen.encoding.offset.copy()
-        if centre is not None:
-            offset[screen.used] -= centre
-        coordinates, energy = np.empty((len(basis), self.count)), np.empty(self.count)
-        if self._by_pixel:
-            padded = np.zeros((len(basis), -(-bands // 32) * 32))
-            padded[:, :bands][:, screen.used] = basis
-            stored = self._lines.reshape(-1, bands)
-            project_by_pixel(stored, screen.used, gain, offset, screen.ignored, padded, coordinates, energy)
-        else:
-            padded = np.pad(np.ascontiguousarray(basis), ((0, 0), (0, -basis.shape[1] % 4)))
-            used = np.flatnonzero(screen.used)
-            project_by_band(self._lines, used, gain, offset, screen.ignored, padded, coordinates, energy)
-        self._missing = ~np.isfinite(energy)
+        coordinates, energy, _ = self._scan(basis, centre)
         if not self.valid.all():
             np.copyto(coordinates, 0.0, where=~self.valid)
             energy[~self.valid] = 0
         return coordinates, energy
 
+    def _scan(self, basis: Floats, centre: Floats | None = None) -> tuple[Floats, Floats, tuple[Bools, Bools]]:
+        """The one pass over the values. It also flags the pixels that lack one, and those that need a closer look."""
+        screen, bands = self.screen, self._lines.shape[1]
+        gain, offset = screen.encoding.gain, screen.encoding.offset.copy()
+        if centre is not None:
+            offset[screen.used] -= centre
+        coordinates, energy = np.empty((len(basis), self.count)), np.empty(self.count)
+        suspects, limits = np.empty(self.count, bool), screen.rules.limits if screen.rules else (-np.inf, np.inf)
+        shared = (gain, offset, screen.ignored, limits)
+        if self._by_pixel:
+            padded = np.zeros((len(basis), -(-bands // 32) * 32))
+            padded[:, :bands][:, screen.used] = basis
+            stored = self._lines.reshape(-1, bands)
+            project_by_pixel(stored, screen.used, *shared, padded, coordinates, energy, suspects)
+        else:
+            padded = np.pad(np.ascontiguousarray(basis), ((0, 0), (0, -basis.shape[1] % 4)))
+            project_by_band(self._lines, np.flatnonzero(screen.used), *shared, padded, coordinates, energy, suspects)
+        self._flags = ~np.isfinite(energy), suspects
+        return coordinates, energy, self._flags
+
     @cached_property
     def status(self) -> Array:
         """A `Status` for each pixel. It is nearly free after a projection."""
-        screen, status = self.screen, np.zeros(self.count, np.uint8)
-        if self._missing is None:
-            self._missing = (screen.is_missing(self._lines) & screen.used[:, None]).any(axis=1).ravel()
-        used = np.flatnonzero(screen.used)
-        if screen.rules:
-            _judge(self._lines, screen.used, screen.rules, status)
+        screen, status, used = self.screen, np.zeros(self.count, np.uint8), np.flatnonzero(self.screen.used)
+        missing, suspects = self._flags or self._scan(np.empty((0, len(used))))[2]
+        if (rules := screen.rules) and suspects.any():
+            beside = rules.brightest_beside_zero
+            beside = np.full((2, len(used)), np.inf) if beside is None else beside.take(used, axis=1)
+            judge_suspects(
+                self._lines, used, suspects, rules.markers, rules.ceilings, rules.flat_top_from, beside, status
+            )
         if fill := screen.fill:
             find_fill(self._lines, used, fill.flat_from, fill.negative_from, fill.patterns, status)
-        status[self._missing] = Status.MISSING
+        status[missing] = Status.MISSING
         return status if self._placed is None else np.where(status, status, self._placed.ravel()).astype(np.uint8)
 
     @cached_property
@@ -141,22 +151,16 @@ class Pixels:
             return np.asarray(self._lines[:, index].ravel() * encoding.gain[index] + encoding.offset[index])
 
 
+def cut_into_tiles(window: Window, pixels: int, least_rows: int = 1) -> Iterator[Window]:
+    """Parts of about so many pixels, counted from the window's own corner."""
+    height = max(least_rows, pixels // max(window.width, 1))
+    return Grid(window[2:]).tiles(height, max(pixels // height, 1))
+
+
 def status_by_place(cube: Cube, screen: Screen, window: Window) -> Array | None:
     """A `Status` for each pixel of a window, from the user's mask and the screen's bad places."""
     placed, masked = screen.places.status_in(window), cube.masked(window)
     return placed if masked is None else np.where(masked, np.uint8(Status.MASKED), 0 if placed is None else placed)
-
-
-def _judge(lines: Array, used: Bools, rules: PixelRules, status: Array) -> None:
-    """One quick pass finds the few pixels that need a closer look."""
-    ends = np.finfo(lines.dtype) if lines.dtype.kind == "f" else np.iinfo(lines.dtype)
-    high = min(rules.ceilings.min(initial=HUGE), rules.flat_top_from)
-    limits = [max(rules.markers.max(initial=-HUGE), ends.min), 0, min(high, ends.max)]
-    suspects, beside = np.zeros(len(status), bool), rules.brightest_beside_zero
-    find_suspects(lines, used, np.array(limits, lines.dtype), suspects)
-    beside = np.full((2, used.sum()), np.inf) if beside is None else np.ascontiguousarray(beside[:, used])
-    arguments = (rules.markers, rules.ceilings, float(rules.flat_top_from), beside)
-    judge_suspects(lines, np.flatnonzero(used), suspects, *arguments, status)
 
 
 def _as_lines(stored: Array, by_pixel: bool) -> Array:

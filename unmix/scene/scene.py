@@ -17,7 +17,7 @@ from unmix.formats.files import reading
 from unmix.formats.masks import with_mask
 from unmix.formats.wavelengths import with_wavelengths
 from unmix.scene.sources import laid_like, opened, with_references
-from unmix.scene.survey import Survey, require_pixels, survey_as_given, survey_cube, survey_part
+from unmix.scene.survey import Survey, require_pixels, survey_as_given, survey_cube, survey_if_clean, survey_part
 from unmix.scene.units import UnitEvidence, resolve_units, with_given_scale
 
 VIEWERS_FILES = (".aux.xml", ".ovr")  # which QGIS rewrites as it shows a cube
@@ -67,6 +67,7 @@ def open_scene(
     uncertainty: Any = None,
     *,
     as_given: bool = False,
+    quick: bool = False,
     may_be_empty: bool = False,
 ) -> Iterator[Scene]:
     with ExitStack() as stack:
@@ -81,7 +82,8 @@ def open_scene(
         stamps = _stamps([*cube.files, *(stated.files if stated else ())])
         part = _chosen_part(cube, settings, data)
         with _naming(cube):
-            whole = (survey_as_given if as_given else survey_cube)(replace(cube, packed_mask=None), settings, workers)
+            surveyor = survey_as_given if as_given else survey_if_clean if quick else survey_cube
+            whole = surveyor(replace(cube, packed_mask=None), settings, workers)
             units = UnitEvidence()
             if not as_given or settings.offset is not None:
                 whole, units = resolve_units(cube, whole, sensor, settings)

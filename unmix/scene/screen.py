@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -57,6 +58,12 @@ class PixelRules:
     """So is one whose largest value is at least this, and is the same in three bands."""
     brightest_beside_zero: Floats | None = None
     """(2, bands): a zero is a dropout if the used band before it, or after it, is brighter than this."""
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """Between these, only a zero can break a rule."""
+        high = min(self.ceilings.min(initial=screening.HUGE), self.flat_top_from)
+        return float(self.markers.max(initial=-screening.HUGE)), float(high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +133,9 @@ class Screen:
         return replace(self, used=self.used & ~new, rules=rules, dropped=self.dropped | {reason: numbers})
 
     def is_missing(self, stored: Array) -> Bools:
-        missing = ~np.isfinite(stored)
+        missing = ~np.isfinite(stored) if stored.dtype.kind == "f" else np.zeros(stored.shape, bool)
         markers = self.rules.markers if self.rules else ()
-        least = stored.min(initial=0, where=~missing) if len(markers) else 0
+        least = np.fmin.reduce(stored, axis=None, initial=0) if len(markers) else 0
         for value in filter(np.isfinite, (self.ignored, *(marker for marker in markers if marker >= least))):
             missing |= stored == np.float64(value)
         if len(markers) and stored.dtype.kind == "f":

@@ -34,6 +34,8 @@ class Survey:
     shares: dict[Status, float]
     """Of the cube's pixels, estimated unless the sample is complete."""
     known_noise: Floats | None = None
+    is_quick: bool = False
+    """Whether the sample is only a few pixels, which `with_full_sample` makes up for."""
 
     def pixels(self, most: int) -> Floats:
         """Physical values in the used bands, of at most so many pixels spread over the sample."""
@@ -56,18 +58,18 @@ class Survey:
         return replace(self, screen=screen, known_noise=None if self.known_noise is None else self.known_noise * gain)
 
 
-def survey_cube(cube: Cube, settings: Reading, workers: Workers) -> Survey:
+def survey_cube(cube: Cube, settings: Reading, workers: Workers, size: int | None = None) -> Survey:
     """Screen a cube that has no mask."""
     keep, forced = settings.keep, bad_bands.numbered_bands(cube.bands, settings, "keep_bands")
     screen = bad_bands.without_named_bands(_declared_screen(cube), cube.bands, settings, forced)
-    spread = gather(cube, spread_indices(cube.grid.shape, sample_size(cube)), workers, "Sampling")
+    spread = gather(cube, spread_indices(cube.grid.shape, size or sample_size(cube)), workers, "Sampling")
     if "fill" not in keep:
         screen = replace(screen, finds_fill=True, rules=PixelRules(bad_pixels.find_markers(screen, spread)))
-    sample, complete = _with_enough_data(cube, screen, spread, workers)
+    sample, complete = _with_enough_data(cube, screen, spread, workers, size)
 
     if (with_spectra := has_spectrum(sample.stored, screen)).any():
         screen = bad_bands.without_empty_bands(screen, sample.take(with_spectra), forced)
-        missing = screen.is_missing(sample.stored[with_spectra][:, screen.used])
+        missing = screen.is_missing(sample.stored)[with_spectra].compress(screen.used, axis=1)
         screen = bad_bands.without_often_missing(screen, missing, bad_bands.OFTEN_MISSING, forced, "often missing")
     if "fill" not in keep:
         screen = replace(screen, fill=bad_pixels.fill_rule(screen, sample, with_spectra))
@@ -94,6 +96,15 @@ def survey_part(whole: Survey, part: Cube, origin: tuple[int, int], workers: Wor
     return _survey(part, screen, spread, *_with_enough_data(part, screen, spread, workers))
 
 
+def survey_if_clean(cube: Cube, settings: Reading, workers: Workers) -> Survey:
+    """A survey from a few pixels if they show no fault, and else the full one, which takes as long as a small solve."""
+    quick = survey_cube(cube, settings, workers, QUICK_SAMPLE_PIXELS)
+    if quick.complete:
+        return quick
+    is_clean = quick.shares[Status.VALID] == 1 and set(quick.screen.dropped) <= {"excluded"}
+    return replace(quick, known_noise=None, is_quick=True) if is_clean else survey_cube(cube, settings, workers)
+
+
 def survey_as_given(cube: Cube, settings: Reading, workers: Workers) -> Survey:
     """Leave out only what is missing or excluded. A few pixels show that, and cost the solver no time."""
     forced = bad_bands.numbered_bands(cube.bands, settings, "keep_bands")
@@ -102,13 +113,17 @@ def survey_as_given(cube: Cube, settings: Reading, workers: Workers) -> Survey:
     sample, complete = _with_enough_data(cube, screen, spread, workers, QUICK_SAMPLE_PIXELS)
     if (present := has_spectrum(sample.stored, screen)).any():
         screen = bad_bands.without_empty_bands(screen, sample.take(present), forced)
-    return _survey(cube, screen, spread, sample, complete)
+    return replace(_survey(cube, screen, spread, sample, complete), is_quick=True)
 
 
 def with_full_sample(cube: Cube, survey: Survey) -> Survey:
-    """Give a survey from `survey_as_given` the sample that any other has."""
-    sample = joined([survey.sample, gather(cube, spread_indices(cube.grid.shape, sample_size(cube)), Workers(1))])
-    return replace(survey, sample=sample.take(_status(cube, survey.screen, sample) == Status.VALID))
+    """Give a quick survey the sample that any other has."""
+    if not survey.is_quick:
+        return survey
+    sample = gather(cube, spread_indices(cube.grid.shape, sample_size(cube)), Workers(1))
+    if len(valid := sample.take(_status(cube, survey.screen, sample) == Status.VALID)) < len(survey.sample):
+        valid = joined([survey.sample, valid])  # the cube is mostly empty
+    return replace(survey, sample=valid, is_quick=False)
 
 
 def require_pixels(survey: Survey) -> None:
@@ -146,7 +161,7 @@ def _with_value_rules(screen: Screen, data: Sample, settings: Reading, forced: B
     """Add the rules for saturation and dropouts. A band in which either is the rule, and no exception, goes instead."""
     stored, markers = data.thinned(RULE_PIXELS).stored, screen.rules.markers if screen.rules else np.empty(0)
     while True:
-        values, rules, before = stored[:, screen.used], PixelRules(markers), screen.used.sum()
+        values, rules, before = stored.compress(screen.used, axis=1), PixelRules(markers), screen.used.sum()
         if "saturated" not in settings.keep:
             rules = PixelRules(markers, *bad_pixels.saturation_rule(screen, values))
             saturated = np.isin(values, rules.ceilings[rules.ceilings <= values.max()])

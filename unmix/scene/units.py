@@ -19,7 +19,7 @@ from unmix.scene.survey import Survey
 from unmix.scene.values import BRIGHTEST, DARKEST, peak_of
 
 LEAST_REFLECTANCE_OFFSET = -2  # an offset below this is in stored units
-PROBE_PIXELS, FLOOR_QUANTILE = 5000, 0.005
+PROBE_VALUES, FLOOR_QUANTILE = 50_000, 0.005
 # The reflectance of each band's darkest pixels. Products overshoot zero a little, or over water by more.
 LEAST_FLOOR, LEAST_FLOOR_OVER_WATER, DARK_FLOOR, BRIGHTEST_FLOOR = -0.015, -0.06, 0.06, 0.6
 RED_NM = 640
@@ -72,7 +72,8 @@ def _awaits_scale(cube: Cube, settings: Reading) -> bool:
 
 def resolve_units(cube: Cube, survey: Survey, sensor: Sensor | None, settings: Reading) -> tuple[Survey, UnitEvidence]:
     """The survey with whatever conversion its sensor implies, and what remains to be said of the unit."""
-    encoding, pixels = survey.screen.encoding, survey.pixels(PROBE_PIXELS)
+    encoding = survey.screen.encoding
+    pixels = survey.pixels(PROBE_VALUES // survey.screen.used.sum() + 1)
     has_scale = settings.scale is not None or settings.white is not None or bool((encoding.gain != 1).any())
     if not len(pixels):
         return survey, UnitEvidence(has_scale)

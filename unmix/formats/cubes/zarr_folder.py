@@ -10,9 +10,9 @@ import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
+from unmix.core.quiet import ignoring
 from unmix.formats.cubes.variables import Variable
 from unmix.formats.files import read_xml, reading
-from unmix.formats.gdal import ignoring
 
 
 def recognises(path: Path) -> bool:
