@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from building import NAMES, PIXELS, TRANSFORM, TRUTH, read_map
+from building import NAMES, PIXELS, TRANSFORM, TRUTH, WAVELENGTHS, library, read_map
 
 import unmix
 
@@ -58,3 +58,25 @@ def test_folders_that_hold_something_else_say_so(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(unmix.UnmixError, match=cause):
             unmix.read_result(tmp_path / name)
+
+
+def test_a_table_of_results_that_a_spreadsheet_has_sorted_and_added_to(tmp_path):
+    samples = unmix.Library.of(PIXELS[0, :4], ["b", "a", "1", "a"], WAVELENGTHS)
+    result = unmix.solve(samples, library())
+    path = result.save(tmp_path / "out") / "abundances.csv"
+    header, *rows = [line.split(",") for line in path.read_text().splitlines()]
+    rows = [header, *sorted(rows, key=lambda row: row[0]), ["Total", "1", "1", "2"]]
+    path.write_text("\r\n".join(";".join(["note", *row[::-1]]).replace(".", ",") for row in rows))
+    np.testing.assert_array_equal(unmix.read_result(path.parent).abundances, result.abundances)
+    path.write_text("\n".join(",".join(row) for row in rows[:-2]))
+    with pytest.raises(unmix.UnmixError, match="no longer has the row 'b'"):
+        unmix.read_result(path.parent)
+
+
+def test_format_2():
+    maps, table = (unmix.read_result(STORED / name) for name in ("format_2", "format_2_table"))
+    assert (maps.grid.transform, table.labels[0], table.names) == (TRANSFORM, "first", NAMES)
+    np.testing.assert_allclose(table.abundances, TRUTH[0, :2], atol=1e-5)
+    np.testing.assert_allclose(maps.abundances, TRUTH[..., [2, 0, 1]], atol=0.02)
+    assert maps.library.count.endmembers == len(maps.library.origins) == 3
+    np.testing.assert_allclose(unmix.solve(PIXELS, maps.library).abundances, maps.abundances, atol=1e-5)

@@ -27,7 +27,7 @@ from unmix.results.folder import RUN_RECORD, check_writable, writing
 from unmix.results.maps import DOMINANT, MapFiles, dominant, map_names
 from unmix.results.record import SIGNATURE, describe_content, plain, write_record
 from unmix.results.staging import claimed, staged
-from unmix.results.tables import table_names, write_tables
+from unmix.results.tables import labels_of, table_names, write_tables
 from unmix.scene.screen import Status
 
 LIBRARY_FILES = ("endmembers.csv", "endmembers.sli", "endmembers.hdr", f"endmembers{SUFFIX}")
@@ -77,6 +77,7 @@ def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
     inputs = [Path(stamp["path"]) for stamp in result.record.get("inputs", [])]
     content = describe_content(result.outputs, result.library, tally, is_image, result.has_source_pixels)
     record = {"notes": result.notes, **result.record, **SIGNATURE, **content, "files": files}
+    record |= {} if is_image else {"spectra": labels_of(result)}
     record.pop("batch", None)  # a copy is no part of the batch
     with claimed(folder), small_gdal_cache(), staged(folder, inputs, overwrite) as staging:
         check_writable(folder, files, inputs, overwrite)

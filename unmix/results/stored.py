@@ -76,13 +76,14 @@ def _from_format_1(record: Record) -> Record:
 
 
 def _read(folder: Path, record: Record) -> Result:
-    layers, outputs, grid, labels = {}, [], None, None
+    layers, outputs, grid = {}, [], None
+    labels = tuple(record["spectra"]) if "spectra" in record else None
     for declared in record["outputs"]:
         fields = {key: value for key, value in declared.items() if key not in ("file", "mean") and value is not None}
         output = Output(**fields)
         path = existing(folder / Path(declared["file"]).name)
-        if path.suffix == ".csv":
-            labels, values = read_table(path, output)
+        if labels is not None:
+            values = read_table(path, output, labels)
         else:
             grid, values = _read_map(path)
         layers[output.name] = values if output.bands else values[..., 0]

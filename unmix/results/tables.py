@@ -2,16 +2,19 @@
 
 import csv
 import io
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
+from unmix.core.names import plain_name, some_of
 from unmix.core.outputs import Output
 from unmix.core.result import Result
-from unmix.formats.cells import as_text_cell
+from unmix.formats.cells import Row, as_text_cell, decimal_sign, split_rows, to_number
 from unmix.formats.files import read_text, reading
 
 
@@ -25,9 +28,12 @@ def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
     path.write_text(text.getvalue(), "utf-8" if text.getvalue().isascii() else "utf-8-sig", "replace", newline="")
 
 
+def labels_of(result: Result) -> Sequence[str]:
+    return result.labels or [f"spectrum {number}" for number in range(1, result.rmse.size + 1)]
+
+
 def write_tables(folder: Path, result: Result) -> None:
-    count = result.rmse.size
-    labels = result.labels or [f"spectrum {number}" for number in range(1, count + 1)]
+    count, labels = result.rmse.size, labels_of(result)
     for output in filter(lambda output: output.is_stored, result.outputs):
         values = result.layers[output.name].reshape(count, -1)
         cells = np.where(np.isnan(values), "", values.astype(str))
@@ -35,15 +41,34 @@ def write_tables(folder: Path, result: Result) -> None:
         write_rows(folder / f"{output.name}.csv", [["name", *map(as_text_cell, output.band_names)], *rows])
 
 
-def read_table(path: Path, output: Output) -> tuple[tuple[str, ...], Array]:
-    """The spectra's names, and one output as (spectra, bands)."""
+def read_table(path: Path, output: Output, labels: Sequence[str]) -> Array:
+    """One output as (spectra, bands). Users sort and add to these tables, so rows and columns are found by name."""
     with reading(path):
-        try:
-            header, *rows = filter(any, csv.reader(io.StringIO(read_text(path))))
-            values = np.array([[float(cell or "nan") for cell in row[1:]] for row in rows])
-            if [cell.removeprefix("'") for cell in header[1:]] != list(output.band_names):
-                raise ValueError(f"its headings are {header[1:]}")
-            values = values.reshape(len(rows), len(output.band_names)).astype(output.memory_type)
-        except (ValueError, csv.Error) as error:
-            raise InputError(f"It has been changed since unmix wrote it: {error}") from error
-    return tuple(row[0].removeprefix("'") for row in rows), values
+        rows = split_rows(read_text(path))
+        wanted = ["name", *output.band_names]
+        start = next((i for i, row in enumerate(rows) if set(map(_key, wanted)) <= set(map(_key, row.cells))), None)
+        if start is None:
+            raise InputError(f"It no longer has the headings that unmix wrote: {some_of(wanted)}.")
+        name, *columns = _positions(wanted, rows[start].cells, "column")
+        body = [Row(row.line, [*row.cells, *[""] * len(rows[start].cells)]) for row in rows[start + 1 :]]
+        body = [body[index] for index in _positions(labels, [row.cells[name] for row in body], "row")]
+        decimal = decimal_sign(row.cells[column] for row in body for column in columns)
+        values = np.array([[to_number(row.cells[column], decimal, row.line) for column in columns] for row in body])
+    return np.where(np.isnan(values), output.nodata, values).astype(output.memory_type)
+
+
+def _key(name: str) -> str:
+    return plain_name(normalize("NFKC", name))
+
+
+def _positions(wanted: Sequence[str], present: Sequence[str], kind: str) -> list[int]:
+    """Where each name stands. Those that are alike are taken in turn."""
+    places: dict[str, deque[int]] = defaultdict(deque)
+    for index, name in enumerate(present):
+        places[_key(name)].append(index)
+    found = []
+    for name in wanted:
+        if not places[_key(name)]:
+            raise InputError(f"It no longer has the {kind} '{name}' that unmix wrote.")
+        found.append(places[_key(name)].popleft())
+    return found

@@ -25,6 +25,7 @@ from unmix.results.record import Record, describe_content, describe_fit, describ
 from unmix.results.saving import LIBRARY_FILES, result_files, write_small_files
 from unmix.results.staging import staged
 from unmix.results.stored import read_result
+from unmix.results.tables import labels_of
 from unmix.scene.scene import Scene, open_scene
 
 REPORT_FILES = ("report.html", "quicklook.png")
@@ -104,6 +105,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
                 preview = preview if is_image else in_callers_layout(job, preview)
                 _write_for_people(staging, preview)
             watch.lap("writing")
+            record |= {} if is_image else {"spectra": list(labels_of(preview))}
             record |= {"timings_seconds": watch.seconds, "files": files}
             write_record(staging / RUN_RECORD, record)
     return Run(folder, record, preview)
