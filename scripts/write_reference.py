@@ -116,7 +116,7 @@ INTERNAL = {
         *("centred_axes", "axes", "white_axes", "white_centred_axes", "noise_edge", "signal_rank"),
         *("follows_model", "has_fixed_brightness"),
     ),
-    "Cube": ("image_height", "read_stored", "masked", "blocks", "bytes_in"),
+    "Cube": ("image_height", "read_stored", "masked", "block_pixels", "blocks", "bytes_in"),
     "Found": ("paired_rivals", "variations"),
     "Grid": ("whole", "tiles", "crop", "pixel_areas"),
     "Pixels": ("read", "status", "stored_at", "band"),

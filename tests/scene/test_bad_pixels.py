@@ -67,6 +67,16 @@ def test_a_few_saturated_pixels_are_no_endmember(tmp_path, bands, ceiling):
 
 
 @any_band_count
+@pytest.mark.parametrize("value", [-9999, 32767, 20000, 11111])
+def test_special_values_in_one_band_after_a_script_has_divided_them(tmp_path, bands, value):
+    stored, truth, known = stored_scene(bands)
+    bad = np.zeros((60, 50), bool)
+    bad[5, 30:34] = True
+    stored[bad, 1] = value
+    assert_leaves_out(tmp_path, stored / 10000, truth, known, bad, "<f4")
+
+
+@any_band_count
 @pytest.mark.parametrize("declared", [None, 0])
 def test_a_stripe_that_lacks_one_band(tmp_path, bands, declared):
     stored, truth, known = stored_scene(bands)
@@ -162,3 +172,17 @@ def test_an_absorption_in_one_band_is_no_junk(tmp_path, share):
     assert 31 not in run.record["bands"]["dropped"]["junk"]
     assert 11 in run.record["bands"]["dropped"]["junk"]
     assert len(run.record["materials"]) == 4
+
+
+def test_a_small_white_panel_is_not_saturated(tmp_path):
+    stored, _, known = stored_scene(40)
+    stored[3:7, 3:8] = np.round(np.random.default_rng(0).normal(9800, 2, (4, 5, 40)))
+    assert np.isfinite(unmix.solve(write_envi(tmp_path, stored, "<i2"), known).rmse).all()
+
+
+def test_water_that_was_clipped_at_one_count_is_no_fill(tmp_path):
+    stored, _, known = stored_scene(40)
+    stored[40:] = 1 + (np.random.default_rng(0).random((20, 50, 40)) < 0.03)
+    stored[0] = 9000
+    left_out = np.isnan(unmix.solve(write_envi(tmp_path, stored, "<u2"), known).rmse)
+    assert left_out.any(axis=1).tolist() == [True] + [False] * 59

@@ -40,7 +40,8 @@ def describe(file: PathLike, **options: Any) -> list[tuple[str, str]]:
 
 
 def _facts(path: Path, settings: Reading) -> Facts:
-    if is_library(path):
+    # With options for reading, a table is described as the data of a run.
+    if is_library(path) and settings == Reading():
         return _library(read_library(path))
     if path.is_dir():
         return _cube(path, settings)

@@ -219,12 +219,17 @@ class Cube:
         packed = None if masked is None else np.packbits(masked, axis=1)
         return replace(self, grid=grid, origin=area.moved(*self.origin)[:2], packed_mask=packed)
 
+    @property
+    def block_pixels(self) -> int:
+        """How many pixels are read at a time, by default."""
+        return max(1, min(BLOCK_PIXELS, BLOCK_BYTES // (self.bands.count * self.source.dtype.itemsize)))
+
     def blocks(self, pixels: int | None = None, least_rows: int = 1) -> list[Window]:
         """Windows of bounded size that cover the cube and split no compressed chunk."""
-        rows, cols, bands = self.shape
+        rows, cols, _ = self.shape
         chunk_rows, chunk_cols = self.source.chunk
         chunk_rows *= -(-least_rows // chunk_rows)
-        pixels = pixels or max(1, min(BLOCK_PIXELS, BLOCK_BYTES // (bands * self.source.dtype.itemsize)))
+        pixels = pixels or self.block_pixels
         width = max(1, pixels // (chunk_rows * chunk_cols)) * chunk_cols
         height = max(1, pixels // (chunk_rows * max(cols, chunk_cols))) * chunk_rows
         return [

@@ -16,7 +16,7 @@ from unmix.driver.tiles import plan_windows, solve_window
 
 def solve_all(job: Job, workers: Workers) -> dict[str, Array]:
     """Every output as (rows, cols, bands)."""
-    shape, windows = job.cube.grid.shape, plan_windows(job, workers.block_pixels)
+    shape, windows = job.cube.grid.shape, plan_windows(job, workers)
     maps = {output.name: np.empty((*shape, len(output.band_names)), output.memory_type) for output in job.outputs}
 
     def fill(job: Job, window: Window) -> None:

@@ -3,6 +3,7 @@
 Memory, files and Dask are all fed by `solve_window`, so they cannot disagree.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,12 +13,14 @@ from unmix.core.arrays import Array
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.core.outputs import Output
+from unmix.core.workers import Workers
 from unmix.driver.job import COLOUR, Job
 from unmix.models.base import Layers
 from unmix.scene.pixels import Pixels, cut_into_tiles, status_by_place
 from unmix.scene.screen import Status
 
 MANY_OUTPUT_BANDS = 64  # beyond it, the outputs outweigh the input
+FEWEST_BLOCK_PIXELS = 2000
 ROWS_PER_HALO = 8  # so that the margins add at most a quarter to the rows
 
 
@@ -30,11 +33,15 @@ class Tile:
     status: Array
 
 
-def plan_windows(job: Job, block_pixels: int | None) -> list[Window]:
+def plan_windows(job: Job, workers: Workers) -> list[Window]:
     """The windows that are read, one for each task. None lies in two images of a stack."""
-    cube, model = job.cube, job.model
-    if block_pixels is None and sum(len(output.band_names) for output in job.outputs) > MANY_OUTPUT_BANDS:
-        block_pixels = model.tile_pixels
+    cube, model, block_pixels = job.cube, job.model, workers.block_pixels
+    if block_pixels is None:
+        block_pixels = cube.block_pixels
+        if sum(len(output.band_names) for output in job.outputs) > MANY_OUTPUT_BANDS:
+            block_pixels = model.tile_pixels
+        # A small cube is cut finer, so that no thread stands idle.
+        block_pixels = min(block_pixels, max(math.prod(cube.grid.shape) // (2 * workers.count), FEWEST_BLOCK_PIXELS))
     if not model.halo:
         return cube.blocks(block_pixels)
     rows, height = cube.shape[0], cube.image_height

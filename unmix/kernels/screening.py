@@ -36,7 +36,8 @@ def judge_suspects(
         missing, saturated, dead, at_top = len(markers) > 0 and max(most, -least) >= HUGE, False, False, 0
         for index in range(len(used)):
             value = values[index]
-            at_top += value == most
+            at_top = at_top + 1 if value == most else 0
+            saturated |= at_top >= FLAT_TOP_BANDS and most >= flat_top_from
             if value < 0:
                 for marker in markers:
                     missing |= value == marker
@@ -45,7 +46,6 @@ def judge_suspects(
                 dead |= values[min(index + 1, last)] > brightest_beside_zero[1, index]
         for ceiling in ceilings:
             saturated |= most == ceiling
-        saturated |= most >= flat_top_from and at_top >= FLAT_TOP_BANDS
         status[pixel] = MISSING if missing else SATURATED if saturated else DEAD if dead else VALID
 
 

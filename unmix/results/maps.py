@@ -115,7 +115,7 @@ class Preview:
 @contextmanager
 def unmixing(job: Job, threshold: float, folder: Path, workers: Workers, writing: Writing) -> Iterator[Preview]:
     """Unmix, then yield the preview while other threads compress the maps. A table has only its whole preview."""
-    is_image, windows = job.cube.has_neighbours, plan_windows(job, workers.block_pixels)
+    is_image, windows = job.cube.has_neighbours, plan_windows(job, workers)
     preview = Preview(job, thinned=is_image)
     blocks = workers.map(solve_block, (job, threshold), windows, "Unmixing", job.cube.bytes_in(windows))
     if not is_image:

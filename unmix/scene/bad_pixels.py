@@ -12,7 +12,7 @@ from unmix.scene.screen import FillRule, Screen
 MARKERS = (-999.0, -9999.0, -32767.0, -32768.0, -99999.0, -999999.0, -(2.0**31))
 CEILINGS = (255.0, 1023.0, 4095.0, 16383.0, 20000.0, 32767.0, 65535.0)  # of 8 to 16 bits, and Landsat's
 MULTISPECTRAL_BANDS = 20  # fewer than this
-GREY_BANDS = 10  # with fewer, a grey pixel can have one value in all
+FEWEST_STEPS_TO_A_FLAT_TOP = 1000  # in coarser steps, any smooth peak is flat
 FEWEST_PIXELS = 20
 NEARLY_BLACK = 0.5  # of the bands at zero
 # As shares of the scene's brightness: a value that is as good as zero, one that is near it, and a dark one.
@@ -24,9 +24,20 @@ def find_markers(screen: Screen, sample: Sample) -> Floats:
     if (screen.encoding.offset > 0).any() and sample.stored.dtype.kind != "f":
         return np.empty(0)  # packed integers use their whole range
     values = sample.stored
-    low = values[(values < 0.9 * MARKERS[0]) & screen.used].astype(np.float64)
-    ordinary = low[~np.isin(low, (*MARKERS, screen.ignored))]
-    return np.array([m for m in MARKERS if 20 * np.sum(low == m) >= np.sum(np.abs(ordinary / m - 1) < 0.1)])
+    markers = _also_divided(MARKERS, -9999, values)
+    low = values[(values < 0.9 * max(markers)) & screen.used].astype(np.float64)
+    ordinary = low[~np.isin(low, (*markers, screen.ignored))]
+    return np.array([m for m in markers if 20 * np.sum(low == m) >= np.sum(np.abs(ordinary / m - 1) < 0.1)])
+
+
+def _also_divided(usual: tuple[float, ...], least: float, values: Array) -> tuple[float, ...]:
+    """Integers that a script has divided by 10000 keep their special values, in whichever way it rounded."""
+    probe = values[:: len(values) // 200 + 1]
+    if values.dtype.kind != "f" or np.sum((probe > 0) & (probe < 1.5)) <= np.sum((probe >= 1.5) & (probe < 1e5)):
+        return usual
+    large = np.array([value for value in usual if abs(least) <= abs(value) <= 2**16])
+    quotients = [large / 1e4, large * 1e-4, np.float32(large / 1e4), np.float32(large) * np.float32(1e-4)]
+    return (*usual, *np.unique(np.concatenate(quotients)).tolist())
 
 
 def is_clipped_at_zero(screen: Screen, sample: Sample) -> bool:
@@ -45,7 +56,7 @@ def fill_rule(screen: Screen, sample: Sample, with_spectra: Bools) -> FillRule:
     values = values[~screen.is_missing(values).any(axis=1)]
     bright = float(np.quantile(np.abs(values), 0.9)) if len(values) else 0.0
     one = 1 / float(np.abs(encoding.gain[used]).max() or 1)
-    flat_from = np.inf if _has_grey_pixels(screen, sample.take(with_spectra)) else one
+    flat_from = max(one, 2 * _brightest_grey(screen, sample.take(with_spectra)))
     zeros = np.zeros((1, len(used)))
     if (encoding.offset > 0).any():  # stored values below zero can be ordinary data
         return FillRule(flat_from, -np.inf, zeros)
@@ -57,13 +68,16 @@ def fill_rule(screen: Screen, sample: Sample, with_spectra: Bools) -> FillRule:
     return FillRule(flat_from, -max(bright, 0.1 * one), patterns)  # in a lake with no shore, nothing is bright
 
 
-def _has_grey_pixels(screen: Screen, sample: Sample) -> bool:
-    """Whether a pixel could have one value in all bands by chance, as others come within a step or two of that."""
-    count = screen.used.sum()
-    if not 3 <= count < GREY_BANDS:
-        return bool(count < 3)
-    values = sample.stored[:, screen.used].astype(np.float64)
-    return bool(_are_whole(values) and np.sum(np.ptp(values, axis=1) <= 2) >= 3)
+def _brightest_grey(screen: Screen, sample: Sample) -> float:
+    """Up to what level a pixel could have one value in all bands by chance, since others come within a step or two."""
+    if screen.used.sum() < 3:
+        return np.inf
+    values = sample.thinned(5000).stored.compress(screen.used, axis=1)
+    if not len(values) or not _are_whole(values):
+        return 0.0
+    tops = values.max(axis=1).astype(np.float64)
+    greys = tops[tops - values.min(axis=1) <= 2]
+    return float(greys.max()) if len(greys) >= 3 else 0.0
 
 
 def _are_whole(values: Array) -> bool:
@@ -76,22 +90,28 @@ def saturation_rule(screen: Screen, values: Array) -> tuple[Floats, float]:
         return np.empty(0), np.inf
     tops = values.max(axis=1).astype(np.float64)
     is_flat_top = (values == tops[:, None]).sum(axis=1) >= FLAT_TOP_BANDS
-    ordinary = tops[~np.isin(tops, CEILINGS) & ~is_flat_top]
+    usual = _also_divided(CEILINGS, 20000, values)
+    ordinary = tops[~np.isin(tops, usual) & ~is_flat_top]
     ordinary = ordinary if len(ordinary) else tops
-    ceilings = [ceiling for ceiling in CEILINGS if ceiling >= ordinary.max()]
+    ceilings = [ceiling for ceiling in usual if ceiling >= ordinary.max()]
     if _piles_up(values, tops):
         ceilings.append(tops.max())
-    return np.array(ceilings), max(1.5 * float(np.quantile(ordinary, 0.99)), 1e-30)
+    least = FEWEST_STEPS_TO_A_FLAT_TOP if _are_whole(values) else 1e-30
+    return np.array(ceilings), max(1.5 * float(np.quantile(ordinary, 0.99)), least)
 
 
 def _piles_up(values: Array, tops: Floats) -> bool:
-    """Whether unlike pixels stop at one value, in several bands. If most do, the spectra were normalised."""
-    at_top = values[tops == tops.max()]
-    hits = at_top == tops.max()
-    if tops.max() <= 0 or not 3 <= len(at_top) < len(values) / 5 or hits.any(axis=0).sum() < 2:
+    """Whether unlike pixels stop at one value. If most do, the spectra were normalised."""
+    top = tops.max()
+    if top <= 0 or not 3 <= np.sum(tops == top) < len(values) / 5:
         return False
-    next_highest = values[values < tops.max()].max()
-    return bool(hits.sum() > 5 * np.sum(values == next_highest) and len(np.unique(at_top, axis=0)) >= 3)
+    at_top, below = values[tops == top], values[values < top]
+    hits, step = at_top == top, 1 - below.max() / top
+    # In coarse steps, a bright and even target has one value too; but only in its own brightest band.
+    if 1e-3 < step < 0.1 and hits.any(axis=0).sum() < 2:
+        return False
+    is_piled = step >= 0.1 or hits.sum() > 5 * np.sum(below == below.max())
+    return bool(is_piled and len(np.unique(at_top, axis=0)) >= 3)
 
 
 def dropout_rule(screen: Screen, values: Array) -> Floats | None:

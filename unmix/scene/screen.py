@@ -55,7 +55,7 @@ class PixelRules:
     ceilings: Floats = field(default_factory=_none)
     """A pixel whose largest value is one of these is saturated."""
     flat_top_from: float = np.inf
-    """So is one whose largest value is at least this, and is the same in three bands."""
+    """So is one whose largest value is at least this, and is the same in three bands in a row."""
     brightest_beside_zero: Floats | None = None
     """(2, bands): a zero is a dropout if the used band before it, or after it, is brighter than this."""
 
