@@ -1,5 +1,6 @@
 import inspect
 import pickle
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -43,6 +44,15 @@ def test_an_instance_and_flat_keywords_are_the_same():
     )
     np.testing.assert_array_equal(by_name, by_class)
     assert pickle.loads(pickle.dumps(unmix.Bundles(draws=3))) == unmix.Bundles(draws=3)
+
+
+def test_a_models_own_parameter_is_not_taken_for_a_keyword():
+    @dataclass(frozen=True, kw_only=True)
+    class Windowed(unmix.Linear):
+        window: int = 3
+
+    record = unmix.solve(PIXELS, SPECTRA, model=Windowed(), window=(0, 0, 2, 2)).record
+    assert (record["settings"]["window"], record["model"]["parameters"]["window"]) == ([0, 0, 2, 2], 3)
 
 
 def test_an_extractor_from_outside_the_package():

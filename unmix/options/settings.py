@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -55,8 +56,10 @@ class Settings:
     def flat(self) -> dict[str, Any]:
         """Every keyword with its value. The model and the extractor are given by their names."""
         values = {name: described.default for name, described in all_keywords().items()}
-        for part in vars(self).values():
-            values |= {name: value for name, value in vars(part).items() if name in values and name != "seed"}
+        for part in (self.reading, self.finding, self.library, self.methods, self.writing, self.execution):
+            values |= vars(part)
+        for method in (self.extractor, self.model):
+            values |= {name: value for name, value in vars(method).items() if _is_for_methods(name)}
         seeds = [getattr(part, "seed", 0) for part in (self.methods, self.model, self.extractor)]
         names = {"model": MODELS.name_of(self.model), "extractor": EXTRACTORS.name_of(self.extractor)}
         return values | names | {"seed": max(seeds)}
@@ -64,7 +67,8 @@ class Settings:
     def changed(self) -> dict[str, Any]:
         """The keywords whose values are not the defaults of their classes."""
         defaults = {name: described.default for name, described in all_keywords().items()}
-        defaults |= {name: described.default for name, described in describe_parameters(type(self.model)).items()}
+        own = describe_parameters(type(self.model))
+        defaults |= {name: own[name].default for name in filter(_is_for_methods, own)}
         return {name: value for name, value in self.flat().items() if not _is_same(value, defaults[name])}
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
@@ -89,11 +93,17 @@ def _require_known(name: str, function: str, is_given: bool) -> None:
         raise UsageError(f"`{name}` does not apply to {function}.")
 
 
+@cache
+def _is_for_methods(keyword: str) -> bool:
+    """A model from outside the package may have a parameter such as ``window``, which is not the keyword."""
+    return any(keyword in describe_parameters(owner) for owner in (*MODELS.values(), *EXTRACTORS.values()))
+
+
 def _method(chosen: "str | P", catalogue: Catalogue[P], given: Mapping[str, Any]) -> P:
     """An instance, with the flat keywords that are among its parameters."""
     instance = catalogue[chosen]() if isinstance(chosen, str) else chosen
     own = describe_parameters(type(instance))
-    changes = {name: given[name] for name in own if name in given}
+    changes = {name: given[name] for name in own if name in given and _is_for_methods(name)}
     if not changes:
         return instance
     result = replace(instance, **changes)
