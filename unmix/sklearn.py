@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from unmix.core.arrays import Array, Floats
 from unmix.core.cube import cube_from_array
 from unmix.core.errors import InputError, MissingExtraError
+from unmix.core.outputs import fraction_names
 from unmix.core.parameters import is_whole
 from unmix.core.workers import Workers, serial_blas
 from unmix.driver.memory import solve_all
@@ -104,7 +105,7 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         with serial_blas(), open_scene(pixels, settings.reading, settings.workers()) as scene:
             job, _ = fit_request(scene, request, settings, settings.workers())
         self._job = replace(job, cube=cube_from_array(pixels[:0].copy()))  # so that it keeps none of the data
-        self._names = next(output.bands for output in job.outputs if output.role == "fractions")
+        self._names = fraction_names(job.outputs)
         self.endmembers_, self.n_components_ = job.library, len(self._names)
         classes, zeros = np.array(job.library.column("class")), np.where(job.screen.used, 0.0, np.nan)
         self.components_ = np.array(
@@ -127,7 +128,7 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         pixels = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
-        workers = Workers(None if self.n_jobs == -1 else self.n_jobs)
+        workers = Workers(self._threads())
         with serial_blas():
             return np.asarray(solve_all(replace(self._job, cube=cube_from_array(pixels)), workers)["abundances"][0])
 
@@ -167,12 +168,15 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array(self._names, object)
 
+    def _threads(self) -> int | None:
+        return None if self.n_jobs == -1 else self.n_jobs
+
     def _settings(self) -> Settings:
         seed = self.random_state
         if not is_whole(seed):
             seed = int(check_random_state(seed).randint(2**31))
         keywords = {"model": self.model, "extractor": self.extractor, "seed": seed or None}
-        return Settings.of("run", keywords | {"threads": None if self.n_jobs == -1 else self.n_jobs})
+        return Settings.of("run", keywords | {"threads": self._threads()})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,7 +16,7 @@ from unmix.core.library import Library
 from unmix.scene.scene import Scene
 from unmix.scene.screen import Screen
 from unmix.scene.units import Conversion, UnitEvidence
-from unmix.scene.values import BRIGHTEST, DARKEST, UNIT_NAMES, USUAL_UNITS, peak_of, reflectance_unit
+from unmix.scene.values import BRIGHTEST, DARKEST, UNIT_NAMES, USUAL_UNITS, peak_of, possible_units, reflectance_unit
 
 PROBE_PIXELS, PROBE_SPECTRA = 256, 60
 # How much brighter or darker than its library a scene may be.
@@ -158,15 +158,12 @@ def _pair_of_units(
     """
     if 1 / SAME_UNIT_SLACK <= fit.brightness <= SAME_UNIT_SLACK:
         return 1.0, 1.0
-
-    def allowed(values: Floats) -> list[float]:
-        return [unit for unit in UNIT_NAMES if DARKEST <= peak_of(values) / unit <= BRIGHTEST]
-
+    ours, theirs = (possible_units(peak_of(values), UNIT_NAMES) for values in (pixels, spectra))
     is_related = fit.angle < UNRELATED_DEGREES
-    if allowed(pixels) == allowed(spectra) == [1] and fit.brightness < 1 and (is_declared or is_related):
+    if ours == theirs == [1] and fit.brightness < 1 and (is_declared or is_related):
         return 1.0, 1.0  # a dark scene, such as a lake
     misfits = {(1.0, 1.0): abs(np.log(fit.brightness))} if fit.allows(1, SLACK) else {}
-    for units in product(allowed(pixels), allowed(spectra)) if is_related else ():
+    for units in product(ours, theirs) if is_related else ():
         factor, usual = units[0] / units[1], set(units) <= set(USUAL_UNITS)
         if fit.allows(factor, SLACK if usual else UNUSUAL_SLACK) and (usual or needs.true_brightness):
             misfits[units] = abs(np.log(fit.brightness / factor)) + (0 if usual else 1)

@@ -43,13 +43,19 @@ def find_name(wanted: object, names: Sequence[str]) -> str | None:
     return None
 
 
+def require_name(wanted: object, names: Sequence[str]) -> str:
+    """What `find_name` finds, or an error that lists the names."""
+    if (found := find_name(wanted, names)) is None:
+        known = some_of(list(dict.fromkeys(names)), 20)
+        raise UnknownNameError(f"No single material is named {wanted!r}. There are {known}.")
+    return found
+
+
 def renamed(names: Sequence[str], changes: Mapping[str, str]) -> tuple[str, ...]:
     """Apply changes whose old names are typed as `find_name` takes them."""
     exact = {}
     for old, new in changes.items():
-        if (found := find_name(old, names)) is None:
-            known = some_of(list(dict.fromkeys(names)), 20)
-            raise UnknownNameError(f"No single material is named {old!r}. There are {known}.")
+        found = require_name(old, names)
         if not isinstance(new, str) or not printable([new])[0]:
             raise InputError(f"The new name of '{found}' must be some text, not {new!r}.")
         exact[found] = new

@@ -121,3 +121,7 @@ class Output:
     def memory_type(self) -> np.dtype[Any]:
         """Its type in the result of `solve`."""
         return np.dtype("float64" if self.dtype == "float32" else self.dtype)
+
+
+def fraction_names(outputs: Sequence[Output]) -> tuple[str, ...]:
+    return next(output.bands for output in outputs if output.role == "fractions")

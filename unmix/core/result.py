@@ -9,11 +9,11 @@ import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.core.endmembers import Endmembers
-from unmix.core.errors import InputError, UnknownNameError
+from unmix.core.errors import InputError
 from unmix.core.grid import Grid
 from unmix.core.library import Library
-from unmix.core.names import find_name, renamed, some_of
-from unmix.core.outputs import Output
+from unmix.core.names import renamed, require_name
+from unmix.core.outputs import Output, fraction_names
 from unmix.core.settings import PathLike
 
 
@@ -83,7 +83,7 @@ class Result:
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each fraction."""
-        return next(output.bands for output in self.outputs if output.role == "fractions")
+        return fraction_names(self.outputs)
 
     @property
     def materials(self) -> tuple[str, ...]:
@@ -134,9 +134,7 @@ class Result:
     def __getitem__(self, name: str) -> Array:
         if name not in self.names and name in self.layers:
             return self.layers[name]
-        if (found := find_name(name, self.names)) is None:
-            raise UnknownNameError(f"No single material is named {name!r}. There are {some_of(self.names, 20)}.")
-        return self.abundances[..., self.names.index(found)]
+        return self.abundances[..., self.names.index(require_name(name, self.names))]
 
     def __contains__(self, name: object) -> bool:
         return name in self.names or name in self.layers

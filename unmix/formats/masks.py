@@ -177,7 +177,7 @@ def _polygons(vectors: Vectors, grid: Grid) -> Selection:
 def _unflagged(path: Path, grid: Grid, wanted: Sequence[str] | None, stack: ExitStack) -> tuple[Selection, list[str]]:
     """The pixels that are clear, and the flags that decided it."""
     flags, own = emit.read_flags(path)
-    used = emit.choose_flags(list(flags), wanted.split(",") if isinstance(wanted, str) else wanted)
+    used = emit.choose_flags(list(flags), wanted)
     clear, names = ~np.any([flags[name] for name in used], axis=0), [emit.short_flag_name(name) for name in used]
     if own.shape == grid.shape and grid.transform is None:
         if own.lookup and grid.lookup and not own.on_map.transform.almost_equals(grid.on_map.transform):  # type: ignore[union-attr]

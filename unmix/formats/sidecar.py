@@ -79,7 +79,7 @@ def _read_sidecar(path: Path) -> tuple[Library, list[dict[str, str]]]:
                 return arrays[fields["array"]] if isinstance(fields.get("array"), str) else fields
 
             described = json.loads(arrays["description"].tobytes(), object_hook=taken_back)
-            bands = Bands(**_with_tuples(described["bands"]))
+            bands = Bands(**described["bands"])
             library = Library(arrays["spectra"], described["names"], bands, described["attributes"])
             if "origins" in described:
                 origins, count = tuple(map(_origin, described["origins"])), _count(described["count"])
@@ -87,10 +87,6 @@ def _read_sidecar(path: Path) -> tuple[Library, list[dict[str, str]]]:
             return library, described["forms"]
     except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name}, beside it, is damaged. Delete that file to use the spectra alone.") from error
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
 
 def _origin(fields: dict[str, Any]) -> Origin:

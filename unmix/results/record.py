@@ -13,7 +13,7 @@ import numpy as np
 
 from unmix.core.errors import as_flags
 from unmix.core.library import Library
-from unmix.core.outputs import Output
+from unmix.core.outputs import Output, fraction_names
 from unmix.core.version import __version__
 from unmix.driver.job import Job
 from unmix.driver.tally import OPTIMAL_WITHIN, Tally
@@ -131,7 +131,7 @@ def describe_content(
     outputs: Sequence[Output], library: Library, tally: Tally, is_image: bool, from_this_scene: bool
 ) -> Record:
     """What the folder's files hold."""
-    names = next(output.bands for output in outputs if output.role == "fractions")
+    names = fraction_names(outputs)
     areas = tally.sums.get("areas", [None] * len(names))
     origins = dict(zip(library.names, describe_origins(library), strict=False))
     count = library.count

@@ -10,8 +10,8 @@ from unmix.core.library import Library
 from unmix.core.outputs import Output
 from unmix.core.result import Result
 from unmix.core.settings import PathLike
-from unmix.formats.cubes.raster import grid_of, open_dataset
 from unmix.formats.files import existing, reading
+from unmix.formats.gdal import grid_of, open_dataset
 from unmix.formats.libraries import read_library
 from unmix.results.folder import BATCH_RECORD, RUN_RECORD, stored_record
 from unmix.results.record import FORMAT_VERSION, Record

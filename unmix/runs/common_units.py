@@ -11,7 +11,7 @@ from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.library import spectral_angles
 from unmix.scene.units import UnitEvidence
-from unmix.scene.values import BRIGHTEST, DARKEST, USUAL_UNITS, looks_like_radiance, peak_of
+from unmix.scene.values import BRIGHTEST, DARKEST, USUAL_UNITS, looks_like_radiance, peak_of, possible_units
 
 PROBE_PIXELS, FEWEST_PAIRS, ALIKE_DEGREES = 400, 5, 6.0
 MOST_BRIGHTNESS_RATIO = 25  # of two scenes in one unit
@@ -34,7 +34,7 @@ def unit_ratio(
     if max(peaks) <= BRIGHTEST and (min(peaks) >= DARKEST or all(side.is_declared for side in evidence)):
         return 1.0
 
-    allowed = ([unit for unit in USUAL_UNITS if DARKEST <= peak / unit <= BRIGHTEST] for peak in peaks)
+    allowed = (possible_units(peak, USUAL_UNITS) for peak in peaks)
     ratios = set() if kinds[0] else {own / other for own, other in product(*allowed)}
     if 1 / MOST_BRIGHTNESS_RATIO < peaks[0] / max(peaks[1], 1e-300) < MOST_BRIGHTNESS_RATIO:
         ratios.add(1.0)

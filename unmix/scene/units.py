@@ -81,9 +81,9 @@ def resolve_units(cube: Cube, survey: Survey, sensor: Sensor | None, settings: R
     if not has_scale and peak_of(pixels) <= BRIGHTEST:
         return survey.converted(1, awaited) if awaited else survey, UnitEvidence()
 
-    readings = _readings(survey, pixels, sensor, settings, has_scale)
-    wavelengths = cube.bands.wavelengths_of(survey.screen.used)
     floors = np.quantile(pixels, FLOOR_QUANTILE, axis=0)
+    readings = _readings(survey, pixels, floors, sensor, settings, has_scale)
+    wavelengths = cube.bands.wavelengths_of(survey.screen.used)
     shifted = [reading for reading in readings if _shows_offset(floors * reading.gain + reading.offset, wavelengths)]
     # Only the satellites' products are sure to be stored in one of their sensor's ways.
     if sensor is None or not any(product.offset for product in sensor.encodings) or not readings:
@@ -102,7 +102,7 @@ def resolve_units(cube: Cube, survey: Survey, sensor: Sensor | None, settings: R
 
 
 def _readings(
-    survey: Survey, pixels: Floats, sensor: Sensor | None, settings: Reading, has_scale: bool
+    survey: Survey, pixels: Floats, floors: Floats, sensor: Sensor | None, settings: Reading, has_scale: bool
 ) -> list[Conversion]:
     """The sensor's ways of storing, or all known ones, that agree with what is declared and give reflectance."""
     gain, offset = (
@@ -114,7 +114,7 @@ def _readings(
     if settings.offset is not None:
         wanted = 0.0 if offset.any() else settings.offset  # one in stored units has been added already
         products = tuple(ProductEncoding(p.label, p.gain, wanted) for p in products if p.offset == wanted)
-    floors, readings = np.quantile(pixels, FLOOR_QUANTILE, axis=0), []
+    readings = []
     for product in products:
         reading = Conversion(product, 1.0 if has_scale else product.gain, product.offset)
         lowest = floors.min() * reading.gain + reading.offset

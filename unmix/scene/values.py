@@ -1,5 +1,7 @@
 """What a set of spectra says about its own unit."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from unmix.core.arrays import Floats
@@ -16,6 +18,11 @@ LIT_NM, MOST_UNLIT = (450, 900), 0.1
 
 def peak_of(spectra: Floats) -> float:
     return float(np.quantile(np.abs(spectra), 0.99))
+
+
+def possible_units(peak: float, units: Iterable[float]) -> list[float]:
+    """Those of some units in which values with this peak could be reflectance."""
+    return [unit for unit in units if DARKEST <= peak / unit <= BRIGHTEST]
 
 
 def reflectance_unit(spectra: Floats) -> float | None:

@@ -25,16 +25,16 @@ def calibrated(cube: Cube, white: Any, dark: Any = None) -> Cube:
     """
     with ExitStack() as stack:
         files = list(cube.files)
-        references = []
-        for option, given in (("white", white), ("dark", np.zeros(cube.bands.count) if dark is None else dark)):
+
+        def read(given: Any, option: str) -> Reference:
             image = _opened(given, option)
             if not isinstance(given, Cube):
                 stack.enter_context(image)
-            files += image.files
-            references.append(_reference(image, cube, option))
-        if dark is None:  # no counts at all, whatever offset the cube declares
-            references[1] = np.zeros(cube.shape[1:], np.float32)
-        source = CalibratedSource(cube, *references)
+            files.extend(image.files)
+            return _reference(image, cube, option)
+
+        no_counts = np.zeros(cube.shape[1:], np.float32)  # whatever offset the cube declares
+        source = CalibratedSource(cube, read(white, "white"), no_counts if dark is None else read(dark, "dark"))
         if not source.has_light():
             raise InputError("`white` is nowhere brighter than `dark`, or is saturated everywhere. Are they swapped?")
     return replace(
@@ -83,14 +83,10 @@ def _counts(image: Cube, window: Window) -> Floats:
         values[stored == encoding.nodata_as(stored.dtype)] = np.nan
     if dtype.kind in "iu":
         values[stored == np.iinfo(dtype).max] = np.nan
-    if _is_scaled(encoding):
+    if encoding.converts:
         values *= encoding.gain
         values += encoding.offset
     return values
-
-
-def _is_scaled(encoding: Encoding) -> bool:
-    return bool((encoding.gain != 1).any() or encoding.offset.any())
 
 
 def _opened(given: Any, option: str) -> Cube:
@@ -110,7 +106,7 @@ def _reference(image: Cube, cube: Cube, option: str) -> Reference:
             f"`{option}` has {cols} columns, and the cube has {cube.shape[1]}. "
             "A reference is scan lines of the cube's width, a frame of its size, or one spectrum."
         )
-    if not (_is_scaled(image.encoding) and _is_scaled(cube.encoding)):  # then both hold the same plain counts
+    if not (image.encoding.converts and cube.encoding.converts):  # then both hold the same plain counts
         image = replace(image, encoding=replace(cube.encoding, nodata=image.encoding.nodata))
     if image.shape == cube.shape:
         return image

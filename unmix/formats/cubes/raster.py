@@ -20,8 +20,6 @@ from unmix.formats.envi_header import Header
 from unmix.formats.files import beside, reading
 from unmix.formats.gdal import grid_of, holds_last_block, open_dataset
 
-__all__ = ["grid_of", "open_dataset", "open_raster"]
-
 
 def _is_whole(path: Path | str, tiff: Any) -> bool:
     """Direct reads do not notice a truncated file, so they need one that is seen to be whole."""

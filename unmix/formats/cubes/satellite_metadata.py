@@ -39,9 +39,8 @@ class Product:
 
 def with_satellite_metadata(cube: Cube) -> Cube:
     """Apply the metadata that plainly belongs to a stack, if its values are as delivered and it declares no scale."""
-    declared = (cube.encoding.gain != 1).any() or cube.encoding.offset.any()
     dtype = stored_dtype(cube.source)
-    if declared or dtype.kind != "u" or dtype.itemsize != 2 or not 1 < cube.bands.count <= MOST_BANDS:
+    if cube.encoding.converts or dtype.kind != "u" or dtype.itemsize != 2 or not 1 < cube.bands.count <= MOST_BANDS:
         return cube
     products = [product for path in _metadata_files(cube.files) if (product := _read(path))]
     named = {scene for file in cube.files if not METADATA_NAME.fullmatch(file.name) and (scene := _scene_in(file.name))}

@@ -46,7 +46,7 @@ def inherit(cube: Cube, behind: Cube, chosen: list[int]) -> Cube:
     if bands.names is None and theirs.names is not None:
         bands = replace(bands, names=tuple(theirs.names[band] for band in chosen))
     encoding = cube.encoding
-    if (encoding.gain == 1).all() and not encoding.offset.any():
+    if not encoding.converts:
         encoding = Encoding(behind.encoding.gain[chosen], behind.encoding.offset[chosen], encoding.nodata)
     if encoding.nodata is None:
         encoding = replace(encoding, nodata=behind.encoding.nodata)

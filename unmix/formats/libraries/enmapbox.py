@@ -1,7 +1,6 @@
 """The EnMAP-Box's libraries: GeoPackage or GeoJSON features, each with its spectrum as JSON in a field."""
 
 import json
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from unmix.core.arrays import Array, as_floats
 from unmix.core.bands import Bands
 from unmix.core.errors import InputError
 from unmix.core.library import Library
+from unmix.core.quiet import ignoring
 from unmix.formats.libraries.joining import joined
 from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
 from unmix.formats.libraries.wide_table import named_by
@@ -64,7 +64,7 @@ def _layers(path: Path, most: int | None = None) -> Iterator[Columns]:
 
     try:
         for layer, _ in pyogrio.list_layers(path):
-            with warnings.catch_warnings(action="ignore"):  # of fields whose type does not matter here
+            with ignoring(Warning):  # of fields whose type does not matter here
                 about, _, _, cells = pyogrio.raw.read(path, layer=layer, read_geometry=False, max_features=most)
             yield dict(zip(about["fields"], cells, strict=True))
     except (DataSourceError, DataLayerError, ValueError) as error:
