@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from unmix.alignment.open_water import with_open_water
 from unmix.alignment.problem import Needs, Problem
 from unmix.alignment.pruning import prune
 from unmix.alignment.units import Units, reconcile_units
@@ -14,8 +15,9 @@ from unmix.core.library import Library
 from unmix.core.names import some_of
 from unmix.core.resampling import resampling_note
 from unmix.core.settings import LibraryUse
+from unmix.formats.libraries.builtin import Cover
 from unmix.scene.scene import Scene
-from unmix.scene.survey import Survey
+from unmix.scene.survey import Survey, with_full_sample
 
 FEWEST_SHARED_BANDS = 3
 
@@ -34,6 +36,8 @@ def align(library: Library, aside: Library | None, scene: Scene, use: LibraryUse
     library = _converted(library, units).noting(*(() if units.conversion else scene.units.notes), *units.notes)
     if not needs.whole_library:
         library = _without_repeats(library, library.spectra[:, survey.screen.used])
+    if isinstance(library, Cover):
+        library = with_open_water(library, with_full_sample(scene.cube, survey), units.reflectance)
     if use.prune:
         library = prune(library, use.prune)
     return Problem(library, aside and _converted(aside, units), scene, survey, units.reflectance)

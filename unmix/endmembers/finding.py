@@ -5,7 +5,8 @@ from unmix.core.settings import Finding
 from unmix.core.workers import Workers
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.extract import extract
-from unmix.endmembers.naming import with_hints, with_matches
+from unmix.endmembers.hints import with_hints
+from unmix.endmembers.naming import with_matches
 from unmix.endmembers.pool import Pool, gather_pool
 from unmix.scene.scene import Scene
 

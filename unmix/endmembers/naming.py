@@ -1,11 +1,10 @@
-"""Names for extracted endmembers: from a library, or a hint from the spectrum's own shape."""
+"""Names for extracted endmembers, from the closest spectra of a library."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from unmix.core.arrays import Bools, Floats
-from unmix.core.bands import Bands
 from unmix.core.endmembers import Endmembers, Match
 from unmix.core.errors import InputError
 from unmix.core.library import Library
@@ -16,32 +15,6 @@ CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle m
 LEAST_OVERLAP = 0.5
 LISTED_MATCHES = 3
 DARK = 0.03  # mean reflectance
-
-
-def with_hints(found: Endmembers) -> Endmembers:
-    """Mark reflectance spectra that are plainly green vegetation or water."""
-    known = found.covered
-    wavelengths = found.bands.wavelengths_of(known)
-    if wavelengths is None or looks_like_radiance(found.spectra[:, known], wavelengths):
-        return found
-    if (unit := reflectance_unit(found.spectra[:, known])) is None:
-        return found
-    hints = [_hint(spectrum / unit, found.bands) for spectrum in found.spectra]
-    return replace(
-        found,
-        names=tuple(f"{name} ({hint}?)" if hint else name for name, hint in zip(found.names, hints, strict=True)),
-        origins=tuple(replace(origin, hint=hint) for origin, hint in zip(found.origins, hints, strict=True)),
-    )
-
-
-def _hint(spectrum: Floats, bands: Bands) -> str | None:
-    nearest = [bands.nearest(wavelength, np.isfinite(spectrum), 40) for wavelength in (555, 670, 850, 1650)]
-    green, red, near_infrared, shortwave = (np.nan if band is None else spectrum[band] for band in nearest)
-    if near_infrared > max(0.15, 4 * red) and green > red:
-        return "vegetation"
-    if 0 < green < 0.2 and near_infrared < min(0.7 * green, 0.06) and not shortwave > min(0.04, green / 2):
-        return "water"
-    return None
 
 
 def _too_bright_for(spectra: Floats, references: Floats) -> Bools:

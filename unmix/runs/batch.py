@@ -18,6 +18,7 @@ from unmix.driver.cluster import ClusterWorkers
 from unmix.driver.job import materials_for
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
+from unmix.formats.libraries.builtin import Cover
 from unmix.options.request import Request
 from unmix.options.settings import Settings
 from unmix.results.folder import BATCH_RECORD, RUN_RECORD, check_writable, stored_record, writing, written_files
@@ -85,6 +86,8 @@ def run_batch(
     paths: Sequence[PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> Batch:
     scenes = scene_names(paths, TOP_FILES)
+    if isinstance(request, Cover):  # so that all scenes have the same bands
+        request = replace(request, always_has_water=True)
     key, earlier = fingerprint(request, settings, scenes.values()), stored_record(folder / BATCH_RECORD)
     overwrite = settings.writing.overwrite
     if earlier and earlier.get("fingerprint") != key and not overwrite:

@@ -10,6 +10,7 @@ from unmix.formats.cubes.envi import recognises as is_envi
 from unmix.formats.data_arrays import is_data_array, library_from_data_array
 from unmix.formats.envi_header import Header
 from unmix.formats.files import existing, reading
+from unmix.formats.libraries.builtin import is_builtin, read_builtin
 from unmix.formats.libraries.enmapbox import PROFILE_SUFFIXES, is_enmapbox_library
 from unmix.formats.libraries.folder import is_archive_of_spectra, read_archive, read_folder
 from unmix.formats.libraries.matlab import is_matlab_library
@@ -27,6 +28,7 @@ def read_library(source: Any) -> Library:
     ----------
     source : str or path-like
         A table, an ENVI library, a field spectrometer's file, or another of the formats in docs/libraries.md.
+        ``"builtin:cover"`` names the library of ground cover that comes with unmix.
 
     Returns
     -------
@@ -38,6 +40,8 @@ def read_library(source: Any) -> Library:
     UnmixError
         If the file holds no spectra, or could be read in more than one way.
     """
+    if is_builtin(source):
+        return read_builtin(source)
     path = existing(source)
     with reading(path):
         if path.is_dir():

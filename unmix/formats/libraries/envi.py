@@ -1,5 +1,6 @@
 """ENVI's spectral libraries, with a table of classes beside them, and its ASCII plot files."""
 
+import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -82,6 +83,7 @@ def _class_table(data_path: Path, names: tuple[str, ...]) -> tuple[dict[str, tup
                     return {label: tuple(cells) for label, cells in columns.items()}, (path,)
                 continue  # some other file of that name
             listed = [plain(cell) for cell in columns.pop(max(hits, key=lambda label: hits[label]))]
+            listed = _with_misspellings_mended(listed, wanted)
             if absent := [names[index] for index in _rows_of_spectra(names) if wanted[index] not in listed]:
                 raise InputError(f"This table of classes has no row for the spectrum '{absent[0]}'.")
             positions = {name: [i for i, other in enumerate(listed) if other == name] for name in set(wanted)}
@@ -89,6 +91,14 @@ def _class_table(data_path: Path, names: tuple[str, ...]) -> tuple[dict[str, tup
             order = [found.pop(0) if len(found := positions[name]) > 1 else (found or [0])[0] for name in wanted]
             return {label: tuple(cells[i] for i in order) for label, cells in columns.items()}, (path,)
     return {}, ()
+
+
+def _with_misspellings_mended(listed: list[str], wanted: list[str]) -> list[str]:
+    """Where a table has the spectra's rows in their order, a name that is spelt a little differently is the same."""
+    odd = [(own, other) for own, other in zip(listed, wanted, strict=False) if own != other]
+    is_in_order = len(listed) == len(wanted) and len(odd) <= len(wanted) // 20
+    are_alike = all(own not in wanted and difflib.get_close_matches(own, [other], 1, 0.8) for own, other in odd)
+    return wanted if is_in_order and are_alike else listed
 
 
 def read_ascii_plot(text: str) -> Library:
