@@ -27,7 +27,7 @@ from qgis.core import (
     QgsSettings,
 )
 
-MODELS = ["linear", "scaled", "mesma", "bundles"]
+MODELS = ["linear", "scaled", "mesma", "bundles", "regression", "auto"]
 COMMAND_SETTING = "unmix/command"
 STAGE_SPANS = {"Sampling": (0, 10), "Finding pure pixels": (10, 40), "Unmixing": (40, 90)}
 # QGIS sets these for its own Python and GDAL, and they would break another.
@@ -56,7 +56,7 @@ class Unmix(QgsProcessingAlgorithm):
             QgsProcessingParameterFile("CUBE", "Cube"),
             QgsProcessingParameterString("ENDMEMBERS", "Number of materials, or auto", "auto"),
             QgsProcessingParameterFile("LIBRARY", "Or a spectral library", optional=True),
-            QgsProcessingParameterEnum("MODEL", "Model", MODELS, defaultValue=0),
+            QgsProcessingParameterEnum("MODEL", "Model", MODELS, defaultValue=MODELS.index("auto")),
             QgsProcessingParameterFile("MASK", "Mask of the pixels to keep", optional=True),
             QgsProcessingParameterBoolean("NORTH_UP", "Turn rotated flight lines north-up", True),
             QgsProcessingParameterBoolean("OVERWRITE", "Replace earlier results", False),

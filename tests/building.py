@@ -41,6 +41,13 @@ def library():
     return unmix.Library.of(SPECTRA, NAMES, WAVELENGTHS)
 
 
+def bundles(per_class, seed=0):
+    """Smooth variations on each spectrum, with the classes interleaved."""
+    shapes = np.cos(np.outer(np.arange(6), np.linspace(0, np.pi, 40)))
+    variation = np.random.default_rng(seed).normal(0, 0.05, (3 * per_class, 6)) @ shapes
+    return unmix.Library.of(np.tile(SPECTRA, (per_class, 1)) * (1 + variation), None, WAVELENGTHS, NAMES * per_class)
+
+
 def braces(values):
     return "{" + ", ".join(map(str, values)) + "}"
 

@@ -18,6 +18,7 @@ from unmix.driver.job import Job, fit_model, materials_for
 from unmix.driver.memory import solve_all
 from unmix.formats.data_arrays import band_dimension, is_on_cluster, pixel_dimensions
 from unmix.formats.libraries import as_library
+from unmix.formats.libraries.builtin import Cover
 from unmix.options.keywords import XarrayKeywords
 from unmix.options.settings import Settings
 from unmix.options.table import with_keywords
@@ -80,15 +81,16 @@ def solve(
         raise InputError(f"Expected a DataArray, not a {type(data).__name__}.")
     settings = Settings.of("xr.solve", {"band_dim": band_dim, **options})
     fitting, band = _Fitting(data, as_library(endmembers), settings), band_dimension(data, band_dim)
+    pixel_dims, has_neighbours = pixel_dimensions(data, band)
 
     outputs = fitting.outputs_in_advance() if data.chunks and not is_on_cluster(data) else None
     if outputs is None:
         ready = fitting.solver()
         outputs, halo, solver = ready.job.model.outputs, ready.job.model.halo, delayed(ready, traverse=False)
     else:
-        halo, solver = 0, delayed(fitting.solver)()
+        halo, solver = settings.model.needs.halo * has_neighbours, delayed(fitting.solver)()
 
-    ordered = data.transpose(*pixel_dimensions(data, band)[0], band)
+    ordered = data.transpose(*pixel_dims, band)
     values = dask.array.asarray(ordered.data).rechunk({ordered.ndim - 1: -1})
     stacked = _apply(values, solver, halo, sum(len(output.band_names) for output in outputs))
     if not data.chunks:
@@ -104,7 +106,9 @@ class _Fitting:
 
     def outputs_in_advance(self) -> tuple[Output, ...] | None:
         model = self.settings.model
-        library, _ = materials_for(model, self.library, self.settings.library)
+        library = materials_for(model, self.library, self.settings.library)[0]
+        if isinstance(library, Cover):  # whether it has water depends on the scene
+            return None
         with open_described(self.data, self.settings.reading) as (cube, _):
             # So that bands which cannot be paired show now, and not at compute().
             library.resample(bands_to_pair(library, cube.bands, excluded_bands(cube.bands, self.settings.reading)))

@@ -2,19 +2,24 @@ import itertools
 
 import numpy as np
 import pytest
-from building import MAP_INFO, NAMES, SPECTRA, WAVELENGTHS, command, library, read_map, read_record, scene, write_envi
+from building import (
+    MAP_INFO,
+    NAMES,
+    SPECTRA,
+    WAVELENGTHS,
+    bundles,
+    command,
+    library,
+    read_map,
+    read_record,
+    scene,
+    write_envi,
+)
 from known_scenes import coverage, held_out_mixtures, mixtures, paired, rmse
 from scipy.optimize import nnls
 
 import unmix
 from unmix.api.simulation import invented_spectra
-
-
-def bundles(per_class, seed=0):
-    """Smooth variations on each spectrum, with the classes interleaved."""
-    shapes = np.cos(np.outer(np.arange(6), np.linspace(0, np.pi, 40)))
-    variation = np.random.default_rng(seed).normal(0, 0.05, (3 * per_class, 6)) @ shapes
-    return unmix.Library.of(np.tile(SPECTRA, (per_class, 1)) * (1 + variation), None, WAVELENGTHS, NAMES * per_class)
 
 
 def mesma_by_the_book(pixel, spectra, levels, shade, run):

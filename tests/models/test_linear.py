@@ -172,7 +172,7 @@ def test_missing_values_spoil_only_their_pixel():
         (PIXELS, np.ones((42, 40)).cumsum(axis=0), {}, "model='mesma'"),
         (PIXELS, SPECTRA, {"thread": 2}, "Did you mean 'threads'"),
         (PIXELS, SPECTRA, {"threads": 0}, "`threads` must be"),
-        (PIXELS, SPECTRA, {"model": "mesma", "iterations": 3}, "only to `model='linear'`"),
+        (PIXELS, SPECTRA, {"model": "mesma", "iterations": 3}, "or `model='linear'`"),
     ],
 )
 def test_bad_input_is_explained(pixels, spectra, options, message):

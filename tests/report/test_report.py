@@ -53,7 +53,7 @@ def test_the_report_is_self_contained_and_users_text_stays_text(tmp_path):
     ("shape", "materials", "options", "figures"),
     [
         ((30, 30), 2, {"model": "scaled", "error_bars": True}, 8),
-        ((3000, 12), 3, {"endmembers": 3, "model": "mesma"}, 6),
+        ((3000, 12), 3, {"endmembers": 3, "model": "mesma"}, 7),
         ((20, 30), 30, {"endmembers": 30}, 5),
         ((1, 1), 1, {}, 6),
     ],

@@ -9,12 +9,10 @@ from unmix.core.settings import LibraryUse
 
 
 def with_classes(library: Library, use: LibraryUse, whole_library: bool) -> Library:
-    """Select, and leave one attribute, ``class``: the output band that each spectrum adds to.
+    """Leave one attribute, ``class``: the output band that each spectrum adds to.
 
     A model for a ``whole_library`` takes any column that groups the spectra, where none is named for it.
     """
-    if use.select is not None:
-        library = library.select(use.select)
     tidy = {label: _one_spelling(values) for label, values in library.attributes.items()}
     grouping = [label for label, values in tidy.items() if len(set(values)) < len(values)]
     named = [label for label in grouping if label.strip().lower() in ("class", "classes")]

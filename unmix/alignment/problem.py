@@ -35,12 +35,15 @@ class Needs:
         It has constants in reflectance, so data whose unit is not known is refused.
     uncertainty : bool, default False
         It can use a stated standard deviation for each value. Otherwise the keyword ``uncertainty`` is refused.
+    halo : int, default 0
+        The widest halo that the fitted model may have. It matters only to a model that tells its outputs in advance.
     """
 
     whole_library: bool = False
     true_brightness: bool = True
     reflectance: bool = False
     uncertainty: bool = False
+    halo: int = 0
 
 
 class Problem:
@@ -99,6 +102,22 @@ class Problem:
             (pixels, bands) values.
         """
         return self._survey.pixels(most) / self.unit
+
+    def require_classes(self, most: int, model: str) -> None:
+        """Refuse a library with more classes than a model can take.
+
+        Parameters
+        ----------
+        most : int
+            The limit.
+        model : str
+            The model's name, for the message.
+        """
+        if len(self.materials) > most:
+            raise InputError(
+                f"The library's {len(self.spectra):,} spectra form {len(self.materials):,} classes, and the "
+                f"limit for {model} is {most}. Group them with `class_column`, or pick some with `select`."
+            )
 
     @cached_property
     def noise(self) -> Floats | None:

@@ -92,6 +92,17 @@ class Output:
         return cls("rmse", role="rmse")
 
     @classmethod
+    def shade(cls) -> "Output":
+        """Declare ``shade``: the part of each pixel, from 0 to 1, that is dark for lack of light.
+
+        Returns
+        -------
+        Output
+            The declaration.
+        """
+        return cls("shade", description="The part of each pixel that is in shade, which is not a material.")
+
+    @classmethod
     def deviations(cls, materials: Sequence[str]) -> "Output":
         """Declare ``uncertainty``: a standard deviation for each fraction.
 

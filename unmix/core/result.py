@@ -107,6 +107,11 @@ class Result:
         return self.layers.get("uncertainty")
 
     @property
+    def shade(self) -> Floats | None:
+        """The part of each pixel that is in shade, where the model has shade."""
+        return self.layers.get("shade")
+
+    @property
     def scale(self) -> Floats | None:
         """Brightness relative to the spectra, where the model lets it vary."""
         return self.layers.get("scale")

@@ -7,7 +7,7 @@ import numpy as np
 
 from unmix.alignment.align import align
 from unmix.alignment.classes import with_classes
-from unmix.alignment.problem import Problem
+from unmix.alignment.problem import Needs, Problem
 from unmix.core.bands import describe_bands
 from unmix.core.cube import Cube
 from unmix.core.errors import InputError
@@ -64,14 +64,18 @@ class Job:
         return replace(self, colour_bands=spread if None in bands else tuple(band or 0 for band in bands))
 
 
-def materials_for(model: Model, library: Library, use: LibraryUse) -> tuple[Library, Library | None]:
-    """A library's materials with their classes, and what the model sets aside. This needs no scene."""
+def materials_for(model: Model, library: Library, use: LibraryUse) -> tuple[Library, Library | None, Needs]:
+    """A library's materials with their classes, what the model sets aside, and its needs. This takes no scene."""
     library, aside = model.set_aside(library)
-    return with_classes(library, use, model.needs.whole_library), aside
+    if use.select is not None:
+        library = library.select(use.select)
+    needs = model.needs_for(library)
+    return with_classes(library, use, needs.whole_library), aside, needs
 
 
 def fit_model(scene: Scene, library: Library, model: Model, use: LibraryUse) -> tuple[Job, Problem]:
-    problem = align(*materials_for(model, library, use), scene, use, model.needs)
+    materials, aside, needs = materials_for(model, library, use)
+    problem = align(materials, aside, scene, use, needs)
     fitted = model.fit(problem)
     _check_declaration(fitted, type(model).__name__, problem.has_neighbours)
     screen = problem.uncertainty_screen

@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from unmix.models.base import Model
 
 MODELS: "Catalogue[Model]" = Catalogue(
+    auto="unmix.models.auto:Auto",
     linear="unmix.models.linear:Linear",
     scaled="unmix.models.linear:Scaled",
     mesma="unmix.models.mesma:Mesma",
     bundles="unmix.models.bundles:Bundles",
+    regression="unmix.models.regression:Regression",
 )

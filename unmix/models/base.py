@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -30,6 +31,21 @@ class Model(Parameters, ABC):
     def needs(self) -> Needs:
         """What it needs of the library and the scene."""
         return Needs()
+
+    def needs_for(self, library: Library) -> Needs:
+        """Tell what it needs of one library, before its classes are settled.
+
+        Parameters
+        ----------
+        library : Library
+            The spectra that the user selected.
+
+        Returns
+        -------
+        Needs
+            By default, `needs`.
+        """
+        return self.needs
 
     @abstractmethod
     def fit(self, problem: Problem) -> "FittedModel":
@@ -74,7 +90,7 @@ class Model(Parameters, ABC):
         Returns
         -------
         tuple of Output or None
-            None, the default, if they depend on the scene or the fitted model has a halo.
+            None, the default, if they depend on the scene, or if the fitted model has a halo that `needs` omits.
         """
         return None
 
@@ -101,6 +117,8 @@ class FittedModel(ABC):
         Each spectrum's position in ``materials``.
     notes : tuple of str
         Sentences for the summary and the report.
+    choice : tuple of str or None
+        For a model that chooses among others, the name of the one that it took and the reason.
     advice : str
         What else than a missing material could explain a poor fit, as the end of a sentence.
     may_leave_unmodelled : bool
@@ -110,6 +128,7 @@ class FittedModel(ABC):
     """
 
     notes: tuple[str, ...] = ()
+    choice: tuple[str, str] | None = None
     advice: str = ""
     may_leave_unmodelled: bool = False
 
@@ -135,6 +154,24 @@ class FittedModel(ABC):
         dict of str to ndarray
             Each output as (bands, pixels), or as (pixels,) if it has no bands, for the whole tile.
         """
+
+    def chosen(self, name: str, reason: str) -> Self:
+        """Record that this model was chosen among others.
+
+        Parameters
+        ----------
+        name : str
+            What the summary calls it.
+        reason : str
+            The end of a sentence, after "because".
+
+        Returns
+        -------
+        FittedModel
+            Itself.
+        """
+        self.choice = (name, reason)
+        return self
 
     def apply_alone(self, values: Floats) -> Layers:
         """Unmix spectra as if none had a neighbour.

@@ -7,17 +7,18 @@ import numpy as np
 
 from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Floats, Ints
-from unmix.core.errors import InputError
 from unmix.core.outputs import Output
 from unmix.core.parameters import choice, parameter, seed_parameter, whole
 from unmix.kernels.least_squares import LeastSquares
+from unmix.kernels.products import column_sums
 from unmix.models.base import FittedModel, Layers, Model
+from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
 from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
+from unmix.models.water import HALO, Water
 from unmix.scene.pixels import Pixels
 
 MOST_CLASSES = 100  # every draw has a spectrum of each
 FOLDS, MIXTURES_PER_FOLD = 4, 400
-TWO_SIGMA_COVERAGE = 0.954
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,17 +60,15 @@ class Bundles(Model):
 
     @property
     def needs(self) -> Needs:
-        return Needs(whole_library=True, true_brightness=self.fractions == "area", uncertainty=True)
+        is_area = self.fractions == "area"
+        return Needs(whole_library=True, true_brightness=is_area, uncertainty=True, halo=HALO * is_area)
 
     def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
-        return fractions_output(materials, self.fractions), Output.rmse(), Output.deviations(materials)
+        outputs = (fractions_output(materials, self.fractions), Output.rmse(), Output.deviations(materials))
+        return (*outputs, Output.shade()) if self.fractions == "area" else outputs
 
     def fit(self, problem: Problem) -> FittedModel:
-        if len(problem.materials) > MOST_CLASSES:
-            raise InputError(
-                f"The library's {len(problem.spectra):,} spectra form {len(problem.materials):,} classes, and the "
-                f"limit for bundles is {MOST_CLASSES}. Group them with `class_column`, or pick some with `select`."
-            )
+        problem.require_classes(MOST_CLASSES, "bundles")
         return FittedBundles(problem, self)
 
 
@@ -82,13 +81,32 @@ class Draw:
     """A standard normal value for each band, which scales a pixel's stated uncertainty."""
 
 
+@dataclass(frozen=True, eq=False)
+class Combined:
+    """The mean or the best of the draws, for each pixel."""
+
+    fractions: Floats
+    rmse: Floats
+    light: Floats
+    """The sum of the weights of all spectra but those of water that shade resembles."""
+    water: Floats
+    """The fraction of those."""
+    spread: Floats
+    """Of the fractions, over all draws."""
+
+
 class FittedBundles(FittedModel):
     def __init__(self, problem: Problem, model: Bundles) -> None:
-        super().__init__(problem, model.outputs_in_advance(problem.materials))
-        self.model, self.tile_pixels = model, 2008
+        self.water = water = Water.like_shade(problem) if model.fractions == "area" else None
+        super().__init__(problem, model.outputs_in_advance(problem.materials), water.halo if water else 0)
+        self.model, self.tile_pixels = model, 4008 if self.halo else 2008
+        self._is_dark = water.rows if water else np.zeros(len(self.spectra), bool)
         random = np.random.default_rng(model.seed)
         self.draws = self._draw(np.arange(len(self.spectra)), random)
         self._calibrate(problem, random)
+        if water:
+            self.notes = (water.note,)
+            water.learn_light(problem, lambda pixels: self._combine(self.draws, pixels).light)
 
     def _draw(self, available: Ints, random: np.random.Generator) -> list[Draw]:
         """Deal from a deck for each class, so that all spectra are used about equally often."""
@@ -110,9 +128,20 @@ class FittedBundles(FittedModel):
         return draws
 
     def apply(self, pixels: Pixels) -> Layers:
-        fractions, spread, rmse = self._combine(self.draws, pixels)
-        deviation = self.widening * np.hypot(spread, self.misfit_weight * rmse)
-        return {"abundances": fractions, "rmse": rmse, "uncertainty": np.minimum(deviation, 0.5)}
+        found = self._combine(self.draws, pixels)
+        fractions, share = found.fractions, found.water
+        deviations = self.widening * np.hypot(found.spread, self.misfit_weight * found.rmse)
+        if water := self.water:
+            land = fractions.copy()
+            land[water.index] = np.maximum(land[water.index] - share, 0)
+            share = water.share(found.light, water.room(found.light, pixels))
+            fractions = water.fractions(land, share)
+        return {
+            "abundances": fractions,
+            "rmse": found.rmse,
+            "uncertainty": np.minimum(deviations, WIDEST_DEVIATION),
+            "shade": np.clip(1 - found.light - share, 0, 1),
+        }
 
     def _solve(self, draws: list[Draw], pixels: Pixels) -> Iterator[tuple[Floats, Floats, Floats]]:
         """For each draw: the weights of its spectra, the class fractions and the squared errors."""
@@ -128,20 +157,22 @@ class FittedBundles(FittedModel):
                 solver.squared_errors(coordinates, energy, weights),
             )
 
-    def _combine(self, draws: list[Draw], pixels: Pixels) -> tuple[Floats, Floats, Floats]:
-        """The fractions of the mean or best draw, their spread over the draws, and the RMSE likewise."""
-        total, squares, best = np.zeros((3, len(self.materials), pixels.count))
-        mean_rmse, least_rmse = np.zeros((1, pixels.count)), np.full((1, pixels.count), np.inf)
-        for _, fractions, squared_errors in self._solve(draws, pixels):
-            rmse = self.rmse(squared_errors)
-            total += fractions
+    def _combine(self, draws: list[Draw], pixels: Pixels) -> Combined:
+        classes = len(self.materials)
+        total, best = np.zeros((2, classes + 3, pixels.count))
+        squares, least_rmse = np.zeros((classes, pixels.count)), np.full(pixels.count, np.inf)
+        for draw, (weights, fractions, squared_errors) in zip(draws, self._solve(draws, pixels), strict=True):
+            rmse, amount = self.rmse(squared_errors)[0], column_sums(weights)[0]
+            dark = column_sums(weights[self._is_dark[draw.rows]])[0]
+            own = np.vstack([fractions, rmse, amount - dark, dark / np.maximum(amount, 1e-300)])
+            total += own
             squares += fractions**2
-            mean_rmse += rmse / len(draws)
-            np.copyto(best, fractions, where=rmse < least_rmse)
+            np.copyto(best, own, where=rmse < least_rmse)
             least_rmse = np.minimum(least_rmse, rmse)
         mean = total / len(draws)
-        spread = np.sqrt(np.maximum(squares / len(draws) - mean**2, 0))
-        return (best, spread, least_rmse) if self.model.combine == "best" else (mean, spread, mean_rmse)
+        spread = np.sqrt(np.maximum(squares / len(draws) - mean[:classes] ** 2, 0))
+        chosen = best if self.model.combine == "best" else mean
+        return Combined(chosen[:classes], chosen[-3], chosen[-2], chosen[-1], spread)
 
     def _calibrate(self, problem: Problem, random: np.random.Generator) -> None:
         """Widen the error bars until they cover the truth on mixtures of spectra held out of the draws.
@@ -166,8 +197,9 @@ class FittedBundles(FittedModel):
             mixtures = np.einsum("cp,cpb->pb", areas, self.spectra[chosen])
             mixtures += noise * random.standard_normal(mixtures.shape)
             truth = areas * class_matrix(self, self.model.fractions).sum(axis=0)[chosen]
-            fractions, spread, rmse = self._combine(self._draw(np.concatenate(kept), random), Pixels.of(mixtures))
-            trials.append((np.abs(fractions - truth / np.maximum(truth.sum(axis=0), 1e-300)), spread, rmse))
+            found = self._combine(self._draw(np.concatenate(kept), random), Pixels.of(mixtures))
+            errors = np.abs(found.fractions - truth / np.maximum(truth.sum(axis=0), 1e-300))
+            trials.append((errors, found.spread, found.rmse[None]))
         errors, spread, rmse = (np.concatenate(part, axis=1) for part in zip(*trials, strict=True))
         self.misfit_weight = np.maximum(spread.mean(axis=1, keepdims=True), 1e-3) / max(rmse.mean(), 1e-300)
         ratios = errors / np.maximum(np.hypot(spread, self.misfit_weight * rmse), 1e-300)

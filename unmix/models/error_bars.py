@@ -8,10 +8,13 @@ from unmix.alignment.problem import Problem
 from unmix.core.arrays import Floats
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import product
+from unmix.models.misfit import PROBE_PIXELS, SMOOTH, effective_freedom
 from unmix.scene.noise import overall_noise
 from unmix.scene.pixels import Pixels
 
 FEWEST_PAIRS = 12
+TWO_SIGMA_COVERAGE = 0.954
+WIDEST_DEVIATION = 0.5  # two of them reach any fraction
 
 
 class ErrorBars:
@@ -19,23 +22,41 @@ class ErrorBars:
 
     Unlike a covariance formula, this respects the constraints, which narrow the error of a material near zero.
     All pixels share the draws. They come in opposite pairs and have exactly the noise's covariance.
+
+    ``gains`` are what the solver's spectra were multiplied by, with more entries for any that were added to them.
+    With ``allow_for_misfit``, a smooth residual is not taken for noise, which would average out over the bands. It
+    shows that the materials vary, and they are taken to vary by as much again in each direction that the fit hides.
     """
 
-    def __init__(self, solver: LeastSquares, problem: Problem, seed: int) -> None:
+    def __init__(
+        self,
+        solver: LeastSquares,
+        problem: Problem,
+        seed: int,
+        gains: Floats | None = None,
+        allow_for_misfit: bool = False,
+    ) -> None:
         self.solver, self.stated_noise = solver, problem.stated_noise
         size, bands = solver.basis.shape
         self.freedom = max(bands - size, 1)
         profile = _noise_profile(problem, bands)
+        if allow_for_misfit and problem.deviations is None:  # those allow for it already
+            values = problem.sample(PROBE_PIXELS) - solver.centre
+            residuals = values - values @ solver.basis.T @ solver.basis
+            if effective_freedom(residuals / np.maximum(profile, 0.1)) < SMOOTH * self.freedom:
+                self.freedom = 1
         random = np.random.default_rng(seed)
         pairs = max(FEWEST_PAIRS, size)
         white = np.linalg.qr(random.standard_normal((pairs, size)))[0] * np.sqrt(pairs)
         self.noise_draws = white @ np.linalg.qr((solver.basis * profile).T, mode="r")
-        self.endmember_draws = np.zeros((pairs, size, len(problem.spectra)))
+        self.endmember_draws = np.zeros((pairs, size, len(solver.vertices)))
         if problem.deviations is not None:
             for index, own in enumerate(problem.deviations @ solver.basis.T):
                 spread = np.linalg.qr(own / np.sqrt(len(own)), mode="r")
                 mixer = np.linalg.qr(random.standard_normal((pairs, len(spread))))[0] * np.sqrt(pairs)
                 self.endmember_draws[:, :, index] = mixer @ spread
+        if gains is not None:
+            self.endmember_draws *= gains
 
     def measure(
         self,

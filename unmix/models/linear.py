@@ -19,7 +19,7 @@ from unmix.scene.pixels import Pixels
 
 SCALE = Output("scale", description="Each pixel's brightness, relative to the spectra.")
 EXCESS = Output("excess", role="excess", description="The largest difference of a fraction from the optimum.")
-WHOLE_LIBRARY_ADVICE = "`model='mesma'` or `model='bundles'` for a whole library"
+WHOLE_LIBRARY_ADVICE = "`model='regression'`, `model='mesma'` or `model='bundles'` for a library with classes"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,7 @@ class Linear(Model):
 
     def fit(self, problem: Problem) -> FittedModel:
         fitted = FittedLeastSquares(problem, self, sum_to_one=True, iterations=self.iterations)
-        fitted.advice = "brightness varies (try `model='scaled'`)"
+        fitted.advice = "the light varies: try `model='auto'`"
         return fitted
 
 
@@ -120,6 +120,7 @@ class FittedLeastSquares(FittedModel):
         sum_to_one: bool,
         fractions: str = "area",
         iterations: int | None = None,
+        allow_for_misfit: bool = False,
     ) -> None:
         if problem.stated_noise is not None:  # which is of no other use
             model = replace(model, error_bars=True)
@@ -133,7 +134,9 @@ class FittedLeastSquares(FittedModel):
         self.solver, self.iterations = LeastSquares(self.spectra, sum_to_one), iterations
         self._classes = class_matrix(self, fractions)
         self._require_unique_fractions(problem.library.names)
-        self._error_bars = ErrorBars(self.solver, problem, model.seed) if model.error_bars else None
+        self._error_bars = None
+        if model.error_bars:
+            self._error_bars = ErrorBars(self.solver, problem, model.seed, allow_for_misfit=allow_for_misfit)
 
     def _require_unique_fractions(self, names: tuple[str, ...]) -> None:
         """Spectra may depend on each other only within a class, where it changes no output."""

@@ -18,6 +18,8 @@ from unmix.kernels.mesma import search_models
 from unmix.kernels.products import column_sums
 from unmix.models.base import FittedModel, Layers, Model
 from unmix.models.linear import SCALE
+from unmix.models.misfit import brightness
+from unmix.models.water import HALO, Water
 from unmix.scene.pixels import Pixels
 
 MOST_MODELS, MOST_SPECTRA = 2_000_000, 5000  # the products of all pairs of spectra are kept
@@ -89,7 +91,7 @@ class Mesma(Model):
 
     @property
     def needs(self) -> Needs:
-        return Needs(whole_library=True, reflectance=True)
+        return Needs(whole_library=True, reflectance=True, halo=HALO)
 
     def set_aside(self, library: Library) -> tuple[Library, Library | None]:
         if self.shade is None:
@@ -109,9 +111,9 @@ class Mesma(Model):
         rows = "The library row that each class took, counted from 0, or -1 for none."
         models = Output("models", materials, "int32", NO_PIXEL, "index", rows, dimension="class")
         if self.normalise_shade:
-            return Output.fractions(materials), Output.rmse(), models, SCALE
+            return Output.fractions(materials), Output.rmse(), models, SCALE, Output.shade()
         shade = "shade (added)" if "shade" in materials else "shade"
-        return Output.fractions((*materials, shade)), Output.rmse(), models
+        return Output.fractions((*materials, shade)), Output.rmse(), models, Output.shade()
 
     def fit(self, problem: Problem) -> FittedModel:
         return FittedMesma(problem, self)
@@ -119,9 +121,11 @@ class Mesma(Model):
 
 class FittedMesma(FittedModel):
     may_leave_unmodelled = True
+    advice = "the limits are too strict: try a larger `max_rmse`, or `levels='2,3,4'`"
 
     def __init__(self, problem: Problem, model: Mesma) -> None:
-        super().__init__(problem, model.outputs_in_advance(problem.materials))
+        self.water = water = Water.like_shade(problem)
+        super().__init__(problem, model.outputs_in_advance(problem.materials), water.halo if water else 0)
         self.model, self.rows, classes = model, problem.library.rows, len(self.materials)
         self.shade = np.zeros(self.spectra.shape[1]) if problem.aside is None else problem.aside[0]
         if self.shade.mean() > max(self.spectra.mean(), 0):
@@ -148,16 +152,41 @@ class FittedMesma(FittedModel):
         self.unshaded = np.ascontiguousarray(self.spectra - self.shade)
         self.gram = self.unshaded @ self.unshaded.T
         self.tile_pixels = min(self.tile_pixels, max(256, 2**30 // sum(counts)))
+        if water:
+            self.notes += (water.note,)
+            water.learn_light(problem, lambda pixels: self._light(water, *self._search(pixels)[:2]))
 
     def apply(self, pixels: Pixels) -> Layers:
         chosen, fractions, rmse = self._search(pixels)
+        if self.water:
+            self._settle_water(self.water, pixels, chosen, fractions, rmse)
         fractions[:, np.isnan(rmse)] = np.nan
-        rows = np.append(self.rows, UNUSED_CLASS)[chosen]
-        layers: Layers = {"rmse": rmse[None], "models": rows}
-        lit = column_sums(fractions)
+        rows, lit = np.append(self.rows, UNUSED_CLASS)[chosen], column_sums(fractions)
+        layers: Layers = {"rmse": rmse[None], "models": rows, "shade": 1 - lit}
         if self.model.normalise_shade:
             return layers | {"abundances": fractions / np.where(lit == 0, np.nan, lit), "scale": lit}
         return layers | {"abundances": np.concatenate([fractions, 1 - lit])}
+
+    def _light(self, water: Water, chosen: Ints, fractions: Floats) -> Floats:
+        return np.asarray(column_sums(np.where(water.rows[chosen], 0, fractions))[0])
+
+    def _settle_water(self, water: Water, pixels: Pixels, chosen: Ints, fractions: Floats, rmse: Floats) -> None:
+        """Move shade to water where the pixel is wet, and water to shade where nothing shows it."""
+        light = self._light(water, chosen, fractions)
+        # A lake that is darker than the library's water has too much shade for any model.
+        if (unmodelled := np.isnan(rmse) & pixels.valid).any():
+            coordinates, energy = (part[..., unmodelled] for part in water.mixtures.project(pixels))
+            weights = water.mixtures.solver.solve(coordinates)
+            light[unmodelled] = column_sums(weights[:-1])[0]
+            errors = self.rmse(water.mixtures.solver.squared_errors(coordinates, energy, weights))[0]
+            rmse[unmodelled] = np.where(errors <= self.model.max_rmse, errors, np.nan)
+        share = water.share(light, water.room(light, pixels))
+        rmse[unmodelled & (share <= self.model.shade_range[1])] = np.nan
+        own, spectrum = fractions[water.index], chosen[water.index]
+        is_free = (spectrum < 0) | water.rows[spectrum]  # the class may have taken a bright spectrum
+        own[is_free] = share[is_free]
+        darkest = np.flatnonzero(water.rows)[brightness(self.spectra[water.rows]).argmin()]
+        spectrum[:] = np.where((own == 0) | np.isnan(rmse), -1, np.where(spectrum < 0, darkest, spectrum))
 
     def _search(self, pixels: Pixels) -> tuple[Ints, Floats, Floats]:
         """For each class and pixel, the chosen spectrum or -1 and its fraction; and the RMSE or NaN."""

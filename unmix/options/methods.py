@@ -32,7 +32,8 @@ class Methods(Parameters):
     Parameters
     ----------
     model : str or Model
-        The mixing model: {models}.
+        The mixing model: {models}. The command and `run` choose by
+        themselves, and `solve` takes linear.
     extractor : str or Extractor
         How endmembers are found: {extractors}.
     seed : int
@@ -42,7 +43,7 @@ class Methods(Parameters):
         error bars, and asks for them.
     """
 
-    model: "str | Model" = _method("linear", MODELS, "fit")
+    model: "str | Model" = _method("auto", MODELS, "fit")
     extractor: "str | Extractor" = _method("refined", EXTRACTORS, "find")
     seed: int = seed_parameter()
     uncertainty: Any = parameter(None, "FILE")

@@ -4,6 +4,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
@@ -73,6 +74,11 @@ def keywords_of(function: str) -> tuple[str, ...]:
     return tuple(name for name in all_keywords() if name in wanted)
 
 
+def own_defaults(function: str) -> dict[str, Any]:
+    """`solve` is the solver, so it chooses no model by itself."""
+    return {"model": "linear"} if function in ("solve", "xr.solve") else {}
+
+
 def with_keywords(name: str) -> Callable[[Function], Function]:
     """Show a function's keywords in its signature and its docstring, in place of ``**options``."""
 
@@ -80,6 +86,7 @@ def with_keywords(name: str) -> Callable[[Function], Function]:
         signature = inspect.signature(function)
         *own, _ = signature.parameters.values()
         added = [all_keywords()[keyword] for keyword in keywords_of(name) if keyword not in signature.parameters]
+        added = [replace(item, default=own_defaults(name).get(item.name, item.default)) for item in added]
         keywords = [
             inspect.Parameter(item.name, inspect.Parameter.KEYWORD_ONLY, default=item.default) for item in added
         ]

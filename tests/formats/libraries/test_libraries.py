@@ -259,7 +259,8 @@ def test_names_stay_text_and_read_back(tmp_path, names):
 
 @pytest.mark.parametrize("file", ["DLR_HySU_HS_library.lib", "DLR_HySU_HS_library_ASCII.txt"])
 def test_hysu_targets_have_their_published_areas(data, tmp_path, file):
-    run = unmix.run(data("hysu/DLR_HySU_HS_large_targets.hdr"), data(f"hysu/{file}"), tmp_path, report=False)
+    cube = data("hysu/DLR_HySU_HS_large_targets.hdr")
+    run = unmix.run(cube, data(f"hysu/{file}"), tmp_path, model="linear", report=False)
     areas = [material["area_m2"] for material in run.record["materials"][:5]]
     np.testing.assert_allclose(areas, [9.45, 8.64, 9.18, 9.43, 10.05], atol=0.01)
 

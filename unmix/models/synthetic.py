@@ -1,0 +1,79 @@
+"""Mixtures of a library's spectra with known fractions, varied as real pixels are, for a regression to learn from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmix.alignment.problem import Problem
+from unmix.core.arrays import Bools, Floats
+from unmix.models.misfit import brightness, known_noise
+
+COMPONENTS = 20
+MOST_PARTS = 4
+LIGHT_SPREAD = 0.2  # the deviation of the logarithm of each part's brightness
+SHADOWED_SHARE, DEEPEST_SHADOW = 0.1, 0.25
+# What calibration and the atmosphere leave behind: a gain and an offset that tilt and bend across the bands.
+WAVES, GAIN, OFFSET = 2, 0.05, 0.03
+LEAST_NOISE = 0.01  # of the library's brightness
+
+
+@dataclass(frozen=True, eq=False)
+class Mixtures:
+    points: Floats
+    """(components, mixtures) coordinates."""
+    fractions: Floats
+    """(kinds, mixtures)."""
+    light: Floats
+    """The sum of the weights of the spectra that are not dark."""
+
+
+class Mixer:
+    """Mixes in the coordinates of ``basis``, which spans the library and the ways in which it is varied.
+
+    A kind is a class. Dark spectra are one more kind, the last, whether there are any or not.
+    """
+
+    def __init__(self, problem: Problem, is_dark: Bools) -> None:
+        # In an order of their own, so that a sorted library gives the same result.
+        order = np.lexsort(problem.spectra.T[::-1])
+        spectra, self._is_dark = problem.spectra[order], is_dark[order]
+        self._kind_of = np.where(is_dark, len(problem.materials), problem.class_of)[order]
+        self.sizes = np.bincount(self._kind_of, minlength=len(problem.materials) + 1)
+
+        level, bands = float(brightness(spectra).mean()), spectra.shape[1]
+        place = np.arange(bands) if problem.wavelengths is None else problem.wavelengths
+        waves = np.cos(np.pi * np.arange(WAVES + 1)[:, None] * (place - place.min()) / max(np.ptp(place), 1e-300))
+        gained = np.stack([spectra, *(spectra * wave * GAIN * np.sqrt(2 / WAVES) for wave in waves[1:])])
+        offsets = waves * level * OFFSET * np.sqrt(2 / (WAVES + 2))
+        noise = known_noise(problem)
+        noise = np.maximum(np.zeros(bands) if noise is None else noise, LEAST_NOISE * level)
+
+        # Each band counts alike, however dark. A noisy one counts for less.
+        scales = np.hypot(brightness(spectra.T), noise / GAIN)
+        rows = np.vstack([gained.reshape(-1, bands) / np.sqrt(len(spectra)), offsets]) / scales
+        size = max(COMPONENTS, 2 * len(problem.materials))
+        _, strengths, axes = np.linalg.svd(rows, full_matrices=False)
+        axes = axes[:size][strengths[:size] > 1e-6 * strengths[0]]
+        self.basis = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None] / scales
+        self._spectra = (gained @ self.basis.T).transpose(1, 0, 2)
+        additive = np.vstack([offsets @ self.basis.T, noise[:, None] * self.basis.T])
+        self._additive = np.linalg.cholesky(additive.T @ additive)
+
+    def mix(self, count: int, odds: Floats, random: np.random.Generator) -> Mixtures:
+        """``odds`` say how often each kind is drawn, however many spectra it has."""
+        chances = (odds / np.maximum(self.sizes, 1))[self._kind_of]
+        rows = random.choice(len(chances), (count, MOST_PARTS), p=chances / chances.sum())
+        is_used = np.arange(MOST_PARTS) < random.integers(1, MOST_PARTS + 1, (count, 1))
+        shares = random.exponential(size=rows.shape) * is_used
+        shares /= shares.sum(axis=1, keepdims=True)
+
+        light = np.exp(LIGHT_SPREAD * random.standard_normal(rows.shape))
+        light *= np.where(random.random((count, 1)) < SHADOWED_SHARE, random.uniform(DEEPEST_SHADOW, 1, (count, 1)), 1)
+        # One lake can be black, and the next twice as bright as the library's.
+        weights = shares * np.where(self._is_dark[rows], random.uniform(0, 2, rows.shape), light)
+        gains = np.column_stack([np.ones(count), random.standard_normal((count, WAVES))])
+        points = self._additive @ random.standard_normal((len(self.basis), count))
+        for part in range(MOST_PARTS):
+            points += np.einsum("m,mg,mgc->cm", weights[:, part], gains, self._spectra[rows[:, part]])
+        fractions = [(shares * (self._kind_of[rows] == kind)).sum(axis=1) for kind in range(len(self.sizes))]
+        return Mixtures(points, np.array(fractions), (weights * ~self._is_dark[rows]).sum(axis=1))
