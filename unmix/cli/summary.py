@@ -50,16 +50,18 @@ def run_summary(run: "Run", said: Collection[str] = ()) -> str:
         for material in record["materials"]
     ]
     rest = [f"and {len(materials) - MOST_LISTED} more, in run.json"] if len(materials) > MOST_LISTED else []
+    findings = phrases.findings(record)
     start = "report.html" if "report.html" in record["files"] else record["outputs"][0]["file"]
     sections: dict[str, Sequence[str | None]] = {
         "Read": [f"{record['cube']['name']}: {phrases.cube(record)}"],
         "Left out": phrases.left_out(record) or ["nothing"],
         "Note": [as_flags(note) for note in record["notes"] if note not in said],
         "Count": [phrases.count(record)],
+        "Model": [phrases.choice(record)],
         "Materials": _table(materials[:MOST_LISTED]) + rest,
         "Fit": phrases.fit(record),
         "Also": phrases.further_outputs(record),
-        "Warning": [phrases.warning(record)],
+        "Verdict": [f"{record['verdict']['grade']}. {findings[0]}", *findings[1:]],
         "Wrote": [f"{run.folder}; start with {run.folder / start}"],
     }
     return labelled((label, line) for label, lines in sections.items() for line in lines if line)
@@ -71,9 +73,7 @@ def batch_summary(batch: "Batch") -> str:
         record = run.record
         if not rows:
             rows.append(["", *(material["name"] for material in record["materials"]), "RMSE", ""])
-        remarks = ["done before"] if name in batch.reused else []
-        if record["fit"]["poor"]:
-            remarks.append("poor fit in places")
+        remarks = [record["verdict"]["grade"], *(["done before"] if name in batch.reused else [])]
         fractions = [phrases.percent(material["mean_abundance"]) for material in record["materials"]]
         rows.append([name, *fractions, f"{record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
     sections: dict[str, Sequence[str | None]] = {

@@ -33,9 +33,11 @@ class Origin:
     scenes: Ints | None = None
     """In a batch, the number of the cube that each lies in."""
     variation: float = 0.0
-    """The typical angle in degrees between the endmember and its counterpart from another start."""
+    """The typical angle in degrees between the endmember and its counterpart from another start or half the pixels."""
     hint: str | None = None
     matches: tuple[Match, ...] = ()
+    support: int = 0
+    """How many pixels the spectrum rests on, or 0 if unknown. A vertex placed by faces rests on more than it lists."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Step:
     scaled_rmse: float
     """With each pixel's brightness free."""
     variation: float
-    """The typical angle in degrees by which the least stable endmember differs between starts."""
+    """The typical angle in degrees by which the least stable endmember differs between starts or halves."""
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,9 @@ class Endmembers(Library):
     Attributes
     ----------
     origins : tuple
-        For each endmember: its source ``pixels``, their map ``positions``, its ``variation`` in degrees between
-        starts, a ``hint`` from its shape, and its ``matches`` in a library.
+        For each endmember: its source ``pixels``, their map ``positions``, its ``support`` (how many pixels it
+        rests on), its ``variation`` in degrees between starts or halves of the pixels, a ``hint`` from its shape,
+        and its ``matches`` in a library.
     deviations : ndarray
         (n, draws, bands) ways in which each material may differ from its spectrum.
     count : Count or None

@@ -6,38 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from unmix.alignment.problem import Problem
 from unmix.core.arrays import Array, Floats
 from unmix.core.grid import Grid
 from unmix.core.outputs import Output
 from unmix.driver.tiles import Tile
-from unmix.models.base import FittedModel
 from unmix.scene.screen import Status
 
-CELLS = 6  # each way, for saying where the fit is poor
-PROBE_PIXELS = 2000
+CELLS = 6  # each way, for saying where pixels of some kind lie
 POOR_SHARE, VERY_POOR_SHARE, VERY_POOR = 0.02, 0.0005, 3.0
+BLACK_SHADE, WIDE_DEVIATION = 0.9, 0.4
 OPTIMAL_WITHIN = 1e-3
 AVERAGED_ROLES = ("quantity", "deviations")
-
-
-def poor_fit_threshold(model: FittedModel, problem: Problem) -> float:
-    """The RMSE, in the cube's unit, above which a pixel holds something that the endmembers lack.
-
-    Real materials vary, so an error above the noise is normal. Poor is well above the scene's usual error,
-    or a large part of its brightness. If many pixels do fit to the noise, then all should.
-    """
-    values = problem.sample(PROBE_PIXELS)
-    # Dark water fits well under any model, so the brighter part of the scene sets the standard.
-    levels = np.sqrt(np.mean(values**2, axis=1))
-    bright = levels >= min(levels.mean(), levels.max())
-    rmse, brightness = model.apply_alone(values[bright])["rmse"][0], float(levels[bright].mean())
-    noise = problem.scene_noise / problem.unit
-    threshold = 0.2 * brightness
-    if np.isfinite(rmse).any():
-        low, usual = np.nanquantile(rmse, [0.1, 0.5])
-        threshold = min(threshold, 1.5 * noise if low < 1.2 * noise else 4 * usual)
-    return float(max(threshold, 1.5 * noise, 0.01 * brightness)) * problem.unit
 
 
 @dataclass
@@ -59,14 +38,20 @@ class Tally:
         def place(index: Any) -> tuple[Any, Any]:
             return index // window.width + window.row, index % window.width + window.col
 
-        rows, cols = place(np.flatnonzero(rmse > threshold))
-        cells = rows * CELLS // grid.shape[0] * CELLS + cols * CELLS // grid.shape[1]
+        def by_cell(marked: Any) -> Array:
+            rows, cols = place(np.flatnonzero(marked))
+            return np.bincount(
+                rows * CELLS // grid.shape[0] * CELLS + cols * CELLS // grid.shape[1], minlength=CELLS**2
+            )
+
         sums = {
             "status": np.bincount(status, minlength=len(Status)),
             "modelled": modelled.sum(),
             "abundances": abundances.sum(axis=1),
             "rmse": rmse.sum(where=modelled),
-            "poor": np.bincount(cells, minlength=CELLS**2),
+            "filled": np.count_nonzero(abundances > 0.5, axis=1),
+            "marked poor": by_cell(rmse > threshold),
+            "marked unmodelled": by_cell((status == Status.VALID.value) & ~modelled),
             "very poor": np.sum(rmse > VERY_POOR * threshold),
         }
         if (areas := grid.pixel_areas(window)) is not None:
@@ -74,6 +59,11 @@ class Tally:
         tally = cls(sums)
         for output in outputs:
             values = layers[output.name]
+            if output.name == "shade":
+                sums["marked black"] = by_cell(values[0] > BLACK_SHADE)
+            if output.role == "deviations":
+                is_wide = values >= WIDE_DEVIATION
+                sums["marked wide"], sums["wide by material"] = by_cell(is_wide.any(axis=0)), is_wide.sum(axis=1)
             if output.role == "excess":
                 sums["not optimal"] = np.sum(values > OPTIMAL_WITHIN)
                 tally.excess = float(values[0].max(where=modelled, initial=0))
@@ -104,12 +94,15 @@ class Tally:
         totals, counts = self.sums[f"output {output.name}"]
         return np.asarray(totals / np.where(counts, counts, np.nan))
 
-    def poor_fit(self, grid: Grid, threshold: float) -> dict[str, Any] | None:
-        """How much of the scene fits poorly and where, if it is enough to matter."""
-        cells = self.sums["poor"].reshape(CELLS, CELLS)
-        share = cells.sum() / max(self.modelled, 1)
-        if share < POOR_SHARE and self.sums["very poor"] < max(VERY_POOR_SHARE * self.modelled, 3):
+    def marked(self, mark: str) -> int:
+        """How many pixels are poor, unmodelled, black, or have wide error bars."""
+        return int(np.sum(self.sums.get(f"marked {mark}", 0)))
+
+    def densest(self, mark: str, grid: Grid) -> dict[str, Any] | None:
+        """The part of the scene that has the most of them."""
+        if not self.marked(mark):
             return None
+        cells = self.sums[f"marked {mark}"].reshape(CELLS, CELLS)
         row, col = np.unravel_index(cells.argmax(), cells.shape)
         spans = [
             [-(-cell * size // CELLS), -(-(cell + 1) * size // CELLS) - 1]
@@ -117,11 +110,17 @@ class Tally:
         ]
         centre = grid.locate(*(np.array([sum(span) // 2]) for span in spans))
         return {
-            "above_rmse": threshold,
-            "pixels": cells.sum(),
-            "share": share,
             "rows": spans[0],
             "columns": spans[1],
             "share_there": cells.max() / cells.sum(),
             "position": None if centre is None else centre[0],
         }
+
+    def poor_fit(self, grid: Grid, threshold: float) -> dict[str, Any] | None:
+        """How much of the scene fits poorly and where, if it is enough to matter."""
+        share = self.marked("poor") / max(self.modelled, 1)
+        if share < POOR_SHARE and self.sums["very poor"] < max(VERY_POOR_SHARE * self.modelled, 3):
+            return None
+        return {"above_rmse": threshold, "pixels": self.marked("poor"), "share": share} | (
+            self.densest("poor", grid) or {}
+        )

@@ -14,6 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from unmix.core.errors import as_flags
 from unmix.core.quiet import ignoring
 from unmix.core.result import Result
 from unmix.report import bars, figures, maps, phrases
@@ -53,6 +54,7 @@ def write_report(folder: Path, preview: Result) -> None:
         images=images,
         further=further,
         say=phrases,
+        notes=[as_flags(note) for note in preview.record["notes"]],
         colours=material_colours(preview.names),
         layout=Sheet.of(preview).caption if preview.rmse.ndim == 2 else "",
         bar_step=bars.shown_step(preview),

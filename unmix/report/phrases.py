@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from unmix.core.bands import describe_bands
-from unmix.core.errors import as_flags
 
 Record = Mapping[str, Any]
 
@@ -99,18 +98,14 @@ def further_outputs(record: Record) -> list[str]:
     return lines
 
 
-def warning(record: Record) -> str | None:
-    if not (poor := record["fit"]["poor"]):
-        return None
-    worst, advice = record["fit"]["worst_pixel"], record["model"]["advice"]
-    extent = f"The fit is poor in {percent(poor['share'])} of the {items(record)} (RMSE above {poor['above_rmse']:.2g})"
-    cause = "A material may be missing" + (f", or {as_flags(advice)}." if advice else ".")
-    if not record["cube"]["is_image"]:
-        name = f", '{worst['name']}'" if "name" in worst else ""
-        return f"{extent}. The worst is number {worst['column'] + 1}{name}. {cause}"
-    position = " (around x {:.7g}, y {:.7g})".format(*poor["position"]) if poor["position"] else ""
-    return (
-        f"{extent}, most densely in rows {poor['rows'][0]}-{poor['rows'][1]}, "
-        f"columns {poor['columns'][0]}-{poor['columns'][1]}{position}. "
-        f"The worst is at row {worst['row']}, column {worst['column']}. {cause}"
-    )
+def choice(record: Record) -> str | None:
+    """Which model was chosen, if one was."""
+    model = record["model"]
+    return f"{model['chosen']}, because {model['reason']}" if "chosen" in model else None
+
+
+def findings(record: Record) -> list[str]:
+    """The verdict's reasons, the gravest first."""
+    verdict = record["verdict"]
+    parts = ("cause", "place", "next_step")
+    return [" ".join(filter(None, map(finding.get, parts))) for finding in verdict["findings"] or [verdict]]

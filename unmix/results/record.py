@@ -16,6 +16,7 @@ from unmix.core.library import Library
 from unmix.core.outputs import Output, fraction_names
 from unmix.core.version import __version__
 from unmix.driver.job import Job
+from unmix.driver.standard import Standard
 from unmix.driver.tally import OPTIMAL_WITHIN, Tally
 from unmix.options.settings import Settings
 from unmix.options.table import all_keywords
@@ -110,6 +111,8 @@ def describe_job(job: Job, start: Record) -> Record:
     """Add to the settings all that is known before any pixel is unmixed."""
     cube, grid, model = job.cube, job.cube.grid.on_map, job.model
     declared = {"halo": model.halo, "may_leave_unmodelled": model.may_leave_unmodelled, "advice": model.advice}
+    if model.choice:
+        declared |= dict(zip(("chosen", "reason"), model.choice, strict=True))
     return start | {
         "model": start["model"] | declared,
         "inputs": file_stamps(job.files),
@@ -150,14 +153,15 @@ def describe_content(
     }
 
 
-def describe_fit(job: Job, tally: Tally, threshold: float, noise: float) -> Record:
+def describe_fit(job: Job, tally: Tally, standard: Standard) -> Record:
     status, (rmse, row, col) = tally.sums["status"], tally.worst
     labels = job.cube.layout and job.cube.layout.labels
     fit: Record = {
         "mean_rmse": tally.mean("rmse"),
-        "noise": noise,
+        "noise": standard.noise,
+        "misfit": standard.misfit,
         "worst_pixel": {"rmse": -rmse, "row": row, "column": col} | ({"name": labels[col]} if labels else {}),
-        "poor": tally.poor_fit(job.cube.grid, threshold),
+        "poor": tally.poor_fit(job.cube.grid, standard.threshold),
     }
     if "not optimal" in tally.sums:
         fit["from_optimum"] = {"largest": tally.excess, "pixels": tally.sums["not optimal"], "beyond": OPTIMAL_WITHIN}

@@ -15,11 +15,11 @@ def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, R
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         table = csv.writer(file)
         measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
-        table.writerow(["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures])
+        table.writerow(["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures, "verdict"])
         for name, cube in scenes.items():
             row: list[Any] = [as_text_cell(name), as_text_cell(str(cube))]
             if name in failed:
-                table.writerow([*row, f"failed: {as_flags(failed[name])}", *[""] * (3 + len(measures))])
+                table.writerow([*row, f"failed: {as_flags(failed[name])}", *[""] * (4 + len(measures))])
                 continue
             record = runs[name].record
             row += [
@@ -28,4 +28,5 @@ def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, R
                 record["fit"]["mean_rmse"],
                 (record["fit"]["poor"] or {}).get("share"),
             ]
-            table.writerow(row + [m[key] for key in ("mean_abundance", "area_m2") for m in record["materials"]])
+            row += [material[key] for key in ("mean_abundance", "area_m2") for material in record["materials"]]
+            table.writerow([*row, record["verdict"]["grade"]])

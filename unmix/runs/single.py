@@ -13,7 +13,7 @@ from unmix.core.settings import LibraryUse
 from unmix.core.workers import Workers, serial_blas
 from unmix.driver.job import Job, fit_model
 from unmix.driver.memory import as_result, in_callers_layout, with_examples
-from unmix.driver.tally import poor_fit_threshold
+from unmix.driver.standard import Standard
 from unmix.endmembers.finding import find_in_scene
 from unmix.formats.geotiff import small_gdal_cache
 from unmix.options.request import Request
@@ -26,6 +26,7 @@ from unmix.results.saving import LIBRARY_FILES, result_files, write_small_files
 from unmix.results.staging import staged
 from unmix.results.stored import read_result
 from unmix.results.tables import labels_of
+from unmix.results.verdict import judge
 from unmix.scene.scene import Scene, open_scene
 
 REPORT_FILES = ("report.html", "quicklook.png")
@@ -87,7 +88,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
 
         extracts = not isinstance(request, Library)
         job, problem = fit_request(scene, request, settings, workers)
-        job, threshold = job.with_colour(), poor_fit_threshold(job.model, problem)
+        job, standard = job.with_colour(), Standard.of(job.model, problem)
         watch.lap("endmembers")
 
         record, is_image = describe_job(job, start), scene.cube.has_neighbours
@@ -95,11 +96,12 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
         files = [*result_files(job.outputs, is_image, extracts), *report_files, RUN_RECORD]
         check_writable(folder, files, job.files, overwrite)
         with staged(folder, job.files, overwrite) as staging:
-            with unmixing(job, threshold, staging, workers, settings.writing) as seen:
+            with unmixing(job, standard.threshold, staging, workers, settings.writing) as seen:
                 scene.require_unchanged()
                 watch.lap("unmixing")
                 record |= describe_content(job.outputs, job.library, seen.tally, is_image, extracts)
-                record = plain(record | describe_fit(job, seen.tally, threshold, problem.scene_noise))
+                record = plain(record | describe_fit(job, seen.tally, standard))
+                record["verdict"] = plain(judge(record, job, seen.tally, standard))
                 preview = as_result(job, seen.maps, record, seen.step)
                 preview = with_examples(job, preview, (seen.tally.best[1:], seen.tally.worst[1:]))
                 preview = preview if is_image else in_callers_layout(job, preview)

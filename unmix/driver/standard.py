@@ -1,0 +1,42 @@
+"""How well a model fits a scene as a whole, by which single pixels are then judged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmix.alignment.problem import Problem
+from unmix.models.base import FittedModel
+from unmix.models.misfit import NEAR_NOISE, brighter_pixels, brightness, known_noise
+from unmix.scene.noise import overall_noise
+
+ABOVE_NOISE, ABOVE_USUAL = 1.5, 4.0
+LEAST_POOR_MISFIT, GENERAL_MISFIT, POOR_MISFIT = 0.01, 0.08, 0.2  # of the scene's brightness
+GENERAL_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Standard:
+    threshold: float
+    """The RMSE, in the cube's unit, above which a pixel holds something that the endmembers lack."""
+    misfit: float
+    """The usual RMSE beyond the noise, as a share of the brightness."""
+    noise: float
+
+    @classmethod
+    def of(cls, model: FittedModel, problem: Problem) -> "Standard":
+        """Real materials vary, so an error above the noise is normal.
+
+        Poor is well above the scene's usual error, or a large part of its brightness. If many pixels do fit to the
+        noise, then all should, unless the misfit is both widespread and slight.
+        """
+        values, noise = brighter_pixels(problem), problem.scene_noise / problem.unit
+        rmse, level = model.apply_alone(values)["rmse"][0], max(float(brightness(values).mean()), 1e-300)
+        rmse, threshold, misfit = rmse[np.isfinite(rmse)], POOR_MISFIT * level, 0.0
+        if len(rmse):
+            low, usual = np.quantile(rmse, [0.1, 0.5])
+            threshold = min(threshold, ABOVE_NOISE * noise if low < NEAR_NOISE * noise else ABOVE_USUAL * usual)
+            is_general = np.mean(rmse > threshold) > GENERAL_SHARE
+            threshold = max(threshold, (GENERAL_MISFIT if is_general else LEAST_POOR_MISFIT) * level)
+            sure_noise = 0.0 if (bands := known_noise(problem)) is None else overall_noise(bands)
+            misfit = float(np.sqrt(max(usual**2 - sure_noise**2, 0))) / level
+        return cls(float(max(threshold, ABOVE_NOISE * noise)) * problem.unit, misfit, problem.scene_noise)
