@@ -1,0 +1,119 @@
+"""Where rows of a table or shapes lie in an image, and how much of each pixel a polygon holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmix.core.arrays import Floats, Ints
+from unmix.core.errors import InputError
+from unmix.core.grid import Grid, Window
+from unmix.formats.envi_map import parse_crs
+from unmix.formats.records import Records
+from unmix.formats.vectors import Feature, Vectors
+
+DEGREES = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
+MAP_UNITS = ("x", "easting", "utm x", "x coord", "xcoord"), ("y", "northing", "utm y", "y coord", "ycoord")
+PIXELS = ("col", "column", "sample"), ("row", "line")
+TILE = 512
+ON_EDGE = 1e-6
+"""In pixels. A point on an edge belongs to the pixel after it, however the transform rounds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """Polygons or else points, as (column, row) from the image's corner. Pixel 0 reaches from 0 to 1."""
+
+    points: Floats
+    polygons: tuple[tuple[Floats, ...], ...] = ()
+    """Each is its outer ring, and then its holes."""
+
+    @property
+    def size(self) -> float:
+        """Its area in pixels, or its number of points."""
+        areas = (_area(outer) - sum(map(_area, holes)) for outer, *holes in self.polygons)
+        return sum(areas) if self.polygons else len(self.points)
+
+    def pixels(self, shape: tuple[int, int]) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """The rows and columns of its pixels in an image, with the part of each that is inside, a tile at a time."""
+        if not self.polygons:
+            cols, rows = np.floor(self.points + ON_EDGE).T
+            inside = (rows >= 0) & (rows < shape[0]) & (cols >= 0) & (cols < shape[1])
+            yield rows[inside].astype(int), cols[inside].astype(int), np.ones(inside.sum())
+            return
+        corners = np.concatenate([polygon[0] for polygon in self.polygons])
+        left, top = np.clip(np.floor(corners.min(axis=0)), 0, shape[::-1]).astype(int).tolist()
+        right, bottom = np.clip(np.ceil(corners.max(axis=0)), 0, shape[::-1]).astype(int).tolist()
+        for tile in Grid((bottom - top, right - left)).tiles(TILE, TILE):
+            yield self._covered(tile.moved(top, left))
+
+    def _covered(self, window: Window) -> tuple[Ints, Ints, Floats]:
+        from exactextract import exact_extract
+        from exactextract.raster import NumPyRasterSource
+
+        # exactextract needs a north-up raster. In pixels, with the rows negated, every image is one.
+        (top, bottom), (left, right) = window.ranges
+        raster = NumPyRasterSource(np.zeros(window[2:], np.uint8), left, -bottom, right, -top)
+        rings = [[(ring * [1, -1]).tolist() for ring in polygon] for polygon in self.polygons]
+        feature = {"type": "Feature", "properties": {}, "geometry": {"type": "MultiPolygon", "coordinates": rings}}
+        found = exact_extract(raster, [feature], ["cell_id", "coverage"])[0]["properties"]
+        rows, cols = np.divmod(found["cell_id"], window.width)
+        return rows + top, cols + left, found["coverage"]
+
+
+def _area(ring: Floats) -> float:
+    x, y = (ring - ring[0]).T
+    return abs(float(x[:-1] @ y[1:] - x[1:] @ y[:-1])) / 2
+
+
+@dataclass(frozen=True)
+class Position:
+    """The two columns that say where a table's rows lie."""
+
+    columns: tuple[int, int]
+    """Across, and then down or north."""
+    in_pixels: bool
+    in_degrees: bool
+
+
+def position_of(records: Records, grid: Grid) -> Position | None:
+    """Coordinates come first, since a row and a column may be those of a field trial. Without a map, x is a column."""
+    has_map = grid.transform is not None
+    for headings in (DEGREES, MAP_UNITS, PIXELS) if has_map else (PIXELS, MAP_UNITS, DEGREES):
+        across, down = (records.find(*names) for names in headings)
+        if across is not None and down is not None:
+            in_pixels = headings is PIXELS or (headings is MAP_UNITS and not has_map)
+            return Position((across, down), in_pixels, headings is DEGREES)
+    return None
+
+
+def points_of(records: Records, position: Position) -> Vectors:
+    """A table's coordinates as shapes. A row that lacks one has no shape."""
+    coordinates = records.numbers(position.columns)
+    if position.in_degrees and (wrong := (np.abs(coordinates) > [360, 90]).any(axis=1)).any():
+        longitude, latitude = coordinates[wrong.argmax()]
+        raise InputError(
+            f"{records.where(int(wrong.argmax()))} has a longitude of {longitude:g} and a latitude of {latitude:g}, "
+            "which is no place on Earth."
+        )
+    shapes = ({"type": "Point", "coordinates": xy.tolist()} if np.isfinite(xy).all() else None for xy in coordinates)
+    crs = parse_crs("EPSG:4326") if position.in_degrees else None
+    return Vectors(tuple(Feature(shape, {}) for shape in shapes), crs, ())
+
+
+def places_of(vectors: Vectors, grid: Grid) -> list[Place]:
+    """Each feature on a grid. One that is a line, or has no shape, has a size of 0."""
+    if grid.transform is None or (grid.crs is None and vectors.crs is not None and vectors.crs.is_geographic):
+        raise InputError("The image has no position on the map. Give the places as a table with 'row' and 'col'.")
+    to_pixels = np.array(~grid.transform).reshape(3, 3)[:2]
+
+    def in_pixels(coordinates: list[list[float]]) -> Floats:
+        xy = np.array([corner[:2] for corner in coordinates], float).reshape(-1, 2)
+        return np.asarray(xy @ to_pixels[:, :2].T + to_pixels[:, 2])
+
+    places = []
+    for feature in (vectors if grid.crs is None else vectors.in_crs(grid.crs)).features:
+        outlines = [shape["coordinates"] for shape in feature.parts("Polygon") if len(shape["coordinates"][0]) > 2]
+        closed = tuple(tuple(in_pixels([*ring, ring[0]]) for ring in rings if len(ring) > 2) for rings in outlines)
+        places.append(Place(in_pixels([point["coordinates"] for point in feature.parts("Point")]), closed))
+    return places
