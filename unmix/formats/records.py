@@ -18,6 +18,7 @@ from unmix.formats.vectors import Vectors, is_vector_file, read_vectors
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".text")
 WORKBOOK_SUFFIXES = (".xlsx", ".ods")
+FOOTERS = ("total", "sum", "mean", "average")
 RARER_VECTOR_SUFFIXES = (".gpx", ".gdb", ".tab", ".mif", ".sqlite", ".geojsonl", ".geojsons")
 
 
@@ -102,6 +103,8 @@ def records_of(columns: Mapping[Any, Any]) -> Records:
         raise InputError("Each column of a table must be a list, with a value for every row.")
     if len(lengths := {len(column) for column in columns.values()}) != 1:
         raise InputError(f"A table needs columns of one length, and these have {sorted(lengths) or 'none'}.")
+    if lengths == {0}:
+        raise InputError("The table has no rows.")
     rows = [Row(n, list(map(as_cell, values))) for n, values in enumerate(zip(*columns.values(), strict=True), 1)]
     return Records(printable(map(str, columns)), rows, numbered_as="Row")
 
@@ -135,16 +138,16 @@ def _workbook_rows(path: Path) -> list[Row]:
 def _under_headings(rows: list[Row]) -> Records:
     """The headings are the first row that is as wide as most. Any title or comment above them is narrower."""
     uncommented = [row for row in rows if not row.cells[0].startswith("#") or row.width > 1]
-    if len(uncommented) < 2:
-        raise InputError("It has no rows under its headings." if rows else "It is empty.")
+    if not uncommented:
+        raise InputError("It is empty.")
     usual = statistics.median_high(row.width for row in uncommented)
     start = next(index for index, row in enumerate(uncommented) if row.width >= usual)
     if start and uncommented[start - 1].width > 1 and any(map(is_number, uncommented[start].cells)):
         start -= 1  # that is already data, with more cells than there are headings
     top, *rest = uncommented[start:]
     headings, body = top.cells[: top.width], []
-    if not rest:
-        raise InputError("It has no rows under its headings.")
+    if rest and plain_name(next(filter(None, rest[-1].cells))).rstrip(":") in FOOTERS:
+        rest.pop()
     for row in rest:
         if not all(map(is_missing, row.cells[len(top.cells) :])):
             raise InputError(
@@ -153,4 +156,6 @@ def _under_headings(rows: list[Row]) -> Records:
             )
         if row.cells[: len(headings)] != headings:  # as where tables were joined
             body.append(Row(row.line, (row.cells + [""] * len(headings))[: len(headings)]))
+    if not body:
+        raise InputError("It has no rows under its headings.")
     return Records(printable([headings[0].lstrip("# "), *headings[1:]]), body)

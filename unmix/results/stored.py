@@ -37,11 +37,16 @@ def read_result(folder: PathLike) -> Result:
     UnmixError
         If the folder holds no results, or they are damaged or from a later release.
     """
+    return read_stored(folder, with_maps=True)
+
+
+def read_stored(folder: PathLike, with_maps: bool) -> Result:
+    """Without its maps, the result of an image has no layers and no grid. The caller then reads them in parts."""
     path = existing(folder)
     with reading(path):
         record = _record(path)
         try:
-            return _read(path, _from_format_1(record) if record["format"] == 1 else record)
+            return _read(path, _from_format_1(record) if record["format"] == 1 else record, with_maps)
         except (KeyError, TypeError) as error:
             raise InputError(f"Its {RUN_RECORD} is damaged: {error!r}.") from error
 
@@ -75,19 +80,21 @@ def _from_format_1(record: Record) -> Record:
     return record | {"outputs": [output for output in written if output["file"] in record["files"]]}
 
 
-def _read(folder: Path, record: Record) -> Result:
+def _read(folder: Path, record: Record, with_maps: bool) -> Result:
     layers, outputs, grid = {}, [], None
     labels = tuple(record["spectra"]) if "spectra" in record else None
     for declared in record["outputs"]:
         fields = {key: value for key, value in declared.items() if key not in ("file", "mean") and value is not None}
         output = Output(**fields)
+        outputs.append(output)
+        if labels is None and not with_maps:
+            continue
         path = existing(folder / Path(declared["file"]).name)
         if labels is not None:
             values = read_table(path, output, labels)
         else:
             grid, values = _read_map(path)
         layers[output.name] = values if output.bands else values[..., 0]
-        outputs.append(output)
     library = _read_library(folder, record)
     return Result(layers, tuple(outputs), library, grid, labels, notes=tuple(record["notes"]), record=record)
 
