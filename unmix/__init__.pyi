@@ -7,6 +7,7 @@ from .api.extraction import extract_endmembers as extract_endmembers
 from .api.run import run as run
 from .api.simulation import simulate as simulate
 from .api.solve import solve as solve
+from .api.validate import validate as validate
 from .core.bands import Bands as Bands
 from .core.cube import Cube as Cube
 from .core.endmembers import Endmembers as Endmembers
@@ -28,6 +29,8 @@ from .results.stored import read_result as read_result
 from .runs.batch import Batch as Batch
 from .runs.single import Run as Run
 from .scene.pixels import Pixels as Pixels
+from .validation.outcome import Agreement as Agreement
+from .validation.outcome import Validation as Validation
 
 __version__: str
 

@@ -1,4 +1,4 @@
-"""The main job, ``info`` and ``simulate``."""
+"""The main job, ``info``, ``validate`` and ``simulate``."""
 
 import atexit
 import gc
@@ -44,8 +44,9 @@ Examples:
   unmix june.hdr july.hdr -e 4          one set of endmembers for both
 
 Other commands:
-  unmix info FILE      what a file holds, and what would be left out
-  unmix simulate DIR   write a scene with known abundances"""
+  unmix info FILE          what a file holds, and what would be left out
+  unmix validate DIR FILE  compare results with fractions or classes you know
+  unmix simulate DIR       write a scene with known abundances"""
 
 
 @contextmanager
@@ -84,7 +85,7 @@ class MainCommand(click.Command):
     def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> click.Context:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # an old console lacks some signs, and some names' letters
-        if args and (other := {"info": info, "simulate": simulate}.get(args[0])):
+        if args and (other := {"info": info, "validate": validate, "simulate": simulate}.get(args[0])):
             with other.make_context(f"{info_name} {args[0]}", args[1:], **extra) as context:
                 other.invoke(context)
                 context.exit()
@@ -138,6 +139,34 @@ def info(file: str, **options: Any) -> None:
 
     with exit_statuses(), messages(quiet=False):
         click.echo(labelled([("File", click.format_filename(file)), *describe(file, **options)]))
+
+
+@click.command(context_settings=HELP)
+@click.argument("results")
+@click.argument("reference")
+@click.option("-o", "--output", metavar="FILE.json", help="Write the numbers here, and the scatter plot beside them.")
+@click.option(
+    "--rename",
+    metavar="OLD=NEW,...",
+    multiple=True,
+    help="Name or merge classes and materials, as in 'roof=impervious,pavement=impervious' or '6=water'.",
+)
+@click.option("--class-column", metavar="NAME", help="The column of class labels, if the wrong one is chosen.")
+def validate(results: str, reference: str, output: str | None, rename: tuple[str, ...], class_column: str) -> None:
+    """Compare a folder of results with a reference: each class's error, bias and coverage by the error bars.
+
+    REFERENCE is a table, points, polygons, a raster of fractions, or a raster of classes.
+    """
+    from unmix.cli.validation import validation_summary
+    from unmix.validation.saving import default_plot, files_for
+
+    with exit_statuses():
+        if output is not None:
+            files_for(output)  # refuse before the work is done
+        found = unmix.validate(results, reference, rename=",".join(rename), class_column=class_column)
+        click.echo(validation_summary(found))
+        written = found.save(default_plot(results, reference) if output is None else output)
+    click.echo(f"Wrote {' and '.join(map(click.format_filename, written))}", err=True)
 
 
 @click.command(context_settings=HELP | {"show_default": True})

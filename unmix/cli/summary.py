@@ -23,7 +23,7 @@ def labelled(facts: Iterable[tuple[str, str]]) -> str:
     )
 
 
-def _table(rows: list[list[str]]) -> list[str]:
+def aligned(rows: list[list[str]]) -> list[str]:
     """Names to the left, numbers to the right, and a last column as it comes."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
@@ -58,7 +58,7 @@ def run_summary(run: "Run", said: Collection[str] = ()) -> str:
         "Note": [as_flags(note) for note in record["notes"] if note not in said],
         "Count": [phrases.count(record)],
         "Model": [phrases.choice(record)],
-        "Materials": _table(materials[:MOST_LISTED]) + rest,
+        "Materials": aligned(materials[:MOST_LISTED]) + rest,
         "Fit": phrases.fit(record),
         "Also": phrases.further_outputs(record),
         "Verdict": [f"{record['verdict']['grade']}. {findings[0]}", *findings[1:]],
@@ -78,7 +78,7 @@ def batch_summary(batch: "Batch") -> str:
         rows.append([name, *fractions, f"{record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
     sections: dict[str, Sequence[str | None]] = {
         "Count": [phrases.count(batch.record)],
-        "Scenes": _table(rows),
+        "Scenes": aligned(rows),
         "Failed": [", ".join(batch.failed)],
         "Wrote": [f"{batch.folder}; start with {batch.folder / 'scenes.csv'}"],
     }

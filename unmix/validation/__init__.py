@@ -1,0 +1,1 @@
+"""Comparing results with a reference: fractions or classes that are known in another way."""

@@ -1,0 +1,71 @@
+"""The files of a validation. Each carries a mark, and no file without the mark is replaced."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from unmix.core.errors import OutputExistsError, UsageError
+from unmix.core.settings import PathLike
+from unmix.core.version import __version__
+from unmix.formats.vectors import LAYER_MARK
+from unmix.results.folder import BATCH_RECORD, RUN_RECORD, writing
+from unmix.results.record import write_record
+from unmix.runs.single import REPORT_FILES
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MARK = "unmix validate"
+SIGNATURE: dict[str, Any] = {"program": MARK, "version": __version__}
+
+
+def default_plot(results: str, reference: str) -> Path:
+    """Beside the folder of results. Inside it, the plot would outlive the results that it shows."""
+    folder = Path(os.path.abspath(Path(results).expanduser()))  # noqa: PTH100 (resolve would follow links)
+    name = Path(reference.partition(LAYER_MARK)[0]).stem
+    return folder.parent / f"{folder.name[:50]}_vs_{name[:50] or 'reference'}.png"
+
+
+def files_for(output: PathLike) -> tuple[Path, ...]:
+    """The files that would be written, if nothing is lost by that."""
+    path = Path(output).expanduser()
+    if path.suffix.lower() not in (".json", ".png"):
+        raise UsageError(f"`output` must end in .json, or in .png for the plot alone, and {path} does not.")
+    files = (path, path.with_suffix(".png")) if path.suffix.lower() == ".json" else (path,)
+    for file in files:
+        if file.name.lower() in (RUN_RECORD, BATCH_RECORD, *REPORT_FILES):
+            raise OutputExistsError(f"{file} has the name of a file in a folder of results. Choose another `output`.")
+        if os.path.lexists(file) and not _is_replaceable(file):
+            raise OutputExistsError(f"{file} is not from a validation, so it is not replaced. Choose another `output`.")
+    return files
+
+
+def _is_replaceable(path: Path) -> bool:
+    from PIL import Image
+
+    try:
+        if not path.is_file() or not path.stat().st_size:
+            return path.is_file()
+        if path.suffix.lower() == ".json":
+            return bool(json.loads(path.read_text(encoding="utf-8-sig"))["program"] == MARK)
+        with Image.open(path) as image:
+            return bool(image.info.get("Software") == MARK)
+    except (OSError, ValueError, LookupError, TypeError, Image.DecompressionBombError):
+        return False
+
+
+def save_validation(output: PathLike, content: dict[str, Any], figure: "Figure") -> tuple[Path, ...]:
+    from unmix.report.scatter import write_png
+
+    *numbers, plot = files = files_for(output)
+    with writing(plot.parent):
+        plot.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".unmix-", dir=plot.parent) as folder:
+            write_png(figure, Path(folder, plot.name), MARK)
+            for path in numbers:
+                write_record(Path(folder, path.name), content)
+            for path in files:
+                Path(folder, path.name).replace(path)
+    return files
