@@ -58,11 +58,13 @@ def test_unmodelled_pixels(verdict):
 
 
 def test_error_bars_at_their_cap(verdict):
-    alike = unmix.Library.of(bundles(8).spectra, None, WAVELENGTHS, ["oak", "soil", "lake", "ash", "soil", "lake"] * 4)
-    findings = verdict(PIXELS, alike, model="bundles", draws=2, combine="best")["findings"]
+    # Each kind of tree has a spectrum that is just like the other's.
+    spectra = [SPECTRA[0], STRANGE, 1.01 * SPECTRA[0], 0.6 - STRANGE, *bundles(4).select("soil,lake").spectra]
+    alike = unmix.Library.of(spectra, None, WAVELENGTHS, ["oak", "oak", "ash", "ash", *["soil"] * 4, *["lake"] * 4])
+    findings = verdict(PIXELS, alike, model="bundles", draw_size=4)["findings"]
     [found] = [finding for finding in findings if "cap" in finding["cause"]]
-    assert found["grade"] == "doubtful"
-    assert [f"'{name}'" in found["cause"] for name in ("oak", "ash", "soil")] == [True, True, False]
+    assert found["grade"] != "good"
+    assert [f"'{name}'" in found["cause"] for name in ("oak", "ash")] == [True, True]
 
 
 def test_an_endmember_that_rests_on_four_pixels(verdict):

@@ -68,7 +68,7 @@ class Bundles(Model):
         return (*outputs, Output.shade()) if self.fractions == "area" else outputs
 
     def fit(self, problem: Problem) -> FittedModel:
-        problem.require_classes(MOST_CLASSES, "bundles")
+        problem.require_classes(MOST_CLASSES, type(self).__name__.lower())
         return FittedBundles(problem, self)
 
 

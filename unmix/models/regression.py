@@ -66,7 +66,7 @@ class Regression(Model):
         return Output.fractions(materials), Output.rmse(), Output.shade(), Output.deviations(materials)
 
     def fit(self, problem: Problem) -> FittedModel:
-        problem.require_classes(MOST_CLASSES, "regression")
+        problem.require_classes(MOST_CLASSES, type(self).__name__.lower())
         if not problem.spectra.any():
             raise InputError("The library's spectra are all zero.")
         return FittedRegression(problem, self)

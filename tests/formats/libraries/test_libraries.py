@@ -137,6 +137,17 @@ def test_class_tables_with_numbered_names_and_loose_spelling(tmp_path, delimiter
     assert unmix.solve(PIXELS, header).names == ("Roof", "lawn")
 
 
+def test_a_table_in_the_spectras_order_may_misspell_a_name(tmp_path):
+    names = [f"sample {letter}" for letter in "abcdefghijklmnopqrst"] + ["burncham"]
+    header = write_envi(tmp_path, np.tile(SPECTRA, (7, 1))[..., None], spectra_names=braces(names))
+    rows = [("name", "class"), *zip(names[:-1], ["soil"] * 20, strict=True)]
+    (tmp_path / "cube.csv").write_text(joined([*rows, ("burnedcham", "char")], ","))
+    assert unmix.read_library(header).column("class")[-2:] == ("soil", "char")
+    (tmp_path / "cube.csv").write_text(joined([*rows, ("asphalt", "built")], ","))
+    with pytest.raises(unmix.UnmixError, match="no row for the spectrum 'burncham'"):
+        unmix.read_library(header)
+
+
 def test_envi_plot(tmp_path):
     titles = "".join(f"Column {i}: {name}~~{i}\n" for i, name in enumerate(["Wavelength", *NAMES], 1))
     (tmp_path / "plot.txt").write_text("ENVI ASCII Plot File [Mon]\n" + titles + joined(IN_COLUMNS[1:], "  "))

@@ -1,0 +1,159 @@
+"""The defaults against fractions that were measured on the ground, with no option but the library.
+
+python scripts/benchmark_truth.py            the figures, beside the other models'
+python scripts/benchmark_truth.py --flat     how they change with each constant
+"""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import rasterio
+from measuring import print_table, real_data
+
+import unmix
+from unmix.core.resampling import resample
+from unmix.core.sensors import identify
+
+Rows = Iterator[list[object]]
+SETS = {
+    "Berlin, 4 classes": ("truth/berlin/samples.csv", "truth/berlin/library.csv", "truth/berlin/truth.csv"),
+    "Berlin, 6 classes": ("truth/berlin/samples.csv", "truth/berlin/library_6.csv", "truth/berlin/truth_6.csv"),
+    "Australia": ("truth/australia/samples.csv", "builtin:cover", "truth/australia/truth.csv"),
+}
+POTSDAM, BERLIN_LIBRARY = "potsdam/cube.tif", "libraries/library_berlin.sli"
+ROOF, PAVEMENT, WATER = 1, 2, 6
+TARGET_M2 = 9
+SENTINEL_BANDS = ("B2", "B3", "B4", "B5", "B6", "B7", "B8", "B8A", "B11", "B12")
+CONSTANTS = {
+    "synthetic.LIGHT_SPREAD": (0.1, 0.3),
+    "synthetic.GAIN": (0.025, 0.1),
+    "synthetic.OFFSET": (0.015, 0.06),
+    "synthetic.WAVES": (1, 4),
+    "synthetic.LEAST_NOISE": (0.005, 0.02),
+    "synthetic.MOST_PARTS": (3, 6),
+    "synthetic.COMPONENTS": (15, 30),
+    "kernel_ridge.WHITENING": (0.12, 0.35),
+    "regression.RIDGE": (0.01, 1),
+    "regression.RARE": (0.12, 0.5),
+    "water.DARK": (0.15, 0.25),
+    "water.OPEN_WATER": (0.85, 0.95),
+    "water.MOSTLY_WATER": (0.4, 0.6),
+    "water.DISTINCT_SHARE": (0.35, 0.7),
+    "shaded.SUNNIEST": (1.25, 2),
+}
+
+
+def unmixed(data: str | Path, endmembers: object = "auto", **options: object) -> unmix.Result:
+    """As the command does it."""
+    if isinstance(endmembers, str) and "/" in endmembers:
+        endmembers = real_data(endmembers)
+    with tempfile.TemporaryDirectory() as folder:
+        return unmix.run(real_data(str(data)), endmembers, f"{folder}/results", report=False, **options).read()
+
+
+def against_truth(name: str, **options: object) -> tuple[float, float | None, float | None]:
+    """The mean absolute error in points, the percentage that the error bars cover, and their mean in points."""
+    samples, library, truth = SETS[name]
+    mean = unmix.validate(unmixed(samples, library, **options), real_data(truth)).mean
+    return 100 * mean.mae, mean.covered and 100 * mean.covered, mean.deviation and 100 * mean.deviation
+
+
+def potsdam_water(endmembers: object, **options: object) -> tuple[float, float]:
+    """The percentage of water on roofs and pavement, and on water."""
+    with rasterio.open(real_data("potsdam/labels.tif")) as dataset:
+        labels = dataset.read(1)
+    water = 100 * unmixed(POTSDAM, endmembers, **options)["water"]
+    return np.nanmean(water[np.isin(labels, (ROOF, PAVEMENT))]), np.nanmean(water[labels == WATER])
+
+
+def neon_soil(**options: object) -> float:
+    return 100 * np.nanmean(unmixed("instruments/ex.h5", "libraries/basic_endmember_library.csv", **options)["SOIL"])
+
+
+def hysu_error(**options: object) -> float:
+    result = unmixed("hysu/DLR_HySU_HS_large_targets.hdr", "hysu/DLR_HySU_HS_library.lib", **options)
+    return np.mean([abs(material["area_m2"] - TARGET_M2) for material in result.record["materials"][:5]])
+
+
+def change_in_linear_scenes() -> float:
+    """The largest difference from the linear model in any pixel, with true and with extracted endmembers."""
+    changes = []
+    for materials, snr in [(count, snr) for count in (3, 4, 6) for snr in (20, 30, 40)]:
+        with tempfile.TemporaryDirectory() as folder:
+            cube = unmix.simulate(folder, materials, rows=100, cols=100, snr=snr, seed=materials)
+            for spectra in (f"{folder}/endmembers.csv", unmix.extract_endmembers(cube, materials)):
+                auto, linear = (unmix.solve(cube, spectra, model=model).abundances for model in ("auto", "linear"))
+                changes.append(np.abs(auto - linear).max())
+    return max(changes)
+
+
+def potsdam_counts() -> tuple[set[int], int]:
+    """The counts of trimmed and flipped copies and of ten seeds, and the count on Sentinel-2's ten bands."""
+    with unmix.open_cube(real_data(POTSDAM)) as cube:
+        pixels, bands = cube.read(), cube.bands
+    copies = [pixels[1:], pixels[:-1], pixels[:, 1:], pixels[:, :-1], pixels[1:-1, 1:-1], pixels[::-1], pixels[:, ::-1]]
+    counts = {unmix.count_endmembers(copy) for copy in copies}
+    counts |= {len(unmix.extract_endmembers(real_data(POTSDAM), seed=seed)) for seed in range(10)}
+    sentinel = identify(unmix.Bands(len(SENTINEL_BANDS), names=SENTINEL_BANDS), "sentinel2")[0]
+    return counts, unmix.count_endmembers(resample(pixels.reshape(-1, bands.count), bands, sentinel))
+
+
+def cell(error: float, covered: float | None, deviation: float | None) -> str:
+    return f"{error:.1f}" + ("" if covered is None else f" ({covered:.0f}%, {deviation:.1f})")
+
+
+def model_rows() -> Rows:
+    models = [{}, {"model": "linear", "error_bars": True}, {"model": "bundles"}]
+    models.append({"model": "mesma", "normalise_shade": True})
+    measures = {name: lambda name=name, **options: cell(*against_truth(name, **options)) for name in SETS} | {
+        "Potsdam, blind": lambda **options: "{:.1f}; {:.1f}".format(*potsdam_water("auto", **options)),
+        "Potsdam, Berlin library": lambda **options: "{:.1f}; {:.1f}".format(*potsdam_water(BERLIN_LIBRARY, **options)),
+        "NEON": lambda **options: f"{neon_soil(**options):.0f}",
+        "HySU's large targets": lambda **options: f"{hysu_error(**options):.2f}",
+    }
+    for name, measure in measures.items():
+        cells = []
+        for options in models:
+            try:
+                cells.append(measure(**options))
+            except unmix.UnmixError:
+                cells.append("refused")
+        yield [name, *cells]
+
+
+def other_rows() -> Rows:
+    yield ["Simulated linear scenes, with water", "Difference from the linear model", f"{change_in_linear_scenes():g}"]
+    counts, on_ten_bands = potsdam_counts()
+    yield ["Potsdam trimmed, flipped, and over ten seeds", "The count", ", ".join(map(str, sorted(counts)))]
+    yield ["Potsdam on ten bands", "The count", on_ten_bands]
+    yield ["HySU, all targets", "The count", unmix.count_endmembers(real_data("hysu/DLR_HySU_HS_all_targets.hdr"))]
+
+
+def flatness_rows() -> Rows:
+    def figures(**options: object) -> list[float]:
+        waters = [*potsdam_water("auto", **options), *potsdam_water(BERLIN_LIBRARY, **options)]
+        return [*(against_truth(name, **options)[0] for name in SETS), *waters]
+
+    def spans(runs: list[list[float]]) -> list[str]:
+        return [" / ".join(f"{value:.1f}" for value in column) for column in zip(*runs, strict=True)]
+
+    yield ["Seeds 0, 1 and 2", *spans([figures(seed=seed) for seed in range(3)])]
+    for constant, values in CONSTANTS.items():
+        runs = []
+        for value in values:
+            with patch(f"unmix.models.{constant}", value):
+                runs.append(figures())
+        yield [f"`{constant}` {values[0]} / {values[1]}", *spans(runs)]
+
+
+if __name__ == "__main__":
+    if "--flat" in sys.argv:
+        potsdam = [f"Potsdam {how}, {where}" for how in ("blind", "library") for where in ("built", "water")]
+        print_table(["Change", *SETS, *potsdam], flatness_rows())
+    else:
+        print_table(["Data", "Default", "Linear", "Bundles", "MESMA"], model_rows())
+        print_table(["Data", "Measure", "Default"], other_rows())
