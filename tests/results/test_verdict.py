@@ -26,7 +26,7 @@ def test_a_slight_misfit_is_told_from_a_wrong_library(verdict):
     assert "down to the noise" in exact["cause"]
     slight = verdict(PIXELS * (1 + 0.045 * np.sin(WAVELENGTHS / 60)), library())
     assert slight["grade"] == "good"
-    assert "to 3." in slight["cause"]
+    assert "within 3." in slight["cause"]
     wrong = verdict(PIXELS, unmix.Library.of([STRANGE, 0.6 - STRANGE, 0.1 + WAVELENGTHS / 8000], None, WAVELENGTHS))
     assert wrong["grade"] == "unusable"
     assert "library does not suit" in wrong["next_step"]

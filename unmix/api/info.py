@@ -21,6 +21,7 @@ from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header
 from unmix.formats.files import existing, reading
 from unmix.formats.libraries import is_library, read_library
+from unmix.formats.libraries.builtin import is_builtin
 from unmix.scene.bad_pixels import MULTISPECTRAL_BANDS
 from unmix.scene.scene import open_scene
 from unmix.scene.screen import STATUS_REASONS, Status
@@ -33,6 +34,8 @@ def describe(file: PathLike, **options: Any) -> list[tuple[str, str]]:
     """Labelled facts about a cube, a header alone, a library, an EMIT mask or an AVIRIS band table."""
     settings = Reading(**{name: value for name, value in options.items() if value is not None})
     with serial_blas():
+        if is_builtin(file):
+            return list(_library(read_library(file)))
         if isinstance(file, str) and is_gdal_path(file):
             return list(_cube(file, settings))
         with reading(path := existing(file)):

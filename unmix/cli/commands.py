@@ -39,6 +39,7 @@ Find the materials in a cube or a table of spectra, and their fractions.
 Examples:
   unmix cube.hdr                        count the materials, find and map them
   unmix cube.hdr -e 3 -o maps           find three
+  unmix cube.hdr -e builtin:cover       green, dry and soil, with no library
   unmix cube.hdr -e field.sli --select 'asphalt,grass*,water'
   unmix samples.csv -e library.csv      a row of fractions for each spectrum
   unmix june.hdr july.hdr -e 4          one set of endmembers for both

@@ -15,7 +15,8 @@ PALETTE = (
 )  # fmt: skip
 EXPECTED = {
     r"\b(water|lake|sea|river)\b": "#0072B2",
-    r"\b(trees?|grass|leaf|pv|gv)\b|(?<!dry )(?<!synthetic )\bvegetation": "#009E73",
+    r"\b(trees?|grass|leaf|pv|gv)\b|^green$|(?<!dry )(?<!synthetic )\bvegetation": "#009E73",
+    r"\b(dry plants|npv)\b|^dry$": "#C9BC20",
     r"\b(soil|dirt|sand)\b": "#E69F00",
 }
 SHADE, UNMODELLED, NO_DATA = "#4A3B6B", "#000000", "#d4d4d4"

@@ -101,6 +101,7 @@ def describe_origins(library: Library) -> list[Record]:
                 "matches": [{"name": match.name, "angle_degrees": match.angle} for match in origin.matches],
                 "variation_degrees": round(origin.variation, 3),
                 "source_pixel_count": len(origin.pixels),
+                "support": origin.support,
                 "source_pixels": pixels,
             }
         )

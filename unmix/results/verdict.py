@@ -43,8 +43,13 @@ def judge(record: Record, job: Job, tally: Tally, standard: Standard) -> Record:
     checks = (judged.unmodelled, judged.fit, judged.black, judged.error_bars, judged.endmembers, judged.iterations)
     findings = sorted((finding for check in checks for finding in check()), key=lambda f: -GRADES.index(f.grade))
     if not findings:
-        fit = "down to the noise" if standard.misfit < NO_MISFIT else f"to {standard.misfit:.1%} of their brightness"
-        passed = Finding(GOOD, f"The model explains the {items(record)} {fit}.", "", "")
+        fit = f"to within {standard.misfit:.1%} of their brightness"
+        if standard.misfit < NO_MISFIT:
+            fit = "down to the noise"
+        cause = f"The model fits the {items(record)} {fit}."
+        if standard.misfit < NO_MISFIT and len(job.library) >= record["bands"]["used"]:
+            cause += " That proves little with as many spectra as bands, so go by the error bars."
+        passed = Finding(GOOD, cause, "", "")
         return asdict(passed) | {"findings": []}
     return asdict(findings[0]) | {"findings": list(map(asdict, findings))}
 
@@ -69,9 +74,9 @@ class _Judge:
             return ""
         (top, bottom), (left, right) = where["rows"], where["columns"]
         if not self.record["cube"]["is_image"]:
-            return f"Most are among numbers {left + 1} to {right + 1}."
+            return f"Look first at numbers {left + 1} to {right + 1}."
         position = "" if where["position"] is None else " (around x {:.7g}, y {:.7g})".format(*where["position"])
-        return f"They are densest in rows {top}-{bottom}, columns {left}-{right}{position}."
+        return f"Look first at rows {top}-{bottom}, columns {left}-{right}{position}."
 
     def _share(self, mark: str) -> float:
         return float(self.tally.marked(mark) / self.valid)
@@ -113,7 +118,7 @@ class _Judge:
     def black(self) -> Iterator[Finding]:
         share = self._share("black")
         cause = f"{percent(share)} of the {self.items} are nearly all shade, so their fractions mean little."
-        next_step = f"If they are water, {self._find_more()}. If they are shadow, leave them out with `mask`."
+        next_step = f"If that is water, {self._find_more()}. If it is shadow, leave it out with `mask`."
         yield from self._finding(_grade(share, BLACK), cause, "black", next_step)
 
     def error_bars(self) -> Iterator[Finding]:

@@ -38,6 +38,7 @@ def test_its_classes_and_what_select_adds():
     assert classes(COVER) == usual
     assert classes(COVER.select("Built, burned")) == [*usual, ("built", 82), ("burned", 21)]
     assert classes(COVER.select("soil,built")) == [("soil", 103), ("built", 82)]
+    assert "210" in command("info", "builtin:cover")
     with pytest.raises(unmix.UnmixError, match="only one is builtin:cover"):
         unmix.read_library("builtin:rocks")
 
