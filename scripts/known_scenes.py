@@ -7,6 +7,16 @@ import unmix
 from unmix.core.library import spectral_angles
 
 KINDS = ("nearly pure", "well mixed", "a 0.1% material", "spikes")
+SENTINEL_2 = ((492, 66), (560, 36), (665, 31), (704, 15), (740, 15), (783, 20), (833, 106), (865, 21))
+FEW_BANDS = {
+    "Sentinel-2, 10": (*SENTINEL_2, (1614, 91), (2202, 175)),
+    "Sentinel-2, first 8": SENTINEL_2,
+    "Landsat, 6": ((482, 60), (561, 57), (655, 37), (865, 28), (1609, 85), (2201, 187)),
+    "Sentinel-2, 4": ((492, 66), (560, 36), (665, 31), (833, 106)),
+    "Sequoia, 4": ((550, 40), (660, 40), (735, 10), (790, 40)),
+    **{f"{count} picked": count for count in (10, 8, 6, 4)},
+}
+"""Each band's centre and width in nm, or how many bands are picked at even steps."""
 
 
 def mixtures(spectra: np.ndarray, kind: str, snr: float, seed: int, pixels: int = 10_000) -> tuple[np.ndarray, ...]:
@@ -60,3 +70,40 @@ def rmse(estimate: np.ndarray, truth: np.ndarray) -> float:
 def coverage(result: unmix.Result, truth: np.ndarray) -> float:
     """How often the truth lies within two standard deviations."""
     return float(np.mean(np.abs(result.abundances - truth) <= 2 * result.uncertainty))
+
+
+def varying_mixtures(classes: list[np.ndarray], seed: int, evenness: float = 0.15, pixels: int = 5000) -> np.ndarray:
+    """Each pixel mixes one random spectrum of each class, lies in 30 to 100% of full light, and has noise."""
+    random = np.random.default_rng(seed)
+    fractions = random.dirichlet(np.full(len(classes), evenness), pixels)
+    mixed = sum(fractions[:, [i]] * random.choice(spectra, pixels) for i, spectra in enumerate(classes))
+    return mixed * random.uniform(0.3, 1, (pixels, 1)) + random.normal(0, 0.002, mixed.shape)
+
+
+def variants(spectrum: np.ndarray, seed: int) -> np.ndarray:
+    """300 forms of a spectrum, under smooth gains of about 3.5%."""
+    waves = np.cos(np.outer(np.arange(1, 5), np.linspace(0, np.pi, len(spectrum))))
+    return spectrum * (1 + np.random.default_rng(seed).normal(0, 0.025, (300, len(waves))) @ waves)
+
+
+def on_bands(values: np.ndarray, wavelengths: np.ndarray, bands: str) -> np.ndarray:
+    """(..., bands) values as one of `FEW_BANDS` sees them. A band outside the wavelengths is left out."""
+    known = np.isfinite(values).all(axis=tuple(range(values.ndim - 1)))
+    values, wavelengths = values[..., known], wavelengths[known]
+    if isinstance(chosen := FEW_BANDS[bands], int):
+        return values[..., ((np.arange(chosen) + 0.5) * len(wavelengths) / chosen).astype(int)]
+    inside = [np.abs(wavelengths - centre) <= width / 2 for centre, width in chosen]
+    return np.stack([values[..., band].mean(axis=-1) for band in inside if band.any()], axis=-1)
+
+
+def trimmed_and_flipped(image: np.ndarray) -> list[np.ndarray]:
+    """The image; without each edge; without all four; without three rows and columns, twice; flipped; transposed."""
+    trimmed = [image[1:], image[:-1], image[:, 1:], image[:, :-1], image[1:-1, 1:-1], image[3:, :-3], image[:-3, 3:]]
+    return [image, *trimmed, image[::-1], image[:, ::-1], image.swapaxes(0, 1)]
+
+
+def largest_change(first: np.ndarray, other: np.ndarray) -> float:
+    """The farthest that an endmember is from its counterpart, as a share of the endmembers' mean brightness."""
+    known = np.isfinite(first).all(axis=0) & np.isfinite(other).all(axis=0)
+    apart = np.linalg.norm(first[:, None, known] - other[:, known], axis=2)
+    return float(apart[linear_sum_assignment(apart)].max() / np.linalg.norm(first[:, known], axis=1).mean())

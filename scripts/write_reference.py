@@ -117,7 +117,7 @@ INTERNAL = {
         *("follows_model", "has_fixed_brightness"),
     ),
     "Cube": ("image_height", "read_stored", "masked", "block_pixels", "blocks", "bytes_in"),
-    "Found": ("paired_rivals", "variations"),
+    "Found": ("in_rows", "paired_rivals", "variations"),
     "Grid": ("whole", "tiles", "crop", "pixel_areas"),
     "Pixels": ("read", "status", "stored_at", "band"),
     "Problem": ("uncertainty_screen", "scene_noise"),

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 EXTRACTORS: "Catalogue[Extractor]" = Catalogue(
     refined="unmix.endmembers.refined:Refined",
+    faces="unmix.endmembers.simplex_faces:SimplexFaces",
+    means="unmix.endmembers.pure_means:PureMeans",
     vca="unmix.endmembers.vca:Vca",
     nfindr="unmix.endmembers.pure_pixels:Nfindr",
     atgp="unmix.endmembers.pure_pixels:Atgp",

@@ -1,72 +1,111 @@
-"""Endmembers as the means of their purest pixels, for scenes whose materials vary.
+"""From the corners of a cloud to the means of its pure pixels.
 
-There the most extreme pixel is an odd example of its material, and the centre of the pure ones is typical.
+Where materials vary, the most extreme pixel is an odd example of its material, and the centre of the pure ones is
+typical. Brightness is free throughout, so that shade makes no corner.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Ints
-from unmix.endmembers.cloud import Found, most_extreme, pairing
-from unmix.endmembers.selection import Candidate, Subspace, distances, fit
+from unmix.core.arrays import Floats, Ints
+from unmix.endmembers.cloud import most_extreme
+from unmix.endmembers.fitting import fit
 
-PURITY = 0.85  # of a pixel's signal, so that dark water does not admit a little bright land
-FINALISTS = 3
-EXCHANGES = 3
-ODD_PIXELS = 5
-MORE_DISTINCT = 2.0
-STANDS_OUT = 8.0
-
-
-def average(subspace: Subspace, members: list[Ints], rounds: int) -> Candidate:
-    """Let each endmember become the mean of the pixels that it nearly fills, until they stay the same."""
-    for _ in range(rounds):
-        vertices = np.array([subspace.points[:, group].mean(axis=1) for group in members])
-        signal = fit(vertices, subspace.points, sum_to_one=False) * np.linalg.norm(vertices, axis=1)[:, None]
-        purity = signal / np.maximum(signal.sum(axis=0), 1e-300)
-        before = members
-        members = [
-            pure if len(pure) else old for pure, old in zip(map(np.flatnonzero, purity >= PURITY), before, strict=True)
-        ]
-        if all(abs(len(new) - len(old)) <= len(old) // 500 for new, old in zip(members, before, strict=True)):
-            break
-    return subspace.candidate(members)
+BLACK = 0.1  # of the scene's brightness. What is darker is more than a shadow.
+CORNER_SHARE, FEWEST_IN_CORNER = 0.005, 3
+MOST_SWEEPS = 20
+PURITY = 0.7  # of a pixel's signal, so that dark water does not admit a little bright land
+MIXING_PER_MISFIT = 20.0
+ROUNDS = 3  # with many more, an endmember creeps into the mixed pixels
 
 
-def typical_spectra(subspace: Subspace, random: np.random.Generator, thorough: bool = True) -> Found:
-    """Average the best starts, take the best outcome, and make sure that nothing distinct is left out."""
-    starts = subspace.starts(random, rounds=6 if thorough else 3)
-    by_score = sorted(starts, key=lambda start: start.score)[: FINALISTS if thorough else 2]
-    finalists = dict.fromkeys([*by_score, min(starts, key=lambda start: start.squared_error), starts[0]])
-    outcomes = sorted((average(subspace, start.members, 5) for start in finalists), key=lambda outcome: outcome.cost)
-    best = outcomes[0]
-    for _ in range(EXCHANGES if thorough and subspace.count > 1 else 0):
-        if (better := _exchange(subspace, best)) is None:
-            break
-        best = better
-    if thorough:
-        best = average(subspace, best.members, 20)
-    spectra = np.array([subspace.cloud.pixels[group].mean(axis=0) for group in best.members])
-    outside = spectra - best.vertices @ subspace.axes
-    rivals = [o.vertices @ subspace.axes + outside[pairing(o.vertices, best.vertices)] for o in outcomes]
-    return Found(spectra, best.members, rivals, variable=True)
+@dataclass(frozen=True, eq=False)
+class Means:
+    """A set of endmembers, in the coordinates of `Points`."""
+
+    corners: list[Ints]
+    """For each, the extreme pixels that it started from."""
+    weights: Floats
+    """(n, pixels): how much each pixel counts in each mean, from 0 to 1."""
+    vertices: Floats
+    misfit: float
+    """The RMS distance of the pixels from their fits."""
+    residuals: Floats
+    """What the corners leave unexplained, which shows where a further corner lies."""
 
 
-def _exchange(subspace: Subspace, current: Candidate) -> Candidate | None:
-    """Try the worst-fitted pixels in place of an endmember that the others could stand in for."""
-    distinct = current.distinctness
-    spares, trials = np.argsort(distinct)[:2], []
-    for sum_to_one in (False, True):
-        misfit = distances(current.vertices, subspace.points, sum_to_one)
-        worst = most_extreme(misfit, 8 * ODD_PIXELS)
-        apart = np.linalg.norm(subspace.points[:, worst, None] - subspace.points[:, None, worst], axis=0)
-        company = apart < np.minimum.outer(misfit[worst], misfit[worst])
-        for seed in np.flatnonzero(company.sum(axis=1) >= 3)[:1]:
-            group = worst[np.argsort(apart[seed])[: min(ODD_PIXELS, company[seed].sum())]]
-            for spare in spares:
-                trials.append(average(subspace, [*current.members[:spare], *current.members[spare + 1 :], group], 4))
-                # An average hardly notices a rare material, however unlike the rest it is.
-                bar = max(MORE_DISTINCT * distinct[spare], STANDS_OUT * np.median(misfit))
-                if not sum_to_one and misfit[group].mean() > bar:
-                    return trials[-1]
-    best = min(trials, key=lambda trial: trial.cost, default=current)
-    return best if best.cost < 0.97 * current.cost else None
+class Points:
+    """Pixels as (d, pixels) coordinates, in units of the scene's RMS brightness."""
+
+    def __init__(self, coordinates: Floats) -> None:
+        self.coordinates = coordinates
+        self.lifted = _lifted(coordinates)
+        # Bright pixels would own every corner, and at equal length the noise of dark ones would.
+        self._scale = 1 / np.sqrt(1 + np.einsum("ij,ij->j", self.lifted, self.lifted))
+        self._evened = self.lifted * self._scale
+        self.corner_size = max(int(CORNER_SHARE * len(self)), min(FEWEST_IN_CORNER, 1 + len(self) // 50))
+
+    def __len__(self) -> int:
+        return len(self.coordinates.T)
+
+    def darkest(self) -> Ints:
+        return most_extreme(-np.linalg.norm(self.coordinates, axis=0), self.corner_size)
+
+    def centres(self, corners: list[Ints]) -> Floats:
+        """(d, corners)."""
+        return np.column_stack([self._evened[:, corner].mean(axis=1) for corner in corners])
+
+    def nearest(self, centre: Floats) -> Ints:
+        return most_extreme(-np.linalg.norm(self._evened - centre[:, None], axis=0), self.corner_size)
+
+    def worst_fitted(self, means: Means) -> Ints:
+        """A new corner, in the direction that the poorly fitted pixels share most."""
+        errors = np.linalg.norm(means.residuals, axis=0)
+        worst = most_extreme(errors, 10 * self.corner_size)
+        directions = means.residuals[:, worst] / np.maximum(errors[worst], 1e-300)
+        shared = np.maximum(directions.T @ means.residuals[:, worst], 0) ** 2
+        np.fill_diagonal(shared, 0)
+        return most_extreme(directions[:, shared.sum(axis=1).argmax()] @ means.residuals, self.corner_size)
+
+    def farthest_corners(self, corners: list[Ints]) -> list[Ints]:
+        """Move each corner in turn to the pixels farthest from the others' span, as N-FINDR moves single pixels."""
+        corners, centres, points = list(corners), self.centres(corners), self._evened
+        for _ in range(MOST_SWEEPS):
+            before = centres.copy()
+            for index, centre in enumerate(centres.T):
+                others = np.delete(centres, index, axis=1)
+                outwards = centre - others @ np.linalg.lstsq(others, centre)[0]
+                corners[index] = np.sort(most_extreme(outwards @ points, self.corner_size))
+                centre[:] = points[:, corners[index]].mean(axis=1)
+            if (centres == before).all():
+                break
+        return corners
+
+    def means(self, corners: list[Ints]) -> Means:
+        """Let each corner become the mean of the pixels that it nearly fills."""
+        weights = np.zeros((len(corners), len(self)))
+        for own, corner in zip(weights, corners, strict=True):
+            own[corner] = 1
+        vertices, residuals = self._vertices(weights), []
+        for _ in range(ROUNDS):
+            amounts = fit(vertices, self.lifted, sum_to_one=False)
+            residuals.append(self.lifted - vertices.T @ amounts)
+            misfit = float(np.linalg.norm(residuals[-1]) / np.sqrt(len(self)))
+            signal = amounts * np.linalg.norm(vertices, axis=1)[:, None]
+            mixing = 1 - signal / np.maximum(signal.sum(axis=0), 1e-300)
+            # The less that materials vary, the less a pure pixel can look like a mixture.
+            most_mixing = np.clip(MIXING_PER_MISFIT * misfit, 1e-9, 1 - PURITY)
+            pure = np.maximum(1 - mixing / most_mixing, 0)
+            weights = np.where(pure.any(axis=1, keepdims=True), pure, weights)
+            vertices = self._vertices(weights)
+        return Means(corners, weights, vertices, misfit, residuals[0] * self._scale)
+
+    def _vertices(self, weights: Floats) -> Floats:
+        return _lifted(self.coordinates @ weights.T / weights.sum(axis=1)).T
+
+
+def _lifted(coordinates: Floats) -> Floats:
+    """With one more coordinate, which only nearly black pixels have. Without it, any material would explain them."""
+    darkness = np.sqrt(np.maximum(BLACK**2 - np.einsum("ij,ij->j", coordinates, coordinates), 0))
+    return np.vstack([coordinates, darkness])

@@ -1,6 +1,6 @@
 """Pixels as a cloud of points: its moments, and what an extractor finds in it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from unmix.scene.noise import band_noise
 LEAST_NOISE = 1e-6  # of the pixels' size, so that noise-free data can be whitened
 SIGNAL_MARGIN = 1.12  # over the largest eigenvalue that noise alone would give
 MODEL_MARGIN = 2.5
+FEW_BANDS = 20  # below this, a band cannot be predicted from the others
 
 
 def principal_axes(moments: Floats) -> tuple[Floats, Floats]:
@@ -107,21 +108,28 @@ class Found:
     members : list of ndarray
         For each endmember, the rows of the cloud that it came from.
     rivals : list of ndarray, optional
-        The spectra that other starts gave, each in any order.
+        The spectra that other starts, or parts of the pixels, gave, each in any order.
     variable : bool, default False
         Whether the members' scatter shows how the material itself varies.
+    support : list of int, optional
+        How many pixels each spectrum rests on, if that is not the number of its members.
     """
 
     spectra: Floats
     members: list[Ints]
     rivals: list[Floats] = field(default_factory=list)
     variable: bool = False
+    support: list[int] | None = None
+
+    def in_rows(self, rows: Ints) -> "Found":
+        """For a cloud that was these rows of a larger one: with the members as rows of that."""
+        return replace(self, members=[rows[group] for group in self.members])
 
     def paired_rivals(self) -> list[Floats]:
         return [rival[pairing(self.spectra, rival)] for rival in self.rivals]
 
     def variations(self) -> list[float]:
-        """For each endmember, the median angle in degrees to its counterparts from other starts."""
+        """For each endmember, the median angle in degrees to its counterparts among the rivals."""
         angles = [np.diag(spectral_angles(self.spectra, rival)) for rival in self.paired_rivals()]
         return np.median(angles, axis=0).tolist() if angles else [0.0] * len(self.spectra)
 

@@ -9,41 +9,44 @@ from unmix.core.endmembers import Count, Endmembers, Origin
 from unmix.core.errors import InputError
 from unmix.core.names import numbered_names
 from unmix.endmembers.base import Extractor
-from unmix.endmembers.cloud import Cloud, Found
+from unmix.endmembers.cloud import FEW_BANDS, Cloud, Found
 from unmix.endmembers.count import count_materials
+from unmix.endmembers.outliers import FEWEST_PIXELS
 from unmix.endmembers.pool import Pool
-from unmix.endmembers.refined import CleanCloud, Refined
+from unmix.endmembers.refined import Choice, Refined
 
 DEVIATIONS = 32
 RESOLUTION = 1e-7  # of float32, which most cubes are at best
 
 
 def count_pool(pool: Pool, counter: str) -> Count:
-    return count_materials(CleanCloud(Cloud(pool.pixels, pool.noise)), counter)
+    return count_materials(Choice(_cloud_of(pool)), counter)
 
 
 def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) -> Endmembers:
     """Find so many endmembers, or count them first. They come out from the darkest to the brightest."""
-    cloud = Cloud(pool.pixels, pool.noise)
+    cloud = _cloud_of(pool)
     _require_enough(cloud, wanted or 1)
-    cleaned_cloud = None if wanted else CleanCloud(cloud)
-    count = count_materials(cleaned_cloud, counter) if cleaned_cloud else None
+    choice = None if wanted else Choice(cloud)
+    count = count_materials(choice, counter) if choice else None
     number, random = count.endmembers if count else wanted or 1, np.random.default_rng(extractor.seed)
     if number == 1:
         found = Found(cloud.mean[None], [np.arange(len(cloud))], variable=True)
-    elif cleaned_cloud and type(extractor) is Refined:  # the count has done half its work
-        found = cleaned_cloud.extract(number, random)
+    elif choice and type(extractor) is Refined:  # the count has done most of its work
+        found = choice.find(number, random)
     elif number > len(cloud.mean):
         found = _find_with_constant_band(extractor, cloud, number, random)
     else:
         found = extractor.find(cloud, number, random)
 
-    origins = []
-    for spectrum, members, variation in zip(found.spectra, found.members, found.variations(), strict=True):
+    origins, supports = [], found.support or [len(members) for members in found.members]
+    for spectrum, members, variation, support in zip(
+        found.spectra, found.members, found.variations(), supports, strict=True
+    ):
         members = members[np.argsort(np.linalg.norm(pool.pixels[members] - spectrum, axis=1), kind="stable")]
         scenes = None if pool.scenes is None else pool.scenes[members]
         positions = None if np.isnan(pool.positions[members]).all() else pool.positions[members]
-        origins.append(Origin(pool.places[members], positions, scenes, variation))
+        origins.append(Origin(pool.places[members], positions, scenes, variation, support=support))
     spectra = np.full((number, pool.bands.count), np.nan)
     deviations = np.zeros((number, DEVIATIONS, pool.bands.count))
     spectra[:, pool.used], deviations[..., pool.used] = found.spectra, _deviations(cloud, found, random)
@@ -56,6 +59,17 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
         count=count,
         deviations=deviations[order],
     )
+
+
+def _cloud_of(pool: Pool) -> Cloud:
+    """With few bands, regression takes signal for noise. The cloud's thinnest direction is a closer bound."""
+    cloud = Cloud(pool.pixels, pool.noise)
+    pixels, bands = pool.pixels.shape
+    if bands >= FEW_BANDS or pixels < FEWEST_PIXELS:
+        return cloud
+    # In pure noise, the least variance is this much below the true one (Marchenko and Pastur).
+    least = cloud.centred_axes[0][-1] / (1 - np.sqrt(bands / pixels)) ** 2
+    return Cloud(pool.pixels, np.full(bands, np.sqrt(least)))
 
 
 def _find_with_constant_band(extractor: Extractor, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

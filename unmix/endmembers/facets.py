@@ -6,7 +6,7 @@ better known than vertices, and they meet at the right place even where no pixel
 
 import numpy as np
 
-from unmix.core.arrays import Floats
+from unmix.core.arrays import Bools, Floats
 from unmix.endmembers.cloud import Cloud
 
 ROUNDS = 60
@@ -16,6 +16,7 @@ INSIDE_PER_BEYOND = (0.315, 4.81)  # how many lie one to three sigmas inside, fo
 FARTHEST_OVERSHOOT = 5.0
 NEAR_FACE = 0.05
 CROWDED_FACE = 0.03  # of the pixels
+SOURCE_PIXELS = 5
 
 
 class Frame:
@@ -79,15 +80,24 @@ def fit_faces(frame: Frame, vertices: Floats) -> Floats:
     return vertices
 
 
-def least_crowded_face(frame: Frame, vertices: Floats) -> float:
-    """The smallest share of the pixels that lies at any face. A simplex of real materials touches many."""
+def at_faces(frame: Frame, vertices: Floats) -> Bools:
+    """(faces, pixels): which pixels lie at the face opposite each vertex."""
     unmixer = np.linalg.inv(vertices)
-    near = unmixer @ frame.points < NEAR_FACE + frame.sigmas(unmixer)[:, None]
-    return float(near.mean(axis=1).min())
+    return np.asarray(unmixer @ frame.points < NEAR_FACE + frame.sigmas(unmixer)[:, None])
 
 
-def are_trustworthy(frame: Frame, vertices: Floats, least_reach: float = 0.6) -> bool:
-    """A face that few pixels touch, or that is lost in noise, can carry its vertices far from any pixel."""
+def face_support(frame: Frame, vertices: Floats) -> list[int]:
+    """For each vertex, how many pixels lie at the faces that meet in it."""
+    near = at_faces(frame, vertices)
+    return [int(np.delete(near, index, axis=0).any(axis=0).sum()) for index in range(len(near))]
+
+
+def are_trustworthy(frame: Frame, vertices: Floats, least_reach: float) -> bool:
+    """A face that few pixels touch, or that is lost in noise, can carry its vertices far from any pixel.
+
+    A vertex's reach is its weight in the pixel that comes closest to it.
+    """
     reach = np.linalg.solve(vertices, frame.points).max(axis=1).min()
     darker_than_black = frame.spectra(vertices).mean(axis=1).min() < frame.black
-    return bool(reach > least_reach and not darker_than_black and least_crowded_face(frame, vertices) >= CROWDED_FACE)
+    crowded = at_faces(frame, vertices).mean(axis=1).min() >= CROWDED_FACE
+    return bool(reach > least_reach and crowded and not darker_than_black)

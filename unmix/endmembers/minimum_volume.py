@@ -7,7 +7,7 @@ import numpy as np
 from unmix.core.arrays import Floats
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
-from unmix.endmembers.facets import Frame, are_trustworthy, fit_faces
+from unmix.endmembers.facets import SOURCE_PIXELS, Frame, are_trustworthy, face_support, fit_faces
 from unmix.endmembers.outliers import cleaned
 from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.rare import faint_endmembers
@@ -15,7 +15,6 @@ from unmix.endmembers.rare import faint_endmembers
 CLEAR_OF_NOISE = 1.15
 SOFTEST_FACE = 0.1
 SOFTNESS = (0.03, 0.01, 0.003, 0.001)
-SOURCE_PIXELS = 5
 MOST_PIXELS = 10_000
 
 
@@ -52,7 +51,9 @@ class MinimumVolume(Extractor):
         weights = np.linalg.solve(vertices, frame.points)
         found = [*zip(frame.spectra(vertices), (most_extreme(row, SOURCE_PIXELS) for row in weights), strict=True)]
         found += faint_endmembers(clean, clear, count, SOURCE_PIXELS)
-        return Found(np.array([spectrum for spectrum, _ in found]), [kept[pixels] for _, pixels in found])
+        support = face_support(frame, vertices) + [len(pixels) for _, pixels in found[clear:]]
+        spectra, members = np.array([spectrum for spectrum, _ in found]), [kept[pixels] for _, pixels in found]
+        return Found(spectra, members, support=support)
 
 
 def _shrink_wrap(points: Floats, vertices: Floats, sigmas: Floats) -> Floats:

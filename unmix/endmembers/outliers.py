@@ -3,13 +3,13 @@
 import numpy as np
 
 from unmix.core.arrays import Bools, Floats, Ints
-from unmix.endmembers.cloud import Cloud
+from unmix.endmembers.cloud import FEW_BANDS, Cloud
 
 SPIKE_IN_BAND_SCATTERS = 5
 SPIKE_IN_PIXEL_SCATTERS = 8
 LEAST_SPIKE = 0.15  # of the pixel's mean value. Minerals have narrow features that are smaller.
 COMMON_FEATURE = 0.03  # a narrow feature in more of the pixels than this belongs to a material
-FEWEST_BANDS, FEWEST_PIXELS = 20, 50
+FEWEST_PIXELS = 50
 MOST_AXES = 60
 NOISY_POWER = 3.0
 LONE_LEVERAGE = 0.55  # two like pixels that share a direction have one half each
@@ -17,7 +17,7 @@ LONE_LEVERAGE = 0.55  # two like pixels that share a direction have one half eac
 
 def without_spikes(pixels: Floats) -> Floats:
     """Replace a value that stands far from both its neighbours, for its band and for its pixel."""
-    if pixels.shape[1] < FEWEST_BANDS or len(pixels) < FEWEST_PIXELS:
+    if pixels.shape[1] < FEW_BANDS or len(pixels) < FEWEST_PIXELS:
         return pixels
     scatter = np.quantile(np.abs(_prominence(pixels[:: -(-len(pixels) // 1000)])), 0.9, axis=0)
     found = []

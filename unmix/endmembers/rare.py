@@ -12,7 +12,24 @@ MOST_GROUPS = 6
 RARE_SHARE = 0.005
 FEWEST_PIXELS = 500
 STANDS_OUT = 7.0  # standard deviations of the whole cloud, along the group's own direction
+SHARED_MISFIT = 0.12
 ALIKE = 5.7  # the cosine between two whitened pixels, in standard deviations of what noise gives
+
+
+def without_rare(cloud: Cloud) -> tuple[Cloud, Ints, list[tuple[Floats, Ints]]]:
+    """The cloud of the common materials, and its rows; and each rare material's spectrum and purest pixels."""
+    groups, is_common = rare_groups(cloud), np.ones(len(cloud), bool)
+    for group in groups:
+        is_common[group] = False
+    common = Cloud(cloud.pixels[is_common], cloud.noise) if groups else cloud
+    axes, rare = common.white_axes[1][: common.signal_rank], []
+    for group in groups:
+        spectrum, purest, shared = purest_of_group(cloud, group, axes)
+        if shared > SHARED_MISFIT:
+            rare.append((spectrum, purest))
+            beyond = spectrum / cloud.noise - spectrum / cloud.noise @ axes.T @ axes
+            axes = np.vstack([axes, beyond / np.linalg.norm(beyond)])
+    return common, np.flatnonzero(is_common), rare
 
 
 def rare_groups(cloud: Cloud) -> list[Ints]:

@@ -1,102 +1,84 @@
-"""Choosing among many runs of VCA by how well each explains the scene."""
-
-from dataclasses import dataclass
-from functools import cached_property
+"""Choosing among a cloud's corners: take a few too many, then drop those that are no material of their own."""
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
-from unmix.endmembers.cloud import Cloud, most_extreme
-from unmix.endmembers.pure_pixels import largest_simplex
-from unmix.endmembers.vca import affine, pick_vertices, projective
-from unmix.kernels.least_squares import LeastSquares
-from unmix.scene.noise import overall_noise
+from unmix.core.arrays import Bools, Floats, Ints
+from unmix.endmembers.averaging import BLACK, Means, Points
+from unmix.endmembers.cloud import Cloud, Found
+from unmix.endmembers.fitting import distances_from_others, least_needed
 
-SPARE_AXES = 8
-SMALL_GROUP = 5
-LARGE_GROUP_SHARE = 0.01
-UNUSUAL_PROBES, COMMON_PROBES = 400, 2500
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    members: list[Ints]
-    vertices: Floats
-    score: float
-    """The mean distance of a pixel from its fit, as the geometric mean for fixed and free brightness."""
-    squared_error: float
-    """Likewise for the squared distance, which heeds small, distinct areas more."""
-    support: float
-    """The share of the pixels in the smallest group of members."""
-
-    @cached_property
-    def distinctness(self) -> Floats:
-        """Each vertex's distance from mixtures of the others. Brightness is fixed, so dark water is distinct."""
-        if len(self.vertices) == 1:
-            return np.ones(1)
-        others = (np.delete(self.vertices, index, axis=0) for index in range(len(self.vertices)))
-        return np.concatenate(
-            [distances(rest, own[:, None], True) for rest, own in zip(others, self.vertices, strict=True)]
-        )
-
-    @property
-    def cost(self) -> float:
-        """The squared error, raised where an endmember is little more than a variant, or a few odd pixels.
-
-        Error alone would rather describe a large field twice than a small target once, and would rather
-        chase a glinting roof than keep a road.
-        """
-        distinct = max(self.distinctness.min(), 1e-300)
-        return float(self.squared_error / distinct**0.25 / min(self.support / LARGE_GROUP_SHARE, 1) ** 0.1)
+AXES = 16
+MOST_MATERIALS = 12
+SPARE = 2
+LEAST_ANGLE = 4.0  # degrees from any mixture of the others, at any brightness
+LEAST_DISTANCE = 4.0  # from any mixture of the others, in misfits
+ALWAYS_DISTINCT = 0.15  # the same in the scene's brightness, since missing materials raise the misfit
 
 
-class Subspace:
-    """The cloud in its signal subspace. Outside it lies only noise, which a spare endmember could exploit."""
+class Selection:
+    """The best set of endmembers of each size from 2, to a few more than ``count`` or the scene's materials."""
 
-    def __init__(self, cloud: Cloud, count: int) -> None:
-        self.cloud, self.count = cloud, count
-        size = max(count, min(cloud.signal_rank, count + SPARE_AXES))
-        self.axes = cloud.axes[1][:size]
-        self.points = self.axes @ cloud.pixels.T
-        # A few pixels stand for the bulk, and the unusual ones stand for themselves.
-        strength = np.maximum(cloud.axes[0][:size], 1e-12 * cloud.axes[0][0] + 1e-300)
-        is_common = np.ones(len(cloud), bool)
-        is_common[unusual := most_extreme(1 / strength @ self.points**2, UNUSUAL_PROBES)] = False
-        common = np.random.default_rng(0).permutation(np.flatnonzero(is_common))[:COMMON_PROBES]
-        self._probes = self.points.take(np.concatenate([unusual, common]), axis=1)
-        votes = np.repeat([1, is_common.sum() / max(len(common), 1)], [len(unusual), len(common)])
-        self._votes = votes / len(cloud)
-        self.noise = overall_noise(cloud.noise)
+    def __init__(self, cloud: Cloud, count: int = 2) -> None:
+        self.cloud = cloud
+        brightness = np.sqrt(np.trace(cloud.correlation)) or 1
+        self.points = points = Points(cloud.axes[1][: max(AXES, count + SPARE)] @ cloud.pixels.T / brightness)
+        most = max(count, min(len(points.coordinates), len(cloud)))
+        # Dark water adds little to the error, so it would be found late if it were not a start.
+        means, wanted = points.means(points.farthest_corners([np.arange(len(cloud)), points.darkest()])), count
+        while len(means.corners) < min(wanted + SPARE, most):
+            means = points.means(points.farthest_corners([*means.corners, points.worst_fitted(means)]))
+            wanted = max(wanted, min(int(self._are_materials(means).sum()), MOST_MATERIALS))
+        self.sets = {len(means.corners): means}
+        while len(means.corners) > 2:
+            weakest = self._weakest(means)
+            rest = [*means.corners[:weakest], *means.corners[weakest + 1 :]]
+            # A corner may have to move into the gap, but must not leave a material for the pixels just dropped.
+            means = min(map(points.means, (rest, points.farthest_corners(rest))), key=lambda outcome: outcome.misfit)
+            self.sets[len(means.corners)] = means
 
-    def candidate(self, members: list[Ints]) -> Candidate:
-        vertices = np.array([self.points[:, group].mean(axis=1) for group in members])
-        fixed, free = (np.hypot(distances(vertices, self._probes, sums), self.noise) for sums in (True, False))
-        score = np.sqrt((self._votes @ fixed) * (self._votes @ free))
-        squared_error = np.sqrt((self._votes @ fixed**2) * (self._votes @ free**2))
-        return Candidate(
-            members, vertices, float(score), float(squared_error), min(map(len, members)) / len(self.cloud)
-        )
+    def materials(self) -> int:
+        """The size of the largest set in which every endmember is a material."""
+        sizes = (size for size, means in self.sets.items() if self._are_materials(means).all())
+        return min(max(sizes, default=2), MOST_MATERIALS)
 
-    def starts(self, random: np.random.Generator, rounds: int) -> list[Candidate]:
-        """The largest simplex of pixels, then runs of VCA with both projections and three group sizes."""
-        size = len(self.cloud)
-        groups = {1, min(SMALL_GROUP, size // (4 * self.count)), int(min(LARGE_GROUP_SHARE, 0.25 / self.count) * size)}
-        flat = affine(self.cloud, self.count)
-        runs = {(0, frozenset[int]()): list(largest_simplex(flat)[:, None])}
-        for points in (flat, projective(self.cloud, self.count)):
-            for group in sorted(groups - {0}):
-                for _ in range(rounds if group > 1 else 1):
-                    members = pick_vertices(points, random, group)
-                    runs[group, frozenset(int(chosen[0]) for chosen in members)] = members
-        return [self.candidate(members) for members in runs.values()]
+    def found(self, count: int, random: np.random.Generator, splits: int = 2) -> Found:
+        """The rivals are what random halves of the pixels give."""
+        means, rivals = self.sets[count], []
+        for _ in range(splits):
+            for half in np.array_split(random.permutation(len(self.cloud)), 2):
+                points, weights = Points(self.points.coordinates[:, half]), np.zeros(means.weights.shape)
+                starts = [points.nearest(vertex) for vertex in self.points.centres(means.corners).T]
+                weights[:, half] = points.means(points.farthest_corners(starts)).weights
+                rivals.append(self._spectra(weights))
+        members: list[Ints] = [np.flatnonzero(own >= own.max() / 2) for own in means.weights]
+        return Found(self._spectra(means.weights), members, rivals, variable=True)
+
+    def _spectra(self, weights: Floats) -> Floats:
+        return np.asarray(weights @ self.cloud.pixels / weights.sum(axis=1, keepdims=True))
+
+    def _are_materials(self, means: Means) -> Bools:
+        return np.asarray((_distinctness(means) > 1) & (means.weights.sum(axis=1) >= self.points.corner_size))
+
+    def _weakest(self, means: Means) -> int:
+        """A variant of other endmembers goes first, then one of very few pixels, then the least needed."""
+        if (distinctness := _distinctness(means)).min() <= 1:
+            return int(distinctness.argmin())
+        if (sizes := means.weights.sum(axis=1)).min() < self.points.corner_size:
+            return int(sizes.argmin())
+        return least_needed(means.vertices, self.points.lifted, sum_to_one=False)
 
 
-def fit(vertices: Floats, points: Floats, sum_to_one: bool) -> Floats:
-    """The best weights for (d, pixels) points."""
-    solver = LeastSquares(vertices, sum_to_one)
-    return solver.solve(solver.basis @ points - (solver.basis @ solver.centre)[:, None])
+def _distinctness(means: Means) -> Floats:
+    """Above 1 where an endmember differs from mixtures of the others in shape, and by more than materials vary.
 
-
-def distances(vertices: Floats, points: Floats, sum_to_one: bool) -> Floats:
-    misfit = points - vertices.T @ fit(vertices, points, sum_to_one)
-    return np.asarray(np.sqrt(np.einsum("ij,ij->j", misfit, misfit)))
+    A shaded copy of a material fails the first test, and a second kind of dark water the second.
+    """
+    spectra = means.vertices[:, :-1]
+    lengths = np.maximum(np.linalg.norm(spectra, axis=1), 1e-300)
+    sines = distances_from_others(spectra, sum_to_one=False) / lengths
+    darkest, second = np.argsort(lengths)[:2]
+    if lengths[darkest] < BLACK * lengths[second]:  # it is no shadow, even if it is too dark to have a shape
+        sines[darkest] = 1
+    least_distance = np.clip(LEAST_DISTANCE * means.misfit, 1e-300, ALWAYS_DISTINCT)
+    apart = distances_from_others(means.vertices, sum_to_one=True)
+    return np.asarray(np.minimum(sines / np.sin(np.radians(LEAST_ANGLE)), apart / least_distance))

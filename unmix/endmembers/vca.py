@@ -6,7 +6,7 @@ import numpy as np
 
 from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.base import Extractor
-from unmix.endmembers.cloud import Cloud, Found, most_extreme
+from unmix.endmembers.cloud import Cloud, Found
 
 RIVAL_STARTS = 8
 
@@ -37,11 +37,8 @@ def affine(cloud: Cloud, count: int) -> Floats:
     return np.vstack([points, np.full(len(cloud), np.linalg.norm(points, axis=0).max())])
 
 
-def pick_vertices(points: Floats, random: np.random.Generator, group: int = 1) -> list[Ints]:
-    """Take the extreme along a random direction that is orthogonal to the vertices so far, and repeat.
-
-    With a larger group, each vertex is the mean of so many extreme pixels (Nadisic, Gillis and Kervazo).
-    """
+def pick_vertices(points: Floats, random: np.random.Generator) -> Ints:
+    """Take the extreme along a random direction that is orthogonal to the vertices so far, and repeat."""
     count = len(points)
     vertices = np.zeros((count, count))
     vertices[-1, 0] = 1
@@ -50,11 +47,9 @@ def pick_vertices(points: Floats, random: np.random.Generator, group: int = 1) -
         direction = random.standard_normal(count)
         if count > 1:
             direction -= vertices @ (np.linalg.pinv(vertices) @ direction)
-        scores = direction @ points
-        ends = most_extreme(scores, group), most_extreme(-scores, group)
-        picks.append(max(ends, key=lambda end: abs(scores[end].mean())))
-        vertices[:, index] = points[:, picks[-1]].mean(axis=1)
-    return picks
+        picks.append(np.abs(direction @ points).argmax())
+        vertices[:, index] = points[:, picks[-1]]
+    return np.array(picks)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,5 +69,5 @@ class Vca(Extractor):
         points = projective(cloud, count) if high_snr else affine(cloud, count)
         axes, centre = (cloud.axes[1][:count], 0.0) if high_snr else (cloud.centred_axes[1][: count - 1], cloud.mean)
         runs = [pick_vertices(points, random) for _ in range(1 + RIVAL_STARTS)]
-        spectra = [(cloud.pixels[np.concatenate(run)] - centre) @ axes.T @ axes + centre for run in runs]
-        return Found(spectra[0], runs[0], spectra[1:])
+        spectra = [(cloud.pixels[run] - centre) @ axes.T @ axes + centre for run in runs]
+        return Found(spectra[0], list(runs[0][:, None]), spectra[1:])

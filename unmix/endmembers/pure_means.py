@@ -1,0 +1,28 @@
+"""The extractor for scenes whose materials vary."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmix.endmembers.base import Extractor
+from unmix.endmembers.cloud import Cloud, Found
+from unmix.endmembers.outliers import cleaned
+from unmix.endmembers.selection import Selection
+
+
+@dataclass(frozen=True, kw_only=True)
+class PureMeans(Extractor):
+    """The mean of each material's pure pixels, for scenes whose materials vary.
+
+    It finds groups of extreme pixels, drops those that are variants or shaded copies of others, and averages the
+    pixels that each of the rest nearly fills. The spectra depend on neither the seed nor the order of the pixels.
+
+    Parameters
+    ----------
+    seed : int
+        For random starts, and for the draws that describe each endmember's spread.
+    """
+
+    def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+        clean, kept = cleaned(cloud)
+        return Selection(clean, count).found(count, random).in_rows(kept)
