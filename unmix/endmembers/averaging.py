@@ -66,7 +66,7 @@ class Points:
         directions = means.residuals[:, worst] / np.maximum(errors[worst], 1e-300)
         shared = np.maximum(directions.T @ means.residuals[:, worst], 0) ** 2
         np.fill_diagonal(shared, 0)
-        return most_extreme(directions[:, shared.sum(axis=1).argmax()] @ means.residuals, self.corner_size)
+        return self._corner(directions[:, shared.sum(axis=1).argmax()] @ means.residuals)
 
     def farthest_corners(self, corners: list[Ints]) -> list[Ints]:
         """Move each corner in turn to the pixels farthest from the others' span, as N-FINDR moves single pixels."""
@@ -76,7 +76,7 @@ class Points:
             for index, centre in enumerate(centres.T):
                 others = np.delete(centres, index, axis=1)
                 outwards = centre - others @ np.linalg.lstsq(others, centre)[0]
-                corners[index] = np.sort(most_extreme(outwards @ points, self.corner_size))
+                corners[index] = self._corner(outwards @ points)
                 centre[:] = points[:, corners[index]].mean(axis=1)
             if (centres == before).all():
                 break
@@ -100,6 +100,12 @@ class Points:
             weights = np.where(pure.any(axis=1, keepdims=True), pure, weights)
             vertices = self._vertices(weights)
         return Means(corners, weights, vertices, misfit, residuals[0] * self._scale)
+
+    def _corner(self, heights: Floats) -> Ints:
+        """The highest pixels. A small group that stands far above the rest is a corner by itself."""
+        top = most_extreme(heights, self.corner_size)
+        height = heights[top[:FEWEST_IN_CORNER]].min()
+        return np.sort(top[heights[top] >= min(height, height / 2)])
 
     def _vertices(self, weights: Floats) -> Floats:
         return _lifted(self.coordinates @ weights.T / weights.sum(axis=1)).T

@@ -57,7 +57,7 @@ def _best_subsets(cloud: Cloud, found: Found) -> list[Found]:
     kept, subsets = list(range(len(vertices))), []
     while len(kept) > 1:
         subsets.append(Found(found.spectra[kept], [], [rival[kept] for rival in found.paired_rivals()]))
-        del kept[least_needed(vertices[kept], points[:, ::6], sum_to_one=True)]
+        del kept[least_needed(vertices[kept], points[:, ::6])]
     return subsets[::-1]
 
 

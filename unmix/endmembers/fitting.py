@@ -25,7 +25,7 @@ def distances_from_others(vertices: Floats, sum_to_one: bool) -> Floats:
     )
 
 
-def least_needed(vertices: Floats, points: Floats, sum_to_one: bool) -> int:
-    """The vertex without which the points are fitted best."""
+def least_needed(vertices: Floats, points: Floats) -> int:
+    """The vertex without which weights that sum to one fit the points best."""
     others = (np.delete(vertices, index, axis=0) for index in range(len(vertices)))
-    return int(np.argmin([distances(rest, points, sum_to_one).mean() for rest in others]))
+    return int(np.argmin([distances(rest, points, sum_to_one=True).mean() for rest in others]))
