@@ -1,16 +1,35 @@
-"""How close the default endmembers come to references and to known truth, with plain VCA beside them.
+"""How close the default endmembers come to references and to known truth, and how little they depend on.
 
-python scripts/benchmark_accuracy.py
+python scripts/benchmark_accuracy.py [real simulated count stability crops varying constants]
 """
 
+import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
-from known_scenes import KINDS, mean_angle, mixtures, paired, rmse
+from known_scenes import (
+    FEW_BANDS,
+    KINDS,
+    largest_change,
+    mean_angle,
+    mixtures,
+    on_bands,
+    paired,
+    rmse,
+    trimmed_and_flipped,
+    variants,
+    varying_mixtures,
+)
 from measuring import best_time, print_table, real_data
 
 import unmix
 from unmix.core.library import spectral_angles
+from unmix.endmembers import averaging, selection
+from unmix.endmembers.fitting import distances_from_others
 
 SEEDS, SCENES_PER_ROW = range(10), 5
 DISTINCT_DEGREES = 5.0
@@ -19,6 +38,25 @@ REFERENCES = {
     "Jasper": ("jasper/cube.hdr", "jasper/endmembers.csv"),
     "HySU, all targets": ("hysu/DLR_HySU_HS_all_targets.hdr", "hysu/DLR_HySU_HS_library.lib"),
     "Moffett": ("moffett/cube.hdr", "moffett/endmembers.csv"),
+}
+SCENES = {name: cube for name, (cube, _) in REFERENCES.items()} | {
+    "HySU, large targets": "hysu/DLR_HySU_HS_large_targets.hdr",
+    "Potsdam": "potsdam/cube.tif",
+    "NEON": "instruments/ex.h5",
+}
+SAMPLE = Path(__file__).resolve().parents[1] / "data/indian_pines.hdr"
+LARGER_SCENES = ("Potsdam", "Jasper", "Samson", "Moffett", "Indian Pines")
+OTHER_VALUES = {
+    "PURITY": (0.6, 0.65, 0.75, 0.8),
+    "ROUNDS": (2, 5),
+    "MIXING_PER_MISFIT": (10, 40),
+    "CORNER_SHARE": (0.0025, 0.0075),
+    "BLACK": (0.07, 0.15),
+    "LEAST_ANGLE": (3, 3.5, 4.5, 5),
+    "LEAST_DISTANCE": (3, 3.5, 4, 4.5),
+    "ALWAYS_DISTINCT": (0.12, 0.2),
+    "AXES": (12, 24),
+    "SPARE": (1, 3),
 }
 Rows = Iterator[list[object]]
 
@@ -80,14 +118,119 @@ def count_rows() -> Rows:
         ]
         right = [sum(unmix.count_endmembers(x, method) == n for n, x in scenes) for method in ("elbow", "hysime")]
         yield [f"3 to 8 minerals, {kind}, 30 dB", "", *(f"{hits} of {len(trials)} right" for hits in right), ""]
-    for name, accepted in [("Moffett", 3), ("Samson", 3), ("Jasper", 4)]:
-        path = real_data(REFERENCES[name][0])
-        counts = sorted({unmix.count_endmembers(path, seed=seed) for seed in SEEDS})
+    accepted = {"Moffett": 3, "Samson": 3, "Jasper": 4, "HySU, all targets": 6, "HySU, large targets": 6}
+    for name, cube in SCENES.items():
+        path = real_data(cube)
+        counts = sorted({len(unmix.extract_endmembers(path, seed=seed)) for seed in SEEDS})
         seconds = best_time(lambda path=path: unmix.extract_endmembers(path))[0]
-        yield [name, accepted, ", ".join(map(str, counts)), unmix.count_endmembers(path, "hysime"), f"{seconds:.1f}"]
+        yield [
+            name,
+            accepted.get(name, ""),
+            ", ".join(map(str, counts)),
+            unmix.count_endmembers(path, "hysime"),
+            f"{seconds:.1f}",
+        ]
 
+
+@cache
+def image(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """A scene in its good bands, and their wavelengths."""
+    path = SAMPLE if name == "Indian Pines" else real_data(SCENES[name])
+    good = unmix.extract_endmembers(path, 1).covered
+    with unmix.open_cube(path) as cube:
+        return cube.read()[..., good], cube.bands.wavelengths[good]
+
+
+def stability(pixels: np.ndarray) -> str:
+    """The count, and the largest change of an endmember; or the counts, if they differ."""
+    found = [unmix.extract_endmembers(copy).spectra for copy in trimmed_and_flipped(pixels)]
+    if len(counts := sorted(set(map(len, found)))) > 1:
+        return f"**{' or '.join(map(str, counts))}**"
+    return f"{counts[0]} ({max(largest_change(found[0], other) for other in found):.0%})"
+
+
+def stability_rows() -> Rows:
+    yield ["All", *(stability(image(name)[0]) for name in LARGER_SCENES)]
+    for bands in FEW_BANDS:
+        yield [bands, *(stability(on_bands(*image(name), bands)) for name in LARGER_SCENES)]
+
+
+def crop_rows() -> Rows:
+    for name in LARGER_SCENES:
+        halves = [half for axis in (0, 1) for half in np.array_split(image(name)[0], 2, axis)]
+        yield [name, *map(stability, halves)]
+
+
+@cache
+def varying_scenes(source: str, evenness: float, count: int = 10) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Pixels and mean spectra of 3 or 4 of Jasper's classes, or of 3 to 6 distinct spectra from Berlin."""
+    scenes = []
+    for seed in range(200, 200 + count):
+        random = np.random.default_rng(seed)
+        if source == "Jasper":
+            library = unmix.read_library(real_data("jasper/bundles.csv"))
+            names = np.array(library.column("class"))
+            classes = [library.spectra[names == name] for name in random.permutation(np.unique(names))[: 3 + seed % 2]]
+        else:
+            spectra = unmix.read_library(real_data("libraries/library_berlin.sli")).spectra / 10_000
+            while True:
+                chosen = random.permutation(spectra)[: 3 + seed % 4]
+                sines = distances_from_others(chosen, sum_to_one=False) / np.linalg.norm(chosen, axis=1)
+                if sines.min() > np.sin(np.radians(7)):
+                    break
+            classes = [variants(spectrum, seed + index) for index, spectrum in enumerate(chosen)]
+        scenes.append((varying_mixtures(classes, seed, evenness), np.array([own.mean(axis=0) for own in classes])))
+    return scenes
+
+
+def varying_rows() -> Rows:
+    for source in ("Jasper", "Berlin"):
+        for kind, evenness in (("nearly pure", 0.15), ("more mixed", 0.5)):
+            scenes = varying_scenes(source, evenness)
+            errors = np.sign([unmix.count_endmembers(pixels) - len(truth) for pixels, truth in scenes])
+            angles = [[mean_angle(*scene, extractor=name) for scene in scenes] for name in ("refined", "vca")]
+            tally = [int((errors == sign).sum()) for sign in (0, -1, 1)]
+            yield [f"{source}, {kind}", *tally, *(median_and_worst(values, 1) for values in angles)]
+
+
+def constant_rows() -> Rows:
+    def outcome() -> list[object]:
+        names = ("Moffett", "Samson", "Jasper", "HySU, all targets")
+        counts = [unmix.count_endmembers(image(name)[0]) for name in names]
+        potsdam = {unmix.count_endmembers(copy) for copy in trimmed_and_flipped(image("Potsdam")[0])[:6]}
+        angles = [
+            mean_angle(real_data(cube), unmix.read_library(real_data(library)).spectra)
+            for cube, library in (REFERENCES["Samson"], REFERENCES["Jasper"])
+        ]
+        right = sum(unmix.count_endmembers(pixels) == len(truth) for pixels, truth in varying_scenes("Jasper", 0.15))
+        return [*counts, " or ".join(map(str, sorted(potsdam))), *(f"{angle:.1f}°" for angle in angles), right]
+
+    yield ["As released", *outcome()]
+    for name, values in OTHER_VALUES.items():
+        homes = [module for module in (averaging, selection) if hasattr(module, name)]
+        for value in values:
+            label = f"`{name}` {value:g}, for {getattr(homes[0], name):g}"
+            with ExitStack() as stack:
+                for home in homes:
+                    stack.enter_context(patch.object(home, name, value))
+                row = [label, *outcome()]
+            yield row
+
+
+TABLES = {
+    "real": (["Scene", "Measure", "Default", "Plain VCA"], real_rows),
+    "simulated": (["Scene", "20 dB", "30 dB", "40 dB", "Worst ratio"], simulated_rows),
+    "count": (["Scene", "Accepted", "`auto`", "HySime", "Seconds to count and extract"], count_rows),
+    "stability": (["Bands", *LARGER_SCENES], stability_rows),
+    "crops": (["Scene", "Top", "Bottom", "Left", "Right"], crop_rows),
+    "varying": (["Scenes", "Count right", "Too few", "Too many", "Default, °", "Plain VCA, °"], varying_rows),
+    "constants": (
+        ["Constant", "Moffett", "Samson", "Jasper", "HySU", "Potsdam", "Samson's angle", "Jasper's", "Simulated"],
+        constant_rows,
+    ),
+}
 
 if __name__ == "__main__":
-    print_table(["Scene", "Measure", "Default", "Plain VCA"], real_rows())
-    print_table(["Scene", "20 dB", "30 dB", "40 dB", "Worst ratio"], simulated_rows())
-    print_table(["Scene", "Accepted", "`auto`", "HySime", "Seconds to count and extract"], count_rows())
+    for table in sys.argv[1:] or TABLES:
+        header, rows = TABLES[table]
+        print_table(header, rows())

@@ -43,6 +43,8 @@ from .models.mesma import Mesma as Mesma
 from .models.bundles import Bundles as Bundles
 from .models.regression import Regression as Regression
 from .endmembers.refined import Refined as Refined
+from .endmembers.simplex_faces import SimplexFaces as SimplexFaces
+from .endmembers.pure_means import PureMeans as PureMeans
 from .endmembers.vca import Vca as Vca
 from .endmembers.pure_pixels import Nfindr as Nfindr
 from .endmembers.pure_pixels import Atgp as Atgp

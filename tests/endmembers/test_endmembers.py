@@ -16,7 +16,7 @@ def invented(count, seed=0):
     return invented_spectra(count + 3, 100, np.random.default_rng(seed)).spectra[3:]
 
 
-@pytest.mark.parametrize("extractor", ["refined", "vca", "nfindr", "atgp", "minvol"])
+@pytest.mark.parametrize("extractor", ["refined", "faces", "vca", "nfindr", "atgp", "minvol"])
 def test_pure_pixels_are_found_exactly_without_noise(extractor):
     spectra = invented(4)
     pixels = np.vstack([np.random.default_rng(0).dirichlet(np.ones(4), 3000), np.eye(4)]) @ spectra
@@ -187,4 +187,6 @@ def test_real_scenes_with_no_options(data, name, limit):
         rmse(unmix.solve(cube, found, **options).abundances[..., order], np.load(data(f"{name}/abundances.npy")))
         < limit
     )
-    assert {origin.hint for origin in found.origins} == {"water", "vegetation", None}
+    hints = [origin.hint for origin in found.origins]
+    assert hints[:2] == ["water", "vegetation"]
+    assert set(hints[2:]) <= {"soil", "dry plants", "soil or dry plants", None}

@@ -18,7 +18,7 @@ def chosen(result):
     return result.record["model"]["chosen"]
 
 
-@pytest.mark.parametrize(("bands", "snr"), [(200, 20), (200, 30), (200, np.inf), (30, 25), (10, 30)])
+@pytest.mark.parametrize(("bands", "snr"), [(200, 20), (200, 30), (200, np.inf), (30, 20), (10, 30)])
 @pytest.mark.parametrize("purity", [1, 0.8])
 def test_a_linear_scene_with_water_gets_the_linear_model(tmp_path, bands, snr, purity):
     cube = unmix.simulate(tmp_path, 4, rows=50, cols=50, bands=bands, snr=snr, purity=purity)
@@ -60,6 +60,16 @@ def test_a_black_pixel_still_gets_fractions():
     pixels[0, 0] = 0
     result = unmix.solve(pixels, SPECTRA, model="auto", error_bars=True)
     assert (result.abundances[0, 0].sum(), result.shade[0, 0]) == pytest.approx((1, 1))
+
+
+def test_water_that_is_quite_black_serves_as_shade():
+    spectra = SPECTRA * [[1], [1], [0]]
+    pixels, truth = scene(30, 30, noise=1e-4, spectra=spectra[:2])
+    pixels[:10] *= 0
+    pixels[20:] *= 0.7
+    result = unmix.solve(pixels, spectra, model="auto", error_bars=True, nodata=-1)
+    assert result.abundances[:10, :, 2].min() > 0.99
+    np.testing.assert_allclose(result.abundances[20:, :, :2], truth[20:], atol=0.01)
 
 
 def test_error_bars_hold_under_noise_and_where_materials_vary():

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,8 +48,10 @@ def mesma_by_the_book(pixel, spectra, levels, shade, run):
     ("levels", "shade", "run"), [((2, 3), 0, None), ((2, 3, 4), 0, None), ((4,), 0.01, None), ((2, 3), 0, (0.01, 7))]
 )
 def test_mesma_agrees_with_a_plain_search(levels, shade, run):
-    known = bundles(3)
-    pixels = scene(1, 150, noise=0.002, spectra=bundles(1, seed=5).spectra)[0][0] * np.linspace(0.1, 1.1, 150)[:, None]
+    gains = np.array([[1], [1], [2]])  # the book has no rule for water that is as dark as shade
+    known = replace(bundles(3), spectra=bundles(3).spectra * np.tile(gains, (3, 1)))
+    pixels = scene(1, 150, noise=0.002, spectra=bundles(1, seed=5).spectra * gains)[0][0]
+    pixels *= np.linspace(0.1, 1.1, 150)[:, None]
     options = {"levels": levels, "residual_run": run, "shade": np.full(40, shade) if shade else None}
     result = unmix.solve(pixels, known, model="mesma", **options)
     assert 0.02 < np.isnan(result.rmse).mean() < 0.9

@@ -47,7 +47,7 @@ def test_saving_never_replaces_the_header_of_a_cube(tmp_path, cube):
 
 
 def test_reused_endmembers_keep_their_error_bars_even_when_edited(tmp_path, cube):
-    first = unmix.run(cube, 3, tmp_path / "a", error_bars=True, report=False).read().uncertainty
+    first = unmix.run(cube, 3, tmp_path / "a", model="linear", error_bars=True, report=False).read().uncertainty
     table = tmp_path / "a/endmembers.csv"
 
     def bars(spectra):

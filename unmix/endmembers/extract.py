@@ -14,18 +14,20 @@ from unmix.endmembers.count import count_materials
 from unmix.endmembers.outliers import FEWEST_PIXELS
 from unmix.endmembers.pool import Pool
 from unmix.endmembers.refined import Choice, Refined
+from unmix.scene.values import looks_like_radiance
 
 DEVIATIONS = 32
 RESOLUTION = 1e-7  # of float32, which most cubes are at best
 
 
 def count_pool(pool: Pool, counter: str) -> Count:
-    return count_materials(Choice(_cloud_of(pool)), counter)
+    return count_materials(Choice(_cloud_of(pool, _sensor_offset(pool))), counter)
 
 
 def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) -> Endmembers:
     """Find so many endmembers, or count them first. They come out from the darkest to the brightest."""
-    cloud = _cloud_of(pool)
+    offset = _sensor_offset(pool)
+    cloud = _cloud_of(pool, offset)
     _require_enough(cloud, wanted or 1)
     choice = None if wanted else Choice(cloud)
     count = count_materials(choice, counter) if choice else None
@@ -41,7 +43,7 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
 
     origins, supports = [], found.support or [len(members) for members in found.members]
     for spectrum, members, variation, support in zip(
-        found.spectra, found.members, found.variations(), supports, strict=True
+        found.spectra + offset, found.members, found.variations(), supports, strict=True
     ):
         members = members[np.argsort(np.linalg.norm(pool.pixels[members] - spectrum, axis=1), kind="stable")]
         scenes = None if pool.scenes is None else pool.scenes[members]
@@ -49,7 +51,7 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
         origins.append(Origin(pool.places[members], positions, scenes, variation, support=support))
     spectra = np.full((number, pool.bands.count), np.nan)
     deviations = np.zeros((number, DEVIATIONS, pool.bands.count))
-    spectra[:, pool.used], deviations[..., pool.used] = found.spectra, _deviations(cloud, found, random)
+    spectra[:, pool.used], deviations[..., pool.used] = found.spectra + offset, _deviations(cloud, found, random)
     order = np.argsort(found.spectra.mean(axis=1), kind="stable")
     return Endmembers(
         spectra[order],
@@ -61,15 +63,25 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
     )
 
 
-def _cloud_of(pool: Pool) -> Cloud:
+def _sensor_offset(pool: Pool) -> float:
+    """What raw radiance adds to every value. It would make all spectra look alike in shape.
+
+    Air lets no light through in some bands, so the lowest value is the offset.
+    """
+    if not looks_like_radiance(pool.pixels, pool.bands.wavelengths_of(pool.used)):
+        return 0.0
+    return max(float(np.median(pool.pixels, axis=0).min()), 0.0)
+
+
+def _cloud_of(pool: Pool, offset: float) -> Cloud:
     """With few bands, regression takes signal for noise. The cloud's thinnest direction is a closer bound."""
-    cloud = Cloud(pool.pixels, pool.noise)
+    cloud = Cloud(pool.pixels - offset if offset else pool.pixels, pool.noise)
     pixels, bands = pool.pixels.shape
     if bands >= FEW_BANDS or pixels < FEWEST_PIXELS:
         return cloud
     # In pure noise, the least variance is this much below the true one (Marchenko and Pastur).
     least = cloud.centred_axes[0][-1] / (1 - np.sqrt(bands / pixels)) ** 2
-    return Cloud(pool.pixels, np.full(bands, np.sqrt(least)))
+    return Cloud(cloud.pixels, np.full(bands, np.sqrt(least)))
 
 
 def _find_with_constant_band(extractor: Extractor, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

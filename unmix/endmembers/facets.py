@@ -95,9 +95,14 @@ def face_support(frame: Frame, vertices: Floats) -> list[int]:
 def are_trustworthy(frame: Frame, vertices: Floats, least_reach: float) -> bool:
     """A face that few pixels touch, or that is lost in noise, can carry its vertices far from any pixel.
 
-    A vertex's reach is its weight in the pixel that comes closest to it.
+    A vertex's reach is its weight in the pixel that comes closest to it. Where brightness is free, a vertex has
+    no length of its own, so that is its share of the pixel's signal.
     """
-    reach = np.linalg.solve(vertices, frame.points).max(axis=1).min()
+    weights = np.linalg.solve(vertices, frame.points)
+    if not frame.fixed:
+        weights *= np.linalg.norm(vertices, axis=0)[:, None]
+        weights /= np.maximum(np.abs(weights).sum(axis=0), 1e-300)
+    reach = weights.max(axis=1).min()
     darker_than_black = frame.spectra(vertices).mean(axis=1).min() < frame.black
     crowded = at_faces(frame, vertices).mean(axis=1).min() >= CROWDED_FACE
     return bool(reach > least_reach and crowded and not darker_than_black)

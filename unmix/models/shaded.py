@@ -7,6 +7,7 @@ import numpy as np
 from unmix.alignment.evidence import misfit
 from unmix.alignment.problem import Problem
 from unmix.core.arrays import Floats
+from unmix.core.endmembers import Endmembers
 from unmix.core.outputs import Output
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
@@ -32,6 +33,10 @@ def has_shade(problem: Problem) -> bool:
     unmixer = np.linalg.pinv(spectra)
     weights, gauge = values @ unmixer, unmixer.sum(axis=1)
     straying = np.mean((weights.sum(axis=1) - 1) ** 2)
+    if isinstance(problem.library, Endmembers) and 1 < count < len(values):
+        # Noise tilts the plane of extracted spectra, so the pixels' own best plane is the fairer measure.
+        thickness = np.linalg.eigvalsh(np.cov(np.linalg.qr(spectra.T)[0].T @ values.T))[0]
+        straying = min(straying, (weights.sum(axis=1).mean() - 1) ** 2 + thickness * (gauge @ gauge))
     residuals = values - weights @ spectra
     freedom = min(effective_freedom(residuals), max(bands - count, 1))
     # Where materials vary, the misfit hides the brightness among like spectra, but the constraints bring it out.
@@ -58,13 +63,16 @@ class FittedShaded(FittedModel):
         super().__init__(problem, outputs, water.halo if water else 0)
         self.water, self._darkest = water, self.class_of[brightness(self.spectra).argmin()]
         # Water keeps its own brightness, or the faintest trace of its colour would count for much.
-        self._gains = np.append(np.where(dark_spectra(problem), 1, SUNNIEST), 0)
-        self._lit_spectra = np.pad(self.spectra, ((0, 1), (0, 0))) * self._gains[:, None]
+        self._gains = np.where(dark_spectra(problem), 1, SUNNIEST)
+        self._lit_spectra = self.spectra * self._gains[:, None]
+        self._classes = class_matrix(self, "area") * self._gains * (~water.rows if water else 1)
+        # Water that is quite black, or a mixture of the others and black, serves as the shade itself.
+        if LeastSquares(self.spectra, sum_to_one=False).independent:
+            self._gains, self._classes = np.append(self._gains, 0), np.pad(self._classes, ((0, 0), (0, 1)))
+            self._lit_spectra = np.pad(self._lit_spectra, ((0, 1), (0, 0)))
         self.solver = LeastSquares(self._lit_spectra, sum_to_one=True)
-        self._classes = np.pad(class_matrix(self, "area"), ((0, 0), (0, 1))) * self._gains
         if water:
             self.notes = (water.note,)
-            self._classes[:, :-1] *= ~water.rows
             water.learn_light(problem, lambda pixels: self._light(self._solve(pixels)[0]))
         self._error_bars = None
         if error_bars:
