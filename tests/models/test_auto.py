@@ -28,6 +28,16 @@ def test_a_linear_scene_with_water_gets_the_linear_model(tmp_path, bands, snr, p
         np.testing.assert_array_equal(result.abundances, unmix.solve(cube, spectra).abundances)
 
 
+def test_a_slight_error_in_the_library_is_no_shade():
+    """Flat, dark water is nearly a shaded mixture of the others, which magnifies any error in the brightness."""
+    spectra = np.array([SPECTRA[0], SPECTRA[1], 0.02 * (SPECTRA[0] + SPECTRA[1]) + 5e-4 * np.sin(WAVELENGTHS / 200)])
+    error = 5e-4 * np.sin(WAVELENGTHS / 200) + 1e-3 * np.cos(WAVELENGTHS / 70)
+    pixels, truth = scene(40, 40, noise=5e-4, spectra=spectra + np.outer([0.3, 0, 0], error))
+    result = unmix.solve(pixels, spectra, model="auto")
+    assert chosen(result) == "linear"
+    assert np.abs(result.abundances - truth).mean() < 0.005
+
+
 def test_shade_is_divided_out_and_mapped(tmp_path):
     pixels, truth, light = shaded_scene()
     cube, folder = write_envi(tmp_path, pixels), tmp_path / "out"

@@ -47,8 +47,8 @@ def has_shade(problem: Problem) -> bool:
         return True
     if count == bands:  # then nothing is left over, and only the other bands' predictions hint at the noise
         expected = np.inf if problem.noise is None else gauge**2 @ problem.noise**2
-    else:
-        expected = np.mean((residuals**2).sum(axis=1)) / freedom * (gauge @ gauge)
+    else:  # the misfit along the brightness may be as large as in the worst other direction
+        expected = np.linalg.eigvalsh(residuals.T @ residuals)[-1] / len(values) * (gauge @ gauge)
     if (noise := known_noise(problem)) is not None:
         expected = max(expected, gauge**2 @ noise**2)
     return bool(straying > max(expected * (CLEAR_EXCESS + 5 * np.sqrt(2 / len(values))), LEAST_SHADE**2))
