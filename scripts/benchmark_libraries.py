@@ -56,7 +56,7 @@ def bundles_row(pixels: np.ndarray, processes: ProcessPoolExecutor) -> list[obje
     library = unmix.read_library(real_data("jasper/bundles.csv"))
     pixels = pixels.reshape(-1, pixels.shape[2])
     with open_scene(pixels, Reading(), Workers(1)) as scene:
-        model = fit_model(scene, library, unmix.Bundles(), LibraryUse())[0].model
+        model = fit_model(scene, library, unmix.Bundles(), LibraryUse(), smooth=False)[0].model
     peer = partial(by_nnls, [(np.ascontiguousarray(model.spectra[draw.rows].T), draw.classes) for draw in model.draws])
     theirs, expected = best_time(lambda: np.vstack(list(processes.map(peer, np.split(pixels, THREADS)))), 2)
     ours, result = best_time(lambda: unmix.solve(pixels, library, model="bundles", threads=THREADS))

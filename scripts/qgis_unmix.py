@@ -27,9 +27,14 @@ from qgis.core import (
     QgsSettings,
 )
 
-MODELS = ["linear", "scaled", "mesma", "bundles", "regression", "auto"]
+MODELS = ["linear", "scaled", "mesma", "bundles", "regression", "auto", "sparse", "hapke"]
 COMMAND_SETTING = "unmix/command"
-STAGE_SPANS = {"Sampling": (0, 10), "Finding pure pixels": (10, 40), "Unmixing": (40, 90)}
+STAGE_SPANS = {
+    "Sampling": (0, 10),
+    "Finding pure pixels": (10, 40),
+    "Finding rare materials": (10, 40),
+    "Unmixing": (40, 90),
+}
 # QGIS sets these for its own Python and GDAL, and they would break another.
 OWN_VARIABLES = ("PYTHONHOME", "PYTHONPATH", "GDAL_DATA", "GDAL_DRIVER_PATH", "PROJ_DATA", "PROJ_LIB")
 

@@ -120,7 +120,11 @@ INTERNAL = {
     "Found": ("in_rows", "paired_rivals", "variations"),
     "Grid": ("whole", "tiles", "crop", "pixel_areas"),
     "Pixels": ("read", "status", "stored_at", "band"),
-    "Problem": ("uncertainty_screen", "scene_noise"),
+    "Problem": (
+        *("uncertainty_screen", "scene_noise", "transformed", "in_form", "places", "farthest_from", "labels"),
+        *("of_table", "noise_draws"),
+    ),
+    "Sparse": ("fit_choice",),
     "Unmixer": ("set_output",),
 }
 """Members that other folders of the package use, and that are promised to nobody else."""

@@ -107,3 +107,28 @@ def assert_unmixes(cube, truth=TRUTH, tolerance=2e-3, **options):
     result = unmix.solve(cube, library(), **options)
     np.testing.assert_allclose(result.abundances, truth, atol=tolerance)
     return result
+
+
+FINE_WAVELENGTHS = np.linspace(2000, 2500, 60)
+
+
+def minerals(count, samples=1, seed=0):
+    """Sloping spectra with three absorptions each, named as USGS does: 'Abite GD1', 'Abite GD2', 'Acite GD1'."""
+    random, nm = np.random.default_rng(seed), FINE_WAVELENGTHS
+    spectra, names = [], []
+    for index in range(count):
+        centres, widths = random.uniform(2030, 2470, (3, 1)), random.uniform(12, 40, (3, 1))
+        dips = random.uniform(0.1, 0.3, (3, 1)) * np.exp(-(((nm - centres) / widths) ** 2))
+        for sample in range(1, samples + 1):
+            level = np.linspace(*random.uniform(0.5, 0.85, 2), len(nm))
+            spectra.append(level * np.prod(1 - dips * random.uniform(0.7, 1.3, (3, 1)), axis=0))
+            names.append(f"{chr(65 + index // 26)}{chr(97 + index % 26)}ite GD{sample}")
+    return unmix.Library.of(spectra, names, nm)
+
+
+def weathered(spectra, rows=30, cols=30, seed=0):
+    """Mixtures as a scene shows them: darker, on a slope, and with shallow absorptions. Also their fractions."""
+    pixels, truth = scene(rows, cols, seed=seed, spectra=spectra)
+    random = np.random.default_rng(seed + 1)
+    ground = np.linspace(*random.uniform(0.15, 0.35, (2, rows, cols)), spectra.shape[1], axis=-1)
+    return 0.15 * pixels + ground * 0.6 + random.normal(0, 3e-4, pixels.shape), truth

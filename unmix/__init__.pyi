@@ -42,11 +42,14 @@ from .models.linear import Scaled as Scaled
 from .models.mesma import Mesma as Mesma
 from .models.bundles import Bundles as Bundles
 from .models.regression import Regression as Regression
+from .models.sparse import Sparse as Sparse
+from .models.hapke import Hapke as Hapke
 from .endmembers.refined import Refined as Refined
 from .endmembers.simplex_faces import SimplexFaces as SimplexFaces
 from .endmembers.pure_means import PureMeans as PureMeans
 from .endmembers.vca import Vca as Vca
 from .endmembers.pure_pixels import Nfindr as Nfindr
 from .endmembers.pure_pixels import Atgp as Atgp
+from .endmembers.smacc import Smacc as Smacc
 from .endmembers.minimum_volume import MinimumVolume as MinimumVolume
 # End of what is generated.

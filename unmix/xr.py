@@ -107,7 +107,8 @@ class _Fitting:
     def outputs_in_advance(self) -> tuple[Output, ...] | None:
         model = self.settings.model
         library = materials_for(model, self.library, self.settings.library)[0]
-        if isinstance(library, Cover):  # whether it has water depends on the scene
+        # Whether the built-in library has water depends on the scene, and smoothing widens the model's halo.
+        if isinstance(library, Cover) or self.settings.methods.smooth:
             return None
         with open_described(self.data, self.settings.reading) as (cube, _):
             # So that bands which cannot be paired show now, and not at compute().
@@ -117,7 +118,7 @@ class _Fitting:
     def solver(self) -> "_Solver":
         settings = self.settings
         with serial_blas(), open_scene(self.data, settings.reading, settings.workers(), may_be_empty=True) as scene:
-            job, _ = fit_model(scene, self.library, settings.model, settings.library)
+            job, _ = fit_model(scene, self.library, settings.model, settings.library, settings.methods.smooth)
         return _Solver(job, settings, bool(self.data.chunks))
 
 

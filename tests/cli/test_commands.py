@@ -22,7 +22,7 @@ def test_help_fits_one_screen_and_help_all_has_the_rest():
     brief, full = command("--help"), command("--help-all")
     assert len(brief.splitlines()) <= 24
     assert max(map(len, brief.splitlines())) <= 80
-    assert all(flag in full for flag in re.findall(r"--[a-z-]+", brief) if flag != "--help-all")
+    assert all(flag in full for flag in re.findall(r"--[a-z-]+", brief) if not flag.startswith("--help"))
     flags = {name: "--" + name.replace("_", "-") for name in all_keywords()} | {"report": "--no-report"}
     assert [name for name, flag in flags.items() if f"{flag} " not in full] == ["band_dim"]
     assert command("--version") == f"unmix {unmix.__version__}\n"

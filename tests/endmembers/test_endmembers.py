@@ -5,6 +5,7 @@ import pytest
 from building import MAP_INFO, SPECTRA, WAVELENGTHS, command, library, scene, write_envi
 from known_scenes import KINDS, mean_angle, mixtures, paired, rmse
 from rasterio.warp import transform
+from spectral import smacc
 
 import unmix
 from unmix.api.simulation import invented_spectra
@@ -16,7 +17,7 @@ def invented(count, seed=0):
     return invented_spectra(count + 3, 100, np.random.default_rng(seed)).spectra[3:]
 
 
-@pytest.mark.parametrize("extractor", ["refined", "faces", "vca", "nfindr", "atgp", "minvol"])
+@pytest.mark.parametrize("extractor", ["refined", "faces", "vca", "nfindr", "atgp", "smacc", "minvol"])
 def test_pure_pixels_are_found_exactly_without_noise(extractor):
     spectra = invented(4)
     pixels = np.vstack([np.random.default_rng(0).dirichlet(np.ones(4), 3000), np.eye(4)]) @ spectra
@@ -47,6 +48,14 @@ def test_faces_that_pixels_lie_on_are_not_pushed_outwards(tmp_path):
     cube = unmix.simulate(tmp_path, 8, rows=120, cols=120, bands=100, snr=25)
     truth = unmix.read_library(tmp_path / "endmembers.csv").spectra
     assert mean_angle(cube, truth) < mean_angle(cube, truth, extractor="vca") / 2
+
+
+def test_smacc_gives_the_spectral_packages_endmembers_in_silence(capsys):
+    pixels = mixtures(invented(4), "nearly pure", 30, 0, 2000)[0]
+    found = unmix.extract_endmembers(pixels, 5, extractor="smacc").spectra
+    assert capsys.readouterr().out == ""
+    expected = smacc(pixels, 5, np.inf)[0]
+    np.testing.assert_array_equal(found, expected[expected.mean(axis=1).argsort()])
 
 
 def test_minimum_volume_needs_no_pure_pixel():

@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 import matplotlib.image
 import numpy as np
 import pytest
-from building import MAP_INFO, SPECTRA, library, scene, write_envi
+import rasterio
+from building import FINE_WAVELENGTHS, MAP_INFO, SPECTRA, braces, command, library, minerals, scene, write_envi
 from matplotlib.colors import to_hex
 
 import unmix
@@ -101,3 +102,20 @@ def test_figures_come_from_a_result(tmp_path):
 
 def test_thirty_materials_have_thirty_colours():
     assert len(set(material_colours(["water", "soil", "shade", *map(str, range(27))]))) == 30
+
+
+def test_hundreds_of_materials_stay_legible(tmp_path):
+    known = minerals(320)
+    pixels = known.spectra[np.tile([300, 310], (20, 10))] * np.random.default_rng(0).normal(0.9, 1e-3, (20, 20, 60))
+    cube, out = write_envi(tmp_path, pixels, wavelength=braces(FINE_WAVELENGTHS)), tmp_path / "out"
+    printed = command(cube, "-e", known.save(tmp_path / "all.csv"), "--model", "mesma", "--levels", "2", "-o", out)
+    listed = [line for line in printed.splitlines() if "ite GD1" in line]
+    assert {known.names[300], known.names[310]} == {" ".join(line.split()[-3:-1]) for line in listed[:2]}
+    assert not [line for line in listed if line.endswith("0.0%")]
+    assert "more, with" in printed
+    assert (out / "report.html").read_text(encoding="utf-8").count("ite GD1") < 40
+    assert known.names[310] in (out / "materials.qlr").read_text(encoding="utf-8")
+    with rasterio.open(out / "dominant.tif") as dataset:
+        palette = dataset.colormap(1)
+    assert min(max(palette[value][:3]) for value in range(1, 321)) > 70
+    assert palette[321][:3] == (0, 0, 0)

@@ -3,7 +3,21 @@ import html
 
 import numpy as np
 import pytest
-from building import MAP_INFO, SPECTRA, WAVELENGTHS, bundles, command, library, read_record, scene, write_envi
+from building import (
+    FINE_WAVELENGTHS,
+    MAP_INFO,
+    SPECTRA,
+    WAVELENGTHS,
+    braces,
+    bundles,
+    command,
+    library,
+    minerals,
+    read_record,
+    scene,
+    weathered,
+    write_envi,
+)
 
 import unmix
 
@@ -97,3 +111,22 @@ def test_a_batch_lists_each_scenes_verdict(tmp_path):
     with (tmp_path / "out/scenes.csv").open(encoding="utf-8-sig") as file:
         assert [row["verdict"] for row in csv.DictReader(file)] == ["good", "doubtful"]
     assert "doubtful" in printed
+
+
+@pytest.mark.parametrize("model", ["auto", "linear", "scaled"])
+def test_a_mineral_that_the_selection_lacks_is_named(tmp_path, model):
+    known = minerals(30, samples=2)
+    pixels = weathered(known.spectra[[0, 10]])[0]
+    pixels[20:25, 3:9] = weathered(known.spectra[[40]], 5, 6)[0]
+    cube = write_envi(tmp_path, pixels, wavelength=braces(FINE_WAVELENGTHS))
+
+    def findings(select):
+        run = unmix.run(cube, known, tmp_path / str(len(select)), select=select, model=model, report=False)
+        return [own for own in run.record["verdict"]["findings"] if "selection lacks" in own["cause"]]
+
+    (missing,) = findings(["Aaite GD1", "Afite GD1"])
+    assert "3.3% of the pixels" in missing["cause"]
+    assert "--select: 'Auite GD" in missing["next_step"]
+    assert 20 <= missing["where"]["rows"][0] < 25
+    assert 3 <= missing["where"]["columns"][0] < 9
+    assert not findings(["Aaite GD1", "Afite GD1", "Auite GD1"])

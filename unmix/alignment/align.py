@@ -28,7 +28,7 @@ def align(library: Library, aside: Library | None, scene: Scene, use: LibraryUse
     if aside is not None:
         aside = aside.resample(scene.cube.bands)
         survey = survey.without(~aside.covered, "not covered by the library")
-    library, survey = _on_bands(library, scene.cube.bands, survey)
+    library, survey = _on_bands(library, scene.cube.bands, survey, needs)
     units = reconcile_units(library, scene, survey.screen, use.library_scale, needs)
     if units.conversion:
         survey = survey.converted(units.conversion.gain, units.conversion.offset)
@@ -40,7 +40,7 @@ def align(library: Library, aside: Library | None, scene: Scene, use: LibraryUse
         library = with_open_water(library, with_full_sample(scene.cube, survey), units.reflectance)
     if use.prune:
         library = prune(library, use.prune)
-    return Problem(library, aside and _converted(aside, units), scene, survey, units.reflectance)
+    return Problem(library, aside and _converted(aside, units), scene, survey, units.reflectance, needs)
 
 
 def _converted(library: Library, units: Units) -> Library:
@@ -57,30 +57,48 @@ def bands_to_pair(library: Library, bands: Bands, excluded: Bools) -> Bands:
     return bands
 
 
-def _on_bands(library: Library, bands: Bands, survey: Survey) -> tuple[Library, Survey]:
+def _on_bands(library: Library, bands: Bands, survey: Survey, needs: Needs) -> tuple[Library, Survey]:
     excluded = np.isin(np.arange(1, bands.count + 1), survey.screen.dropped.get("excluded", []))
     target = bands_to_pair(library, bands, excluded)
     note = resampling_note(library.bands, bands if library.bands.same_as(bands) else target)
     if note and (library.files or not library.bands.same_as(bands)):
         library = library.noting(note)
-    original, library = library, library.resample(target)
+    own_bands, library = library.bands, library.resample(target)
+    if needs.chooses:
+        library = without_incomplete(library, survey.screen.used)
     known = np.isfinite(library.spectra)
     if (known.all(axis=0) & survey.screen.used).sum() < min(FEWEST_SHARED_BANDS, survey.screen.used.sum()):
-        raise _too_few_bands(original, bands, known[:, survey.screen.used].sum(axis=1))
+        raise _too_few_bands(library.names, own_bands, bands, known[:, survey.screen.used].sum(axis=1))
     survey = survey.without(~library.covered, "not covered by the library")
     return replace(library, spectra=np.where(survey.screen.used, library.spectra, np.nan)), survey
 
 
-def _too_few_bands(library: Library, bands: Bands, covered: Floats) -> InputError:
+def without_incomplete(library: Library, used: Bools) -> Library:
+    """Leave out the spectra that lack some of the used bands.
+
+    A band that many spectra lack is not worth them, so the rarest bands are given up while that keeps more values.
+    """
+    known = np.isfinite(library.spectra[:, used])
+    by_coverage = known[:, np.argsort(-known.sum(axis=0), kind="stable")]
+    has_first = np.logical_and.accumulate(by_coverage, axis=1)
+    kept = has_first[:, np.argmax(has_first.sum(axis=0) * np.arange(1, known.shape[1] + 1))]
+    if kept.all() or not kept.any():
+        return library
+    lacking = [name for name, is_kept in zip(library.names, kept, strict=True) if not is_kept]
+    note = f"Left out {len(lacking):,} of {len(library):,} spectra, which lack bands: {some_of(lacking, 3)}."
+    return library.take(np.flatnonzero(kept)).noting(note)
+
+
+def _too_few_bands(names: tuple[str, ...], own: Bands, bands: Bands, covered: Floats) -> InputError:
     if covered.max() >= FEWEST_SHARED_BANDS:
-        worst = [library.names[i] for i in np.argsort(covered)[:3] if covered[i] < covered.max()] or library.names
+        worst = [names[i] for i in np.argsort(covered)[:3] if covered[i] < covered.max()] or names
         return InputError(
             f"Hardly a band of the cube is covered by all the spectra. {some_of(worst)} cover the fewest; "
             "choose others with `select`."
         )
     spans = [
         "unknown wavelengths" if side.wavelengths is None else f"{side.centres[0]:g}–{side.centres[-1]:g} nm"
-        for side in (library.bands, bands)
+        for side in (own, bands)
     ]
     return InputError(f"The library ({spans[0]}) has values for too few of the cube's bands ({spans[1]}).")
 

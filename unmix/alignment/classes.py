@@ -1,5 +1,6 @@
 """The material that each spectrum of a library adds to."""
 
+import re
 from dataclasses import replace
 from unicodedata import normalize
 
@@ -7,26 +8,75 @@ from unmix.core.errors import InputError
 from unmix.core.library import Library
 from unmix.core.settings import LibraryUse
 
+FILE_NAME = re.compile(r"\S+\.[a-z]{3}\s+(?=\S)")
+WORD = re.compile(r"[^\W\d_][^\W\d_A-Z]+")
 
-def with_classes(library: Library, use: LibraryUse, whole_library: bool) -> Library:
+
+def with_classes(library: Library, use: LibraryUse, any_column: bool, by_mineral: bool = False) -> Library:
     """Leave one attribute, ``class``: the output band that each spectrum adds to.
 
-    A model for a ``whole_library`` takes any column that groups the spectra, where none is named for it.
+    Where no column is named for the classes, they may come from ``any_column`` that groups the spectra, or else
+    ``by_mineral`` from their names.
     """
-    tidy = {label: _one_spelling(values) for label, values in library.attributes.items()}
+    column = use.class_column or class_column(library, any_column or bool(use.prune))
+    if column is None and by_mineral and len(set(minerals := _one_spelling(minerals_of(library)))) > 1:
+        classes, rule = minerals, "the mineral in their names"
+    else:
+        classes, rule = _tidy(library).column(column or "name"), f"'{column or 'name'}'"
+    if "" in classes:
+        raise InputError(f"The spectrum '{library.names[classes.index('')]}' has no class in the column {rule}.")
+    if len(set(classes)) < len(classes):
+        library = library.noting(f"The library's {len(classes)} spectra form {len(set(classes))} classes, by {rule}.")
+    return replace(library, attributes={"class": classes})
+
+
+def class_column(library: Library, any_column: bool) -> str | None:
+    """The column that groups the spectra, if there is one."""
+    tidy = _tidy(library).attributes
     grouping = [label for label, values in tidy.items() if len(set(values)) < len(values)]
     named = [label for label in grouping if label.strip().lower() in ("class", "classes")]
-    if whole_library or use.prune:
+    if any_column:
         named += [label for label in grouping if all(tidy[label])]
-    column = use.class_column or next(iter(named), "name")
-    classes = replace(library, attributes=tidy).column(column)
-    if "" in classes:
-        raise InputError(f"The spectrum '{library.names[classes.index('')]}' has no class in the column '{column}'.")
-    if len(set(classes)) < len(classes):
-        library = library.noting(
-            f"The library's {len(classes)} spectra form {len(set(classes))} classes, by '{column}'."
-        )
-    return replace(library, attributes={"class": classes})
+    return next(iter(named), None)
+
+
+def minerals_of(library: Library) -> tuple[str, ...]:
+    return tuple(map(mineral_of, library.names))
+
+
+def mineral_of(name: str) -> str:
+    """A spectrum's name up to the code of its sample.
+
+    >>> [mineral_of(name) for name in ("alunite1.spc Alunite GDS84 Na03", "Kaolinite_2", "red clay tile 3")]
+    ['Alunite', 'Kaolinite', 'red clay tile']
+    """
+    first, *rest = (name[found.end() :] if (found := FILE_NAME.match(name)) else name).split() or [name]
+    count = next((index for index, word in enumerate(rest) if not WORD.fullmatch(word)), len(rest))
+    return re.sub(r"(?<=.)_\d+$", "", " ".join([first, *rest[:count]]))
+
+
+def names_mineral(mixture: str, mineral: str) -> bool:
+    """Whether a name has a mineral's, in full or cut short.
+
+    >>> [names_mineral("Alunite0.5+Kaol_KGa-1", mineral) for mineral in ("Kaolinite", "Alunite", "Calcite")]
+    [True, True, False]
+    """
+    stems = tuple(word.lower() for word in re.findall(r"[A-Za-z][a-z]{3,}", mixture))
+    return mineral.isalpha() and mineral.lower().startswith(stems)
+
+
+def are_mixtures(library: Library) -> list[bool]:
+    """Which spectra are named as mixtures, such as 'Kaolin/Smect', of a mineral that the library also has pure."""
+    minerals = minerals_of(library)
+    pure = set(filter(str.isalpha, minerals))
+    mixed = {
+        name for name in set(minerals) if re.search("[+/]", name) and any(names_mineral(name, own) for own in pure)
+    }
+    return [name in mixed for name in minerals]
+
+
+def _tidy(library: Library) -> Library:
+    return replace(library, attributes={label: _one_spelling(values) for label, values in library.attributes.items()})
 
 
 def _one_spelling(classes: tuple[str, ...]) -> tuple[str, ...]:

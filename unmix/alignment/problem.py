@@ -1,10 +1,15 @@
 """What a model needs, and what it is given."""
 
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from unmix.alignment.span_probe import SpanProbe
+from unmix.alignment.transforms import Transform
 from unmix.core.arrays import Floats, Ints
 from unmix.core.endmembers import Endmembers
 from unmix.core.errors import InputError
@@ -37,6 +42,11 @@ class Needs:
         It can use a stated standard deviation for each value. Otherwise the keyword ``uncertainty`` is refused.
     halo : int, default 0
         The widest halo that the fitted model may have. It matters only to a model that tells its outputs in advance.
+    chooses : bool, default False
+        It takes only some of the spectra. Those that lack bands are then left out in place of the bands, and samples
+        of one mineral form a class.
+    background : bool, default False
+        It allows for a smooth background in the pixels, so an offset is no sign of a wrong unit.
     """
 
     whole_library: bool = False
@@ -44,6 +54,8 @@ class Needs:
     reflectance: bool = False
     uncertainty: bool = False
     halo: int = 0
+    chooses: bool = False
+    background: bool = False
 
 
 class Problem:
@@ -67,22 +79,62 @@ class Problem:
         The names, rows and columns of the spectra. Its values are on all the cube's bands, in the cube's unit.
     has_neighbours : bool
         Whether the pixels lie side by side, so that a model can have a halo.
+    needs : Needs
+        What the model asked for.
     """
 
     def __init__(
-        self, library: Library, aside: Library | None, scene: Scene, survey: Survey, reflectance: float | None
+        self,
+        library: Library,
+        aside: Library | None,
+        scene: Scene,
+        survey: Survey,
+        reflectance: float | None,
+        needs: Needs,
     ) -> None:
-        used, classes = survey.screen.used, library.column("class")
-        self.library, self.reflectance, self.unit = library, reflectance, reflectance or 1.0
-        self.spectra = library.spectra[:, used] / self.unit
-        self.aside = None if aside is None else aside.spectra[:, used] / self.unit
-        self.materials = tuple(dict.fromkeys(classes))
+        self.reflectance, self.unit, self.needs = reflectance, reflectance or 1.0, needs
+        self.screen = replace(survey.screen, encoding=survey.screen.encoding.divided(self.unit))
+        self.transform: Transform | None = None
+        self._use(library)
+        self.aside = None if aside is None else aside.spectra[:, self.screen.used] / self.unit
+        self.wavelengths = library.bands.wavelengths_of(self.screen.used)
+        self.has_neighbours = scene.cube.has_neighbours
+        self._scene, self._first_survey, self._gain = scene, survey, float(survey.screen.encoding.gain.mean())
+
+    def _use(self, library: Library) -> None:
+        classes = library.column("class")
+        self.library, self.materials = library, tuple(dict.fromkeys(classes))
+        self.spectra = self.in_form(library.spectra[:, self.screen.used] / self.unit)
         position = {name: index for index, name in enumerate(self.materials)}
         self.class_of: Ints = np.array([position[name] for name in classes])
-        self.wavelengths = library.bands.wavelengths_of(used)
-        self.has_neighbours = scene.cube.has_neighbours
-        self.screen = replace(survey.screen, encoding=survey.screen.encoding.divided(self.unit))
-        self._scene, self._first_survey, self._gain = scene, survey, float(survey.screen.encoding.gain.mean())
+
+    def take(self, indices: Iterable[int]) -> Self:
+        """Keep some of the spectra. A model that is fitted to the result has bands only for their classes.
+
+        Parameters
+        ----------
+        indices : iterable of int
+            Their positions in ``spectra``, in the order that is wanted.
+
+        Returns
+        -------
+        Problem
+            The same scene with those spectra.
+        """
+        narrowed = copy(self)
+        narrowed._use(self.library.take(indices))
+        return narrowed
+
+    def transformed(self, transform: Transform | None) -> Self:
+        """The same problem, whose spectra and samples come in another form."""
+        changed = copy(self)
+        changed.transform = transform
+        changed._use(self.library)
+        return changed
+
+    def in_form(self, values: Floats) -> Floats:
+        """(pixels, bands) values under any transform."""
+        return self.transform(values) if self.transform else values
 
     @cached_property
     def _survey(self) -> Survey:
@@ -101,7 +153,34 @@ class Problem:
         ndarray
             (pixels, bands) values.
         """
-        return self._survey.pixels(most) / self.unit
+        return self.in_form(self._survey.pixels(most) / self.unit)
+
+    def places(self, most: int) -> Ints:
+        """The row and column of each pixel of `sample`."""
+        return np.column_stack(np.divmod(self._survey.sample.thinned(most).index, self._scene.cube.shape[1]))
+
+    def farthest_from(self, spectra: Floats, count: int) -> Floats:
+        """Without any transform, the pixels of the whole scene that lie farthest from the span of some spectra."""
+        probe = SpanProbe(self._scene.cube, self.screen, self.transform, np.linalg.qr(spectra.T)[0].T, count)
+        return probe.in_sample(self._survey.sample) if self._survey.complete else probe.in_cube(self._scene.workers)
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """For a table of spectra, their names."""
+        return layout.labels if (layout := self._scene.cube.layout) else None
+
+    def of_table(self, rows: Ints) -> Floats:
+        """Some spectra of a table by their ascending positions, with NaN for those that are left out."""
+        pixels = Pixels(gather(self._scene.cube, rows, Workers(1)).stored[None], self.screen)
+        return np.where(pixels.valid[:, None], self.in_form(pixels.values()), np.nan)
+
+    def noise_draws(self, noise: Floats, count: int) -> Floats:
+        """(count, bands) examples of what some noise becomes under the transform, which may correlate the bands."""
+        draws = noise * np.random.default_rng(0).standard_normal((count, len(noise)))
+        if not self.transform or not len(self._survey.sample):
+            return draws
+        values = np.resize(self._survey.pixels(count) / self.unit, draws.shape)
+        return (self.transform(values + draws) - self.transform(values - draws)) / 2
 
     def require_classes(self, most: int, model: str) -> None:
         """Refuse a library with more classes than a model can take.
@@ -132,7 +211,10 @@ class Problem:
         index = self._survey.sample.thinned(STATED_PIXELS).index
         pixels = Pixels(gather(self._scene.uncertainty, index, Workers(1)).stored[None], self.uncertainty_screen)
         values = pixels.values()[pixels.valid]
-        if not len(values) or not 0 <= np.median(values) <= np.abs(self.sample(STATED_PIXELS)).mean():
+        if (
+            not len(values)
+            or not 0 <= np.median(values) <= np.abs(self._survey.pixels(STATED_PIXELS)).mean() / self.unit
+        ):
             raise InputError(
                 "The uncertainties must be standard deviations in the cube's units, and these are missing, "
                 "negative or larger than the cube's own values."
@@ -149,12 +231,16 @@ class Problem:
         ignored = -9999.0 if own.nodata is None else own.nodata_as(stated.source.dtype)
         return Screen(self.screen.used, encoding.divided(self.unit), ignored)
 
-    @cached_property
+    @property
     def deviations(self) -> Floats | None:
         """For extracted endmembers, (n, draws, bands) ways in which each material may differ from its spectrum."""
         if not isinstance(self.library, Endmembers):
             return None
-        return np.asarray(np.nan_to_num(self.library.deviations[..., self.screen.used]) / self.unit)
+        deviations = np.nan_to_num(self.library.deviations[..., self.screen.used]) / self.unit
+        if self.transform:
+            varied = deviations + self.library.spectra[:, None, self.screen.used] / self.unit
+            deviations = np.array([self.transform(own) for own in varied]) - self.spectra[:, None]
+        return np.asarray(deviations)
 
     @cached_property
     def scene_noise(self) -> float:

@@ -101,7 +101,8 @@ def _from_fit(pixels: Floats, spectra: Floats, wavelengths: Floats | None, scene
             f"so the library was multiplied by {factor:g}."
         )
     reflectance = ours if ours != theirs else reflectance_unit(spectra)
-    if reflectance and abs(offset := common_offset(pixels, spectra * factor) / reflectance) >= LEAST_OFFSET:
+    offset = common_offset(pixels, spectra * factor) / reflectance if reflectance and not needs.background else 0
+    if abs(offset) >= LEAST_OFFSET:
         raise InputError(
             f"Every pixel is a mixture of the library's spectra plus {offset:.2g} in reflectance, so the cube or the "
             f"library has an offset that it does not declare. Give the cube's `scale` and `offset`. {NOT_CHECKED}"
@@ -169,7 +170,8 @@ def _pair_of_units(
             misfits[units] = abs(np.log(fit.brightness / factor)) + (0 if usual else 1)
     if misfits:
         return min(misfits, key=lambda units: misfits[units])
-    if is_related and not needs.true_brightness:  # spectra at peak 1, say; no factor changes the fractions
+    # Spectra at peak 1, say. No factor changes the fractions.
+    if (is_related or needs.background) and not needs.true_brightness:
         return reflectance_unit(pixels) or 1.0, reflectance_unit(spectra) or 1.0
     raise InputError(
         f"The library's units cannot be reconciled with the cube's. Its values reach {peak_of(spectra):.4g} and "

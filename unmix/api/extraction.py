@@ -51,6 +51,8 @@ def extract_endmembers(data: Any, count: int | str = "auto", **options: Unpack[E
     request, settings = read_request(count, Settings.of("extract_endmembers", options))
     if isinstance(request, Library):
         raise UsageError("The count must be a whole number or 'auto'.")
+    if settings.finding.match is None:
+        settings.refuse(("transform",), "needs a library as `match`")
     workers = settings.workers()
     with serial_blas(), open_scene(data, settings.reading, workers) as scene:
         return find_in_scene(scene, request, settings.extractor, settings.finding, workers)

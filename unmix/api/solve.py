@@ -76,7 +76,7 @@ def _solve(
                 f"Pixels of shape {np.shape(data)} and spectra of shape {library.spectra.shape} "
                 "must have the same number of bands on their last axis."
             )
-        job, _ = fit_model(scene, library, settings.model, settings.library)
+        job, _ = fit_model(scene, library, settings.model, settings.library, settings.methods.smooth)
         job = job.with_colour() if has_pictures else job
         result = as_result(job, solve_all(job, workers), describe_job(job, describe_settings(endmembers, settings)))
         result = with_examples(job, result) if has_pictures else result

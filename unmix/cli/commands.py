@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import textwrap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,10 +45,8 @@ Examples:
   unmix samples.csv -e library.csv      a row of fractions for each spectrum
   unmix june.hdr july.hdr -e 4          one set of endmembers for both
 
-Other commands:
-  unmix info FILE          what a file holds, and what would be left out
-  unmix validate DIR FILE  compare results with fractions or classes you know
-  unmix simulate DIR       write a scene with known abundances"""
+Other commands, each with its own --help:
+  unmix info, unmix validate, unmix simulate"""
 
 
 @contextmanager
@@ -92,7 +91,8 @@ class MainCommand(click.Command):
                 context.exit()
         options = args[: args.index("--")] if "--" in args else args
         if not args or {"-h", "--help"} & set(options):
-            click.echo(BRIEF_HELP.format(models=either(list(MODELS))), err=not args)
+            models = textwrap.fill(either(list(MODELS)), 52).replace("\n", "\n" + " " * 27)
+            click.echo(BRIEF_HELP.format(models=models), err=not args)
             raise click.exceptions.Exit(0 if args else 2)
         if "--version" in options:
             click.echo(f"unmix {unmix.__version__}")

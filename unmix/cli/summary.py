@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from unmix.runs.batch import Batch
     from unmix.runs.single import Run
 
-MOST_LISTED = 40
+BATCH_COLUMNS = 8
 
 
 def labelled(facts: Iterable[tuple[str, str]]) -> str:
@@ -40,16 +40,16 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 def run_summary(run: "Run", said: Collection[str] = ()) -> str:
     record = run.record
+    shown, rest = phrases.listed_materials(record)
     materials = [
         [
             material["name"],
             phrases.percent(material["mean_abundance"]),
             phrases.area(material["area_m2"]),
-            phrases.remark(material),
+            phrases.remark(record, material),
         ]
-        for material in record["materials"]
+        for material in map(record["materials"].__getitem__, shown)
     ]
-    rest = [f"and {len(materials) - MOST_LISTED} more, in run.json"] if len(materials) > MOST_LISTED else []
     findings = phrases.findings(record)
     start = "report.html" if "report.html" in record["files"] else record["outputs"][0]["file"]
     sections: dict[str, Sequence[str | None]] = {
@@ -58,7 +58,7 @@ def run_summary(run: "Run", said: Collection[str] = ()) -> str:
         "Note": [as_flags(note) for note in record["notes"] if note not in said],
         "Count": [phrases.count(record)],
         "Model": [phrases.choice(record)],
-        "Materials": aligned(materials[:MOST_LISTED]) + rest,
+        "Materials": [*aligned(materials), rest],
         "Fit": phrases.fit(record),
         "Also": phrases.further_outputs(record),
         "Verdict": [f"{record['verdict']['grade']}. {findings[0]}", *findings[1:]],
@@ -68,14 +68,17 @@ def run_summary(run: "Run", said: Collection[str] = ()) -> str:
 
 
 def batch_summary(batch: "Batch") -> str:
-    rows: list[list[str]] = []
+    from unmix.runs.scene_table import by_material, material_names
+
+    means = {name: by_material(run, "mean_abundance") for name, run in batch.runs.items()}
+    names = material_names(batch.runs.values())
+    if len(names) > phrases.FEW_MATERIALS:
+        names = sorted(names, key=lambda name: -sum(own[name] or 0 for own in means.values()))[:BATCH_COLUMNS]
+    rows = [["", *names, "RMSE", ""]] if means else []
     for name, run in batch.runs.items():
-        record = run.record
-        if not rows:
-            rows.append(["", *(material["name"] for material in record["materials"]), "RMSE", ""])
-        remarks = [record["verdict"]["grade"], *(["done before"] if name in batch.reused else [])]
-        fractions = [phrases.percent(material["mean_abundance"]) for material in record["materials"]]
-        rows.append([name, *fractions, f"{record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
+        remarks = [run.record["verdict"]["grade"], *(["done before"] if name in batch.reused else [])]
+        fractions = [phrases.percent(means[name][material]) for material in names]
+        rows.append([name, *fractions, f"{run.record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
     sections: dict[str, Sequence[str | None]] = {
         "Count": [phrases.count(batch.record)],
         "Scenes": aligned(rows),

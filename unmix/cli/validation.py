@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from unmix.cli.summary import MOST_LISTED, aligned, labelled
+from unmix.cli.summary import aligned, labelled
+from unmix.core.class_pairing import key_of
 from unmix.core.errors import as_flags
 from unmix.core.names import some_of
+from unmix.report.phrases import MOST_LISTED
 from unmix.validation.outcome import Agreement, Validation, counted
-from unmix.validation.pairing import key_of
 
 
 def validation_summary(found: Validation) -> str:

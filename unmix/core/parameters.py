@@ -94,12 +94,14 @@ def factor() -> Any:
     return number(None, "finite and above 0", lambda value: 0 < value < math.inf, "FACTOR")
 
 
-def choice(default: str, *others: str) -> Any:
+def choice(default: str | None, *others: str) -> Any:
+    names = others if default is None else (default, *others)
+
     def convert(value: Any) -> str:
-        require(isinstance(value, str) and value.lower() in (default, *others))
+        require(isinstance(value, str) and value.lower() in names)
         return str(value).lower()
 
-    return parameter(default, "NAME", expected="one of " + ", ".join((default, *others)), convert=convert)
+    return parameter(default, "NAME", expected="one of " + ", ".join(names), convert=convert)
 
 
 def listed(value: Any, item: Callable[[Any], T]) -> tuple[T, ...]:
@@ -122,6 +124,10 @@ def several(default: Any, metavar: str, expected: str, holds: Callable[..., bool
 
 def seed_parameter() -> Any:
     return whole(0, least=0)
+
+
+def transform_parameter() -> Any:
+    return choice(None, "continuum", "derivative")
 
 
 @dataclass(frozen=True)

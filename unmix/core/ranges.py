@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from unmix.core.errors import UsageError
-from unmix.core.parameters import parameter
+from unmix.core.parameters import parameter, require
 
 Ranges = str | float | Sequence[str | float | Sequence[float]]
 
@@ -42,6 +42,16 @@ def wavelength_ranges() -> Any:
         return _as_text(given)
 
     return parameter(None, "RANGES", expected="ranges such as 1340-1450,1800-1950", convert=convert)
+
+
+def wanted_wavelengths() -> Any:
+    def convert(given: Any) -> str:
+        is_pair = not isinstance(given, str) and len(given) == 2 and all(map(_is_number, given))
+        ranges = parse_ranges(text := _as_text([given] if is_pair else given))
+        require(ranges and all(first < last for first, last in ranges))
+        return text
+
+    return parameter(None, "RANGES", expected="a range such as 2000-2500", convert=convert)
 
 
 def _is_number(value: object) -> bool:

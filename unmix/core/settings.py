@@ -9,8 +9,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from unmix.core.errors import UsageError
-from unmix.core.parameters import Parameters, choice, factor, flag, listed, number, parameter, require, several, whole
-from unmix.core.ranges import Ranges, band_ranges, wavelength_ranges
+from unmix.core.parameters import (
+    Parameters,
+    choice,
+    factor,
+    flag,
+    listed,
+    number,
+    parameter,
+    require,
+    several,
+    transform_parameter,
+    whole,
+)
+from unmix.core.ranges import Ranges, band_ranges, wanted_wavelengths, wavelength_ranges
 
 PathLike = str | os.PathLike[str]
 KEEPABLE = ("declared", "constant", "junk", "fill", "saturated", "dead")
@@ -45,6 +57,8 @@ class Reading(Parameters):
     mask_flags : str or list of str
         The flags of an EMIT mask that leave a pixel out. By default, all but the older ones for cloud, where there is
         a newer.
+    range : str or list
+        Use only these wavelengths, in nm or µm, such as 2000-2500.
     exclude : str or list
         Leave out wavelengths, in nm or µm, such as 1340-1450,1800-1950. A single one names its nearest band.
     exclude_bands : str or list
@@ -78,6 +92,7 @@ class Reading(Parameters):
     mask: Any = parameter(None, "FILE")
     invert_mask: bool = flag()
     mask_flags: Sequence[str] | None = parameter(None, "FLAG,...", expected="names of flags", convert=_names)
+    range: Ranges | None = wanted_wavelengths()
     exclude: Ranges | None = wavelength_ranges()
     exclude_bands: Ranges | None = band_ranges()
     keep_bands: Ranges | None = band_ranges()
@@ -114,11 +129,14 @@ class Finding(Parameters):
     counter : str
         How the materials are counted: elbow or hysime.
     match : Library or path
-        Name each endmember after the closest spectrum of this library, if that is within 5.7°.
+        Name each endmember after a spectrum or a class of this library, where one stands out from the rest.
+    transform : str
+        Match only in this form: continuum or derivative.
     """
 
     counter: str = choice("elbow", "hysime")
     match: Any = parameter(None, "LIBRARY")
+    transform: str | None = transform_parameter()
 
 
 @dataclass(frozen=True, kw_only=True)

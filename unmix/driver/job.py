@@ -15,6 +15,7 @@ from unmix.core.library import Library
 from unmix.core.outputs import Output
 from unmix.core.settings import LibraryUse
 from unmix.models.base import FittedModel, Model
+from unmix.models.smooth import smoothed
 from unmix.scene.scene import Scene
 from unmix.scene.screen import Screen
 
@@ -69,18 +70,19 @@ def materials_for(model: Model, library: Library, use: LibraryUse) -> tuple[Libr
     library, aside = model.set_aside(library)
     if use.select is not None:
         library = library.select(use.select)
-    needs = model.needs_for(library)
-    return with_classes(library, use, needs.whole_library), aside, needs
+    needs = model.needs_for(with_classes(library, use, any_column=False) if use.class_column else library)
+    return with_classes(library, use, needs.whole_library, by_mineral=needs.chooses), aside, needs
 
 
-def fit_model(scene: Scene, library: Library, model: Model, use: LibraryUse) -> tuple[Job, Problem]:
+def fit_model(scene: Scene, library: Library, model: Model, use: LibraryUse, smooth: bool) -> tuple[Job, Problem]:
     materials, aside, needs = materials_for(model, library, use)
     problem = align(materials, aside, scene, use, needs)
     fitted = model.fit(problem)
     _check_declaration(fitted, type(model).__name__, problem.has_neighbours)
+    fitted = smoothed(fitted, problem) if smooth else fitted
     screen = problem.uncertainty_screen
     stated = (scene.uncertainty, screen) if scene.uncertainty and screen else None
-    return Job(scene.cube, problem.screen, fitted, problem.library, problem.reflectance, stated), problem
+    return Job(scene.cube, problem.screen, fitted, fitted.library, problem.reflectance, stated), problem
 
 
 def _check_declaration(fitted: FittedModel, name: str, has_neighbours: bool) -> None:

@@ -14,5 +14,6 @@ EXTRACTORS: "Catalogue[Extractor]" = Catalogue(
     vca="unmix.endmembers.vca:Vca",
     nfindr="unmix.endmembers.pure_pixels:Nfindr",
     atgp="unmix.endmembers.pure_pixels:Atgp",
+    smacc="unmix.endmembers.smacc:Smacc",
     minvol="unmix.endmembers.minimum_volume:MinimumVolume",
 )

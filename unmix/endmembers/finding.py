@@ -21,4 +21,4 @@ def find_in_scene(
 
 def find_endmembers(pool: Pool, count: int | None, extractor: Extractor, finding: Finding) -> Endmembers:
     found = with_hints(extract(pool, count, extractor, finding.counter))
-    return found if finding.match is None else with_matches(found, finding.match)
+    return found if finding.match is None else with_matches(found, finding.match, finding.transform)

@@ -1,20 +1,116 @@
-"""Names for extracted endmembers, from the closest spectra of a library."""
+"""Names for extracted endmembers, where a spectrum or a class of a library stands out from the rest."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats
+from unmix.alignment.align import without_incomplete
+from unmix.alignment.classes import class_column, minerals_of, names_mineral
+from unmix.alignment.transforms import Continuum, transform_for
+from unmix.core.arrays import Bools, Floats, Ints
 from unmix.core.endmembers import Endmembers, Match
 from unmix.core.errors import InputError
-from unmix.core.library import Library
+from unmix.core.library import Library, spectral_angles
 from unmix.core.names import numbered_names
+from unmix.endmembers.cloud import FEW_BANDS
 from unmix.scene.values import looks_like_radiance, reflectance_unit
 
 CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle mapper
+CLOSE_IN_FEATURES = 15.0  # without the continuum, which all spectra share, angles are far wider
+RIVAL = 1.5  # times the least angle
+MAJORITY = 0.65  # of the rivals
 LEAST_OVERLAP = 0.5
 LISTED_MATCHES = 3
 DARK = 0.03  # mean reflectance
+
+
+@dataclass(frozen=True, eq=False)
+class _Ranking:
+    """The library's spectra for one endmember."""
+
+    angles: Floats
+    order: Ints
+    """The closest first; but those that are too bright come last."""
+    rivals: Ints
+    """Those that fit about as well as the closest. There are none unless one of them is close."""
+
+    @classmethod
+    def of(cls, angles: Floats, too_bright: Bools, is_close: Bools) -> "_Ranking":
+        order = np.lexsort((angles, too_bright))
+        rivals = order[(angles[order] <= RIVAL * angles[order[0]] + 1e-3) & ~too_bright[order]]
+        return cls(angles, order, rivals if is_close[rivals].any() else rivals[:0])
+
+
+def with_matches(found: Endmembers, library: Library, transform: str | None) -> Endmembers:
+    """Without a ``transform``, whole spectra are compared first, and then their absorptions."""
+    # All are compared on the same bands, since a spectrum that lacks some would match more easily.
+    files, library = library.files, without_incomplete(library.resample(found.bands), found.covered)
+    shared = found.covered & library.covered
+    if shared.sum() < LEAST_OVERLAP * found.covered.sum():
+        raise InputError("The library given to `match` covers less than half of the cube's bands.")
+    spectra, references = found.spectra[:, shared], library.spectra[:, shared]
+    wavelengths, namer = found.bands.wavelengths_of(shared), _Namer(library)
+
+    names, origins = list(found.names), []
+    for index, rankings in enumerate(_rankings(spectra, references, wavelengths, transform)):
+        ranking = next((own for own in rankings if namer.name(own.rivals)), rankings[0])
+        if name := namer.name(ranking.rivals):
+            copies = (f"{name} ({copy})" for copy in range(2, len(names) + 2))
+            names[index] = next(own for own in (name, *copies) if own not in names)
+        closest: dict[str, Match] = {}
+        for row in ranking.order:
+            if len(closest) < LISTED_MATCHES and library.names[row] not in closest:
+                gain = spectra[index] @ references[row] / max(references[row] @ references[row], 1e-300)
+                shown = np.where(shared, gain * library.spectra[row], np.nan)
+                closest[library.names[row]] = Match(library.names[row], float(ranking.angles[row]), shown)
+        origins.append(replace(found.origins[index], matches=tuple(closest.values())))
+
+    has_unnamed = any(new == old for new, old in zip(names, found.names, strict=True))
+    found = replace(found, names=tuple(names), origins=tuple(origins), files=files)
+    if looks_like_radiance(spectra, wavelengths) and looks_like_radiance(references, wavelengths) is False:
+        found = replace(found, names=numbered_names(len(found)))
+        return found.noting("The cube looks like radiance and the library like reflectance, so nothing is named.")
+    if has_unnamed:
+        found = found.noting("An endmember keeps its number where no spectrum or class of the library stands out.")
+    return found
+
+
+def _rankings(
+    spectra: Floats, references: Floats, wavelengths: Floats | None, transform: str | None
+) -> Iterator[list[_Ranking]]:
+    """For each endmember, a ranking in each form that may name it."""
+    too_bright, whole = _too_bright_for(spectra, references), spectral_angles(spectra, references)
+    features = None
+    if transform or spectra.shape[1] >= FEW_BANDS:
+        form = transform_for(transform or Continuum.name, wavelengths, spectra)
+        features = spectral_angles(form(spectra), form(references))
+    for index, unfit in enumerate(too_bright):
+        rankings = [] if transform else [_Ranking.of(whole[index], unfit, whole[index] <= CLOSE_DEGREES)]
+        if features is not None:
+            is_close = (features[index] <= CLOSE_IN_FEATURES) & (bool(transform) | (whole[index] <= CLOSE_DEGREES))
+            rankings.append(_Ranking.of(features[index], unfit, is_close))
+        yield rankings
+
+
+class _Namer:
+    def __init__(self, library: Library) -> None:
+        column = class_column(library, any_column=True)
+        self.names, self.has_classes = library.names, column is not None
+        self.classes = library.column(column) if column else minerals_of(library)
+
+    def name(self, rivals: Ints) -> str | None:
+        """The one spectrum that fits, or else the class that most of the rivals belong to."""
+        if len(names := {self.names[row] for row in rivals}) == 1:
+            return str(names.pop())
+        classes = [self.classes[row] for row in rivals]
+        votes = {name: self._votes(name, classes) for name in sorted(dict.fromkeys(classes), key=len)}
+        best = max(votes, key=votes.__getitem__, default=None)
+        return best if best and votes[best] >= MAJORITY * len(classes) else None
+
+    def _votes(self, name: str, classes: Sequence[str]) -> int:
+        """A mixture such as 'Alunite0.5+Kaol' speaks for each mineral that it names."""
+        return sum(other == name or (not self.has_classes and names_mineral(other, name)) for other in classes)
 
 
 def _too_bright_for(spectra: Floats, references: Floats) -> Bools:
@@ -26,43 +122,3 @@ def _too_bright_for(spectra: Floats, references: Floats) -> Bools:
         return np.zeros((len(spectra), len(peaks)), bool)
     ours, theirs = spectra.mean(axis=1) / own_unit, references.mean(axis=1) / their_unit
     return np.asarray((ours[:, None] < DARK) & (theirs > 5 * np.maximum(ours[:, None], DARK / 3)))
-
-
-def with_matches(found: Endmembers, library: Library) -> Endmembers:
-    """Name each endmember after the library spectrum at the least angle, if that is close."""
-    known = found.covered
-    spectra, references = found.spectra[:, known], library.resample(found.bands).spectra[:, known]
-    covered = np.isfinite(references)
-    # A spectrum that covers fewer bands than the others would match more easily.
-    usable = covered.mean(axis=1) >= max(LEAST_OVERLAP, 0.8 * covered.mean(axis=1).max())
-    if not usable.any():
-        raise InputError("No spectrum of the library given to `match` covers even half of the cube's bands.")
-    filled = np.where(covered, references, 0)
-    lengths = np.sqrt((spectra**2 @ covered.T) * (filled**2).sum(axis=1))
-    angles = np.degrees(np.arccos(np.clip(spectra @ filled.T / np.maximum(lengths, 1e-300), -1, 1)))
-
-    too_bright = _too_bright_for(spectra, filled)
-    labels, names, origins = library.names, list(found.names), []
-    for index, row in enumerate(np.where(usable, angles, np.inf)):
-        closest: dict[str, Match] = {}
-        for other in np.lexsort((row, too_bright[index], ~usable))[: usable.sum()]:
-            if len(closest) < LISTED_MATCHES and labels[other] not in closest:
-                shown = np.full(found.bands.count, np.nan)
-                brightness = spectra[index] @ filled[other] / max(filled[other] @ filled[other], 1e-300)
-                shown[known] = references[other] * brightness
-                closest[labels[other]] = Match(labels[other], float(row[other]), shown)
-        best, *others = closest.values()
-        matches = (best, *sorted(others, key=lambda match: match.angle))
-        origins.append(replace(found.origins[index], matches=matches))
-        if matches[0].angle <= CLOSE_DEGREES and not too_bright[index, usable].all():
-            name, copy = matches[0].name, 1
-            while name in names:
-                copy += 1
-                name = f"{matches[0].name} ({copy})"
-            names[index] = name
-    found = replace(found, names=tuple(names), origins=tuple(origins), files=library.files)
-    wavelengths = found.bands.wavelengths_of(known)
-    if looks_like_radiance(spectra, wavelengths) and looks_like_radiance(filled[usable], wavelengths) is False:
-        found = replace(found, names=numbered_names(len(found)))
-        return found.noting("The cube looks like radiance and the library like reflectance, so nothing is named.")
-    return found

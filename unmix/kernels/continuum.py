@@ -1,4 +1,4 @@
-"""The continuum of a spectrum: its upper convex hull."""
+"""Removing the continuum of a spectrum, which is its upper convex hull."""
 
 import numpy as np
 
@@ -7,10 +7,11 @@ from unmix.kernels.compiler import kernel
 
 
 @kernel
-def _upper_hulls(values: Floats, positions: Floats, order: Ints, hulls: Floats) -> None:
+def _absorptions(values: Floats, positions: Floats, order: Ints, result: Floats) -> None:
     """Andrew's monotone chain, over the bands in ``order``."""
     bands = len(order)
     corners, corner_x, corner_y = np.empty(bands, np.int64), np.empty(bands), np.empty(bands)
+    hull = np.empty(bands)
     for pixel in range(len(values)):
         last = -1
         for step in range(bands):
@@ -25,14 +26,20 @@ def _upper_hulls(values: Floats, positions: Floats, order: Ints, hulls: Floats) 
         for corner in range(last):
             slope = (corner_y[corner + 1] - corner_y[corner]) / (corner_x[corner + 1] - corner_x[corner])
             for step in range(corners[corner], corners[corner + 1]):
-                hulls[pixel, order[step]] = corner_y[corner] + slope * (positions[step] - corner_x[corner])
-        hulls[pixel, order[bands - 1]] = corner_y[last]
+                hull[order[step]] = corner_y[corner] + slope * (positions[step] - corner_x[corner])
+        hull[order[bands - 1]] = corner_y[last]
+        level = 0.0
+        for band in range(bands):
+            level += max(hull[band], 0.0) / bands
+        for band in range(bands):
+            ratio = values[pixel, band] / hull[band] if hull[band] > 0 else 1.0
+            result[pixel, band] = level * (max(ratio, 0.0) - 1)
 
 
-def upper_hulls(values: Floats, wavelengths: Floats) -> Floats:
-    """The hull of each of (pixels, bands) values. The wavelengths may repeat, and be in any order."""
+def absorptions(values: Floats, wavelengths: Floats) -> Floats:
+    """``mean(hull) × (values / hull − 1)`` for (pixels, bands) values. Wavelengths may repeat, and be in any order."""
     order = np.argsort(wavelengths, kind="stable")
-    positions = wavelengths[order] + 1e-9 * np.ptp(wavelengths) * np.arange(len(order))
-    hulls = np.empty(values.shape)
-    _upper_hulls(np.require(values, np.float64, ["C", "W"]), positions, order, hulls)
-    return hulls
+    positions = wavelengths[order] + 1e-12 * (np.ptp(wavelengths) or 1) * np.arange(len(order))
+    result = np.empty(values.shape)
+    _absorptions(np.require(values, np.float64, ["C", "W"]), positions, order, result)
+    return result

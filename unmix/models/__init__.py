@@ -14,4 +14,6 @@ MODELS: "Catalogue[Model]" = Catalogue(
     mesma="unmix.models.mesma:Mesma",
     bundles="unmix.models.bundles:Bundles",
     regression="unmix.models.regression:Regression",
+    sparse="unmix.models.sparse:Sparse",
+    hapke="unmix.models.hapke:Hapke",
 )

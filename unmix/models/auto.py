@@ -1,26 +1,37 @@
 """The default of the command: a model that is chosen from the library and the scene."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
+from unmix.alignment.classes import class_column
 from unmix.alignment.problem import Needs, Problem
+from unmix.alignment.transforms import Continuum
 from unmix.core.endmembers import Endmembers
+from unmix.core.errors import UsageError
 from unmix.core.library import Library
-from unmix.core.parameters import flag, seed_parameter, whole
+from unmix.core.parameters import flag, seed_parameter, transform_parameter, whole
 from unmix.models.base import FittedModel, Model
+from unmix.models.choosing import Choice
+from unmix.models.hapke import Hapke, calibration_parameter
 from unmix.models.linear import FittedLeastSquares, Linear
 from unmix.models.regression import MOST_CLASSES, Regression
-from unmix.models.shaded import FittedShaded, has_shade
-from unmix.models.water import Water, has_own_shade
+from unmix.models.shaded import fit_with_any_shade
+from unmix.models.signs import can_show_signs, fits_as_powder, fits_only_absorptions, leaves_more_than_noise
+from unmix.models.sparse import Sparse
+from unmix.models.transformed import needs_under, under
 
 FEW_SPECTRA = 12
+PEAKS_FROM_BANDS = 500
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Model):
     """The model that suits the library and the scene. The result says which it is, and why.
 
-    A library with many spectra in its classes gets `Regression`. Extracted endmembers, or a few given ones, get
-    `Linear`, with shade as one more endmember if the scene has shade.
+    A library with many spectra gets `Regression` if they form classes, and `Sparse` if not. Extracted endmembers, or
+    a few given ones, get `Linear`, with shade as one more endmember if the scene has shade. A few given ones get
+    `Hapke` where that fits clearly better. The continuum is removed where bare ground is darker than the spectra, and
+    they fit only its absorptions.
 
     Parameters
     ----------
@@ -29,6 +40,11 @@ class Auto(Model):
     iterations : int
         Take only so many multiplicative steps from a uniform start, as the paper does. The result says how far from
         the optimum they end.
+    transform : str
+        Solve for the shapes of features: continuum or derivative.
+    calibrate : path, dict, Run or Result
+        A table of known fractions for some of the data's spectra, by their names, which gives fractions by mass with
+        error bars from Hapke's model. Or the results of an earlier calibration, whose weights are then used.
     seed : int
         For the draws of the error bars, and the mixtures of the regression.
 
@@ -43,38 +59,73 @@ class Auto(Model):
 
     error_bars: bool = flag()
     iterations: int | None = whole(None, least=0, most=10**8)
+    transform: str | None = transform_parameter()
+    calibrate: Any = calibration_parameter()
     seed: int = seed_parameter()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = [name for name in ("iterations", "transform", "calibrate") if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise UsageError(f"`{given[0]}` and `{given[1]}` belong to different models. Give one of them.")
 
     @property
     def needs(self) -> Needs:
-        return Needs(uncertainty=True)
+        return Hapke().needs if self.calibrate is not None else needs_under(self.transform, Needs(uncertainty=True))
 
     def needs_for(self, library: Library) -> Needs:
         """A few spectra are each a material, even if some column of their table happens to group them."""
-        is_many = len(library) > FEW_SPECTRA and not isinstance(library, Endmembers)
-        return replace(self.needs, whole_library=is_many and self.iterations is None)
+        is_few = len(library) <= FEW_SPECTRA or isinstance(library, Endmembers)
+        if is_few or self.iterations is not None or self.calibrate is not None:
+            return self.needs
+        classes = len(set(library.column(class_column(library, any_column=True) or "name")))
+        has_classes = classes < len(library) and classes <= MOST_CLASSES
+        return replace(self.needs, whole_library=True, chooses=bool(self.transform) or not has_classes)
 
     def fit(self, problem: Problem) -> FittedModel:
         (count, bands), classes = problem.spectra.shape, len(problem.materials)
-        is_many = count > min(FEW_SPECTRA, bands) and not isinstance(problem.library, Endmembers)
         if self.iterations is not None:
-            return self._linear(problem).chosen("linear", "a number of iterations was given")
+            model = Linear(error_bars=self.error_bars, iterations=self.iterations, seed=self.seed)
+            linear = FittedLeastSquares(problem, model, True, iterations=self.iterations, allow_for_misfit=True)
+            return linear.chosen("linear", "a number of iterations was given")
+        if self.calibrate is not None:
+            return self._hapke(problem).chosen("hapke", "a calibration was given")
+        if problem.needs.chooses:
+            return self._sparse(problem)
+        if self.transform:
+            return self._features(problem, self.transform, "a transform was given")
+        is_many = count > min(FEW_SPECTRA, bands) and not isinstance(problem.library, Endmembers)
         if is_many and classes < count and classes <= MOST_CLASSES:
             reason = f"the library's {count:,} spectra show how its {classes} classes vary"
             return Regression(seed=self.seed).fit(problem).chosen("regression", reason)
+        if count <= bands and can_show_signs(problem) and leaves_more_than_noise(problem):
+            if cause := fits_as_powder(problem):
+                return self._hapke(problem).chosen("hapke", cause)
+            if cause := fits_only_absorptions(problem):
+                return self._features(problem, Continuum.name, cause)
+        fitted = fit_with_any_shade(problem, self.error_bars, self.seed)
+        if not problem.has_neighbours and bands > PEAKS_FROM_BANDS and not isinstance(problem.library, Endmembers):
+            fitted.advice = "the peaks lie on a background, as in Raman spectra: try `transform='derivative'`"
+        return fitted
 
-        linear = self._linear(problem)
-        if has_own_shade(problem.materials):
-            return linear.chosen("linear", "the library has its own spectrum for shade")
-        water = Water.like_shade(problem)
-        if water and not problem.has_neighbours:
-            return linear.chosen("linear", f"without neighbours, shade cannot be told from '{water.name}'")
-        if not water and not has_shade(problem):
-            return linear.chosen("linear", "the scene shows no shade")
-        error_bars = self.error_bars or problem.stated_noise is not None
-        reason = f"shade would pass for '{water.name}'" if water else "the brightness of like mixtures varies"
-        return FittedShaded(problem, water, error_bars, self.seed).chosen("linear with shade", reason)
+    def _hapke(self, problem: Problem) -> FittedModel:
+        return Hapke(calibrate=self.calibrate, error_bars=self.error_bars, seed=self.seed).fit(problem)
 
-    def _linear(self, problem: Problem) -> FittedModel:
-        model = Linear(error_bars=self.error_bars, iterations=self.iterations, seed=self.seed)
-        return FittedLeastSquares(problem, model, sum_to_one=True, iterations=self.iterations, allow_for_misfit=True)
+    def _features(self, problem: Problem, transform: str, reason: str) -> FittedModel:
+        fitted = Linear(error_bars=self.error_bars, transform=transform, seed=self.seed).fit(problem)
+        return fitted.chosen(f"scaled with the {transform} transform", reason)
+
+    def _sparse(self, problem: Problem) -> FittedModel:
+        model = Sparse(error_bars=self.error_bars, transform=self.transform, seed=self.seed)
+        reason = f"the library has {len(problem.spectra):,} spectra to choose from"
+        choice = Choice(under(self.transform, problem))
+        if self.transform is None and can_show_signs(problem) and not choice.is_exact:
+            by_features = Choice(under(Continuum.name, problem))
+            if further := fits_only_absorptions(problem.take(by_features.common)):
+                model, choice, reason = (
+                    replace(model, transform=Continuum.name),
+                    by_features,
+                    f"{reason}; {further}",
+                )
+        name = f"sparse with the {model.transform} transform" if model.transform else "sparse"
+        return model.fit_choice(problem, choice).chosen(name, reason)

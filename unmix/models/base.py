@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,12 @@ from unmix.scene.pixels import Pixels
 Layers = dict[str, Array]
 """A fitted model's outputs by name, each as (bands, pixels)."""
 
+WEIGHTS = "weights of the spectra"
+"""No output, but a layer that a linear model gives to those that build on it."""
+DECLARED = (
+    *("outputs", "halo", "library", "spectra", "materials", "class_of"),
+    *("notes", "choice", "details", "advice", "may_leave_unmodelled", "tile_pixels"),
+)
 WORKING_VALUES = 100_000  # per array of intermediate results, so that it stays in the processor's cache
 
 
@@ -109,8 +115,10 @@ class FittedModel(ABC):
 
     Attributes
     ----------
+    library : Library
+        The problem's. It is what the results hold as their endmembers.
     spectra : ndarray
-        The problem's (n, bands) spectra.
+        Its (n, bands) spectra.
     materials : tuple of str
         Its classes.
     class_of : ndarray
@@ -119,6 +127,8 @@ class FittedModel(ABC):
         Sentences for the summary and the report.
     choice : tuple of str or None
         For a model that chooses among others, the name of the one that it took and the reason.
+    details : dict
+        What else it has found, for the key ``model`` of ``run.json``.
     advice : str
         What else than a missing material could explain a poor fit, as the end of a sentence.
     may_leave_unmodelled : bool
@@ -133,7 +143,8 @@ class FittedModel(ABC):
     may_leave_unmodelled: bool = False
 
     def __init__(self, problem: Problem, outputs: Sequence[Output], halo: int = 0) -> None:
-        self.outputs, self.halo = tuple(outputs), halo
+        self.outputs, self.halo, self.library = tuple(outputs), halo, problem.library
+        self.details: dict[str, Any] = {}
         self.spectra, self.materials, self.class_of = problem.spectra, problem.materials, problem.class_of
         # Never a power of two, at which the rows of an array would contend for the same lines of the cache.
         self.tile_pixels = int(np.clip(WORKING_VALUES // len(self.spectra) // 1000, 1, 8)) * 1000 + 8
@@ -221,3 +232,11 @@ class FittedModel(ABC):
             (1, pixels) root mean squares.
         """
         return np.asarray(np.sqrt(squared_errors[None] / self.spectra.shape[1]))
+
+
+class Wrapping(FittedModel):
+    """A fitted model that prepares the pixels for another, and declares the same."""
+
+    def __init__(self, inner: FittedModel) -> None:
+        vars(self).update({name: getattr(inner, name) for name in DECLARED})
+        self.inner = inner

@@ -13,6 +13,7 @@ from unmix.scene.noise import overall_noise
 from unmix.scene.pixels import Pixels
 
 FEWEST_PAIRS = 12
+NOISE_DRAWS, SMALL_NOISE = 2000, 1e-3
 TWO_SIGMA_COVERAGE = 0.954
 WIDEST_DEVIATION = 0.5  # two of them reach any fraction
 
@@ -48,7 +49,11 @@ class ErrorBars:
         random = np.random.default_rng(seed)
         pairs = max(FEWEST_PAIRS, size)
         white = np.linalg.qr(random.standard_normal((pairs, size)))[0] * np.sqrt(pairs)
-        self.noise_draws = white @ np.linalg.qr((solver.basis * profile).T, mode="r")
+        spread = (solver.basis * profile).T
+        if problem.transform:  # which correlates the bands' noise
+            draws = problem.noise_draws(profile * SMALL_NOISE * np.abs(problem.spectra).max(), NOISE_DRAWS)
+            spread = draws @ solver.basis.T / max(np.sqrt(np.mean(draws**2) * len(draws)), 1e-300)
+        self.noise_draws = white @ np.linalg.qr(spread, mode="r")
         self.endmember_draws = np.zeros((pairs, size, len(solver.vertices)))
         if problem.deviations is not None:
             for index, own in enumerate(problem.deviations @ solver.basis.T):

@@ -5,20 +5,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmix.alignment.problem import Needs, Problem
+from unmix.alignment.transforms import Continuum
 from unmix.core.arrays import Floats
-from unmix.core.errors import InputError
+from unmix.core.errors import InputError, UsageError
 from unmix.core.names import some_of
 from unmix.core.outputs import Output
-from unmix.core.parameters import flag, seed_parameter, whole
+from unmix.core.parameters import flag, seed_parameter, transform_parameter, whole
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
-from unmix.models.base import FittedModel, Layers, Model
+from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
 from unmix.models.error_bars import ErrorBars
+from unmix.models.misfit import brightness
 from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
+from unmix.models.transformed import MEANINGS, STRENGTH, FittedTransformed, needs_under, under
 from unmix.scene.pixels import Pixels
 
 SCALE = Output("scale", description="Each pixel's brightness, relative to the spectra.")
 EXCESS = Output("excess", role="excess", description="The largest difference of a fraction from the optimum.")
+FEATURELESS = 2e-4  # as a mean depth of absorption
 WHOLE_LIBRARY_ADVICE = "`model='regression'`, `model='mesma'` or `model='bundles'` for a library with classes"
 
 
@@ -35,6 +39,9 @@ class Linear(Model):
     iterations : int
         Take only so many multiplicative steps from a uniform start, as the paper does. The result says how far from
         the optimum they end.
+    transform : str
+        Solve for the shapes of features: continuum or derivative. Neither keeps the brightness, so this is then
+        `Scaled`.
     seed : int
         For the draws of the error bars.
 
@@ -53,13 +60,25 @@ class Linear(Model):
 
     error_bars: bool = flag()
     iterations: int | None = whole(None, least=0, most=10**8)
+    transform: str | None = transform_parameter()
     seed: int = seed_parameter()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.transform and self.iterations is not None:
+            raise UsageError("`iterations` needs fractions that sum to one, so it does not go with `transform`.")
 
     @property
     def needs(self) -> Needs:
-        return Needs(uncertainty=True)
+        return needs_under(self.transform, Needs(uncertainty=True))
+
+    @property
+    def _scaled(self) -> "Scaled":
+        return Scaled(error_bars=self.error_bars, transform=self.transform, seed=self.seed)
 
     def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
+        if self.transform:
+            return self._scaled.outputs_in_advance(materials)
         outputs = [Output.fractions(materials), Output.rmse()]
         if self.error_bars:
             outputs.append(Output.deviations(materials))
@@ -68,6 +87,8 @@ class Linear(Model):
         return tuple(outputs)
 
     def fit(self, problem: Problem) -> FittedModel:
+        if self.transform:
+            return self._scaled.fit(problem)
         fitted = FittedLeastSquares(problem, self, sum_to_one=True, iterations=self.iterations)
         fitted.advice = "the light varies: try `model='auto'`"
         return fitted
@@ -85,6 +106,8 @@ class Scaled(Model):
         Also give a standard deviation for each fraction.
     fractions : str
         What the fractions are shares of: area, signal, or signal with each spectrum at peak 1 (peak).
+    transform : str
+        Solve for the shapes of features: continuum or derivative.
     seed : int
         For the draws of the error bars.
 
@@ -98,18 +121,37 @@ class Scaled(Model):
 
     error_bars: bool = flag()
     fractions: str = fractions_parameter()
+    transform: str | None = transform_parameter()
     seed: int = seed_parameter()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.transform and self.fractions != "area":
+            raise UsageError("`transform` settles what the fractions are shares of, so `fractions` does not apply.")
 
     @property
     def needs(self) -> Needs:
-        return Needs(true_brightness=False, uncertainty=True)
+        return needs_under(self.transform, Needs(true_brightness=False, uncertainty=True))
 
     def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
         outputs = (fractions_output(materials, self.fractions), Output.rmse(), SCALE)
+        if self.transform:
+            outputs = (Output.fractions(materials, MEANINGS[self.transform]), Output.rmse(), STRENGTH)
         return (*outputs, Output.deviations(materials)) if self.error_bars else outputs
 
     def fit(self, problem: Problem) -> FittedModel:
-        return FittedLeastSquares(problem, self, sum_to_one=False, fractions=self.fractions)
+        plain, problem = problem, under(self.transform, problem)
+        if problem.transform is None:
+            return FittedLeastSquares(problem, self, sum_to_one=False, fractions=self.fractions)
+        notes, fractions = [MEANINGS[problem.transform.name]], "area"  # a derivative is linear, so it keeps amounts
+        if isinstance(problem.transform, Continuum):
+            is_flat, fractions = brightness(problem.spectra) <= FEATURELESS * brightness(plain.spectra), "signal"
+            problem.spectra[is_flat] = 0  # or its rounding would count as much as a deep absorption
+            if flat := [name for name, own in zip(problem.library.names, is_flat, strict=True) if own]:
+                notes.append(f"{some_of(flat)}: no absorption in these bands, and so no share.")
+        inner = FittedLeastSquares(problem, self, sum_to_one=False, fractions=fractions, allow_for_misfit=True)
+        inner.notes += tuple(notes)
+        return FittedTransformed(inner, problem.transform)
 
 
 class FittedLeastSquares(FittedModel):
@@ -129,14 +171,19 @@ class FittedLeastSquares(FittedModel):
         if count > bands + sum_to_one:  # the sum is one more equation
             raise InputError(
                 f"{count} spectra are too many for the {type(model).__name__.lower()} model on {bands} bands. Use "
-                f"{WHOLE_LIBRARY_ADVICE}, or pick spectra with `select` or `prune`."
+                f"`model='sparse'` to choose among them, or {WHOLE_LIBRARY_ADVICE}; or pick spectra with `select` or "
+                "`prune`."
             )
         self.solver, self.iterations = LeastSquares(self.spectra, sum_to_one), iterations
-        self._classes = class_matrix(self, fractions)
+        self._classes, self._is_weighted = class_matrix(self, fractions), False
         self._require_unique_fractions(problem.library.names)
         self._error_bars = None
         if model.error_bars:
             self._error_bars = ErrorBars(self.solver, problem, model.seed, allow_for_misfit=allow_for_misfit)
+
+    def weigh(self, weights: Floats) -> None:
+        """Let each class count so many times as much."""
+        self._classes, self._is_weighted = self._classes * weights[:, None], True
 
     def _require_unique_fractions(self, names: tuple[str, ...]) -> None:
         """Spectra may depend on each other only within a class, where it changes no output."""
@@ -164,6 +211,7 @@ class FittedLeastSquares(FittedModel):
             layers["excess"] = np.abs(product(self._classes, weights - optimum)).max(axis=0)
         squared_errors = solver.squared_errors(coordinates, energy, weights)
         layers |= {"abundances": self._fractions(weights, coordinates), "rmse": self.rmse(squared_errors)}
+        layers[WEIGHTS] = weights
         if not solver.sum_to_one:
             layers["scale"] = column_sums(weights)
         if self._error_bars:
@@ -172,7 +220,7 @@ class FittedLeastSquares(FittedModel):
         return layers
 
     def _fractions(self, weights: Floats, coordinates: Floats) -> Floats:
-        if not self.solver.sum_to_one:
+        if self._is_weighted or not self.solver.sum_to_one:
             return shares(self._classes, self.solver, weights, coordinates)
         return weights if len(self.materials) == len(weights) else product(self._classes, weights)
 

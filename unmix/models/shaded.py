@@ -11,16 +11,33 @@ from unmix.core.endmembers import Endmembers
 from unmix.core.outputs import Output
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
-from unmix.models.base import FittedModel, Layers
+from unmix.models.base import WEIGHTS, FittedModel, Layers
 from unmix.models.error_bars import ErrorBars
+from unmix.models.linear import FittedLeastSquares, Linear
 from unmix.models.misfit import LEAST_MISFIT, PROBE_PIXELS, SMOOTH, brightness, effective_freedom, known_noise
 from unmix.models.shares import class_matrix
-from unmix.models.water import Water, dark_spectra
+from unmix.models.water import Water, dark_spectra, has_own_shade
 from unmix.scene.pixels import Pixels
 
 CLEAR_EXCESS = 1.5  # in variance, beyond what a finite sample adds
 LEAST_SHADE, BETTER_FIT = 0.01, 0.9
 SUNNIEST = 1.5  # an endmember is a typical pixel, and a slope that faces the sun is brighter
+
+
+def fit_with_any_shade(problem: Problem, error_bars: bool, seed: int) -> FittedModel:
+    """The linear model, with shade if the scene has some. Its ``choice`` says why."""
+    model = Linear(error_bars=error_bars, seed=seed)
+    linear = FittedLeastSquares(problem, model, sum_to_one=True, allow_for_misfit=True)
+    if has_own_shade(problem.materials):
+        return linear.chosen("linear", "the library has its own spectrum for shade")
+    water = Water.like_shade(problem)
+    if water and not problem.has_neighbours:
+        return linear.chosen("linear", f"without neighbours, shade cannot be told from '{water.name}'")
+    if not water and not has_shade(problem):
+        return linear.chosen("linear", "the scene shows no shade")
+    reason = f"shade would pass for '{water.name}'" if water else "the brightness of like mixtures varies"
+    shaded = FittedShaded(problem, water, error_bars or problem.stated_noise is not None, seed)
+    return shaded.chosen("linear with shade", reason)
 
 
 def has_shade(problem: Problem) -> bool:
@@ -93,6 +110,7 @@ class FittedShaded(FittedModel):
             "abundances": fractions(weights, coordinates),
             "rmse": self.rmse(squared_errors),
             "shade": np.clip(1 - light - share, 0, 1),
+            WEIGHTS: (weights * self._gains[:, None])[: len(self.spectra)],
         }
         if self._error_bars:
             bars = self._error_bars.measure(weights, squared_errors, pixels.uncertainty, fractions)

@@ -13,6 +13,7 @@ from unmix.models.base import Model
 
 class CommonKeywords(TypedDict, total=False):
     seed: int | None
+    range: Ranges | None
     exclude: Ranges | None
     exclude_bands: Ranges | None
     keep_bands: Ranges | None
@@ -39,6 +40,7 @@ class CountKeywords(CommonKeywords, total=False):
 
 class ExtractKeywords(CountKeywords, total=False):
     extractor: str | Extractor | None
+    transform: str | None
     match: Any
     select: str | Sequence[str] | None
     class_column: str | None
@@ -46,12 +48,15 @@ class ExtractKeywords(CountKeywords, total=False):
 
 class XarrayKeywords(CommonKeywords, total=False):
     model: str | Model | None
+    transform: str | None
+    smooth: bool | None
     select: str | Sequence[str] | None
     class_column: str | None
     prune: int | None
     library_scale: float | None
     error_bars: bool | None
     iterations: int | None
+    calibrate: Any
     fractions: str | None
     levels: Sequence[int] | None
     fraction_range: Sequence[float] | None
@@ -64,6 +69,8 @@ class XarrayKeywords(CommonKeywords, total=False):
     draws: int | None
     draw_size: int | None
     combine: str | None
+    incidence: float | None
+    emergence: float | None
 
 
 class SolveKeywords(XarrayKeywords, total=False):

@@ -3,7 +3,16 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from unmix.core.parameters import Catalogue, Parameters, either, parameter, require, seed_parameter
+from unmix.core.parameters import (
+    Catalogue,
+    Parameters,
+    either,
+    flag,
+    parameter,
+    require,
+    seed_parameter,
+    transform_parameter,
+)
 from unmix.endmembers import EXTRACTORS
 from unmix.models import MODELS
 
@@ -36,6 +45,11 @@ class Methods(Parameters):
         themselves, and `solve` takes linear.
     extractor : str or Extractor
         How endmembers are found: {extractors}.
+    transform : str
+        Solve and match by the shapes of features: continuum for the absorptions of minerals, or derivative for peaks
+        on a background.
+    smooth : bool
+        Let each pixel borrow from the neighbours that differ from it by no more than noise. Edges are kept.
     seed : int
         For random starts and draws.
     uncertainty : path, Cube or array
@@ -45,6 +59,8 @@ class Methods(Parameters):
 
     model: "str | Model" = _method("auto", MODELS, "fit")
     extractor: "str | Extractor" = _method("refined", EXTRACTORS, "find")
+    transform: str | None = transform_parameter()
+    smooth: bool = flag()
     seed: int = seed_parameter()
     uncertainty: Any = parameter(None, "FILE")
 

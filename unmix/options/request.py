@@ -35,5 +35,6 @@ def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings
         return count, settings
     match, use = as_library(settings.finding.match), settings.library
     match = match if use.select is None else match.select(use.select)
-    match = replace(match, names=match.column(use.class_column or "name"))
+    if use.class_column:
+        match = replace(match, names=match.column(use.class_column), attributes={})
     return count, replace(settings, finding=replace(settings.finding, match=match), library=LibraryUse())

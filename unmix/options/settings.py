@@ -124,6 +124,8 @@ def _refuse_for_other_models(model: Model, given: Mapping[str, Any]) -> None:
     ]
     if "uncertainty" in given and not model.needs.uncertainty:
         others.append("uncertainty")
+    if "transform" in given and "transform" not in own and "match" not in given:
+        others.append("transform")
     for name in others:
         models = either([f"`model='{other}'`" for other in models_taking(name)])
         raise UsageError(f"`{name}` applies only to {models}.")

@@ -48,7 +48,7 @@ def models_taking(keyword: str) -> list[str]:
     """The models that a keyword is for; none if it is not about models."""
     if keyword == "uncertainty":
         return [name for name, model in MODELS.items() if model().needs.uncertainty]
-    if keyword not in sections()["Models"]:
+    if keyword not in (*sections()["Models"], "transform"):
         return []
     return [name for name, model in MODELS.items() if keyword in describe_parameters(model)]
 
@@ -62,12 +62,15 @@ def explanation(described: Described) -> str:
 def keywords_of(function: str) -> tuple[str, ...]:
     section = {title: set(keywords) for title, keywords in sections().items()}
     reading = section["Pixels and bands"] | {"threads", "block_pixels"}
-    solving = reading | section["Libraries"] | section["Models"] | {"model", "seed", "uncertainty"}
+    solving = (
+        reading | section["Libraries"] | section["Models"] | {"model", "transform", "smooth", "seed", "uncertainty"}
+    )
+    finding = reading | section["Finding endmembers"]
     wanted = {
         "run": set(all_keywords()),
         "solve": solving,
         "xr.solve": solving - {"window", "mask", "invert_mask", "mask_flags", "white", "dark", "uncertainty"},
-        "extract_endmembers": reading | section["Finding endmembers"] | {"extractor", "seed", "select", "class_column"},
+        "extract_endmembers": finding | {"extractor", "transform", "seed", "select", "class_column"},
         "count_endmembers": reading | {"counter", "seed"},
         "info": section["Pixels and bands"],
     }[function]

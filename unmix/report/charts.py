@@ -11,8 +11,7 @@ from unmix.core.arrays import Floats
 from unmix.core.bands import Bands
 from unmix.core.result import Result
 from unmix.report.canvas import MARGIN, TEXT, WIDTH, Canvas, label
-from unmix.report.colours import UNMODELLED, material_colours
-from unmix.report.maps import MOST_MAPS
+from unmix.report.colours import UNMODELLED, commonest, material_colours
 
 SPECTRA_PER_CLASS = 25
 
@@ -22,8 +21,13 @@ def name_axes(chart: Axes, x: str, y: str) -> None:
     chart.set_ylabel(y, **TEXT)
 
 
+def _commonest_of(names: Sequence[str], result: Result) -> list[tuple[str, str]]:
+    colours = material_colours(result.names)
+    return [(names[index], colours[index]) for index in commonest(result) if index < len(names)]
+
+
 def draw_legend(canvas: Canvas, result: Result, names: Sequence[str], with_unmodelled: bool = False) -> None:
-    entries = list(zip(names, material_colours(result.names), strict=False))[:MOST_MAPS]
+    entries = _commonest_of(names, result)
     if with_unmodelled and (result.valid & np.isnan(result.rmse)).any():
         entries.append(("unmodelled", UNMODELLED))
     across = min(len(entries), int(np.clip(110 // (max(len(name) for name, _ in entries) + 8), 2, 6)))
@@ -55,7 +59,7 @@ def with_gaps(bands: Bands, values: Floats) -> tuple[Floats, Floats]:
 def draw_spectra(canvas: Canvas, result: Result) -> None:
     library, (chart,) = result.library, canvas.charts(1, 2.6)
     classes = np.array(library.attributes.get("class", library.names))
-    for name, colour in zip(result.materials, material_colours(result.names), strict=False):
+    for name, colour in _commonest_of(result.materials, result):
         members = library.spectra[classes == name]
         lines = [
             np.column_stack(with_gaps(library.bands, row)) for row in members[:: 1 + len(members) // SPECTRA_PER_CLASS]

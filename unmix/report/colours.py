@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.core.outputs import Output
+from unmix.core.result import Result
 
 # Okabe and Ito's palette, then Paul Tol's muted one. Both stay distinct under colour blindness.
 PALETTE = (
     "#CC79A7", "#009E73", "#E69F00", "#0072B2", "#D55E00", "#56B4E9", "#C9BC20",
     "#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#117733", "#CC6677", "#88CCEE",
 )  # fmt: skip
+TONES = ((0, 0.0), (255, 0.45), (0, 0.3))  # towards white or black, but never near the black of "unmodelled"
+MOST_SHOWN = 36
 EXPECTED = {
     r"\b(water|lake|sea|river)\b": "#0072B2",
     r"\b(trees?|grass|leaf|pv|gv)\b|^green$|(?<!dry )(?<!synthetic )\bvegetation": "#009E73",
@@ -30,15 +34,25 @@ def to_rgb(colour: str) -> tuple[int, ...]:
 
 
 def material_colours(names: Sequence[str]) -> list[str]:
-    """Water is blue and vegetation green where a name says so. Past the palette, its colours return darker."""
+    """Water is blue and vegetation green where a name says so. Past the palette, its colours return in other tones."""
     chosen = {index: SHADE for index, name in enumerate(names) if name.startswith("shade")}
     for pattern, colour in EXPECTED.items():
         named = [i for i, name in enumerate(names) if i not in chosen and re.search(pattern, name.lower())]
         chosen |= dict.fromkeys(named[:1], colour)
-    spare = [colour for colour in PALETTE if colour not in chosen.values()]
-    for darkness in range(1, len(names) // len(PALETTE) + 1):
-        spare += ["#" + bytes(int(part * 0.6**darkness) for part in to_rgb(colour)).hex() for colour in PALETTE]
-    return [chosen.get(index) or spare.pop(0) for index in range(len(names))]
+    tones = [
+        "#" + bytes(round(part + share * (towards - part)) for part in to_rgb(colour)).hex()
+        for towards, share in TONES
+        for colour in PALETTE
+    ]
+    spare = cycle(colour for colour in tones if colour not in chosen.values())
+    return [chosen.get(index) or next(spare) for index in range(len(names))]
+
+
+def commonest(result: Result) -> list[int]:
+    """The positions of the materials that figures and layers have room for."""
+    pixels = result.abundances.reshape(-1, len(result.names))
+    cover = np.nansum(pixels[:: 1 + len(pixels) // 250_000], axis=0)
+    return sorted(np.argsort(-cover, kind="stable")[:MOST_SHOWN].tolist())
 
 
 def dominant_legend(classes: Sequence[str], with_unmodelled: bool) -> Legend:

@@ -12,9 +12,8 @@ from unmix.core.arrays import Array, Floats
 from unmix.core.outputs import Output
 from unmix.core.result import Result
 from unmix.report.canvas import BAR, Canvas, Sheet
-from unmix.report.colours import UNMODELLED, display_range, material_colours, to_rgb
+from unmix.report.colours import MOST_SHOWN, UNMODELLED, commonest, display_range, material_colours, to_rgb
 
-MOST_MAPS = 36
 MARKED_PIXELS = 12
 
 
@@ -46,8 +45,7 @@ def draw_map(axes: Axes, values: Floats, colours: Colormap, top: float, least: f
 
 def draw_materials(canvas: Canvas, result: Result, values: Floats, top: float) -> None:
     sheet, colours = Sheet.of(result), material_colours(result.names)
-    cover = np.nansum(result.abundances[:: sheet.thinning, :: sheet.thinning], axis=(0, 1))
-    shown = np.sort(np.argsort(-cover)[:MOST_MAPS])
+    shown = commonest(result)
     panels = sheet.panels(canvas, [result.names[i] for i in shown], BAR, 4 if len(shown) <= 12 else 6)
     for axes, index in zip(panels, shown, strict=True):
         ramp = LinearSegmentedColormap.from_list("", ["white", colours[index]])
@@ -81,7 +79,7 @@ def draw_output(canvas: Canvas, result: Result, output: Output) -> None:
     """A map of each band of any output, on one scale."""
     sheet, values = Sheet.of(result), np.atleast_3d(result.layers[output.name])
     least, most = display_range(output, values)
-    titles = list(output.band_names[:MOST_MAPS])
+    titles = list(output.band_names[:MOST_SHOWN])
     colours = colormaps["magma" if output.role == "rmse" else "cividis"]
     for band, axes in enumerate(sheet.panels(canvas, ["RMSE"] if output.role == "rmse" else titles, BAR)):
         laid = sheet.lay(values[..., band])

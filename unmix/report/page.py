@@ -17,9 +17,9 @@ from PIL import Image
 from unmix.core.errors import as_flags
 from unmix.core.quiet import ignoring
 from unmix.core.result import Result
-from unmix.report import bars, figures, maps, phrases
+from unmix.report import bars, figures, phrases
 from unmix.report.canvas import Sheet
-from unmix.report.colours import material_colours
+from unmix.report.colours import MOST_SHOWN, material_colours
 from unmix.report.templating import render
 
 PAGE_DPI, QUICKLOOK_DPI = 120, 180
@@ -60,7 +60,7 @@ def write_report(folder: Path, preview: Result) -> None:
         bar_step=bars.shown_step(preview),
         in_sensor_geometry=bool(preview.grid and (preview.grid.lookup or preview.grid.rotated)),
         has_gaps=bool(np.isnan(preview.rmse).any()),
-        most_maps=maps.MOST_MAPS,
+        most_maps=MOST_SHOWN,
     )
     (folder / "report.html").write_bytes(page)
 

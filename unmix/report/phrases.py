@@ -6,6 +6,8 @@ from typing import Any
 from unmix.core.bands import describe_bands
 
 Record = Mapping[str, Any]
+FEW_MATERIALS, MOST_LISTED = 12, 24
+LEAST_LISTED = 0.0005  # of the scene
 
 
 def area(square_metres: float | None) -> str:
@@ -55,10 +57,28 @@ def left_out(record: Record) -> list[str]:
     ]
 
 
-def remark(material: Record) -> str:
-    """What is known of an extracted material beyond its name."""
-    matches = ", ".join(f"{match['name']} {match['angle_degrees']:.1f}°" for match in material.get("matches", []))
-    parts = [f"closest: {matches}"] if matches else []
+def listed_materials(record: Record) -> tuple[list[int], str | None]:
+    """The positions of the materials to list, and words for the rest. Many are listed from the largest down."""
+    means = [material["mean_abundance"] or 0 for material in record["materials"]]
+    if len(means) <= FEW_MATERIALS:
+        return list(range(len(means))), None
+    ranked = sorted(range(len(means)), key=lambda index: -means[index])
+    was_chosen = "runners_up" in record["model"]  # then even the rarest was found to be there
+    shown = [index for index in ranked[:MOST_LISTED] if was_chosen or means[index] >= LEAST_LISTED]
+    rest = ranked[len(shown) :]
+    together = percent(sum(means[index] for index in rest))
+    return shown, f"and {len(rest):,} more, with {together} together; run.json lists all" if rest else None
+
+
+def runners_up(record: Record, material: Record) -> list[Record]:
+    """The library's closest spectra to an extracted material, or the closest unchosen materials to a chosen one."""
+    return list(material.get("matches") or record["model"].get("runners_up", {}).get(material["name"], []))
+
+
+def remark(record: Record, material: Record) -> str:
+    """What is known of a material beyond its name."""
+    matches = ", ".join(f"{match['name']} {match['angle_degrees']:.1f}°" for match in runners_up(record, material))
+    parts = [f"{'closest' if material.get('matches') else 'runners-up'}: {matches}"] if matches else []
     if material.get("variation_degrees", 0) >= 3:
         parts.append(f"differs by {material['variation_degrees']:.0f}° between starts")
     return "; ".join(parts)

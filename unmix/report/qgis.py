@@ -1,4 +1,4 @@
-"""QGIS styles, which it loads by itself from beside each GeoTIFF, and a layer file of all the materials."""
+"""QGIS styles, which it loads by itself from beside each GeoTIFF, and a layer file of the materials."""
 
 import secrets
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from unmix.core.outputs import Output
 from unmix.core.result import Result
-from unmix.report.colours import Legend, display_range, material_colours
+from unmix.report.colours import Legend, commonest, display_range, material_colours
 from unmix.report.templating import render
 
 LAYER_FILE = "materials.qlr"
@@ -21,8 +21,13 @@ def write_styles(folder: Path, preview: Result, legend: Legend) -> None:
     colours = material_colours(preview.names)
     crs = preview.grid and preview.grid.on_map.crs
     layers = [
-        {"id": f"unmix_{secrets.token_hex(8)}", "name": name, "band": band, "colour": colour}
-        for band, (name, colour) in enumerate(zip(preview.names, colours, strict=True), 1)
+        {
+            "id": f"unmix_{secrets.token_hex(8)}",
+            "name": preview.names[index],
+            "band": index + 1,
+            "colour": colours[index],
+        }
+        for index in commonest(preview)
     ]
     (folder / LAYER_FILE).write_bytes(render("layers.qlr", layers=layers, wkt=crs.wkt if crs else ""))
 

@@ -115,7 +115,7 @@ def describe_job(job: Job, start: Record) -> Record:
     if model.choice:
         declared |= dict(zip(("chosen", "reason"), model.choice, strict=True))
     return start | {
-        "model": start["model"] | declared,
+        "model": start["model"] | declared | model.details,
         "inputs": file_stamps(job.files),
         "cube": {
             "name": cube.files[0].name if cube.files else "array",

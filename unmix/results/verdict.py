@@ -17,7 +17,9 @@ Record = dict[str, Any]
 GOOD, DOUBTFUL, UNUSABLE = GRADES = ("good", "doubtful", "unusable")
 # From where a finding is doubtful, and from where unusable.
 MISFIT = (0.10, 0.20)  # beyond the noise, of the scene's brightness
+FEATURE_MISFIT = (0.45, 0.65)  # the same under a transform, of its features
 UNMODELLED = (0.05, 0.5)  # these are shares of the pixels
+MISSING = (0, 0.5)
 WIDE_BARS = (0.1, 0.5)
 BLACK = (0.01, 0.5)
 NOT_OPTIMAL = (0.01, np.inf)
@@ -40,10 +42,11 @@ class Finding:
 def judge(record: Record, job: Job, tally: Tally, standard: Standard) -> Record:
     """The gravest finding, and the list of all. ``record`` is complete up to its fit."""
     judged = _Judge(record, job, tally, standard)
-    checks = (judged.unmodelled, judged.fit, judged.black, judged.error_bars, judged.endmembers, judged.iterations)
+    of_the_fit = (judged.missing, judged.unmodelled, judged.fit, judged.black)
+    checks = (*of_the_fit, judged.error_bars, judged.endmembers, judged.iterations)
     findings = sorted((finding for check in checks for finding in check()), key=lambda f: -GRADES.index(f.grade))
     if not findings:
-        fit = f"to within {standard.misfit:.1%} of their brightness"
+        fit = f"to within {standard.misfit:.1%} of their {judged.measure}"
         if standard.misfit < NO_MISFIT:
             fit = "down to the noise"
         cause = f"The model fits the {items(record)} {fit}."
@@ -63,6 +66,7 @@ class _Judge:
         self.record, self.job, self.tally, self.standard = record, job, tally, standard
         self.items, self.valid = items(record), max(record["pixels"]["valid"], 1)
         self.is_extracted = bool(job.library.origins)
+        self.measure, self.limits = ("features", FEATURE_MISFIT) if standard.is_of_features else ("brightness", MISFIT)
 
     def _finding(self, grade: str, cause: str, mark: str | None, next_step: str) -> Iterator[Finding]:
         if grade != GOOD:
@@ -89,6 +93,22 @@ class _Judge:
             return f"try `endmembers={len(self.job.library) + 1}`"
         return "add its spectrum to the library, or look for it with `endmembers='auto'`"
 
+    def _at(self, row: int, col: int) -> tuple[str, Record]:
+        """One pixel, in words and as ``where``."""
+        positions = self.job.cube.grid.locate(np.array([row]), np.array([col]))
+        where = {"rows": [row, row], "columns": [col, col], "position": None if positions is None else positions[0]}
+        return f"row {row}, column {col}" if self.record["cube"]["is_image"] else f"number {col + 1}", where
+
+    def missing(self) -> Iterator[Finding]:
+        if missing := self.standard.missing:
+            cause = (
+                f"The selection lacks a material that {percent(missing.share)} of the {self.items} hold. "
+                f"'{missing.stand_in}' stands in for it."
+            )
+            place, where = self._at(missing.row, missing.col)
+            next_step = as_flags("Add one of these to `select`: ") + f"{some_of(missing.names)}."
+            yield Finding(_grade(missing.share, MISSING), cause, f"An example is at {place}.", next_step, where)
+
     def unmodelled(self) -> Iterator[Finding]:
         share = self._share("unmodelled")
         cause = f"{percent(share)} of the {self.items} are unmodelled, and the totals leave them out."
@@ -96,9 +116,13 @@ class _Judge:
         yield from self._finding(_grade(share, UNMODELLED), cause, "unmodelled", next_step)
 
     def fit(self) -> Iterator[Finding]:
-        grade, poor, worst = _grade(self.standard.misfit, MISFIT), *map(self.record["fit"].get, ("poor", "worst_pixel"))
+        grade, poor, worst = (
+            _grade(self.standard.misfit, self.limits),
+            self.record["fit"]["poor"],
+            self.record["fit"]["worst_pixel"],
+        )
         if grade != GOOD:
-            cause = f"The model misses the {self.items} by {self.standard.misfit:.0%} of their brightness."
+            cause = f"The model misses the {self.items} by {self.standard.misfit:.0%} of their {self.measure}."
             next_step = f"Materials are missing: {self._find_more()}."
             if not self.is_extracted:
                 next_step = "The library does not suit this scene: try another, or `endmembers='auto'`."
@@ -148,10 +172,7 @@ class _Judge:
                 cause = f"'{name}' changes by {origin.variation:.0f}° between starts."
             else:
                 continue
-            row, col = origin.pixels[0].tolist()
-            position = None if origin.positions is None else origin.positions[0]
-            where = {"rows": [row, row], "columns": [col, col], "position": position}
-            place = f"row {row}, column {col}" if self.record["cube"]["is_image"] else f"number {col + 1}"
+            place, where = self._at(*origin.pixels[0].tolist())
             yield Finding(DOUBTFUL, cause, f"The purest is at {place}.", as_flags(f"Look at it there. {fewer}"), where)
 
     def iterations(self) -> Iterator[Finding]:

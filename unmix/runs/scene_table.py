@@ -1,6 +1,8 @@
 """``scenes.csv``: each scene of a batch with its mean fractions, areas and fit."""
 
 import csv
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,22 @@ from unmix.core.settings import PathLike
 from unmix.formats.cells import as_text_cell
 from unmix.runs.single import Run
 
+MEASURES = ("mean_abundance", "area_m2")
+
+
+def material_names(runs: Iterable[Run]) -> list[str]:
+    """Those of all scenes, which differ where the model chooses spectra for each."""
+    return list(dict.fromkeys(material["name"] for run in runs for material in run.record["materials"]))
+
+
+def by_material(run: Run, measure: str) -> dict[str, float | None]:
+    """A material that was not chosen for the scene has 0."""
+    known = {material["name"]: material[measure] for material in run.record["materials"]}
+    return defaultdict(lambda: None if None in known.values() else 0.0, known)
+
 
 def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]) -> None:
-    names = [material["name"] for run in list(runs.values())[:1] for material in run.record["materials"]]
+    names = material_names(runs.values())
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         table = csv.writer(file)
         measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
@@ -28,5 +43,5 @@ def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, R
                 record["fit"]["mean_rmse"],
                 (record["fit"]["poor"] or {}).get("share"),
             ]
-            row += [material[key] for key in ("mean_abundance", "area_m2") for material in record["materials"]]
+            row += [own[material] for own in (by_material(runs[name], key) for key in MEASURES) for material in names]
             table.writerow([*row, record["verdict"]["grade"]])

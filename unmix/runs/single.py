@@ -16,6 +16,7 @@ from unmix.driver.memory import as_result, in_callers_layout, with_examples
 from unmix.driver.standard import Standard
 from unmix.endmembers.finding import find_in_scene
 from unmix.formats.geotiff import small_gdal_cache
+from unmix.formats.libraries.builtin import Cover
 from unmix.options.request import Request
 from unmix.options.settings import Settings
 from unmix.report.colours import dominant_legend
@@ -88,7 +89,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
 
         extracts = not isinstance(request, Library)
         job, problem = fit_request(scene, request, settings, workers)
-        job, standard = job.with_colour(), Standard.of(job.model, problem)
+        job, standard = job.with_colour(), Standard.of(job.model, problem, _unselected(request, settings))
         watch.lap("endmembers")
 
         record, is_image = describe_job(job, start), scene.cube.has_neighbours
@@ -116,9 +117,19 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
 def fit_request(scene: Scene, request: Request, settings: Settings, workers: Workers) -> tuple[Job, Problem]:
     """Fit the model to the spectra that were given, or to those that are found in the scene."""
     if isinstance(request, Library):
-        return fit_model(scene, request, settings.model, settings.library)
+        return fit_model(scene, request, settings.model, settings.library, settings.methods.smooth)
     found = find_in_scene(scene, request, settings.extractor, settings.finding, workers)
-    return fit_model(scene, found, settings.model, LibraryUse(library_scale=1))
+    return fit_model(scene, found, settings.model, LibraryUse(library_scale=1), settings.methods.smooth)
+
+
+def _unselected(request: Request, settings: Settings) -> Library | None:
+    """The built-in library's further classes are extras, and leaving them out is no oversight."""
+    if not isinstance(request, Library) or isinstance(request, Cover) or settings.library.select is None:
+        return None
+    library = settings.model.set_aside(request)[0]
+    taken = set(library.select(settings.library.select).rows)
+    rest = [index for index, row in enumerate(library.rows) if row not in taken]
+    return library.take(rest) if rest else None
 
 
 def _require_writable_layout(scene: Scene, settings: Settings) -> None:

@@ -33,22 +33,27 @@ def _within(values: Floats | Ints, ranges: list[tuple[float, float]]) -> Bools:
     return inside
 
 
-def _excluded_wavelengths(bands: Bands, text: str) -> Bools:
+def _at_wavelengths(bands: Bands, text: str, setting: str) -> Bools:
     if (wavelengths := bands.wavelengths) is None:
-        raise InputError("The cube has no wavelengths to exclude. Give band numbers with `exclude_bands`.")
+        raise InputError(f"The cube has no wavelengths for `{setting}`. Give band numbers with `exclude_bands`.")
     ranges = parse_ranges(text)
     factor = 1000 if max(last for _, last in ranges) < LARGEST_MICROMETRES else 1
-    excluded = _within(wavelengths, [(first * factor, last * factor) for first, last in ranges])
+    named = _within(wavelengths, [(first * factor, last * factor) for first, last in ranges])
     for first, last in ranges:
-        if first == last and (band := bands.nearest(first * factor, np.ones_like(excluded), 20)) is not None:
-            excluded[band] = True
-    return excluded
+        if first == last and (band := bands.nearest(first * factor, np.ones_like(named), 20)) is not None:
+            named[band] = True
+    return named
 
 
 def excluded_bands(bands: Bands, settings: Reading) -> Bools:
     excluded = numbered_bands(bands, settings, "exclude_bands")
     if parse_ranges(str(settings.exclude or "")):
-        excluded |= _excluded_wavelengths(bands, str(settings.exclude))
+        excluded |= _at_wavelengths(bands, str(settings.exclude), "exclude")
+    if settings.range is not None:
+        if not (wanted := _at_wavelengths(bands, str(settings.range), "range")).any():
+            span = f"{bands.centres.min():g} to {bands.centres.max():g} nm"
+            raise InputError(f"No band lies in the `range` {settings.range}. They go from {span}.")
+        excluded |= ~wanted
     return excluded
 
 

@@ -64,6 +64,23 @@ class Pixels:
         """
         return cls(values if values.ndim == 3 else values[None], Screen.plain(values.shape[-1]))
 
+    def with_values(self, values: Floats) -> Self:
+        """Put other values in place of the tile's.
+
+        Parameters
+        ----------
+        values : ndarray
+            (pixels, bands) values.
+
+        Returns
+        -------
+        Pixels
+            A tile of the same shape, in which the same pixels are valid.
+        """
+        changed = type(self)(values.reshape(*self.shape, -1), Screen.plain(values.shape[-1]), self.status)
+        changed.uncertainty = self.uncertainty
+        return changed
+
     def project(self, basis: Floats, centre: Floats | None = None) -> tuple[Floats, Floats]:
         """Project every pixel, with arithmetic that does not depend on its place in the tile.
 

@@ -35,6 +35,8 @@ class Scene:
     """The file's own, which the survey's may differ from."""
     stamps: dict[Path, tuple[int, int] | None]
     """The size and time of each file that is read, from before the first pixel was."""
+    workers: Workers
+    """For any further pass over the cube."""
     uncertainty: Cube | None = None
     """The stated standard deviation of each value."""
     as_given: bool = False
@@ -94,7 +96,7 @@ def open_scene(
                 require_pixels(survey)
         if stated and settings.window is not None:
             stated = stated.crop(Window(*settings.window))
-        yield Scene(part, survey, whole, units, declared_gain, stamps, stated, as_given)
+        yield Scene(part, survey, whole, units, declared_gain, stamps, workers, stated, as_given)
 
 
 def _naming(cube: Cube) -> Any:

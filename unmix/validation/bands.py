@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmix.core.arrays import Floats
+from unmix.core.class_pairing import Pairing, key_of, listed
 from unmix.core.cube import Cube
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.core.names import printable, some_of
 from unmix.formats.categories import Legend, read_legends
 from unmix.validation import known
-from unmix.validation.pairing import Pairing, key_of, listed
 from unmix.validation.surface import Surface
 from unmix.validation.totals import Totals
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmix.core.arrays import Bools, Floats
+from unmix.core.class_pairing import Pair, Pairing, key_of, listed
 from unmix.core.errors import InputError
 from unmix.core.names import printable
 from unmix.formats.cells import is_missing, is_number
 from unmix.formats.records import Records
 from unmix.validation import known
-from unmix.validation.pairing import Pair, Pairing, key_of, listed
 from unmix.validation.totals import Totals
 
 CLASS_HEADING = re.compile(r"class|label|cover|type|categor|level|zone|material|code|^lc|^dn$", re.I)

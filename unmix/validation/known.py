@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmix.core.arrays import Array, Floats
+from unmix.core.class_pairing import Pair, Pairing, key_of
 from unmix.formats.cells import is_missing
-from unmix.validation.pairing import Pair, Pairing, key_of
 
 MISSING_MARKERS = (-99, -999, -9999, -32768)
 LEAST, MOST = -0.25, 1.5

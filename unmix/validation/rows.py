@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
+from unmix.core.class_pairing import key_of
 from unmix.core.errors import InputError
 from unmix.core.names import some_of
 from unmix.formats.places import Place, Position, places_of, points_of, position_of
 from unmix.formats.records import Records
 from unmix.validation.columns import read_fractions
 from unmix.validation.estimates import Estimates
-from unmix.validation.pairing import key_of
 from unmix.validation.surface import Surface
 from unmix.validation.totals import LEAST_WITH_RESULT, NO_REFERENCE, OUTSIDE, Totals
 

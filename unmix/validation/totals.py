@@ -7,9 +7,9 @@ from typing import SupportsInt
 import numpy as np
 
 from unmix.core.arrays import Floats
+from unmix.core.class_pairing import Pair, Pairing
 from unmix.core.errors import InputError
 from unmix.validation.outcome import Agreement, Validation, counted
-from unmix.validation.pairing import Pair, Pairing
 
 OUTSIDE, NO_RESULT, NO_REFERENCE = "outside the image", "with no result", "with no reference"
 LEAST_WITH_RESULT = 0.5 - 1e-6

@@ -5,7 +5,7 @@ import pytest
 from building import NAMES, PIXELS, TRUTH, library
 
 import unmix
-from unmix.validation.pairing import Pairing
+from unmix.core.class_pairing import Pairing
 
 EXTRACTED = ["endmember 1 (water?)", "endmember 2 (vegetation?)", "endmember 3 (vegetation?)", "endmember 4"]
 

@@ -1,0 +1,142 @@
+"""Intimate mixtures, such as powders, in which light meets several grains before it leaves."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unmix.alignment.problem import Needs, Problem
+from unmix.alignment.transforms import Transform
+from unmix.core.arrays import Floats
+from unmix.core.errors import InputError
+from unmix.core.outputs import Output
+from unmix.core.parameters import flag, number, parameter, seed_parameter
+from unmix.kernels.products import product, squared_lengths
+from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
+from unmix.models.calibration import calibration_for
+from unmix.models.linear import FittedLeastSquares, Linear, Scaled
+from unmix.models.shaded import has_shade
+from unmix.models.transformed import FittedTransformed
+from unmix.scene.pixels import Pixels
+
+CROSS_SECTION = (
+    "These fractions, and any error bars, are shares of the grains' cross-section. Shares of mass can be 10 points or "
+    "more away, since fine or light grains count for more."
+)
+MASS = "These fractions are shares of mass, or of whatever the calibration's samples were measured in."
+ALBEDO_SCALE = Output("scale", description="Each pixel's albedo, relative to the mixture of the spectra's.")
+MOST_ABOVE_ONE = 0.1  # of a spectrum's bands
+
+
+def _angle(default: float) -> Any:
+    return number(default, "from 0 to below 90 degrees", lambda value: 0 <= value < 90, "DEGREES")
+
+
+def calibration_parameter() -> Any:
+    return parameter(None, "FILE")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hapke(Model):
+    """Hapke's model of isotropic scattering, in which the single-scattering albedos of the grains mix linearly.
+
+    Reflectance and albedo w are related by r = w / ((1 + 2μ√(1 − w))(1 + 2μ₀√(1 − w))), where μ₀ and μ are the
+    cosines of the two angles. The fractions are shares of cross-section, or of mass with ``calibrate``.
+
+    Parameters
+    ----------
+    incidence : float
+        The angle of the light, from the surface's normal.
+    emergence : float
+        The angle of the view, from the surface's normal.
+    calibrate : path, dict, Run or Result
+        A table of known fractions for some of the data's spectra, by their names, which gives fractions by mass with
+        error bars. Or the results of an earlier calibration, whose weights are then used.
+    error_bars : bool
+        Also give a standard deviation for each fraction.
+    seed : int
+        For the draws of the error bars.
+
+    References
+    ----------
+    Hapke, "Bidirectional reflectance spectroscopy: 1. Theory", 1981.
+
+    Examples
+    --------
+    A tenth of dark grains takes a third of the light away.
+
+    >>> import unmix
+    >>> bright, dark = [0.7, 0.8, 0.75], [0.1, 0.1, 0.15]
+    >>> unmix.solve([0.452, 0.469, 0.508], [bright, dark], model=unmix.Hapke()).abundances.round(2)
+    array([0.9, 0.1])
+    """
+
+    incidence: float = _angle(30)
+    emergence: float = _angle(0)
+    calibrate: Any = calibration_parameter()
+    error_bars: bool = flag()
+    seed: int = seed_parameter()
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(reflectance=True)
+
+    def fit(self, problem: Problem) -> FittedModel:
+        if problem.reflectance is None:
+            raise InputError("Hapke's model needs reflectance. Give the cube's `scale`, such as 0.001 or 0.0001.")
+        for name, spectrum in zip(problem.library.names, problem.spectra, strict=True):
+            if np.mean(spectrum > 1) > MOST_ABOVE_ONE:
+                raise InputError(f"Hapke's model needs reflectance up to 1, and '{name}' reaches {spectrum.max():.3g}.")
+        return FittedHapke(problem, self)
+
+
+class Albedo(Transform):
+    """Single-scattering albedo. Reflectance is taken to lie from 0 to 1."""
+
+    name = "albedo"
+
+    def __init__(self, incidence: float, emergence: float) -> None:
+        self.incoming, self.outgoing = (math.cos(math.radians(angle)) for angle in (incidence, emergence))
+
+    def __call__(self, values: Floats) -> Floats:
+        values = np.clip(values, 0, 1)
+        linear, quadratic = (self.incoming + self.outgoing) * values, 1 + 4 * self.incoming * self.outgoing * values
+        return np.asarray(1 - ((np.sqrt(linear**2 + quadratic * (1 - values)) - linear) / quadratic) ** 2)
+
+    def reflectance(self, albedo: Floats) -> Floats:
+        albedo = np.minimum(albedo, 1)
+        root = np.sqrt(1 - albedo)
+        return np.asarray(albedo / ((1 + 2 * self.incoming * root) * (1 + 2 * self.outgoing * root)))
+
+    def restore(self, modelled: Floats, values: Floats, transformed: Floats) -> Floats:
+        return self.reflectance(modelled)
+
+
+class FittedHapke(FittedTransformed):
+    def __init__(self, problem: Problem, model: Hapke) -> None:
+        self.albedo = Albedo(model.incidence, model.emergence)
+        problem, is_calibrated = problem.transformed(self.albedo), model.calibrate is not None
+        # Packing and a tilted surface change a powder's brightness, as shade does a scene's.
+        is_even = not has_shade(problem)
+        plain = (Linear if is_even else Scaled)(error_bars=model.error_bars or is_calibrated, seed=model.seed)
+        inner = FittedLeastSquares(problem, plain, sum_to_one=is_even, allow_for_misfit=not is_calibrated)
+        super().__init__(inner, self.albedo)
+        self.details, self._deviations = {}, None
+        self.notes += (MASS if is_calibrated else f"{CROSS_SECTION} Known samples, as `calibrate`, give mass.",)
+        described = {"abundances": Output.fractions(self.materials, MASS if is_calibrated else CROSS_SECTION)}
+        self.outputs = tuple((described | {"scale": ALBEDO_SCALE}).get(own.name, own) for own in self.outputs)
+        if is_calibrated:
+            calibration = calibration_for(model.calibrate, problem, inner, (model.incidence, model.emergence))
+            inner.weigh(calibration.weights)
+            self.details["calibration"], self._deviations = calibration.record(), calibration.deviations[:, None]
+            self.notes += calibration.notes
+
+    def apply(self, pixels: Pixels) -> Layers:
+        values = pixels.values()
+        layers = self.inner.apply(pixels.with_values(self.albedo(values)))
+        modelled = self.albedo.reflectance(product(self.spectra.T, layers[WEIGHTS]))
+        layers["rmse"] = self.rmse(squared_lengths(values.T - modelled))
+        if self._deviations is not None:
+            layers["uncertainty"] = np.hypot(layers["uncertainty"], self._deviations)
+        return layers
