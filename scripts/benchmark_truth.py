@@ -25,6 +25,7 @@ SETS = {
     "Australia": ("truth/australia/samples.csv", "builtin:cover", "truth/australia/truth.csv"),
 }
 POTSDAM, BERLIN_LIBRARY = "potsdam/cube.tif", "libraries/library_berlin.sli"
+HYSU_ALL, HYSU_LIBRARY = "hysu/DLR_HySU_HS_all_targets.hdr", "hysu/DLR_HySU_HS_library.lib"
 ROOF, PAVEMENT, WATER = 1, 2, 6
 TARGET_M2 = 9
 SENTINEL_BANDS = ("B2", "B3", "B4", "B5", "B6", "B7", "B8", "B8A", "B11", "B12")
@@ -75,8 +76,24 @@ def neon_soil(**options: object) -> float:
 
 
 def hysu_error(**options: object) -> float:
-    result = unmixed("hysu/DLR_HySU_HS_large_targets.hdr", "hysu/DLR_HySU_HS_library.lib", **options)
+    result = unmixed("hysu/DLR_HySU_HS_large_targets.hdr", HYSU_LIBRARY, **options)
     return np.mean([abs(material["area_m2"] - TARGET_M2) for material in result.record["materials"][:5]])
+
+
+def hysu_known_rows() -> Rows:
+    """Each target's area from its spectrum alone. The matched filter's scores are kept within 0 to 1."""
+    from spectral import matched_filter
+
+    library = unmix.read_library(real_data(HYSU_LIBRARY))
+    with unmix.open_cube(real_data(HYSU_ALL)) as cube:
+        pixels, pixel_area = cube.read().astype(float), abs(cube.grid.transform.determinant)
+    for name, spectrum in zip(library.names[:5], library.spectra / 10_000, strict=False):
+        ours = unmixed(HYSU_ALL, known=library.select([name])).record["materials"][0]["area_m2"]
+        yield [
+            name,
+            round(ours, 1),
+            round(float(np.clip(matched_filter(pixels, spectrum), 0, 1).sum()) * pixel_area, 1),
+        ]
 
 
 def change_in_linear_scenes() -> float:
@@ -130,7 +147,9 @@ def other_rows() -> Rows:
     counts, on_ten_bands = potsdam_counts()
     yield ["Potsdam trimmed, flipped, and over ten seeds", "The count", ", ".join(map(str, sorted(counts)))]
     yield ["Potsdam on ten bands", "The count", on_ten_bands]
-    yield ["HySU, all targets", "The count", unmix.count_endmembers(real_data("hysu/DLR_HySU_HS_all_targets.hdr"))]
+    points = potsdam_water("potsdam/points.gpkg", class_column="level_1")
+    yield ["Potsdam, 26 picked points", "Water on roofs and pavement; on water", "{:.1f}; {:.1f}".format(*points)]
+    yield ["HySU, all targets", "The count", unmix.count_endmembers(real_data(HYSU_ALL))]
 
 
 def flatness_rows() -> Rows:
@@ -157,3 +176,4 @@ if __name__ == "__main__":
     else:
         print_table(["Data", "Default", "Linear", "Bundles", "MESMA"], model_rows())
         print_table(["Data", "Measure", "Default"], other_rows())
+        print_table(["HySU's target, 14.3 m²", "`--known`", "Matched filter"], hysu_known_rows())

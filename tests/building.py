@@ -1,11 +1,14 @@
 """A small scene with known truth, and ways to save it that owe nothing to unmix's own writers."""
 
 import json
+import warnings
 
 import numpy as np
 import rasterio
 from affine import Affine
 from click.testing import CliRunner
+from pyogrio import raw
+from rasterio.warp import transform_geom
 
 import unmix
 from unmix.cli import main
@@ -132,3 +135,30 @@ def weathered(spectra, rows=30, cols=30, seed=0):
     random = np.random.default_rng(seed + 1)
     ground = np.linspace(*random.uniform(0.15, 0.35, (2, rows, cols)), spectra.shape[1], axis=-1)
     return 0.15 * pixels + ground * 0.6 + random.normal(0, 3e-4, pixels.shape), truth
+
+
+def point(row, col):
+    """The centre of a pixel of `TRANSFORM`."""
+    return {"type": "Point", "coordinates": list(rasterio.transform.xy(TRANSFORM, row, col))}
+
+
+def box(top, left, bottom, right, hole=None):
+    """A polygon, by the edges of the pixels of `TRANSFORM`."""
+
+    def ring(top, left, bottom, right):
+        corners = [(top, left), (top, right), (bottom, right), (bottom, left), (top, left)]
+        return [[TRANSFORM.c + TRANSFORM.a * col, TRANSFORM.f + TRANSFORM.e * row] for row, col in corners]
+
+    return {"type": "Polygon", "coordinates": [ring(top, left, bottom, right), *([ring(*hole)] if hole else [])]}
+
+
+def write_layer(path, shapes, crs="EPSG:32611", **columns):
+    """Shapes that are in UTM, reprojected to ``crs``. With None they stay, and the layer names no system."""
+    shapes = [transform_geom("EPSG:32611", crs, shape) if crs else shape for shape in shapes]
+    features = [{"type": "Feature", "properties": {}, "geometry": shape} for shape in shapes]
+    geometries = raw.read(json.dumps({"type": "FeatureCollection", "features": features}).encode())[2]
+    values = [np.array(own, object if isinstance(own[0], str) else None) for own in columns.values()]
+    driver = "KML" if path.suffix == ".kml" else None
+    with warnings.catch_warnings(action="ignore"):
+        raw.write(path, geometries, values, list(columns), crs=crs, geometry_type="Unknown", driver=driver)
+    return path

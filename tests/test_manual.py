@@ -21,17 +21,21 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/extending.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/extending.md", "docs/recipes.md"])
 def test_python_examples(page):
     examples = blocks(page, "python")
     assert examples
+    if page == "docs/recipes.md":
+        command("simulate", "scene", "--rows", 100, "--cols", 100)
     exec("\n".join(examples), {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md", "docs/batches.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md", "docs/batches.md", "docs/recipes.md"])
 def test_commands(page):
     lines = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("unmix ")]
     lines = [line for line in lines if "--scheduler" not in line]
     assert lines
+    for text, name in re.findall(r"printf '(.*)' > (\S+)", "".join(blocks(page, "sh"))):
+        Path(name).write_text(text.replace(r"\n", "\n"))
     for line in lines:
         command(*shlex.split(line, comments=True)[1:])

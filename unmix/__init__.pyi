@@ -4,6 +4,9 @@ from .alignment.problem import Needs as Needs
 from .alignment.problem import Problem as Problem
 from .api.extraction import count_endmembers as count_endmembers
 from .api.extraction import extract_endmembers as extract_endmembers
+from .api.extraction import pick_endmembers as pick_endmembers
+from .api.queries import inspect as inspect
+from .api.queries import zones as zones
 from .api.run import run as run
 from .api.simulation import simulate as simulate
 from .api.solve import solve as solve
@@ -24,6 +27,8 @@ from .formats.cubes import open_cube as open_cube
 from .formats.libraries import read_library as read_library
 from .models.base import FittedModel as FittedModel
 from .models.base import Model as Model
+from .queries.pixel import Pixel as Pixel
+from .queries.zones import Zones as Zones
 from .report import figures as figures
 from .results.stored import read_result as read_result
 from .runs.batch import Batch as Batch

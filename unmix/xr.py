@@ -107,8 +107,8 @@ class _Fitting:
     def outputs_in_advance(self) -> tuple[Output, ...] | None:
         model = self.settings.model
         library = materials_for(model, self.library, self.settings.library)[0]
-        # Whether the built-in library has water depends on the scene, and smoothing widens the model's halo.
-        if isinstance(library, Cover) or self.settings.methods.smooth:
+        # The built-in library's water, the halo of smoothing and new names are all settled with the scene.
+        if isinstance(library, Cover) or self.settings.methods.smooth or self.settings.library.rename:
             return None
         with open_described(self.data, self.settings.reading) as (cube, _):
             # So that bands which cannot be paired show now, and not at compute().

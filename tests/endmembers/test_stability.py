@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from building import SPECTRA
+from building import SPECTRA, scene
 from known_scenes import largest_change, mean_angle, on_bands, trimmed_and_flipped, variants, varying_mixtures
 
 import unmix
@@ -36,6 +36,12 @@ def test_the_rule_takes_the_means_where_materials_vary(varying):
     default, means = (unmix.extract_endmembers(varying, 3, extractor=name) for name in ("refined", "means"))
     np.testing.assert_array_equal(default.spectra, means.spectra)
     assert min(origin.support for origin in default.origins) > 100
+
+
+def test_pixels_that_are_repeated_change_nothing():
+    pixels = scene(40, 40, 1e-3)[0]
+    twice = unmix.extract_endmembers(pixels.repeat(2, axis=0))
+    np.testing.assert_allclose(twice.spectra, unmix.extract_endmembers(pixels).spectra, atol=1e-3)
 
 
 def test_an_offset_in_radiance_changes_neither_the_count_nor_the_shapes():

@@ -54,7 +54,9 @@ def test_a_pixel_unlike_any_mixture_gets_wide_error_bars():
     assert bars[0, 0].min() > 0.3 > 3 * bars[1:].mean()
 
 
-@pytest.mark.parametrize("known", [bundles(3).select("leaf"), SPECTRA, np.vstack([SPECTRA[:2], np.zeros(40)])])
+@pytest.mark.parametrize(
+    "known", [bundles(3).select("leaf,soil").take([0, 1, 2, 3]), SPECTRA, np.vstack([SPECTRA[:2], np.zeros(40)])]
+)
 def test_small_libraries(known):
     result = unmix.solve(0.9 * SPECTRA[0], known, model="regression")
     assert result.abundances[0] > 0.85

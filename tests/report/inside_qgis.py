@@ -36,10 +36,27 @@ def look_at(layer, points):
 def open_results(folder, points):
     from qgis.core import QgsLayerDefinition, QgsProject, QgsRasterLayer
 
-    seen = {path.stem: look_at(QgsRasterLayer(str(path)), points) for path in Path(folder).glob("*.tif")}
+    rasters = [*Path(folder).glob("*.tif"), *Path(folder).glob("*.vrt")]
+    seen = {path.stem: look_at(QgsRasterLayer(str(path)), points) for path in rasters}
     project = QgsProject.instance()
     QgsLayerDefinition.loadLayerDefinition(f"{folder}/materials.qlr", project, project.layerTreeRoot())
     return seen | {"materials": [look_at(node.layer(), points) for node in project.layerTreeRoot().findLayers()]}
+
+
+def zonal_means(raster, polygons):
+    """For each band, the mean in each polygon."""
+    from qgis.analysis import QgsZonalStatistics
+    from qgis.core import QgsRasterLayer, QgsVectorLayer
+
+    maps, zones = QgsRasterLayer(raster), QgsVectorLayer(polygons)
+    sizes = maps.rasterUnitsPerPixelX(), maps.rasterUnitsPerPixelY()
+    mean = QgsZonalStatistics.Mean
+
+    def mean_in(feature, band):
+        found = QgsZonalStatistics.calculateStatistics(maps.dataProvider(), feature.geometry(), *sizes, band, mean)
+        return found[mean]
+
+    return [[mean_in(feature, band + 1) for feature in zones.getFeatures()] for band in range(maps.bandCount())]
 
 
 def run_script(script, parameters, cancel_at):

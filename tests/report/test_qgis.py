@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-from building import MAP_INFO, NAMES, SPECTRA, library, scene, write_csv, write_envi
+from building import MAP_INFO, NAMES, SPECTRA, box, library, scene, write_csv, write_envi, write_layer
 
 import unmix
 from unmix.report.colours import material_colours, to_rgb
@@ -68,6 +68,33 @@ def test_qgis_places_names_and_colours_the_maps(qgis, tmp_path, rotation, north_
         assert layer["crs"] == "EPSG:32611"
         np.testing.assert_allclose(np.array(layer["colours"])[:, 3], 255 * stripes[:, index], atol=2)
         np.testing.assert_allclose(layer["colours"][index][:3], colours[index], atol=2)
+
+
+def test_zonal_means_agree_with_qgis(qgis, tmp_path):
+    pixels = scene(40, 50, 1e-3)[0]
+    pixels[12:15, 8:30] = np.nan
+    run = unmix.run(write_envi(tmp_path, pixels, map_info=MAP_INFO), library(), tmp_path / "maps", report=False)
+    shapes = [box(0, 0, 40, 50), box(10, 5, 20, 12), box(30, 40, 60, 70), box(2, 2, 30, 30, hole=(5, 5, 20, 9))]
+    layer = write_layer(tmp_path / "zones.gpkg", shapes, name=list("abcd"))
+    table = unmix.zones(run, layer)
+    theirs = qgis("zonal_means", run.folder / "abundances.tif", layer)
+    np.testing.assert_allclose([table[name] for name in NAMES], theirs, atol=1e-6)
+
+
+def test_qgis_names_and_colours_a_mosaic(qgis, tmp_path):
+    mixtures = np.array([[0.6, 0.2, 0.2], [0.1, 0.2, 0.7]])
+    cubes = [
+        write_envi(tmp_path, np.tile(own @ SPECTRA, (20, 20, 1)), name=name, map_info=MAP_INFO.replace("500000", x))
+        for own, name, x in zip(mixtures, "ab", ("500000", "500450"), strict=True)
+    ]
+    folder = unmix.run(cubes, library(), tmp_path / "made here", model="linear", report=False).folder
+    seen = qgis("open_results", folder.rename(tmp_path / "moved"), [[x, 4099900] for x in (500100, 500600, 500380)])
+    assert all(name in band for name, band in zip(NAMES, seen["abundances"]["bands"], strict=True))
+    np.testing.assert_allclose(
+        seen["abundances"]["colours"], 255 * np.array([*np.c_[mixtures, [1, 1]], [0] * 4]), atol=2
+    )
+    assert [layer["name"] for layer in seen["materials"]] == list(NAMES)
+    np.testing.assert_allclose(np.array(seen["materials"][2]["colours"])[:, 3], [51, 178, 0], atol=2)
 
 
 @pytest.fixture

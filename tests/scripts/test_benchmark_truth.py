@@ -41,3 +41,8 @@ def test_a_closed_canopy_is_not_soil(data):
 def test_the_areas_of_targets(data):
     data("hysu/DLR_HySU_HS_large_targets.hdr")
     assert truth.hysu_error() <= 0.55
+
+
+def test_one_known_target(data):
+    data(truth.HYSU_ALL)
+    assert all(11 <= area <= 21 for _, area, _ in truth.hysu_known_rows())

@@ -9,7 +9,9 @@ from pyogrio import raw
 from rasterio.warp import transform
 
 import unmix
-from unmix.validation import regridding, surface, totals
+from unmix.core import surface
+from unmix.formats import regridding
+from unmix.validation import totals
 
 CODES = np.random.default_rng(2).integers(1, 4, (30, 36, 1))
 THIRDS = Affine(5, 0, 500000, 0, -5, 4100000)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from unmix.alignment.classes import with_new_names
 from unmix.alignment.open_water import with_open_water
 from unmix.alignment.problem import Needs, Problem
 from unmix.alignment.pruning import prune
@@ -38,6 +39,7 @@ def align(library: Library, aside: Library | None, scene: Scene, use: LibraryUse
         library = _without_repeats(library, library.spectra[:, survey.screen.used])
     if isinstance(library, Cover):
         library = with_open_water(library, with_full_sample(scene.cube, survey), units.reflectance)
+    library = with_new_names(library, use)
     if use.prune:
         library = prune(library, use.prune)
     return Problem(library, aside and _converted(aside, units), scene, survey, units.reflectance, needs)

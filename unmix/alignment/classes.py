@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import replace
-from unicodedata import normalize
 
+from unmix.core.class_pairing import parse_changes
 from unmix.core.errors import InputError
 from unmix.core.library import Library
+from unmix.core.names import one_spelling, renamed
 from unmix.core.settings import LibraryUse
 
 FILE_NAME = re.compile(r"\S+\.[a-z]{3}\s+(?=\S)")
@@ -19,7 +20,7 @@ def with_classes(library: Library, use: LibraryUse, any_column: bool, by_mineral
     ``by_mineral`` from their names.
     """
     column = use.class_column or class_column(library, any_column or bool(use.prune))
-    if column is None and by_mineral and len(set(minerals := _one_spelling(minerals_of(library)))) > 1:
+    if column is None and by_mineral and len(set(minerals := one_spelling(minerals_of(library)))) > 1:
         classes, rule = minerals, "the mineral in their names"
     else:
         classes, rule = _tidy(library).column(column or "name"), f"'{column or 'name'}'"
@@ -28,6 +29,16 @@ def with_classes(library: Library, use: LibraryUse, any_column: bool, by_mineral
     if len(set(classes)) < len(classes):
         library = library.noting(f"The library's {len(classes)} spectra form {len(set(classes))} classes, by {rule}.")
     return replace(library, attributes={"class": classes})
+
+
+def with_new_names(library: Library, use: LibraryUse) -> Library:
+    """Rename the classes of a library that has them. Those that get the same name become one."""
+    if not use.rename:
+        return library
+    old = library.column("class")
+    new = renamed(old, parse_changes(use.rename))
+    names = (after if name == before else name for name, before, after in zip(library.names, old, new, strict=True))
+    return replace(library, names=tuple(names), attributes={"class": new})
 
 
 def class_column(library: Library, any_column: bool) -> str | None:
@@ -76,10 +87,4 @@ def are_mixtures(library: Library) -> list[bool]:
 
 
 def _tidy(library: Library) -> Library:
-    return replace(library, attributes={label: _one_spelling(values) for label, values in library.attributes.items()})
-
-
-def _one_spelling(classes: tuple[str, ...]) -> tuple[str, ...]:
-    """Spreadsheets let "Soil" and "soil." creep in."""
-    first: dict[str, str] = {}
-    return tuple(first.setdefault(normalize("NFKC", name).strip(" .").casefold(), name) for name in classes)
+    return replace(library, attributes={label: one_spelling(values) for label, values in library.attributes.items()})

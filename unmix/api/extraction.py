@@ -1,18 +1,21 @@
-"""Finding and counting a scene's materials."""
+"""Finding, picking and counting a scene's materials."""
 
 from typing import Any, Unpack
 
 from unmix.core.endmembers import Endmembers
-from unmix.core.errors import UsageError
+from unmix.core.errors import InputError, UsageError
 from unmix.core.library import Library
 from unmix.core.workers import serial_blas
 from unmix.endmembers.extract import count_pool
 from unmix.endmembers.finding import find_in_scene
 from unmix.endmembers.pool import gather_pool
-from unmix.options.keywords import CountKeywords, ExtractKeywords
+from unmix.formats.picks import Picks
+from unmix.formats.spectra_or_places import read_picks
+from unmix.options.keywords import CountKeywords, ExtractKeywords, PickKeywords
 from unmix.options.request import read_request
 from unmix.options.settings import Settings
 from unmix.options.table import with_keywords
+from unmix.scene.picking import Picked
 from unmix.scene.scene import open_scene
 
 
@@ -32,7 +35,7 @@ def extract_endmembers(data: Any, count: int | str = "auto", **options: Unpack[E
     Returns
     -------
     Endmembers
-        From the darkest to the brightest, with NaN in the bands that were left out.
+        Any known ones, and then from the darkest to the brightest, with NaN in the bands that were left out.
 
     Raises
     ------
@@ -49,13 +52,53 @@ def extract_endmembers(data: Any, count: int | str = "auto", **options: Unpack[E
            [0.3, 0.4, 0.4]])
     """
     request, settings = read_request(count, Settings.of("extract_endmembers", options))
-    if isinstance(request, Library):
+    if isinstance(request, Library | Picks):
         raise UsageError("The count must be a whole number or 'auto'.")
     if settings.finding.match is None:
         settings.refuse(("transform",), "needs a library as `match`")
     workers = settings.workers()
     with serial_blas(), open_scene(data, settings.reading, workers) as scene:
-        return find_in_scene(scene, request, settings.extractor, settings.finding, workers)
+        return find_in_scene(scene, request, settings.extractor, settings.finding, settings.library, workers)
+
+
+@with_keywords("pick_endmembers")
+def pick_endmembers(data: Any, places: Any, **options: Unpack[PickKeywords]) -> Library:
+    """Take the spectra at places whose materials are known.
+
+    Parameters
+    ----------
+    data : path, Cube, DataArray or array
+        An image. Only its valid pixels are taken.
+    places : path or dict
+        Points or polygons in any vector format, a table with ``row`` and ``col`` or with coordinates, or a raster of
+        labels. A dict gives each material's (row, col), or a list of them.
+    **options
+        The command's options for reading, spelt with underscores, and ``class_column``.
+
+    Returns
+    -------
+    Library
+        A spectrum for each pixel, up to 400 of a class, with the column ``class``. Its ``notes`` name the picks that
+        lie outside the scene or on pixels that are left out.
+
+    Raises
+    ------
+    UnmixError
+        If the places have no classes or no coordinate system, or none lies on a valid pixel.
+
+    Examples
+    --------
+    >>> image = [[[0.1, 0.5, 0.2], [0.2, 0.4, 0.3], [0.3, 0.3, 0.4]]]
+    >>> pick_endmembers(image, {"leaf": (0, 0), "soil": (0, 2)}).select("soil").spectra
+    array([[0.3, 0.3, 0.4]])
+    """
+    settings = Settings.of("pick_endmembers", options)
+    if (picks := read_picks(places, settings.library.class_column)) is None:
+        raise InputError(
+            "The places must be a layer of shapes, a table of pixels or coordinates, or a raster of labels."
+        )
+    with serial_blas(), open_scene(data, settings.reading, settings.workers()) as scene:
+        return Picked.of(picks, scene).library(picks)
 
 
 @with_keywords("count_endmembers")

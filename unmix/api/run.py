@@ -56,8 +56,8 @@ def run(
     cubes : path, Cube, Library, DataArray, array, or list of paths
         An image, which gives GeoTIFFs, or a table of spectra, which gives CSV tables. The cubes of a list are a batch,
         and share one set of endmembers.
-    endmembers : int, "auto", Library, path or array, default "auto"
-        How many materials to find, or their spectra. With "auto" they are counted.
+    endmembers : int, "auto", Library, path, array or dict, default "auto"
+        How many materials to find, their spectra, or their places. With "auto" they are counted.
     output : path, optional
         The folder for the results. By default it is named after the cube.
     progress : callable, optional

@@ -10,8 +10,9 @@ from unmix.core.result import Result
 from unmix.core.workers import serial_blas
 from unmix.driver.job import fit_model
 from unmix.driver.memory import as_result, in_callers_layout, solve_all, with_examples
-from unmix.formats.libraries import as_library
+from unmix.formats.picks import Picks
 from unmix.options.keywords import SolveKeywords
+from unmix.options.request import read_given
 from unmix.options.settings import Settings
 from unmix.options.table import with_keywords
 from unmix.results.record import describe_job, describe_settings
@@ -32,8 +33,8 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
     ----------
     data : path, Cube, Library, DataArray or array
         An image or a table of spectra. An array has its bands on the last axis.
-    endmembers : Library, path, DataArray or array
-        The materials' spectra. An array has shape (n, bands).
+    endmembers : Library, path, DataArray, array or dict
+        The materials' spectra, of which an array has shape (n, bands). Or their places, as for `pick_endmembers`.
     **options
         The command's options for reading, libraries and models, spelt with underscores.
 
@@ -54,8 +55,8 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
     array([[0.75, 0.25],
            [0.  , 1.  ]])
     """
-    settings, library = Settings.of("solve", options), as_library(endmembers)
-    if not is_plain_array(data):
+    settings = Settings.of("solve", options)
+    if isinstance(library := read_given(endmembers, settings), Picks) or not is_plain_array(data):
         return _solve(data, endmembers, library, settings)[0]
     if is_plain_array(endmembers):
         return _solve(data, endmembers, library, settings, as_given=True)[0]
@@ -65,13 +66,18 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
 
 
 def _solve(
-    data: Any, endmembers: Any, library: Library, settings: Settings, as_given: bool = False, quick: bool = False
+    data: Any,
+    endmembers: Any,
+    library: Library | Picks,
+    settings: Settings,
+    as_given: bool = False,
+    quick: bool = False,
 ) -> tuple[Result, bool]:
     """The result, and whether it rests on a quick survey."""
     workers, has_pictures = settings.workers(), not is_plain_array(data)
     opening = open_scene(data, settings.reading, workers, settings.methods.uncertainty, as_given=as_given, quick=quick)
     with serial_blas(), opening as scene:
-        if as_given and library.bands.count != scene.cube.bands.count:
+        if as_given and isinstance(library, Library) and library.bands.count != scene.cube.bands.count:
             raise InputError(
                 f"Pixels of shape {np.shape(data)} and spectra of shape {library.spectra.shape} "
                 "must have the same number of bands on their last axis."

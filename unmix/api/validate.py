@@ -7,7 +7,7 @@ from unmix.core.class_pairing import Pairing
 from unmix.core.result import Result
 from unmix.core.settings import PathLike
 from unmix.formats.geotiff import small_gdal_cache
-from unmix.validation.estimates import open_estimates
+from unmix.queries.estimates import open_estimates
 from unmix.validation.outcome import Validation
 from unmix.validation.reference import compare
 from unmix.validation.totals import Totals

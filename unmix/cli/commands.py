@@ -4,31 +4,27 @@ import atexit
 import gc
 import io
 import os
-import signal
 import sys
 import textwrap
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
 
 import unmix
-from unmix.cli.console import messages, progress_display
+from unmix.cli.console import HELP, exit_statuses, messages, progress_display
 from unmix.cli.options import PYTHON_ONLY, as_option, option_groups
-from unmix.core.errors import BatchError, UnmixError, UsageError, as_flags
+from unmix.cli.queries import inspect, zones
+from unmix.core.errors import BatchError
 from unmix.core.parameters import describe_parameters, either
 from unmix.core.settings import Reading
 from unmix.models import MODELS
 
-HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 PURPOSE = "Find the materials in hyperspectral data, and each one's fraction of every pixel."
 BRIEF_HELP = """\
 Usage: unmix DATA... [OPTIONS]
 Find the materials in a cube or a table of spectra, and their fractions.
 
-  -e, --endmembers N|FILE  How many to find, or a library. [default: auto]
+  -e, --endmembers N|FILE  How many to find, a library, or picked places.
   -o, --output DIR         The folder for the results. [default: <name>_unmix]
   --overwrite              Replace earlier results there.
   --model NAME             {models}.
@@ -39,34 +35,14 @@ Find the materials in a cube or a table of spectra, and their fractions.
 
 Examples:
   unmix cube.hdr                        count the materials, find and map them
-  unmix cube.hdr -e 3 -o maps           find three
+  unmix cube.hdr --known target.csv     one known material among the others
   unmix cube.hdr -e builtin:cover       green, dry and soil, with no library
   unmix cube.hdr -e field.sli --select 'asphalt,grass*,water'
   unmix samples.csv -e library.csv      a row of fractions for each spectrum
   unmix june.hdr july.hdr -e 4          one set of endmembers for both
 
 Other commands, each with its own --help:
-  unmix info, unmix validate, unmix simulate"""
-
-
-@contextmanager
-def exit_statuses() -> Iterator[None]:
-    """1 for bad input and 2 for bad usage. Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
-    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    # Only the main thread may set handlers, and nohup asks for SIGHUP to stay ignored.
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    caught = [ending for ending in endings if in_main_thread and signal.getsignal(ending) == signal.SIG_DFL]
-    for ending in caught:
-        signal.signal(ending, signal.default_int_handler)
-    try:
-        yield
-    except UsageError as error:
-        raise click.UsageError(as_flags(str(error))) from error
-    except UnmixError as error:
-        raise click.ClickException(as_flags(str(error))) from error
-    finally:
-        for ending in caught:
-            signal.signal(ending, signal.SIG_DFL)
+  unmix info, unmix validate, unmix zones, unmix inspect, unmix simulate"""
 
 
 def _start_lightly() -> None:
@@ -85,7 +61,7 @@ class MainCommand(click.Command):
     def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> click.Context:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # an old console lacks some signs, and some names' letters
-        if args and (other := {"info": info, "validate": validate, "simulate": simulate}.get(args[0])):
+        if args and (other := {own.name: own for own in (info, validate, zones, inspect, simulate)}.get(args[0])):
             with other.make_context(f"{info_name} {args[0]}", args[1:], **extra) as context:
                 other.invoke(context)
                 context.exit()

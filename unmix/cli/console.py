@@ -1,14 +1,38 @@
-"""Messages and progress, on stderr."""
+"""What all commands share: exit statuses, and messages and progress on stderr."""
 
 import logging
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import click
 
-from unmix.core.errors import as_flags
+from unmix.core.errors import UnmixError, UsageError, as_flags
+
+HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
+
+@contextmanager
+def exit_statuses() -> Iterator[None]:
+    """1 for bad input and 2 for bad usage. Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # Only the main thread may set handlers, and nohup asks for SIGHUP to stay ignored.
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    caught = [ending for ending in endings if in_main_thread and signal.getsignal(ending) == signal.SIG_DFL]
+    for ending in caught:
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        yield
+    except UsageError as error:
+        raise click.UsageError(as_flags(str(error))) from error
+    except UnmixError as error:
+        raise click.ClickException(as_flags(str(error))) from error
+    finally:
+        for ending in caught:
+            signal.signal(ending, signal.SIG_DFL)
 
 
 class _Echo(logging.Handler):

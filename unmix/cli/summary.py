@@ -80,9 +80,11 @@ def batch_summary(batch: "Batch") -> str:
         fractions = [phrases.percent(means[name][material]) for material in names]
         rows.append([name, *fractions, f"{run.record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
     sections: dict[str, Sequence[str | None]] = {
+        "Note": list(map(as_flags, batch.record.get("notes", []))),
         "Count": [phrases.count(batch.record)],
         "Scenes": aligned(rows),
         "Failed": [", ".join(batch.failed)],
+        "Mosaic": [str(batch.mosaic or f"none. {batch.record['no_mosaic']}")],
         "Wrote": [f"{batch.folder}; start with {batch.folder / 'scenes.csv'}"],
     }
     return labelled((label, line) for label, lines in sections.items() for line in lines if line)

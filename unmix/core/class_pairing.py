@@ -36,7 +36,7 @@ class Pairing:
     """The materials' names, with the user's changes to either side."""
 
     def __init__(self, materials: Sequence[str], rename: Any) -> None:
-        self.materials, self.changes = tuple(materials), _changes(rename)
+        self.materials, self.changes = tuple(materials), parse_changes(rename)
         keys = [key_of(name) for name in materials]
         self._alike = {key for key in keys if keys.count(key) > 1}
 
@@ -102,7 +102,7 @@ def listed(kind: str, names: Sequence[str]) -> str:
     return f"the {kind} {some_of(names, MOST_LISTED)}"
 
 
-def _changes(rename: Any) -> dict[str, str]:
+def parse_changes(rename: Any) -> dict[str, str]:
     """From a dict, or from text such as 'roof=impervious,6=water'. Only an old name may hold a comma there."""
     if isinstance(rename, Mapping):
         items = [(str(old), "" if new is None else str(new)) for old, new in rename.items()]

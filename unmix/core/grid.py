@@ -14,6 +14,8 @@ from unmix.core.errors import InputError
 if TYPE_CHECKING:
     from rasterio.crs import CRS
 
+ON_EDGE = 1e-6
+"""In pixels. A point on an edge belongs to the pixel after it, however the transform rounds."""
 WGS84_RADIUS = 6378137.0
 WGS84_ECCENTRICITY_SQUARED = 0.00669437999014
 
@@ -111,6 +113,27 @@ class Grid:
         across, down = cols + 0.5, rows + 0.5
         return np.stack([t.a * across + t.b * down + t.c, t.d * across + t.e * down + t.f], axis=-1)
 
+    def pixel_at(self, x: float, y: float) -> tuple[int, int] | None:
+        """Find the pixel at a place on the map.
+
+        Parameters
+        ----------
+        x, y : float
+            In the grid's coordinate system.
+
+        Returns
+        -------
+        tuple of int or None
+            Its row and column, or None if no pixel lies there.
+        """
+        if (on_map := self.on_map).transform is None:
+            return None
+        col, row = np.floor(apply(~on_map.transform, np.array(x), np.array(y)) + ON_EDGE)
+        if not (0 <= row < on_map.shape[0] and 0 <= col < on_map.shape[1]):
+            return None
+        index = int(self.lookup.index[int(row), int(col)]) if self.lookup else int(row) * self.shape[1] + int(col)
+        return None if index < 0 else divmod(index, self.shape[1])
+
     def pixel_areas(self, window: Window) -> Floats | None:
         """Each pixel's share of the written map in m², where the grid has real units."""
         if self.lookup:
@@ -140,6 +163,11 @@ class Grid:
             return None
         mercator = "Pseudo-Mercator" in self.crs.wkt or "Mercator_Auxiliary_Sphere" in self.crs.wkt
         return ("radians" if self.crs.is_geographic else "mercator" if mercator else "metres", self.crs.units_factor[1])
+
+
+def apply(t: Affine, x: Array, y: Array) -> Floats:
+    """A transform of many points, as (2, ...)."""
+    return np.stack([t.a * x + t.b * y + t.c, t.d * x + t.e * y + t.f])
 
 
 def shifted(t: Affine, cols: float, rows: float) -> Affine:

@@ -365,6 +365,11 @@ class Library:
         raise InputError(f"The library has no spectrum named '{term.strip()}'. {advice}")
 
 
+def classes_of(library: Library) -> tuple[str, ...]:
+    """The material that each spectrum of a result's library adds to."""
+    return library.attributes.get("class", library.names)
+
+
 def _common_bands(every: list[Bands]) -> Bands:
     best_known = next((bands for bands in every if bands.wavelengths is not None), every[0])
     if all(bands.same_as(best_known) for bands in every) or any(bands.wavelengths is None for bands in every):

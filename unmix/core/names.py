@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from unicodedata import normalize
 
 from unmix.core.errors import InputError, UnknownNameError
 
@@ -26,6 +27,12 @@ def plain_name(name: str) -> str:
     return re.sub(r"\s*,\s*", ",", " ".join(name.replace("_", " ").casefold().split()))
 
 
+def one_spelling(classes: Iterable[str]) -> tuple[str, ...]:
+    """Spreadsheets let "Soil" and "soil." creep in. The first spelling counts."""
+    first: dict[str, str] = {}
+    return tuple(first.setdefault(normalize("NFKC", name).strip(" .").casefold(), name) for name in classes)
+
+
 def find_name(wanted: object, names: Sequence[str]) -> str | None:
     """The one name that is meant: itself, in any case and spacing, or by whole words that only it has.
 
@@ -43,11 +50,11 @@ def find_name(wanted: object, names: Sequence[str]) -> str | None:
     return None
 
 
-def require_name(wanted: object, names: Sequence[str]) -> str:
+def require_name(wanted: object, names: Sequence[str], kind: str = "material") -> str:
     """What `find_name` finds, or an error that lists the names."""
     if (found := find_name(wanted, names)) is None:
         known = some_of(list(dict.fromkeys(names)), 20)
-        raise UnknownNameError(f"No single material is named {wanted!r}. There are {known}.")
+        raise UnknownNameError(f"No single {kind} is named {wanted!r}. There are {known}.")
     return found
 
 

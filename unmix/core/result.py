@@ -11,7 +11,7 @@ from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.core.endmembers import Endmembers
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid
-from unmix.core.library import Library
+from unmix.core.library import Library, classes_of
 from unmix.core.names import renamed, require_name
 from unmix.core.outputs import Output, fraction_names
 from unmix.core.settings import PathLike
@@ -88,7 +88,7 @@ class Result:
     @property
     def materials(self) -> tuple[str, ...]:
         """The names without any share that is no material, such as MESMA's shade."""
-        classes = set(self.library.attributes.get("class", self.library.names))
+        classes = set(classes_of(self.library))
         return tuple(name for name in self.names if name in classes) or self.names
 
     @property

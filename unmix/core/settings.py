@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from unmix.core.class_pairing import parse_changes
 from unmix.core.errors import UsageError
 from unmix.core.parameters import (
     Parameters,
@@ -36,6 +37,11 @@ def _keepable(value: Any) -> tuple[str, ...]:
 
 def _names(value: Any) -> tuple[str, ...]:
     return tuple(name.strip() for name in (value.split(",") if isinstance(value, str) else map(str, value)))
+
+
+def _pairs(value: Any) -> Any:
+    require(all(parse_changes(value).values()))
+    return value
 
 
 def _is_window(row: float, col: float, height: float, width: float) -> bool:
@@ -128,6 +134,8 @@ class Finding(Parameters):
     ----------
     counter : str
         How the materials are counted: elbow or hysime.
+    known : Library, path or dict
+        Spectra or places of materials that are known. They are fixed, and the scene's others are found around them.
     match : Library or path
         Name each endmember after a spectrum or a class of this library, where one stands out from the rest.
     transform : str
@@ -135,6 +143,7 @@ class Finding(Parameters):
     """
 
     counter: str = choice("elbow", "hysime")
+    known: Any = parameter(None, "FILE")
     match: Any = parameter(None, "LIBRARY")
     transform: str | None = transform_parameter()
 
@@ -149,7 +158,9 @@ class LibraryUse(Parameters):
         Use only these: names, classes, patterns such as ``Kaolinite*``, or a part that only one name has. Case and
         spacing do not matter.
     class_column : str
-        The column that groups spectra into materials; ``name`` for none.
+        The column that groups spectra or places into materials; ``name`` for none.
+    rename : str or dict
+        New names for materials, as in 'endmember 3=soil,endmember 4=soil'. Those that get the same name are merged.
     prune : int
         Keep so many spectra of each class: those that best stand for the rest.
     library_scale : float
@@ -158,6 +169,7 @@ class LibraryUse(Parameters):
 
     select: str | Sequence[str] | None = parameter(None, "NAME,...")
     class_column: str | None = parameter(None, "NAME")
+    rename: Any = parameter(None, "OLD=NEW,...", expected="pairs such as 'endmember 3=soil'", convert=_pairs)
     prune: int | None = whole(None, least=1, most=2000, metavar="K")
     library_scale: float | None = factor()
 

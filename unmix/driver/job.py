@@ -12,13 +12,17 @@ from unmix.core.bands import describe_bands
 from unmix.core.cube import Cube
 from unmix.core.errors import InputError
 from unmix.core.library import Library
-from unmix.core.outputs import Output
+from unmix.core.outputs import Output, fraction_names
 from unmix.core.settings import LibraryUse
+from unmix.endmembers.class_means import class_means
+from unmix.formats.picks import Picks
 from unmix.models.base import FittedModel, Model
 from unmix.models.smooth import smoothed
+from unmix.scene.picking import Picked
 from unmix.scene.scene import Scene
 from unmix.scene.screen import Screen
 
+MOST_PICKED = 50  # spectra of a class
 TRUE_COLOUR_NM = (650, 550, 460)
 COLOUR = Output("colour", ("red", "green", "blue"), role="picture")
 
@@ -74,11 +78,33 @@ def materials_for(model: Model, library: Library, use: LibraryUse) -> tuple[Libr
     return with_classes(library, use, needs.whole_library, by_mineral=needs.chooses), aside, needs
 
 
-def fit_model(scene: Scene, library: Library, model: Model, use: LibraryUse, smooth: bool) -> tuple[Job, Problem]:
+def from_picked(picked: Library, model: Model, use: LibraryUse) -> tuple[Library, LibraryUse]:
+    """A model for whole libraries gets some of each class's pixels, and any other their mean and spread."""
+    library = picked if use.select is None else picked.select(use.select)
+    classes = np.array(library.column("class"))
+    if model.needs_for(library).whole_library or use.prune:
+        rows = [np.flatnonzero(classes == name) for name in dict.fromkeys(classes)]
+        library = library.take(np.concatenate([own[:: -(-len(own) // MOST_PICKED)] for own in rows]))
+    else:
+        library = class_means(library)
+    return replace(library, rows=()), replace(use, select=None, class_column="class", library_scale=1)
+
+
+def fit_model(
+    scene: Scene, library: Library | Picks, model: Model, use: LibraryUse, smooth: bool
+) -> tuple[Job, Problem]:
+    if isinstance(library, Picks):
+        library, use = from_picked(Picked.of(library, scene).library(library), model, use)
+    is_given = not scene.as_given and not any(origin.support for origin in library.origins)
     materials, aside, needs = materials_for(model, library, use)
     problem = align(materials, aside, scene, use, needs)
     fitted = model.fit(problem)
     _check_declaration(fitted, type(model).__name__, problem.has_neighbours)
+    if is_given and len(problem.materials) == len(fraction_names(fitted.outputs)) == 1:
+        raise InputError(
+            f"'{problem.materials[0]}' is the only material, so it would fill every pixel. Give it as `known` in place "
+            "of `endmembers`, and the scene's other materials are found around it."
+        )
     fitted = smoothed(fitted, problem) if smooth else fitted
     screen = problem.uncertainty_screen
     stated = (scene.uncertainty, screen) if scene.uncertainty and screen else None

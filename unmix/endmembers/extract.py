@@ -21,11 +21,13 @@ RESOLUTION = 1e-7  # of float32, which most cubes are at best
 
 
 def count_pool(pool: Pool, counter: str) -> Count:
+    pool = pool.without_copies()
     return count_materials(Choice(_cloud_of(pool, _sensor_offset(pool))), counter)
 
 
 def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) -> Endmembers:
     """Find so many endmembers, or count them first. They come out from the darkest to the brightest."""
+    pool = pool.without_copies()
     offset = _sensor_offset(pool)
     cloud = _cloud_of(pool, offset)
     _require_enough(cloud, wanted or 1)

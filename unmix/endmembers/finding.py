@@ -1,24 +1,54 @@
-"""From a scene to its endmembers: extracted, placed on the map and named."""
+"""From a scene to its endmembers: extracted around any known ones, placed on the map and named."""
 
+from dataclasses import replace
+
+from unmix.alignment.classes import with_classes
 from unmix.core.endmembers import Endmembers
-from unmix.core.settings import Finding
+from unmix.core.library import Library
+from unmix.core.settings import Finding, LibraryUse
 from unmix.core.workers import Workers
 from unmix.endmembers.base import Extractor
+from unmix.endmembers.class_means import class_means
 from unmix.endmembers.extract import extract
 from unmix.endmembers.hints import with_hints
+from unmix.endmembers.known import joined, on_scene, others_around
 from unmix.endmembers.naming import with_matches
 from unmix.endmembers.pool import Pool, gather_pool
+from unmix.formats.picks import Picks
+from unmix.scene.picking import Picked
 from unmix.scene.scene import Scene
 
 
 def find_in_scene(
-    scene: Scene, count: int | None, extractor: Extractor, finding: Finding, workers: Workers
+    scene: Scene, count: int | None, extractor: Extractor, finding: Finding, use: LibraryUse, workers: Workers
 ) -> Endmembers:
+    if isinstance(picks := finding.known, Picks):
+        finding, use = with_picked(finding, use, Picked.of(picks, scene).library(picks))
     pool = gather_pool(scene.cube, scene.survey, workers)
     scene.require_unchanged()
-    return find_endmembers(pool, count, extractor, finding)
+    return find_endmembers(pool, count, extractor, finding, use)
 
 
-def find_endmembers(pool: Pool, count: int | None, extractor: Extractor, finding: Finding) -> Endmembers:
-    found = with_hints(extract(pool, count, extractor, finding.counter))
-    return found if finding.match is None else with_matches(found, finding.match, finding.transform)
+def with_picked(finding: Finding, use: LibraryUse, picked: Library) -> tuple[Finding, LibraryUse]:
+    """With the spectra of the known places, which have their classes and the scene's unit."""
+    return replace(finding, known=picked), replace(use, class_column="class", library_scale=1)
+
+
+def find_endmembers(
+    pool: Pool, count: int | None, extractor: Extractor, finding: Finding, use: LibraryUse
+) -> Endmembers:
+    """``use`` is for the known spectra."""
+
+    def extracted(count: int | None) -> Endmembers:
+        return extract(pool, count, extractor, finding.counter)
+
+    def named(found: Endmembers) -> Endmembers:
+        found = with_hints(found)
+        return found if finding.match is None else with_matches(found, finding.match, finding.transform)
+
+    if finding.known is None:
+        return named(extracted(count))
+    known = finding.known if use.select is None else finding.known.select(use.select)
+    known = class_means(on_scene(with_classes(known, use, any_column=False), pool, use.library_scale))
+    others = others_around(known, count, pool, extracted)
+    return joined(known, others and named(others))

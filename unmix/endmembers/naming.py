@@ -12,7 +12,6 @@ from unmix.core.arrays import Bools, Floats, Ints
 from unmix.core.endmembers import Endmembers, Match
 from unmix.core.errors import InputError
 from unmix.core.library import Library, spectral_angles
-from unmix.core.names import numbered_names
 from unmix.endmembers.cloud import FEW_BANDS
 from unmix.scene.values import looks_like_radiance, reflectance_unit
 
@@ -52,7 +51,7 @@ def with_matches(found: Endmembers, library: Library, transform: str | None) -> 
     spectra, references = found.spectra[:, shared], library.spectra[:, shared]
     wavelengths, namer = found.bands.wavelengths_of(shared), _Namer(library)
 
-    names, origins = list(found.names), []
+    numbered, names, origins = found.names, list(found.names), []
     for index, rankings in enumerate(_rankings(spectra, references, wavelengths, transform)):
         ranking = next((own for own in rankings if namer.name(own.rivals)), rankings[0])
         if name := namer.name(ranking.rivals):
@@ -69,7 +68,7 @@ def with_matches(found: Endmembers, library: Library, transform: str | None) -> 
     has_unnamed = any(new == old for new, old in zip(names, found.names, strict=True))
     found = replace(found, names=tuple(names), origins=tuple(origins), files=files)
     if looks_like_radiance(spectra, wavelengths) and looks_like_radiance(references, wavelengths) is False:
-        found = replace(found, names=numbered_names(len(found)))
+        found = replace(found, names=numbered)
         return found.noting("The cube looks like radiance and the library like reflectance, so nothing is named.")
     if has_unnamed:
         found = found.noting("An endmember keeps its number where no spectrum or class of the library stands out.")

@@ -42,6 +42,12 @@ class Pool:
     scenes: Ints | None = None
     """In a batch, the number of each pixel's cube."""
 
+    def without_copies(self) -> "Pool":
+        """Tiles that overlap, and resampling, repeat pixels. Their noise would then pass for rare materials."""
+        keys = np.einsum("ij,j->i", self.pixels, np.sqrt(np.linspace(1, 2, self.pixels.shape[1])))
+        first = np.unique(keys, return_index=True)[1]
+        return self if len(first) == len(keys) else self.take(np.sort(first))
+
     def take(self, rows: Array) -> "Pool":
         own = (self.places[rows], self.positions[rows], self.is_extreme[rows])
         return Pool(

@@ -14,6 +14,7 @@ from unmix.formats.gdal import open_dataset
 from unmix.formats.records import read_columns
 
 Legend = dict[int, str]
+NO_LABELS = ("unknown", "unclassified", "unlabelled", "unlabeled", "undefined", "nodata", "background")
 VALUE_USAGE = "5"  # GDAL's mark on the column of an attribute table that holds the pixels' values
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from unmix.core.arrays import Array, Bools
 from unmix.core.cube import Cube
 from unmix.core.errors import InputError, UsageError
-from unmix.core.grid import Grid, Window, shifted
+from unmix.core.grid import Grid, Window, apply, shifted
 from unmix.formats.cubes import emit, is_gdal_path, open_cube
 from unmix.formats.files import existing, reading
 from unmix.formats.gdal import open_dataset
@@ -136,7 +136,7 @@ def _part_under(source: Grid, target: Grid) -> Window | None:
     from rasterio.warp import transform_bounds
 
     assert source.transform is not None and target.transform is not None
-    x, y = _apply(target.transform, *np.meshgrid([0, target.shape[1]], [0, target.shape[0]]))
+    x, y = apply(target.transform, *np.meshgrid([0, target.shape[1]], [0, target.shape[0]]))
     west, south, east, north = x.min(), y.min(), x.max(), y.max()
     if source.crs != target.crs:
         try:
@@ -146,15 +146,11 @@ def _part_under(source: Grid, target: Grid) -> Window | None:
             raise InputError("Its coordinate system cannot be converted to the cube's.") from error
     if not np.isfinite([west, south, east, north]).all() or west > east:  # it crosses the date line
         return source.whole
-    cols, rows = _apply(~source.transform, *np.meshgrid([west, east], [south, north]))
+    cols, rows = apply(~source.transform, *np.meshgrid([west, east], [south, north]))
     margin = 2 + 0.01 * max(np.ptp(rows), np.ptp(cols))
     top, left = (max(int(ends.min() - margin), 0) for ends in (rows, cols))
     bottom, right = min(int(rows.max() + margin), source.shape[0]), min(int(cols.max() + margin), source.shape[1])
     return Window(top, left, bottom - top, right - left) if top < bottom and left < right else None
-
-
-def _apply(t: Any, x: Array, y: Array) -> tuple[Array, Array]:
-    return t.a * x + t.b * y + t.c, t.d * x + t.e * y + t.f
 
 
 def _polygons(vectors: Vectors, grid: Grid) -> Selection:

@@ -1,23 +1,23 @@
 """Where rows of a table or shapes lie in an image, and how much of each pixel a polygon holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Window
+from unmix.core.grid import ON_EDGE, Grid, Window
+from unmix.core.surface import Surface
 from unmix.formats.envi_map import parse_crs
 from unmix.formats.records import Records
-from unmix.formats.vectors import Feature, Vectors
+from unmix.formats.vectors import GEOJSON_SUFFIXES, Feature, Vectors
 
 DEGREES = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
 MAP_UNITS = ("x", "easting", "utm x", "x coord", "xcoord"), ("y", "northing", "utm y", "y coord", "ycoord")
 PIXELS = ("col", "column", "sample"), ("row", "line")
 TILE = 512
-ON_EDGE = 1e-6
-"""In pixels. A point on an edge belongs to the pixel after it, however the transform rounds."""
+GATHERED_PIXELS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +101,13 @@ def points_of(records: Records, position: Position) -> Vectors:
     return Vectors(tuple(Feature(shape, {}) for shape in shapes), crs, ())
 
 
+def require_crs(vectors: Vectors, grid: Grid) -> None:
+    """Only GeoJSON may leave its coordinate system unnamed, and it is then in degrees."""
+    is_geojson = any(file.suffix.lower() in GEOJSON_SUFFIXES for file in vectors.files)
+    if grid.crs is not None and vectors.crs is None and not (is_geojson and vectors.fit_degrees()):
+        raise InputError("It has no coordinate system, so its places are unknown. Assign one, as QGIS can.")
+
+
 def places_of(vectors: Vectors, grid: Grid) -> list[Place]:
     """Each feature on a grid. One that is a line, or has no shape, has a size of 0."""
     if grid.transform is None or (grid.crs is None and vectors.crs is not None and vectors.crs.is_geographic):
@@ -117,3 +124,27 @@ def places_of(vectors: Vectors, grid: Grid) -> list[Place]:
         closed = tuple(tuple(in_pixels([*ring, ring[0]]) for ring in rings if len(ring) > 2) for rings in outlines)
         places.append(Place(in_pixels([point["coordinates"] for point in feature.parts("Point")]), closed))
     return places
+
+
+def means_in(surface: Surface, places: Sequence[Place]) -> tuple[Floats, Floats, Floats]:
+    """Each place's mean over the pixels that have a result; its size within the image; and its size in those pixels."""
+    sums, weights = np.zeros((2, len(places), surface.depth))
+    inside = np.zeros(len(places))
+
+    def add(owners: Ints, rows: Ints, cols: Ints, parts: Floats) -> None:
+        values = surface.at(rows, cols)
+        np.add.at(inside, owners, parts)
+        np.add.at(sums, owners, np.nan_to_num(values) * parts[:, None])
+        np.add.at(weights, owners, ~np.isnan(values) * parts[:, None])
+
+    # Small places are gathered, so that each block of the maps is read once for many of them.
+    waiting, count = [], 0
+    for index, place in enumerate(places):
+        for rows, cols, parts in place.pixels(surface.grid.shape):
+            waiting.append((np.full(len(rows), index), rows, cols, parts.astype(np.float64)))
+            if (count := count + len(rows)) > GATHERED_PIXELS:
+                add(*map(np.concatenate, zip(*waiting, strict=True)))
+                waiting, count = [], 0
+    if waiting:
+        add(*map(np.concatenate, zip(*waiting, strict=True)))
+    return sums / np.where(weights > 0, weights, np.nan), inside, weights[:, 0]

@@ -53,7 +53,7 @@ class Vectors:
         """Reproject. Coordinates with no system are degrees, unless they are too large: then they are in ``crs``."""
         from rasterio.warp import transform_geom
 
-        own = self.crs or (parse_crs("EPSG:4326") if self._fit_degrees() else crs)
+        own = self.crs or (parse_crs("EPSG:4326") if self.fit_degrees() else crs)
         if own == crs:
             return replace(self, crs=crs)
         try:
@@ -63,7 +63,7 @@ class Vectors:
         features = tuple(replace(f, geometry=next(moved)) if f.geometry else f for f in self.features)
         return replace(self, features=features, crs=crs)
 
-    def _fit_degrees(self) -> bool:
+    def fit_degrees(self) -> bool:
         from rasterio.features import bounds
 
         shapes = [part for kind in ("Point", "LineString", "Polygon") for part in self.parts(kind)]

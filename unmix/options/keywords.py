@@ -38,12 +38,24 @@ class CountKeywords(CommonKeywords, total=False):
     band_dim: str | None
 
 
-class ExtractKeywords(CountKeywords, total=False):
+class PickKeywords(CommonKeywords, total=False):
+    class_column: str | None
+    window: Sequence[int] | None
+    mask: Any
+    invert_mask: bool | None
+    mask_flags: Sequence[str] | None
+    white: Any
+    dark: Any
+    band_dim: str | None
+
+
+class ExtractKeywords(CountKeywords, PickKeywords, total=False):
     extractor: str | Extractor | None
     transform: str | None
+    known: Any
     match: Any
     select: str | Sequence[str] | None
-    class_column: str | None
+    library_scale: float | None
 
 
 class XarrayKeywords(CommonKeywords, total=False):
@@ -52,6 +64,7 @@ class XarrayKeywords(CommonKeywords, total=False):
     smooth: bool | None
     select: str | Sequence[str] | None
     class_column: str | None
+    rename: Any
     prune: int | None
     library_scale: float | None
     error_bars: bool | None
@@ -73,15 +86,8 @@ class XarrayKeywords(CommonKeywords, total=False):
     emergence: float | None
 
 
-class SolveKeywords(XarrayKeywords, total=False):
+class SolveKeywords(PickKeywords, XarrayKeywords, total=False):
     uncertainty: Any
-    window: Sequence[int] | None
-    mask: Any
-    invert_mask: bool | None
-    mask_flags: Sequence[str] | None
-    white: Any
-    dark: Any
-    band_dim: str | None
 
 
 class RunKeywords(ExtractKeywords, SolveKeywords, total=False):

@@ -1,4 +1,4 @@
-"""What ``endmembers`` asks for: spectra to use, a number to find, or a count."""
+"""What ``endmembers`` asks for: spectra to use, places to take them from, a number to find, or a count."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,33 +8,47 @@ import numpy as np
 from unmix.core.errors import UsageError
 from unmix.core.library import Library
 from unmix.core.parameters import is_whole
-from unmix.core.settings import LibraryUse
 from unmix.formats.libraries import as_library
+from unmix.formats.picks import Picks
+from unmix.formats.spectra_or_places import spectra_or_places
 from unmix.options.settings import Settings
 
-Request = Library | int | None
+Request = Library | Picks | int | None
 """None asks for the materials to be counted."""
 
 
 def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings]:
-    """Read the libraries before any time is spent on the cube. The library of ``match`` comes back ready for use."""
+    """Read the libraries before any time is spent on the cube. ``known`` and ``match`` come back ready for use."""
     if isinstance(endmembers, str) and endmembers.strip().lstrip("+-").isdecimal():
         endmembers = int(endmembers)
     automatic = endmembers is None or (isinstance(endmembers, str) and endmembers.strip().lower() == "auto")
     if not automatic and not isinstance(endmembers, int | float | np.number):
-        settings.refuse(("match", "extractor", "counter"), "applies only when endmembers are found in the scene")
-        return as_library(endmembers), settings
+        settings.refuse(
+            ("known", "match", "extractor", "counter"), "applies only when endmembers are found in the scene"
+        )
+        return read_given(endmembers, settings), settings
     if not automatic:
         if not (is_whole(endmembers) and endmembers >= 1):
             raise UsageError(f"`endmembers` must be a whole number from 1 up, 'auto' or a library, not {endmembers}.")
         settings.refuse(("counter",), "applies only when the materials are counted, with `endmembers='auto'`")
-    count = None if automatic else int(endmembers)
-    settings.refuse(("prune", "library_scale"), "needs a library as `endmembers`")
-    if settings.finding.match is None:
-        settings.refuse(("select", "class_column"), "needs a library, as `endmembers` or `match`")
-        return count, settings
-    match, use = as_library(settings.finding.match), settings.library
-    match = match if use.select is None else match.select(use.select)
-    if use.class_column:
-        match = replace(match, names=match.column(use.class_column), attributes={})
-    return count, replace(settings, finding=replace(settings.finding, match=match), library=LibraryUse())
+    settings.refuse(("prune",), "needs a library as `endmembers`")
+    finding, use = settings.finding, settings.library
+    match = None if finding.match is None else as_library(finding.match)
+    if finding.known is not None:
+        finding = replace(finding, known=read_given(finding.known, settings))
+    else:
+        settings.refuse(("library_scale",), "needs a library as `endmembers` or `known`")
+        if match is None:
+            settings.refuse(("select", "class_column"), "needs a library, as `endmembers`, `known` or `match`")
+        if match is not None and use.select is not None:
+            match = match.select(use.select)
+        if match is not None and use.class_column:
+            match = replace(match, names=match.column(use.class_column), attributes={})
+    return None if automatic else int(endmembers), replace(settings, finding=replace(finding, match=match))
+
+
+def read_given(source: Any, settings: Settings) -> Library | Picks:
+    given = spectra_or_places(source, settings.library.class_column)
+    if isinstance(given, Picks):
+        settings.refuse(("library_scale",), "does not apply to places, whose spectra are the cube's own")
+    return given

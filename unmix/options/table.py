@@ -70,7 +70,8 @@ def keywords_of(function: str) -> tuple[str, ...]:
         "run": set(all_keywords()),
         "solve": solving,
         "xr.solve": solving - {"window", "mask", "invert_mask", "mask_flags", "white", "dark", "uncertainty"},
-        "extract_endmembers": finding | {"extractor", "transform", "seed", "select", "class_column"},
+        "extract_endmembers": finding | {"extractor", "transform", "seed", "select", "class_column", "library_scale"},
+        "pick_endmembers": reading | {"class_column", "seed"},
         "count_endmembers": reading | {"counter", "seed"},
         "info": section["Pixels and bands"],
     }[function]

@@ -9,9 +9,10 @@ from matplotlib.lines import Line2D
 
 from unmix.core.arrays import Floats
 from unmix.core.bands import Bands
+from unmix.core.library import classes_of
 from unmix.core.result import Result
 from unmix.report.canvas import MARGIN, TEXT, WIDTH, Canvas, label
-from unmix.report.colours import UNMODELLED, commonest, material_colours
+from unmix.report.colours import UNMODELLED, commonest, material_colours, spectrum_colours
 
 SPECTRA_PER_CLASS = 25
 
@@ -58,7 +59,7 @@ def with_gaps(bands: Bands, values: Floats) -> tuple[Floats, Floats]:
 
 def draw_spectra(canvas: Canvas, result: Result) -> None:
     library, (chart,) = result.library, canvas.charts(1, 2.6)
-    classes = np.array(library.attributes.get("class", library.names))
+    classes = np.array(classes_of(library))
     for name, colour in _commonest_of(result.materials, result):
         members = library.spectra[classes == name]
         lines = [
@@ -68,7 +69,7 @@ def draw_spectra(canvas: Canvas, result: Result) -> None:
         chart.add_collection(
             LineCollection(lines, colors=colour, linewidths=0.7 if several else 1.5, alpha=0.6 if several else 1)
         )
-    for origin, colour in zip(library.origins, material_colours(result.names), strict=False):
+    for origin, colour in zip(library.origins, spectrum_colours(result), strict=False):
         for match in origin.matches[:1]:
             chart.plot(*with_gaps(library.bands, match.spectrum), color=colour, linewidth=1, linestyle="--")
     chart.autoscale_view()

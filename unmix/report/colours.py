@@ -7,6 +7,7 @@ from itertools import cycle
 import numpy as np
 
 from unmix.core.arrays import Array
+from unmix.core.library import classes_of
 from unmix.core.outputs import Output
 from unmix.core.result import Result
 
@@ -46,6 +47,12 @@ def material_colours(names: Sequence[str]) -> list[str]:
     ]
     spare = cycle(colour for colour in tones if colour not in chosen.values())
     return [chosen.get(index) or next(spare) for index in range(len(names))]
+
+
+def spectrum_colours(result: Result) -> list[str]:
+    """For each spectrum of the library, its material's colour."""
+    colours = dict(zip(result.names, material_colours(result.names), strict=True))
+    return [colours.get(name, NO_DATA) for name in classes_of(result.library)]
 
 
 def commonest(result: Result) -> list[int]:

@@ -12,7 +12,15 @@ from unmix.core.arrays import Array, Floats
 from unmix.core.outputs import Output
 from unmix.core.result import Result
 from unmix.report.canvas import BAR, Canvas, Sheet
-from unmix.report.colours import MOST_SHOWN, UNMODELLED, commonest, display_range, material_colours, to_rgb
+from unmix.report.colours import (
+    MOST_SHOWN,
+    UNMODELLED,
+    commonest,
+    display_range,
+    material_colours,
+    spectrum_colours,
+    to_rgb,
+)
 
 MARKED_PIXELS = 12
 
@@ -63,7 +71,7 @@ def draw_scene(canvas: Canvas, result: Result) -> None:
         valid = np.isfinite(colour).all(axis=2)
         low, high = np.quantile(colour[valid], [0.01, 0.99], axis=0) if valid.any() else (0, 1)
         _show(panels[0], np.dstack([np.clip((colour - low) / np.maximum(high - low, 1e-30), 0, 1) ** 0.7, valid]))
-    for origin, own in zip(sources, colours, strict=False):
+    for origin, own in zip(sources, spectrum_colours(result), strict=False):
         place = sheet.locate(origin.pixels[:MARKED_PIXELS])
         panels[0].scatter(*place, s=30, c=own, edgecolors="white", linewidths=0.9, clip_on=False)
     panels[0].autoscale(tight=True)

@@ -1,6 +1,7 @@
 """QGIS styles, which it loads by itself from beside each GeoTIFF, and a layer file of the materials."""
 
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,22 +19,25 @@ def write_styles(folder: Path, preview: Result, legend: Legend) -> None:
     for name, style in (styles | {"dominant": {"kind": "palette", "legend": legend}}).items():
         (folder / f"{name}.qml").write_bytes(render("style.qml", **style))
 
-    colours = material_colours(preview.names)
     crs = preview.grid and preview.grid.on_map.crs
+    (folder / LAYER_FILE).write_bytes(layer_file("abundances.tif", preview.names, commonest(preview), crs))
+
+
+def layer_file(source: str, names: Sequence[str], shown: Sequence[int], crs: Any) -> bytes:
+    colours = material_colours(names)
     layers = [
-        {
-            "id": f"unmix_{secrets.token_hex(8)}",
-            "name": preview.names[index],
-            "band": index + 1,
-            "colour": colours[index],
-        }
-        for index in commonest(preview)
+        {"id": f"unmix_{secrets.token_hex(8)}", "name": names[index], "band": index + 1, "colour": colours[index]}
+        for index in shown
     ]
-    (folder / LAYER_FILE).write_bytes(render("layers.qlr", layers=layers, wkt=crs.wkt if crs else ""))
+    return render("layers.qlr", layers=layers, source=source, wkt=crs.wkt if crs else "")
+
+
+def fractions_style(bands: int) -> dict[str, Any]:
+    return {"kind": "composite", "bands": (1, 2, 3) if bands > 2 else (1, bands, 1)}
 
 
 def _style(output: Output, preview: Result) -> dict[str, Any]:
     if output.role == "fractions":
-        return {"kind": "composite", "bands": (1, 2, 3) if len(output.bands) > 2 else (1, len(output.bands), 1)}
+        return fractions_style(len(output.bands))
     least, most = display_range(output, preview.layers[output.name])
     return {"kind": "ramp", "colours": MAGMA, "least": least, "most": most}

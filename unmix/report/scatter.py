@@ -1,7 +1,6 @@
 """Estimates against a reference."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from unmix.core.arrays import Floats
-from unmix.core.quiet import ignoring
 from unmix.report.canvas import MARGIN, TEXT, WIDTH, Canvas, label
 from unmix.report.charts import name_axes
 from unmix.report.colours import material_colours
@@ -52,8 +50,3 @@ def _mark_means(axes: Axes, points: Floats) -> None:
         place: dict[str, Any] = {"textcoords": "offset points", "ha": "right" if reference else "left", "va": "center"}
         backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
         axes.annotate(f"mean {mean:z.2f}", (reference, mean), (7 * side, 0), fontsize=7.5, bbox=backing, **place)
-
-
-def write_png(figure: Figure, path: Path, software: str) -> None:
-    with ignoring(UserWarning):  # about letters of a name that the font lacks
-        figure.savefig(path, format="png", dpi=150, metadata={"Software": software})

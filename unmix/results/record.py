@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from unmix.core.errors import as_flags
-from unmix.core.library import Library
+from unmix.core.library import Library, classes_of
 from unmix.core.outputs import Output, fraction_names
 from unmix.core.version import __version__
 from unmix.driver.job import Job
@@ -48,6 +48,8 @@ def as_typed(value: Any) -> Any:
     """A setting as it was given. What exists only in memory is named by its kind."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, dict) and value and all(isinstance(item, str) for item in value.values()):
+        return ",".join(f"{old}={new}" for old, new in value.items())
     if isinstance(value, list | tuple) and all(isinstance(item, str | int | float) for item in value):
         return [as_typed(item) for item in value]
     if value is None or isinstance(value, str | int | float | np.generic):
@@ -137,7 +139,10 @@ def describe_content(
     """What the folder's files hold."""
     names = fraction_names(outputs)
     areas = tally.sums.get("areas", [None] * len(names))
-    origins = dict(zip(library.names, describe_origins(library), strict=False))
+    origins: dict[str, Record] = {}
+    for name, origin, described in zip(classes_of(library), library.origins, describe_origins(library), strict=False):
+        if len(origin.pixels):  # of merged endmembers, the first stands for all
+            origins.setdefault(name, described)
     count = library.count
     return {
         "outputs": [

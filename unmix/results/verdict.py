@@ -65,7 +65,7 @@ class _Judge:
     def __init__(self, record: Record, job: Job, tally: Tally, standard: Standard) -> None:
         self.record, self.job, self.tally, self.standard = record, job, tally, standard
         self.items, self.valid = items(record), max(record["pixels"]["valid"], 1)
-        self.is_extracted = bool(job.library.origins)
+        self.is_extracted = any(origin.support for origin in job.library.origins)
         self.measure, self.limits = ("features", FEATURE_MISFIT) if standard.is_of_features else ("brightness", MISFIT)
 
     def _finding(self, grade: str, cause: str, mark: str | None, next_step: str) -> Iterator[Finding]:
@@ -163,7 +163,11 @@ class _Judge:
         if not self.record["library"]["from_this_scene"] or self.valid < SMALL_SCENE:
             return
         library, fewer = self.job.library, f"If it is no real material, try `endmembers={len(self.job.library) - 1}`."
-        for name, origin, filled in zip(library.names, library.origins, self.tally.sums["filled"], strict=False):
+        for name, origin, filled in zip(
+            library.names, library.origins, self.tally.sums["filled"][self.job.model.class_of], strict=False
+        ):
+            if not len(origin.pixels):  # it was known
+                continue
             # In a scene that follows the model, one pure pixel is enough if others are mostly that material too.
             support = max(origin.support, filled) if self.standard.misfit < NO_MISFIT else origin.support
             if 0 < support < FEW_PIXELS:

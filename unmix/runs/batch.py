@@ -10,15 +10,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from unmix.alignment.classes import with_new_names
+from unmix.core.endmembers import Endmembers
 from unmix.core.errors import BatchError, OutputExistsError
-from unmix.core.library import Library
-from unmix.core.settings import PathLike
+from unmix.core.library import Library, classes_of
+from unmix.core.settings import LibraryUse, PathLike
 from unmix.core.workers import Workers, serial_blas
 from unmix.driver.cluster import ClusterWorkers
-from unmix.driver.job import materials_for
+from unmix.driver.job import from_picked, materials_for
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
 from unmix.formats.libraries.builtin import Cover
+from unmix.formats.picks import Picks
 from unmix.options.request import Request
 from unmix.options.settings import Settings
 from unmix.results.folder import BATCH_RECORD, RUN_RECORD, check_writable, stored_record, writing, written_files
@@ -27,12 +30,13 @@ from unmix.results.saving import LIBRARY_FILES, SOURCE_PIXELS_FILE, write_librar
 from unmix.results.staging import claimed, staged
 from unmix.runs.common_endmembers import failure, fit_across
 from unmix.runs.fingerprint import fingerprint
+from unmix.runs.mosaic import MOSAIC, MOSAIC_FILES, write_mosaic
 from unmix.runs.scene_names import file_behind, scene_names
 from unmix.runs.scene_table import write_scene_table
 from unmix.runs.single import Run, run_scene
 
 TABLE = "scenes.csv"
-TOP_FILES = (*LIBRARY_FILES, SOURCE_PIXELS_FILE, TABLE, BATCH_RECORD)
+TOP_FILES = (*LIBRARY_FILES, SOURCE_PIXELS_FILE, *MOSAIC_FILES, TABLE, BATCH_RECORD)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,11 @@ class Batch:
     runs: dict[str, Run]
     reused: tuple[str, ...]
     failed: dict[str, str]
+
+    @property
+    def mosaic(self) -> Path | None:
+        """The VRT of all scenes' abundances, if they share a coordinate system."""
+        return self.folder / MOSAIC if MOSAIC in self.record["files"] else None
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -136,8 +145,9 @@ def _begin(
     scenes: dict[str, PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> _Attempt:
     """Settle the endmembers. Nothing is written yet."""
-    given, overwrite = request if isinstance(request, Library) else settings.finding.match, settings.writing.overwrite
-    inputs = [*map(file_behind, scenes.values()), *(given.files if given else ())]
+    sources, overwrite = (request, settings.finding.match, settings.finding.known), settings.writing.overwrite
+    inputs = [*map(file_behind, scenes.values())]
+    inputs += [file for source in sources if isinstance(source, Library | Picks) for file in source.files]
     inputs += [value for value in settings.changed().values() if isinstance(value, Path)]
     check_writable(folder, TOP_FILES, inputs, overwrite)
     earlier = stored_record(folder / BATCH_RECORD) or {}
@@ -149,10 +159,12 @@ def _begin(
     common = None
     if isinstance(request, Library):
         library, shown = request, materials_for(settings.model, request, settings.library)[0]
+        shown = shown if isinstance(shown, Cover) else with_new_names(shown, settings.library)
     else:
         with serial_blas():
             common = fit_across(scenes, request, settings, workers, _takes_whole_scenes(workers, len(scenes)))
-        library = shown = replace(common.endmembers, files=())
+        library = shown = _settled(common.library, isinstance(request, Picks), settings)
+    has_sources = common is not None and not isinstance(request, Picks)
     count = shown.count
     record = start | {
         "attempt": secrets.token_hex(8),
@@ -161,18 +173,27 @@ def _begin(
         "unit_factors": common.factors if common else {},
         "endmembers": [{"name": n} | origin for n, origin in zip(shown.names, describe_origins(shown), strict=False)],
         "count": count and asdict(count),
-        "files": [name for name in TOP_FILES if common or name != SOURCE_PIXELS_FILE],
+        "notes": shown.notes if common else [],
+        "files": [*LIBRARY_FILES, *([SOURCE_PIXELS_FILE] if has_sources else []), TABLE, BATCH_RECORD],
         "finished": False,
     }
 
     def publish() -> None:
         with staged(folder, inputs, overwrite) as staging:
             write_library(staging, shown)
-            if common:
-                write_source_pixels(staging / SOURCE_PIXELS_FILE, common.endmembers, common.grids, list(scenes))
+            if common and has_sources and isinstance(library, Endmembers):
+                write_source_pixels(staging / SOURCE_PIXELS_FILE, library, common.grids, list(scenes))
             write_record(staging / BATCH_RECORD, plain(record))
 
     return _Attempt(library, plain(record), dict(common.failed) if common else {}, publish)
+
+
+def _settled(library: Library, is_picked: bool, settings: Settings) -> Library:
+    """Spectra from the cubes, as every scene gets them: with their classes, and under any new names."""
+    if is_picked:
+        library = from_picked(library, settings.model, settings.library)[0]
+    library = replace(library, attributes={"class": classes_of(library)}, files=())
+    return with_new_names(library, settings.library)
 
 
 def _finish(
@@ -184,6 +205,9 @@ def _finish(
         while superseded and not failed:
             _remove_results(folder / superseded.pop())
         write_scene_table(folder / TABLE, scenes, runs, failed)
+        mosaic, reason = write_mosaic(folder, runs)
+        files = [*(name for name in record["files"] if name not in MOSAIC_FILES), *mosaic]
+        record = record | {"files": files, "no_mosaic": reason}
         known = record["scenes"] | {name: str(path) for name, path in scenes.items()}
         record = record | {"scenes": known, "superseded": superseded, "failed": failed, "finished": True}
         write_record(folder / f".{BATCH_RECORD}", record)
@@ -215,7 +239,7 @@ def _finished(folder: Path, cube: PathLike, stamp: str) -> Run | None:
 def _run_all(
     scenes: dict[str, PathLike], attempt: _Attempt, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> Iterator[tuple[str, Run | str]]:
-    shared = (attempt.library, replace(settings, finding=replace(settings.finding, match=None)), start)
+    shared = (attempt.library, replace(settings, finding=replace(settings.finding, match=None, known=None)), start)
     tasks = [(path, folder / name, attempt.record["unit_factors"].get(name)) for name, path in scenes.items()]
     if _takes_whole_scenes(workers, len(scenes)):
         return zip(scenes, workers.map(_run_one, shared, tasks, "Unmixing scenes"), strict=True)
@@ -226,8 +250,9 @@ def _run_one(
     shared: tuple[Library, Settings, Record], task: tuple[PathLike, Path, float | None], workers: Workers | None = None
 ) -> Run | str:
     (library, settings, start), (cube, folder, factor) = shared, task
-    if factor is not None:
-        settings = replace(settings, library=replace(settings.library, library_scale=factor))
+    if factor is not None:  # the spectra come from the cubes, and are settled
+        use = LibraryUse(class_column="class", prune=settings.library.prune, library_scale=factor)
+        settings = replace(settings, library=use)
     workers = workers or Workers(1, block_pixels=settings.execution.block_pixels)
     try:
         with claimed(folder):

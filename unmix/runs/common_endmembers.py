@@ -1,22 +1,26 @@
 """One set of endmembers for several cubes, fitted across all of them in memory that does not grow with their number."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.endmembers import Endmembers
+from unmix.core.bands import Bands
 from unmix.core.errors import BatchError, InputError, UnmixError
 from unmix.core.grid import Grid
+from unmix.core.library import Library
 from unmix.core.resampling import resample
 from unmix.core.settings import PathLike
 from unmix.core.workers import Workers
-from unmix.endmembers.finding import find_endmembers
+from unmix.endmembers.finding import find_endmembers, with_picked
 from unmix.endmembers.pool import Pool, extreme_rows, gather_pool
+from unmix.formats.picks import Picks
 from unmix.options.settings import Settings
 from unmix.runs.common_units import unit_ratio
 from unmix.runs.scene_names import file_behind
+from unmix.scene.picking import Picked
 from unmix.scene.sample import sample_size
 from unmix.scene.scene import open_scene
 from unmix.scene.units import UnitEvidence
@@ -28,7 +32,8 @@ MOST_EXTREMES = 4000
 
 @dataclass(frozen=True, eq=False)
 class Common:
-    endmembers: Endmembers
+    library: Library
+    """The extracted endmembers, or the picked pixels."""
     grids: list[Grid]
     """For each scene, a grid that has only its CRS."""
     factors: dict[str, float]
@@ -45,6 +50,7 @@ class _Share:
     probe: Pool
     units: UnitEvidence
     grid: Grid
+    picked: Picked | None
 
 
 def failure(cube: PathLike, error: Exception) -> str:
@@ -53,16 +59,18 @@ def failure(cube: PathLike, error: Exception) -> str:
 
 
 def fit_across(
-    scenes: dict[str, PathLike], count: int | None, settings: Settings, workers: Workers, by_scene: bool
+    scenes: dict[str, PathLike], request: Picks | int | None, settings: Settings, workers: Workers, by_scene: bool
 ) -> Common:
-    """The first cube that can be read gives the bands and the units."""
-    shared, paths = (settings, len(scenes)), list(scenes.values())
+    """The first cube that can be read gives the bands and the units, and the first that holds a pick its spectra."""
+    picks = next((given for given in (request, settings.finding.known) if isinstance(given, Picks)), None)
+    shared, paths = (settings, len(scenes), picks, not isinstance(request, Picks)), list(scenes.values())
     shares = (
         workers.map(_share_of, shared, paths, "Sampling")
         if by_scene
         else (_share_of(shared, p, workers) for p in paths)
     )
     first: _Share | None = None
+    picked: Picked | None = None
     typical: list[Pool] = []
     extremes: list[Pool] = []
     grids, factors, failed = [], {}, {}
@@ -76,27 +84,39 @@ def fit_across(
         except InputError as error:
             failed[name] = failure(scenes[name], error)
             continue
+        if own := share.picked:
+            to_first = partial(_converted, own.bands, first.probe.bands, factors[name])
+            picked = own if picked is None else picked.filled_from(own, to_first)
         typical.append(_like_first(share.typical, first.probe, factors[name], number))
         extremes.append(_like_first(share.extremes, first.probe, factors[name], number))
         if sum(len(pool.pixels) for pool in extremes) > MOST_EXTREMES:
             extremes = [(joined := _joined(extremes)).take(extreme_rows(_on_shared_bands(joined).pixels))]
     if first is None:
         raise BatchError("No cube could be read:\n" + "\n".join(failed.values()))
+    finding, use = settings.finding, settings.library
+    if isinstance(request, Picks):
+        assert picked is not None
+        return Common(picked.library(request), grids, factors, failed)
+    if picks and picked:
+        finding, use = with_picked(finding, use, picked.library(picks))
     pool = _joined([*typical, *extremes])
     typical.clear()
     pool = _on_shared_bands(pool)
     if pool.used.sum() < min(3, first.probe.used.sum()):
         raise InputError("The cubes have too few usable bands in common.")
-    return Common(find_endmembers(pool, count, settings.extractor, settings.finding), grids, factors, failed)
+    return Common(find_endmembers(pool, request, settings.extractor, finding, use), grids, factors, failed)
 
 
-def _share_of(shared: tuple[Settings, int], path: PathLike, workers: Workers | None = None) -> _Share | str:
-    (settings, cubes), workers = shared, workers or Workers(1)
+def _share_of(
+    shared: tuple[Settings, int, Picks | None, bool], path: PathLike, workers: Workers | None = None
+) -> _Share | str:
+    (settings, cubes, picks, extracts), workers = shared, workers or Workers(1)
     try:
         with open_scene(path, settings.reading, workers) as scene:
             survey, budget = scene.survey, max(2 * sample_size(scene.cube) // max(cubes, 2), 1)
             sample = survey.sample.thinned(max(budget, FEWEST_PIXELS))
-            complete = survey.complete and len(survey.sample) <= budget
+            complete = (survey.complete and len(survey.sample) <= budget) or not extracts  # then no pass is made
+            picked = None if picks is None else Picked.of(picks, scene)
             pool = gather_pool(scene.cube, replace(survey, sample=sample, complete=complete), workers)
             scene.require_unchanged()
     except Exception as error:  # whatever one cube does, the others go on
@@ -105,7 +125,7 @@ def _share_of(shared: tuple[Settings, int], path: PathLike, workers: Workers | N
     is_typical = np.isin(index, sample.thinned(budget).index) & ~pool.is_extreme
     grid = Grid((0, 0), crs=scene.cube.grid.on_map.crs)
     probe = pool.take(np.flatnonzero(np.isin(index, sample.thinned(FEWEST_PIXELS).index)))
-    return _Share(pool.take(is_typical), pool.take(pool.is_extreme), probe, scene.units, grid)
+    return _Share(pool.take(is_typical), pool.take(pool.is_extreme), probe, scene.units, grid, picked)
 
 
 def _unit_of(share: _Share, first: _Share) -> float:
@@ -129,6 +149,10 @@ def _on_bands_of(pool: Pool, first: Pool) -> Floats:
     values = np.full((len(pool.pixels), pool.bands.count), np.nan)
     values[:, pool.used] = pool.pixels
     return resample(values, pool.bands, first.bands)
+
+
+def _converted(own: Bands, first: Bands, factor: float, spectra: Floats) -> Floats:
+    return resample(spectra, own, first) / factor
 
 
 def _like_first(pool: Pool, first: Pool, factor: float, number: int) -> Pool:

@@ -12,6 +12,7 @@ import numpy as np
 from unmix.core.library import Library
 from unmix.core.version import __version__
 from unmix.formats.data_arrays import is_data_array
+from unmix.formats.picks import PickedPlaces, Picks
 from unmix.options.request import Request
 from unmix.options.settings import Settings
 from unmix.results.record import EXECUTION_SETTINGS, file_stamps
@@ -29,6 +30,9 @@ def fingerprint(request: Request, settings: Settings, cubes: Iterable[object]) -
 def _content(value: Any) -> Any:
     if isinstance(value, Library):
         return [value.spectra, value.names, dict(value.attributes), value.bands.wavelengths]
+    if isinstance(value, Picks):
+        rows = [row.cells for row in value.records.rows] if isinstance(value, PickedPlaces) else []
+        return [file_stamps(value.files), value.class_column, rows]
     if isinstance(value, np.ndarray) or is_data_array(value):
         return hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
     return file_stamps([Path(value)]) if isinstance(value, os.PathLike) else str(value)

@@ -17,6 +17,7 @@ from unmix.driver.standard import Standard
 from unmix.endmembers.finding import find_in_scene
 from unmix.formats.geotiff import small_gdal_cache
 from unmix.formats.libraries.builtin import Cover
+from unmix.formats.picks import Picks
 from unmix.options.request import Request
 from unmix.options.settings import Settings
 from unmix.report.colours import dominant_legend
@@ -87,7 +88,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
         _require_writable_layout(scene, settings)
         watch.lap("screening")
 
-        extracts = not isinstance(request, Library)
+        extracts = not isinstance(request, Library | Picks)
         job, problem = fit_request(scene, request, settings, workers)
         job, standard = job.with_colour(), Standard.of(job.model, problem, _unselected(request, settings))
         watch.lap("endmembers")
@@ -116,10 +117,11 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
 
 def fit_request(scene: Scene, request: Request, settings: Settings, workers: Workers) -> tuple[Job, Problem]:
     """Fit the model to the spectra that were given, or to those that are found in the scene."""
-    if isinstance(request, Library):
+    if isinstance(request, Library | Picks):
         return fit_model(scene, request, settings.model, settings.library, settings.methods.smooth)
-    found = find_in_scene(scene, request, settings.extractor, settings.finding, workers)
-    return fit_model(scene, found, settings.model, LibraryUse(library_scale=1), settings.methods.smooth)
+    found = find_in_scene(scene, request, settings.extractor, settings.finding, settings.library, workers)
+    use = LibraryUse(library_scale=1, rename=settings.library.rename)
+    return fit_model(scene, found, settings.model, use, settings.methods.smooth)
 
 
 def _unselected(request: Request, settings: Settings) -> Library | None:

@@ -28,6 +28,8 @@ class Scene:
     cube: Cube
     """With the user's mask and window."""
     survey: Survey
+    uncropped: Cube
+    """With the mask alone."""
     whole: Survey
     """The survey of the cube without them."""
     units: UnitEvidence
@@ -82,7 +84,8 @@ def open_scene(
         if settings.white is not None:
             stack.callback(cube.close)  # a whole frame of reference is read as the cube is
         stamps = _stamps([*cube.files, *(stated.files if stated else ())])
-        part = _chosen_part(cube, settings, data)
+        masked = _masked(cube, settings, data)
+        part = _cropped(masked, settings)
         with _naming(cube):
             surveyor = survey_as_given if as_given else survey_if_clean if quick else survey_cube
             whole = surveyor(replace(cube, packed_mask=None), settings, workers)
@@ -96,7 +99,7 @@ def open_scene(
                 require_pixels(survey)
         if stated and settings.window is not None:
             stated = stated.crop(Window(*settings.window))
-        yield Scene(part, survey, whole, units, declared_gain, stamps, workers, stated, as_given)
+        yield Scene(part, survey, masked, whole, units, declared_gain, stamps, workers, stated, as_given)
 
 
 def _naming(cube: Cube) -> Any:
@@ -111,10 +114,14 @@ def _in_physical_values(cube: Cube, settings: Reading) -> Cube:
     return with_given_scale(cube, settings)
 
 
-def _chosen_part(cube: Cube, settings: Reading, data: Any) -> Cube:
-    if settings.mask is not None:
-        mask = laid_like(cube, settings.mask, data, settings.band_dim)
-        cube = with_mask(cube, mask, settings.invert_mask, settings.mask_flags)
+def _masked(cube: Cube, settings: Reading, data: Any) -> Cube:
+    if settings.mask is None:
+        return cube
+    mask = laid_like(cube, settings.mask, data, settings.band_dim)
+    return with_mask(cube, mask, settings.invert_mask, settings.mask_flags)
+
+
+def _cropped(cube: Cube, settings: Reading) -> Cube:
     if settings.window is None:
         return cube
     if cube.layout is not None and len(cube.layout.shape) != 2:

@@ -80,7 +80,7 @@ def survey_cube(cube: Cube, settings: Reading, workers: Workers, size: int | Non
             screen = bad_bands.without_constant_bands(screen, data, forced)
         screen = _with_value_rules(screen, data, settings, forced)
         screen = _with_dead_columns(screen, cube, data, settings)
-        if len(data := data.take(_status(cube, screen, data) == Status.VALID)):
+        if len(data := data.take(status_of(cube, screen, data) == Status.VALID)):
             junk, noise = bad_bands.find_junk(screen, data)
             if "junk" not in keep and (junk & ~forced).any():
                 screen = _with_value_rules(screen.without(junk & ~forced, "junk"), data, settings, forced)
@@ -121,7 +121,7 @@ def with_full_sample(cube: Cube, survey: Survey) -> Survey:
     if not survey.is_quick:
         return survey
     sample = gather(cube, spread_indices(cube.grid.shape, sample_size(cube)), Workers(1))
-    if len(valid := sample.take(_status(cube, survey.screen, sample) == Status.VALID)) < len(survey.sample):
+    if len(valid := sample.take(status_of(cube, survey.screen, sample) == Status.VALID)) < len(survey.sample):
         valid = joined([survey.sample, valid])  # the cube is mostly empty
     return replace(survey, sample=valid, is_quick=False)
 
@@ -198,7 +198,7 @@ def _is_masked(cube: Cube, sample: Sample) -> Bools:
     return bits_at(cube.packed_mask, *np.divmod(sample.index, cube.shape[1]))
 
 
-def _status(cube: Cube, screen: Screen, sample: Sample) -> Array:
+def status_of(cube: Cube, screen: Screen, sample: Sample) -> Array:
     placed = screen.places.status(*np.divmod(sample.index, max(cube.shape[1], 1)))
     return Pixels(sample.stored[None], screen, np.where(_is_masked(cube, sample), Status.MASKED, placed)).status
 
@@ -206,7 +206,7 @@ def _status(cube: Cube, screen: Screen, sample: Sample) -> Array:
 def _survey(
     cube: Cube, screen: Screen, spread: Sample, sample: Sample, complete: bool, noise: Floats | None = None
 ) -> Survey:
-    status = _status(cube, screen, spread)
+    status = status_of(cube, screen, spread)
     shares = {reason: int(np.sum(status == reason)) / max(len(status), 1) for reason in Status}
-    valid = (status if np.array_equal(sample.index, spread.index) else _status(cube, screen, sample)) == Status.VALID
+    valid = (status if np.array_equal(sample.index, spread.index) else status_of(cube, screen, sample)) == Status.VALID
     return Survey(screen, sample.take(valid), complete, shares, noise)

@@ -11,9 +11,9 @@ from unmix.core.cube import Cube
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.core.names import printable, some_of
+from unmix.core.surface import Surface
 from unmix.formats.categories import Legend, read_legends
 from unmix.validation import known
-from unmix.validation.surface import Surface
 from unmix.validation.totals import Totals
 
 MOST_CLASSES = 1000

@@ -6,6 +6,7 @@ import numpy as np
 
 from unmix.core.arrays import Array, Floats
 from unmix.core.class_pairing import Pair, Pairing, key_of
+from unmix.formats.categories import NO_LABELS
 from unmix.formats.cells import is_missing
 
 MISSING_MARKERS = (-99, -999, -9999, -32768)
@@ -13,7 +14,6 @@ LEAST, MOST = -0.25, 1.5
 """The range of fractions. It is wide, because a reference may itself come from unconstrained unmixing."""
 MOST_PERCENT = 110
 WHOLE_WITHIN = 0.005
-NO_LABELS = ("unknown", "unclassified", "unlabelled", "unlabeled", "undefined", "nodata", "background")
 HIDDEN = ("unmodelled", "cloud", "clouds", "shadow")
 """Labels that do not say what is on the ground."""
 PERCENT_NOTE = "The reference is in percent."

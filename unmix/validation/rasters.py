@@ -10,11 +10,11 @@ from unmix.core.arrays import Floats
 from unmix.core.cube import Cube
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid, Window
+from unmix.core.surface import Surface
+from unmix.formats.regridding import SLIVER, averaged, part_under, pixels_within
+from unmix.queries.estimates import Estimates
 from unmix.validation import known
 from unmix.validation.bands import read_bands
-from unmix.validation.estimates import Estimates
-from unmix.validation.regridding import SLIVER, averaged, part_under, pixels_within
-from unmix.validation.surface import Surface
 from unmix.validation.totals import LEAST_WITH_RESULT, NO_REFERENCE, Totals
 
 LEAST_KNOWN = 0.9

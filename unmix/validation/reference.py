@@ -17,7 +17,7 @@ from unmix.formats.cubes import is_gdal_path, open_cube
 from unmix.formats.files import beside, existing, reading
 from unmix.formats.records import Records, holds_records, read_records, records_of
 from unmix.formats.vectors import LAYER_MARK
-from unmix.validation.estimates import Estimates
+from unmix.queries.estimates import Estimates
 from unmix.validation.outcome import Validation
 from unmix.validation.rasters import compare_raster
 from unmix.validation.rows import compare_rows

@@ -6,18 +6,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
+from unmix.core.arrays import Ints
 from unmix.core.class_pairing import key_of
 from unmix.core.errors import InputError
 from unmix.core.names import some_of
-from unmix.formats.places import Place, Position, places_of, points_of, position_of
+from unmix.formats.places import Place, Position, means_in, places_of, points_of, position_of
 from unmix.formats.records import Records
+from unmix.queries.estimates import Estimates
 from unmix.validation.columns import read_fractions
-from unmix.validation.estimates import Estimates
-from unmix.validation.surface import Surface
 from unmix.validation.totals import LEAST_WITH_RESULT, NO_REFERENCE, OUTSIDE, Totals
-
-GATHERED_PIXELS = 200_000
 
 
 def compare_rows(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
@@ -107,7 +104,7 @@ def _at_places(estimates: Estimates, records: Records, class_column: str | None,
     sizes = np.array([place.size for place in places])
     totals.skip("with no point or area", (found.is_sample & (sizes <= 0)).sum())
     used = np.flatnonzero(found.is_sample & (sizes > 0))
-    means, inside, with_result = _means(estimates.of_classes(totals.members), [places[index] for index in used])
+    means, inside, with_result = means_in(estimates.of_classes(totals.members), [places[index] for index in used])
     # A label holds for every part of its polygon, and a fraction only for the whole.
     least = 0.0 if totals.has_labels else LEAST_WITH_RESULT * sizes[used]
     is_inside = (inside > 0) & (inside >= least)
@@ -128,27 +125,3 @@ def _places_in_table(estimates: Estimates, records: Records, position: Position,
     centres = np.column_stack(estimates.on_maps(rows, cols)[::-1]) + 0.5
     is_given = np.isfinite(given.sum(axis=1))
     return [Place(centres[row : row + 1] if is_given[row] else centres[:0]) for row in range(len(given))]
-
-
-def _means(surface: Surface, places: Sequence[Place]) -> tuple[Floats, Floats, Floats]:
-    """Each place's mean over the pixels that have a result; its size within the image; and its size in those pixels."""
-    sums, weights = np.zeros((2, len(places), surface.depth))
-    inside = np.zeros(len(places))
-
-    def add(owners: Ints, rows: Ints, cols: Ints, parts: Floats) -> None:
-        values = surface.at(rows, cols)
-        np.add.at(inside, owners, parts)
-        np.add.at(sums, owners, np.nan_to_num(values) * parts[:, None])
-        np.add.at(weights, owners, ~np.isnan(values) * parts[:, None])
-
-    # Small places are gathered, so that each block of the maps is read once for many of them.
-    waiting, count = [], 0
-    for index, place in enumerate(places):
-        for rows, cols, parts in place.pixels(surface.grid.shape):
-            waiting.append((np.full(len(rows), index), rows, cols, parts.astype(np.float64)))
-            if (count := count + len(rows)) > GATHERED_PIXELS:
-                add(*map(np.concatenate, zip(*waiting, strict=True)))
-                waiting, count = [], 0
-    if waiting:
-        add(*map(np.concatenate, zip(*waiting, strict=True)))
-    return sums / np.where(weights > 0, weights, np.nan), inside, weights[:, 0]

@@ -1,6 +1,5 @@
 """The files of a validation. Each carries a mark, and no file without the mark is replaced."""
 
-import json
 import os
 import tempfile
 from pathlib import Path
@@ -11,6 +10,7 @@ from unmix.core.settings import PathLike
 from unmix.core.version import __version__
 from unmix.formats.vectors import LAYER_MARK
 from unmix.results.folder import BATCH_RECORD, RUN_RECORD, writing
+from unmix.results.marked_files import is_replaceable, write_png
 from unmix.results.record import write_record
 from unmix.runs.single import REPORT_FILES
 
@@ -37,28 +37,12 @@ def files_for(output: PathLike) -> tuple[Path, ...]:
     for file in files:
         if file.name.lower() in (RUN_RECORD, BATCH_RECORD, *REPORT_FILES):
             raise OutputExistsError(f"{file} has the name of a file in a folder of results. Choose another `output`.")
-        if os.path.lexists(file) and not _is_replaceable(file):
+        if os.path.lexists(file) and not is_replaceable(file, MARK):
             raise OutputExistsError(f"{file} is not from a validation, so it is not replaced. Choose another `output`.")
     return files
 
 
-def _is_replaceable(path: Path) -> bool:
-    from PIL import Image
-
-    try:
-        if not path.is_file() or not path.stat().st_size:
-            return path.is_file()
-        if path.suffix.lower() == ".json":
-            return bool(json.loads(path.read_text(encoding="utf-8-sig"))["program"] == MARK)
-        with Image.open(path) as image:
-            return bool(image.info.get("Software") == MARK)
-    except (OSError, ValueError, LookupError, TypeError, Image.DecompressionBombError):
-        return False
-
-
 def save_validation(output: PathLike, content: dict[str, Any], figure: "Figure") -> tuple[Path, ...]:
-    from unmix.report.scatter import write_png
-
     *numbers, plot = files = files_for(output)
     with writing(plot.parent):
         plot.parent.mkdir(parents=True, exist_ok=True)

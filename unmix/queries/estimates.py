@@ -1,4 +1,4 @@
-"""The results that are validated, from memory or from a folder, a window at a time."""
+"""Results from memory or from a folder, a window at a time."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -13,15 +13,15 @@ from affine import Affine
 
 from unmix.core.arrays import Array, Floats, Ints
 from unmix.core.errors import InputError, UnmixError
-from unmix.core.grid import Grid, Window
+from unmix.core.grid import Grid, Window, apply
 from unmix.core.result import Result
+from unmix.core.surface import Surface
 from unmix.formats.cubes import open_cube
 from unmix.formats.files import existing, is_hdf5, reading
 from unmix.formats.gdal import grid_of, open_dataset
 from unmix.formats.geotiff import north_up_grid
 from unmix.results.stored import read_stored
 from unmix.results.tables import labels_of
-from unmix.validation.surface import Surface
 
 Reader = Callable[[Window], Array]
 
@@ -35,6 +35,8 @@ class Estimates:
     fractions: Reader
     deviations: Reader | None
     chunk: tuple[int, int] = (1, 1)
+    folder: Path | None = None
+    """Where the maps are, if they are in files."""
 
     @property
     def materials(self) -> tuple[str, ...]:
@@ -98,6 +100,37 @@ class Estimates:
         depth = len(members) * (2 if self.deviations else 1)
         return Surface(self.grid, depth, read, self.chunk, len(self.result.names))
 
+    def of_pixel(self, row: int, col: int, cube: Grid) -> tuple[int, int, dict[str, Floats]]:
+        """Every output at a pixel of the whole cube, whose grid is ``cube``, after that pixel's row and column.
+
+        Maps that were turned or placed skip some pixels. The one that they show at its place is then taken.
+        """
+        stored = [output for output in self.result.outputs if output.is_stored]
+        top, left = self.window[:2] if self.window else (0, 0)
+        cell = (row - top, col - left)
+        if self.folder is None:
+            at = cell if self.is_image else (col,)
+            return row, col, {output.name: np.atleast_1d(self.result.layers[output.name][at]) for output in stored}
+        if self.is_resampled:
+            cell, (row, col) = self._cell_that_shows(row, col, cube)
+        values = {}
+        for output in stored:
+            with reading(path := existing(self.folder / f"{output.name}.tif")), open_dataset(path) as dataset:
+                values[output.name] = dataset.read(window=Window(*cell, 1, 1).ranges).ravel()
+        return row, col, values
+
+    def _cell_that_shows(self, row: int, col: int, cube: Grid) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The cell of the maps, of the nine at a pixel's place, that shows the nearest pixel; and that pixel."""
+        centre = cube.locate(np.array([row]), np.array([col]))
+        assert centre is not None and self.grid.transform is not None
+        under = np.floor(apply(~self.grid.transform, *centre[0]))[::-1].astype(int)
+        cells = np.clip(under + np.mgrid[-1:2, -1:2].reshape(2, -1).T, 0, np.subtract(self.grid.shape, 1))
+        places = self.grid.locate(*cells.T)
+        assert places is not None
+        shown = [cube.pixel_at(x, y) for x, y in places]
+        best = int(np.argmin([np.hypot(own[0] - row, own[1] - col) if own else np.inf for own in shown]))
+        return (int(cells[best, 0]), int(cells[best, 1])), shown[best] or (row, col)
+
     def on_maps(self, rows: Ints, cols: Ints) -> tuple[Ints, Ints]:
         """Where the maps show some pixels of the whole cube, or -1 for those that they do not show."""
         top, left = self.window[:2] if self.window else (0, 0)
@@ -140,10 +173,6 @@ class Estimates:
         return grid if is_turned else self.grid
 
 
-def apply(t: Affine, x: Array, y: Array) -> Floats:
-    return np.stack([t.a * x + t.b * y + t.c, t.d * x + t.e * y + t.f])
-
-
 @contextmanager
 def open_estimates(results: Any) -> Iterator[Estimates]:
     if not isinstance(results, Result | str | os.PathLike):
@@ -155,7 +184,7 @@ def open_estimates(results: Any) -> Iterator[Estimates]:
 
 def _in_memory(result: Result) -> Estimates:
     if result.step > 1:
-        raise InputError("A preview holds only some of the pixels. Validate the run itself.")
+        raise InputError("A preview holds only some of the pixels. Give the run itself.")
     placed, is_image = result.on_map(), result.rmse.ndim == 2
     shape = placed.rmse.shape if is_image else (1, result.rmse.size)
 
@@ -186,4 +215,4 @@ def _in_files(result: Result, folder: Path, stack: ExitStack) -> Estimates:
         return read
 
     maps, deviations = datasets["fractions"], reader("deviations") if "deviations" in datasets else None
-    return Estimates(result, grid_of(maps), reader("fractions"), deviations, maps.block_shapes[0])
+    return Estimates(result, grid_of(maps), reader("fractions"), deviations, maps.block_shapes[0], folder)

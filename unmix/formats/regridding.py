@@ -8,9 +8,8 @@ from affine import Affine
 
 from unmix.core.arrays import Array, Floats
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Window
-from unmix.validation.estimates import apply
-from unmix.validation.surface import BLOCK_VALUES, Surface
+from unmix.core.grid import Grid, Window, apply
+from unmix.core.surface import BLOCK_VALUES, Surface
 
 FEWEST_STEPS, MOST_STEPS = 8, 48
 """Along each side of a pixel, where it has to be sampled."""

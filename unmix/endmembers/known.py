@@ -1,0 +1,141 @@
+"""Finding a scene's other materials around some that are known."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from unmix.alignment.open_water import is_open_water
+from unmix.core.arrays import Bools, Floats
+from unmix.core.endmembers import NO_ORIGIN, Endmembers, as_endmembers
+from unmix.core.errors import InputError
+from unmix.core.library import Library
+from unmix.core.names import some_of
+from unmix.endmembers.extract import DEVIATIONS
+from unmix.endmembers.naming import CLOSE_DEGREES
+from unmix.endmembers.pool import Pool
+from unmix.models.clusters import fit_freely
+from unmix.models.misfit import brightness
+from unmix.models.water import DARK
+from unmix.scene.values import BRIGHTEST, looks_like_radiance, peak_of, reflectance_unit
+
+FACTORS = (1.0, 1e2, 1e4, 1e-2, 1e-4)
+USUAL_BRIGHTNESS = 0.4  # of the scene's. One material is more often far darker than far brighter.
+MOSTLY, FAR_BETTER = 0.5, 0.35
+SPREADS, WIDEST_DEGREES = 1.5, 8.0
+MIXTURE_DEGREES = 2.5  # with the others' help, an absent material comes near an endmember too easily
+SAME_DARK = 0.1  # of the scene's brightness
+FEWEST_BANDS = 3
+
+
+def on_scene(known: Library, pool: Pool, factor: float | None) -> Library:
+    """On the scene's bands and in its unit. A few spectra cannot fit the scene, so only their level shows the unit."""
+    known = known.resample(pool.bands)
+    if (shared := known.covered & pool.used).sum() < min(FEWEST_BANDS, pool.used.sum()):
+        raise InputError(f"The known spectra, {some_of(known.names)}, cover too few of the cube's bands.")
+    ours, theirs, wavelengths = (
+        pool.pixels[:, shared[pool.used]],
+        known.spectra[:, shared],
+        pool.bands.wavelengths_of(shared),
+    )
+    if factor is None:
+        if {looks_like_radiance(values, wavelengths) for values in (ours, theirs)} == {True, False}:
+            raise InputError(
+                "Of the cube and the known spectra, one looks like radiance and the other like reflectance. "
+                "Pick the known materials in the cube, or give `library_scale` to go on regardless."
+            )
+        ratio = (brightness(theirs).max() + 1e-300) / (USUAL_BRIGHTNESS * brightness(ours).mean() + 1e-300)
+        are_reflectance = max(peak_of(ours), peak_of(theirs)) <= BRIGHTEST
+        factor = 1.0 if are_reflectance and ratio > 0.01 else min(FACTORS, key=lambda own: abs(np.log(ratio * own)))
+        if factor != 1:
+            known = known.noting(f"The known spectra were multiplied by {factor:g}, to be in the cube's unit.")
+    return replace(known.scaled(factor), spectra=np.where(pool.used, known.spectra * factor, np.nan))
+
+
+def others_around(
+    known: Library, total: int | None, pool: Pool, extract: Callable[[int | None], Endmembers]
+) -> Endmembers | None:
+    """Extract as usual, and leave out the endmembers that the known spectra make needless."""
+    if total is not None and total < len(known):
+        raise InputError(f"`endmembers` counts the known materials too, and there are {len(known)} of those.")
+    if total == len(known):
+        return None
+    if total is None:
+        found = extract(None)
+        kept = _needed(known, found, pool, fewest=0)
+    else:  # for each known material that is absent, one endmember fewer
+        for count in range(total, total - len(known) - 1, -1):
+            found = extract(count)
+            if len(kept := _needed(known, found, pool, fewest=total - len(known))) == total - len(known):
+                break
+    if not kept:
+        return None
+    numbers = (number for number in range(len(known) + 1, 3 * (len(known) + len(kept))) if _is_free(number, known))
+    return replace(found.take(kept), names=tuple(f"endmember {next(numbers)}" for _ in kept))
+
+
+def _is_free(number: int, known: Library) -> bool:
+    return not any(name.split(" (")[0] == f"endmember {number}" for name in known.column("class"))
+
+
+def _needed(known: Library, found: Endmembers, pool: Pool, fewest: int) -> list[int]:
+    """Each known material takes the place of one endmember at most, the closest pair first."""
+    shared, level = known.covered & found.covered, float(brightness(pool.pixels).mean())
+    distances = np.array(
+        [[_distance(own[shared], found, index, shared, level) for index in range(len(found))] for own in known.spectra]
+    )
+    if (wavelengths := pool.bands.wavelengths_of(shared)) is not None and (unit := reflectance_unit(pool.pixels)):
+        ours, theirs = (is_open_water(side.spectra[:, shared] / unit, wavelengths) for side in (found, known))
+        distances[np.ix_(theirs, ours)] = np.minimum(distances[np.ix_(theirs, ours)], 1)
+    kept = list(range(len(found)))
+    while len(kept) > fewest and distances.min() <= 1:
+        row, column = np.unravel_index(distances.argmin(), distances.shape)
+        distances[row], distances[:, column] = np.inf, np.inf
+        kept.remove(int(column))
+    return kept
+
+
+def _distance(known: Floats, found: Endmembers, index: int, shared: Bools, level: float) -> float:
+    """Up to 1 where an endmember is the known material. Either may be a little mixed with the other endmembers."""
+    own, others = found.spectra[index, shared], np.delete(found.spectra[:, shared], index, axis=0)
+    if brightness(own) < DARK * level:  # too dark to have a shape
+        return float(brightness(known - own) / (SAME_DARK * level))
+    # A known spectrum is one example of its material, as is each of the endmember's own pixels.
+    pixels = own + found.deviations[index][:, shared]
+    spread = np.median(brightness(fit_freely(own[None], pixels)[1]) / brightness(pixels))
+    limit = np.clip(SPREADS * spread, *np.sin(np.radians([CLOSE_DEGREES, WIDEST_DEGREES])))
+    alone = _sine_from(own, known, others[:0], least_signal=0)
+    as_target = _sine_from(own, known, others, least_signal=0) / np.sin(np.radians(MIXTURE_DEGREES))
+    return float(min(alone / limit, as_target, _sine_from(known, own, others, MOSTLY) / limit))
+
+
+def _sine_from(spectrum: Floats, main: Floats, others: Floats, least_signal: float) -> float:
+    """How far a spectrum is from its mixture of ``main`` and some others, if those alone would fit far worse."""
+    spectra = np.vstack([main, others])
+    (weights,), (left,) = fit_freely(spectra, spectrum[None])
+    signal, without = weights * brightness(spectra), fit_freely(others, spectrum[None])[1][0]
+    if signal[0] <= least_signal * signal.sum() or brightness(left) > FAR_BETTER * brightness(without):
+        return np.inf
+    return float(brightness(left) / brightness(spectrum))
+
+
+def joined(known: Library, others: Endmembers | None) -> Endmembers:
+    """The known materials first, each named by its class."""
+    first = as_endmembers(replace(known, names=known.column("class"), attributes={}, rows=()), DEVIATIONS)
+    first = replace(first, origins=(NO_ORIGIN,) * len(first), count=None)  # they may come from another scene
+    if others is None:
+        return first
+    count = others.count and replace(
+        others.count, endmembers=len(first) + len(others), reason=f"{others.count.reason}; that includes the known"
+    )
+    return replace(
+        first,
+        spectra=np.vstack([first.spectra, others.spectra]),
+        names=(*first.names, *(f"{name} (2)" if name in first.names else name for name in others.names)),
+        rows=(),
+        files=(*first.files, *others.files),
+        notes=(*first.notes, *others.notes),
+        origins=(*first.origins, *others.origins),
+        deviations=np.concatenate([first.deviations, others.deviations]),
+        count=count,
+    )
