@@ -6,6 +6,7 @@ It imports nothing from unmix, so QGIS's own Python needs none of unmix's depend
 import os
 import queue
 import re
+import shlex
 import shutil
 import subprocess
 import threading
@@ -14,6 +15,7 @@ from typing import IO, Any
 
 from qgis.core import (
     QgsLayerDefinition,
+    QgsProcessing,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
@@ -21,8 +23,11 @@ from qgis.core import (
     QgsProcessingOutputRasterLayer,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
     QgsProcessingParameterFile,
     QgsProcessingParameterFolderDestination,
+    QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
     QgsSettings,
 )
@@ -37,6 +42,12 @@ STAGE_SPANS = {
 }
 # QGIS sets these for its own Python and GDAL, and they would break another.
 OWN_VARIABLES = ("PYTHONHOME", "PYTHONPATH", "GDAL_DATA", "GDAL_DRIVER_PATH", "PROJ_DATA", "PROJ_LIB")
+EITHER_OR = {("LAYER", "CUBE"): "the cube", ("PICKS", "LIBRARY"): "the materials", ("AREA", "MASK"): "the mask"}
+
+
+def any_file(name: str, label: str, default: str | None = None) -> QgsProcessingParameterFile:
+    """QGIS's own filter, ``*.*``, refuses a name without a dot."""
+    return QgsProcessingParameterFile(name, label, defaultValue=default, optional=True, fileFilter="All files (*)")
 
 
 class Unmix(QgsProcessingAlgorithm):
@@ -57,38 +68,79 @@ class Unmix(QgsProcessingAlgorithm):
 
     def initAlgorithm(self, config: Any = None) -> None:
         command = QgsSettings().value(COMMAND_SETTING) or shutil.which("unmix")
+        shapes = [QgsProcessing.TypeVectorPoint, QgsProcessing.TypeVectorPolygon]
         for parameter in [
-            QgsProcessingParameterFile("CUBE", "Cube"),
-            QgsProcessingParameterString("ENDMEMBERS", "Number of materials, or auto", "auto"),
-            QgsProcessingParameterFile("LIBRARY", "Or a spectral library", optional=True),
+            QgsProcessingParameterRasterLayer("LAYER", "Cube, as a raster layer", optional=True),
+            any_file("CUBE", "Or the cube's file"),
+            QgsProcessingParameterString("ENDMEMBERS", "Number of materials, auto or builtin:cover", "auto"),
+            any_file("LIBRARY", "Or a spectral library"),
+            QgsProcessingParameterFeatureSource("PICKS", "Or points or polygons on the materials", shapes, None, True),
+            QgsProcessingParameterField("CLASS", "Their field of classes", None, "PICKS", optional=True),
+            QgsProcessingParameterBoolean("KNOWN", "Find other materials beside the library's or the layer's", False),
             QgsProcessingParameterEnum("MODEL", "Model", MODELS, defaultValue=MODELS.index("auto")),
-            QgsProcessingParameterFile("MASK", "Mask of the pixels to keep", optional=True),
+            QgsProcessingParameterFeatureSource("AREA", "Keep only the pixels of this layer", shapes, None, True),
+            any_file("MASK", "Or of a mask's file"),
             QgsProcessingParameterBoolean("NORTH_UP", "Turn rotated flight lines north-up", True),
             QgsProcessingParameterBoolean("OVERWRITE", "Replace earlier results", False),
-            QgsProcessingParameterFile("COMMAND", "The unmix command", defaultValue=command, optional=True),
+            QgsProcessingParameterString("OPTIONS", "Further options, such as --smooth", optional=True),
+            any_file("COMMAND", "The unmix command", command),
             QgsProcessingParameterFolderDestination("OUTPUT", "Folder for the results"),
         ]:
             self.addParameter(parameter)
         self.addOutput(QgsProcessingOutputRasterLayer("ABUNDANCES", "Abundances"))
         self.addOutput(QgsProcessingOutputHtml("REPORT", "Report"))
 
-    def processAlgorithm(self, parameters: dict, context: Any, feedback: Any) -> dict:
+    def checkParameterValues(self, parameters: dict, context: Any) -> tuple[bool, str]:
+        given = {name for name, value in parameters.items() if value}
+        if not given & {"LAYER", "CUBE"}:
+            return False, "Choose the cube, as a raster layer or as a file."
+        for pair, what in EITHER_OR.items():
+            if given.issuperset(pair):
+                return False, f"Give {what} as a layer or as a file, but not both."
+        if self.parameterAsBoolean(parameters, "KNOWN", context) and not given & {"PICKS", "LIBRARY"}:
+            return False, "To find other materials beside them, choose a library or a layer of points or polygons."
+        return super().checkParameterValues(parameters, context)
+
+    def arguments(self, parameters: dict, context: Any, feedback: Any) -> list[str]:
         def text(name: str) -> str:
             return self.parameterAsString(parameters, name, context)
 
+        def ticked(name: str) -> bool:
+            return self.parameterAsBoolean(parameters, name, context)
+
+        def exported(name: str) -> str:
+            """A copy has the selection, the filter and the unsaved edits, whatever the layer is stored in."""
+            if not parameters.get(name):
+                return ""
+            return self.parameterAsCompatibleSourceLayerPath(parameters, name, context, [], "gpkg", feedback)
+
+        materials = exported("PICKS") or text("LIBRARY")
+        options = {
+            "endmembers": materials if materials and not ticked("KNOWN") else text("ENDMEMBERS"),
+            "known": materials if ticked("KNOWN") else "",
+            "class-column": text("CLASS"),
+            "model": MODELS[self.parameterAsEnum(parameters, "MODEL", context)],
+            "mask": exported("AREA") or text("MASK"),
+            "output": text("OUTPUT"),
+        }
+        words = [f"--{name}={value}" for name, value in options.items() if value]
+        words += [flag for name, flag in [("NORTH_UP", "--north-up"), ("OVERWRITE", "--overwrite")] if ticked(name)]
+        try:
+            words += shlex.split(text("OPTIONS").replace("\\", "\\\\"))  # a backslash is part of a path
+        except ValueError as error:
+            raise QgsProcessingException(f"The further options cannot be read: {error}.") from error
+        cube = text("CUBE") or self.parameterAsRasterLayer(parameters, "LAYER", context).source()
+        return [*words, "--progress-lines", "--", cube]
+
+    def processAlgorithm(self, parameters: dict, context: Any, feedback: Any) -> dict:
         self.folder = None
-        command, folder = shutil.which(text("COMMAND") or "unmix"), Path(text("OUTPUT"))
+        # QGIS makes up a new temporary folder each time that it is asked.
+        folder = Path(self.parameterAsString(parameters, "OUTPUT", context))
+        command = shutil.which(self.parameterAsString(parameters, "COMMAND", context) or "unmix")
         if not command:
             raise QgsProcessingException("The unmix command was not found. Install unmix, and give its path.")
-        arguments = [f"--endmembers={text('LIBRARY') or text('ENDMEMBERS') or 'auto'}", f"--output={folder}"]
-        arguments += [
-            f"--model={MODELS[self.parameterAsEnum(parameters, 'MODEL', context)]}",
-            "--progress-lines",
-        ]
-        arguments += [f"--mask={text('MASK')}"] if text("MASK") else []
-        for name, flag in [("NORTH_UP", "--north-up"), ("OVERWRITE", "--overwrite")]:
-            arguments += [flag] if self.parameterAsBoolean(parameters, name, context) else []
-        if not run_command([command, *arguments, "--", text("CUBE")], feedback):
+        arguments = self.arguments({**parameters, "OUTPUT": str(folder)}, context, feedback)
+        if not run_command([command, *arguments], feedback):
             return {}
 
         QgsSettings().setValue(COMMAND_SETTING, command)

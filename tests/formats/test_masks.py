@@ -9,7 +9,10 @@ from building import (
     TRUTH,
     assert_unmixes,
     command,
+    library,
+    point,
     write_envi,
+    write_layer,
     write_tiff,
 )
 from pyogrio import raw
@@ -147,5 +150,9 @@ def test_real_points_with_their_labels(data):
         [point["coordinates"] for point in points.parts("Point")] - np.array([13.05, 52.4]), 0, atol=0.1
     )
     assert "water" in {feature.attributes["level_1"] for feature in points.features}
-    with pytest.raises(unmix.UnmixError, match="no valid polygons"):
-        with_mask(unmix.open_cube(data("potsdam/cube.tif")), data("potsdam/points.gpkg"))
+
+
+def test_points_keep_their_own_pixels(tmp_path):
+    layer = write_layer(tmp_path / "plots.gpkg", [point(2, 3), point(7, 0), point(500, 500)], "EPSG:4326")
+    result = unmix.solve(write_envi(tmp_path, map_info=MAP_INFO), library(), mask=layer)
+    assert np.argwhere(result.valid).tolist() == [[2, 3], [7, 0]]

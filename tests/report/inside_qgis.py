@@ -69,6 +69,8 @@ def run_script(script, parameters, cancel_at):
     context.setProject(QgsProject.instance())
     feedback.progressChanged.connect(steps.append)
     feedback.progressChanged.connect(lambda percent: percent >= cancel_at and feedback.cancel())
+    accepted, why_not = algorithm.checkParameterValues(parameters, context)
+    assert accepted, why_not
     outputs, succeeded = algorithm.run(parameters, context, feedback)
     return {
         "succeeded": succeeded,

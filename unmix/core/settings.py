@@ -57,7 +57,7 @@ class Reading(Parameters):
     window : tuple of int
         Only these pixels: the first row and column, counted from 0, then the height and width.
     mask : path or array
-        Keep only a raster's non-zero pixels, the inside of polygons, or what an EMIT mask leaves unflagged.
+        Keep only a raster's non-zero pixels, those of polygons or points, or what an EMIT mask leaves unflagged.
     invert_mask : bool
         Leave those pixels out and keep the rest, as for a cloud mask.
     mask_flags : str or list of str

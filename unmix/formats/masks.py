@@ -1,4 +1,4 @@
-"""Masks: a raster on any grid, polygons, or EMIT's flags."""
+"""Masks: a raster on any grid, polygons, points, or EMIT's flags."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -23,14 +23,14 @@ Selection = Callable[[Window], Bools]
 
 
 def with_mask(cube: Cube, mask: Any, invert: bool = False, flags: Sequence[str] | None = None) -> Cube:
-    """Leave out all but what a mask selects: its non-zero pixels, or the inside of its polygons.
+    """Leave out all but what a mask selects: its non-zero pixels, the inside of its polygons, or its points.
 
     EMIT's mask selects the pixels that have none of ``flags``. A boolean array selects where it is true.
     """
     is_array = isinstance(mask, np.ndarray | list)
     is_file = not is_array and not (isinstance(mask, str) and is_gdal_path(mask))
-    is_polygons = is_file and is_vector_file(mask)
-    is_emit = is_file and not is_polygons and _is_emit_mask(existing(mask))
+    is_shapes = is_file and is_vector_file(mask)
+    is_emit = is_file and not is_shapes and _is_emit_mask(existing(mask))
     if flags is not None and not is_emit:
         raise UsageError("`mask_flags` chooses among the flags of an EMIT mask file, and `mask` is not one.")
     if is_array:
@@ -41,10 +41,12 @@ def with_mask(cube: Cube, mask: Any, invert: bool = False, flags: Sequence[str] 
             raise InputError(f"The mask has shape {chosen.shape}, and the pixels have {cube.grid.shape}.")
         return _masked(cube, lambda window: chosen[window.slices], invert)
     with ExitStack() as stack:
-        if is_polygons:
-            vectors = read_vectors(mask, "Polygon")
+        if is_shapes:
+            vectors, kind = read_vectors(mask, "Polygon"), "Polygon"
+            if not vectors.parts(kind):
+                vectors, kind = read_vectors(mask, "Point"), "Point"
             stack.enter_context(reading(vectors.files[0]))
-            selection, files = _on_map(cube.grid, _polygons(vectors, cube.grid.on_map)), vectors.files
+            selection, files = _on_map(cube.grid, _shapes(vectors, kind, cube.grid.on_map)), vectors.files
         elif is_emit:
             files = (existing(mask),)
             stack.enter_context(reading(files[0]))
@@ -153,15 +155,16 @@ def _part_under(source: Grid, target: Grid) -> Window | None:
     return Window(top, left, bottom - top, right - left) if top < bottom and left < right else None
 
 
-def _polygons(vectors: Vectors, grid: Grid) -> Selection:
+def _shapes(vectors: Vectors, kind: str, grid: Grid) -> Selection:
     from rasterio.features import is_valid_geom, rasterize
 
+    if not vectors.parts(kind):
+        raise InputError("It holds no valid polygons or points.")
     if grid.transform is None or grid.crs is None:
-        raise InputError("Polygons cannot be laid on a cube that has no coordinate system.")
-    shapes = vectors.parts("Polygon")
-    if not shapes or not all(map(is_valid_geom, shapes)):
-        raise InputError("It holds no valid polygons." if not shapes else "One of its polygons has too few corners.")
-    shapes = vectors.in_crs(grid.crs).parts("Polygon")
+        raise InputError(f"{kind}s cannot be laid on a cube that has no coordinate system.")
+    if not all(map(is_valid_geom, vectors.parts(kind))):
+        raise InputError("One of its polygons has too few corners.")
+    shapes = vectors.in_crs(grid.crs).parts(kind)
 
     def inside(window: Window) -> Bools:
         burnt: Array = rasterize(shapes, window[2:], transform=shifted(grid.transform, 0, window.row), dtype="uint8")
