@@ -28,6 +28,7 @@ def spectra_at(nm):
 
 
 SPECTRA = spectra_at(WAVELENGTHS)
+HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=y> & $\\frac{$', "_土\x07{{ 7*7 }}"]
 
 
 def scene(rows=10, cols=12, noise=0.0, seed=0, spectra=SPECTRA):

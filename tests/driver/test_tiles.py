@@ -74,7 +74,7 @@ def test_run_writes_styles_reports_and_reads_back_the_new_outputs(tmp_path):
     assert run.record["outputs"][2]["mean"] == pytest.approx([np.nanmean(by_hand(TRUTH)["contrast"])], abs=1e-5)
     assert run.record["model"]["parameters"] == {"strength": 0.5}
     page = (run.folder / "report.html").read_text(encoding="utf-8")
-    assert all(text in page for text in ["Blurred model", "output contrast", "output neighbours", "How far a pixel"])
+    assert all(text in page for text in ["Blurred", '"name":"contrast"', '"name":"neighbours', "How far a pixel"])
 
 
 @pytest.mark.parametrize("chunks", [None, {"y": 1, "x": 7}, {"y": 10, "time": 1, "band": 9}])

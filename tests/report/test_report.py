@@ -1,21 +1,44 @@
 import base64
+import html
 import io
 import re
+import shlex
+import warnings
+from datetime import date
 from html.parser import HTMLParser
+from pathlib import Path
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import matplotlib.image
 import numpy as np
 import pytest
 import rasterio
-from building import FINE_WAVELENGTHS, MAP_INFO, SPECTRA, braces, command, library, minerals, scene, write_envi
+from building import (
+    FINE_WAVELENGTHS,
+    HOSTILE,
+    MAP_INFO,
+    NAMES,
+    SPECTRA,
+    WAVELENGTHS,
+    box,
+    braces,
+    command,
+    library,
+    minerals,
+    read_map,
+    read_record,
+    scene,
+    write_csv,
+    write_envi,
+    write_layer,
+)
 from matplotlib.colors import to_hex
+from PIL import Image
 
 import unmix
-from unmix.report.canvas import Sheet
 from unmix.report.colours import material_colours
-
-HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=y> & $\\frac{$', "_土\x07{{ 7*7 }}"]
+from unmix.report.sheet import Sheet
 
 
 class Page(HTMLParser):
@@ -29,20 +52,20 @@ class Page(HTMLParser):
         self.links += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, data):
-        self.text += data
+        if self.tags[-1:] not in (["script"], ["style"]):
+            self.text += data
 
 
 def test_the_report_is_self_contained_and_users_text_stays_text(tmp_path):
     cube = write_envi(tmp_path, scene(noise=1e-3)[0], name="<b>&cube", map_info=MAP_INFO)
     folder = unmix.run(cube, unmix.Library.of(SPECTRA, HOSTILE), tmp_path / "out", exclude_bands="3-5").folder
     page = Page(folder / "report.html")
-    assert not {"script", "b", "link"} & set(page.tags)
-    assert all(text in page.text for text in [*HOSTILE[:2], "{{ 7*7 }}", "<b>&cube", "Bands 3-5: excluded", "m²"])
-    assert len(page.links) == 5
+    assert not {"b", "link"} & set(page.tags)
+    assert page.tags.count("script") == 2  # its own data and code
+    assert all(text in page.text for text in [*HOSTILE[:2], "{{ 7*7 }}", "<b>&cube", "Excluded.", "m²"])
+    assert len(page.links) == 2
     for link in page.links:
-        assert (
-            matplotlib.image.imread(io.BytesIO(base64.b64decode(link.removeprefix("data:image/png;base64,")))).std() > 0
-        )
+        assert np.std(Image.open(io.BytesIO(base64.b64decode(link.partition(";base64,")[2])))) > 0
     assert [node.text for node in ElementTree.parse(folder / "materials.qlr").iter("layername")][:2] == HOSTILE[:2]
     entries = list(ElementTree.parse(folder / "dominant.qml").iter("paletteEntry"))
     assert [entry.get("label") for entry in entries][:2] == HOSTILE[:2]
@@ -50,21 +73,98 @@ def test_the_report_is_self_contained_and_users_text_stays_text(tmp_path):
     assert swatches == [entry.get("color") for entry in entries]
 
 
-@pytest.mark.parametrize(
-    ("shape", "materials", "options", "figures"),
-    [
-        ((30, 30), 2, {"model": "scaled", "error_bars": True}, 8),
-        ((3000, 12), 3, {"endmembers": 3, "model": "mesma"}, 7),
-        ((20, 30), 30, {"endmembers": 30}, 5),
-        ((1, 1), 1, {}, 6),
-    ],
-)
-def test_reports_suit_every_model_count_and_shape(tmp_path, shape, materials, options, figures):
-    cube = unmix.simulate(tmp_path / "scene", materials, rows=shape[0], cols=shape[1], bands=60)
-    run = unmix.run(cube, output=tmp_path / "out", **options)
-    assert len(Page(run.folder / "report.html").links) == figures
-    height, width, _ = matplotlib.image.imread(run.folder / "quicklook.png").shape
-    assert height < 3 * width
+def test_names_in_any_script_can_be_told_apart_in_pictures(tmp_path):
+    """As empty boxes, names of one length would all look the same."""
+    cube, pictures = write_envi(tmp_path, scene(noise=1e-3)[0]), []
+    for name in ("植生", "土壌"):
+        run = unmix.run(cube, unmix.Library.of(SPECTRA, [name, "b", "c"]), tmp_path / name)
+        with warnings.catch_warnings(action="error"):  # matplotlib warns of each missing letter
+            unmix.figures.quicklook(run.preview).savefig(io.BytesIO())
+        pictures.append(matplotlib.image.imread(run.folder / "quicklook.png"))
+    assert not np.array_equal(*pictures)
+
+
+def test_long_names_are_shortened_and_areas_share_a_unit(tmp_path):
+    names = [f"{'very ' * 22}long{end}" for end in "abc"]
+    pixels = np.tile([0.9, 0.099, 0.001] @ SPECTRA, (100, 100, 1)) + np.random.default_rng(0).normal(
+        0, 1e-4, (100, 100, 40)
+    )
+    cube, known = write_envi(tmp_path, pixels, map_info=MAP_INFO), write_csv(tmp_path / "a.csv", names=names)
+    printed = command(cube, "-e", known, "--model", "linear", "-o", tmp_path / "out")
+    table = re.search(r'(?s)id="materials".*?</table>', (tmp_path / "out/report.html").read_text(encoding="utf-8"))[0]
+    for text in (printed, re.sub("<[^>]*>", " ", table)):
+        assert not any(name in text for name in names)
+        assert all(f"long{end}" in text for end in "abc")
+        units = re.findall(r"\d (km²|ha|m²)", text)
+        assert (len(units), len(set(units))) == (3, 1)
+    assert [material["name"] for material in read_record(tmp_path / "out")["materials"]] == names
+
+
+def test_unmodelled_pixels_come_first_and_the_table_says_what_its_shares_are_of(data, tmp_path):
+    cube, known = data("potsdam/cube.tif"), data("libraries/library_berlin.sli")
+    run = unmix.run(cube, known, tmp_path / "out", model="mesma", max_rmse=0.006)
+    share, text = np.isnan(read_map(run.folder / "rmse.tif")).mean(), Page(run.folder / "report.html").text
+    assert share > 0.8
+    assert text.index(f"{share:.1%} of the pixels are unmodelled") < text.index("RMSE")
+    assert text.index(f"shares of only the {1 - share:.1%}") < text.index("vegetation")
+
+
+def test_a_page_says_what_it_is_of(tmp_path):
+    pixels = scene(70, 130, 1e-3)[0]
+    pixels[..., 20] = np.random.default_rng(0).normal(0.2, 0.3, (70, 130))
+    cube = write_envi(tmp_path / "june", pixels, map_info=MAP_INFO, bbl=braces([0, 0] + [1] * 38))
+    command(cube, "-e", write_csv(tmp_path / "a.csv"), "--window", 20, 60, 40, 60, "-o", tmp_path / "out")
+    text = Page(tmp_path / "out/report.html").text
+    expected = ["june/cube.hdr", str(cube), str(date.today()), "UTM zone 11N", f"to {WAVELENGTHS[-1]:.0f} nm"]
+    expected += ["70 rows × 130 columns", "rows 20-59", "columns 60-119"]
+    expected += [f"{WAVELENGTHS[0]:.0f}–{WAVELENGTHS[1]:.0f} nm", "Declared bad. The file itself"]
+    expected += [f"{WAVELENGTHS[20]:.0f} nm", "Junk. They hold little but noise"]
+    assert [words for words in expected if words not in text] == []
+
+
+def test_the_table_and_the_chart_agree_on_the_change_between_starts(data, tmp_path):
+    record = unmix.run(data("jasper/cube.hdr"), output=tmp_path / "out", report=False).record
+    (charted,) = (
+        step["variation"] for step in record["count"]["curve"] if step["endmembers"] == len(record["materials"])
+    )
+    assert charted == pytest.approx(max(own["variation_degrees"] for own in record["materials"]), abs=0.02)
+
+
+def test_the_command_at_the_foot_repeats_the_run_from_any_folder(tmp_path, monkeypatch):
+    write_envi(folder := tmp_path / "my work", scene(noise=1e-3)[0], map_info=MAP_INFO)
+    write_csv(folder / "a.csv")
+    write_layer(folder / "area.gpkg", [box(0, 0, 5, 8)])
+    monkeypatch.chdir(folder)
+    command("cube.hdr", "-e", "a.csv", "--mask", "area.gpkg", "--exclude-bands", "3-5", "-o", "out")
+    again = re.search(r'id="again">([^<]*)', Path("out/report.html").read_text(encoding="utf-8"))[1]
+    for place in (folder, tmp_path):
+        monkeypatch.chdir(place)
+        command(*shlex.split(html.unescape(again))[1:])
+        np.testing.assert_array_equal(*(read_map(folder / own / "abundances.tif") for own in ("out", "out_again")))
+
+
+def test_a_batch_has_a_page_and_its_scenes_say_where_their_materials_came_from(tmp_path):
+    cubes = [write_envi(tmp_path, scene(30, 30, 1e-3, seed)[0], name=name) for seed, name in enumerate(["a #1", "<b>"])]
+    command(*cubes, "-e", 3, "--match", write_csv(tmp_path / "a.csv"), "-o", out := tmp_path / "out")
+    page = Page(out / "report.html")
+    linked = {out / unquote(link) for link in page.links if not link.startswith("data:")}
+    assert linked == set(out.glob("*/report.html"))
+    assert (len(linked), "b" in page.tags) == (2, False)
+    for path in linked:
+        text = Page(path).text
+        assert "found in all the cubes" in text
+        assert "materials were given" not in text
+        assert all(re.search(rf"{name}, \d+\.\d°", text) for name in NAMES)
+        assert all(f"{own['mean_abundance']:.1%}" in page.text for own in read_record(path.parent)["materials"])
+
+
+@pytest.mark.parametrize(("side", "materials", "bands"), [(500, 3, 30), (330, 40, 120)])
+def test_a_page_stays_under_8_mb(tmp_path, side, materials, bands):
+    """Noise does not compress, and these sizes fill the preview."""
+    spectra = np.random.default_rng(0).uniform(0.1, 0.9, (materials, bands))
+    pixels = scene(side, side, 0.02, spectra=spectra)[0].astype(np.float32)
+    run = unmix.run(pixels, spectra, tmp_path / "out", model="linear", error_bars=True)
+    assert (run.folder / "report.html").stat().st_size < 8e6
 
 
 def test_the_preview_is_bounded_and_in_step_with_the_maps(tmp_path, monkeypatch):
@@ -113,7 +213,7 @@ def test_hundreds_of_materials_stay_legible(tmp_path):
     assert {known.names[300], known.names[310]} == {" ".join(line.split()[-3:-1]) for line in listed[:2]}
     assert not [line for line in listed if line.endswith("0.0%")]
     assert "more, with" in printed
-    assert (out / "report.html").read_text(encoding="utf-8").count("ite GD1") < 40
+    assert Page(out / "report.html").text.count("ite GD1") < 40
     assert known.names[310] in (out / "materials.qlr").read_text(encoding="utf-8")
     with rasterio.open(out / "dominant.tif") as dataset:
         palette = dataset.colormap(1)

@@ -133,7 +133,7 @@ def test_a_table_of_spectra_gives_a_table_of_fractions(tmp_path):
     result = unmix.read_result(out)
     assert (result.labels, result.uncertainty.shape) == (tuple(names), (12, 3))
     np.testing.assert_allclose(result.abundances, np.where(np.isnan(spectra[:, 7:8]), np.nan, TRUTH[0]), atol=1e-6)
-    assert "A bar of fractions for each spectrum" in (out / "report.html").read_text(encoding="utf-8")
+    assert "How much does each spectrum hold?" in (out / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -65,13 +65,13 @@ def test_bad_input_gets_one_line(here, arguments, status, message):
 
 
 def test_the_figure_shows_each_class_with_its_name_as_text(tmp_path):
-    names = [r"$\nothing$", "_土", "lake"]
+    names = [r"$\nothing$", "_é", "lake"]
     result = unmix.solve(TRUTH @ library().spectra, library(), model="linear").rename(
         dict(zip(NAMES, names, strict=True))
     )
     found = unmix.validate(result, TRUTH[::-1])
     panels = found.figure().axes
-    assert [panel.get_title() for panel in panels] == [r"\$\nothing\$", "_土", "lake"]
+    assert [panel.get_title() for panel in panels] == [r"\$\nothing\$", "_é", "lake"]
     points = np.c_[TRUTH[::-1, :, 2].ravel(), TRUTH[..., 2].ravel()]
     np.testing.assert_allclose(panels[2].collections[0].get_offsets(), points, atol=1e-5)
     np.testing.assert_array_equal(*panels[2].lines[0].get_data())

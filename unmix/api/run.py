@@ -15,7 +15,8 @@ from unmix.options.keywords import RunKeywords
 from unmix.options.request import read_request
 from unmix.options.settings import Settings
 from unmix.options.table import with_keywords
-from unmix.results.record import describe_command, describe_settings
+from unmix.results.commands import describe_commands
+from unmix.results.record import describe_settings
 from unmix.results.staging import claimed
 from unmix.runs.batch import Batch, run_batch
 from unmix.runs.scene_names import cube_name
@@ -92,7 +93,7 @@ def run(
     if len(sources) > 1 and given.methods.uncertainty is not None:
         raise UsageError("`uncertainty` belongs to one cube. Run each cube alone, with the batch's endmembers.csv.")
     folder = Path(output).expanduser() if output is not None else _default_folder(sources[0], is_batch)
-    start = describe_settings(endmembers, given) | {"command": describe_command(sources, endmembers, folder, given)}
+    start = describe_settings(endmembers, given) | describe_commands(sources, endmembers, folder, given)
     request, settings = read_request(endmembers, given)
     with claimed(folder), start_workers(settings.execution, progress) as workers:
         if is_batch or settings.execution.scheduler is not None:

@@ -74,7 +74,7 @@ def inspect(results: str, place: tuple[str, ...], output: str | None, **where: A
 
 def _summary(pixel: "Pixel") -> str:
     from unmix.cli.summary import aligned, labelled
-    from unmix.report.phrases import percent
+    from unmix.report.phrases import percent, shortened
 
     place = pixel.title + ("" if pixel.position is None else "; x {:.10g}, y {:.10g}".format(*pixel.position))
     known = {name: value for name, value in pixel.fractions.items() if not math.isnan(value)}
@@ -82,7 +82,8 @@ def _summary(pixel: "Pixel") -> str:
     bars = {name: f"± {percent(value)}" for name, value in (pixel.uncertainty or {}).items()}
     facts = [("Pixel" if pixel.name is None else "Spectrum", place)]
     facts += [
-        ("Fractions", line) for line in aligned([[name, percent(known[name]), bars.get(name, "")] for name in names])
+        ("Fractions", line)
+        for line in aligned([[shortened(name), percent(known[name]), bars.get(name, "")] for name in names])
     ]
     facts += [
         (name.replace("rmse", "RMSE"), f"{value:.3g}") for name, value in pixel.outputs.items() if not math.isnan(value)

@@ -41,14 +41,10 @@ def aligned(rows: list[list[str]]) -> list[str]:
 def run_summary(run: "Run", said: Collection[str] = ()) -> str:
     record = run.record
     shown, rest = phrases.listed_materials(record)
+    listed = [record["materials"][index] for index in shown]
     materials = [
-        [
-            material["name"],
-            phrases.percent(material["mean_abundance"]),
-            phrases.area(material["area_m2"]),
-            phrases.remark(record, material),
-        ]
-        for material in map(record["materials"].__getitem__, shown)
+        [phrases.shortened(own["name"]), phrases.percent(own["mean_abundance"]), area, phrases.remark(record, own)]
+        for own, area in zip(listed, phrases.areas([own["area_m2"] for own in listed]), strict=True)
     ]
     findings = phrases.findings(record)
     start = "report.html" if "report.html" in record["files"] else record["outputs"][0]["file"]
@@ -58,7 +54,7 @@ def run_summary(run: "Run", said: Collection[str] = ()) -> str:
         "Note": [as_flags(note) for note in record["notes"] if note not in said],
         "Count": [phrases.count(record)],
         "Model": [phrases.choice(record)],
-        "Materials": [*aligned(materials), rest],
+        "Materials": [*aligned(materials), rest, phrases.shares_of(record)],
         "Fit": phrases.fit(record),
         "Also": phrases.further_outputs(record),
         "Verdict": [f"{record['verdict']['grade']}. {findings[0]}", *findings[1:]],
@@ -74,7 +70,8 @@ def batch_summary(batch: "Batch") -> str:
     names = material_names(batch.runs.values())
     if len(names) > phrases.FEW_MATERIALS:
         names = sorted(names, key=lambda name: -sum(own[name] or 0 for own in means.values()))[:BATCH_COLUMNS]
-    rows = [["", *names, "RMSE", ""]] if means else []
+    start = "report.html" if "report.html" in batch.record["files"] else "scenes.csv"
+    rows = [["", *(phrases.shortened(name, 34) for name in names), "RMSE", ""]] if means else []
     for name, run in batch.runs.items():
         remarks = [run.record["verdict"]["grade"], *(["done before"] if name in batch.reused else [])]
         fractions = [phrases.percent(means[name][material]) for material in names]
@@ -85,6 +82,6 @@ def batch_summary(batch: "Batch") -> str:
         "Scenes": aligned(rows),
         "Failed": [", ".join(batch.failed)],
         "Mosaic": [str(batch.mosaic or f"none. {batch.record['no_mosaic']}")],
-        "Wrote": [f"{batch.folder}; start with {batch.folder / 'scenes.csv'}"],
+        "Wrote": [f"{batch.folder}; start with {batch.folder / start}"],
     }
     return labelled((label, line) for label, lines in sections.items() for line in lines if line)

@@ -14,6 +14,7 @@ from unmix.core.errors import InputError
 from unmix.core.library import Library
 from unmix.core.outputs import Output, fraction_names
 from unmix.core.settings import LibraryUse
+from unmix.driver.sketch import Sketch
 from unmix.endmembers.class_means import class_means
 from unmix.formats.picks import Picks
 from unmix.models.base import FittedModel, Model
@@ -38,6 +39,7 @@ class Job:
     """What a reflectance of 1 is in that unit, if it is known. The model sees values divided by it."""
     uncertainty: tuple[Cube, Screen] | None = None
     colour_bands: tuple[int, ...] = ()
+    sketch: Sketch | None = None
 
     @property
     def unit(self) -> float:

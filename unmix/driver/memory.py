@@ -45,19 +45,20 @@ def in_callers_layout(job: Job, result: Result) -> Result:
     return replace(result, layers=layers, labels=layout.labels, grid=result.grid if same_axes else None)
 
 
-def with_examples(job: Job, result: Result, ends: Sequence[tuple[int, int]] = ()) -> Result:
-    """Read the best, a typical and the worst pixel again. ``ends`` places the two that a preview may lack."""
+def with_examples(job: Job, result: Result, ends: Sequence[tuple[float, int, int]] = ()) -> Result:
+    """Read the best, a typical and the worst pixel again. ``ends`` are the tally's two, which a preview may lack."""
     fitted = np.flatnonzero(np.isfinite(result.rmse))
     if not len(fitted):
         return result
     ranks = [0, len(fitted) // 2, len(fitted) - 1]
     chosen = fitted[np.argpartition(result.rmse.ravel()[fitted], ranks)[ranks]]
     places = (np.column_stack(np.divmod(chosen, result.rmse.shape[1])) * result.step).tolist()
-    places[::2] = ends or places[::2]
+    errors = result.rmse.ravel()[chosen].tolist()
+    if ends:
+        errors[::2], places[::2] = [abs(end[0]) for end in ends], [end[1:] for end in ends]
     stored = np.concatenate([job.cube.read_stored(Window(row, col, 1, 1))[0].copy() for row, col in places])
     observed = job.screen.physical(stored)
     both = np.array([observed, job.model.reconstruct(observed)]) * job.unit
-    errors = np.sqrt(np.mean((both[0] - both[1]) ** 2, axis=1)).tolist()
     spectra = np.full((2, 3, job.cube.bands.count), np.nan)
     spectra[..., job.screen.used] = both
     examples = (

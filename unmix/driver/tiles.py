@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Array
+from unmix.core.arrays import Array, Ints
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.core.outputs import Output
@@ -31,6 +31,8 @@ class Tile:
     layers: Layers
     """Each output as (bands, pixels), in the cube's unit, with its no-data value where a pixel is left out."""
     status: Array
+    sketched: tuple[Ints, Ints, Array] | None = None
+    """The rows and columns in the job's sketch of some of its pixels, and their codes."""
 
 
 def plan_windows(job: Job, workers: Workers) -> list[Window]:
@@ -66,7 +68,19 @@ def solve_window(job: Job, window: Window) -> Iterator[Tile]:
         pixels = Pixels(stored[given.slices], job.screen, None if placed is None else placed[given.slices])
         if stated is not None and job.uncertainty:
             pixels.uncertainty = Pixels(stated[given.slices], job.uncertainty[1])
-        yield Tile(part.moved(read.row, read.col), *_apply(job, pixels, part.moved(-given.row, -given.col)))
+        placed_at, kept = part.moved(read.row, read.col), part.moved(-given.row, -given.col)
+        yield Tile(placed_at, *_apply(job, pixels, kept), _sketched(job, pixels, placed_at, kept))
+
+
+def _sketched(job: Job, pixels: Pixels, window: Window, kept: Window) -> tuple[Ints, Ints, Array] | None:
+    if (sketch := job.sketch) is None:
+        return None
+    along = (np.arange(-(-start // sketch.step), -(-stop // sketch.step)) for start, stop in window.ranges)
+    rows, cols = (own.ravel() for own in np.meshgrid(*along, indexing="ij"))
+    index = (rows * sketch.step - window.row + kept.row) * pixels.shape[1] + cols * sketch.step - window.col + kept.col
+    if not (valid := pixels.valid[index]).any():
+        return None
+    return rows[valid], cols[valid], sketch.encode(job.model, job.screen.physical(pixels.stored_at(index[valid])))
 
 
 def _apply(job: Job, pixels: Pixels, kept: Window) -> tuple[Layers, Array]:

@@ -43,6 +43,10 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
     else:
         found = extractor.find(cloud, number, random)
 
+    if count:  # for the chosen number, the curve shows what these very endmembers do
+        variation = max(found.variations())
+        curve = (replace(step, variation=variation) if step.endmembers == number else step for step in count.curve)
+        count = replace(count, curve=tuple(curve))
     origins, supports = [], found.support or [len(members) for members in found.members]
     for spectrum, members, variation, support in zip(
         found.spectra + offset, found.members, found.variations(), supports, strict=True

@@ -7,14 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from unmix.core.arrays import Floats
-from unmix.core.bands import Bands
-from unmix.core.library import classes_of
 from unmix.core.result import Result
 from unmix.report.canvas import MARGIN, TEXT, WIDTH, Canvas, label
 from unmix.report.colours import UNMODELLED, commonest, material_colours, spectrum_colours
-
-SPECTRA_PER_CLASS = 25
+from unmix.report.lines import band_axis, spectra_by_material, with_gaps
 
 
 def name_axes(chart: Axes, x: str, y: str) -> None:
@@ -43,28 +39,10 @@ def draw_legend(canvas: Canvas, result: Result, names: Sequence[str], with_unmod
     canvas.bottom += height
 
 
-def band_axis(bands: Bands) -> str:
-    return "Band" if bands.wavelengths is None else "Wavelength (nm)"
-
-
-def with_gaps(bands: Bands, values: Floats) -> tuple[Floats, Floats]:
-    """A spectrum in the order of its wavelengths, broken where the file itself skips some."""
-    x = np.arange(1.0, bands.count + 1) if bands.wavelengths is None else bands.wavelengths
-    order = np.argsort(x, kind="stable")
-    order = order[x[order] > 0]  # a layer that is no reflectance has no wavelength
-    steps = np.diff(x[order])
-    gaps = np.flatnonzero(steps > (3 * np.median(steps) if len(steps) > 20 else np.inf)) + 1
-    return np.insert(x[order], gaps, np.nan), np.insert(values[order], gaps, np.nan)
-
-
 def draw_spectra(canvas: Canvas, result: Result) -> None:
     library, (chart,) = result.library, canvas.charts(1, 2.6)
-    classes = np.array(classes_of(library))
-    for name, colour in _commonest_of(result.materials, result):
-        members = library.spectra[classes == name]
-        lines = [
-            np.column_stack(with_gaps(library.bands, row)) for row in members[:: 1 + len(members) // SPECTRA_PER_CLASS]
-        ]
+    for colour, members in spectra_by_material(result):
+        lines = [np.column_stack(with_gaps(library.bands, row)) for row in members]
         several = len(lines) > 1
         chart.add_collection(
             LineCollection(lines, colors=colour, linewidths=0.7 if several else 1.5, alpha=0.6 if several else 1)

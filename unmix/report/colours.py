@@ -17,7 +17,8 @@ PALETTE = (
     "#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#117733", "#CC6677", "#88CCEE",
 )  # fmt: skip
 TONES = ((0, 0.0), (255, 0.45), (0, 0.3))  # towards white or black, but never near the black of "unmodelled"
-MOST_SHOWN = 36
+MOST_SHOWN, MOST_FURTHER = 36, 8  # materials, and bands of other outputs
+MAGMA = ("#000004", "#51127c", "#b73779", "#fc8961", "#fcfdbf")
 EXPECTED = {
     r"\b(water|lake|sea|river)\b": "#0072B2",
     r"\b(trees?|grass|leaf|pv|gv)\b|^green$|(?<!dry )(?<!synthetic )\bvegetation": "#009E73",

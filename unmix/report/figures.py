@@ -8,8 +8,9 @@ from unmix.core.names import some_of
 from unmix.core.result import Result
 from unmix.report import bars, maps
 from unmix.report.canvas import Canvas, label
-from unmix.report.charts import band_axis, draw_legend, draw_spectra, name_axes, with_gaps
+from unmix.report.charts import draw_legend, draw_spectra, name_axes
 from unmix.report.colours import display_limit
+from unmix.report.lines import band_axis, with_gaps
 
 __all__ = ["abundances", "count", "error", "fits", "output", "quicklook", "scene", "spectra", "uncertainty"]
 

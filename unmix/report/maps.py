@@ -11,16 +11,16 @@ from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from unmix.core.arrays import Array, Floats
 from unmix.core.outputs import Output
 from unmix.core.result import Result
-from unmix.report.canvas import BAR, Canvas, Sheet
+from unmix.report.canvas import BAR, Canvas
 from unmix.report.colours import (
     MOST_SHOWN,
-    UNMODELLED,
     commonest,
     display_range,
     material_colours,
     spectrum_colours,
-    to_rgb,
 )
+from unmix.report.images import dominant_image, scene_image
+from unmix.report.sheet import Sheet
 
 MARKED_PIXELS = 12
 
@@ -54,33 +54,24 @@ def draw_map(axes: Axes, values: Floats, colours: Colormap, top: float, least: f
 def draw_materials(canvas: Canvas, result: Result, values: Floats, top: float) -> None:
     sheet, colours = Sheet.of(result), material_colours(result.names)
     shown = commonest(result)
-    panels = sheet.panels(canvas, [result.names[i] for i in shown], BAR, 4 if len(shown) <= 12 else 6)
+    panels = canvas.panels(sheet, [result.names[i] for i in shown], BAR, 4 if len(shown) <= 12 else 6)
     for axes, index in zip(panels, shown, strict=True):
         ramp = LinearSegmentedColormap.from_list("", ["white", colours[index]])
         draw_map(axes, sheet.lay(values[..., index]), ramp, top)
 
 
 def draw_scene(canvas: Canvas, result: Result) -> None:
-    sheet, classes, colours = Sheet.of(result), result.materials, material_colours(result.names)
+    sheet, picture = Sheet.of(result), scene_image(result)
     sources = result.library.origins if result.has_source_pixels else ()
-    picture = next((result.layers[output.name] for output in result.outputs if output.role == "picture"), None)
     titles = [] if picture is None else ["Scene, with source pixels" if sources else "Scene"]
-    panels = sheet.panels(canvas, [*titles, "Dominant material"])
+    panels = canvas.panels(sheet, [*titles, "Dominant material"])
     if picture is not None:
-        colour = sheet.lay(picture)
-        valid = np.isfinite(colour).all(axis=2)
-        low, high = np.quantile(colour[valid], [0.01, 0.99], axis=0) if valid.any() else (0, 1)
-        _show(panels[0], np.dstack([np.clip((colour - low) / np.maximum(high - low, 1e-30), 0, 1) ** 0.7, valid]))
+        _show(panels[0], np.nan_to_num(sheet.lay(picture)).astype(np.uint8))
     for origin, own in zip(sources, spectrum_colours(result), strict=False):
         place = sheet.locate(origin.pixels[:MARKED_PIXELS])
         panels[0].scatter(*place, s=30, c=own, edgecolors="white", linewidths=0.9, clip_on=False)
     panels[0].autoscale(tight=True)
-
-    fractions = sheet.lay(result.abundances[..., : len(classes)])
-    palette = np.array([(*to_rgb(own), 255) for own in [*colours[: len(classes)], UNMODELLED]], np.uint8)
-    image = palette[np.where(np.isnan(fractions[..., 0]), -1, np.nan_to_num(fractions).argmax(axis=2))]
-    image[sheet.lay(result.valid) != 1] = 0
-    _show(panels[-1], image)
+    _show(panels[-1], np.nan_to_num(sheet.lay(dominant_image(result))).astype(np.uint8))
 
 
 def draw_output(canvas: Canvas, result: Result, output: Output) -> None:
@@ -89,6 +80,6 @@ def draw_output(canvas: Canvas, result: Result, output: Output) -> None:
     least, most = display_range(output, values)
     titles = list(output.band_names[:MOST_SHOWN])
     colours = colormaps["magma" if output.role == "rmse" else "cividis"]
-    for band, axes in enumerate(sheet.panels(canvas, ["RMSE"] if output.role == "rmse" else titles, BAR)):
+    for band, axes in enumerate(canvas.panels(sheet, ["RMSE"] if output.role == "rmse" else titles, BAR)):
         laid = sheet.lay(values[..., band])
         draw_map(axes, np.where(laid == output.nodata, np.nan, laid), colours, most, least)

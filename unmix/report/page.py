@@ -1,84 +1,188 @@
 """``report.html`` and ``quicklook.png``, made from a run's record and its bounded preview."""
 
 import base64
-import gc
+import hashlib
+import io
+import json
+import re
+import shlex
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Iterator
+from datetime import date
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib import style
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
 from PIL import Image
 
+from unmix.core.arrays import Array
+from unmix.core.bands import describe_bands
 from unmix.core.errors import as_flags
-from unmix.core.quiet import ignoring
 from unmix.core.result import Result
-from unmix.report import bars, figures, phrases
-from unmix.report.canvas import Sheet
-from unmix.report.colours import MOST_SHOWN, material_colours
+from unmix.driver.sketch import Sketch
+from unmix.report import phrases
+from unmix.report.colours import commonest, material_colours
+from unmix.report.images import dominant_image, scene_image
+from unmix.report.payload import payload
+from unmix.report.quicklook import laid_out, write_quicklook
+from unmix.report.sheet import Sheet
 from unmix.report.templating import render
 
-PAGE_DPI, QUICKLOOK_DPI = 120, 180
+MODULES = ("dom", "data", "chart", "map", "pixel", "picks", "main")  # each imports only from those before it
+PICTURE_SIDE, MOST_RANGES, MOST_NOTE_LETTERS = 560, 12, 2000
+WHY_DROPPED = {
+    "declared bad": "The file itself lists them as bad, or their names say that they are no spectral bands.",
+    "junk": "They hold little but noise, as where water vapour takes all the light.",
+    "empty": "No pixel has a value in them.",
+    "constant": "Every pixel has the same value in them.",
+    "often missing": "So many pixels lack them that it is better to lose the bands than the pixels.",
+    "mostly saturated": "They are at the sensor's limit in most pixels.",
+    "excluded": "An option of this run left them out.",
+    "not covered by the library": "The library's spectra have no values there.",
+}
 _drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all threads
 
 
-def write_report(folder: Path, preview: Result) -> None:
-    further = [output for output in preview.outputs if output.role in ("quantity", "index")]
-    wanted = _standard_figures(preview)
-    wanted |= {f"output {output.name}": partial(figures.output, name=output.name) for output in further}
-    files = {name: folder / f".{name}.png" for name in wanted}
-    if not gc.get_freeze_count():  # this makes all that exists old, so that only figures are searched for garbage
-        gc.freeze()
-        gc.unfreeze()
-    missing_letters = ignoring(UserWarning, "Glyph .* missing from")  # the page shows names in the browser's fonts
-    # Compressing into a file releases the GIL, so it can go on while the next figure is drawn.
-    with _drawing, style.context("default"), missing_letters, ThreadPoolExecutor(1) as compressor:
-        sheets = [(figures.quicklook, folder / "quicklook.png", QUICKLOOK_DPI)]
-        saving = []
-        for draw, path, dpi in [*sheets, *((wanted[name], files[name], PAGE_DPI) for name in wanted)]:
-            saving.append(compressor.submit(_picture(draw(preview), dpi).save, path, compress_level=1, dpi=(dpi, dpi)))
-            gc.collect(1)  # a figure refers to itself, and would keep its images until some later collection
-    for future in saving:
-        future.result()
-    images = {}
-    for name, path in files.items():
-        images[name] = "data:image/png;base64," + base64.b64encode(path.read_bytes()).decode()
-        path.unlink()
+def write_report(folder: Path, preview: Result, sketch: Sketch, codes: Array, unit: float) -> None:
+    record, is_image, script = preview.record, preview.rmse.ndim == 2, _script()
+    (write_quicklook if is_image else _write_bars)(folder / "quicklook.png", preview)
+    content = payload(preview, sketch, codes, unit) | {"verdict": record["verdict"]["findings"], "next": _next(preview)}
+    listed, rest = phrases.listed_materials(record)
     page = render(
         "report.html",
-        record=preview.record,
-        images=images,
-        further=further,
+        record=record,
         say=phrases,
-        notes=[as_flags(note) for note in preview.record["notes"]],
+        about=_about(preview),
+        listed=listed,
+        rest=rest,
+        areas=phrases.areas([record["materials"][index]["area_m2"] for index in listed]),
         colours=material_colours(preview.names),
-        layout=Sheet.of(preview).caption if preview.rmse.ndim == 2 else "",
-        bar_step=bars.shown_step(preview),
-        in_sensor_geometry=bool(preview.grid and (preview.grid.lookup or preview.grid.rotated)),
-        has_gaps=bool(np.isnan(preview.rmse).any()),
-        most_maps=MOST_SHOWN,
+        notes=[phrases.shortened(as_flags(note), MOST_NOTE_LETTERS) for note in record["notes"]],
+        dropped=list(_dropped(preview)),
+        copy=_what_the_page_holds(preview, sketch),
+        pictures=_pictures(preview) if is_image else {},
+        layout=Sheet.of(preview).caption if is_image else "",
+        samples=[] if is_image else _samples(preview, sketch.step),
+        # In a script, only "<" could end the text or begin a comment.
+        content=json.dumps(content, separators=(",", ":")).replace("<", "\\u003c"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     (folder / "report.html").write_bytes(page)
 
 
-def _standard_figures(preview: Result) -> dict[str, Callable[[Result], Figure]]:
-    wanted = [figures.spectra, figures.abundances, figures.error]
-    if preview.rmse.ndim == 2:
-        wanted.append(figures.scene)
-    if preview.examples:
-        wanted.append(figures.fits)
-    if preview.uncertainty is not None:
-        wanted.append(figures.uncertainty)
-    if (count := preview.library.count) and count.curve:
-        wanted.append(figures.count)
-    return {draw.__name__: draw for draw in wanted}
+def _script() -> str:
+    """The modules as one, since a page that is one file can import nothing."""
+    texts = ((files("unmix.report") / "script" / f"{name}.js").read_text(encoding="utf-8") for name in MODULES)
+    return re.sub(r"(?m)^import [^;]*;\n|^export ", "", "\n".join(texts))
 
 
-def _picture(figure: Figure, dpi: int) -> Image.Image:
-    figure.set_dpi(dpi)
-    pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    return Image.frombytes("RGB", size, pixels, "raw", "RGBX")
+def _write_bars(path: Path, preview: Result) -> None:
+    from matplotlib import style
+
+    from unmix.report import figures
+
+    with _drawing, style.context("default"):
+        figures.quicklook(preview).savefig(path, dpi=180, pil_kwargs={"compress_level": 1})
+
+
+def as_data_url(image: Image.Image, **options: Any) -> str:
+    image.save(file := io.BytesIO(), **options)
+    return f"data:image/{options['format']};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _pictures(preview: Result) -> dict[str, str]:
+    """For print, and for a browser without scripts. They have no text, which would shrink with them."""
+    sheet = Sheet.of(preview)
+    width = PICTURE_SIDE * (2 if sheet.aspect > 4 else min(sheet.aspect, 1))
+    size, pictures = (max(int(width), 1), max(int(width / sheet.aspect), 1)), {}
+    if (scene := scene_image(preview)) is not None:
+        pictures["The scene"] = as_data_url(laid_out(sheet, scene, *size), format="jpeg", quality=75)
+    dominant = laid_out(sheet, dominant_image(preview), *size).quantize(64, Image.Quantize.FASTOCTREE)
+    return pictures | {"Each pixel's largest material": as_data_url(dominant, format="png", compress_level=3)}
+
+
+def _source(record: Any) -> dict[str, Any] | None:
+    return None if record["cube"]["name"] == "array" or not record["inputs"] else record["inputs"][0]
+
+
+def _about(preview: Result) -> dict[str, str]:
+    record, wavelengths, source = preview.record, preview.library.bands.centres, _source(preview.record)
+    path, crs = source and Path(source["path"]), preview.grid and preview.grid.on_map.crs
+    facts = {
+        "title": f"{path.parent.name}/{path.name}" if path else "Data from memory",
+        "File": source and f"{path}, last changed on {date.fromtimestamp(source['modified_ns'] / 1e9)}",
+        "Content": phrases.cube(record),
+        "Wavelengths": f"{wavelengths[0]:.0f} to {wavelengths[-1]:.0f} nm" if len(wavelengths) else "not stated",
+        "Map": (_crs_name(crs) if crs else "no coordinate system") if preview.rmse.ndim == 2 else None,
+        "Model": phrases.choice(record) or record["settings"]["model"],
+        "Unmixed": f"on {date.today()} by unmix {record['version']}",
+    }
+    return {label: text for label, text in facts.items() if text}
+
+
+def _crs_name(crs: Any) -> str:
+    name, code = re.search(r'"([^"]*)"', crs.wkt), crs.to_string()
+    return " ".join(filter(None, [name and name[1], f"({code})" if len(code) < 20 else None]))
+
+
+def _dropped(preview: Result) -> Iterator[dict[str, str]]:
+    wavelengths = preview.library.bands.wavelengths
+    for reason, numbers in preview.record["bands"]["dropped"].items():
+        runs = np.split(np.array(numbers) - 1, np.flatnonzero(np.diff(numbers) > 1) + 1)
+        spans = [] if wavelengths is None else [wavelengths[run][wavelengths[run] > 0] for run in runs[:MOST_RANGES]]
+        words = ["–".join(dict.fromkeys(f"{end:.0f}" for end in (own.min(), own.max()))) for own in spans if len(own)]
+        yield {
+            "bands": phrases.shortened(describe_bands(numbers).partition(" ")[2], 200),
+            "wavelengths": ", ".join(words) + (" …" if len(runs) > MOST_RANGES else "") + " nm" if words else "",
+            "reason": reason,
+            "why": WHY_DROPPED.get(reason, ""),
+        }
+
+
+def _what_the_page_holds(preview: Result, sketch: Sketch) -> list[str]:
+    record, sentences = preview.record, []
+    if preview.rmse.ndim < 2:
+        if sketch.step > 1:
+            sentences.append(f"This page holds one spectrum in {sketch.step}. abundances.csv has all.")
+    elif preview.step > 1:
+        sentences.append(f"This page holds one row and column in {preview.step}, so it can miss a small patch.")
+    if preview.rmse.ndim == 2 and sketch.step > preview.step:
+        sentences.append(f"It has spectra for one row and column in {sketch.step}, and a click goes to the nearest.")
+    if sketch.residual_axes is not None:
+        sentences.append(f"Residuals are compressed to {len(sketch.residual_axes)} numbers, which hides their noise.")
+    if len(sketch.bands) < record["bands"]["used"]:
+        sentences.append(f"Spectra are thinned to {len(sketch.bands)} bands.")
+    if len(shown := commonest(preview)) < len(preview.names):
+        sentences.append(f"Only the {len(shown)} largest materials are here.")
+    if record["settings"]["smooth"]:
+        sentences.append("The fractions are smoothed, and a fit is that of its pixel alone.")
+    return [*sentences, "Values are rounded. unmix inspect gives any pixel exactly."]
+
+
+def _next(preview: Result) -> dict[str, str] | None:
+    """The start of a command for picks that are saved from the page."""
+    record, source = preview.record, _source(preview.record)
+    if source is None:
+        return None
+    return {"cube": shlex.quote(record.get("source", source["path"])), "options": record["reading_options"]}
+
+
+def _samples(preview: Result, step: int) -> list[dict[str, Any]]:
+    """The rows of a table's bars."""
+    shown, colours, rows = commonest(preview), material_colours(preview.names), []
+    for index in range(0, preview.rmse.size, step):
+        fractions = np.nan_to_num(preview.abundances[index])
+        parts = [(colours[own], round(100 * float(fractions[own]), 1)) for own in shown if fractions[own] >= 0.0005]
+        largest, rmse = int(fractions.argmax()), float(preview.rmse[index])
+        rows.append(
+            {
+                "index": index,
+                "name": phrases.shortened(preview.labels[index]) if preview.labels else f"spectrum {index + 1}",
+                "parts": parts,
+                "largest": f"{phrases.shortened(preview.names[largest], 24)} {fractions[largest]:.0%}" if parts else "",
+                "rmse": "no result" if np.isnan(rmse) else f"{rmse:.2g}",
+            }
+        )
+    return rows

@@ -1,32 +1,40 @@
 """Sentences about a run's record, which the command's summary and the report share."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from unmix.core.bands import describe_bands
 
 Record = Mapping[str, Any]
 FEW_MATERIALS, MOST_LISTED = 12, 24
+MOST_LETTERS = 48
 LEAST_LISTED = 0.0005  # of the scene
 
 
-def area(square_metres: float | None) -> str:
-    """An area in the unit that suits it.
+def areas(square_metres: Sequence[float | None]) -> list[str]:
+    """A column of areas, all in the unit that suits the largest.
 
-    >>> area(9.452), area(52_000), area(3.5e9)
-    ('9.45 m²', '5.2 ha', '3,500 km²')
+    >>> areas([9.452]), areas([52_000, 300]), areas([3.5e9, 2e5])
+    (['9.45 m²'], ['5.20 ha', '0.03 ha'], ['3,500 km²', '0.2 km²'])
     """
-    if square_metres is None:
-        return ""
-    size = abs(square_metres)
-    value, unit = (
-        (square_metres, "m²")
-        if size < 1e4
-        else (square_metres / 1e4, "ha")
-        if size < 1e6
-        else (square_metres / 1e6, "km²")
-    )
-    return f"{value:,.0f} {unit}" if abs(value) >= 100 else f"{round(value, 4):.3g} {unit}"
+    largest = max((abs(own or 0) for own in square_metres), default=0)
+    size, unit = (1, "m²") if largest < 1e4 else (1e4, "ha") if largest < 1e6 else (1e6, "km²")
+    decimals = max(2 - math.floor(math.log10(largest / size)), 0) if largest else 0
+
+    def number(value: float) -> str:
+        return f"{value:.1g}" if 0 < value < 0.5 * 10**-decimals else f"{value:,.{decimals}f}"
+
+    return ["" if own is None else f"{number(own / size)} {unit}" for own in square_metres]
+
+
+def shortened(name: str, most: int = MOST_LETTERS) -> str:
+    """Long names often differ only at their ends, so the middle goes.
+
+    >>> shortened("Mean reflectance of the red metal sheet, 2021", 24)
+    'Mean reflectance…t, 2021'
+    """
+    return name if len(name) <= most else f"{name[: most - most // 3]}…{name[len(name) - most // 3 + 1 :]}"
 
 
 def percent(share: float | None) -> str:
@@ -39,7 +47,13 @@ def cube(record: Record) -> str:
     rows, cols, bands = record["cube"]["shape"]
     if not record["cube"]["is_image"]:
         return f"{cols:,} {'spectrum' if cols == 1 else 'spectra'} × {bands} bands"
-    return f"{record['cube']['format']}, {rows:,} rows × {cols:,} columns × {bands} bands"
+    if not (window := record["cube"].get("window")):
+        return f"{record['cube']['format']}, {rows:,} rows × {cols:,} columns × {bands} bands"
+    (all_rows, all_cols), top, left = window["of"], window["row"], window["column"]
+    return (
+        f"{record['cube']['format']}, {all_rows:,} rows × {all_cols:,} columns × {bands} bands; "
+        f"only rows {top}-{top + rows - 1} and columns {left}-{left + cols - 1} are unmixed"
+    )
 
 
 def items(record: Record, count: int = 2) -> str:
@@ -70,6 +84,15 @@ def listed_materials(record: Record) -> tuple[list[int], str | None]:
     return shown, f"and {len(rest):,} more, with {together} together; run.json lists all" if rest else None
 
 
+def shares_of(record: Record) -> str | None:
+    """What the means are of, if that is not every valid pixel."""
+    pixels = record["pixels"]
+    if not pixels["unmodelled"]:
+        return None
+    share = percent(1 - pixels["unmodelled"] / pixels["valid"])
+    return f"These are shares of only the {share} of the valid {items(record)} that are modelled."
+
+
 def runners_up(record: Record, material: Record) -> list[Record]:
     """The library's closest spectra to an extracted material, or the closest unchosen materials to a chosen one."""
     return list(material.get("matches") or record["model"].get("runners_up", {}).get(material["name"], []))
@@ -77,7 +100,9 @@ def runners_up(record: Record, material: Record) -> list[Record]:
 
 def remark(record: Record, material: Record) -> str:
     """What is known of a material beyond its name."""
-    matches = ", ".join(f"{match['name']} {match['angle_degrees']:.1f}°" for match in runners_up(record, material))
+    matches = ", ".join(
+        f"{shortened(match['name'])} {match['angle_degrees']:.1f}°" for match in runners_up(record, material)
+    )
     parts = [f"{'closest' if material.get('matches') else 'runners-up'}: {matches}"] if matches else []
     if material.get("variation_degrees", 0) >= 3:
         parts.append(f"differs by {material['variation_degrees']:.0f}° between starts")
@@ -94,12 +119,14 @@ def fit(record: Record) -> list[str]:
     measured, pixels, lines = record["fit"], record["pixels"], []
     if measured["mean_rmse"] is not None:
         noise = f"; the noise is about {measured['noise']:.2g}" if measured["noise"] else ""
-        lines.append(f"mean RMSE {measured['mean_rmse']:.3g}{noise}")
+        where = f" in the modelled {items(record)} alone" if pixels["unmodelled"] else ""
+        lines.append(f"mean RMSE {measured['mean_rmse']:.3g}{where}{noise}")
     if pixels["unmodelled"] or record["model"]["may_leave_unmodelled"]:
         share = percent(pixels["unmodelled"] / pixels["valid"])
-        lines.append(
+        line = (
             f"{pixels['unmodelled']:,} valid {items(record)} ({share}) are unmodelled: no model meets the constraints"
         )
+        lines.insert(0 if pixels["unmodelled"] else len(lines), line)
     if gap := measured.get("from_optimum"):
         lines.append(
             f"when the iterations end, abundances are up to {gap['largest']:.2g} from the optimum, "

@@ -7,11 +7,10 @@ from typing import Any
 
 from unmix.core.outputs import Output
 from unmix.core.result import Result
-from unmix.report.colours import Legend, commonest, display_range, material_colours
+from unmix.report.colours import MAGMA, Legend, commonest, display_range, material_colours
 from unmix.report.templating import render
 
 LAYER_FILE = "materials.qlr"
-MAGMA = ("#000004", "#51127c", "#b73779", "#fc8961", "#fcfdbf")
 
 
 def write_styles(folder: Path, preview: Result, legend: Legend) -> None:

@@ -1,28 +1,30 @@
 """The driver's tiles, streamed into GeoTIFFs. Only totals and a preview stay in memory."""
 
-import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools
+from unmix.alignment.problem import Problem
+from unmix.core.arrays import Array, Bools, Ints
 from unmix.core.grid import Grid, Window
 from unmix.core.outputs import Output
 from unmix.core.settings import Writing
 from unmix.core.workers import Workers
 from unmix.driver.job import Job
+from unmix.driver.sketch import MOST_PIXELS, MOST_SPECTRA, TRAINING_PIXELS, Sketch, step_for
 from unmix.driver.tally import Tally
 from unmix.driver.tiles import plan_windows, solve_window
 from unmix.formats.geotiff import MapWriter
 from unmix.models.base import Layers
-from unmix.report.colours import Legend, dominant_legend, to_rgb
+from unmix.report.colours import MOST_FURTHER, MOST_SHOWN, Legend, dominant_legend, to_rgb
 from unmix.scene.screen import Status
 
 PREVIEW_PIXELS, PREVIEW_VALUES = 250_000, 4_000_000
+PAGE_VALUES, PAGE_BANDS = 1_350_000, 2 * MOST_SHOWN + MOST_FURTHER + 4  # what the report has room for
 DOMINANT = "dominant"
 
 
@@ -32,6 +34,7 @@ class Block:
     layers: Layers
     """(bands, rows, cols), in the files' types."""
     tally: Tally
+    sketched: list[tuple[Ints, Ints, Array]]
 
 
 def map_names(outputs: Sequence[Output]) -> list[str]:
@@ -80,28 +83,42 @@ class MapFiles(ExitStack):
 
 def solve_block(shared: tuple[Job, float], window: Window) -> Block:
     job, threshold = shared
-    tally, size = Tally(), (window.height, window.width)
+    tally, size, sketched = Tally(), (window.height, window.width), []
     maps = {output.name: np.empty((len(output.band_names), *size), output.dtype) for output in job.outputs}
     maps[DOMINANT] = np.empty((1, *size), _dominant_type(len(job.model.materials)))
     for tile in solve_window(job, window):
         tally.add(Tally.of(tile, job.outputs, job.cube.grid, threshold))
+        sketched += [tile.sketched] if tile.sketched else []
         largest = dominant(tile.layers["abundances"][: len(job.model.materials)], tile.status == Status.VALID.value)
         part = tile.window.moved(-window.row, -window.col)
         for name, values in (tile.layers | {DOMINANT: largest}).items():
             maps[name][:, *part.slices] = values.reshape(-1, part.height, part.width)
-    return Block(window, maps, tally)
+    return Block(window, maps, tally, sketched)
+
+
+def preview_step(job: Job) -> int:
+    """A table's preview is whole, since its files are written from it."""
+    bands = sum(len(output.band_names) for output in job.outputs)
+    most = min(PREVIEW_PIXELS, PREVIEW_VALUES // bands, PAGE_VALUES // (min(bands, PAGE_BANDS) + 2))
+    return step_for(job.cube.grid.shape, max(most, 1)) if job.cube.has_neighbours else 1
+
+
+def with_sketch(job: Job, problem: Problem) -> Job:
+    shape, most = job.cube.grid.shape, MOST_PIXELS if job.cube.has_neighbours else MOST_SPECTRA
+    step = step_for(shape, most, preview_step(job))
+    return replace(job, sketch=Sketch.of(job.model, problem.sample(TRAINING_PIXELS), shape, step))
 
 
 class Preview:
-    """Every output as (rows, cols, bands), on one row and column in ``step``."""
+    """Every output as (rows, cols, bands), on one row and column in ``step``; and the codes of the job's sketch."""
 
-    def __init__(self, job: Job, thinned: bool) -> None:
-        rows, cols = job.cube.grid.shape
-        most = min(PREVIEW_PIXELS, PREVIEW_VALUES // sum(len(output.band_names) for output in job.outputs))
-        self.step = math.ceil(math.sqrt(rows * cols / most)) if thinned else 1
-        shape = (-(-rows // self.step), -(-cols // self.step))
-        self.maps = {output.name: np.empty((*shape, len(output.band_names)), output.dtype) for output in job.outputs}
-        self.tally = Tally()
+    def __init__(self, job: Job) -> None:
+        def thinned(step: int) -> tuple[int, ...]:
+            return tuple(-(-size // step) for size in job.cube.grid.shape)
+
+        self.step, self.tally = preview_step(job), Tally()
+        self.maps = {own.name: np.empty((*thinned(self.step), len(own.band_names)), own.dtype) for own in job.outputs}
+        self.codes = job.sketch.empty(thinned(job.sketch.step)) if job.sketch else np.empty((0, 0))
 
     def add(self, block: Block) -> None:
         step, window = self.step, block.window
@@ -109,6 +126,8 @@ class Preview:
         for name, target in self.maps.items():
             kept = block.layers[name][:, top * step - window.row :: step, left * step - window.col :: step]
             target[top : top + kept.shape[1], left : left + kept.shape[2]] = kept.transpose(1, 2, 0)
+        for rows, cols, codes in block.sketched:
+            self.codes[rows, cols] = codes
         self.tally.add(block.tally)
 
 
@@ -116,7 +135,7 @@ class Preview:
 def unmixing(job: Job, threshold: float, folder: Path, workers: Workers, writing: Writing) -> Iterator[Preview]:
     """Unmix, then yield the preview while other threads compress the maps. A table has only its whole preview."""
     is_image, windows = job.cube.has_neighbours, plan_windows(job, workers)
-    preview = Preview(job, thinned=is_image)
+    preview = Preview(job)
     blocks = workers.map(solve_block, (job, threshold), windows, "Unmixing", job.cube.bytes_in(windows))
     if not is_image:
         for block in blocks:

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.errors import as_flags
 from unmix.core.library import Library, classes_of
 from unmix.core.outputs import Output, fraction_names
 from unmix.core.version import __version__
@@ -19,7 +17,7 @@ from unmix.driver.job import Job
 from unmix.driver.standard import Standard
 from unmix.driver.tally import OPTIMAL_WITHIN, Tally
 from unmix.options.settings import Settings
-from unmix.options.table import all_keywords
+from unmix.scene.scene import Scene
 from unmix.scene.screen import STATUS_REASONS, Status
 
 FORMAT_VERSION = 2
@@ -67,19 +65,12 @@ def describe_settings(endmembers: Any, settings: Settings) -> Record:
     }
 
 
-def describe_command(cubes: Sequence[Any], endmembers: Any, output: Path, settings: Settings) -> str:
-    words = ["unmix", *(str(as_typed(cube)) for cube in cubes), "--endmembers", str(as_typed(endmembers))]
-    for name, value in settings.changed().items():
-        if name in EXECUTION_SETTINGS:
-            continue
-        typed, flag = as_typed(value), as_flags(f"`{name}`")
-        if isinstance(typed, bool):
-            words.append(as_flags(f"`{name}={typed}`"))
-        elif all_keywords()[name].kind.words > 1:
-            words += [flag, *(str(number).removesuffix(".0") for number in typed)]
-        else:
-            words += [flag, ",".join(map(str, typed)) if isinstance(typed, list) else str(typed)]
-    return shlex.join([*words, "-o", str(output)])
+def describe_window(scene: Scene) -> Record | None:
+    """Where the pixels lie in the whole cube, unless they are all of it."""
+    if scene.cube.shape == scene.uncropped.shape:
+        return None
+    row, col = np.subtract(scene.cube.origin, scene.uncropped.origin).tolist()
+    return {"row": row, "column": col, "of": list(scene.uncropped.grid.shape)}
 
 
 def file_stamps(paths: Iterable[Path]) -> list[Record]:

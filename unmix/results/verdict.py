@@ -36,7 +36,7 @@ class Finding:
     """In words, or empty if it concerns the whole scene."""
     next_step: str
     where: Record | None = None
-    """The place as ``rows``, ``columns`` and a map ``position``."""
+    """The place as the whole cube's ``rows`` and ``columns``, a map ``position``, and any ``worst`` pixel."""
 
 
 def judge(record: Record, job: Job, tally: Tally, standard: Standard) -> Record:
@@ -65,13 +65,20 @@ class _Judge:
     def __init__(self, record: Record, job: Job, tally: Tally, standard: Standard) -> None:
         self.record, self.job, self.tally, self.standard = record, job, tally, standard
         self.items, self.valid = items(record), max(record["pixels"]["valid"], 1)
+        window = record["cube"]["window"] or {}
+        self.top, self.left = window.get("row", 0), window.get("column", 0)
         self.is_extracted = any(origin.support for origin in job.library.origins)
         self.measure, self.limits = ("features", FEATURE_MISFIT) if standard.is_of_features else ("brightness", MISFIT)
 
     def _finding(self, grade: str, cause: str, mark: str | None, next_step: str) -> Iterator[Finding]:
         if grade != GOOD:
-            where = self.tally.densest(mark, self.job.cube.grid) if mark else None
+            where = self._densest(mark) if mark else None
             yield Finding(grade, cause, self._in_words(where), as_flags(next_step), where)
+
+    def _densest(self, mark: str) -> Record | None:
+        if (where := self.tally.densest(mark, self.job.cube.grid)) is None:
+            return None
+        return where | {"rows": np.add(where["rows"], self.top), "columns": np.add(where["columns"], self.left)}
 
     def _in_words(self, where: Record | None) -> str:
         if where is None:
@@ -96,6 +103,7 @@ class _Judge:
     def _at(self, row: int, col: int) -> tuple[str, Record]:
         """One pixel, in words and as ``where``."""
         positions = self.job.cube.grid.locate(np.array([row]), np.array([col]))
+        row, col = row + self.top, col + self.left
         where = {"rows": [row, row], "columns": [col, col], "position": None if positions is None else positions[0]}
         return f"row {row}, column {col}" if self.record["cube"]["is_image"] else f"number {col + 1}", where
 
@@ -130,14 +138,13 @@ class _Judge:
         elif poor:
             share, limit = percent(poor["share"]), poor["above_rmse"]
             cause = f"The fit is poor in {share} of the {self.items} (RMSE above {limit:.2g})."
+            where, (at_worst, pixel) = self._densest("poor") or {}, self._at(worst["row"], worst["column"])
             if self.record["cube"]["is_image"]:
-                place = f"{self._in_words(poor)} The worst is at row {worst['row']}, column {worst['column']}."
+                place = f"{self._in_words(where)} The worst is at {at_worst}."
             else:
-                place = f"The worst is number {worst['column'] + 1}" + (
-                    f", '{worst['name']}'." if "name" in worst else "."
-                )
+                place = f"The worst is {at_worst}" + (f", '{worst['name']}'." if "name" in worst else ".")
             next_step = as_flags(self._or_advice(f"A material may be missing: {self._find_more()}."))
-            yield Finding(DOUBTFUL, cause, place, next_step, self.tally.densest("poor", self.job.cube.grid))
+            yield Finding(DOUBTFUL, cause, place, next_step, where | {"worst": [pixel["rows"][0], pixel["columns"][0]]})
 
     def black(self) -> Iterator[Finding]:
         share = self._share("black")

@@ -35,8 +35,8 @@ from unmix.runs.scene_names import file_behind, scene_names
 from unmix.runs.scene_table import write_scene_table
 from unmix.runs.single import Run, run_scene
 
-TABLE = "scenes.csv"
-TOP_FILES = (*LIBRARY_FILES, SOURCE_PIXELS_FILE, *MOSAIC_FILES, TABLE, BATCH_RECORD)
+TABLE, PAGE = "scenes.csv", "report.html"
+TOP_FILES = (*LIBRARY_FILES, SOURCE_PIXELS_FILE, *MOSAIC_FILES, PAGE, TABLE, BATCH_RECORD)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,8 +206,13 @@ def _finish(
             _remove_results(folder / superseded.pop())
         write_scene_table(folder / TABLE, scenes, runs, failed)
         mosaic, reason = write_mosaic(folder, runs)
-        files = [*(name for name in record["files"] if name not in MOSAIC_FILES), *mosaic]
+        files = [*(name for name in record["files"] if name not in (*MOSAIC_FILES, PAGE)), *mosaic]
         record = record | {"files": files, "no_mosaic": reason}
+        if record["settings"]["report"]:
+            from unmix.runs.batch_page import write_batch_page
+
+            write_batch_page(folder / PAGE, record, runs, failed)
+            files.append(PAGE)
         known = record["scenes"] | {name: str(path) for name, path in scenes.items()}
         record = record | {"scenes": known, "superseded": superseded, "failed": failed, "finished": True}
         write_record(folder / f".{BATCH_RECORD}", record)

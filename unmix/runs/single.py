@@ -22,8 +22,16 @@ from unmix.options.request import Request
 from unmix.options.settings import Settings
 from unmix.report.colours import dominant_legend
 from unmix.results.folder import RUN_RECORD, check_writable
-from unmix.results.maps import unmixing
-from unmix.results.record import Record, describe_content, describe_fit, describe_job, plain, write_record
+from unmix.results.maps import Preview, unmixing, with_sketch
+from unmix.results.record import (
+    Record,
+    describe_content,
+    describe_fit,
+    describe_job,
+    describe_window,
+    plain,
+    write_record,
+)
 from unmix.results.saving import LIBRARY_FILES, result_files, write_small_files
 from unmix.results.staging import staged
 from unmix.results.stored import read_result
@@ -91,9 +99,11 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
         extracts = not isinstance(request, Library | Picks)
         job, problem = fit_request(scene, request, settings, workers)
         job, standard = job.with_colour(), Standard.of(job.model, problem, _unselected(request, settings))
+        job = with_sketch(job, problem) if settings.writing.report else job
         watch.lap("endmembers")
 
         record, is_image = describe_job(job, start), scene.cube.has_neighbours
+        record["cube"]["window"] = describe_window(scene)
         report_files = REPORT_FILES if settings.writing.report else ()
         files = [*result_files(job.outputs, is_image, extracts), *report_files, RUN_RECORD]
         check_writable(folder, files, job.files, overwrite)
@@ -105,9 +115,9 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
                 record = plain(record | describe_fit(job, seen.tally, standard))
                 record["verdict"] = plain(judge(record, job, seen.tally, standard))
                 preview = as_result(job, seen.maps, record, seen.step)
-                preview = with_examples(job, preview, (seen.tally.best[1:], seen.tally.worst[1:]))
+                preview = with_examples(job, preview, (seen.tally.best, seen.tally.worst))
                 preview = preview if is_image else in_callers_layout(job, preview)
-                _write_for_people(staging, preview)
+                _write_for_people(staging, preview, job, seen)
             watch.lap("writing")
             record |= {} if is_image else {"spectra": list(labels_of(preview))}
             record |= {"timings_seconds": watch.seconds, "files": files}
@@ -142,10 +152,10 @@ def _require_writable_layout(scene: Scene, settings: Settings) -> None:
         raise UsageError("`north_up` does not apply to a table of spectra.")
 
 
-def _write_for_people(folder: Path, preview: Result) -> None:
+def _write_for_people(folder: Path, preview: Result, job: Job, seen: Preview) -> None:
     legend = dominant_legend(preview.materials, preview.record["model"]["may_leave_unmodelled"])
     write_small_files(folder, preview, legend)
-    if preview.record["settings"]["report"]:
+    if job.sketch:
         from unmix.report.page import write_report
 
-        write_report(folder, preview)
+        write_report(folder, preview, job.sketch, seen.codes, job.unit)

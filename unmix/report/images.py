@@ -1,0 +1,43 @@
+"""A result's maps as (rows, cols, 4) bytes of colour, which are clear where there is no pixel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unmix.core.arrays import Array
+from unmix.core.result import Result
+from unmix.report.colours import UNMODELLED, material_colours, to_rgb
+
+
+def scene_image(result: Result) -> Array | None:
+    """The scene in colour, if the result has a picture."""
+    picture = next((result.layers[output.name] for output in result.outputs if output.role == "picture"), None)
+    if picture is None:
+        return None
+    valid = np.isfinite(picture).all(axis=2)
+    known = picture[valid][:: 1 + valid.size // 50_000]
+    low, high = np.quantile(known, [0.01, 0.99], axis=0) if len(known) else (0, 1)
+    levels = np.clip(np.nan_to_num((picture - low) / np.maximum(high - low, 1e-30)), 0, 1) ** 0.7
+    return (255 * np.dstack([levels, valid])).astype(np.uint8)
+
+
+def dominant_materials(result: Result) -> Array:
+    """Each pixel's largest material by its position, or -1 where it has no result."""
+    fractions = result.abundances[..., : len(result.materials)]
+    return np.where(np.isnan(fractions[..., 0]), -1, np.nan_to_num(fractions).argmax(axis=2))
+
+
+def dominant_image(result: Result) -> Array:
+    colours = [*material_colours(result.names)[: len(result.materials)], UNMODELLED]
+    image = np.array([(*to_rgb(own), 255) for own in colours], np.uint8)[dominant_materials(result)]
+    image[~result.valid] = 0
+    return np.asarray(image)
+
+
+def ramp_image(values: Array, colours: Sequence[str], top: float = 1.0) -> Array:
+    """Values from 0 to ``top``, through evenly spaced colours."""
+    stops, levels = np.linspace(0, 255, len(colours)), np.arange(256)
+    table = [np.interp(levels, stops, part) for part in np.transpose([(*to_rgb(own), 255) for own in colours])]
+    image = np.array(table, np.uint8).T[np.clip(np.nan_to_num(values / top) * 255, 0, 255).astype(np.uint8)]
+    image[np.isnan(values)] = 0
+    return np.asarray(image)

@@ -1,0 +1,36 @@
+"""Spectra as lines on a chart."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from unmix.core.arrays import Floats
+from unmix.core.bands import Bands
+from unmix.core.library import classes_of
+from unmix.core.result import Result
+from unmix.report.colours import commonest, material_colours
+
+SPECTRA_PER_CLASS, MOST_LINES = 25, 150
+
+
+def band_axis(bands: Bands) -> str:
+    return "Band" if bands.wavelengths is None else "Wavelength (nm)"
+
+
+def with_gaps(bands: Bands, values: Floats) -> tuple[Floats, Floats]:
+    """A spectrum in the order of its wavelengths, broken where the file itself skips some."""
+    x = np.arange(1.0, bands.count + 1) if bands.wavelengths is None else bands.wavelengths
+    order = np.argsort(x, kind="stable")
+    order = order[x[order] > 0]  # a layer that is no reflectance has no wavelength
+    steps = np.diff(x[order])
+    gaps = np.flatnonzero(steps > (3 * np.median(steps) if len(steps) > 20 else np.inf)) + 1
+    return np.insert(x[order], gaps, np.nan), np.insert(values[order], gaps, np.nan)
+
+
+def spectra_by_material(result: Result) -> Iterator[tuple[str, Floats]]:
+    """The colour of each of the commonest materials, with as many of its spectra as a chart has room for."""
+    classes, colours = np.array(classes_of(result.library)), material_colours(result.names)
+    shown = [index for index in commonest(result) if index < len(result.materials)]
+    for index in shown:
+        members = result.library.spectra[classes == result.names[index]]
+        yield colours[index], members[:: 1 + len(members) // min(SPECTRA_PER_CLASS, MOST_LINES // len(shown))]

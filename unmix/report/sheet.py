@@ -1,0 +1,78 @@
+"""How a map is laid on a page."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmix.core.arrays import Array
+from unmix.core.errors import InputError
+from unmix.core.result import Result
+
+LONG, WRAPPED_ASPECT = 2.5, 8.0
+MOST_SHOWN_PIXELS = 300_000
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """How a map is shown. A long flight line lies on its side, and a very long one wraps like text."""
+
+    shape: tuple[int, int]
+    thinning: int
+    step: int
+    turned: bool
+    strips: int
+
+    @classmethod
+    def of(cls, result: Result) -> "Sheet":
+        if result.rmse.ndim != 2:
+            raise InputError(f"Maps need a result with rows and columns, not one of shape {result.rmse.shape}.")
+        thinning = math.ceil(math.sqrt(result.rmse.size / MOST_SHOWN_PIXELS))
+        rows, cols = result.rmse[::thinning, ::thinning].shape
+        turned = rows > LONG * cols
+        rows, cols = (cols, rows) if turned else (rows, cols)
+        strips = max(1, round(math.sqrt(cols / rows / WRAPPED_ASPECT)))
+        return cls((rows, cols), thinning, thinning * result.step, turned, strips)
+
+    @property
+    def _strip(self) -> tuple[int, int]:
+        """The rows from one strip's top to the next one's, and a strip's length."""
+        return self.shape[0] + max(1, self.shape[0] // 8), -(-self.shape[1] // self.strips)
+
+    @property
+    def aspect(self) -> float:
+        pitch, length = self._strip
+        return length / (pitch * (self.strips - 1) + self.shape[0])
+
+    @property
+    def caption(self) -> str:
+        parts = []
+        if self.turned:
+            parts.append("turned so that the first row is on the left")
+        if self.strips > 1:
+            parts.append(f"cut into {self.strips} strips that read like lines of text")
+        if self.step > 1:
+            parts.append(f"thinned to one row and column in {self.step}")
+        return "Maps are " + "; ".join(parts) + "." if parts else ""
+
+    def lay(self, values: Array) -> Array:
+        values = values[:: self.thinning, :: self.thinning].astype(np.float32)
+        values = np.rot90(values) if self.turned else values
+        (pitch, length), rows = self._strip, self.shape[0]
+        laid = np.full((pitch * (self.strips - 1) + rows, length, *values.shape[2:]), np.nan, np.float32)
+        for strip in range(self.strips):
+            part = values[:, strip * length : (strip + 1) * length]
+            laid[strip * pitch : strip * pitch + rows, : part.shape[1]] = part
+        return laid
+
+    def locate(self, pixels: Array) -> tuple[Array, Array]:
+        """Where the cube's (row, column) pairs are shown, as x and y."""
+        rows, cols = (pixels // self.step).T
+        y, x = (self.shape[0] - 1 - cols, rows) if self.turned else (rows, cols)
+        pitch, length = self._strip
+        return x % length, y + x // length * pitch
+
+    def across(self, maps: int, most: int = 4) -> int:
+        """How many of some maps stand in a row. The last row is not short, if that can be helped."""
+        across = min(maps, 1 if self.aspect > 5 else 2 if self.aspect > 1.8 else most)
+        return -(-maps // -(-maps // across))
