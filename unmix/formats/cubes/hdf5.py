@@ -11,6 +11,7 @@ from unmix.core.arrays import Array
 from unmix.core.cube import Source
 from unmix.core.errors import InputError, UnmixError
 from unmix.formats.cubes.dimensions import axes_of, role_of, text_of
+from unmix.formats.cubes.hdf5_chunks import can_inflate, read_inflated
 from unmix.formats.cubes.raw import AXES
 from unmix.formats.cubes.variables import Variable
 from unmix.formats.files import is_hdf5, reading
@@ -56,7 +57,10 @@ def number_of(attributes: Any, name: str, default: Any = None) -> Any:
 class Hdf5Variable(Variable):
     def read(self, index: Any = ...) -> Array:
         with open_hdf5(self.path) as file:
-            return np.asarray(file[self.name][index])
+            dataset = file[self.name]
+            if isinstance(index, tuple) and len(index) == dataset.ndim and can_inflate(dataset):
+                return read_inflated(dataset, index)
+            return np.asarray(dataset[index])
 
 
 def attributes_of(holder: Any) -> dict[str, Any]:
@@ -74,7 +78,8 @@ def variable_of(path: Path, dataset: Any) -> Variable:
     # A dataset that was never written has no place in the file.
     offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
     shape, attributes = dataset.shape or (), attributes_of(dataset)
-    return Hdf5Variable(path, name, shape, dataset.dtype, tuple(dimensions), attributes, dataset.chunks, offset)
+    storage = dataset.chunks, offset, dataset.compression is not None
+    return Hdf5Variable(path, name, shape, dataset.dtype, tuple(dimensions), attributes, *storage)
 
 
 def list_variables(path: Path) -> tuple[list[Variable], dict[str, Any]]:

@@ -13,6 +13,7 @@ from unmix.core.cube import Source, check_dimensions
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
 from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS
+from unmix.formats.cubes.kept import KeptSource
 from unmix.formats.cubes.raw import AXES, ChunkedSource, RawSource
 from unmix.formats.cubes.views import Transposed
 
@@ -34,6 +35,7 @@ class Variable(ABC):
     chunks: tuple[int, ...] | None = None
     offset: int | None = None
     """Where the values start in the file, if they lie there plainly, one after the other."""
+    is_compressed: bool = False
 
     @abstractmethod
     def read(self, index: Any = ...) -> Array: ...
@@ -53,7 +55,9 @@ class Variable(ABC):
             swapped = [{ROWS: COLUMNS, COLUMNS: ROWS}.get(role, role) if role is not None else None for role in axes]
             return Transposed(self.as_cube(swapped)[0], rows), (rows, cols, bands)
         if self.offset is None:
-            return VariableSource(self, axes, (rows, cols, bands)).streamable(), (rows, cols, bands)
+            chunked = VariableSource(self, axes, (rows, cols, bands))
+            source = chunked.streamable()
+            return KeptSource(chunked) if self.is_compressed and source is chunked else source, chunked.shape
         # Plain reads run in parallel, which h5py's do not.
         order = tuple(role for role in axes if role is not None)
         interleave = next((name for name in AXES if AXES[name] == order), "bsq")

@@ -1,0 +1,82 @@
+"""Keeping what has been inflated in a temporary file, since a run passes over a cube up to three times."""
+
+import math
+import shutil
+import tempfile
+import threading
+import weakref
+from copy import copy as shallow_copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmix.core.arrays import Array
+from unmix.core.cube import Source
+from unmix.core.grid import Window
+from unmix.formats.cubes.raw import ChunkedSource, RawSource
+
+LEAST_BYTES, MOST_BYTES = 16 << 20, 4 << 30
+SHARE_OF_FREE_SPACE = 0.25
+
+
+class KeptSource(Source):
+    """It only saves time. Where there is no room for the copy, every pass inflates the cube."""
+
+    def __init__(self, source: ChunkedSource) -> None:
+        self.source, self.dtype, self.chunk = source, source.dtype, source.chunk
+        self._lock, self._is_decided = threading.Lock(), False
+        self._copy: RawSource | None = None
+
+    def read(self, window: Window) -> Array:
+        with self._lock:
+            if not self._is_decided:
+                self._is_decided, self._copy = True, self._new_copy()
+        if (copy := self._copy) is None:
+            return self.source.read(window)
+        spans = zip(window.ranges, self.chunk, strict=True)
+        chunks = tuple(slice(start // step, -(-stop // step)) for (start, stop), step in spans)
+        if self._is_kept[chunks].all():
+            return copy.read(window)
+        (top, bottom), (left, right) = (
+            (own.start * step, min(own.stop * step, size))
+            for own, step, size in zip(chunks, self.chunk, copy.shape, strict=False)
+        )
+        values = self.source.read(whole := Window(top, left, bottom - top, right - left))
+        try:
+            _write(copy, whole, values)
+            self._is_kept[chunks] = True
+        except OSError:
+            self._copy = None  # other threads may still be reading it, so it goes when the cube is closed
+        return values[window.moved(-top, -left).slices]
+
+    def _new_copy(self) -> RawSource | None:
+        shape = self.source.shape
+        size = math.prod(shape) * self.dtype.itemsize
+        try:
+            room = SHARE_OF_FREE_SPACE * shutil.disk_usage(tempfile.gettempdir()).free
+            if not LEAST_BYTES <= size <= min(MOST_BYTES, room):
+                return None
+            with tempfile.NamedTemporaryFile(prefix="unmix-", delete=False) as file:
+                self._remove = weakref.finalize(self, Path(file.name).unlink, missing_ok=True)
+        except OSError:
+            return None
+        self._is_kept = np.zeros([-(-size // step) for size, step in zip(shape, self.chunk, strict=False)], bool)
+        return RawSource(Path(file.name), shape, self.dtype, "bip")
+
+    def close(self) -> None:
+        self._copy, self._is_decided = None, False
+        if hasattr(self, "_remove"):
+            self._remove()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker of a cluster gets the compressed source alone, since it reads each block once."""
+        return shallow_copy, (self.source,)
+
+
+def _write(copy: RawSource, window: Window, values: Array) -> None:
+    _, cols, bands = copy.shape
+    with copy.path.open("r+b") as file:
+        for row, line in enumerate(values, window.row):
+            file.seek((row * cols + window.col) * bands * copy.dtype.itemsize)
+            file.write(np.ascontiguousarray(line).view(np.uint8).data)
