@@ -51,6 +51,10 @@ class ArraySource(Source):
 
     def __init__(self, values: Array) -> None:
         self.values, self.dtype = values, values.dtype
+        # Then no block is ever copied, so its size costs no memory.
+        self.is_read_in_place = (
+            type(values) is np.ndarray and values.flags.carray and values.dtype in (np.float32, np.float64)
+        )
 
     def read(self, window: Window) -> Array:
         block = self.values[window.slices]
@@ -222,6 +226,9 @@ class Cube:
     @property
     def block_pixels(self) -> int:
         """How many pixels are read at a time, by default."""
+        source = self.source
+        if isinstance(source, ArraySource) and source.is_read_in_place:
+            return BLOCK_PIXELS
         return max(1, min(BLOCK_PIXELS, BLOCK_BYTES // (self.bands.count * self.source.dtype.itemsize)))
 
     def blocks(self, pixels: int | None = None, least_rows: int = 1) -> list[Window]:

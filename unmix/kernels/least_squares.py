@@ -6,11 +6,13 @@ from unmix.core.arrays import Floats
 from unmix.kernels.active_set import solve_by_active_set
 from unmix.kernels.faces import finish_on_faces
 from unmix.kernels.multiplicative import multiplicative_steps
+from unmix.kernels.pivoting import guess_faces
 from unmix.kernels.products import column_sums, product, squared_lengths
 
 START_FLOOR = 1e-3
 WARM_STEPS = 1  # more leave the number of face solves as it is
 BLOCK_ROUNDS = 6
+PIVOTS_FROM = 13  # materials; with fewer, solving on a face is cheap enough to repeat
 WORST_CONDITION = 1e9  # beyond it, the Gram matrix loses the abundances' seventh digit
 
 
@@ -41,6 +43,7 @@ class LeastSquares:
             self._on_faces = (singular[0] / singular[-1]) ** 2 < WORST_CONDITION
             self._tolerance = 1e-9 * singular[-1] ** 2
             self._unconstrained = np.linalg.pinv(self.vertices.T)
+            self._inverse = self._unconstrained @ self._unconstrained.T
             # Under the sum constraint a constant in G changes no solution, and makes G definite.
             self._definite = self._gram + sum_to_one * np.mean(singular**2) / count
 
@@ -62,7 +65,9 @@ class LeastSquares:
                 weights += self.sum_to_one / count
                 face = weights >= 0
                 pending = np.flatnonzero(~face.all(axis=0))  # for the rest, that was the optimum
-                if self.sum_to_one:
+                if count >= PIVOTS_FROM:
+                    guess_faces(self._inverse, weights, pending, face)
+                elif self.sum_to_one:
                     multiplicative_steps(self._gram, targets, START_FLOOR, WARM_STEPS, pending, weights, face)
             rounds = (0 if self.sparse else BLOCK_ROUNDS), BLOCK_ROUNDS + 2 * count
             left = finish_on_faces(

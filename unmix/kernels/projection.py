@@ -52,35 +52,45 @@ def project_by_pixel(
     pixels, bands = stored.shape
     padded, (low, high) = basis.shape[1], limits
     x = np.zeros((4, padded))
+    # Four pixels share each load of the basis. Later pixels are fetched a part at a time, between the sums.
+    line = 64 // stored.itemsize
+    part = -(-4 * bands // (line * (len(basis) + 1))) * line
     for first in range(0, pixels, 4):
-        count = min(4, pixels - first)
-        for slot in range(count):
-            for band in range(0, bands, 64 // stored.itemsize):
-                _prefetch(stored, (first + slot + 8) * bands + band)
-            for band in range(bands):
-                value = np.float64(stored[first + slot, band])
-                physical = value * gain[band] + offset[band]
-                physical = np.nan if value == ignored else physical
-                x[slot, band] = physical if used[band] else 0.0
-            odd = 0
-            for band in range(bands if low > -np.inf else 0):
-                value = np.float64(stored[first + slot, band])
-                odd += used[band] & ((value <= low) | (value == 0) | (value >= high))
-            suspects[first + slot] = odd > 0
+        count, ahead = min(4, pixels - first), (first + 16) * bands
+        second, third, fourth = min(first + 1, pixels - 1), min(first + 2, pixels - 1), min(first + 3, pixels - 1)
+        for place in range(0, part, line):
+            _prefetch(stored, ahead + place)
         e0 = e1 = e2 = e3 = 0.0
-        for band in range(padded):
-            e0, e1 = e0 + x[0, band] ** 2, e1 + x[1, band] ** 2
-            e2, e3 = e2 + x[2, band] ** 2, e3 + x[3, band] ** 2
-        for slot in range(count):
-            energy[first + slot] = (e0, e1, e2, e3)[slot]
+        for band in range(bands):
+            rule = gain[band], offset[band], ignored, used[band]
+            x0, x1 = _physical(stored[first, band], *rule), _physical(stored[second, band], *rule)
+            x2, x3 = _physical(stored[third, band], *rule), _physical(stored[fourth, band], *rule)
+            x[0, band], x[1, band], x[2, band], x[3, band] = x0, x1, x2, x3
+            e0, e1, e2, e3 = e0 + x0 * x0, e1 + x1 * x1, e2 + x2 * x2, e3 + x3 * x3
+        energy[first], energy[second], energy[third], energy[fourth] = e0, e1, e2, e3
+        for pixel in range(first, first + count):
+            odd = False
+            for band in range(bands if low > -np.inf else 0):
+                value = np.float64(stored[pixel, band])
+                odd |= used[band] & ((value <= low) | (value == 0) | (value >= high))
+            suspects[pixel] = odd
         for k in range(len(basis)):
+            for place in range(0, part, line):
+                _prefetch(stored, ahead + (k + 1) * part + place)
             s0 = s1 = s2 = s3 = 0.0
             for band in range(padded):
                 weight = basis[k, band]
                 s0, s1 = s0 + weight * x[0, band], s1 + weight * x[1, band]
                 s2, s3 = s2 + weight * x[2, band], s3 + weight * x[3, band]
-            for slot in range(count):
-                coordinates[k, first + slot] = (s0, s1, s2, s3)[slot]
+            coordinates[k, first], coordinates[k, second] = s0, s1
+            coordinates[k, third], coordinates[k, fourth] = s2, s3
+
+
+@kernel
+def _physical(stored: float, gain: float, offset: float, ignored: float, is_used: bool) -> float:
+    value = np.float64(stored)
+    physical = np.nan if value == ignored else value * gain + offset
+    return physical if is_used else 0.0
 
 
 @kernel

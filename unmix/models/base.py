@@ -23,7 +23,12 @@ DECLARED = (
     *("outputs", "halo", "library", "spectra", "materials", "class_of"),
     *("notes", "choice", "details", "advice", "may_leave_unmodelled", "tile_pixels"),
 )
-WORKING_VALUES = 100_000  # per array of intermediate results, so that it stays in the processor's cache
+WORKING_VALUES = 130_000  # per array of intermediate results, so that it stays in the processor's cache
+MOST_TILE_PIXELS = 32_000  # for a model that only projects: between short kernels, threads wait for each other
+
+
+def tile_pixels_for(spectra: int, most: int = 8000) -> int:
+    return int(np.clip(WORKING_VALUES // spectra, 1000, most)) // 1000 * 1000 + 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +152,7 @@ class FittedModel(ABC):
         self.details: dict[str, Any] = {}
         self.spectra, self.materials, self.class_of = problem.spectra, problem.materials, problem.class_of
         # Never a power of two, at which the rows of an array would contend for the same lines of the cache.
-        self.tile_pixels = int(np.clip(WORKING_VALUES // len(self.spectra) // 1000, 1, 8)) * 1000 + 8
+        self.tile_pixels = tile_pixels_for(len(self.spectra))
 
     @abstractmethod
     def apply(self, pixels: Pixels) -> Layers:

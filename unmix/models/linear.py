@@ -13,7 +13,7 @@ from unmix.core.outputs import Output
 from unmix.core.parameters import flag, seed_parameter, transform_parameter, whole
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
-from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
+from unmix.models.base import MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, Model, tile_pixels_for
 from unmix.models.error_bars import ErrorBars
 from unmix.models.misfit import brightness
 from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
@@ -180,6 +180,8 @@ class FittedLeastSquares(FittedModel):
         self._error_bars = None
         if model.error_bars:
             self._error_bars = ErrorBars(self.solver, problem, model.seed, allow_for_misfit=allow_for_misfit)
+        else:
+            self.tile_pixels = tile_pixels_for(count, MOST_TILE_PIXELS)
 
     def weigh(self, weights: Floats) -> None:
         """Let each class count so many times as much."""

@@ -11,7 +11,7 @@ from unmix.core.endmembers import Endmembers
 from unmix.core.outputs import Output
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
-from unmix.models.base import WEIGHTS, FittedModel, Layers
+from unmix.models.base import MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, tile_pixels_for
 from unmix.models.error_bars import ErrorBars
 from unmix.models.linear import FittedLeastSquares, Linear
 from unmix.models.misfit import LEAST_MISFIT, PROBE_PIXELS, SMOOTH, brightness, effective_freedom, known_noise
@@ -94,6 +94,8 @@ class FittedShaded(FittedModel):
         self._error_bars = None
         if error_bars:
             self._error_bars = ErrorBars(self.solver, problem, seed, self._gains, allow_for_misfit=True)
+        else:
+            self.tile_pixels = tile_pixels_for(len(self.spectra), MOST_TILE_PIXELS)
 
     def _solve(self, pixels: Pixels) -> tuple[Floats, Floats, Floats]:
         coordinates, energy = pixels.project(self.solver.basis, self.solver.centre)
