@@ -1,6 +1,6 @@
 """Moving spectra from one set of bands to another."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +15,7 @@ FWHM_PER_SIGMA = 2.3548
 LEAST_COVERAGE = 0.9  # of a band's response, below which the band is missing
 GAP_IN_STEPS = 2.5
 RESPONSE_POINTS = 71
+BANDS_AT_A_TIME = 256  # which bounds the weights, with no need for SciPy and the time that it takes to import
 
 
 def resample(spectra: Floats, source: Bands, target: Bands) -> Floats:
@@ -26,10 +27,9 @@ def resample(spectra: Floats, source: Bands, target: Bands) -> Floats:
     """
     if (pairing := pair_bands(source, target)) is not None:
         return np.ascontiguousarray(np.where(pairing.sources == NONE, np.nan, spectra[:, pairing.sources]))
-    weights = _response_weights(source, target)
     known = np.isfinite(spectra)
-    coverage = known.astype(float) @ weights
-    values = np.where(known, spectra, 0.0) @ weights
+    both = np.array([known, np.where(known, spectra, 0.0)], float)
+    coverage, values = np.concatenate([both @ weights for weights in _response_weights(source, target)], axis=-1)
     values = np.where(coverage >= LEAST_COVERAGE, values / np.maximum(coverage, LEAST_COVERAGE), np.nan)
     return np.ascontiguousarray(values)
 
@@ -82,10 +82,8 @@ def _response(flat: bool) -> tuple[Floats, Floats]:
     return sigmas / FWHM_PER_SIGMA, response / response.sum()
 
 
-def _response_weights(source: Bands, target: Bands) -> Any:
-    """A sparse (source, target) matrix whose columns sum to the covered share of each band's response."""
-    from scipy.sparse import csr_array
-
+def _response_weights(source: Bands, target: Bands) -> Iterator[Floats]:
+    """(source, target) weights, some columns at a time. Each sums to the covered share of its band's response."""
     target, sensor, _ = identify(target)
     assert source.wavelengths is not None and target.wavelengths is not None
     knots, centres = source.centres, target.wavelengths
@@ -109,12 +107,14 @@ def _response_weights(source: Bands, target: Bands) -> Any:
     in_gap = (step > GAP_IN_STEPS * _usual_steps(knots)[left]) & (step > width[:, None])
     share = response * ((along >= 0) & (along <= 1) & ~(in_gap & (along > 0) & (along < 1)))
 
-    band = np.repeat(np.arange(target.count), RESPONSE_POINTS)
-    shape = (len(knots), target.count)
-    weights = csr_array(((share * (1 - along)).ravel(), (left.ravel(), band)), shape)
-    weights += csr_array(((share * along).ravel(), (left.ravel() + 1, band)), shape)
-
     # Bands of one wavelength share its weight.
     located = np.flatnonzero(source.wavelengths > 0)
     knot_of = np.searchsorted(knots, source.wavelengths[located])
-    return csr_array((1 / np.bincount(knot_of)[knot_of], (located, knot_of)), (source.count, len(knots))) @ weights
+    for first in range(0, target.count, BANDS_AT_A_TIME):
+        own = slice(first, first + BANDS_AT_A_TIME)
+        band = np.arange(len(left[own]))[:, None]
+        by_knot, weights = np.zeros((len(knots), len(band))), np.zeros((source.count, len(band)))
+        np.add.at(by_knot, (left[own], band), share[own] * (1 - along[own]))
+        np.add.at(by_knot, (left[own] + 1, band), share[own] * along[own])
+        weights[located] = by_knot[knot_of] / np.bincount(knot_of)[knot_of, None]
+        yield weights

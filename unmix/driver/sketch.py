@@ -35,7 +35,7 @@ class Sketch:
     def of(cls, model: FittedModel, sample: Floats, shape: tuple[int, int], step: int) -> "Sketch":
         """The axes are the principal ones of a sample, and as many as the page has room for."""
         count = sample.shape[1]
-        bands = np.arange(0, count, -(-count // MOST_BANDS))
+        bands = np.arange(0, count, _band_step(count))
         fits = np.nan_to_num(model.reconstruct(sample))
         fit_axes = _axes(np.vstack([fits, model.spectra[:: 1 + len(model.spectra) // 100]])[:, bands], MOST_FIT_AXES)
         pixels = -(-shape[0] // step) * -(-shape[1] // step)
@@ -54,13 +54,19 @@ class Sketch:
 
     def encode(self, model: FittedModel, values: Floats) -> Array:
         """Where no model fits, the fit is zero and the residual is the whole spectrum."""
-        fits = np.nan_to_num(model.reconstruct(values))[:, self.bands]
-        residuals, codes = values[:, self.bands] - fits, self.empty((len(values),))
+        held = slice(None, None, _band_step(values.shape[1]))
+        fits = model.reconstruct(values)[:, held]
+        fits = fits if np.isfinite(fits.sum()) else np.nan_to_num(fits)
+        residuals, codes = values[:, held] - fits, self.empty((len(values),))
         parts = fits @ self.fit_axes.T, residuals if self.residual_axes is None else residuals @ self.residual_axes.T
         for index, (name, part) in enumerate(zip(("fit", "residual"), parts, strict=True)):
             factors = np.abs(part).max(axis=1, keepdims=True) / np.iinfo(codes[name].dtype).max
             codes[name], codes["factors"][:, index] = np.rint(part / np.where(factors > 0, factors, 1)), factors[:, 0]
         return codes
+
+
+def _band_step(count: int) -> int:
+    return -(-count // MOST_BANDS)
 
 
 def _axes(values: Floats, most: int) -> Floats:

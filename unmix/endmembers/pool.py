@@ -23,6 +23,7 @@ MOST_CORNERS, CORNERS_IF_VARIABLE = 14, 7  # where materials vary, the rank has 
 MOST_BANDS = 3000  # the products of all pairs of bands are kept, several times
 PROBE_PIXELS = 5000
 PER_DIRECTION, UNEXPLAINED = 12, 64
+PARTS_KEPT = 16  # blocks whose extremes are merged at a time
 UNREMARKABLE = 0.998  # a pixel within this quantile of the sample cannot be among the cube's extremes
 
 
@@ -113,13 +114,17 @@ def _extremes(cube: Cube, survey: Survey, workers: Workers, lowest: float = UNRE
     probe = replace(probe, thresholds=np.quantile(own, lowest, axis=1))
 
     windows = cube.blocks(workers.block_pixels)
-    best, scores = survey.sample.take(np.arange(0)), own[:, :0]
-    for found, new in workers.map(_block_extremes, probe, windows, "Finding pure pixels", cube.bytes_in(windows)):
-        both = Sample(np.concatenate([best.stored, found.stored]), np.concatenate([best.index, found.index]))
-        scores = np.concatenate([scores, new], axis=1)
-        kept = _highest(scores, both.index)
-        best, scores = both.take(kept), scores[:, kept]
-    return best
+    parts: list[tuple[Sample, Floats]] = []
+    for part in workers.map(_block_extremes, probe, windows, "Finding pure pixels", cube.bytes_in(windows)):
+        parts = [_best_of([*parts, part])] if len(parts) >= PARTS_KEPT else [*parts, part]
+    return _best_of(parts)[0]
+
+
+def _best_of(parts: list[tuple[Sample, Floats]]) -> tuple[Sample, Floats]:
+    stored, index = np.concatenate([own.stored for own, _ in parts]), np.concatenate([own.index for own, _ in parts])
+    scores = np.concatenate([own for _, own in parts], axis=1)
+    kept = _highest(scores, index)
+    return Sample(stored[kept], index[kept]), scores[:, kept]
 
 
 def _block_extremes(probe: _Probe, window: Window) -> tuple[Sample, Floats]:

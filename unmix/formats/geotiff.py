@@ -61,12 +61,14 @@ class MapWriter:
         """Store (bands, rows, cols) values."""
         self._scratch.write(window, values)
 
-    def finish(self, north_up: bool = False, palette: Mapping[int, tuple[int, ...]] | None = None) -> None:
+    def finish(
+        self, north_up: bool = False, palette: Mapping[int, tuple[int, ...]] | None = None, threads: int = 1
+    ) -> None:
         if self.grid.lookup:
             self._place()
         try:
             with quiet_libtiff():
-                self._compress(north_up, palette)
+                self._compress(north_up, palette, threads)
         except Exception as error:  # GDAL's own error classes are private, and some failures are a SystemError
             self._ask_for_room()
             raise OSError(str(error.__cause__ or error)) from error
@@ -78,7 +80,7 @@ class MapWriter:
             for _ in range(3 * self._scratch.path.stat().st_size // PROBE_BYTES + 1):
                 file.write(bytes(PROBE_BYTES))
 
-    def _compress(self, north_up: bool, palette: Mapping[int, tuple[int, ...]] | None) -> None:
+    def _compress(self, north_up: bool, palette: Mapping[int, tuple[int, ...]] | None, threads: int) -> None:
         # Without GDAL_ONE_BIG_READ, each tile would read whole rows of the scratch file.
         with rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_ONE_BIG_READ=True), ExitStack() as stack:
             maps = stack.enter_context(open_dataset(self._scratch.vrt, "r+"))
@@ -92,6 +94,7 @@ class MapWriter:
             self._store_statistics(maps)
             resampling = "average" if self.dtype == "float32" else "nearest"
             options = {"compress": "deflate", "level": 1, "blocksize": TILE, "bigtiff": "if_safer"}
+            options["num_threads"] = threads
             rasterio.shutil.copy(maps, self.path.absolute(), driver="COG", resampling=resampling, **options)
         with open_dataset(self.path) as written:  # GDAL overlooks a failure to write its last buffer
             if not holds_last_block(written, self.path.stat().st_size):
@@ -104,7 +107,7 @@ class MapWriter:
     def _place(self) -> None:
         assert self.grid.lookup is not None
         unplaced, on_map = self._scratch, self.grid.on_map
-        self._scratch = Scratch(self._hidden("placed"), on_map, len(self.names), self.dtype, self.nodata)
+        self._scratch = Scratch(self._hidden("placed"), on_map, len(self.names), self.dtype, self.nodata, fill=False)
         try:
             for band in range(len(self.names)):
                 self._scratch.write(on_map.whole, self.grid.lookup.place(unplaced.read(band), self.nodata)[None], band)

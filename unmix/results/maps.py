@@ -74,8 +74,9 @@ class MapFiles(ExitStack):
     def finishing(self, legend: Legend, north_up: bool = False, threads: int = 1) -> Iterator[None]:
         """Compress the maps on other threads, while the caller goes on."""
         palettes = {DOMINANT: {0: (0, 0, 0, 0)} | {value: (*to_rgb(colour), 255) for value, _, colour in legend}}
+        threads = min(threads, 2)  # each more would hold its own tiles and overviews
         with ThreadPoolExecutor(threads) as pool:
-            futures = [pool.submit(w.finish, north_up, palettes.get(name)) for name, w in self.writers.items()]
+            futures = [pool.submit(w.finish, north_up, palettes.get(name), threads) for name, w in self.writers.items()]
             yield
             for future in futures:
                 future.result()
@@ -147,5 +148,5 @@ def unmixing(job: Job, threshold: float, folder: Path, workers: Workers, writing
             files.write(block.window, block.layers)
             preview.add(block)
         legend = dominant_legend(job.model.materials, job.model.may_leave_unmodelled)
-        with files.finishing(legend, writing.north_up, 1 if writing.report else min(workers.count, 2)):
+        with files.finishing(legend, writing.north_up, workers.count):
             yield preview
