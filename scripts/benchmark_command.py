@@ -1,10 +1,11 @@
 """The whole command on large files, beside Orfeo ToolBox (Debian's otb-bin) where that is installed.
 
-    python scripts/benchmark_command.py [flight-line] [layouts] [long] [emit] [start]
+    python scripts/benchmark_command.py [flight-line] [layouts] [hdf5] [long] [emit] [start]
 
 It writes up to 10 GB to the temporary folder. Files are read from the system's cache if they fit in it.
 """
 
+import compileall
 import shutil
 import sys
 import tempfile
@@ -46,6 +47,16 @@ def write_flight_line(folder: Path, layout: str, rows: int = ROWS) -> Path:
                 lines = np.arange(top, min(top + 256, rows)) % len(strip)
                 tiff.write(strip[lines].transpose(2, 0, 1), window=((top, top + len(lines)), (0, COLUMNS)))
         return folder / "line.tif"
+    if "HDF5" in layout:
+        storage = {"chunks": (64, 64, 33), "compression": 4} if "gzip" in layout else {}
+        with h5py.File(folder / "line.h5", "w") as file:
+            data = file.create_dataset("reflectance", (rows, COLUMNS, bands.count), "i2", **storage)
+            data.attrs["scale_factor"], file["wavelength"] = 1e-4, bands.wavelengths
+            for dimension, name in zip(data.dims, ("row", "column", "wavelength"), strict=True):
+                dimension.label = name
+            for top in range(0, rows, 64):
+                data[top : top + 64] = strip[np.arange(top, min(top + 64, rows)) % len(strip)]
+        return folder / "line.h5"
     runs = {"BIL": [strip.transpose(0, 2, 1)], "BIP": [strip], "BSQ": strip.transpose(2, 0, 1)}[layout]
     with (folder / "line.img").open("wb") as file:
         for run in runs:
@@ -105,14 +116,39 @@ def write_emit_scene(folder: Path, chunks: tuple[int, int, int] | None) -> Path:
     return folder / "emit.nc"
 
 
+def hdf5_rows() -> Rows:
+    yield row("0.8 GB, HDF5", plain := time_flight_line("HDF5"))
+    packed = time_flight_line("gzip HDF5")
+    yield row("0.8 GB, HDF5 with gzip", packed, f"{packed[0] / plain[0]:.2f} times as long")
+
+
+def write_libraries(folder: Path) -> tuple[Path, Path]:
+    """Jasper's four mean spectra; and those among 496 of USGS's."""
+    bundles = unmix.read_library(real_data("jasper/bundles.csv"))
+    names, wavelengths = list(dict.fromkeys(bundles.names)), bundles.bands.wavelengths
+    means = [bundles.spectra[np.array(bundles.names) == name].mean(axis=0) for name in names]
+    others = unmix.read_library(real_data("libraries/s07_AV95_envi.sli")).resample(bundles.bands).spectra
+    others = np.random.default_rng(0).permutation(others[np.isfinite(others).all(axis=1)])[:496]
+    many = unmix.Library.of([*means, *others], [*names, *(f"other{index}" for index in range(496))], wavelengths)
+    return unmix.Library.of(means, names, wavelengths).save(folder / "means.csv"), many.save(folder / "many.csv")
+
+
 def emit_rows() -> Rows:
-    for name, chunks in [("", None), (", compressed", (32, 128, 57))]:
-        with tempfile.TemporaryDirectory() as folder:
-            cube, output = write_emit_scene(Path(folder), chunks), ["-o", f"{folder}/out"]
-            yield row(f"EMIT-sized{name}, 4 endmembers", measure_command(unmix_command(cube, "-e", 4, *output)))
-            if not chunks:
-                bundles = ["-e", real_data("jasper/bundles.csv"), "--model", "bundles"]
-                yield row("EMIT-sized, bundles", measure_command(unmix_command(cube, *bundles, *output)))
+    with tempfile.TemporaryDirectory() as folder:
+        cube, (means, many) = write_emit_scene(Path(folder), None), write_libraries(Path(folder))
+
+        def measured(*options: object, repeats: int = 3) -> tuple[float, float]:
+            return measure_command(unmix_command(cube, *options, "-o", f"{folder}/out"), repeats)
+
+        yield row("EMIT-sized, 4 endmembers", plain := measured("-e", 4))
+        yield row("EMIT-sized, linear with 4 given spectra", linear := measured("-e", means, "--model", "linear"))
+        bundles = real_data("jasper/bundles.csv")
+        for model, library, repeats in [("regression", bundles, 2), ("sparse", many, 2), ("bundles", bundles, 1)]:
+            own = measured("-e", library, "--model", model, repeats=repeats)
+            yield row(f"EMIT-sized, {model}", own, f"{own[0] / linear[0]:.2f} times the linear run")
+        write_emit_scene(Path(folder), (32, 128, 57))
+        packed = measured("-e", 4)
+        yield row("EMIT-sized with gzip, 4 endmembers", packed, f"{packed[0] / plain[0]:.2f} times the plain one")
 
 
 def start_rows() -> Rows:
@@ -131,6 +167,8 @@ def all_rows(parts: list[str]) -> Rows:
         for size, layout, rows in sizes + [("8 GB", "BIL", 10 * ROWS)] * ("long" in parts):
             measured = time_flight_line(layout, rows)
             yield row(f"{size}, {layout}", measured, f"{measured[0] / base[0]:.2f} times as long")
+    if "hdf5" in parts:
+        yield from hdf5_rows()
     if "emit" in parts:
         yield from emit_rows()
     if "start" in parts:
@@ -138,6 +176,8 @@ def all_rows(parts: list[str]) -> Rows:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(unmix.__file__).parent, quiet=1)  # as installing does
     print_table(
-        ["Job", "Seconds", "Peak MB", ""], all_rows(sys.argv[1:] or ["flight-line", "layouts", "long", "emit", "start"])
+        ["Job", "Seconds", "Peak MB", ""],
+        all_rows(sys.argv[1:] or ["flight-line", "layouts", "hdf5", "long", "emit", "start"]),
     )

@@ -66,11 +66,11 @@ def rows_for(count: int, processes: ProcessPoolExecutor, threads: ThreadPoolExec
             lambda: spams.decompSimplex(pixels.T, columns, computeXtX=True, numThreads=THREADS).T,
             2,
         ),
-        "`unmix.solve`": (lambda: unmix.solve(pixels, spectra, threads=THREADS).abundances, 7),
+        "`unmix.solve`": (lambda: unmix.solve(pixels, spectra, threads=THREADS).abundances, 15),
+        "one pass (`max`)": (lambda: list(threads.map(np.max, np.split(pixels, THREADS))), 15),
         "`unmix.solve`, one thread": (lambda: unmix.solve(pixels, spectra, threads=1).abundances, 7),
         "`scipy.optimize.nnls`": (lambda: in_processes(by_nnls), 2),
         "pysptools FCLS": (lambda: in_processes(by_pysptools), 1),
-        "one pass (`max`)": (lambda: list(threads.map(np.max, np.split(pixels, THREADS))), 7),
     }
     peer = None
     for name, (action, repeats) in solvers.items():

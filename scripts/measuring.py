@@ -46,6 +46,7 @@ open(sys.argv[1], "w").write(f"{time.perf_counter() - start} {usage.ru_maxrss}")
 def measure_command(command: Sequence[object], repeats: int = 1, **environment: str) -> tuple[float, float]:
     """A command's least time in seconds, and its greatest peak memory in MB."""
     runs = []
+    os.sync()  # or the input that was just made is still being written out
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(repeats):
             meter = [sys.executable, "-c", _METER, f"{folder}/usage", *map(str, command)]
