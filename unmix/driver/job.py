@@ -102,7 +102,8 @@ def fit_model(
     problem = align(materials, aside, scene, use, needs)
     fitted = model.fit(problem)
     _check_declaration(fitted, type(model).__name__, problem.has_neighbours)
-    if is_given and len(problem.materials) == len(fraction_names(fitted.outputs)) == 1:
+    # Pruning one class is a job of its own, whose result is the smaller library.
+    if is_given and not use.prune and len(problem.materials) == len(fraction_names(fitted.outputs)) == 1:
         raise InputError(
             f"'{problem.materials[0]}' is the only material, so it would fill every pixel. Give it as `known` in place "
             "of `endmembers`, and the scene's other materials are found around it."
