@@ -103,7 +103,7 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             check_array(pixels, ensure_all_finite=False, ensure_min_samples=count, ensure_min_features=count - 1)
         request, settings = read_request(self.endmembers, self._settings())
         with serial_blas(), open_scene(pixels, settings.reading, settings.workers()) as scene:
-            job, _ = fit_request(scene, request, settings, settings.workers())
+            job, _ = fit_request(scene, request, settings)
         self._job = replace(job, cube=cube_from_array(pixels[:0].copy()))  # so that it keeps none of the data
         self._names = fraction_names(job.outputs)
         self.endmembers_, self.n_components_ = job.library, len(self._names)

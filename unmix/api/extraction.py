@@ -56,9 +56,8 @@ def extract_endmembers(data: Any, count: int | str = "auto", **options: Unpack[E
         raise UsageError("The count must be a whole number or 'auto'.")
     if settings.finding.match is None:
         settings.refuse(("transform",), "needs a library as `match`")
-    workers = settings.workers()
-    with serial_blas(), open_scene(data, settings.reading, workers) as scene:
-        return find_in_scene(scene, request, settings.extractor, settings.finding, settings.library, workers)
+    with serial_blas(), open_scene(data, settings.reading, settings.workers()) as scene:
+        return find_in_scene(scene, request, settings.extractor, settings.finding, settings.library)
 
 
 @with_keywords("pick_endmembers")

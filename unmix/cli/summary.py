@@ -64,12 +64,12 @@ def run_summary(run: "Run", said: Collection[str] = ()) -> str:
 
 
 def batch_summary(batch: "Batch") -> str:
-    from unmix.runs.scene_table import by_material, material_names
+    from unmix.runs.scene_table import by_material, largest_first, material_names
 
     means = {name: by_material(run, "mean_abundance") for name, run in batch.runs.items()}
     names = material_names(batch.runs.values())
     if len(names) > phrases.FEW_MATERIALS:
-        names = sorted(names, key=lambda name: -sum(own[name] or 0 for own in means.values()))[:BATCH_COLUMNS]
+        names = largest_first(batch.runs.values())[:BATCH_COLUMNS]
     start = "report.html" if "report.html" in batch.record["files"] else "scenes.csv"
     rows = [["", *(phrases.shortened(name, 34) for name in names), "RMSE", ""]] if means else []
     for name, run in batch.runs.items():

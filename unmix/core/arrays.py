@@ -21,3 +21,8 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
         return np.array(np.ma.asarray(values, dtype=np.float64).filled(np.nan), order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}") from error
+
+
+def spread_over(index: Ints, count: int) -> Ints:
+    """The positions of so many pixels from all over, in their order. Fibonacci hashing spreads them evenly."""
+    return np.sort(np.argsort(index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15), kind="stable")[:count])

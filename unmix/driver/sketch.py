@@ -1,5 +1,6 @@
 """A compressed copy of some pixels' fits and residuals, for the report. It is made in the pass that unmixes them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +14,15 @@ MOST_BANDS, MOST_FIT_AXES = 1000, 24
 TRAINING_PIXELS = 1000
 
 
+def thinned_shape(shape: tuple[int, int], step: int) -> tuple[int, int]:
+    """The rows and columns that are left with one in ``step``."""
+    return -(-shape[0] // step), -(-shape[1] // step)
+
+
 def step_for(shape: tuple[int, int], most: int, multiple_of: int = 1) -> int:
     """The least step between rows and columns that leaves at most so many pixels."""
     step = multiple_of
-    while -(-shape[0] // step) * -(-shape[1] // step) > most:
+    while math.prod(thinned_shape(shape, step)) > most:
         step += multiple_of
     return step
 
@@ -38,7 +44,7 @@ class Sketch:
         bands = np.arange(0, count, _band_step(count))
         fits = np.nan_to_num(model.reconstruct(sample))
         fit_axes = _axes(np.vstack([fits, model.spectra[:: 1 + len(model.spectra) // 100]])[:, bands], MOST_FIT_AXES)
-        pixels = -(-shape[0] // step) * -(-shape[1] // step)
+        pixels = math.prod(thinned_shape(shape, step))
         room = MOST_BYTES - pixels * (2 * len(fit_axes) + 8) - 4 * fit_axes.size
         if room >= pixels * len(bands):
             return cls(step, bands, fit_axes, None)

@@ -6,7 +6,6 @@ from unmix.alignment.classes import with_classes
 from unmix.core.endmembers import Endmembers
 from unmix.core.library import Library
 from unmix.core.settings import Finding, LibraryUse
-from unmix.core.workers import Workers
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.class_means import class_means
 from unmix.endmembers.extract import extract
@@ -20,11 +19,11 @@ from unmix.scene.scene import Scene
 
 
 def find_in_scene(
-    scene: Scene, count: int | None, extractor: Extractor, finding: Finding, use: LibraryUse, workers: Workers
+    scene: Scene, count: int | None, extractor: Extractor, finding: Finding, use: LibraryUse
 ) -> Endmembers:
     if isinstance(picks := finding.known, Picks):
         finding, use = with_picked(finding, use, Picked.of(picks, scene).library(picks))
-    pool = gather_pool(scene.cube, scene.survey, workers)
+    pool = gather_pool(scene.cube, scene.survey, scene.workers)
     scene.require_unchanged()
     return find_endmembers(pool, count, extractor, finding, use)
 

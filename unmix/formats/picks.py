@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
+from unmix.core.arrays import Floats, Ints, spread_over
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid
 from unmix.core.names import printable, some_of
@@ -46,11 +46,6 @@ class Best:
         fullest = np.flatnonzero(parts >= max(parts.max(initial=0) - 1e-6, 1e-6))
         kept = fullest[spread_over(index[fullest], MOST_PIXELS)]
         self.index, self._parts = index[kept], parts[kept]
-
-
-def spread_over(index: Ints, count: int) -> Ints:
-    """The positions of so many pixels from all over, in their order. Fibonacci hashing spreads them evenly."""
-    return np.sort(np.argsort(index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15), kind="stable")[:count])
 
 
 class Picks(ABC):

@@ -28,6 +28,7 @@ MOST_TILE_PIXELS = 32_000  # for a model that only projects: between short kerne
 
 
 def tile_pixels_for(spectra: int, most: int = 8000) -> int:
+    # Never a power of two, at which the rows of an array would contend for the same lines of the cache.
     return int(np.clip(WORKING_VALUES // spectra, 1000, most)) // 1000 * 1000 + 8
 
 
@@ -151,7 +152,6 @@ class FittedModel(ABC):
         self.outputs, self.halo, self.library = tuple(outputs), halo, problem.library
         self.details: dict[str, Any] = {}
         self.spectra, self.materials, self.class_of = problem.spectra, problem.materials, problem.class_of
-        # Never a power of two, at which the rows of an array would contend for the same lines of the cache.
         self.tile_pixels = tile_pixels_for(len(self.spectra))
 
     @abstractmethod

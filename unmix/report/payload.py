@@ -13,6 +13,7 @@ from unmix.driver.sketch import Sketch
 from unmix.report.colours import (
     MAGMA,
     MOST_FURTHER,
+    MOST_SHOWN,
     UNMODELLED,
     commonest,
     display_limit,
@@ -167,7 +168,7 @@ def _sketch(preview: Result, sketch: Sketch, codes: Array, unit: float) -> Paylo
 def _charts(preview: Result) -> Payload:
     library, groups = preview.library, list(spectra_by_material(preview))
     spectra = [(colour, own, 1 if len(members) > 1 else 2, False) for colour, members in groups for own in members]
-    matched = zip(library.origins[:36], spectrum_colours(preview), strict=False)
+    matched = zip(library.origins[:MOST_SHOWN], spectrum_colours(preview), strict=False)
     spectra += [(colour, match.spectrum, 1, True) for origin, colour in matched for match in origin.matches[:1]]
     every = 1 + len(spectra) * library.bands.count // MOST_LINE_POINTS
     lines = [

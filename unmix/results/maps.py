@@ -15,7 +15,7 @@ from unmix.core.outputs import Output
 from unmix.core.settings import Writing
 from unmix.core.workers import Workers
 from unmix.driver.job import Job
-from unmix.driver.sketch import MOST_PIXELS, MOST_SPECTRA, TRAINING_PIXELS, Sketch, step_for
+from unmix.driver.sketch import MOST_PIXELS, MOST_SPECTRA, TRAINING_PIXELS, Sketch, step_for, thinned_shape
 from unmix.driver.tally import Tally
 from unmix.driver.tiles import plan_windows, solve_window
 from unmix.formats.geotiff import MapWriter
@@ -114,12 +114,11 @@ class Preview:
     """Every output as (rows, cols, bands), on one row and column in ``step``; and the codes of the job's sketch."""
 
     def __init__(self, job: Job) -> None:
-        def thinned(step: int) -> tuple[int, ...]:
-            return tuple(-(-size // step) for size in job.cube.grid.shape)
-
+        shape = job.cube.grid.shape
         self.step, self.tally = preview_step(job), Tally()
-        self.maps = {own.name: np.empty((*thinned(self.step), len(own.band_names)), own.dtype) for own in job.outputs}
-        self.codes = job.sketch.empty(thinned(job.sketch.step)) if job.sketch else np.empty((0, 0))
+        size = thinned_shape(shape, self.step)
+        self.maps = {own.name: np.empty((*size, len(own.band_names)), own.dtype) for own in job.outputs}
+        self.codes = job.sketch.empty(thinned_shape(shape, job.sketch.step)) if job.sketch else np.empty((0, 0))
 
     def add(self, block: Block) -> None:
         step, window = self.step, block.window

@@ -20,7 +20,7 @@ from unmix.report.images import ramp_image
 from unmix.report.page import as_data_url
 from unmix.report.templating import render
 from unmix.results.record import Record
-from unmix.runs.scene_table import by_material, material_names
+from unmix.runs.scene_table import by_material, largest_first, material_names
 from unmix.runs.single import Run
 
 MOST_MATERIALS, MOST_DRAWN, MOST_LISTED = 12, 100, 1000
@@ -31,7 +31,7 @@ def write_batch_page(path: Path, record: Record, runs: dict[str, Run], failed: d
     folder, names = path.parent, material_names(runs.values())
     colours = dict(zip(names, material_colours(names), strict=True))
     means = {scene: by_material(run, "mean_abundance") for scene, run in runs.items()}
-    largest = sorted(names, key=lambda name: -sum(own[name] or 0 for own in means.values()))[:MOST_MATERIALS]
+    largest = largest_first(runs.values())[:MOST_MATERIALS]
     shown = [name for name in names if name in largest]
     errors = {scene: _as_reflectance(run, run.record["fit"]["mean_rmse"] or 0) for scene, run in runs.items()}
     top = float(f"{2.5 * max(errors.values(), default=0):.2g}") or 1.0

@@ -15,7 +15,7 @@ from unmix.formats.geotiff import north_up_grid
 from unmix.report.colours import MOST_SHOWN
 from unmix.report.qgis import LAYER_FILE, fractions_style, layer_file
 from unmix.report.templating import render
-from unmix.runs.scene_table import by_material, material_names
+from unmix.runs.scene_table import by_material, largest_first, material_names
 from unmix.runs.single import Run
 
 MOSAIC, STYLE = "abundances.vrt", "abundances.qml"
@@ -44,13 +44,13 @@ def write_mosaic(folder: Path, runs: dict[str, Run]) -> tuple[tuple[str, ...], s
         grid = _covering([tile.grid for tile in tiles])
     except (InputError, rasterio.RasterioIOError) as error:
         return (), str(error)
-    names, means = material_names(runs.values()), [by_material(run, "mean_abundance") for run in runs.values()]
-    largest = sorted(range(len(names)), key=lambda index: -sum(own[names[index]] or 0 for own in means))
+    names = material_names(runs.values())
+    shown = sorted(map(names.index, largest_first(runs.values())[:MOST_SHOWN]))
     # GDAL draws the last source on top.
     placed = [(tile, _box(tile.grid, grid)) for tile in reversed(tiles)]
     (folder / MOSAIC).write_bytes(render("mosaic.vrt", grid=grid, names=names, tiles=placed))
     (folder / STYLE).write_bytes(render("style.qml", **fractions_style(len(names))))
-    (folder / LAYER_FILE).write_bytes(layer_file(MOSAIC, names, sorted(largest[:MOST_SHOWN]), grid.crs))
+    (folder / LAYER_FILE).write_bytes(layer_file(MOSAIC, names, shown, grid.crs))
     return MOSAIC_FILES, None
 
 

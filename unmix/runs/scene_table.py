@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,12 @@ def by_material(run: Run, measure: str) -> dict[str, float | None]:
     """A material that was not chosen for the scene has 0."""
     known = {material["name"]: material[measure] for material in run.record["materials"]}
     return defaultdict(lambda: None if None in known.values() else 0.0, known)
+
+
+def largest_first(runs: Collection[Run]) -> list[str]:
+    """The materials of all scenes, by the sum of their mean fractions."""
+    means = [by_material(run, "mean_abundance") for run in runs]
+    return sorted(material_names(runs), key=lambda name: -sum(own[name] or 0 for own in means))
 
 
 def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]) -> None:

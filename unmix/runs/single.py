@@ -97,7 +97,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
         watch.lap("screening")
 
         extracts = not isinstance(request, Library | Picks)
-        job, problem = fit_request(scene, request, settings, workers)
+        job, problem = fit_request(scene, request, settings)
         job, standard = job.with_colour(), Standard.of(job.model, problem, _unselected(request, settings))
         job = with_sketch(job, problem) if settings.writing.report else job
         watch.lap("endmembers")
@@ -125,11 +125,11 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
     return Run(folder, record, preview)
 
 
-def fit_request(scene: Scene, request: Request, settings: Settings, workers: Workers) -> tuple[Job, Problem]:
+def fit_request(scene: Scene, request: Request, settings: Settings) -> tuple[Job, Problem]:
     """Fit the model to the spectra that were given, or to those that are found in the scene."""
     if isinstance(request, Library | Picks):
         return fit_model(scene, request, settings.model, settings.library, settings.methods.smooth)
-    found = find_in_scene(scene, request, settings.extractor, settings.finding, settings.library, workers)
+    found = find_in_scene(scene, request, settings.extractor, settings.finding, settings.library)
     use = LibraryUse(library_scale=1, rename=settings.library.rename)
     return fit_model(scene, found, settings.model, use, settings.methods.smooth)
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
+from unmix.core.arrays import Floats, Ints, spread_over
 from unmix.core.bands import Bands
 from unmix.core.errors import InputError
 from unmix.core.library import Library
 from unmix.core.names import one_spelling
-from unmix.formats.picks import MOST_PIXELS, Pick, Picks, spread_over
+from unmix.formats.picks import MOST_PIXELS, Pick, Picks
 from unmix.scene.sample import gather
 from unmix.scene.scene import Scene
 from unmix.scene.screen import STATUS_REASONS, Status

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools, Ints
+from unmix.core.arrays import Array, Bools, Ints, spread_over
 from unmix.core.cube import ArraySource, Cube
 from unmix.core.grid import Window
 from unmix.core.workers import Workers
@@ -122,5 +122,4 @@ def _spectra_in_block(shared: tuple[Cube, Screen], window: Window) -> Sample:
 
 def _evenly_chosen(sample: Sample, size: int) -> Sample:
     """By a hash of each pixel's index, so that the order in which they were found does not matter."""
-    hashes = sample.index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
-    return sample.take(np.sort(np.argsort(hashes)[:size]))
+    return sample.take(spread_over(sample.index, size))
