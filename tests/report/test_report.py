@@ -84,6 +84,15 @@ def test_names_in_any_script_can_be_told_apart_in_pictures(tmp_path):
     assert not np.array_equal(*pictures)
 
 
+def test_names_in_any_script_show_along_an_axis(tmp_path):
+    known = unmix.Library.of(SPECTRA, ["植生", "土壌", "c"], WAVELENGTHS)
+    result = unmix.solve(known, known)
+    with warnings.catch_warnings(action="error"):  # matplotlib warns of each missing letter
+        for figure in (unmix.figures.quicklook(result), unmix.inspect(result, 1, cube=known).figure()):
+            figure.savefig(file := io.BytesIO())
+            assert file.getvalue()
+
+
 def test_long_names_are_shortened_and_areas_share_a_unit(tmp_path):
     names = [f"{'very ' * 22}long{end}" for end in "abc"]
     pixels = np.tile([0.9, 0.099, 0.001] @ SPECTRA, (100, 100, 1)) + np.random.default_rng(0).normal(

@@ -18,7 +18,8 @@ TEXT: dict[str, Any] = {"fontsize": 9, "color": "#222222"}
 
 def label(text: str, most: int = 60) -> str:
     """A name as matplotlib will print it, and not as mathematics."""
-    return shortened(text, most).replace("$", r"\$")
+    # An axis writes its labels anew as it is drawn, so letters that no font has are replaced here.
+    return readable(shortened(text, most))[0].replace("$", r"\$")
 
 
 def with_readable_text(figure: Figure) -> Figure:
