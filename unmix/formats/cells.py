@@ -1,4 +1,4 @@
-"""Delimited text as spreadsheets save it: splitting it into cells, and reading cells as numbers."""
+"""Delimited text as spreadsheets save it: splitting it into cells, reading them as numbers, and writing it."""
 
 import csv
 import io
@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -69,14 +70,26 @@ def _tidy(cell: str) -> str:
         return plain
     if cell.startswith('="') and cell.endswith('"'):  # how exports keep Excel from reformatting a value
         return cell[2:-1]
-    if cell.startswith("'") and (cell[1:].startswith(FORMULA_STARTS) or is_number(cell[1:])):
+    if cell.startswith("'") and (cell[1:].lstrip(" \n").startswith(FORMULA_STARTS) or is_number(cell[1:])):
         return cell[1:]
     return cell
 
 
-def as_text_cell(text: str) -> str:
-    """Keep a spreadsheet from running a name as a formula. `split_rows` takes the mark off again."""
-    return "'" + text if text.lstrip(" ").startswith(FORMULA_STARTS) else text
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Write a table for a spreadsheet. Strings stay text, and None and NaN become empty cells."""
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(map(_as_cell, row) for row in rows)
+    text = buffer.getvalue()
+    encoding = "utf-8" if text.isascii() else "utf-8-sig"  # Excel needs the byte order mark
+    path.write_text(text, encoding, errors="replace", newline="")
+
+
+def _as_cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value if value == value else None  # NaN differs from itself
+    text = value.replace("\r\n", "\n").replace("\r", "\n")  # csv does not quote a lone CR, which would end the row
+    # The apostrophe keeps a spreadsheet from running the text as a formula. `split_rows` takes it off again.
+    return "'" + text if text.lstrip(" \n").startswith(FORMULA_STARTS) else text
 
 
 def is_number(cell: str) -> bool:

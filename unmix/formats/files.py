@@ -1,6 +1,7 @@
-"""What all readers need: finding files, decoding text, and errors that name the file."""
+"""What all readers and writers need: finding files, decoding text, safe replacing, and errors that name the file."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +32,32 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise StorageError(f"{path}: It cannot be read: {error.strerror or error.__cause__ or error}") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the system's errors ours, with the name of the file or folder in front."""
+    try:
+        yield
+    except UnmixError:
+        raise
+    except OSError as error:
+        raise StorageError(f"{path}: The results cannot be written: {error.strerror or error}") from error
+
+
+@contextmanager
+def replacing(*paths: Path) -> Iterator[Path]:
+    """Yield a hidden folder for drafts of these files, under the same names. They replace the files if all goes well.
+
+    The files must share a folder, which is made if need be.
+    """
+    parent = paths[0].parent
+    with writing(paths[0]):
+        parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".unmix-", dir=parent) as drafts:
+            yield Path(drafts)
+            for path in paths:
+                Path(drafts, path.name).replace(path)
 
 
 def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:

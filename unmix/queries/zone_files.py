@@ -3,20 +3,15 @@
 import io
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from unmix.core.arrays import Array, Ints
 from unmix.core.errors import OutputExistsError, StorageError, UsageError
 from unmix.core.quiet import ignoring
-from unmix.formats.cells import as_text_cell
+from unmix.formats.cells import write_csv
+from unmix.formats.files import replacing
 from unmix.formats.vectors import Feature, Geometry, Vectors
-from unmix.results.folder import writing
-from unmix.results.tables import write_rows
 
 
 def require_writable(path: Path, inputs: tuple[Path, ...], overwrite: bool) -> None:
@@ -30,23 +25,20 @@ def require_writable(path: Path, inputs: tuple[Path, ...], overwrite: bool) -> N
 
 def save_zones(path: Path, columns: Mapping[str, Array], layer: Vectors, features: Ints, overwrite: bool) -> Path:
     require_writable(path, layer.files, overwrite)
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".unmix-", dir=path.parent) as folder:
-            draft = Path(folder, f"zones{path.suffix.lower()}")
-            if draft.suffix == ".csv":
-                rows = zip(*(map(_cell, values.tolist()) for values in columns.values()), strict=True)
-                write_rows(draft, [list(map(as_text_cell, columns)), *rows])
-            else:
-                _write_geopackage(draft, columns, layer, features)
-            draft.replace(path)
+    with replacing(path) as drafts:
+        if path.suffix.lower() == ".csv":
+            rows = zip(*(map(_rounded, values.tolist()) for values in columns.values()), strict=True)
+            write_csv(drafts / path.name, [columns, *rows])
+        else:
+            _write_geopackage(drafts / path.name, columns, layer, features)
     return path
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.15g}"
-    return as_text_cell(value) if isinstance(value, str) else "" if value is None else str(value)
+def _rounded(value: object) -> object:
+    """To the 15 digits of a spreadsheet. A column of integers with gaps is held as floats, and gets no '.0'."""
+    if not isinstance(value, float):
+        return value
+    return int(value) if value.is_integer() else float(f"{value:.15g}")
 
 
 def _polygons(feature: Feature) -> Geometry | None:

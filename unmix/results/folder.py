@@ -2,12 +2,11 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from unmix.core.errors import OutputExistsError, StorageError, UnmixError
+from unmix.core.errors import OutputExistsError
 
 RUN_RECORD, BATCH_RECORD = "run.json", "batch.json"
 SIDECARS = (".aux.xml", ".ovr", ".msk", ".enp")
@@ -50,13 +49,3 @@ def check_writable(folder: Path, names: Collection[str], inputs: Collection[Path
         if path not in old:
             raise OutputExistsError(f"{path} was not written by unmix, so it is not replaced. Choose another `output`.")
     return old
-
-
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except UnmixError:
-        raise
-    except OSError as error:
-        raise StorageError(f"{folder}: The results cannot be written: {error.strerror or error}") from error

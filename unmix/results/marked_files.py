@@ -2,13 +2,12 @@
 
 import json
 import os
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unmix.core.errors import OutputExistsError, UsageError
 from unmix.core.quiet import ignoring
-from unmix.results.folder import writing
+from unmix.formats.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,9 +39,6 @@ def save_figure(figure: "Figure", path: Path) -> Path:
         raise UsageError(f"`output` must end in .png, and {path} does not.")
     if os.path.lexists(path) and not is_replaceable(path, INSPECTED):
         raise OutputExistsError(f"{path} is not from {INSPECTED}, so it is not replaced. Choose another `output`.")
-    with writing(path.parent):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".unmix-", dir=path.parent) as folder:
-            write_png(figure, Path(folder, path.name), INSPECTED)
-            Path(folder, path.name).replace(path)
+    with replacing(path) as drafts:
+        write_png(figure, drafts / path.name, INSPECTED)
     return path

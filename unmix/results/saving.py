@@ -1,7 +1,6 @@
 """The files that go with any result, and `Result.save` and `Library.save`."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from unmix.core.outputs import Output
 from unmix.core.result import Result
 from unmix.driver.tally import Tally
 from unmix.driver.tiles import Tile
+from unmix.formats.files import replacing
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.geotiff import small_gdal_cache
 from unmix.formats.libraries.envi import write_envi_library
@@ -23,7 +23,7 @@ from unmix.formats.libraries.table import write_table
 from unmix.formats.sidecar import SUFFIX, sidecar_of, write_sidecar
 from unmix.report.colours import Legend, dominant_legend
 from unmix.report.qgis import LAYER_FILE, write_styles
-from unmix.results.folder import RUN_RECORD, check_writable, writing
+from unmix.results.folder import RUN_RECORD, check_writable
 from unmix.results.maps import DOMINANT, MapFiles, dominant, map_names
 from unmix.results.record import SIGNATURE, describe_content, plain, write_record
 from unmix.results.staging import claimed, staged
@@ -102,14 +102,10 @@ def save_library(library: Library, path: Path, overwrite: bool) -> Path:
         if os.path.lexists(file) and not (overwrite and (file == path or file == sidecar_of(path) or path.exists())):
             advice = "Choose another name." if overwrite else "Use `overwrite=True` to replace it."
             raise OutputExistsError(f"{file} exists. {advice}")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".unmix-", dir=path.parent) as name:
-            if is_table:
-                write_table(Path(name, path.name), library)
-            else:
-                write_envi_library(Path(name, path.name), library, library.attributes.get("class"))
-            write_sidecar(library, [[Path(name, file.name) for file in files]])
-            for file in (*files, sidecar_of(path)):
-                Path(name, file.name).replace(file)
+    with replacing(*files, sidecar_of(path)) as drafts:
+        if is_table:
+            write_table(drafts / path.name, library)
+        else:
+            write_envi_library(drafts / path.name, library, library.attributes.get("class"))
+        write_sidecar(library, [[drafts / file.name for file in files]])
     return path

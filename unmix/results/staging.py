@@ -17,7 +17,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from unmix.core.errors import OutputExistsError
-from unmix.results.folder import BATCH_RECORD, RUN_RECORD, SIDECARS, check_writable, writing
+from unmix.formats.files import writing
+from unmix.results.folder import BATCH_RECORD, RUN_RECORD, SIDECARS, check_writable
 
 LOCK, REPLACED, MOVES = ".lock", ".replaced", ".moves"
 

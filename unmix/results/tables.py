@@ -1,9 +1,7 @@
 """The results for a table of spectra: a CSV for each output, with a row for each spectrum."""
 
-import csv
-import io
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from unicodedata import normalize
 
@@ -14,18 +12,12 @@ from unmix.core.errors import InputError
 from unmix.core.names import plain_name, some_of
 from unmix.core.outputs import Output
 from unmix.core.result import Result
-from unmix.formats.cells import Row, as_text_cell, decimal_sign, split_rows, to_number
+from unmix.formats.cells import Row, decimal_sign, split_rows, to_number, write_csv
 from unmix.formats.files import read_text, reading
 
 
 def table_names(outputs: Sequence[Output]) -> list[str]:
     return [f"{output.name}.csv" for output in outputs if output.is_stored]
-
-
-def write_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """UTF-8, with the mark that Excel needs only where there is more than ASCII."""
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
-    path.write_text(text.getvalue(), "utf-8" if text.getvalue().isascii() else "utf-8-sig", "replace", newline="")
 
 
 def labels_of(result: Result) -> Sequence[str]:
@@ -36,9 +28,8 @@ def write_tables(folder: Path, result: Result) -> None:
     count, labels = result.rmse.size, labels_of(result)
     for output in filter(lambda output: output.is_stored, result.outputs):
         values = result.layers[output.name].reshape(count, -1)
-        cells = np.where(np.isnan(values), "", values.astype(str))
-        rows = ([as_text_cell(label), *row] for label, row in zip(labels, cells, strict=True))
-        write_rows(folder / f"{output.name}.csv", [["name", *map(as_text_cell, output.band_names)], *rows])
+        rows = ([label, *row] for label, row in zip(labels, values, strict=True))
+        write_csv(folder / f"{output.name}.csv", [["name", *output.band_names], *rows])
 
 
 def read_table(path: Path, output: Output, labels: Sequence[str]) -> Array:

@@ -18,13 +18,14 @@ from unmix.core.settings import LibraryUse, PathLike
 from unmix.core.workers import Workers, serial_blas
 from unmix.driver.cluster import ClusterWorkers
 from unmix.driver.job import from_picked, materials_for
+from unmix.formats.files import writing
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
 from unmix.formats.libraries.builtin import Cover
 from unmix.formats.picks import Picks
 from unmix.options.request import Request
 from unmix.options.settings import Settings
-from unmix.results.folder import BATCH_RECORD, RUN_RECORD, check_writable, stored_record, writing, written_files
+from unmix.results.folder import BATCH_RECORD, RUN_RECORD, check_writable, stored_record, written_files
 from unmix.results.record import Record, describe_origins, file_stamps, plain, write_record
 from unmix.results.saving import LIBRARY_FILES, SOURCE_PIXELS_FILE, write_library
 from unmix.results.staging import claimed, staged

@@ -1,14 +1,12 @@
 """``scenes.csv``: each scene of a batch with its mean fractions, areas and fit."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
 
 from unmix.core.errors import as_flags
 from unmix.core.settings import PathLike
-from unmix.formats.cells import as_text_cell
+from unmix.formats.cells import write_csv
 from unmix.runs.single import Run
 
 MEASURES = ("mean_abundance", "area_m2")
@@ -33,21 +31,15 @@ def largest_first(runs: Collection[Run]) -> list[str]:
 
 def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]) -> None:
     names = material_names(runs.values())
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
-        table = csv.writer(file)
-        measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
-        table.writerow(["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures, "verdict"])
-        for name, cube in scenes.items():
-            row: list[Any] = [as_text_cell(name), as_text_cell(str(cube))]
-            if name in failed:
-                table.writerow([*row, f"failed: {as_flags(failed[name])}", *[""] * (4 + len(measures))])
-                continue
-            record = runs[name].record
-            row += [
-                "done",
-                record["pixels"]["valid"],
-                record["fit"]["mean_rmse"],
-                (record["fit"]["poor"] or {}).get("share"),
-            ]
-            row += [own[material] for own in (by_material(runs[name], key) for key in MEASURES) for material in names]
-            table.writerow([*row, record["verdict"]["grade"]])
+    measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
+    rows: list[list[object]] = []
+    for name, cube in scenes.items():
+        if name in failed:
+            rows.append([name, str(cube), f"failed: {as_flags(failed[name])}", *[None] * (4 + len(measures))])
+            continue
+        record = runs[name].record
+        fit = [record["pixels"]["valid"], record["fit"]["mean_rmse"], (record["fit"]["poor"] or {}).get("share")]
+        amounts = [own[material] for own in (by_material(runs[name], key) for key in MEASURES) for material in names]
+        rows.append([name, str(cube), "done", *fit, *amounts, record["verdict"]["grade"]])
+    headings = ["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures, "verdict"]
+    write_csv(path, [headings, *rows])

@@ -1,15 +1,15 @@
 """The files of a validation. Each carries a mark, and no file without the mark is replaced."""
 
 import os
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unmix.core.errors import OutputExistsError, UsageError
 from unmix.core.settings import PathLike
 from unmix.core.version import __version__
+from unmix.formats.files import replacing
 from unmix.formats.vectors import LAYER_MARK
-from unmix.results.folder import BATCH_RECORD, RUN_RECORD, writing
+from unmix.results.folder import BATCH_RECORD, RUN_RECORD
 from unmix.results.marked_files import is_replaceable, write_png
 from unmix.results.record import write_record
 from unmix.runs.single import REPORT_FILES
@@ -44,12 +44,8 @@ def files_for(output: PathLike) -> tuple[Path, ...]:
 
 def save_validation(output: PathLike, content: dict[str, Any], figure: "Figure") -> tuple[Path, ...]:
     *numbers, plot = files = files_for(output)
-    with writing(plot.parent):
-        plot.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".unmix-", dir=plot.parent) as folder:
-            write_png(figure, Path(folder, plot.name), MARK)
-            for path in numbers:
-                write_record(Path(folder, path.name), content)
-            for path in files:
-                Path(folder, path.name).replace(path)
+    with replacing(*files) as drafts:
+        write_png(figure, drafts / plot.name, MARK)
+        for path in numbers:
+            write_record(drafts / path.name, content)
     return files

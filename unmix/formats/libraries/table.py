@@ -1,6 +1,5 @@
 """Libraries in CSV and other delimited text: telling their layout, and writing them."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.core.band_names import band_key, is_band_name
 from unmix.core.library import Library
-from unmix.formats.cells import as_text_cell, is_number
+from unmix.formats.cells import is_number, write_csv
 from unmix.formats.libraries.headings import (
     ATTRIBUTE_MARK,
     BAND_LABEL,
@@ -104,14 +103,10 @@ def write_table(path: Path, library: Library, classes: Sequence[str] | None = No
     if bands.wavelengths is not None:
         axis = bands.wavelengths.tolist()
     elif bands.names is not None and any(map(band_key, bands.names)):
-        axis = [as_text_cell(name) or number for number, name in enumerate(bands.names, 1)]
-    rows = [["band" if bands.wavelengths is None else "wavelength_nm", *map(as_text_cell, library.names)]]
+        axis = [name or number for number, name in enumerate(bands.names, 1)]
+    rows: list[list[object]] = [["band" if bands.wavelengths is None else "wavelength_nm", *library.names]]
     for label, cells in attributes.items():
         like_a_band = bands.wavelengths is None and label != "class" and not has_words(cells)
-        rows.append([ATTRIBUTE_MARK + label if like_a_band else marked(label), *map(as_text_cell, cells)])
-    plain = all(str(cell).isascii() for row in (*rows, axis) for cell in row)
-    with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:  # Excel needs the mark
-        table = csv.writer(file, lineterminator="\n")
-        table.writerows(rows)
-        for position, values in zip(axis, library.spectra.T.tolist(), strict=True):
-            table.writerow([position, *("" if np.isnan(value) else value for value in values)])
+        rows.append([ATTRIBUTE_MARK + label if like_a_band else marked(label), *cells])
+    rows += [[position, *values] for position, values in zip(axis, library.spectra.T.tolist(), strict=True)]
+    write_csv(path, rows)
