@@ -7,13 +7,14 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
+from dataclasses import fields
 from importlib import import_module, reload
 from pathlib import Path
 from typing import Any
 
 import unmix
-from unmix.cli.options import PYTHON_ONLY, SHORT_NAMES, flag_name, meaning, shown_default
-from unmix.core.parameters import Described
+from unmix.cli.options import as_options, shown_default
+from unmix.core.parameters import Parameters
 from unmix.core.ranges import Ranges
 from unmix.endmembers import EXTRACTORS
 from unmix.models import MODELS
@@ -61,13 +62,14 @@ from unmix.models.base import Model
         bases = [base for base in subsets if not any(written[base] < written[other] for other in subsets)]
         added = own.difference(*(written[base] for base in bases))
         text += f"\n\nclass {name}({', '.join(bases) or 'TypedDict'}, total=False):\n"
-        text += "".join(f"    {key}: {type_of(item)}\n" for key, item in all_keywords().items() if key in added)
+        text += "".join(f"    {key}: {type_of(key)}\n" for key in all_keywords() if key in added)
         written[name] = own
     return text
 
 
-def type_of(described: Described) -> str:
-    annotation = described.annotation
+def type_of(keyword: str) -> str:
+    owners = [*Parameters.__subclasses__(), *MODELS.values(), *EXTRACTORS.values()]
+    annotation = next(own.type for owner in owners for own in fields(owner) if own.name == keyword)
     if annotation == Ranges | None:
         return "Ranges | None"
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
@@ -79,14 +81,14 @@ def with_option_tables(manual: str) -> str:
     """The manual, with a table of options after each ``<!-- options: heading -->``."""
 
     def table(found: re.Match[str]) -> str:
-        keywords = [item for item in sections()[found[1]].values() if item.name not in PYTHON_ONLY]
         by_model = found[1] == "Models"
         rows = [["Option", "Default", *(["Models"] if by_model else []), "Meaning"]]
-        for item in keywords:
-            names = [SHORT_NAMES.get(item.name), f"{flag_name(item)} {item.kind.metavar}".strip()]
-            models = [", ".join(models_taking(item.name))] if by_model else []
-            spelt = ", ".join(f"`{name}`" for name in names if name)
-            rows.append([spelt, shown_default(item), *models, as_markdown(meaning(item, item.text)).removesuffix(".")])
+        for option in as_options(sections()[found[1]]):
+            own = all_keywords()[option.name]
+            spelt = ", ".join(f"`{name}`" for name in [*option.opts[:-1], f"{option.opts[-1]} {own.metavar}".strip()])
+            models = [", ".join(models_taking(option.name))] if by_model else []
+            meaning = as_markdown(option.help if own.default is True else own.help)
+            rows.append([spelt, shown_default(own), *models, meaning.removesuffix(".")])
         lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows]
         return f"<!-- options: {found[1]} -->\n" + lines[0] + "|---" * len(rows[0]) + "|\n" + "".join(lines[1:])
 

@@ -3,8 +3,9 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from building import command, write_csv, write_envi
+from building import TRUTH, command, write_csv, write_envi
 
 import unmix
 from unmix.options.table import all_keywords
@@ -16,6 +17,17 @@ def test_help_imports_nothing_heavy():
     )
     assert "Examples:" in run.stdout
     assert not any(name in run.stderr for name in ("numba", "rasterio", "matplotlib", "numpy"))
+
+
+def test_the_command_runs_without_docstrings(tmp_path):
+    def optimised(*arguments):
+        words = [sys.executable, "-OO", "-m", "unmix", *map(str, arguments)]
+        return subprocess.run(words, capture_output=True, encoding="utf-8", check=True).stdout
+
+    assert optimised("--help") == command("--help")
+    assert "Do not write report.html" in optimised("--help-all")
+    optimised(write_envi(tmp_path), "-e", write_csv(tmp_path / "spectra.csv"), "-o", tmp_path / "out")
+    np.testing.assert_allclose(unmix.read_result(tmp_path / "out").abundances, TRUTH, atol=2e-3)
 
 
 def test_help_fits_one_screen_and_help_all_has_the_rest():

@@ -55,6 +55,21 @@ def test_a_models_own_parameter_is_not_taken_for_a_keyword():
     assert (record["settings"]["window"], record["model"]["parameters"]["window"]) == ([0, 0, 2, 2], 3)
 
 
+def test_a_class_lists_its_own_and_its_inherited_parameters():
+    class Documented(unmix.Linear):
+        """Mine.
+
+        Parameters
+        ----------
+        seed : int
+            In my own words.
+        """
+
+    assert "\ndraws : int, default 20\n    How many random draws" in unmix.Bundles.__doc__
+    assert "\nseed : int, default 0\n" in unmix.Vca.__doc__
+    assert Documented.__doc__.count("seed") == 1
+
+
 def test_an_extractor_from_outside_the_package():
     class FirstPixels(unmix.Extractor):
         def find(self, cloud, count, random):

@@ -54,10 +54,10 @@ def extract_endmembers(data: Any, count: int | str = "auto", **options: Unpack[E
     request, settings = read_request(count, Settings.of("extract_endmembers", options))
     if isinstance(request, Library | Picks):
         raise UsageError("The count must be a whole number or 'auto'.")
-    if settings.finding.match is None:
+    if settings.extraction.match is None:
         settings.refuse(("transform",), "needs a library as `match`")
     with serial_blas(), open_scene(data, settings.reading, settings.workers()) as scene:
-        return find_in_scene(scene, request, settings.extractor, settings.finding, settings.library)
+        return find_in_scene(scene, request, settings.extractor, settings.extraction, settings.library)
 
 
 @with_keywords("pick_endmembers")
@@ -129,4 +129,4 @@ def count_endmembers(data: Any, method: str = "elbow", **options: Unpack[CountKe
     settings = Settings.of("count_endmembers", {"counter": method, **options})
     workers = settings.workers()
     with serial_blas(), open_scene(data, settings.reading, workers) as scene:
-        return count_pool(gather_pool(scene.cube, scene.survey, workers), settings.finding.counter).endmembers
+        return count_pool(gather_pool(scene.cube, scene.survey, workers), settings.extraction.counter).endmembers

@@ -12,7 +12,7 @@ import click
 
 import unmix
 from unmix.cli.console import HELP, exit_statuses, messages, progress_display
-from unmix.cli.options import PYTHON_ONLY, as_option, option_groups
+from unmix.cli.options import as_options, option_groups
 from unmix.cli.queries import inspect, zones
 from unmix.core.errors import BatchError
 from unmix.core.parameters import describe_parameters, either
@@ -102,12 +102,7 @@ def main(data: tuple[str, ...], endmembers: str | None, progress_lines: bool, **
         click.echo(batch_summary(outcome) if isinstance(outcome, unmix.Batch) else run_summary(outcome, said), err=True)
 
 
-@click.command(
-    params=[
-        as_option(item, item.text) for item in describe_parameters(Reading).values() if item.name not in PYTHON_ONLY
-    ],
-    context_settings=HELP,
-)
+@click.command(params=[*as_options(describe_parameters(Reading))], context_settings=HELP)
 @click.argument("file")
 def info(file: str, **options: Any) -> None:
     """Say what a cube or library holds, and which bands and pixels a run would leave out."""

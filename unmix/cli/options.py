@@ -1,14 +1,15 @@
 """The command's options. All but three are derived from the classes that define the keywords."""
 
+from collections.abc import Mapping
 from functools import cache
 
 import click
 
-from unmix.core.parameters import Described
-from unmix.options.table import explanation, sections
+from unmix.core.parameters import Parameter
+from unmix.options.table import sections, with_models_in_help
 
 PYTHON_ONLY = ("band_dim",)
-SHORT_NAMES = {"quiet": "-q"}
+SHORT_NAMES = {"quiet": ["-q"]}
 
 
 def own_options() -> list[click.Option]:
@@ -20,33 +21,29 @@ def own_options() -> list[click.Option]:
     ]
 
 
-def flag_name(described: Described) -> str:
-    """A flag that is on by default is spelt as what turns it off."""
-    return ("--no-" if described.default is True else "--") + described.name.replace("_", "-")
-
-
-def shown_default(described: Described) -> str:
-    default, kind = described.default, described.kind
-    if default is None or default == () or isinstance(default, bool):
+def shown_default(own: Parameter) -> str:
+    if own.default is None or isinstance(own.default, bool):
         return ""
-    if isinstance(default, tuple):
-        return (" " if kind.words > 1 else ",").join(f"{value:g}" for value in default)
-    return str(default)
+    if isinstance(own.default, tuple):
+        return (" " if own.argument_count > 1 else ",").join(f"{value:g}" for value in own.default)
+    return str(own.default)
 
 
-def meaning(described: Described, text: str) -> str:
-    return f"Do not {text[0].lower()}{text[1:]}" if described.default is True else text
+def as_options(parameters: Mapping[str, Parameter]) -> list[click.Option]:
+    return [as_option(name, own) for name, own in parameters.items() if name not in PYTHON_ONLY]
 
 
-def as_option(described: Described, text: str) -> click.Option:
+def as_option(name: str, own: Parameter) -> click.Option:
     """An option that is None when absent, so that defaults live in the classes alone."""
-    names = [*filter(None, [SHORT_NAMES.get(described.name)]), flag_name(described), described.name]
-    text, kind = meaning(described, text).replace("``", ""), described.kind
-    if not kind.metavar:
-        return click.Option(names, is_flag=True, flag_value=not described.default, default=None, help=text)
-    if default := shown_default(described):
+    flag, text = name.replace("_", "-"), own.help.replace("``", "")
+    if own.default is True:
+        flag, text = f"no-{flag}", f"Do not {text[0].lower()}{text[1:]}"
+    names = [*SHORT_NAMES.get(name, ()), f"--{flag}", name]
+    if not own.metavar:
+        return click.Option(names, is_flag=True, flag_value=not own.default, default=None, help=text)
+    if default := shown_default(own):
         text += f" [default: {default}]"
-    return click.Option(names, type=kind.word, nargs=kind.words, metavar=kind.metavar, default=None, help=text)
+    return click.Option(names, type=own.argument_type, nargs=own.argument_count, metavar=own.metavar, help=text)
 
 
 @cache
@@ -54,9 +51,7 @@ def option_groups() -> dict[str, list[click.Option]]:
     """Every option, under the headings of ``--help-all``. This imports every model."""
     groups = {"Main options": own_options()}
     for title, keywords in sections().items():
-        groups[title] = [
-            as_option(item, explanation(item)) for item in keywords.values() if item.name not in PYTHON_ONLY
-        ]
+        groups[title] = as_options({name: with_models_in_help(name) for name in keywords})
     progress = "Print 'progress: Unmixing 40%' in place of a bar, for other programs."
     groups["Execution"].append(click.Option(["--progress-lines"], is_flag=True, help=progress))
     return groups

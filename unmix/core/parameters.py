@@ -1,7 +1,7 @@
 """Classes whose constructor is their whole configuration.
 
-A parameter is defined once: its type, default and check in its field, and its meaning in the docstring of its
-class. The keywords, the command's options and the manual's tables are all derived from that.
+A parameter is defined once, in its field: its default, its check and its help. The docstrings, the keywords, the
+command's options and the manual's tables are all derived from that.
 
 This module imports nothing heavy, because ``unmix --help`` uses it.
 """
@@ -10,9 +10,9 @@ import inspect
 import math
 import numbers
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields
-from functools import cache
+from dataclasses import MISSING, Field, dataclass, field, fields
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
@@ -22,38 +22,71 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Kind:
-    """The values that a parameter takes, and how the command spells them."""
+class Parameter:
+    """The metadata of one field."""
 
+    default: Any
     metavar: str = ""
-    """Empty for a flag."""
+    """How the command shows the value, with a word for each argument. Empty for a flag."""
+    types: str = ""
+    """How a docstring names the types."""
+    help: str = ""
     expected: str = ""
     convert: Callable[[Any], Any] = lambda value: value
-    """Gives the value in its one form, or raises ValueError or TypeError."""
-    word: type = str
-    words: int = 1
+    """Gives the value in its standard form, or raises ValueError or TypeError."""
+    argument_type: type = str
+
+    @property
+    def argument_count(self) -> int:
+        return len(self.metavar.split())
+
+    @property
+    def takes_a_file(self) -> bool:
+        return "FILE" in self.metavar or "LIBRARY" in self.metavar
+
+    def as_numpydoc(self, name: str) -> str:
+        default = "optional" if self.default in (None, ()) else f"default {self.default!r}"
+        return f"{name} : {self.types}, {default}\n{textwrap.indent(textwrap.fill(self.help, 100), '    ')}\n"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters:
-    """A frozen dataclass that checks its fields."""
+    """A frozen dataclass that checks its fields, and lists them in its docstring."""
+
+    def __init_subclass__(cls) -> None:
+        # This runs before @dataclass does, so the class's own fields are still its attributes.
+        every = cls.__dataclass_fields__ | {name: own for name, own in vars(cls).items() if isinstance(own, Field)}
+        entries = [
+            own.metadata["parameter"].as_numpydoc(name) for name, own in every.items() if "parameter" in own.metadata
+        ]
+        if entries and cls.__doc__ and "Parameters\n" not in cls.__doc__:
+            summary, *sections = re.split(r"\n\n(?=.+\n---)", inspect.cleandoc(cls.__doc__))
+            cls.__doc__ = "\n\n".join([summary, "Parameters\n----------\n" + "".join(entries).rstrip(), *sections])
 
     def __post_init__(self) -> None:
-        for own in fields(self):
-            kind, value = own.metadata.get("kind", Kind()), getattr(self, own.name)
+        for name, own in describe_parameters(type(self)).items():
+            value = getattr(self, name)
             if value is None and own.default is None:
                 continue
             try:
-                object.__setattr__(self, own.name, kind.convert(value))
+                object.__setattr__(self, name, own.convert(value))
             except UsageError:
                 raise
             except (TypeError, ValueError):
-                raise UsageError(f"`{own.name}` must be {kind.expected}, not {value!r}.") from None
+                raise UsageError(f"`{name}` must be {own.expected}, not {value!r}.") from None
 
 
-def parameter(default: Any, metavar: str = "", **kind: Any) -> Any:
-    """A field with a `Kind`."""
-    return field(default=default, metadata={"kind": Kind(metavar, **kind)})
+def describe_parameters(owner: type[Parameters]) -> dict[str, Parameter]:
+    """The fields of a class by name. Those of a model from outside the package have only a default."""
+    return {
+        own.name: own.metadata.get("parameter") or Parameter(None if own.default is MISSING else own.default)
+        for own in fields(owner)
+    }
+
+
+def parameter(default: Any, metavar: str, types: str, *, help: str, **details: Any) -> Any:
+    """A field with a `Parameter` as its metadata."""
+    return field(default=default, metadata={"parameter": Parameter(default, metavar, types, help, **details)})
 
 
 def require(condition: object) -> None:
@@ -65,43 +98,45 @@ def is_whole(value: object) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
-def flag(default: bool = False) -> Any:
+def flag(default: bool = False, *, help: str) -> Any:
     def convert(value: Any) -> bool:
         require(value in (True, False))
         return bool(value)
 
-    return parameter(default, expected="True or False", convert=convert)
+    return parameter(default, "", "bool", help=help, expected="True or False", convert=convert)
 
 
-def whole(default: int | None, least: int, most: int | None = None, metavar: str = "N") -> Any:
+def whole(default: int | None, least: int, most: int | None = None, metavar: str = "N", *, help: str) -> Any:
     def convert(value: Any) -> int:
         require(is_whole(value) and least <= value <= (most or 2**63))
         return int(value)
 
     expected = f"a whole number from {least} " + (f"to {most:,}" if most else "up")
-    return parameter(default, metavar, expected=expected, convert=convert, word=int)
+    return parameter(default, metavar, "int", help=help, expected=expected, convert=convert, argument_type=int)
 
 
-def number(default: float | None, expected: str, holds: Callable[[float], bool], metavar: str = "VALUE") -> Any:
+def number(
+    default: float | None, expected: str, holds: Callable[[float], bool], metavar: str = "VALUE", *, help: str
+) -> Any:
     def convert(value: Any) -> float:
         require(isinstance(value, numbers.Real) and holds(float(value)))
         return float(value)
 
-    return parameter(default, metavar, expected=expected, convert=convert, word=float)
+    return parameter(default, metavar, "float", help=help, expected=expected, convert=convert, argument_type=float)
 
 
-def factor() -> Any:
-    return number(None, "finite and above 0", lambda value: 0 < value < math.inf, "FACTOR")
+def factor(*, help: str) -> Any:
+    return number(None, "finite and above 0", lambda value: 0 < value < math.inf, "FACTOR", help=help)
 
 
-def choice(default: str | None, *others: str) -> Any:
+def choice(default: str | None, *others: str, help: str) -> Any:
     names = others if default is None else (default, *others)
 
     def convert(value: Any) -> str:
         require(isinstance(value, str) and value.lower() in names)
         return str(value).lower()
 
-    return parameter(default, "NAME", expected="one of " + ", ".join(names), convert=convert)
+    return parameter(default, "NAME", "str", help=help, expected="one of " + ", ".join(names), convert=convert)
 
 
 def listed(value: Any, item: Callable[[Any], T]) -> tuple[T, ...]:
@@ -111,57 +146,38 @@ def listed(value: Any, item: Callable[[Any], T]) -> tuple[T, ...]:
     return tuple(map(item, value))
 
 
-def several(default: Any, metavar: str, expected: str, holds: Callable[..., bool], word: type = float) -> Any:
+def several(
+    default: Any, metavar: str, expected: str, holds: Callable[..., bool], item: type = float, *, help: str
+) -> Any:
     """A number for each word of ``metavar``. ``holds`` takes them as its arguments."""
 
     def convert(value: Any) -> tuple[Any, ...]:
         values = listed(value, float)
-        require(holds(*values) and (word is float or all(item.is_integer() for item in values)))
-        return tuple(map(word, values))
+        require(holds(*values) and (item is float or all(own.is_integer() for own in values)))
+        return tuple(map(item, values))
 
-    return parameter(default, metavar, expected=expected, convert=convert, word=word, words=len(metavar.split()))
+    types = f"tuple of {item.__name__}"
+    return parameter(default, metavar, types, help=help, expected=expected, convert=convert, argument_type=item)
 
 
 def seed_parameter() -> Any:
-    return whole(0, least=0)
+    return whole(0, least=0, help="For random starts and draws.")
+
+
+def error_bars_parameter(always: bool = False) -> Any:
+    if always:
+        return parameter(True, "", "bool", help="Always true for this model.", convert=lambda _: True)
+    return flag(help="Also give a standard deviation for each fraction.")
 
 
 def transform_parameter() -> Any:
-    return choice(None, "continuum", "derivative")
-
-
-@dataclass(frozen=True)
-class Described:
-    """All that is known of one parameter."""
-
-    name: str
-    default: Any
-    kind: Kind
-    annotation: Any
-    type_text: str
-    text: str
-
-
-def describe_parameters(owner: Any) -> dict[str, Described]:
-    """The fields of a class of `Parameters`, with their entries in its docstring."""
-    return _describe(owner)
-
-
-@cache
-def _describe(owner: Any) -> dict[str, Described]:
-    section = re.search(r"^Parameters\n-+\n(.*?)(?=^\S+\n-+$|\Z)", inspect.getdoc(owner) or "", re.M | re.S)
-    entries = re.findall(r"^(\w+) : (.*)\n((?: +.*\n?)+)", section[1] if section else "", re.M)
-    documented = {name: (type_text, " ".join(text.split())) for name, type_text, text in entries}
-    return {
-        own.name: Described(
-            own.name,
-            None if own.default is MISSING else own.default,
-            own.metadata.get("kind", Kind("VALUE")),
-            own.type,
-            *documented.get(own.name, ("", "")),
-        )
-        for own in fields(owner)
-    }
+    return choice(
+        None,
+        "continuum",
+        "derivative",
+        help="Solve and match by the shapes of features: continuum for the absorptions of minerals, or derivative for "
+        "peaks on a background.",
+    )
 
 
 class Catalogue(Mapping[str, type[T]], Generic[T]):

@@ -27,11 +27,13 @@ def parse_ranges(text: str) -> list[tuple[float, float]]:
     return ranges
 
 
-def band_ranges() -> Any:
-    return parameter(None, "RANGES", expected="ranges such as 104-108,150-163", convert=_as_text)
+def band_ranges(help: str) -> Any:
+    return parameter(
+        None, "RANGES", "str or list", help=help, expected="ranges such as 104-108,150-163", convert=_as_text
+    )
 
 
-def wavelength_ranges() -> Any:
+def wavelength_ranges(help: str) -> Any:
     def convert(given: Any) -> str:
         if not isinstance(given, str | numbers.Real) and len(given) == 2 and all(map(_is_number, given)):
             first, last = given
@@ -41,17 +43,19 @@ def wavelength_ranges() -> Any:
             )
         return _as_text(given)
 
-    return parameter(None, "RANGES", expected="ranges such as 1340-1450,1800-1950", convert=convert)
+    return parameter(
+        None, "RANGES", "str or list", help=help, expected="ranges such as 1340-1450,1800-1950", convert=convert
+    )
 
 
-def wanted_wavelengths() -> Any:
+def wanted_wavelengths(help: str) -> Any:
     def convert(given: Any) -> str:
         is_pair = not isinstance(given, str) and len(given) == 2 and all(map(_is_number, given))
         ranges = parse_ranges(text := _as_text([given] if is_pair else given))
         require(ranges and all(first < last for first, last in ranges))
         return text
 
-    return parameter(None, "RANGES", expected="a range such as 2000-2500", convert=convert)
+    return parameter(None, "RANGES", "str or list", help=help, expected="a range such as 2000-2500", convert=convert)
 
 
 def _is_number(value: object) -> bool:

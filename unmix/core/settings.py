@@ -50,69 +50,85 @@ def _is_window(row: float, col: float, height: float, width: float) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Reading(Parameters):
-    """Pixels and bands.
-
-    Parameters
-    ----------
-    window : tuple of int
-        Only these pixels: the first row and column, counted from 0, then the height and width.
-    mask : path or array
-        Keep only a raster's non-zero pixels, those of polygons or points, or what an EMIT mask leaves unflagged.
-    invert_mask : bool
-        Leave those pixels out and keep the rest, as for a cloud mask.
-    mask_flags : str or list of str
-        The flags of an EMIT mask that leave a pixel out. By default, all but the older ones for cloud, where there is
-        a newer.
-    range : str or list
-        Use only these wavelengths, in nm or µm, such as 2000-2500.
-    exclude : str or list
-        Leave out wavelengths, in nm or µm, such as 1340-1450,1800-1950. A single one names its nearest band.
-    exclude_bands : str or list
-        Leave out bands, counted from 1.
-    keep_bands : str or list
-        Use these bands whatever screening says.
-    keep : str or list of str
-        Do not screen out these kinds: declared, constant or junk bands; fill, saturated or dead pixels.
-    nodata : float
-        The ignore value as stored, in place of the file's; nan for none.
-    scale : float
-        What stored values are multiplied by to give reflectance, in place of the file's scale. A number above 1, such
-        as 10000, is what they are divided by.
-    offset : float
-        What is then added, such as -0.1. A number below -2, such as -1000, is added to the stored values first.
-    sensor : str
-        The multispectral sensor, such as sentinel2 or landsat8, where the bands' names do not tell.
-    wavelengths : path, str or list
-        The bands' centres, in place of the file's: a list, or a file with centres and perhaps widths.
-    white : path, Cube or array
-        A white reference, which turns a laboratory camera's counts into reflectance.
-    dark : path, Cube or array
-        The dark reference that goes with it.
-    band_dim : str
-        The dimension of a DataArray that holds the bands. By default it is found by its name.
-    """
+    """Which pixels and bands are used, and how their values are converted."""
 
     window: Sequence[int] | None = several(
-        None, "ROW COL HEIGHT WIDTH", "a row, a column, a height and a width", _is_window, int
+        None,
+        "ROW COL HEIGHT WIDTH",
+        "a row, a column, a height and a width",
+        _is_window,
+        int,
+        help="Only these pixels: the first row and column, counted from 0, then the height and width.",
     )
-    mask: Any = parameter(None, "FILE")
-    invert_mask: bool = flag()
-    mask_flags: Sequence[str] | None = parameter(None, "FLAG,...", expected="names of flags", convert=_names)
-    range: Ranges | None = wanted_wavelengths()
-    exclude: Ranges | None = wavelength_ranges()
-    exclude_bands: Ranges | None = band_ranges()
-    keep_bands: Ranges | None = band_ranges()
-    keep: str | Sequence[str] = parameter((), "KIND,...", expected="some of " + ", ".join(KEEPABLE), convert=_keepable)
-    nodata: float | None = number(None, "a number", lambda value: True)
-    scale: float | None = factor()
+    mask: Any = parameter(
+        None,
+        "FILE",
+        "path or array",
+        help="Keep only a raster's non-zero pixels, those of polygons or points, or what an EMIT mask leaves "
+        "unflagged.",
+    )
+    invert_mask: bool = flag(help="Leave those pixels out and keep the rest, as for a cloud mask.")
+    mask_flags: Sequence[str] | None = parameter(
+        None,
+        "FLAG,...",
+        "str or list of str",
+        expected="names of flags",
+        convert=_names,
+        help="The flags of an EMIT mask that leave a pixel out. By default, all but the older ones for cloud, where "
+        "there is a newer.",
+    )
+    range: Ranges | None = wanted_wavelengths(help="Use only these wavelengths, in nm or µm, such as 2000-2500.")
+    exclude: Ranges | None = wavelength_ranges(
+        help="Leave out wavelengths, in nm or µm, such as 1340-1450,1800-1950. A single one names its nearest band."
+    )
+    exclude_bands: Ranges | None = band_ranges(help="Leave out bands, counted from 1.")
+    keep_bands: Ranges | None = band_ranges(help="Use these bands whatever screening says.")
+    keep: str | Sequence[str] = parameter(
+        (),
+        "KIND,...",
+        "str or list of str",
+        expected="some of " + ", ".join(KEEPABLE),
+        convert=_keepable,
+        help="Do not screen out these kinds: declared, constant or junk bands; fill, saturated or dead pixels.",
+    )
+    nodata: float | None = number(
+        None, "a number", lambda value: True, help="The ignore value as stored, in place of the file's; nan for none."
+    )
+    scale: float | None = factor(
+        help="What stored values are multiplied by to give reflectance, in place of the file's scale. A number above "
+        "1, such as 10000, is what they are divided by."
+    )
     offset: float | None = number(
-        None, "a finite number below 2, such as -0.1 or -1000", lambda value: -1e9 < value < 2
+        None,
+        "a finite number below 2, such as -0.1 or -1000",
+        lambda value: -1e9 < value < 2,
+        help="What is then added, such as -0.1. A number below -2, such as -1000, is added to the stored values first.",
     )
-    sensor: str | None = parameter(None, "NAME")
-    wavelengths: Any = parameter(None, "FILE|LIST")
-    white: Any = parameter(None, "FILE")
-    dark: Any = parameter(None, "FILE")
-    band_dim: str | None = parameter(None, "NAME")
+    sensor: str | None = parameter(
+        None,
+        "NAME",
+        "str",
+        help="The multispectral sensor, such as sentinel2 or landsat8, where the bands' names do not tell.",
+    )
+    wavelengths: Any = parameter(
+        None,
+        "FILE|LIST",
+        "path, str or list",
+        help="The bands' centres, in place of the file's: a list, or a file with centres and perhaps widths.",
+    )
+    white: Any = parameter(
+        None,
+        "FILE",
+        "path, Cube or array",
+        help="A white reference, which turns a laboratory camera's counts into reflectance.",
+    )
+    dark: Any = parameter(None, "FILE", "path, Cube or array", help="The dark reference that goes with it.")
+    band_dim: str | None = parameter(
+        None,
+        "NAME",
+        "str",
+        help="The dimension of a DataArray that holds the bands. By default it is found by its name.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,89 +143,79 @@ class Reading(Parameters):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding(Parameters):
-    """Finding endmembers.
+class Extraction(Parameters):
+    """How endmembers are counted, fixed and named."""
 
-    Parameters
-    ----------
-    counter : str
-        How the materials are counted: elbow or hysime.
-    known : Library, path or dict
-        Spectra or places of materials that are known. They are fixed, and the scene's others are found around them.
-    match : Library or path
-        Name each endmember after a spectrum or a class of this library, where one stands out from the rest.
-    transform : str
-        Match only in this form: continuum or derivative.
-    """
-
-    counter: str = choice("elbow", "hysime")
-    known: Any = parameter(None, "FILE")
-    match: Any = parameter(None, "LIBRARY")
+    counter: str = choice("elbow", "hysime", help="How the materials are counted: elbow or hysime.")
+    known: Any = parameter(
+        None,
+        "FILE",
+        "Library, path or dict",
+        help="Spectra or places of materials that are known. They are fixed, and the scene's others are found around "
+        "them.",
+    )
+    match: Any = parameter(
+        None,
+        "LIBRARY",
+        "Library or path",
+        help="Name each endmember after a spectrum or a class of this library, where one stands out from the rest.",
+    )
     transform: str | None = transform_parameter()
 
 
 @dataclass(frozen=True, kw_only=True)
 class LibraryUse(Parameters):
-    """Libraries.
+    """Which spectra of a library are used, and as which materials."""
 
-    Parameters
-    ----------
-    select : str or list of str
-        Use only these: names, classes, patterns such as ``Kaolinite*``, or a part that only one name has. Case and
-        spacing do not matter.
-    class_column : str
-        The column that groups spectra or places into materials; ``name`` for none.
-    rename : str or dict
-        New names for materials, as in 'endmember 3=soil,endmember 4=soil'. Those that get the same name are merged.
-    prune : int
-        Keep so many spectra of each class: those that best stand for the rest.
-    library_scale : float
-        Multiply the library by this, and do not check its units.
-    """
-
-    select: str | Sequence[str] | None = parameter(None, "NAME,...")
-    class_column: str | None = parameter(None, "NAME")
-    rename: Any = parameter(None, "OLD=NEW,...", expected="pairs such as 'endmember 3=soil'", convert=_pairs)
-    prune: int | None = whole(None, least=1, most=2000, metavar="K")
-    library_scale: float | None = factor()
+    select: str | Sequence[str] | None = parameter(
+        None,
+        "NAME,...",
+        "str or list of str",
+        help="Use only these: names, classes, patterns such as ``Kaolinite*``, or a part that only one name has. "
+        "Case and spacing do not matter.",
+    )
+    class_column: str | None = parameter(
+        None, "NAME", "str", help="The column that groups spectra or places into materials; ``name`` for none."
+    )
+    rename: Any = parameter(
+        None,
+        "OLD=NEW,...",
+        "str or dict",
+        expected="pairs such as 'endmember 3=soil'",
+        convert=_pairs,
+        help="New names for materials, as in 'endmember 3=soil,endmember 4=soil'. Those that get the same name are "
+        "merged.",
+    )
+    prune: int | None = whole(
+        None,
+        least=1,
+        most=2000,
+        metavar="K",
+        help="Keep so many spectra of each class: those that best stand for the rest.",
+    )
+    library_scale: float | None = factor(help="Multiply the library by this, and do not check its units.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Writing(Parameters):
-    """Output.
+    """What is written and printed."""
 
-    Parameters
-    ----------
-    overwrite : bool
-        Replace earlier results in the folder.
-    north_up : bool
-        Warp the maps of a rotated flight line.
-    report : bool
-        Write report.html and quicklook.png.
-    quiet : bool
-        Print only errors. In Python nothing is printed in any case.
-    """
-
-    overwrite: bool = flag()
-    north_up: bool = flag()
-    report: bool = flag(True)
-    quiet: bool = flag()
+    overwrite: bool = flag(help="Replace earlier results in the folder.")
+    north_up: bool = flag(help="Warp the maps of a rotated flight line.")
+    report: bool = flag(True, help="Write report.html and quicklook.png.")
+    quiet: bool = flag(help="Print only errors. In Python nothing is printed in any case.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Execution(Parameters):
-    """Execution.
+    """How the work is shared out. None of this changes a result."""
 
-    Parameters
-    ----------
-    threads : int
-        How many threads work at once. By default, one for each core.
-    block_pixels : int
-        How many pixels are read at a time. By default, 12 MB of them.
-    scheduler : str or distributed.Client
-        Run on this Dask cluster, whose workers see the same files.
-    """
-
-    threads: int | None = whole(None, least=1, most=1024)
-    block_pixels: int | None = whole(None, least=1)
-    scheduler: Any = parameter(None, "ADDRESS")
+    threads: int | None = whole(
+        None, least=1, most=1024, help="How many threads work at once. By default, one for each core."
+    )
+    block_pixels: int | None = whole(
+        None, least=1, help="How many pixels are read at a time. By default, 12 MB of them."
+    )
+    scheduler: Any = parameter(
+        None, "ADDRESS", "str or distributed.Client", help="Run on this Dask cluster, whose workers see the same files."
+    )

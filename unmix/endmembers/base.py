@@ -11,13 +11,7 @@ from unmix.endmembers.cloud import Cloud, Found
 
 @dataclass(frozen=True, kw_only=True)
 class Extractor(Parameters, ABC):
-    """A way to find endmembers. An instance can be given as ``extractor``.
-
-    Parameters
-    ----------
-    seed : int
-        For random starts, and for the draws that describe each endmember's spread.
-    """
+    """A way to find endmembers. An instance can be given as ``extractor``."""
 
     seed: int = seed_parameter()
 

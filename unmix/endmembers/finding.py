@@ -5,7 +5,7 @@ from dataclasses import replace
 from unmix.alignment.classes import with_classes
 from unmix.core.endmembers import Endmembers
 from unmix.core.library import Library
-from unmix.core.settings import Finding, LibraryUse
+from unmix.core.settings import Extraction, LibraryUse
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.class_means import class_means
 from unmix.endmembers.extract import extract
@@ -19,35 +19,35 @@ from unmix.scene.scene import Scene
 
 
 def find_in_scene(
-    scene: Scene, count: int | None, extractor: Extractor, finding: Finding, use: LibraryUse
+    scene: Scene, count: int | None, extractor: Extractor, extraction: Extraction, use: LibraryUse
 ) -> Endmembers:
-    if isinstance(picks := finding.known, Picks):
-        finding, use = with_picked(finding, use, Picked.of(picks, scene).library(picks))
+    if isinstance(picks := extraction.known, Picks):
+        extraction, use = with_picked(extraction, use, Picked.of(picks, scene).library(picks))
     pool = gather_pool(scene.cube, scene.survey, scene.workers)
     scene.require_unchanged()
-    return find_endmembers(pool, count, extractor, finding, use)
+    return find_endmembers(pool, count, extractor, extraction, use)
 
 
-def with_picked(finding: Finding, use: LibraryUse, picked: Library) -> tuple[Finding, LibraryUse]:
+def with_picked(extraction: Extraction, use: LibraryUse, picked: Library) -> tuple[Extraction, LibraryUse]:
     """With the spectra of the known places, which have their classes and the scene's unit."""
-    return replace(finding, known=picked), replace(use, class_column="class", library_scale=1)
+    return replace(extraction, known=picked), replace(use, class_column="class", library_scale=1)
 
 
 def find_endmembers(
-    pool: Pool, count: int | None, extractor: Extractor, finding: Finding, use: LibraryUse
+    pool: Pool, count: int | None, extractor: Extractor, extraction: Extraction, use: LibraryUse
 ) -> Endmembers:
     """``use`` is for the known spectra."""
 
     def extracted(count: int | None) -> Endmembers:
-        return extract(pool, count, extractor, finding.counter)
+        return extract(pool, count, extractor, extraction.counter)
 
     def named(found: Endmembers) -> Endmembers:
         found = with_hints(found)
-        return found if finding.match is None else with_matches(found, finding.match, finding.transform)
+        return found if extraction.match is None else with_matches(found, extraction.match, extraction.transform)
 
-    if finding.known is None:
+    if extraction.known is None:
         return named(extracted(count))
-    known = finding.known if use.select is None else finding.known.select(use.select)
+    known = extraction.known if use.select is None else extraction.known.select(use.select)
     known = class_means(on_scene(with_classes(known, use, any_column=False), pool, use.library_scale))
     others = others_around(known, count, pool, extracted)
     return joined(known, others and named(others))

@@ -24,11 +24,6 @@ class MinimumVolume(Extractor):
 
     It maximises the likelihood of pixels that fill a simplex evenly, and are blurred by noise. This is Craig's (1994)
     criterion with soft faces, which harden in steps down to the noise.
-
-    Parameters
-    ----------
-    seed : int
-        For random starts, and for the draws that describe each endmember's spread.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

@@ -16,11 +16,6 @@ class PureMeans(Extractor):
 
     It finds groups of extreme pixels, drops those that are variants or shaded copies of others, and averages the
     pixels that each of the rest nearly fills. The spectra depend on neither the seed nor the order of the pixels.
-
-    Parameters
-    ----------
-    seed : int
-        For random starts, and for the draws that describe each endmember's spread.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

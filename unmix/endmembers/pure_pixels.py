@@ -30,11 +30,6 @@ class Atgp(Extractor):
     """The automatic target generation process (Ren and Chang 2003).
 
     Each endmember is the pixel farthest from the span of those before. It has no random start.
-
-    Parameters
-    ----------
-    seed : int
-        For random starts, and for the draws that describe each endmember's spread.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
@@ -47,11 +42,6 @@ class Nfindr(Extractor):
     """N-FINDR (Winter 1999): the largest simplex of pixels.
 
     Pixels are exchanged until the simplex grows no more, from five starts.
-
-    Parameters
-    ----------
-    seed : int
-        For random starts, and for the draws that describe each endmember's spread.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

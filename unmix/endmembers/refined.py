@@ -41,11 +41,6 @@ class Refined(Extractor):
 
     That is `SimplexFaces` where the scene follows the mixing model down to its noise, and `PureMeans` where its
     materials vary. Fewer than 50 spectra go to `Nfindr`.
-
-    Parameters
-    ----------
-    seed : int
-        For random starts, and for the draws that describe each endmember's spread.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

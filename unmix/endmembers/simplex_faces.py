@@ -126,11 +126,6 @@ class SimplexFaces(Extractor):
 
     Each face moves until the pixels beyond it overshoot by what noise explains. A face rests on all the pixels that
     lack one material, so no pixel needs to be pure. Rare materials are found apart, as small groups of like pixels.
-
-    Parameters
-    ----------
-    seed : int
-        For random starts, and for the draws that describe each endmember's spread.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

@@ -16,11 +16,6 @@ class Smacc(Extractor):
 
     It starts at the brightest pixel, and adds in turn the one farthest from the cone of those before. Shade is the
     cone's tip, so dark water comes late. It has no random start.
-
-    Parameters
-    ----------
-    seed : int
-        For random starts, and for the draws that describe each endmember's spread.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

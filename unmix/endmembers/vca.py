@@ -57,11 +57,6 @@ class Vca(Extractor):
     """Vertex component analysis, in one run as published (Nascimento and Bioucas-Dias 2005).
 
     Further runs only measure how much its answer depends on the start.
-
-    Parameters
-    ----------
-    seed : int
-        For random starts, and for the draws that describe each endmember's spread.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

@@ -9,11 +9,11 @@ from unmix.alignment.transforms import Continuum
 from unmix.core.endmembers import Endmembers
 from unmix.core.errors import UsageError
 from unmix.core.library import Library
-from unmix.core.parameters import flag, seed_parameter, transform_parameter, whole
+from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter
 from unmix.models.base import FittedModel, Model
 from unmix.models.choosing import Choice
 from unmix.models.hapke import Hapke, calibration_parameter
-from unmix.models.linear import FittedLeastSquares, Linear
+from unmix.models.linear import FittedLeastSquares, Linear, iterations_parameter
 from unmix.models.regression import MOST_CLASSES, Regression
 from unmix.models.shaded import fit_with_any_shade
 from unmix.models.signs import can_show_signs, fits_as_powder, fits_only_absorptions, leaves_more_than_noise
@@ -33,21 +33,6 @@ class Auto(Model):
     `Hapke` where that fits clearly better. The continuum is removed where bare ground is darker than the spectra, and
     they fit only its absorptions.
 
-    Parameters
-    ----------
-    error_bars : bool
-        Also give a standard deviation for each fraction.
-    iterations : int
-        Take only so many multiplicative steps from a uniform start, as the paper does. The result says how far from
-        the optimum they end.
-    transform : str
-        Solve for the shapes of features: continuum or derivative.
-    calibrate : path, dict, Run or Result
-        A table of known fractions for some of the data's spectra, by their names, which gives fractions by mass with
-        error bars from Hapke's model. Or the results of an earlier calibration, whose weights are then used.
-    seed : int
-        For the draws of the error bars, and the mixtures of the regression.
-
     Examples
     --------
     >>> import numpy as np, unmix
@@ -57,8 +42,8 @@ class Auto(Model):
     (array([0.75, 0.75]), array([0. , 0.6]))
     """
 
-    error_bars: bool = flag()
-    iterations: int | None = whole(None, least=0, most=10**8)
+    error_bars: bool = error_bars_parameter()
+    iterations: int | None = iterations_parameter()
     transform: str | None = transform_parameter()
     calibrate: Any = calibration_parameter()
     seed: int = seed_parameter()

@@ -8,7 +8,7 @@ import numpy as np
 from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Floats, Ints
 from unmix.core.outputs import Output
-from unmix.core.parameters import choice, parameter, seed_parameter, whole
+from unmix.core.parameters import choice, error_bars_parameter, seed_parameter, whole
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums
 from unmix.models.base import FittedModel, Layers, Model
@@ -28,21 +28,6 @@ class Bundles(Model):
     As in EMIT's fractional cover, every pixel is solved against the same random draws of spectra, taken evenly from
     the classes, with its brightness free.
 
-    Parameters
-    ----------
-    draws : int
-        How many random draws are taken from the library.
-    draw_size : int
-        How many spectra each draw has.
-    combine : str
-        Whether a pixel gets the mean of the draws, or its best.
-    fractions : str
-        What the fractions are shares of: area, signal, or signal with each spectrum at peak 1 (peak).
-    error_bars : bool
-        Always true, since bundles give error bars in any case.
-    seed : int
-        For the draws.
-
     Examples
     --------
     >>> import unmix
@@ -51,11 +36,11 @@ class Bundles(Model):
     array([0.5, 0.5])
     """
 
-    draws: int = whole(20, least=1, most=1000)
-    draw_size: int = whole(30, least=1, most=1000)
-    combine: str = choice("mean", "best")
+    draws: int = whole(20, least=1, most=1000, help="How many random draws are taken from the library.")
+    draw_size: int = whole(30, least=1, most=1000, help="How many spectra each draw has.")
+    combine: str = choice("mean", "best", help="Whether a pixel gets the mean of the draws, or its best.")
     fractions: str = fractions_parameter()
-    error_bars: bool = parameter(True, convert=lambda _: True)
+    error_bars: bool = error_bars_parameter(always=True)
     seed: int = seed_parameter()
 
     @property

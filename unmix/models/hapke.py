@@ -11,7 +11,7 @@ from unmix.alignment.transforms import Transform
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.outputs import Output
-from unmix.core.parameters import flag, number, parameter, seed_parameter
+from unmix.core.parameters import error_bars_parameter, number, parameter, seed_parameter
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
 from unmix.models.calibration import calibration_for
@@ -29,12 +29,18 @@ ALBEDO_SCALE = Output("scale", description="Each pixel's albedo, relative to the
 MOST_ABOVE_ONE = 0.1  # of a spectrum's bands
 
 
-def _angle(default: float) -> Any:
-    return number(default, "from 0 to below 90 degrees", lambda value: 0 <= value < 90, "DEGREES")
+def _angle(default: float, help: str) -> Any:
+    return number(default, "from 0 to below 90 degrees", lambda value: 0 <= value < 90, "DEGREES", help=help)
 
 
 def calibration_parameter() -> Any:
-    return parameter(None, "FILE")
+    return parameter(
+        None,
+        "FILE",
+        "path, dict, Run or Result",
+        help="A table of known fractions for some of the data's spectra, by their names, which gives fractions by mass "
+        "with error bars from Hapke's model. Or the results of an earlier calibration, whose weights are then used.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,20 +49,6 @@ class Hapke(Model):
 
     Reflectance and albedo w are related by r = w / ((1 + 2μ√(1 − w))(1 + 2μ₀√(1 − w))), where μ₀ and μ are the
     cosines of the two angles. The fractions are shares of cross-section, or of mass with ``calibrate``.
-
-    Parameters
-    ----------
-    incidence : float
-        The angle of the light, from the surface's normal.
-    emergence : float
-        The angle of the view, from the surface's normal.
-    calibrate : path, dict, Run or Result
-        A table of known fractions for some of the data's spectra, by their names, which gives fractions by mass with
-        error bars. Or the results of an earlier calibration, whose weights are then used.
-    error_bars : bool
-        Also give a standard deviation for each fraction.
-    seed : int
-        For the draws of the error bars.
 
     References
     ----------
@@ -72,10 +64,10 @@ class Hapke(Model):
     array([0.9, 0.1])
     """
 
-    incidence: float = _angle(30)
-    emergence: float = _angle(0)
+    incidence: float = _angle(30, help="The angle of the light, from the surface's normal.")
+    emergence: float = _angle(0, help="The angle of the view, from the surface's normal.")
     calibrate: Any = calibration_parameter()
-    error_bars: bool = flag()
+    error_bars: bool = error_bars_parameter()
     seed: int = seed_parameter()
 
     @property

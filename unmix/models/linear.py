@@ -1,6 +1,7 @@
 """The linear model, whose fractions sum to one, and the scaled model, in which brightness varies too."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from unmix.core.arrays import Floats
 from unmix.core.errors import InputError, UsageError
 from unmix.core.names import some_of
 from unmix.core.outputs import Output
-from unmix.core.parameters import flag, seed_parameter, transform_parameter, whole
+from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter, whole
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
 from unmix.models.base import MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, Model, tile_pixels_for
@@ -26,24 +27,23 @@ FEATURELESS = 2e-4  # as a mean depth of absorption
 WHOLE_LIBRARY_ADVICE = "`model='regression'`, `model='mesma'` or `model='bundles'` for a library with classes"
 
 
+def iterations_parameter() -> Any:
+    return whole(
+        None,
+        least=0,
+        most=10**8,
+        help="Take only so many multiplicative steps from a uniform start, as the paper does. The result says how far "
+        "from the optimum they end.",
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Linear(Model):
     """The linear model, for a few materials under even light.
 
     For a pixel r and spectra M, it minimises ‖r − Mᵀα‖² subject to α ≥ 0 and Σα = 1, exactly.
 
-    Parameters
-    ----------
-    error_bars : bool
-        Also give a standard deviation for each fraction.
-    iterations : int
-        Take only so many multiplicative steps from a uniform start, as the paper does. The result says how far from
-        the optimum they end.
-    transform : str
-        Solve for the shapes of features: continuum or derivative. Neither keeps the brightness, so this is then
-        `Scaled`.
-    seed : int
-        For the draws of the error bars.
+    A ``transform`` does not keep the brightness, so with one this is `Scaled`.
 
     References
     ----------
@@ -58,8 +58,8 @@ class Linear(Model):
     array([0.75, 0.25])
     """
 
-    error_bars: bool = flag()
-    iterations: int | None = whole(None, least=0, most=10**8)
+    error_bars: bool = error_bars_parameter()
+    iterations: int | None = iterations_parameter()
     transform: str | None = transform_parameter()
     seed: int = seed_parameter()
 
@@ -100,17 +100,6 @@ class Scaled(Model):
 
     It minimises ‖r − s·Mᵀα‖² over the brightness s ≥ 0 too, which is non-negative least squares divided by its sum.
 
-    Parameters
-    ----------
-    error_bars : bool
-        Also give a standard deviation for each fraction.
-    fractions : str
-        What the fractions are shares of: area, signal, or signal with each spectrum at peak 1 (peak).
-    transform : str
-        Solve for the shapes of features: continuum or derivative.
-    seed : int
-        For the draws of the error bars.
-
     Examples
     --------
     >>> import unmix
@@ -119,7 +108,7 @@ class Scaled(Model):
     (array([0.75, 0.25]), 0.5)
     """
 
-    error_bars: bool = flag()
+    error_bars: bool = error_bars_parameter()
     fractions: str = fractions_parameter()
     transform: str | None = transform_parameter()
     seed: int = seed_parameter()

@@ -33,8 +33,8 @@ def _levels(given: Any) -> tuple[int, ...]:
     return tuple(sorted(map(int, levels)))
 
 
-def _limits(least: float, most: float) -> Any:
-    return several((least, most), "MIN MAX", "a least and a greatest value", lambda low, high: low <= high)
+def _limits(least: float, most: float, help: str) -> Any:
+    return several((least, most), "MIN MAX", "a least and a greatest value", lambda low, high: low <= high, help=help)
 
 
 def _is_run(residual: float, bands: float) -> bool:
@@ -47,25 +47,6 @@ class Mesma(Model):
 
     Each pixel takes the best valid model of shade plus one spectrum from each of a few classes. If none is valid, the
     pixel is unmodelled. Limits are in reflectance from 0 to 1, whatever the cube's units, and ``inf`` lifts one.
-
-    Parameters
-    ----------
-    levels : sequence of int
-        How many spectra a model has, counting shade: some of 2, 3 and 4.
-    fraction_range : tuple of float
-        The limits of each fraction.
-    shade_range : tuple of float
-        The limits of the shade.
-    max_rmse : float
-        The limit of the RMSE.
-    residual_run : tuple of float
-        Reject so large a residual in so many bands in a row; 0.025 in 7 is customary.
-    fusion : float
-        The RMSE that a level must gain over the one below.
-    shade : str, path or array
-        The name of a library spectrum, or one spectrum in the library's units, to use as shade in place of zeros.
-    normalise_shade : bool
-        Divide the shade out, so that the classes sum to one. The output ``scale`` then holds 1 − shade.
 
     References
     ----------
@@ -80,14 +61,37 @@ class Mesma(Model):
     (('leaf', 'soil', 'shade'), array([0.7, 0. , 0.3]))
     """
 
-    levels: Sequence[int] = parameter((2, 3), "N,...", expected="some of 2, 3 and 4", convert=_levels)
-    fraction_range: Sequence[float] = _limits(-0.05, 1.05)
-    shade_range: Sequence[float] = _limits(0.0, 0.8)
-    max_rmse: float = number(0.025, "above 0", lambda value: value > 0)
-    residual_run: Sequence[float] | None = several(None, "VALUE BANDS", "a residual and a number of bands", _is_run)
-    fusion: float = number(0.007, "0 or more", lambda value: value >= 0)
-    shade: Any = parameter(None, "NAME|FILE")
-    normalise_shade: bool = flag()
+    levels: Sequence[int] = parameter(
+        (2, 3),
+        "N,...",
+        "sequence of int",
+        expected="some of 2, 3 and 4",
+        convert=_levels,
+        help="How many spectra a model has, counting shade: some of 2, 3 and 4.",
+    )
+    fraction_range: Sequence[float] = _limits(-0.05, 1.05, help="The limits of each fraction.")
+    shade_range: Sequence[float] = _limits(0.0, 0.8, help="The limits of the shade.")
+    max_rmse: float = number(0.025, "above 0", lambda value: value > 0, help="The limit of the RMSE.")
+    residual_run: Sequence[float] | None = several(
+        None,
+        "VALUE BANDS",
+        "a residual and a number of bands",
+        _is_run,
+        help="Reject so large a residual in so many bands in a row; 0.025 in 7 is customary.",
+    )
+    fusion: float = number(
+        0.007, "0 or more", lambda value: value >= 0, help="The RMSE that a level must gain over the one below."
+    )
+    shade: Any = parameter(
+        None,
+        "NAME|FILE",
+        "str, path or array",
+        help="The name of a library spectrum, or one spectrum in the library's units, to use as shade in place of "
+        "zeros.",
+    )
+    normalise_shade: bool = flag(
+        help="Divide the shade out, so that the classes sum to one. The output ``scale`` then holds 1 − shade."
+    )
 
     @property
     def needs(self) -> Needs:

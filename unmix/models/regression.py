@@ -8,7 +8,7 @@ from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.outputs import Output
-from unmix.core.parameters import parameter, seed_parameter
+from unmix.core.parameters import error_bars_parameter, seed_parameter
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import FittedModel, Layers, Model
@@ -35,13 +35,6 @@ class Regression(Model):
     Thousands of mixtures of the library are made, and varied as light and calibration vary real pixels. Kernel ridge
     regression learns their fractions, and then its own errors, which give the error bars.
 
-    Parameters
-    ----------
-    error_bars : bool
-        Always true, since the regression gives error bars in any case.
-    seed : int
-        For the mixtures.
-
     References
     ----------
     Okujeni, van der Linden, Tits, Somers and Hostert (2013), "Support vector regression and synthetically mixed
@@ -55,7 +48,7 @@ class Regression(Model):
     array([0.5, 0.5])
     """
 
-    error_bars: bool = parameter(True, convert=lambda _: True)
+    error_bars: bool = error_bars_parameter(always=True)
     seed: int = seed_parameter()
 
     @property

@@ -13,7 +13,12 @@ from unmix.models.base import FittedModel
 
 
 def fractions_parameter() -> Any:
-    return choice("area", "signal", "peak")
+    return choice(
+        "area",
+        "signal",
+        "peak",
+        help="What the fractions are shares of: area, signal, or signal with each spectrum at peak 1 (peak).",
+    )
 
 
 def fractions_output(materials: tuple[str, ...], fractions: str) -> Output:

@@ -9,7 +9,7 @@ import numpy as np
 from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Ints
 from unmix.core.library import spectral_angles
-from unmix.core.parameters import flag, seed_parameter, transform_parameter
+from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter
 from unmix.models.base import FittedModel, Model
 from unmix.models.choosing import SAMPLE_PIXELS, Choice
 from unmix.models.linear import Scaled
@@ -28,15 +28,6 @@ class Sparse(Model):
     as well as their noise allows. A second look at the pixels that fit worst keeps rare materials. Only the chosen
     materials get bands, the largest first. Samples of one mineral form one material, unless the library has classes.
 
-    Parameters
-    ----------
-    error_bars : bool
-        Also give a standard deviation for each fraction.
-    transform : str
-        Solve for the shapes of features: continuum or derivative.
-    seed : int
-        For the draws of the error bars.
-
     Examples
     --------
     >>> import numpy as np, unmix
@@ -47,7 +38,7 @@ class Sparse(Model):
     ('endmember 71', 'endmember 5')
     """
 
-    error_bars: bool = flag()
+    error_bars: bool = error_bars_parameter()
     transform: str | None = transform_parameter()
     seed: int = seed_parameter()
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from unmix.models.base import Model
 
 
-def _method(default: str, catalogue: Catalogue[Any], verb: str) -> Any:
+def _method(default: str, catalogue: Catalogue[Any], verb: str, types: str, help: str) -> Any:
     """A name in a catalogue, or an instance that has the method ``verb``."""
 
     def convert(value: Any) -> Any:
@@ -31,38 +31,34 @@ def _method(default: str, catalogue: Catalogue[Any], verb: str) -> Any:
         require(isinstance(value, Parameters) and hasattr(value, verb))
         return value
 
-    return parameter(default, "NAME", expected=f"{either(list(catalogue))}, or an instance of one", convert=convert)
+    names = either(list(catalogue))
+    expected = f"{names}, or an instance of one"
+    return parameter(default, "NAME", types, help=help.format(names), expected=expected, convert=convert)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Methods(Parameters):
-    """Methods.
+    """The model and the extractor, and the parameters that several of them share."""
 
-    Parameters
-    ----------
-    model : str or Model
-        The mixing model: {models}. The command and `run` choose by
-        themselves, and `solve` takes linear.
-    extractor : str or Extractor
-        How endmembers are found: {extractors}.
-    transform : str
-        Solve and match by the shapes of features: continuum for the absorptions of minerals, or derivative for peaks
-        on a background.
-    smooth : bool
-        Let each pixel borrow from the neighbours that differ from it by no more than noise. Edges are kept.
-    seed : int
-        For random starts and draws.
-    uncertainty : path, Cube or array
-        Each value's standard deviation, in the cube's shape and units, such as EMIT's RFLUNCERT file. It widens the
-        error bars, and asks for them.
-    """
-
-    model: "str | Model" = _method("auto", MODELS, "fit")
-    extractor: "str | Extractor" = _method("refined", EXTRACTORS, "find")
+    model: "str | Model" = _method(
+        "auto",
+        MODELS,
+        "fit",
+        "str or Model",
+        help="The mixing model: {}. The command and `run` choose by themselves, and `solve` takes linear.",
+    )
+    extractor: "str | Extractor" = _method(
+        "refined", EXTRACTORS, "find", "str or Extractor", help="How endmembers are found: {}."
+    )
     transform: str | None = transform_parameter()
-    smooth: bool = flag()
+    smooth: bool = flag(
+        help="Let each pixel borrow from the neighbours that differ from it by no more than noise. Edges are kept."
+    )
     seed: int = seed_parameter()
-    uncertainty: Any = parameter(None, "FILE")
-
-
-Methods.__doc__ = (Methods.__doc__ or "").format(models=either(list(MODELS)), extractors=either(list(EXTRACTORS)))
+    uncertainty: Any = parameter(
+        None,
+        "FILE",
+        "path, Cube or array",
+        help="Each value's standard deviation, in the cube's shape and units, such as EMIT's RFLUNCERT file. It "
+        "widens the error bars, and asks for them.",
+    )

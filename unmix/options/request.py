@@ -32,10 +32,10 @@ def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings
             raise UsageError(f"`endmembers` must be a whole number from 1 up, 'auto' or a library, not {endmembers}.")
         settings.refuse(("counter",), "applies only when the materials are counted, with `endmembers='auto'`")
     settings.refuse(("prune",), "needs a library as `endmembers`")
-    finding, use = settings.finding, settings.library
-    match = None if finding.match is None else as_library(finding.match)
-    if finding.known is not None:
-        finding = replace(finding, known=read_given(finding.known, settings))
+    extraction, use = settings.extraction, settings.library
+    match = None if extraction.match is None else as_library(extraction.match)
+    if extraction.known is not None:
+        extraction = replace(extraction, known=read_given(extraction.known, settings))
     else:
         settings.refuse(("library_scale",), "needs a library as `endmembers` or `known`")
         if match is None:
@@ -44,7 +44,7 @@ def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings
             match = match.select(use.select)
         if match is not None and use.class_column:
             match = replace(match, names=match.column(use.class_column), attributes={})
-    return None if automatic else int(endmembers), replace(settings, finding=replace(finding, match=match))
+    return None if automatic else int(endmembers), replace(settings, extraction=replace(extraction, match=match))
 
 
 def read_given(source: Any, settings: Settings) -> Library | Picks:

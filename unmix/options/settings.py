@@ -12,7 +12,7 @@ import numpy as np
 
 from unmix.core.errors import UsageError
 from unmix.core.parameters import Catalogue, Parameters, describe_parameters, either
-from unmix.core.settings import Execution, Finding, LibraryUse, Reading, Writing
+from unmix.core.settings import Execution, Extraction, LibraryUse, Reading, Writing
 from unmix.core.workers import Workers
 from unmix.endmembers import EXTRACTORS
 from unmix.endmembers.base import Extractor
@@ -29,7 +29,7 @@ class Settings:
     """The parts of a call's configuration. Each part goes only to the folder that uses it."""
 
     reading: Reading
-    finding: Finding
+    extraction: Extraction
     extractor: Extractor
     library: LibraryUse
     model: Model
@@ -51,13 +51,13 @@ class Settings:
         methods = part(Methods)
         model, extractor = _method(methods.model, MODELS, given), _method(methods.extractor, EXTRACTORS, given)
         _refuse_for_other_models(model, given)
-        parts = part(Reading), part(Finding), extractor, part(LibraryUse), model, methods
+        parts = part(Reading), part(Extraction), extractor, part(LibraryUse), model, methods
         return cls(*parts, part(Writing), part(Execution))
 
     def flat(self) -> dict[str, Any]:
         """Every keyword with its value. The model and the extractor are given by their names."""
         values = {name: described.default for name, described in all_keywords().items()}
-        for part in (self.reading, self.finding, self.library, self.methods, self.writing, self.execution):
+        for part in (self.reading, self.extraction, self.library, self.methods, self.writing, self.execution):
             values |= vars(part)
         for method in (self.extractor, self.model):
             values |= {name: value for name, value in vars(method).items() if _is_for_methods(name)}
@@ -143,7 +143,7 @@ def _with_absolute_paths(part: P) -> P:
     paths = {
         name: Path(value).expanduser().absolute()
         for name, described in describe_parameters(type(part)).items()
-        if "FILE" in described.kind.metavar
+        if described.takes_a_file
         and isinstance(value := getattr(part, name), str | os.PathLike)
         and os.path.exists(Path(value).expanduser())  # noqa: PTH110 (Path.exists raises on an overlong name)
     }

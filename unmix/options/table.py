@@ -2,14 +2,14 @@
 
 import inspect
 import re
-import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
-from unmix.core.parameters import Described, describe_parameters, either
-from unmix.core.settings import Execution, Finding, LibraryUse, Reading, Writing
+from unmix.core.parameters import Parameter, Parameters, describe_parameters, either
+from unmix.core.settings import Execution, Extraction, LibraryUse, Reading, Writing
 from unmix.endmembers import EXTRACTORS
 from unmix.models import MODELS
 from unmix.options.methods import Methods
@@ -18,30 +18,28 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
-def sections() -> dict[str, dict[str, Described]]:
+def sections() -> dict[str, dict[str, Parameter]]:
     """The keywords under the headings of ``--help-all`` and the manual. A shared one stands under the first."""
-    methods = describe_parameters(Methods)
-    owners: dict[str, list[Any]] = {
+    owners: dict[str, list[type[Parameters]]] = {
         "Methods": [Methods],
-        "Finding endmembers": [Finding, *EXTRACTORS.values()],
+        "Finding endmembers": [Extraction, *EXTRACTORS.values()],
         "Libraries": [LibraryUse],
         "Pixels and bands": [Reading],
         "Models": list(MODELS.values()),
         "Output": [Writing],
         "Execution": [Execution],
     }
-    found: dict[str, dict[str, Described]] = {}
+    found: dict[str, dict[str, Parameter]] = {title: {} for title in owners}
     for title, classes in owners.items():
-        found[title] = {}
-        for described in (item for owner in classes for item in describe_parameters(owner).values()):
-            if title == "Methods" or described.name not in methods:
-                found[title].setdefault(described.name, described)
+        for name, own in chain.from_iterable(describe_parameters(owner).items() for owner in classes):
+            if not any(name in section for section in found.values()):
+                found[title][name] = own
     return found
 
 
 @cache
-def all_keywords() -> dict[str, Described]:
-    return {name: described for section in sections().values() for name, described in section.items()}
+def all_keywords() -> dict[str, Parameter]:
+    return {name: own for section in sections().values() for name, own in section.items()}
 
 
 def models_taking(keyword: str) -> list[str]:
@@ -53,9 +51,9 @@ def models_taking(keyword: str) -> list[str]:
     return [name for name, model in MODELS.items() if keyword in describe_parameters(model)]
 
 
-def explanation(described: Described) -> str:
-    models = models_taking(described.name)
-    return described.text + (f" For the {either(models)} model." if models else "")
+def with_models_in_help(keyword: str) -> Parameter:
+    own, models = all_keywords()[keyword], models_taking(keyword)
+    return replace(own, help=f"{own.help} For the {either(models)} model.") if models else own
 
 
 @cache
@@ -89,20 +87,15 @@ def with_keywords(name: str) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
         *own, _ = signature.parameters.values()
-        added = [all_keywords()[keyword] for keyword in keywords_of(name) if keyword not in signature.parameters]
-        added = [replace(item, default=own_defaults(name).get(item.name, item.default)) for item in added]
-        keywords = [
-            inspect.Parameter(item.name, inspect.Parameter.KEYWORD_ONLY, default=item.default) for item in added
-        ]
-        function.__signature__ = signature.replace(parameters=[*own, *keywords])  # type: ignore[attr-defined]
-        entries = "".join(map(_entry, added))
+        entries = ""
+        for keyword in keywords_of(name):
+            if keyword not in signature.parameters:
+                added = with_models_in_help(keyword)
+                added = replace(added, default=own_defaults(name).get(keyword, added.default))
+                own.append(inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=added.default))
+                entries += added.as_numpydoc(keyword)
+        function.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
         function.__doc__ = re.sub(r"(?m)^\*\*options\n( +.*\n)+", lambda _: entries, inspect.getdoc(function) or "")
         return function
 
     return decorate
-
-
-def _entry(described: Described) -> str:
-    default = "optional" if described.default in (None, ()) else f"default {described.default!r}"
-    text = textwrap.indent(textwrap.fill(explanation(described), 100), "    ")
-    return f"{described.name} : {described.type_text}, {default}\n{text}\n"

@@ -28,7 +28,7 @@ def describe_commands(cubes: Sequence[Any], endmembers: Any, output: Path, setti
         "-o",
         str(output),
     ]
-    given = {name: _absolute(value) if _takes_a_file(name) else value for name, value in given.items()}
+    given = {name: _absolute(value) if all_keywords()[name].takes_a_file else value for name, value in given.items()}
     again = [*map(_absolute, cubes), "--endmembers", _absolute(endmembers), *_words(given)]
     again += ["-o", f"{output.resolve()}_again", "--overwrite"]
     # What was only in memory, such as an array or a model of one's own, has no word in a command.
@@ -39,10 +39,6 @@ def describe_commands(cubes: Sequence[Any], endmembers: Any, output: Path, setti
         "command_again": shlex.join(["unmix", *again]) if is_typable else None,
         "reading_options": shlex.join(_words(reading)),
     }
-
-
-def _takes_a_file(name: str) -> bool:
-    return any(word in all_keywords()[name].kind.metavar for word in ("FILE", "LIBRARY"))
 
 
 def _absolute(value: Any) -> str:
@@ -60,7 +56,7 @@ def _words(options: Record) -> list[str]:
         typed, flag = as_typed(value), as_flags(f"`{name}`")
         if isinstance(typed, bool):
             words.append(as_flags(f"`{name}={typed}`"))
-        elif all_keywords()[name].kind.words > 1:
+        elif all_keywords()[name].argument_count > 1:
             words += [flag, *(str(number).removesuffix(".0") for number in typed)]
         else:
             words += [flag, ",".join(map(str, typed)) if isinstance(typed, list) else str(typed)]

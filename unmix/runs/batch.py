@@ -146,7 +146,7 @@ def _begin(
     scenes: dict[str, PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> _Attempt:
     """Settle the endmembers. Nothing is written yet."""
-    sources, overwrite = (request, settings.finding.match, settings.finding.known), settings.writing.overwrite
+    sources, overwrite = (request, settings.extraction.match, settings.extraction.known), settings.writing.overwrite
     inputs = [*map(file_behind, scenes.values())]
     inputs += [file for source in sources if isinstance(source, Library | Picks) for file in source.files]
     inputs += [value for value in settings.changed().values() if isinstance(value, Path)]
@@ -245,7 +245,8 @@ def _finished(folder: Path, cube: PathLike, stamp: str) -> Run | None:
 def _run_all(
     scenes: dict[str, PathLike], attempt: _Attempt, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> Iterator[tuple[str, Run | str]]:
-    shared = (attempt.library, replace(settings, finding=replace(settings.finding, match=None, known=None)), start)
+    extraction = replace(settings.extraction, match=None, known=None)
+    shared = (attempt.library, replace(settings, extraction=extraction), start)
     tasks = [(path, folder / name, attempt.record["unit_factors"].get(name)) for name, path in scenes.items()]
     if _takes_whole_scenes(workers, len(scenes)):
         return zip(scenes, workers.map(_run_one, shared, tasks, "Unmixing scenes"), strict=True)

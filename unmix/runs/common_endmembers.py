@@ -62,7 +62,7 @@ def fit_across(
     scenes: dict[str, PathLike], request: Picks | int | None, settings: Settings, workers: Workers, by_scene: bool
 ) -> Common:
     """The first cube that can be read gives the bands and the units, and the first that holds a pick its spectra."""
-    picks = next((given for given in (request, settings.finding.known) if isinstance(given, Picks)), None)
+    picks = next((given for given in (request, settings.extraction.known) if isinstance(given, Picks)), None)
     shared, paths = (settings, len(scenes), picks, not isinstance(request, Picks)), list(scenes.values())
     shares = (
         workers.map(_share_of, shared, paths, "Sampling")
@@ -93,18 +93,18 @@ def fit_across(
             extremes = [(joined := _joined(extremes)).take(extreme_rows(_on_shared_bands(joined).pixels))]
     if first is None:
         raise BatchError("No cube could be read:\n" + "\n".join(failed.values()))
-    finding, use = settings.finding, settings.library
+    extraction, use = settings.extraction, settings.library
     if isinstance(request, Picks):
         assert picked is not None
         return Common(picked.library(request), grids, factors, failed)
     if picks and picked:
-        finding, use = with_picked(finding, use, picked.library(picks))
+        extraction, use = with_picked(extraction, use, picked.library(picks))
     pool = _joined([*typical, *extremes])
     typical.clear()
     pool = _on_shared_bands(pool)
     if pool.used.sum() < min(3, first.probe.used.sum()):
         raise InputError("The cubes have too few usable bands in common.")
-    return Common(find_endmembers(pool, request, settings.extractor, finding, use), grids, factors, failed)
+    return Common(find_endmembers(pool, request, settings.extractor, extraction, use), grids, factors, failed)
 
 
 def _share_of(

@@ -129,7 +129,7 @@ def fit_request(scene: Scene, request: Request, settings: Settings) -> tuple[Job
     """Fit the model to the spectra that were given, or to those that are found in the scene."""
     if isinstance(request, Library | Picks):
         return fit_model(scene, request, settings.model, settings.library, settings.methods.smooth)
-    found = find_in_scene(scene, request, settings.extractor, settings.finding, settings.library)
+    found = find_in_scene(scene, request, settings.extractor, settings.extraction, settings.library)
     use = LibraryUse(library_scale=1, rename=settings.library.rename)
     return fit_model(scene, found, settings.model, use, settings.methods.smooth)
 
