@@ -17,9 +17,9 @@ from unmix.driver.cluster import INSTALL_DASK
 from unmix.driver.job import Job, fit_model, materials_for
 from unmix.driver.memory import solve_all
 from unmix.formats.data_arrays import band_dimension, is_on_cluster, pixel_dimensions
-from unmix.formats.libraries import as_library
 from unmix.formats.libraries.builtin import Cover
 from unmix.options.keywords import XarrayKeywords
+from unmix.options.libraries import read_libraries
 from unmix.options.settings import Settings
 from unmix.options.table import with_keywords
 from unmix.scene.bad_bands import excluded_bands
@@ -45,8 +45,8 @@ def solve(
     ----------
     data : xarray.DataArray
         Wavelengths, scale and fill value are taken from its coordinates and attributes.
-    endmembers : Library, path, DataArray or array
-        The materials' spectra.
+    endmembers : Library, path, DataArray, array or list
+        The materials' spectra. A list of libraries or of their paths is joined.
     band_dim : str, optional
         The dimension that holds the bands. By default it is found by its name.
     **options
@@ -80,7 +80,8 @@ def solve(
     if not isinstance(data, xarray.DataArray):
         raise InputError(f"Expected a DataArray, not a {type(data).__name__}.")
     settings = Settings.of("xr.solve", {"band_dim": band_dim, **options})
-    fitting, band = _Fitting(data, as_library(endmembers), settings), band_dimension(data, band_dim)
+    library = read_libraries(endmembers, settings.library.class_column)
+    fitting, band = _Fitting(data, library, settings), band_dimension(data, band_dim)
     pixel_dims, has_neighbours = pixel_dimensions(data, band)
 
     outputs = fitting.outputs_in_advance() if data.chunks and not is_on_cluster(data) else None

@@ -59,6 +59,23 @@ def test_bad_usage_has_status_2(tmp_path, arguments):
     assert "Error:" in command(write_envi(tmp_path), *arguments.split(), status=2)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "option"),
+    [
+        ("cube.hdr --model linear --model=scaled", "--model"),
+        ("cube.hdr -o a --output b", "--output"),
+        ("cube.hdr --smooth --smooth", "--smooth"),
+        ("info cube.hdr --exclude 400 --exclude 500", "--exclude"),
+        ("validate results plots.csv -o a.json -o b.json", "--output"),
+        ("zones results fields.gpkg -o a.csv -o b.csv", "--output"),
+        ("inspect results --xy 1 2 --xy 3 4", "--xy"),
+        ("simulate scene --rows 5 --rows 6", "--rows"),
+    ],
+)
+def test_an_option_that_is_given_twice_is_refused(arguments, option):
+    assert f"{option} is given more than once" in command(*arguments.split(), status=2)
+
+
 @pytest.mark.parametrize("encoding", ["cp437", "latin-1"])
 def test_a_console_that_is_not_utf_8(tmp_path, encoding):
     spectra = write_csv(tmp_path / "spectra.csv", names=["土", "b", "c"])

@@ -12,6 +12,7 @@ from unmix.driver.job import fit_model
 from unmix.driver.memory import as_result, in_callers_layout, solve_all, with_examples
 from unmix.formats.picks import Picks
 from unmix.options.keywords import SolveKeywords
+from unmix.options.libraries import is_list_of_libraries
 from unmix.options.request import read_given
 from unmix.options.settings import Settings
 from unmix.options.table import with_keywords
@@ -33,8 +34,9 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
     ----------
     data : path, Cube, Library, DataArray or array
         An image or a table of spectra. An array has its bands on the last axis.
-    endmembers : Library, path, DataArray, array or dict
+    endmembers : Library, path, DataArray, array, dict or list
         The materials' spectra, of which an array has shape (n, bands). Or their places, as for `pick_endmembers`.
+        A list of libraries or of their paths is joined.
     **options
         The command's options for reading, libraries and models, spelt with underscores.
 
@@ -58,7 +60,7 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
     settings = Settings.of("solve", options)
     if isinstance(library := read_given(endmembers, settings), Picks) or not is_plain_array(data):
         return _solve(data, endmembers, library, settings)[0]
-    if is_plain_array(endmembers):
+    if is_plain_array(endmembers) and not is_list_of_libraries(endmembers):
         return _solve(data, endmembers, library, settings, as_given=True)[0]
     # Most arrays are clean, and a full survey would take longer than solving them. One that is not gets it after all.
     result, was_quick = _solve(data, endmembers, library, settings, quick=settings.reading.mask is None)

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 import unmix
-from unmix.cli.console import HELP, exit_statuses, messages, progress_display
+from unmix.cli.console import Command, exit_statuses, messages, progress_display
 from unmix.cli.options import as_options, option_groups
 from unmix.cli.queries import inspect, zones
 from unmix.core.errors import BatchError
@@ -52,7 +52,7 @@ def _start_lightly() -> None:
     atexit.register(gc.freeze)
 
 
-class MainCommand(click.Command):
+class MainCommand(Command):
     """Takes data where a group of commands would take a command's name.
 
     Its options come from the models' classes, so they are loaded only when they are needed.
@@ -85,15 +85,16 @@ class MainCommand(click.Command):
                 formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
 
 
-@click.command("unmix", cls=MainCommand, help=PURPOSE, context_settings=HELP | {"help_option_names": ["--help-all"]})
+@click.command("unmix", cls=MainCommand, help=PURPOSE, context_settings={"help_option_names": ["--help-all"]})
 @click.argument("data", nargs=-1, required=True, metavar="DATA...")
-def main(data: tuple[str, ...], endmembers: str | None, progress_lines: bool, **options: Any) -> None:
+def main(data: tuple[str, ...], endmembers: tuple[str, ...], progress_lines: bool, **options: Any) -> None:
     from unmix.cli.summary import batch_summary, run_summary
 
     quiet, cubes = bool(options["quiet"]), list(data) if len(data) > 1 else data[0]
+    request = list(endmembers) if len(endmembers) > 1 else next(iter(endmembers), "auto")
     with exit_statuses(), messages(quiet) as said, progress_display(quiet, progress_lines) as progress:
         try:
-            outcome = unmix.run(cubes, "auto" if endmembers is None else endmembers, progress=progress, **options)
+            outcome = unmix.run(cubes, request, progress=progress, **options)
         except BatchError as error:
             if error.batch and not quiet:
                 click.echo(batch_summary(error.batch), err=True)
@@ -102,7 +103,7 @@ def main(data: tuple[str, ...], endmembers: str | None, progress_lines: bool, **
         click.echo(batch_summary(outcome) if isinstance(outcome, unmix.Batch) else run_summary(outcome, said), err=True)
 
 
-@click.command(params=[*as_options(describe_parameters(Reading))], context_settings=HELP)
+@click.command(params=[*as_options(describe_parameters(Reading))], cls=Command)
 @click.argument("file")
 def info(file: str, **options: Any) -> None:
     """Say what a cube or library holds, and which bands and pixels a run would leave out."""
@@ -113,18 +114,17 @@ def info(file: str, **options: Any) -> None:
         click.echo(labelled([("File", click.format_filename(file)), *describe(file, **options)]))
 
 
-@click.command(context_settings=HELP)
+@click.command(cls=Command)
 @click.argument("results")
 @click.argument("reference")
 @click.option("-o", "--output", metavar="FILE.json", help="Write the numbers here, and the scatter plot beside them.")
 @click.option(
     "--rename",
     metavar="OLD=NEW,...",
-    multiple=True,
     help="Name or merge classes and materials, as in 'roof=impervious,pavement=impervious' or '6=water'.",
 )
 @click.option("--class-column", metavar="NAME", help="The column of class labels, if the wrong one is chosen.")
-def validate(results: str, reference: str, output: str | None, rename: tuple[str, ...], class_column: str) -> None:
+def validate(results: str, reference: str, output: str | None, rename: str | None, class_column: str) -> None:
     """Compare a folder of results with a reference: each class's error, bias and coverage by the error bars.
 
     REFERENCE is a table, points, polygons, a raster of fractions, or a raster of classes.
@@ -135,13 +135,13 @@ def validate(results: str, reference: str, output: str | None, rename: tuple[str
     with exit_statuses():
         if output is not None:
             files_for(output)  # refuse before the work is done
-        found = unmix.validate(results, reference, rename=",".join(rename), class_column=class_column)
+        found = unmix.validate(results, reference, rename=rename, class_column=class_column)
         click.echo(validation_summary(found))
         written = found.save(default_plot(results, reference) if output is None else output)
     click.echo(f"Wrote {' and '.join(map(click.format_filename, written))}", err=True)
 
 
-@click.command(context_settings=HELP | {"show_default": True})
+@click.command(cls=Command, context_settings={"show_default": True})
 @click.argument("folder", metavar="DIR")
 @click.option("--rows", default=200, help="The scene's height.")
 @click.option("--cols", default=200, help="Its width.")

@@ -1,6 +1,7 @@
 """What all commands share: exit statuses, and messages and progress on stderr."""
 
 import logging
+import re
 import signal
 import sys
 import threading
@@ -12,7 +13,22 @@ import click
 
 from unmix.core.errors import UnmixError, UsageError, as_flags
 
-HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
+class Command(click.Command):
+    """Refuses an option that is given twice, of which click would keep the last."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        usual = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+        self.context_settings = {**usual, **self.context_settings}
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            if given.count(option) > 1 and not option.multiple:
+                lists = " List its values with commas." if re.search(r",\.\.\.|RANGES", option.metavar or "") else ""
+                raise click.UsageError(f"{option.opts[-1]} is given more than once.{lists}", ctx)
+        return super().parse_args(ctx, args)
 
 
 @contextmanager

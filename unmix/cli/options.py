@@ -14,9 +14,12 @@ SHORT_NAMES = {"quiet": ["-q"]}
 
 def own_options() -> list[click.Option]:
     """The arguments that `unmix.run` takes by position."""
-    endmembers = "How many materials to find, a library of their spectra, or their places. [default: auto]"
+    endmembers = (
+        "How many materials to find, a library of their spectra, or their places. Repeat it to join libraries. "
+        "[default: auto]"
+    )
     return [
-        click.Option(["-e", "--endmembers"], metavar="N|auto|FILE", help=endmembers),
+        click.Option(["-e", "--endmembers"], metavar="N|auto|FILE", multiple=True, help=endmembers),
         click.Option(["-o", "--output"], metavar="DIR", help="The folder for the results. [default: <name>_unmix]"),
     ]
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import unmix
-from unmix.cli.console import HELP, exit_statuses
+from unmix.cli.console import Command, exit_statuses
 
 if TYPE_CHECKING:
     from unmix.queries.pixel import Pixel
@@ -23,7 +23,7 @@ def _beside(results: str, ending: str) -> Path:
     return folder.parent / f"{folder.name[:50]}_{ending}"
 
 
-@click.command(context_settings=HELP)
+@click.command(cls=Command)
 @click.argument("results")
 @click.argument("polygons")
 @click.option(
@@ -45,7 +45,7 @@ def zones(results: str, polygons: str, output: str | None, overwrite: bool) -> N
     click.echo(f"Wrote {click.format_filename(path)}: {len(table):,} rows{without}.", err=True)
 
 
-@click.command(context_settings=HELP | {"ignore_unknown_options": True})
+@click.command(cls=Command, context_settings={"ignore_unknown_options": True})
 @click.argument("results")
 @click.argument("place", nargs=-1, metavar="[ROW COL]")
 @click.option("--xy", nargs=2, type=float, metavar="X Y", help="Coordinates in the cube's own system.")

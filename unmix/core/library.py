@@ -238,14 +238,14 @@ class Library:
             If their bands cannot be paired.
         """
         parts = [self, *others]
-        bands = _common_bands([part.bands for part in parts])
-        exact = bands if bands.wavelengths is None else replace(bands, fwhm=np.zeros(bands.count))
-        labels = dict.fromkeys(label for part in parts for label in part.attributes)
+        spectra, bands = _on_common_bands(parts)
+        headings = {plain_name(label): label for part in reversed(parts) for label in part.attributes}
+        labels = dict.fromkeys(headings[plain_name(label)] for part in parts for label in part.attributes)
         whole = Library(
-            np.concatenate([resample(part.spectra, part.bands, exact) for part in parts]),
+            spectra,
             tuple(name for part in parts for name in part.names),
             bands,
-            {label: tuple(v for part in parts for v in part.attributes.get(label, part.names)) for label in labels},
+            {label: tuple(cell for part in parts for cell in column_or_names(part, label)) for label in labels},
             files=tuple(file for part in parts for file in part.files),
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
         )
@@ -370,12 +370,36 @@ def classes_of(library: Library) -> tuple[str, ...]:
     return library.attributes.get("class", library.names)
 
 
-def _common_bands(every: list[Bands]) -> Bands:
-    best_known = next((bands for bands in every if bands.wavelengths is not None), every[0])
-    if all(bands.same_as(best_known) for bands in every) or any(bands.wavelengths is None for bands in every):
-        return best_known
-    wavelengths = np.unique(np.concatenate([np.asarray(bands.wavelengths) for bands in every]).round(2))
-    return Bands(len(wavelengths), wavelengths)
+def column_or_names(library: Library, heading: str) -> tuple[str, ...]:
+    matching = (values for label, values in library.attributes.items() if plain_name(label) == plain_name(heading))
+    return next(matching, library.names)
+
+
+def by_bands(parts: Sequence[Library]) -> list[list[int]]:
+    """The positions of some libraries, in a group for each set of bands."""
+    groups: dict[object, list[int]] = {}
+    for index, bands in enumerate(part.bands for part in parts):
+        key = (bands.count, bands.names) if bands.wavelengths is None else bands.wavelengths.tobytes()
+        groups.setdefault(key, []).append(index)
+    return list(groups.values())
+
+
+def _on_common_bands(parts: Sequence[Library]) -> tuple[Floats, Bands]:
+    # The thousands of spectra in a folder share a few sets of bands, so each set is resampled once.
+    groups = by_bands(parts)
+    every = [parts[group[0]].bands for group in groups]
+    bands = next((own for own in every if own.wavelengths is not None), every[0])
+    if all(own.wavelengths is not None for own in every) and not all(own.same_as(bands) for own in every):
+        wavelengths = np.unique(np.concatenate([np.asarray(own.wavelengths) for own in every]).round(2))
+        bands = Bands(len(wavelengths), wavelengths)
+    elif len(groups) == 1:
+        good = np.any([part.bands.good for part in parts], axis=0)
+        bands = replace(bands, declared_good=None if good.all() else good)
+    exact = bands if bands.wavelengths is None else replace(bands, fwhm=np.zeros(bands.count))
+    stacks = [np.concatenate([parts[index].spectra for index in group]) for group in groups]
+    spectra = np.concatenate([resample(stack, own, exact) for stack, own in zip(stacks, every, strict=True)])
+    owners = [index for group in groups for index in group for _ in parts[index].names]
+    return spectra[np.argsort(owners, kind="stable")], bands
 
 
 def spectral_angles(first: Floats, second: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from unmix.core.parameters import describe_parameters
 from unmix.core.settings import Reading
 from unmix.formats.vectors import LAYER_MARK
 from unmix.models import MODELS
+from unmix.options.libraries import is_list_of_libraries
 from unmix.options.settings import Settings
 from unmix.options.table import all_keywords
 from unmix.results.record import EXECUTION_SETTINGS, Record, as_typed
@@ -20,25 +21,25 @@ from unmix.results.record import EXECUTION_SETTINGS, Record, as_typed
 def describe_commands(cubes: Sequence[Any], endmembers: Any, output: Path, settings: Settings) -> Record:
     """The command as it was typed; one that repeats the run from any folder; and the options that read the cube."""
     given = {name: value for name, value in settings.changed().items() if name not in EXECUTION_SETTINGS}
-    typed = [
-        *map(str, map(as_typed, cubes)),
-        "--endmembers",
-        str(as_typed(endmembers)),
-        *_words(given),
-        "-o",
-        str(output),
-    ]
+    sources = endmembers if is_list_of_libraries(endmembers) else [endmembers]
+    typed = [*(str(as_typed(cube)) for cube in cubes), *_endmember_words(map(as_typed, sources)), *_words(given)]
+    typed += ["-o", str(output)]
+    joins_others = any(is_list_of_libraries(given.get(name)) for name in ("known", "match"))
     given = {name: _absolute(value) if all_keywords()[name].takes_a_file else value for name, value in given.items()}
-    again = [*map(_absolute, cubes), "--endmembers", _absolute(endmembers), *_words(given)]
+    again = [*map(_absolute, cubes), *_endmember_words(map(_absolute, sources)), *_words(given)]
     again += ["-o", f"{output.resolve()}_again", "--overwrite"]
     # What was only in memory, such as an array or a model of one's own, has no word in a command.
     is_typable = not any(re.fullmatch(r"<\w+>", word) for word in again) and settings.flat()["model"] in MODELS
     reading = {name: value for name, value in given.items() if name in describe_parameters(Reading)}
     return {
         "command": shlex.join(["unmix", *typed]),
-        "command_again": shlex.join(["unmix", *again]) if is_typable else None,
+        "command_again": shlex.join(["unmix", *again]) if is_typable and not joins_others else None,
         "reading_options": shlex.join(_words(reading)),
     }
+
+
+def _endmember_words(sources: Iterable[Any]) -> list[str]:
+    return [word for source in sources for word in ("--endmembers", str(source))]
 
 
 def _absolute(value: Any) -> str:

@@ -48,7 +48,7 @@ def as_typed(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, dict) and value and all(isinstance(item, str) for item in value.values()):
         return ",".join(f"{old}={new}" for old, new in value.items())
-    if isinstance(value, list | tuple) and all(isinstance(item, str | int | float) for item in value):
+    if isinstance(value, list | tuple) and all(isinstance(item, str | int | float | os.PathLike) for item in value):
         return [as_typed(item) for item in value]
     if value is None or isinstance(value, str | int | float | np.generic):
         return str(value) if isinstance(value, float) and not math.isfinite(value) else plain(value)
