@@ -1,8 +1,6 @@
 """xarray's DataArrays as cubes, masks and libraries. Their dimensions go by name, in any order."""
 
-import importlib.util
 import math
-import re
 import sys
 from collections.abc import Hashable
 from dataclasses import replace
@@ -11,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.bands import Bands
-from unmix.core.cube import Cube, Encoding, Layout, Source
+from unmix.core.cube import Cube, Layout, Source
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid, Window
 from unmix.core.library import Library
-from unmix.formats.envi_header import Header, wavelengths_in_names
+from unmix.formats.band_tags import DeclaredBands, declared_bands
+from unmix.formats.cubes.cf_attributes import band_tags, cf_encoding
+from unmix.formats.cubes.cf_grid import cf_grid, grid_mapping, stated_crs
+from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, role_in, role_of
 
-BAND_NAMES = re.compile(r"(spectral_?)?bands?|wavelengths?(_\w+)?|wl|wvl|lambda|channels?|spectral", re.IGNORECASE)
-ROW_NAMES = re.compile(r"y|lat(itude)?|northing|rows?|lines?|downtrack|ortho_y", re.IGNORECASE)
-COLUMN_NAMES = re.compile(r"x|lon(gitude)?|easting|col(umn)?s?|samples?|crosstrack|ortho_x", re.IGNORECASE)
+RIOXARRAY_KEYS = {"scales": "scale_factor", "offsets": "add_offset"}
 
 
 def is_data_array(data: object) -> bool:
@@ -33,9 +31,11 @@ def band_dimension(data: Any, given: str | None = None) -> Hashable:
         if given not in data.dims:
             raise InputError(f"The DataArray has no dimension '{given}'. It has {data.dims}.")
         return given
-    named = [dim for dim in data.dims if BAND_NAMES.fullmatch(str(dim))]
-    along = [coord.dims[0] for name, coord in data.coords.items() if coord.ndim == 1 and BAND_NAMES.fullmatch(name)]
-    unplaced = [dim for dim in data.dims if not _is_spatial(dim)]
+    named = [dim for dim in data.dims if role_in(data, dim) == BANDS]
+    along = [
+        coord.dims[0] for name, coord in data.coords.items() if coord.ndim == 1 and role_of(str(name), {}) == BANDS
+    ]
+    unplaced = [dim for dim in data.dims if role_in(data, dim) is None]
     candidates = list(dict.fromkeys(named or along or (unplaced if len(unplaced) < data.ndim else unplaced[-1:])))
     if len(candidates) != 1:
         raise InputError(f"It is not clear which of the dimensions {data.dims} holds the bands. Give `band_dim`.")
@@ -43,14 +43,10 @@ def band_dimension(data: Any, given: str | None = None) -> Hashable:
     return found
 
 
-def _is_spatial(dim: Hashable) -> bool:
-    return bool(ROW_NAMES.fullmatch(str(dim)) or COLUMN_NAMES.fullmatch(str(dim)))
-
-
 def pixel_dimensions(data: Any, band_dim: Hashable | None) -> tuple[list[Hashable], bool]:
     """The other dimensions, with rows and columns last, and whether there are rows and columns."""
     dims = [dim for dim in data.dims if dim != band_dim]
-    image = [dim for names in (ROW_NAMES, COLUMN_NAMES) for dim in dims if names.fullmatch(str(dim))]
+    image = [dim for role in (ROWS, COLUMNS) for dim in dims if role_in(data, dim) == role]
     if len(image) == 2:
         return [dim for dim in dims if dim not in image] + image, True
     return dims, len(dims) == 2 and "time" not in dims
@@ -93,62 +89,33 @@ def cube_from_data_array(data: Any, band_dim: str | None = None) -> Cube:
     shape = ordered.shape[:-1]
     layout = Layout(shape, tuple(dims.index(dim) for dim in data.dims if dim != band), has_neighbours)
     size = (math.prod(shape[:-1]), shape[-1] if shape else 1)
-    grid = _grid(ordered) if len(shape) == 2 else Grid(size)
-    return Cube(DataArraySource(ordered), _bands(data, band), grid, _encoding(data, band), "DataArray", layout=layout)
+    grid = _grid(ordered) if len(shape) == 2 and data.size else Grid(size)
+    declared = _bands(data, band)
+    # rioxarray has other names for a scale and an offset that differ from band to band.
+    by_band = {cf: data.attrs[own] for own, cf in RIOXARRAY_KEYS.items() if own in data.attrs}
+    encoding = cf_encoding(data.attrs | by_band, data.sizes[band])
+    source = DataArraySource(ordered)
+    return Cube(source, declared.bands, grid, encoding, "DataArray", notes=declared.notes, layout=layout)
 
 
 def _grid(ordered: Any) -> Grid:
+    """Without a grid mapping, nothing says that the coordinates are the centres of pixels on a map."""
     rows, cols = ordered.dims[:2]
-    placed = all(_is_spatial(dim) for dim in (rows, cols)) and importlib.util.find_spec("rioxarray")
-    if placed and any("crs_wkt" in c.attrs or "GeoTransform" in c.attrs for c in ordered.coords.values()):
-        import rioxarray  # noqa: F401 (it adds .rio)
-
-        place = ordered.rio.set_spatial_dims(cols, rows).rio
-        if place.crs:
-            return Grid(ordered.shape[:2], place.transform(recalc=True), place.crs)
+    is_image = (role_in(ordered, rows), role_in(ordered, cols)) == (ROWS, COLUMNS)
+    if is_image and grid_mapping(ordered) and (crs := stated_crs(ordered, {})):
+        return cf_grid(ordered, rows, cols, crs)[0]
     return Grid(ordered.shape[:2])
 
 
-def _bands(data: Any, band_dim: Hashable) -> Bands:
-    count = data.sizes[band_dim]
-
-    def listed(*names: Hashable) -> Any:
-        for name in names:
-            if name in data.coords and data[name].dims == (band_dim,) and data[name].dtype.kind in "fiub":
-                return data[name].to_numpy()
-            given = data.attrs.get(name)
-            values = Header.of({"list": given}).numbers("list") if isinstance(given, str) else given
-            if values is not None and np.size(values) == count:
-                return np.ravel(values)
-        return None
-
-    has_labels = band_dim in data.coords
-    worded = has_labels and data[band_dim].dtype.kind in "OUST"
-    given = np.ravel(data[band_dim] if worded else data.attrs.get("long_name", ()))
-    names = tuple(map(str, given)) if len(given) == count else None
-    wavelengths = listed("wavelength", "wavelengths")
-    if wavelengths is None and names:
-        wavelengths = wavelengths_in_names(names)
-    if wavelengths is None and has_labels and (labels := listed(band_dim)) is not None:
-        wavelengths = labels if labels.dtype.kind == "f" or labels.min() > 300 else None
-    return replace(Bands.from_file(count, wavelengths, listed("fwhm"), listed("bbl", "good_wavelengths")), names=names)
-
-
-def _encoding(data: Any, band_dim: Hashable) -> Encoding:
-    attrs, count = data.attrs, data.sizes[band_dim]
-    gain = attrs.get("scales", attrs.get("scale_factor", 1))
-    offset = attrs.get("offsets", attrs.get("add_offset", 0))
-    nodata = attrs.get("_FillValue", attrs.get("nodata"))
-    encoding = Encoding.of(count, gain, offset, None if nodata is None else float(nodata))
-    header = Header.of({key: attrs[key] for key in ("reflectance_scale_factor",) if key in attrs})
-    return header.encoding(count, encoding)
+def _bands(data: Any, band_dim: Hashable) -> DeclaredBands:
+    return declared_bands(data.sizes[band_dim], [band_tags(data, band_dim, is_spectral=True)])
 
 
 def mask_from_data_array(mask: Any, data: Any, band_dim: str | None) -> Array:
     """A mask's values, with the axes of the pixels of ``data``."""
     import xarray
 
-    mask = mask.squeeze([dim for dim in mask.dims if BAND_NAMES.fullmatch(str(dim)) and mask.sizes[dim] == 1], True)
+    mask = mask.squeeze([dim for dim in mask.dims if role_in(mask, dim) == BANDS and mask.sizes[dim] == 1], True)
     if not is_data_array(data):
         return np.asarray(mask.transpose(*pixel_dimensions(mask, None)[0]))
     pixels = data.isel({band_dimension(data, band_dim): 0}, drop=True)
@@ -166,4 +133,4 @@ def library_from_data_array(data: Any) -> Library:
     data = data.transpose(..., band)
     worded = data.dims[0] in data.coords and data[data.dims[0]].dtype.kind in "OUST"
     library = Library.of(data.to_numpy(), data[data.dims[0]].to_numpy().tolist() if worded else None)
-    return replace(library, bands=_bands(data, band))
+    return replace(library, bands=_bands(data, band).bands)

@@ -1,6 +1,8 @@
 """netCDF, HDF5 and Zarr cubes, which go by the names of their dimensions."""
 
 import pickle
+import subprocess
+import sys
 from itertools import permutations
 
 import h5py
@@ -10,11 +12,13 @@ import rasterio
 import rasterio.shutil
 import rasterio.warp
 import xarray as xr
+import zarr
 from building import PIXELS, TRANSFORM, WAVELENGTHS, assert_unmixes, write_tiff
 from rasterio.crs import CRS
 
 import unmix
 from unmix.formats.cubes import is_cube_folder
+from unmix.formats.data_arrays import cube_from_data_array
 
 X, Y = 500000 + 15 * (np.arange(12) + 0.5), 4100000 - 15 * (np.arange(10) + 0.5)
 UTM = {"crs_wkt": CRS.from_epsg(32611).wkt}
@@ -75,6 +79,40 @@ def test_packed_values_and_band_names_as_xarray_writes_them(tmp_path, kind):
     cube = unmix.open_cube(save(data, tmp_path, kind))
     np.testing.assert_allclose(cube.read(), data.rho[0], atol=1e-4)
     assert (cube.bands.names, cube.bands.wavelengths) == (tuple(names), None)
+
+
+def test_a_data_array_is_understood_as_its_file_is(tmp_path):
+    data = dataset(missing_value=-1.0, band_width=np.full(40, 20.0)).rename(wavelength="band", x="across", y="down")
+    data = data.assign_coords(
+        band=("band", 1e7 / WAVELENGTHS, {"units": "cm-1"}),
+        across=("across", X, {"axis": "X"}),
+        down=("down", Y, {"axis": "Y"}),
+    ).transpose("across", "band", "down")
+    for cube in unmix.open_cube(save(data, tmp_path)), cube_from_data_array(data.set_coords("crs").rho):
+        assert_is_the_scene(cube)
+        np.testing.assert_allclose(cube.bands.fwhm, 20 * WAVELENGTHS**2 / 1e7)
+        assert cube.encoding.nodata == -1
+
+
+def test_a_data_array_keeps_its_rows_when_they_start_in_the_south():
+    cube = cube_from_data_array(dataset(wavelength_range="VNIR and SWIR").set_coords("crs").rho.sortby("y"))
+    np.testing.assert_allclose(cube.read(), PIXELS[::-1], atol=1e-6)
+    assert cube.grid.transform[:6] == (15, 0, 500000, 0, 15, 4099850)
+
+
+def test_arrays_whose_dimensions_have_no_names(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["cube"], file["about/wavelength"] = PIXELS.transpose(2, 0, 1), WAVELENGTHS.astype(">f8")
+    lone = zarr.create_array(tmp_path / "a.zarr", shape=PIXELS.shape, dtype="f8")
+    lone[:], lone.attrs["wavelength"] = PIXELS, WAVELENGTHS.tolist()
+    for cube in map(unmix.open_cube, (tmp_path / "a.h5", tmp_path / "a.zarr")):
+        np.testing.assert_allclose(cube.read(), PIXELS, atol=1e-6)
+        np.testing.assert_allclose(cube.bands.wavelengths, WAVELENGTHS)
+
+
+def test_other_files_do_not_load_xarray(tmp_path):
+    code = "import sys, unmix; unmix.open_cube(sys.argv[1]).read(); assert 'xarray' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, write_tiff(tmp_path / "a.tif")], check=True)
 
 
 def test_every_way_to_mark_missing_values(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 from unmix.core.bands import Bands
 from unmix.core.cube import Cube, check_dimensions
 from unmix.core.grid import Grid
-from unmix.formats.cubes.cf import cf_encoding
+from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.cf_grid import gdal_transform, through_lookup_table
 from unmix.formats.cubes.dimensions import text_of
 from unmix.formats.cubes.hdf5 import FILL, choose, holds, number_of, open_hdf5, source_of, variable_of
@@ -30,7 +30,7 @@ def open_aviris_netcdf(path: Path, name: str | None = None) -> Cube:
         source, (rows, cols, count) = source_of(path, dataset, "bsq")
         bands = Bands.from_file(count, dataset.parent["wavelength"], dataset.parent.get("fwhm"))
         grid = _grid(file, variable, (rows, cols))
-        return Cube(source, bands, grid, cf_encoding(variable, count, FILL), "AVIRIS netCDF", (path,))
+        return Cube(source, bands, grid, cf_encoding(variable.attributes, count, FILL), "AVIRIS netCDF", (path,))
 
 
 def _grid(file: Any, variable: Variable, shape: tuple[int, int]) -> Grid:

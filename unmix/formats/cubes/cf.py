@@ -4,28 +4,31 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from affine import Affine
 
 from unmix.core.arrays import Array
 from unmix.core.cube import Cube, Encoding, Source
 from unmix.core.errors import InputError
+from unmix.core.grid import Grid
 from unmix.formats.band_tags import Tags, declared_bands, merged
 from unmix.formats.cubes import hdf5, netcdf3, zarr_folder
-from unmix.formats.cubes.cf_grid import coordinates_of, grid_from_cf
-from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, axes_of, role_of, text_of
+from unmix.formats.cubes.cf_attributes import BAND_LISTS, band_list, band_tags, cf_encoding, missing_values
+from unmix.formats.cubes.cf_grid import cf_grid, grid_mapping, mapping_names, stated_crs
+from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, axes_of, role_in, role_of, text_of
 from unmix.formats.cubes.variables import Axes, Variable
 from unmix.formats.cubes.views import Blanked, JoinedSource, UpsideDown, with_nodata
+from unmix.formats.envi_map import parse_crs
 from unmix.formats.files import is_hdf5
+from unmix.formats.gdal import open_dataset
+
+if TYPE_CHECKING:
+    from rasterio.crs import CRS
 
 CUBE_NAME = re.compile(r"(surface_)?(reflectance|refl|rfl|rhos)|(toa_)?radiance", re.IGNORECASE)
 SINGLE_BAND_NAME = re.compile(r"(?:sr_)?b(?:and)?_?(\d+)(a?)", re.IGNORECASE)
-LIST_NAMES = {
-    "wavelength": r"(cent(er|re|ral)_?)?wave_?lengths?(_\w+)?|wl|wvl|lambda|band_cent(er|re)s?",
-    "fwhm": r"fwhms?(_\w+)?|band_?widths?",
-    "bbl": r"bbl|good_(wavelengths|bands)",
-}
 
 
 def recognises(path: Path) -> bool:
@@ -39,7 +42,7 @@ def open_cf(path: Path, name: str | None = None) -> Cube:
     variables, attributes = store.list_variables(path)
     try:
         layers = [_unsigned(layer) for layer in _choose(path, variables, name)]
-        cube = _assemble(layers, variables, attributes)
+        cube = _assemble(layers, _as_data_array(layers[0], variables), attributes)
     except InputError:
         raise
     except (ValueError, TypeError, LookupError) as error:
@@ -72,55 +75,107 @@ def _choose(path: Path, variables: Sequence[Variable], name: str | None) -> list
     return found
 
 
-def _axes(variable: Variable, variables: Sequence[Variable]) -> Axes:
-    scales = [coordinates_of(variable, axis, variables) for axis in range(len(variable.shape))]
-    roles = [
-        role_of(name, scale.attributes if scale else {})
-        for name, scale in zip(variable.dimensions, scales, strict=True)
-    ]
-    if BANDS not in roles and len(roles) > 2:  # a list of wavelengths may fit only one axis
+def _as_data_array(image: Variable, variables: Sequence[Variable]) -> Any:
+    """The image with its coordinates, band lists and grid mapping. Its pixels are zeros that take no memory."""
+    import xarray
+
+    dims = [name if name and image.dimensions.count(name) == 1 else axis for axis, name in enumerate(image.dimensions)]
+    group, coords = image.name.removesuffix(image.own_name), {}
+    for other in sorted(variables, key=lambda other: other.name != group + other.own_name):  # its own group first
+        if other.own_name in coords:
+            continue
+        if other.own_name in mapping_names(image.attributes):
+            coords[other.own_name] = xarray.Variable((), 0, other.attributes)
+        elif (axis := _axis_along(other, image)) is not None:
+            coords[other.own_name] = xarray.Variable([dims[axis]], _labels(other), other.attributes)
+    pixels = np.broadcast_to(np.int8(0), image.shape)
+    return xarray.DataArray(pixels, xarray.Coordinates(coords, indexes={}), dims, attrs=image.attributes)
+
+
+def _axis_along(other: Variable, image: Variable) -> int | None:
+    """The axis that a variable labels. A band list in plain HDF5 has no named dimension, and goes by its length."""
+    if len(other.shape) != 1 and other.dtype.kind != "S":
+        return None
+    names = {axis: name for axis, name in enumerate(image.dimensions) if other.shape[:1] == (image.shape[axis],)}
+    fits = [axis for axis, name in names.items() if name and name == other.own_name]
+    if not fits and other.dtype.kind in "fiub" and any(form.fullmatch(other.own_name) for form in BAND_LISTS.values()):
+        fits = [axis for axis, name in names.items() if other.dimensions[0] in (name, "") or not name]
+        spectral = [axis for axis in fits if role_of(names[axis], {}) == BANDS]
+        fits = spectral or [axis for axis in fits if role_of(names[axis], {}) is None]
+    return fits[0] if len(fits) == 1 else None
+
+
+def _labels(variable: Variable) -> Array:
+    values = variable.read()
+    if values.ndim == 2:  # netCDF keeps text letter by letter
+        return np.array([b"".join(letters) for letters in values])
+    packing = cf_encoding(variable.attributes, len(values))
+    return values * packing.gain + packing.offset if packing.converts else values
+
+
+def _axes(image: Variable, data: Any) -> Axes:
+    roles = [role_in(data, dim) for dim in data.dims]
+    if BANDS not in roles and data.ndim > 2:  # a list of wavelengths may fit only one axis
         fits = [
-            axis
-            for axis, role in enumerate(roles)
-            if role is None and _band_list(variable, axis, variables, "wavelength")
+            axis for axis, dim in enumerate(data.dims) if roles[axis] is None and band_list(data, dim, "wavelength")
         ]
         if len(fits) == 1:
             roles[fits[0]] = BANDS
-    if (axes := axes_of(roles, variable.shape)) is None:
-        sizes = ", ".join(
-            f"{name or 'unnamed'}: {size}" for name, size in zip(variable.dimensions, variable.shape, strict=True)
-        )
-        if sum(length > 1 for length in variable.shape) > 3:
-            raise InputError(f"'{variable.name}' has more than three dimensions ({sizes}). Save one image of it.")
-        raise InputError(
-            f"Its layout is not that of a known product, and the dimensions of '{variable.name}' ({sizes}) "
-            "do not tell its rows from its bands. Name them y, x and wavelength."
-        )
-    return axes
+    if (axes := axes_of(roles, image.shape)) is not None:
+        return axes
+    sizes = ", ".join(f"{name or 'unnamed'}: {size}" for name, size in zip(image.dimensions, image.shape, strict=True))
+    if sum(length > 1 for length in image.shape) > 3:
+        raise InputError(f"'{image.name}' has more than three dimensions ({sizes}). Save one image of it.")
+    raise InputError(
+        f"Its layout is not that of a known product, and the dimensions of '{image.name}' ({sizes}) "
+        "do not tell its rows from its bands. Name them y, x and wavelength."
+    )
 
 
-def _assemble(layers: list[Variable], variables: Sequence[Variable], attributes: Mapping[str, Any]) -> Cube:
-    first, axes = layers[0], _axes(layers[0], variables)
+def _assemble(layers: list[Variable], data: Any, of_file: Mapping[str, Any]) -> Cube:
+    """The pixels come from the file's own reader, which is faster than xarray's. All else comes from ``data``."""
+    first, axes = layers[0], _axes(layers[0], data)
+    dims = dict(zip(axes, data.dims, strict=True))
     parts = [layer.as_cube(axes) for layer in layers]
     sources = [_blanked(source, layer.attributes) for (source, _), layer in zip(parts, layers, strict=True)]
-    source, (rows, _, count) = sources[0], parts[0][1]
+    source, (rows, _, count), tags = sources[0], parts[0][1], Tags()
     if len(layers) > 1:
         source, count = JoinedSource([(source, np.array([0])) for source in sources]), len(layers)
-        each = [merged(_plain(layer.attributes)) for layer in layers]
+        each = [merged({key: text_of(value) for key, value in layer.attributes.items()}) for layer in layers]
         numbered_by_gdal = first.own_name.startswith("Band")
         tags = Tags(each=each, descriptions=[] if numbered_by_gdal else [layer.own_name for layer in layers])
-    else:
-        tags = _band_tags(first, axes.index(BANDS), variables) if BANDS in axes else Tags()
+    elif BANDS in dims:
+        tags = band_tags(data, dims[BANDS], is_spectral=role_in(data, dims[BANDS]) == BANDS)
     declared = declared_bands(count, [tags])
-    grid, south_first, notes = grid_from_cf(first, axes.index(ROWS), axes.index(COLUMNS), variables, attributes)
+    crs = stated_crs(data, of_file) or _crs_from_parameters(first, data)
+    grid, south_first, notes = cf_grid(data, dims[ROWS], dims[COLUMNS], crs)
     if south_first:
-        source = UpsideDown(source, rows)
+        source, grid = UpsideDown(source, rows), _turned_over(grid)
     if declared.alpha:
         source = Blanked(source, declared.alpha)
-    encodings = [cf_encoding(layer, count // len(layers)) for layer in layers]
+    encodings = [cf_encoding(layer.attributes, count // len(layers)) for layer in layers]
     encoding = Encoding(np.concatenate([e.gain for e in encodings]), np.concatenate([e.offset for e in encodings]))
     cube = Cube(source, declared.bands, grid, encoding, notes=notes + declared.notes)
     return with_nodata(cube, [e.nodata for e in encodings for _ in e.gain])
+
+
+def _turned_over(grid: Grid) -> Grid:
+    t = grid.transform
+    assert t is not None
+    return replace(grid, transform=Affine(t.a, 0, t.c, 0, -t.e, t.f + t.e * grid.shape[0]))
+
+
+def _crs_from_parameters(image: Variable, data: Any) -> "CRS | None":
+    """GDAL knows CF's projections by their parameters."""
+    import rasterio
+
+    if "grid_mapping_name" not in grid_mapping(data) or image.path.is_dir():
+        return None
+    try:
+        with open_dataset(f'NETCDF:"{image.path.absolute()}":/{image.name}') as dataset:
+            return parse_crs(dataset.crs.wkt) if dataset.crs else None
+    except rasterio.RasterioIOError:
+        return None
 
 
 def _unsigned(variable: Variable) -> Variable:
@@ -133,18 +188,9 @@ def _unsigned(variable: Variable) -> Variable:
     return replace(variable, dtype=dtype, attributes=attributes)
 
 
-def _missing_values(attributes: Mapping[str, Any]) -> list[float]:
-    listed = [
-        np.ravel(attributes.get(key, [])) for key in ("_FillValue", "missing_value", "data_ignore_value", "nodata")
-    ]
-    return [
-        value for value in dict.fromkeys(float(value) for values in listed for value in values) if not np.isnan(value)
-    ]
-
-
 def _blanked(source: Source, attributes: Mapping[str, Any]) -> Source:
     """An encoding holds one no-data value. Any others become NaN, and so do values outside the valid range."""
-    others, valid_range = _missing_values(attributes)[1:], None
+    others, valid_range = missing_values(attributes)[1:], None
     if attributes.keys() & {"valid_range", "valid_min", "valid_max"}:
         ends = np.hstack([attributes.get("valid_min", -np.inf), attributes.get("valid_max", np.inf)])
         valid_range = tuple(np.ravel(attributes.get("valid_range", ends)).astype(float).tolist())
@@ -153,59 +199,3 @@ def _blanked(source: Source, attributes: Mapping[str, Any]) -> Source:
         if len(valid_range) != 2 or (np.asarray(stated).dtype.kind == "f") != (source.dtype.kind == "f"):
             valid_range = None
     return Blanked(source, nodata=others, valid_range=valid_range) if others or valid_range else source
-
-
-def cf_encoding(variable: Variable, count: int, nodata: float | None = None) -> Encoding:
-    attributes = variable.attributes
-    gain, offset = attributes.get("scale_factor", 1.0), attributes.get("add_offset", 0.0)
-    encoding = Encoding.of(count, gain, offset, next(iter(_missing_values(attributes)), nodata))
-    # rioxarray carries an ENVI header's scale factor along.
-    scale = {key: text_of(value) for key, value in attributes.items() if key == "reflectance_scale_factor"}
-    return merged(scale).encoding(count, encoding)
-
-
-def _plain(attributes: Mapping[str, Any]) -> dict[str, str]:
-    return {key: text_of(value) for key, value in attributes.items()}
-
-
-def _band_list(cube: Variable, axis: int, variables: Sequence[Variable], kind: str) -> tuple[Array, str] | None:
-    """A value for each band, and its unit: from a variable along the axis, or from an attribute."""
-    dimension, count = cube.dimensions[axis], cube.shape[axis]
-    for other in sorted(variables, key=lambda other: other.own_name != dimension):
-        along = other.shape == (count,) and (
-            other.dimensions[0] == dimension or not (dimension and other.dimensions[0])
-        )
-        if along and other.dtype.kind in "fiub" and re.fullmatch(LIST_NAMES[kind], other.own_name, re.IGNORECASE):
-            encoding = cf_encoding(other, count)
-            return other.read() * encoding.gain + encoding.offset, text_of(other.attributes.get("units", ""))
-    for key, value in cube.attributes.items():
-        if re.fullmatch(LIST_NAMES[kind], key, re.IGNORECASE) and not key.lower().endswith(("unit", "units")):
-            is_text = isinstance(value, str | bytes)
-            values = merged({kind: text_of(value)}).numbers(kind) if is_text else np.ravel(value)
-            if values is not None and len(values) == count:
-                return values, text_of(cube.attributes.get(f"{key}_units", ""))
-    return None
-
-
-def _band_tags(cube: Variable, axis: int, variables: Sequence[Variable]) -> Tags:
-    lists = {kind: found for kind in LIST_NAMES if (found := _band_list(cube, axis, variables, kind))}
-    scale, names = coordinates_of(cube, axis, variables), np.ravel(cube.attributes.get("long_name", []))
-    if scale and scale.dtype.kind not in "fiub":
-        names = scale.read()
-        if names.ndim == 2:  # classic netCDF keeps text letter by letter
-            names = np.array([b"".join(letters) for letters in names])
-    elif scale and "wavelength" not in lists:
-        unit, values = text_of(scale.attributes.get("units", "")), scale.read()
-        if _are_wavelengths(scale, values):
-            lists["wavelength"] = values, unit or scale.own_name
-    fields: dict[str, Any] = {kind: values.astype(float).tolist() for kind, (values, _) in lists.items()}
-    if "wavelength" in lists:
-        fields["wavelength units"] = lists["wavelength"][1]
-    return Tags(merged(fields), descriptions=[text_of(name).strip() for name in names])
-
-
-def _are_wavelengths(scale: Variable, values: Array) -> bool:
-    """Coordinates named "band" hold either wavelengths or the numbers of bands, perhaps with gaps."""
-    if role_of(scale.own_name, scale.attributes) != BANDS:
-        return False
-    return role_of("", scale.attributes) == BANDS or bool((values != np.round(values)).any() or values.min() >= 300)

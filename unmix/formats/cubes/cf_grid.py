@@ -1,6 +1,6 @@
-"""Where a netCDF or Zarr cube lies: its coordinates and its grid mapping."""
+"""Where a DataArray, or a netCDF or Zarr cube, lies: its coordinates and its grid mapping."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,9 +9,7 @@ from affine import Affine
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid, Lookup
 from unmix.formats.cubes.dimensions import text_of
-from unmix.formats.cubes.variables import Variable
 from unmix.formats.envi_map import parse_crs
-from unmix.formats.gdal import open_dataset
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS
@@ -38,27 +36,10 @@ def through_lookup_table(shape: tuple[int, int], rows: Any, cols: Any, on_map: G
     return Grid(shape, lookup=Lookup(on_map, index, shape))
 
 
-def coordinates_of(cube: Variable, axis: int, variables: Sequence[Variable]) -> Variable | None:
-    """The variable that is named after one of a cube's dimensions, from the nearest group."""
-    name = cube.dimensions[axis]
-    found = [
-        other
-        for other in variables
-        if name and other.own_name == name and other.shape[:1] == (cube.shape[axis],)
-        if len(other.shape) == 1 or other.dtype.kind == "S"
-    ]
-    group = cube.name.removesuffix(cube.own_name)
-    return min(found, key=lambda other: other.name != group + name, default=None)
-
-
-def grid_from_cf(
-    cube: Variable, row_axis: int, col_axis: int, variables: Sequence[Variable], of_file: Mapping[str, Any]
-) -> tuple[Grid, bool, tuple[str, ...]]:
-    """The grid; whether the rows must be turned over to match it, since they start in the south; and notes."""
-    shape = (cube.shape[row_axis], cube.shape[col_axis])
-    y, x = (coordinates_of(cube, axis, variables) for axis in (row_axis, col_axis))
-    mapping = _grid_mapping(cube, variables)
-    crs = _coordinate_system(cube, mapping, of_file)
+def cf_grid(data: Any, rows: Hashable, cols: Hashable, crs: "CRS | None") -> tuple[Grid, bool, tuple[str, ...]]:
+    """A DataArray's grid; whether its coordinates start in the south; and notes."""
+    shape, mapping = (data.sizes[rows], data.sizes[cols]), grid_mapping(data)
+    y, x = (data[dim] if dim in data.coords and data[dim].dtype.kind in "fiu" else None for dim in (rows, cols))
     stated = gdal_transform(mapping["GeoTransform"]) if "GeoTransform" in mapping else None
     if stated is not None and stated.is_identity:
         stated = None
@@ -76,28 +57,20 @@ def grid_from_cf(
         crs, notes = parse_crs("EPSG:4326"), ["It names no datum, so WGS 84 is assumed."]
     if crs is None and (width, height) == (1, 1):  # they only number the pixels
         return Grid(shape), False, ()
-    south_first = height > 0
-    if south_first:
-        top, height = top + height * shape[0], -height
-    return Grid(shape, Affine(width, 0, left, 0, height, top), crs), south_first, tuple(notes)
+    return Grid(shape, Affine(width, 0, left, 0, height, top), crs), height > 0, tuple(notes)
 
 
-def _are_degrees(x: Variable) -> bool:
-    units = text_of(x.attributes.get("units", "")).lower()
-    return x.own_name.lower() in ("lon", "long", "longitude") or (units.startswith("degree") and "east" in units)
+def _are_degrees(x: Any) -> bool:
+    units = text_of(x.attrs.get("units", "")).lower()
+    return str(x.name).lower() in ("lon", "long", "longitude") or (units.startswith("degree") and "east" in units)
 
 
 def _edge_and_step(
-    scale: Variable, crs: "CRS | None", stated: tuple[float, float] | None
+    coordinate: Any, crs: "CRS | None", stated: tuple[float, float] | None
 ) -> tuple[float, float] | None:
     """Coordinates are the centres of pixels. A stated transform is more exact, but a crop leaves it out of date."""
-    stored = scale.read()
-    centres = stored.astype(float) * scale.attributes.get("scale_factor", 1) + scale.attributes.get("add_offset", 0)
-    if (
-        text_of(scale.attributes.get("units", "")).lower() in ("km", "kilometer", "kilometre")
-        and crs
-        and crs.is_projected
-    ):
+    centres, unit = coordinate.to_numpy().astype(float), text_of(coordinate.attrs.get("units", "")).lower()
+    if unit in ("km", "kilometer", "kilometre") and crs and crs.is_projected:
         centres *= 1000 / crs.units_factor[1]
     places = np.arange(len(centres)) + 0.5
     candidates = []
@@ -109,35 +82,30 @@ def _edge_and_step(
     if len(centres) > 1:
         step = (centres[-1] - centres[0]) / (len(centres) - 1)
         candidates.append((centres[0] - step / 2, step))
-    rounding = np.finfo(stored.dtype).eps * np.abs(centres).max() if stored.dtype.kind == "f" else 0
+    rounding = np.finfo(coordinate.dtype).eps * np.abs(centres).max() if coordinate.dtype.kind == "f" else 0
     for edge, step in candidates:
         if step and np.abs(edge + places * step - centres).max() <= abs(step) / 100 + rounding:
             return float(edge), float(step)
     return None
 
 
-def _grid_mapping(cube: Variable, variables: Sequence[Variable]) -> Mapping[str, Any]:
-    named = text_of(cube.attributes.get("grid_mapping", "")).partition(":")[0].rpartition("/")[2].strip()
-    names = [named, *MAPPING_NAMES] if named else MAPPING_NAMES
-    return next((other.attributes for name in names for other in variables if other.own_name == name), {})
+def mapping_names(attributes: Mapping[str, Any]) -> tuple[str, ...]:
+    """The names that a grid mapping may have, with the one that the attributes give first."""
+    named = text_of(attributes.get("grid_mapping", "")).partition(":")[0].rpartition("/")[2].strip()
+    return (named, *MAPPING_NAMES) if named else MAPPING_NAMES
 
 
-def _coordinate_system(cube: Variable, mapping: Mapping[str, Any], of_file: Mapping[str, Any]) -> "CRS | None":
-    import rasterio
+def grid_mapping(data: Any) -> Mapping[str, Any]:
+    return next((data[name].attrs for name in mapping_names(data.encoding | data.attrs) if name in data.coords), {})
 
-    of_gdal = cube.attributes.get("_CRS", {})
-    texts = [
-        text_of(holder[key]) for holder in (mapping, cube.attributes, of_file) for key in CRS_KEYS if key in holder
-    ]
-    for text in [of_gdal.get("wkt", ""), *texts]:
+
+def stated_crs(data: Any, of_file: Mapping[str, Any]) -> "CRS | None":
+    """From WKT, an EPSG code or a PROJ string."""
+    holders = grid_mapping(data), data.attrs, of_file
+    texts = [text_of(holder[key]) for holder in holders for key in CRS_KEYS if key in holder]
+    for text in [data.attrs.get("_CRS", {}).get("wkt", ""), *texts]:  # GDAL's Zarr driver writes _CRS
         if text.isdecimal():
             return parse_crs(f"EPSG:{text}")
         if "[" in text or text.upper().startswith(("EPSG:", "+PROJ", "+INIT")):
             return parse_crs(text)
-    if "grid_mapping_name" not in mapping or cube.path.is_dir():
-        return None
-    try:  # GDAL knows CF's projections by their parameters
-        with open_dataset(f'NETCDF:"{cube.path.absolute()}":/{cube.name}') as dataset:
-            return parse_crs(dataset.crs.wkt) if dataset.crs else None
-    except rasterio.RasterioIOError:
-        return None
+    return None

@@ -1,7 +1,7 @@
 """Telling rows, columns and bands apart by the names of an array's dimensions."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,11 @@ def role_of(name: str, attributes: Mapping[str, Any]) -> int | None:
             if any(re.fullmatch(form, word) for word in words):
                 return role
     return None
+
+
+def role_in(data: Any, dim: Hashable) -> int | None:
+    """`role_of` for a dimension of a DataArray."""
+    return role_of(str(dim), data[dim].attrs if dim in data.coords else {})
 
 
 def axes_of(roles: Sequence[int | None], shape: Sequence[int]) -> tuple[int | None, ...] | None:

@@ -10,7 +10,7 @@ from unmix.core.bands import Bands
 from unmix.core.cube import Cube, check_dimensions
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid
-from unmix.formats.cubes.cf import cf_encoding
+from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.cf_grid import gdal_transform, through_lookup_table
 from unmix.formats.cubes.dimensions import text_of
 from unmix.formats.cubes.hdf5 import FILL, choose, holds, open_hdf5, source_of, variable_of
@@ -39,7 +39,9 @@ def open_emit(path: Path, name: str | None = None) -> Cube:
         table = file["sensor_band_parameters"]
         bands = Bands.from_file(count, table["wavelengths"], table.get("fwhm"), table.get("good_wavelengths"))
         grid = _grid(file, (rows, cols))
-        return Cube(source, bands, grid, cf_encoding(variable, count, FILL), f"EMIT {variable.name}", (path,))
+        return Cube(
+            source, bands, grid, cf_encoding(variable.attributes, count, FILL), f"EMIT {variable.name}", (path,)
+        )
 
 
 def _grid(file: Any, shape: tuple[int, int]) -> Grid:

@@ -18,29 +18,25 @@ def recognises(path: Path) -> bool:
 
 
 @contextmanager
-def _mapped(path: Path) -> Iterator[Any]:
+def _opened(path: Path) -> Iterator[Any]:
     """The file is mapped only while it is read, since its pages count against the process."""
-    from scipy.io import netcdf_file
+    import xarray
 
-    with reading(path), path.open("rb") as stream:
+    with reading(path):
         try:
-            file = netcdf_file(stream, mmap=True)
+            with xarray.open_dataset(path, engine="scipy", decode_cf=False) as dataset:
+                yield dataset
         except (ValueError, TypeError, LookupError) as error:
             raise InputError(f"The netCDF file is incomplete or damaged: {error}") from error
-        with file:
-            yield file
 
 
 class ClassicVariable(Variable):
     def read(self, index: Any = ...) -> Array:
-        with _mapped(self.path) as file:
-            return np.array(file.variables[self.name].data[index])
+        with _opened(self.path) as dataset:
+            return np.asarray(dataset.variables[self.name][index])
 
 
 def list_variables(path: Path) -> tuple[list[Variable], dict[str, Any]]:
-    def described(name: str, stored: Any) -> Variable:
-        # SciPy has no public list of a variable's attributes.
-        return ClassicVariable(path, name, stored.data.shape, stored.data.dtype, stored.dimensions, stored._attributes)
-
-    with _mapped(path) as file:
-        return [described(*item) for item in file.variables.items()], dict(file._attributes)
+    with _opened(path) as dataset:
+        stored = dataset.variables.items()
+        return [ClassicVariable(path, name, v.shape, v.dtype, v.dims, v.attrs) for name, v in stored], dataset.attrs

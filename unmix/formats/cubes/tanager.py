@@ -10,7 +10,7 @@ from unmix.core.bands import Bands
 from unmix.core.cube import Cube
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid
-from unmix.formats.cubes.cf import cf_encoding
+from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.dimensions import COLUMNS, ROWS, text_of
 from unmix.formats.cubes.hdf5 import FILL, choose, holds, number_of, open_hdf5, source_of, variable_of
 from unmix.formats.cubes.views import Blanked
@@ -36,7 +36,7 @@ def open_tanager(path: Path, name: str | None = None) -> Cube:
         grid, notes = Grid((rows, cols)), ["It is a swath, so the maps have no position. The ortho product has one."]
         if GRID in dataset.name:
             grid, notes = _grid(file, rows, cols), []
-        encoding = cf_encoding(variable_of(path, dataset), count, FILL)
+        encoding = cf_encoding(dataset.attrs, count, FILL)
         label = "Tanager " + dataset.name.rpartition("/")[2].replace("_", " ")
         return Cube(source, bands, grid, encoding, label, (path,), tuple(notes))
 

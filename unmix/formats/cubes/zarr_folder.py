@@ -1,4 +1,4 @@
-"""Zarr folders. GDAL reads neither the current version of the format nor band names, so the zarr package does."""
+"""Zarr folders. xarray refuses a lone array, and one whose dimensions have no names, so the zarr package lists them."""
 
 import base64
 from collections.abc import Iterator
