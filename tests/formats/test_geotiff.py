@@ -90,4 +90,5 @@ for north_up in (False, True):
 @pytest.mark.skipif(os.name == "nt", reason="needs a limit on the size of files")
 def test_a_full_disk_is_one_error_with_its_cause_at_every_stage(tmp_path):
     done = subprocess.run([sys.executable, "-c", FULL_DISK, tmp_path], capture_output=True, text=True)
-    assert (done.stdout.splitlines(), done.stderr) == (["File too large"] * 8, "")
+    assert done.stdout.splitlines() == ["File too large"] * 8
+    assert set(done.stderr.splitlines()) <= {"_tiffSeekProc: File too large.", "_tiffWriteProc: File too large."}

@@ -1,9 +1,5 @@
-"""Opening datasets through GDAL, without the warnings that it and libtiff print."""
+"""Opening datasets through GDAL, and what they say about their grid and their blocks."""
 
-import ctypes
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,27 +26,3 @@ def holds_last_block(tiff: Any, file_size: int) -> bool:
     last = f"{(tiff.width - 1) // width}_{(tiff.height - 1) // height}"
     start, length = (tiff.get_tag_item(f"BLOCK_{item}_{last}", "TIFF", tiff.count) for item in ("OFFSET", "SIZE"))
     return bool(start and length) and file_size >= int(start) + int(length)
-
-
-_handlers_lock = threading.Lock()
-_earlier_handlers: list[int | None] = []
-
-
-@contextmanager
-def quiet_libtiff() -> Iterator[None]:
-    """Keep libtiff from printing each failed write on stderr. GDAL has no setting for that, and reports them too."""
-    import rasterio.shutil
-
-    # A compiled module's symbols include those of the libtiff that it uses, except on Windows.
-    set_handler = getattr(ctypes.CDLL(rasterio.shutil.__file__), "TIFFSetErrorHandler", None)
-    if set_handler is None:
-        yield
-        return
-    set_handler.argtypes, set_handler.restype = [ctypes.c_void_p], ctypes.c_void_p
-    with _handlers_lock:
-        _earlier_handlers.append(set_handler(None))
-    try:
-        yield
-    finally:
-        with _handlers_lock:  # the last thread to leave puts back what the first one found
-            set_handler(_earlier_handlers.pop())

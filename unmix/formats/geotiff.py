@@ -16,7 +16,7 @@ from rasterio.warp import reproject
 
 from unmix.core.arrays import Array
 from unmix.core.grid import Grid, Window
-from unmix.formats.gdal import holds_last_block, open_dataset, quiet_libtiff
+from unmix.formats.gdal import holds_last_block, open_dataset
 from unmix.formats.scratch import Scratch
 
 CACHE_BYTES = 32 << 20
@@ -67,8 +67,7 @@ class MapWriter:
         if self.grid.lookup:
             self._place()
         try:
-            with quiet_libtiff():
-                self._compress(north_up, palette, threads)
+            self._compress(north_up, palette, threads)
         except Exception as error:  # GDAL's own error classes are private, and some failures are a SystemError
             self._ask_for_room()
             raise OSError(str(error.__cause__ or error)) from error
