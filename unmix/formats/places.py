@@ -119,7 +119,7 @@ def places_of(vectors: Vectors, grid: Grid) -> list[Place]:
         return np.asarray(xy @ to_pixels[:, :2].T + to_pixels[:, 2])
 
     places = []
-    for feature in (vectors if grid.crs is None else vectors.in_crs(grid.crs)).features:
+    for feature in vectors.in_crs(grid.crs).features:
         outlines = [shape["coordinates"] for shape in feature.parts("Polygon") if len(shape["coordinates"][0]) > 2]
         closed = tuple(tuple(in_pixels([*ring, ring[0]]) for ring in rings if len(ring) > 2) for rings in outlines)
         places.append(Place(in_pixels([point["coordinates"] for point in feature.parts("Point")]), closed))

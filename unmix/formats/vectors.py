@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unmix.core.errors import InputError, MissingFileError
+from unmix.core.grid import WGS84_RADIUS
 from unmix.core.quiet import ignoring
 from unmix.formats.envi_map import parse_crs
 from unmix.formats.files import beside, existing, read_text, reading
@@ -23,6 +24,8 @@ SUFFIXES = (*GEOJSON_SUFFIXES, ".shp", ".kml", ".kmz", ".fgb", ".gml")
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 NESTING = {"Point": 0, "MultiPoint": 1, "LineString": 1, "MultiLineString": 2, "Polygon": 2, "MultiPolygon": 3}
 LAYER_MARK = "|layername="  # as QGIS names a layer
+LONGEST_EDGE_METRES = 1000  # a parallel at 60° leaves a chord of this length by 3 cm
+MOST_ADDED_CORNERS = 100_000
 Geometry = dict[str, Any]
 """As in GeoJSON, which is how rasterio takes it."""
 
@@ -35,6 +38,42 @@ class Feature:
     def parts(self, kind: str) -> list[Geometry]:
         """Its single shapes of one kind: "Point", "LineString" or "Polygon"."""
         return list(_parts(self.geometry, kind))
+
+    def outline(self) -> Any:
+        """Its polygons as one of shapely's MultiPolygons, or None. Rings of under three corners are left out."""
+        polygons = [part["coordinates"] for part in self.parts("Polygon") if len(part["coordinates"][0]) > 2]
+        if not polygons:
+            return None
+        import shapely
+
+        return shapely.MultiPolygon([(shell, [hole for hole in holes if len(hole) > 2]) for shell, *holes in polygons])
+
+    def repaired(self) -> "Feature":
+        """A ring that crosses itself keeps all its loops, and parts that overlap count once."""
+        if (outline := self.outline()) is None or outline.is_valid:
+            return self
+        import shapely
+
+        valid = shapely.make_valid(outline, method="structure", keep_collapsed=False)
+        return self if valid.is_empty else self._with_outline(valid)
+
+    def densified(self, crs: "CRS") -> "Feature":
+        """With corners added along long edges, which are straight in ``crs`` and curved in another system."""
+        if (outline := self.outline()) is None:
+            return self
+        west, _, east, _ = outline.bounds
+        if crs.is_geographic and east - west > 180:  # its edges may be meant to cross the antimeridian
+            return self
+        unit = crs.units_factor[1] * (WGS84_RADIUS if crs.is_geographic else 1)
+        step = max(LONGEST_EDGE_METRES / unit, outline.length / MOST_ADDED_CORNERS)
+        if outline.length <= step:
+            return self
+        valid = self.repaired().outline()  # densifying would drop a loop of a ring that crosses itself
+        return self._with_outline(valid.segmentize(step)) if valid.is_valid else self
+
+    def _with_outline(self, outline: Any) -> "Feature":
+        shapes = [*self.parts("Point"), outline.__geo_interface__]
+        return replace(self, geometry={"type": "GeometryCollection", "geometries": shapes})
 
 
 @dataclass(frozen=True)
@@ -49,19 +88,23 @@ class Vectors:
     def parts(self, kind: str) -> list[Geometry]:
         return [part for feature in self.features for part in feature.parts(kind)]
 
-    def in_crs(self, crs: "CRS") -> "Vectors":
-        """Reproject. Coordinates with no system are degrees, unless they are too large: then they are in ``crs``."""
+    def in_crs(self, crs: "CRS | None") -> "Vectors":
+        """Reproject, and repair the polygons. None stands for their own system.
+
+        Coordinates with no system are degrees, unless they are too large: then they are in ``crs``.
+        """
         from rasterio.warp import transform_geom
 
+        features = self.features
         own = self.crs or (parse_crs("EPSG:4326") if self.fit_degrees() else crs)
-        if own == crs:
-            return replace(self, crs=crs)
-        try:
-            moved = iter(transform_geom(own, crs, [feature.geometry for feature in self.features if feature.geometry]))
-        except Exception as error:  # GDAL's own error classes are private
-            raise InputError(f"Its shapes lie outside the cube's coordinate system: {error}") from error
-        features = tuple(replace(f, geometry=next(moved)) if f.geometry else f for f in self.features)
-        return replace(self, features=features, crs=crs)
+        if own is not None and crs is not None and own != crs:
+            shapes = [feature.densified(own).geometry for feature in features if feature.geometry]
+            try:
+                moved = iter(transform_geom(own, crs, shapes))
+            except Exception as error:  # GDAL's own error classes are private
+                raise InputError(f"Its shapes lie outside the cube's coordinate system: {error}") from error
+            features = tuple(replace(f, geometry=next(moved)) if f.geometry else f for f in features)
+        return replace(self, features=tuple(feature.repaired() for feature in features), crs=crs or self.crs)
 
     def fit_degrees(self) -> bool:
         from rasterio.features import bounds

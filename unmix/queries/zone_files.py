@@ -1,7 +1,5 @@
 """Writing a table of zones as CSV or as a GeoPackage."""
 
-import io
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +9,7 @@ from unmix.core.errors import OutputExistsError, StorageError, UsageError
 from unmix.core.quiet import ignoring
 from unmix.formats.cells import write_csv
 from unmix.formats.files import replacing
-from unmix.formats.vectors import Feature, Geometry, Vectors
+from unmix.formats.vectors import Vectors
 
 
 def require_writable(path: Path, inputs: tuple[Path, ...], overwrite: bool) -> None:
@@ -41,23 +39,16 @@ def _rounded(value: object) -> object:
     return int(value) if value.is_integer() else float(f"{value:.15g}")
 
 
-def _polygons(feature: Feature) -> Geometry | None:
-    parts = [part["coordinates"] for part in feature.parts("Polygon")]
-    return {"type": "MultiPolygon", "coordinates": parts} if parts else None
-
-
 def _write_geopackage(path: Path, columns: Mapping[str, Array], layer: Vectors, features: Ints) -> None:
+    import shapely
     from pyogrio import errors, raw
 
-    # GDAL's own reader turns GeoJSON into the WKB that its writer takes.
-    shapes = [{"type": "Feature", "properties": {}, "geometry": _polygons(own)} for own in layer.features]
-    text = json.dumps({"type": "FeatureCollection", "features": shapes}).encode()
+    geometries = shapely.to_wkb([feature.outline() for feature in layer.features])[features]
     is_degrees = "CRS84" in layer.crs.wkt if layer.crs else layer.fit_degrees()
     crs = "EPSG:4326" if is_degrees else layer.crs and layer.crs.wkt
     own_columns = {"FID": "unmix_fid", "GEOMETRY_NAME": "unmix_geom"}  # the table may have a 'fid' of its own
     try:
         with ignoring(UserWarning), ignoring(RuntimeWarning):
-            geometries = raw.read(io.BytesIO(text))[2][features]
             options = {"layer": "zones", "crs": crs, "geometry_type": "MultiPolygon", "layer_options": own_columns}
             raw.write(path, geometries, list(columns.values()), list(columns), driver="GPKG", **options)
     except (errors.DataSourceError, errors.DataLayerError) as error:
