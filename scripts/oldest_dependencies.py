@@ -5,4 +5,5 @@ from pathlib import Path
 
 if __name__ == "__main__":
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    print("\n".join(requirement.replace(">=", "==") for requirement in project["dependencies"]))
+    requirements = [*project["dependencies"], *project["optional-dependencies"]["zarr"]]
+    print("\n".join(requirement.replace(">=", "==") for requirement in requirements))

@@ -110,6 +110,13 @@ def test_arrays_whose_dimensions_have_no_names(tmp_path):
         np.testing.assert_allclose(cube.bands.wavelengths, WAVELENGTHS)
 
 
+def test_zarr_without_its_extra_says_how_to_install_it(tmp_path, monkeypatch):
+    zarr.create_array(tmp_path / "a.zarr", shape=(2, 3, 4), dtype="f8")
+    monkeypatch.setitem(sys.modules, "zarr", None)
+    with pytest.raises(unmix.UnmixError, match=r"Reading Zarr needs the zarr extra .* `pip install '\.\[zarr\]'`"):
+        unmix.open_cube(tmp_path / "a.zarr")
+
+
 def test_other_files_do_not_load_xarray(tmp_path):
     code = "import sys, unmix; unmix.open_cube(sys.argv[1]).read(); assert 'xarray' not in sys.modules"
     subprocess.run([sys.executable, "-c", code, write_tiff(tmp_path / "a.tif")], check=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
+from unmix.core.extras import needs_extra
 from unmix.core.quiet import ignoring
 from unmix.formats.cubes.variables import Variable
 from unmix.formats.files import read_xml, reading
@@ -19,10 +20,15 @@ def recognises(path: Path) -> bool:
     return any((path / name).is_file() for name in (".zgroup", ".zarray", "zarr.json"))
 
 
+def _zarr() -> Any:
+    with needs_extra("zarr", "Reading Zarr"):
+        import zarr
+    return zarr
+
+
 @contextmanager
 def _opened(path: Path, name: str = "") -> Iterator[Any]:
-    import zarr
-
+    zarr = _zarr()
     with reading(path):
         try:
             yield zarr.open(path / name, mode="r")
@@ -37,8 +43,7 @@ class ZarrVariable(Variable):
 
 
 def list_variables(path: Path) -> tuple[list[Variable], dict[str, Any]]:
-    import zarr
-
+    zarr = _zarr()
     with _opened(path) as root, ignoring(UserWarning):  # zarr warns of each file that is not its own
         members = root.members(max_depth=None) if isinstance(root, zarr.Group) else [("", root)]
         arrays = sorted((name, item) for name, item in members if isinstance(item, zarr.Array))
