@@ -35,8 +35,10 @@ MODULES = ("unmix", "unmix.figures", "unmix.xr", "unmix.sklearn", "unmix.adaptiv
 
 def with_exports(stub: str) -> str:
     """``__init__.pyi``, with every model and extractor."""
-    homes = (home.removeprefix("unmix").split(":") for table in (MODELS, EXTRACTORS) for home in table.homes.values())
-    lines = "".join(f"from {module} import {name} as {name}\n" for module, name in homes)
+    import_paths = (
+        path.removeprefix("unmix").split(":") for table in (MODELS, EXTRACTORS) for path in table.import_paths.values()
+    )
+    lines = "".join(f"from {module} import {name} as {name}\n" for module, name in import_paths)
     return re.sub(rf"(?s)(# {NOTICE}[^\n]*\n).*(# End of)", lambda found: found[1] + lines + found[2], stub)
 
 
@@ -57,7 +59,11 @@ from unmix.core.ranges import Ranges
 from unmix.endmembers.base import Extractor
 from unmix.models.base import Model
 '''
-    for name, own in {"CommonKeywords": set.intersection(*wanted.values()), **wanted}.items():
+    shared = {
+        "CommonKeywords": set.intersection(*wanted.values()),
+        "ReadingKeywords": wanted["CountKeywords"] & wanted["PickKeywords"],
+    }
+    for name, own in (shared | wanted).items():
         subsets = [other for other in written if written[other] <= own]
         bases = [base for base in subsets if not any(written[base] < written[other] for other in subsets)]
         added = own.difference(*(written[base] for base in bases))

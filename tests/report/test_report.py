@@ -38,7 +38,7 @@ from PIL import Image
 
 import unmix
 from unmix.report.colours import material_colours
-from unmix.report.sheet import Sheet
+from unmix.report.layout import MapLayout
 
 
 class Page(HTMLParser):
@@ -190,11 +190,11 @@ def test_the_preview_is_bounded_and_in_step_with_the_maps(tmp_path, monkeypatch)
 @pytest.mark.parametrize("shape", [(20, 30), (400, 30), (30, 400), (4000, 10)])
 def test_marks_fall_on_their_pixels_however_a_map_is_laid(shape):
     numbered = np.arange(np.prod(shape), dtype=float).reshape(shape)
-    sheet = Sheet.of(unmix.Result({"rmse": numbered}, (), library()))
+    layout = MapLayout.of(unmix.Result({"rmse": numbered}, (), library()))
     pixels = np.random.default_rng(0).integers(0, shape, (50, 2))
-    x, y = sheet.locate(pixels)
-    np.testing.assert_array_equal(sheet.lay(numbered)[y, x], numbered[tuple(pixels.T)])
-    assert sheet.aspect < 16
+    x, y = layout.locate(pixels)
+    np.testing.assert_array_equal(layout.arrange(numbered)[y, x], numbered[tuple(pixels.T)])
+    assert layout.aspect < 16
 
 
 def test_figures_come_from_a_result(tmp_path):

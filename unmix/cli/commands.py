@@ -45,8 +45,8 @@ Other commands, each with its own --help:
   unmix info, unmix validate, unmix zones, unmix inspect, unmix simulate"""
 
 
-def _start_lightly() -> None:
-    """Idle BLAS threads, and searches for garbage among the libraries, would be a fifth of a small run."""
+def _reduce_startup_time() -> None:
+    """Idle BLAS threads, and garbage collection during imports, would be a fifth of a small run."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -73,7 +73,7 @@ class MainCommand(Command):
         if "--version" in options:
             click.echo(f"unmix {unmix.__version__}")
             raise click.exceptions.Exit
-        _start_lightly()
+        _reduce_startup_time()
         return super().make_context(info_name, args, parent, **extra)
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
@@ -92,7 +92,7 @@ def main(data: tuple[str, ...], endmembers: tuple[str, ...], progress_lines: boo
 
     quiet, cubes = bool(options["quiet"]), list(data) if len(data) > 1 else data[0]
     request = list(endmembers) if len(endmembers) > 1 else next(iter(endmembers), "auto")
-    with exit_statuses(), messages(quiet) as said, progress_display(quiet, progress_lines) as progress:
+    with exit_statuses(), messages(quiet) as printed, progress_display(quiet, progress_lines) as progress:
         try:
             outcome = unmix.run(cubes, request, progress=progress, **options)
         except BatchError as error:
@@ -100,7 +100,9 @@ def main(data: tuple[str, ...], endmembers: tuple[str, ...], progress_lines: boo
                 click.echo(batch_summary(error.batch), err=True)
             raise
     if not quiet:
-        click.echo(batch_summary(outcome) if isinstance(outcome, unmix.Batch) else run_summary(outcome, said), err=True)
+        click.echo(
+            batch_summary(outcome) if isinstance(outcome, unmix.Batch) else run_summary(outcome, printed), err=True
+        )
 
 
 @click.command(params=[*as_options(describe_parameters(Reading))], cls=Command)

@@ -54,23 +54,23 @@ def exit_statuses() -> Iterator[None]:
 class _Echo(logging.Handler):
     def __init__(self, level: int) -> None:
         super().__init__(level)
-        self.said: set[str] = set()
+        self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.said.add(record.getMessage())
+        self.printed.add(record.getMessage())
         clear_line = "\r\x1b[K" if sys.stderr.isatty() else ""  # a progress bar may be on it
         click.echo(clear_line + as_flags(record.getMessage()), err=True)
 
 
 @contextmanager
 def messages(quiet: bool) -> Iterator[set[str]]:
-    """Print what the package logs, and yield the set of all that has been said."""
+    """Print what the package logs, and yield the set of all printed messages."""
     logger, handler = logging.getLogger("unmix"), _Echo(logging.ERROR if quiet else logging.INFO)
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        yield handler.said
+        yield handler.printed
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 MOST_LISTED = 12
 
 
-def _beside(results: str, ending: str) -> Path:
-    """Inside the folder, a file would outlive the results that it comes from."""
+def _default_output(results: str, ending: str) -> Path:
+    """Beside the folder. Inside it, the file would remain when the results are replaced."""
     folder = Path(os.path.abspath(Path(results).expanduser()))  # noqa: PTH100 (resolve would follow links)
     return folder.parent / f"{folder.name[:50]}_{ending}"
 
@@ -35,7 +35,7 @@ def zones(results: str, polygons: str, output: str | None, overwrite: bool) -> N
     from unmix.formats.vectors import LAYER_MARK
     from unmix.queries.zone_files import require_writable
 
-    path = _beside(results, "zones.csv") if output is None else Path(output).expanduser()
+    path = _default_output(results, "zones.csv") if output is None else Path(output).expanduser()
     with exit_statuses():
         require_writable(path, (Path(polygons.partition(LAYER_MARK)[0]).expanduser(),), overwrite)
         table = unmix.zones(results, polygons)
@@ -68,7 +68,9 @@ def inspect(results: str, place: tuple[str, ...], output: str | None, **where: A
         pixel = unmix.inspect(results, *numbers, **where)
         click.echo(_summary(pixel))
         name = f"{pixel.row}_{pixel.col}.png" if pixel.name is None else f"{pixel.col + 1}.png"
-        path = save_figure(pixel.figure(), _beside(results, name) if output is None else Path(output).expanduser())
+        path = save_figure(
+            pixel.figure(), _default_output(results, name) if output is None else Path(output).expanduser()
+        )
     click.echo(f"Wrote {click.format_filename(path)}", err=True)
 
 

@@ -1,6 +1,6 @@
 """What the command prints when it has finished."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from unmix.core.errors import as_flags
@@ -23,6 +23,10 @@ def labelled(facts: Iterable[tuple[str, str]]) -> str:
     )
 
 
+def in_sections(sections: Mapping[str, Sequence[str | None]]) -> str:
+    return labelled((label, line) for label, lines in sections.items() for line in lines if line)
+
+
 def aligned(rows: list[list[str]]) -> list[str]:
     """Names to the left, numbers to the right, and a last column as it comes."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -38,7 +42,7 @@ def aligned(rows: list[list[str]]) -> list[str]:
     ]
 
 
-def run_summary(run: "Run", said: Collection[str] = ()) -> str:
+def run_summary(run: "Run", printed: Collection[str] = ()) -> str:
     record = run.record
     shown, rest = phrases.listed_materials(record)
     listed = [record["materials"][index] for index in shown]
@@ -51,7 +55,7 @@ def run_summary(run: "Run", said: Collection[str] = ()) -> str:
     sections: dict[str, Sequence[str | None]] = {
         "Read": [f"{record['cube']['name']}: {phrases.cube(record)}"],
         "Left out": phrases.left_out(record) or ["nothing"],
-        "Note": [as_flags(note) for note in record["notes"] if note not in said],
+        "Note": [as_flags(note) for note in record["notes"] if note not in printed],
         "Count": [phrases.count(record)],
         "Model": [phrases.choice(record)],
         "Materials": [*aligned(materials), rest, phrases.shares_of(record)],
@@ -60,7 +64,7 @@ def run_summary(run: "Run", said: Collection[str] = ()) -> str:
         "Verdict": [f"{record['verdict']['grade']}. {findings[0]}", *findings[1:]],
         "Wrote": [f"{run.folder}; start with {run.folder / start}"],
     }
-    return labelled((label, line) for label, lines in sections.items() for line in lines if line)
+    return in_sections(sections)
 
 
 def batch_summary(batch: "Batch") -> str:
@@ -84,4 +88,4 @@ def batch_summary(batch: "Batch") -> str:
         "Mosaic": [str(batch.mosaic or f"none. {batch.record['no_mosaic']}")],
         "Wrote": [f"{batch.folder}; start with {batch.folder / start}"],
     }
-    return labelled((label, line) for label, lines in sections.items() for line in lines if line)
+    return in_sections(sections)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unmix.cli.summary import aligned, labelled
+from unmix.cli.summary import aligned, in_sections
 from unmix.core.class_pairing import key_of
 from unmix.core.errors import as_flags
 from unmix.core.names import some_of
@@ -40,7 +40,7 @@ def validation_summary(found: Validation) -> str:
             else "The results have no error bars.",
         ],
     }
-    return labelled((label, line) for label, lines in sections.items() for line in lines)
+    return in_sections(sections)
 
 
 def _made_of(name: str, own: Agreement) -> str:

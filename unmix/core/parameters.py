@@ -116,10 +116,10 @@ def whole(default: int | None, least: int, most: int | None = None, metavar: str
 
 
 def number(
-    default: float | None, expected: str, holds: Callable[[float], bool], metavar: str = "VALUE", *, help: str
+    default: float | None, expected: str, is_valid: Callable[[float], bool], metavar: str = "VALUE", *, help: str
 ) -> Any:
     def convert(value: Any) -> float:
-        require(isinstance(value, numbers.Real) and holds(float(value)))
+        require(isinstance(value, numbers.Real) and is_valid(float(value)))
         return float(value)
 
     return parameter(default, metavar, "float", help=help, expected=expected, convert=convert, argument_type=float)
@@ -147,13 +147,13 @@ def listed(value: Any, item: Callable[[Any], T]) -> tuple[T, ...]:
 
 
 def several(
-    default: Any, metavar: str, expected: str, holds: Callable[..., bool], item: type = float, *, help: str
+    default: Any, metavar: str, expected: str, is_valid: Callable[..., bool], item: type = float, *, help: str
 ) -> Any:
-    """A number for each word of ``metavar``. ``holds`` takes them as its arguments."""
+    """A number for each word of ``metavar``. ``is_valid`` takes them as its arguments."""
 
     def convert(value: Any) -> tuple[Any, ...]:
         values = listed(value, float)
-        require(holds(*values) and (item is float or all(own.is_integer() for own in values)))
+        require(is_valid(*values) and (item is float or all(own.is_integer() for own in values)))
         return tuple(map(item, values))
 
     types = f"tuple of {item.__name__}"
@@ -183,23 +183,23 @@ def transform_parameter() -> Any:
 class Catalogue(Mapping[str, type[T]], Generic[T]):
     """Classes by the names that the command gives them. Each is imported when it is first needed."""
 
-    def __init__(self, **homes: str) -> None:
-        self.homes = homes
+    def __init__(self, **import_paths: str) -> None:
+        self.import_paths = import_paths
 
     def __getitem__(self, name: str) -> type[T]:
-        found: type[T] = resolve_name(self.homes[name])
+        found: type[T] = resolve_name(self.import_paths[name])
         return found
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.homes)
+        return iter(self.import_paths)
 
     def __len__(self) -> int:
-        return len(self.homes)
+        return len(self.import_paths)
 
     def name_of(self, instance: object) -> str:
         """The command's name for an instance's class or, if the command does not know it, the class's own."""
         kind = type(instance)
-        names = [name for name, home in self.homes.items() if home == f"{kind.__module__}:{kind.__qualname__}"]
+        names = [name for name, path in self.import_paths.items() if path == f"{kind.__module__}:{kind.__qualname__}"]
         return names[0] if names else kind.__name__
 
 

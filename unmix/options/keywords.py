@@ -27,26 +27,22 @@ class CommonKeywords(TypedDict, total=False):
     block_pixels: int | None
 
 
-class CountKeywords(CommonKeywords, total=False):
+class ReadingKeywords(CommonKeywords, total=False):
+    window: Sequence[int] | None
+    mask: Any
+    invert_mask: bool | None
+    mask_flags: Sequence[str] | None
+    white: Any
+    dark: Any
+    band_dim: str | None
+
+
+class CountKeywords(ReadingKeywords, total=False):
     counter: str | None
-    window: Sequence[int] | None
-    mask: Any
-    invert_mask: bool | None
-    mask_flags: Sequence[str] | None
-    white: Any
-    dark: Any
-    band_dim: str | None
 
 
-class PickKeywords(CommonKeywords, total=False):
+class PickKeywords(ReadingKeywords, total=False):
     class_column: str | None
-    window: Sequence[int] | None
-    mask: Any
-    invert_mask: bool | None
-    mask_flags: Sequence[str] | None
-    white: Any
-    dark: Any
-    band_dim: str | None
 
 
 class ExtractKeywords(CountKeywords, PickKeywords, total=False):

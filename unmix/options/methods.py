@@ -26,7 +26,7 @@ def _method(default: str, catalogue: Catalogue[Any], verb: str, types: str, help
 
     def convert(value: Any) -> Any:
         if isinstance(value, str):
-            require(value.lower() in catalogue.homes)
+            require(value.lower() in catalogue.import_paths)
             return value.lower()
         require(isinstance(value, Parameters) and hasattr(value, verb))
         return value

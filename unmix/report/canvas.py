@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from unmix.report.colours import NO_DATA
-from unmix.report.fonts import readable
+from unmix.report.fonts import text_and_font
+from unmix.report.layout import MapLayout
 from unmix.report.phrases import shortened
-from unmix.report.sheet import Sheet
 
 WIDTH = 9.0
 MARGIN, GAP, TITLE, BAR = 0.12, 0.2, 0.28, 0.36
@@ -19,13 +19,13 @@ TEXT: dict[str, Any] = {"fontsize": 9, "color": "#222222"}
 def label(text: str, most: int = 60) -> str:
     """A name as matplotlib will print it, and not as mathematics."""
     # An axis writes its labels anew as it is drawn, so letters that no font has are replaced here.
-    return readable(shortened(text, most))[0].replace("$", r"\$")
+    return text_and_font(shortened(text, most))[0].replace("$", r"\$")
 
 
-def with_readable_text(figure: Figure) -> Figure:
+def with_fonts(figure: Figure) -> Figure:
     """Give each text a font that has its letters."""
     for text in figure.findobj(Text):
-        words, font = readable(text.get_text())
+        words, font = text_and_font(text.get_text())
         text.set_text(words)
         if font:
             text.get_fontproperties().set_file(font)
@@ -47,7 +47,7 @@ class Canvas:
         return axes
 
     def charts(self, count: int, height: float, right: float = MARGIN) -> list[Axes]:
-        """A row of charts with room for their labels."""
+        """A row of charts with space for their labels."""
         pitch = (WIDTH - right) / count
         charts = [self.axes(index * pitch + 0.68, TITLE, pitch - 0.72, height) for index in range(count)]
         for chart in charts:
@@ -57,12 +57,14 @@ class Canvas:
         self.bottom += TITLE + height + 0.5
         return charts
 
-    def panels(self, sheet: Sheet, titles: list[str], room_below: float = MARGIN, most_across: int = 4) -> list[Axes]:
+    def panels(
+        self, layout: MapLayout, titles: list[str], space_below: float = MARGIN, most_across: int = 4
+    ) -> list[Axes]:
         """Add a map for each title."""
-        across = sheet.across(len(titles), most_across)
+        across = layout.across(len(titles), most_across)
         pitch = (WIDTH - 2 * MARGIN + GAP) / across
-        width = min(pitch - GAP, 4.3 * sheet.aspect)
-        height, panels = width / sheet.aspect, []
+        width = min(pitch - GAP, 4.3 * layout.aspect)
+        height, panels = width / layout.aspect, []
         for index, title in enumerate(titles):
             left = MARGIN + index % across * pitch + (pitch - GAP - width) / 2
             axes = self.axes(left, TITLE, width, height, facecolor=NO_DATA)
@@ -72,11 +74,11 @@ class Canvas:
             axes.spines[:].set(linewidth=0.5, color="#777777")
             panels.append(axes)
             if index % across == across - 1 or index == len(titles) - 1:
-                self.bottom += TITLE + height + room_below
+                self.bottom += TITLE + height + space_below
         return panels
 
     def finish(self) -> Figure:
-        with_readable_text(self.figure)
+        with_fonts(self.figure)
         self.figure.set_size_inches(WIDTH, self.bottom)
         for axes, (left, top, width, height) in self._boxes:
             axes.set_position((left / WIDTH, 1 - (top + height) / self.bottom, width / WIDTH, height / self.bottom))

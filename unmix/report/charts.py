@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from unmix.core.result import Result
 from unmix.report.canvas import MARGIN, TEXT, WIDTH, Canvas, label
-from unmix.report.colours import UNMODELLED, commonest, material_colours, spectrum_colours
+from unmix.report.colours import legend_entries, spectrum_colours
 from unmix.report.lines import band_axis, spectra_by_material, with_gaps
 
 
@@ -18,15 +18,8 @@ def name_axes(chart: Axes, x: str, y: str) -> None:
     chart.set_ylabel(y, **TEXT)
 
 
-def _commonest_of(names: Sequence[str], result: Result) -> list[tuple[str, str]]:
-    colours = material_colours(result.names)
-    return [(names[index], colours[index]) for index in commonest(result) if index < len(names)]
-
-
 def draw_legend(canvas: Canvas, result: Result, names: Sequence[str], with_unmodelled: bool = False) -> None:
-    entries = _commonest_of(names, result)
-    if with_unmodelled and (result.valid & np.isnan(result.rmse)).any():
-        entries.append(("unmodelled", UNMODELLED))
+    entries = legend_entries(result, names, with_unmodelled)
     across = min(len(entries), int(np.clip(110 // (max(len(name) for name, _ in entries) + 8), 2, 6)))
     height = 0.2 * -(-len(entries) // across) + 0.08
     axes = canvas.axes(MARGIN, 0, WIDTH - 2 * MARGIN, height)

@@ -36,7 +36,7 @@ def to_rgb(colour: str) -> tuple[int, ...]:
 
 
 def material_colours(names: Sequence[str]) -> list[str]:
-    """Water is blue and vegetation green where a name says so. Past the palette, its colours return in other tones."""
+    """Water is blue and vegetation green where a name says so. Further materials get lighter and darker tones."""
     chosen = {index: SHADE for index, name in enumerate(names) if name.startswith("shade")}
     for pattern, colour in EXPECTED.items():
         named = [i for i, name in enumerate(names) if i not in chosen and re.search(pattern, name.lower())]
@@ -46,8 +46,8 @@ def material_colours(names: Sequence[str]) -> list[str]:
         for towards, share in TONES
         for colour in PALETTE
     ]
-    spare = cycle(colour for colour in tones if colour not in chosen.values())
-    return [chosen.get(index) or next(spare) for index in range(len(names))]
+    unused = cycle(colour for colour in tones if colour not in chosen.values())
+    return [chosen.get(index) or next(unused) for index in range(len(names))]
 
 
 def spectrum_colours(result: Result) -> list[str]:
@@ -56,11 +56,20 @@ def spectrum_colours(result: Result) -> list[str]:
     return [colours.get(name, NO_DATA) for name in classes_of(result.library)]
 
 
-def commonest(result: Result) -> list[int]:
-    """The positions of the materials that figures and layers have room for."""
+def shown_materials(result: Result) -> list[int]:
+    """The positions of the most abundant materials, as many as figures and layers show."""
     pixels = result.abundances.reshape(-1, len(result.names))
     cover = np.nansum(pixels[:: 1 + len(pixels) // 250_000], axis=0)
     return sorted(np.argsort(-cover, kind="stable")[:MOST_SHOWN].tolist())
+
+
+def legend_entries(result: Result, names: Sequence[str], with_unmodelled: bool) -> list[tuple[str, str]]:
+    """The name and colour of each material that is shown."""
+    colours = material_colours(result.names)
+    entries = [(names[index], colours[index]) for index in shown_materials(result) if index < len(names)]
+    if with_unmodelled and (result.valid & np.isnan(result.rmse)).any():
+        entries.append(("unmodelled", UNMODELLED))
+    return entries
 
 
 def dominant_legend(classes: Sequence[str], with_unmodelled: bool) -> Legend:

@@ -1,6 +1,5 @@
 """The report's figures. An image gets maps, and a table of spectra gets bars."""
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from unmix.core.errors import InputError
@@ -10,7 +9,7 @@ from unmix.report import bars, maps
 from unmix.report.canvas import Canvas, label
 from unmix.report.charts import draw_legend, draw_spectra, name_axes
 from unmix.report.colours import display_limit
-from unmix.report.lines import band_axis, with_gaps
+from unmix.report.lines import band_axis, rmse_histogram, with_gaps
 
 __all__ = ["abundances", "count", "error", "fits", "output", "quicklook", "scene", "spectra", "uncertainty"]
 
@@ -116,12 +115,12 @@ def error(result: Result) -> Figure:
     matplotlib.figure.Figure
         The figure.
     """
-    canvas, limit = _with_output(result, "rmse"), 1.5 * display_limit(result.rmse)
+    canvas = _with_output(result, "rmse")
     if not _is_list(result):
         (chart,) = canvas.charts(1, 1.3)
-        counts, edges = np.histogram(np.minimum(result.rmse[np.isfinite(result.rmse)], limit), 80, (0, limit))
-        chart.stairs(100 * counts / max(counts.sum(), 1), edges, fill=True, color="#666666")
-        chart.set_xlim(0, limit)
+        shares, edges = rmse_histogram(result, 80)
+        chart.stairs(shares, edges, fill=True, color="#666666")
+        chart.set_xlim(0, edges[-1])
         chart.locator_params("y", nbins=4)
         name_axes(chart, "RMSE (the last bar holds all beyond it)", "% of pixels")
     return canvas.finish()

@@ -16,7 +16,7 @@ def usual_font() -> str:
     return str(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf")
 
 
-def readable(text: str) -> tuple[str, str | None]:
+def text_and_font(text: str) -> tuple[str, str | None]:
     """The text, and a font's file if the usual one lacks its letters. Those that no font has become their codes."""
     rare = frozenset(letter for letter in text if letter > LAST_COMMON_LETTER and letter not in COMMON_SIGNS)
     if not rare or _letters_of(usual_font()) >= set(map(ord, rare)):

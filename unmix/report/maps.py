@@ -14,13 +14,13 @@ from unmix.core.result import Result
 from unmix.report.canvas import BAR, Canvas
 from unmix.report.colours import (
     MOST_SHOWN,
-    commonest,
     display_range,
     material_colours,
+    shown_materials,
     spectrum_colours,
 )
 from unmix.report.images import dominant_image, scene_image
-from unmix.report.sheet import Sheet
+from unmix.report.layout import MapLayout
 
 MARKED_PIXELS = 12
 
@@ -52,34 +52,34 @@ def draw_map(axes: Axes, values: Floats, colours: Colormap, top: float, least: f
 
 
 def draw_materials(canvas: Canvas, result: Result, values: Floats, top: float) -> None:
-    sheet, colours = Sheet.of(result), material_colours(result.names)
-    shown = commonest(result)
-    panels = canvas.panels(sheet, [result.names[i] for i in shown], BAR, 4 if len(shown) <= 12 else 6)
+    layout, colours = MapLayout.of(result), material_colours(result.names)
+    shown = shown_materials(result)
+    panels = canvas.panels(layout, [result.names[i] for i in shown], BAR, 4 if len(shown) <= 12 else 6)
     for axes, index in zip(panels, shown, strict=True):
         ramp = LinearSegmentedColormap.from_list("", ["white", colours[index]])
-        draw_map(axes, sheet.lay(values[..., index]), ramp, top)
+        draw_map(axes, layout.arrange(values[..., index]), ramp, top)
 
 
 def draw_scene(canvas: Canvas, result: Result) -> None:
-    sheet, picture = Sheet.of(result), scene_image(result)
+    layout, picture = MapLayout.of(result), scene_image(result)
     sources = result.library.origins if result.has_source_pixels else ()
     titles = [] if picture is None else ["Scene, with source pixels" if sources else "Scene"]
-    panels = canvas.panels(sheet, [*titles, "Dominant material"])
+    panels = canvas.panels(layout, [*titles, "Dominant material"])
     if picture is not None:
-        _show(panels[0], np.nan_to_num(sheet.lay(picture)).astype(np.uint8))
+        _show(panels[0], np.nan_to_num(layout.arrange(picture)).astype(np.uint8))
     for origin, own in zip(sources, spectrum_colours(result), strict=False):
-        place = sheet.locate(origin.pixels[:MARKED_PIXELS])
+        place = layout.locate(origin.pixels[:MARKED_PIXELS])
         panels[0].scatter(*place, s=30, c=own, edgecolors="white", linewidths=0.9, clip_on=False)
     panels[0].autoscale(tight=True)
-    _show(panels[-1], np.nan_to_num(sheet.lay(dominant_image(result))).astype(np.uint8))
+    _show(panels[-1], np.nan_to_num(layout.arrange(dominant_image(result))).astype(np.uint8))
 
 
 def draw_output(canvas: Canvas, result: Result, output: Output) -> None:
     """A map of each band of any output, on one scale."""
-    sheet, values = Sheet.of(result), np.atleast_3d(result.layers[output.name])
+    layout, values = MapLayout.of(result), np.atleast_3d(result.layers[output.name])
     least, most = display_range(output, values)
     titles = list(output.band_names[:MOST_SHOWN])
     colours = colormaps["magma" if output.role == "rmse" else "cividis"]
-    for band, axes in enumerate(canvas.panels(sheet, ["RMSE"] if output.role == "rmse" else titles, BAR)):
-        laid = sheet.lay(values[..., band])
-        draw_map(axes, np.where(laid == output.nodata, np.nan, laid), colours, most, least)
+    for band, axes in enumerate(canvas.panels(layout, ["RMSE"] if output.role == "rmse" else titles, BAR)):
+        arranged = layout.arrange(values[..., band])
+        draw_map(axes, np.where(arranged == output.nodata, np.nan, arranged), colours, most, least)

@@ -22,11 +22,11 @@ from unmix.core.errors import as_flags
 from unmix.core.result import Result
 from unmix.driver.sketch import Sketch
 from unmix.report import phrases
-from unmix.report.colours import commonest, material_colours
+from unmix.report.colours import material_colours, shown_materials
 from unmix.report.images import dominant_image, scene_image
+from unmix.report.layout import MapLayout
 from unmix.report.payload import payload
-from unmix.report.quicklook import laid_out, write_quicklook
-from unmix.report.sheet import Sheet
+from unmix.report.quicklook import map_picture, write_quicklook
 from unmix.report.templating import render
 
 MODULES = ("dom", "data", "chart", "map", "pixel", "picks", "main")  # each imports only from those before it
@@ -47,7 +47,10 @@ _drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all
 def write_report(folder: Path, preview: Result, sketch: Sketch, codes: Array, unit: float) -> None:
     record, is_image, script = preview.record, preview.rmse.ndim == 2, _script()
     (write_quicklook if is_image else _write_bars)(folder / "quicklook.png", preview)
-    content = payload(preview, sketch, codes, unit) | {"verdict": record["verdict"]["findings"], "next": _next(preview)}
+    content = payload(preview, sketch, codes, unit) | {
+        "verdict": record["verdict"]["findings"],
+        "next": _picks_command(preview),
+    }
     listed, rest = phrases.listed_materials(record)
     page = render(
         "report.html",
@@ -60,9 +63,9 @@ def write_report(folder: Path, preview: Result, sketch: Sketch, codes: Array, un
         colours=material_colours(preview.names),
         notes=[phrases.shortened(as_flags(note), MOST_NOTE_LETTERS) for note in record["notes"]],
         dropped=list(_dropped(preview)),
-        copy=_what_the_page_holds(preview, sketch),
+        copy=_page_limits(preview, sketch),
         pictures=_pictures(preview) if is_image else {},
-        layout=Sheet.of(preview).caption if is_image else "",
+        layout=MapLayout.of(preview).caption if is_image else "",
         samples=[] if is_image else _samples(preview, sketch.step),
         # In a script, only "<" could end the text or begin a comment.
         content=json.dumps(content, separators=(",", ":")).replace("<", "\\u003c"),
@@ -94,12 +97,12 @@ def as_data_url(image: Image.Image, **options: Any) -> str:
 
 def _pictures(preview: Result) -> dict[str, str]:
     """For print, and for a browser without scripts. They have no text, which would shrink with them."""
-    sheet = Sheet.of(preview)
-    width = PICTURE_SIDE * (2 if sheet.aspect > 4 else min(sheet.aspect, 1))
-    size, pictures = (max(int(width), 1), max(int(width / sheet.aspect), 1)), {}
+    layout = MapLayout.of(preview)
+    width = PICTURE_SIDE * (2 if layout.aspect > 4 else min(layout.aspect, 1))
+    size, pictures = (max(int(width), 1), max(int(width / layout.aspect), 1)), {}
     if (scene := scene_image(preview)) is not None:
-        pictures["The scene"] = as_data_url(laid_out(sheet, scene, *size), format="jpeg", quality=75)
-    dominant = laid_out(sheet, dominant_image(preview), *size).quantize(64, Image.Quantize.FASTOCTREE)
+        pictures["The scene"] = as_data_url(map_picture(layout, scene, *size), format="jpeg", quality=75)
+    dominant = map_picture(layout, dominant_image(preview), *size).quantize(64, Image.Quantize.FASTOCTREE)
     return pictures | {"Each pixel's largest material": as_data_url(dominant, format="png", compress_level=3)}
 
 
@@ -141,7 +144,7 @@ def _dropped(preview: Result) -> Iterator[dict[str, str]]:
         }
 
 
-def _what_the_page_holds(preview: Result, sketch: Sketch) -> list[str]:
+def _page_limits(preview: Result, sketch: Sketch) -> list[str]:
     record, sentences = preview.record, []
     if preview.rmse.ndim < 2:
         if sketch.step > 1:
@@ -154,14 +157,14 @@ def _what_the_page_holds(preview: Result, sketch: Sketch) -> list[str]:
         sentences.append(f"Residuals are compressed to {len(sketch.residual_axes)} numbers, which hides their noise.")
     if len(sketch.bands) < record["bands"]["used"]:
         sentences.append(f"Spectra are thinned to {len(sketch.bands)} bands.")
-    if len(shown := commonest(preview)) < len(preview.names):
+    if len(shown := shown_materials(preview)) < len(preview.names):
         sentences.append(f"Only the {len(shown)} largest materials are here.")
     if record["settings"]["smooth"]:
         sentences.append("The fractions are smoothed, and a fit is that of its pixel alone.")
     return [*sentences, "Values are rounded. unmix inspect gives any pixel exactly."]
 
 
-def _next(preview: Result) -> dict[str, str] | None:
+def _picks_command(preview: Result) -> dict[str, str] | None:
     """The start of a command for picks that are saved from the page."""
     record, source = preview.record, _source(preview.record)
     if source is None:
@@ -171,7 +174,7 @@ def _next(preview: Result) -> dict[str, str] | None:
 
 def _samples(preview: Result, step: int) -> list[dict[str, Any]]:
     """The rows of a table's bars."""
-    shown, colours, rows = commonest(preview), material_colours(preview.names), []
+    shown, colours, rows = shown_materials(preview), material_colours(preview.names), []
     for index in range(0, preview.rmse.size, step):
         fractions = np.nan_to_num(preview.abundances[index])
         parts = [(colours[own], round(100 * float(fractions[own]), 1)) for own in shown if fractions[own] >= 0.0005]

@@ -15,14 +15,14 @@ from unmix.report.colours import (
     MOST_FURTHER,
     MOST_SHOWN,
     UNMODELLED,
-    commonest,
     display_limit,
     display_range,
     material_colours,
+    shown_materials,
     spectrum_colours,
 )
 from unmix.report.images import dominant_materials, scene_image
-from unmix.report.lines import band_axis, spectra_by_material, with_gaps
+from unmix.report.lines import band_axis, rmse_histogram, spectra_by_material, with_gaps
 from unmix.report.phrases import shortened
 
 Payload = dict[str, Any]
@@ -53,7 +53,7 @@ def _packed(values: Array, dtype: str) -> str:
     return base64.b64encode(np.asarray(values, dtype).tobytes()).decode()
 
 
-def _in_levels(values: Array) -> Payload:
+def _quantised(values: Array) -> Payload:
     known = np.isfinite(values)
     least = float(values.min(where=known, initial=np.inf)) if known.any() else 0.0
     size = (float(values.max(where=known, initial=least)) - least) / LEVELS
@@ -62,10 +62,10 @@ def _in_levels(values: Array) -> Payload:
 
 
 def _layers(preview: Result, kept: slice) -> Iterator[Payload]:
-    shown, colours, bars = commonest(preview), material_colours(preview.names), preview.uncertainty
+    shown, colours, bars = shown_materials(preview), material_colours(preview.names), preview.uncertainty
 
     def layer(kind: str, name: str, values: Array, ramp: tuple[str, ...], ends: tuple[float, float]) -> Payload:
-        return {"kind": kind, "name": shortened(name), "ramp": ramp, "ends": ends, **_in_levels(values[..., kept])}
+        return {"kind": kind, "name": shortened(name), "ramp": ramp, "ends": ends, **_quantised(values[..., kept])}
 
     for index in shown:
         values = preview.abundances[..., index]
@@ -91,7 +91,7 @@ def _layers(preview: Result, kept: slice) -> Iterator[Payload]:
 
 
 def _pictures(preview: Result) -> Payload:
-    shown, colours, largest = commonest(preview), material_colours(preview.names), dominant_materials(preview)
+    shown, colours, largest = shown_materials(preview), material_colours(preview.names), dominant_materials(preview)
     position = np.full(len(preview.names) + 1, OTHER)
     position[shown], position[-1] = np.arange(len(shown)), NO_MODEL
     numbers, picture = np.where(preview.valid, position[largest], NO_PIXEL), scene_image(preview)
@@ -117,15 +117,15 @@ def _placement(grid: Grid, step: int) -> Payload:
     if grid.lookup:
         places = grid.locate(*np.mgrid[: grid.shape[0] : step, : grid.shape[1] : step])
         assert places is not None
-        placement["places"] = [_in_levels(places[..., axis]) for axis in (0, 1)]
+        placement["places"] = [_quantised(places[..., axis]) for axis in (0, 1)]
         areas = grid.pixel_areas(grid.whole)
         return placement | ({} if areas is None else {"pixelMetres": float(np.sqrt(areas[areas > 0].mean()))})
     middle = Window(grid.shape[0] // 2, grid.shape[1] // 2, 1, 1)
     area, centre = grid.pixel_areas(middle), grid.locate(np.array([middle.row]), np.array([middle.col]))
     assert centre is not None
-    narrowing = np.cos(np.radians(centre[0, 1])) if grid.crs and grid.crs.is_geographic else 1.0
+    cos_latitude = np.cos(np.radians(centre[0, 1])) if grid.crs and grid.crs.is_geographic else 1.0
     metres = {} if area is None else {"pixelMetres": float(np.sqrt(area[0, 0]))}
-    return {"transform": tuple(on_map.transform)[:6], "narrowing": float(narrowing), **metres}
+    return {"transform": tuple(on_map.transform)[:6], "cosLatitude": float(cos_latitude), **metres}
 
 
 def _points(values: Floats) -> list[float | None]:
@@ -175,12 +175,10 @@ def _charts(preview: Result) -> Payload:
         {"colour": colour, "y": _points(with_gaps(library.bands, own)[1][::every]), "width": width, "dashed": dashed}
         for colour, own, width, dashed in spectra
     ]
-    errors = preview.rmse[np.isfinite(preview.rmse)]
-    limit = 1.5 * display_limit(errors)
-    counts, edges = np.histogram(np.minimum(errors, limit), 60, (0, limit))
+    shares, edges = rmse_histogram(preview, 60)
     return {
         "axis": band_axis(library.bands),
         "spectra": {"x": _points(with_gaps(library.bands, library.spectra[0])[0][::every]), "lines": lines},
-        "errors": {"x": _points(edges.repeat(2)[1:-1]), "y": _points(100 * counts.repeat(2) / max(counts.sum(), 1))},
+        "errors": {"x": _points(edges.repeat(2)[1:-1]), "y": _points(shares.repeat(2))},
         "count": preview.record["count"],
     }

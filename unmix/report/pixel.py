@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from unmix.core.arrays import Floats
 from unmix.core.bands import Bands
-from unmix.report.canvas import label, with_readable_text
+from unmix.report.canvas import label, with_fonts
 from unmix.report.colours import material_colours
 from unmix.report.lines import band_axis, with_gaps
 
@@ -46,4 +46,4 @@ def draw_pixel(
     bars.set(xlim=(0, 1), ylim=(max(len(names), 6) - 0.5, -0.5), xlabel="Fraction")
     for panel in panels.values():
         panel.spines[["top", "right"]].set_visible(False)
-    return with_readable_text(figure)
+    return with_fonts(figure)

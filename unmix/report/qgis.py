@@ -7,7 +7,7 @@ from typing import Any
 
 from unmix.core.outputs import Output
 from unmix.core.result import Result
-from unmix.report.colours import MAGMA, Legend, commonest, display_range, material_colours
+from unmix.report.colours import MAGMA, Legend, display_range, material_colours, shown_materials
 from unmix.report.templating import render
 
 LAYER_FILE = "materials.qlr"
@@ -19,7 +19,7 @@ def write_styles(folder: Path, preview: Result, legend: Legend) -> None:
         (folder / f"{name}.qml").write_bytes(render("style.qml", **style))
 
     crs = preview.grid and preview.grid.on_map.crs
-    (folder / LAYER_FILE).write_bytes(layer_file("abundances.tif", preview.names, commonest(preview), crs))
+    (folder / LAYER_FILE).write_bytes(layer_file("abundances.tif", preview.names, shown_materials(preview), crs))
 
 
 def layer_file(source: str, names: Sequence[str], shown: Sequence[int], crs: Any) -> bytes:

@@ -9,12 +9,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from unmix.core.arrays import Array
 from unmix.core.result import Result
-from unmix.report.colours import NO_DATA, UNMODELLED, commonest, material_colours
-from unmix.report.fonts import readable, usual_font
+from unmix.report.colours import NO_DATA, legend_entries, material_colours, shown_materials
+from unmix.report.fonts import text_and_font, usual_font
 from unmix.report.images import dominant_image, ramp_image, scene_image
+from unmix.report.layout import MapLayout
 from unmix.report.lines import band_axis, spectra_by_material, with_gaps
 from unmix.report.phrases import shortened
-from unmix.report.sheet import Sheet
 
 WIDTH, MARGIN, LINE, LETTER = 1400, 20, 34, 20
 TALLEST_MAP, CHART_HEIGHT, CHART_LEFT = 620, 360, 100
@@ -26,7 +26,7 @@ def _font(file: str) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(file, LETTER, layout_engine=ImageFont.Layout.BASIC)
 
 
-class _Rows:
+class _Strips:
     """A picture that is put together from strips, each as wide as the whole."""
 
     def __init__(self) -> None:
@@ -41,46 +41,45 @@ class _Rows:
 
 
 def _write(
-    draw: ImageDraw.ImageDraw, place: tuple[float, float], text: str, anchor: str = "lm", room: int = WIDTH
+    draw: ImageDraw.ImageDraw, place: tuple[float, float], text: str, anchor: str = "lm", max_width: int = WIDTH
 ) -> None:
-    words, font = readable(text)
+    words, font = text_and_font(text)
     most = len(words)
-    while most > 4 and draw.textlength(shortened(words, most), _font(font or usual_font())) > room:
+    while most > 4 and draw.textlength(shortened(words, most), _font(font or usual_font())) > max_width:
         most = min(most * 9 // 10, 200)
     draw.text(place, shortened(words, most), INK, _font(font or usual_font()), anchor)
 
 
 def write_quicklook(path: Path, result: Result) -> None:
-    rows, sheet, colours = _Rows(), Sheet.of(result), material_colours(result.names)
-    picture, shown = scene_image(result), commonest(result)
+    strips, layout, colours = _Strips(), MapLayout.of(result), material_colours(result.names)
+    picture, shown = scene_image(result), shown_materials(result)
     overview = [] if picture is None else [("Scene", picture)]
-    _add_maps(rows, sheet, [*overview, ("Dominant material", dominant_image(result))])
+    _add_maps(strips, layout, [*overview, ("Dominant material", dominant_image(result))])
     maps = [(result.names[i], ramp_image(result.abundances[..., i], ("#ffffff", colours[i]))) for i in shown]
-    _add_maps(rows, sheet, maps)
-    _write(rows.add(LINE)[1], (WIDTH / 2, LINE / 2), "Fractions go from white at 0 to the full colour at 1.", "mm")
-    _add_spectra(rows, result)
-    entries = [(result.names[index], colours[index]) for index in shown]
-    _add_legend(rows, entries + ([("unmodelled", UNMODELLED)] if (result.valid & np.isnan(result.rmse)).any() else []))
-    rows.joined().save(path, compress_level=1)
+    _add_maps(strips, layout, maps)
+    _write(strips.add(LINE)[1], (WIDTH / 2, LINE / 2), "Fractions go from white at 0 to the full colour at 1.", "mm")
+    _add_spectra(strips, result)
+    _add_legend(strips, legend_entries(result, result.names, with_unmodelled=True))
+    strips.joined().save(path, compress_level=1)
 
 
-def laid_out(sheet: Sheet, image: Array, width: int, height: int) -> Image.Image:
+def map_picture(layout: MapLayout, image: Array, width: int, height: int) -> Image.Image:
     """A map on the colour of no data. A small one keeps its square pixels, and a large one is smoothed."""
-    laid = Image.fromarray(np.nan_to_num(sheet.lay(image)).astype(np.uint8))
-    flat = Image.alpha_composite(Image.new("RGBA", laid.size, NO_DATA), laid).convert("RGB")
-    return flat.resize((width, height), Image.Resampling.NEAREST if width > laid.width else Image.Resampling.BOX)
+    arranged = Image.fromarray(np.nan_to_num(layout.arrange(image)).astype(np.uint8))
+    flat = Image.alpha_composite(Image.new("RGBA", arranged.size, NO_DATA), arranged).convert("RGB")
+    return flat.resize((width, height), Image.Resampling.NEAREST if width > arranged.width else Image.Resampling.BOX)
 
 
-def _add_maps(rows: _Rows, sheet: Sheet, maps: Sequence[tuple[str, Array]]) -> None:
-    across = sheet.across(len(maps), 4 if len(maps) <= 12 else 6)
+def _add_maps(strips: _Strips, layout: MapLayout, maps: Sequence[tuple[str, Array]]) -> None:
+    across = layout.across(len(maps), 4 if len(maps) <= 12 else 6)
     pitch = (WIDTH - MARGIN) // across
-    width = max(min(pitch - MARGIN, int(TALLEST_MAP * sheet.aspect)), 1)
-    height = max(int(width / sheet.aspect), 1)
+    width = max(min(pitch - MARGIN, int(TALLEST_MAP * layout.aspect)), 1)
+    height = max(int(width / layout.aspect), 1)
     for start in range(0, len(maps), across):
-        strip, draw = rows.add(LINE + height + MARGIN // 2)
+        strip, draw = strips.add(LINE + height + MARGIN // 2)
         for index, (title, image) in enumerate(maps[start : start + across]):
             middle = (MARGIN + pitch) // 2 + index * pitch
-            strip.paste(laid_out(sheet, image, width, height), (left := middle - width // 2, LINE))
+            strip.paste(map_picture(layout, image, width, height), (left := middle - width // 2, LINE))
             draw.rectangle((left - 1, LINE - 1, left + width, LINE + height), outline=FRAME)
             _write(draw, (middle, LINE / 2), title, "mm", pitch - MARGIN)
 
@@ -91,8 +90,8 @@ def _ticks(low: float, high: float) -> Array:
     return np.asarray(np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0)
 
 
-def _add_spectra(rows: _Rows, result: Result) -> None:
-    bands, (_, draw) = result.library.bands, rows.add(CHART_HEIGHT + MARGIN + 2 * LINE)
+def _add_spectra(strips: _Strips, result: Result) -> None:
+    bands, (_, draw) = result.library.bands, strips.add(CHART_HEIGHT + MARGIN + 2 * LINE)
     lines = [(colour, *with_gaps(bands, own)) for colour, members in spectra_by_material(result) for own in members]
     x, y = (np.concatenate([line[axis] for line in lines]) for axis in (1, 2))
     (left, right), (low, high) = ((np.nanmin(own), max(np.nanmax(own), np.nanmin(own) + 1e-6)) for own in (x, y))
@@ -118,10 +117,10 @@ def _add_spectra(rows: _Rows, result: Result) -> None:
             )
 
 
-def _add_legend(rows: _Rows, entries: Sequence[tuple[str, str]]) -> None:
+def _add_legend(strips: _Strips, entries: Sequence[tuple[str, str]]) -> None:
     across = min(len(entries), int(np.clip(100 // (max(len(name) for name, _ in entries) + 6), 2, 6)))
-    pitch, draw = (WIDTH - CHART_LEFT) // across, rows.add(-(-len(entries) // across) * LINE + MARGIN)[1]
+    pitch, draw = (WIDTH - CHART_LEFT) // across, strips.add(-(-len(entries) // across) * LINE + MARGIN)[1]
     for index, (name, colour) in enumerate(entries):
         left, middle = CHART_LEFT + index % across * pitch, (index // across + 0.5) * LINE
         draw.rectangle((left, middle - LETTER / 2, left + LETTER, middle + LETTER / 2), colour)
-        _write(draw, (left + 1.4 * LETTER, middle), name, room=pitch - 2 * LETTER)
+        _write(draw, (left + 1.4 * LETTER, middle), name, max_width=pitch - 2 * LETTER)

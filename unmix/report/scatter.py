@@ -25,8 +25,8 @@ def draw_scatter(points: Mapping[str, Floats], captions: Mapping[str, str]) -> F
     for index, (name, colour) in enumerate(zip(names, material_colours(names), strict=True)):
         axes, own = canvas.axes(start + index % across * pitch + LEFT, ABOVE, side, side), points[name]
         ends = own.min(initial=0) - 0.03, own.max(initial=1) + 0.03
-        crowd = np.sqrt(max(len(own), 1))
-        size, alpha = np.clip(200 / crowd, 4, 22), np.clip(12 / crowd, 0.2, 0.85)
+        density = np.sqrt(max(len(own), 1))
+        size, alpha = np.clip(200 / density, 4, 22), np.clip(12 / density, 0.2, 0.85)
         axes.scatter(own[:, 0], own[:, 1], s=size, alpha=alpha, color=colour, linewidths=0)
         axes.plot(ends, ends, color="#555555", linewidth=0.8)
         if np.isin(own[:, 0], (0, 1)).all():
@@ -48,5 +48,5 @@ def _mark_means(axes: Axes, points: Floats) -> None:
         mean, side = points[points[:, 0] == reference, 1].mean(), -1 if reference else 1
         axes.plot(reference, mean, marker="D", markersize=4, color="#222222")
         place: dict[str, Any] = {"textcoords": "offset points", "ha": "right" if reference else "left", "va": "center"}
-        backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
-        axes.annotate(f"mean {mean:z.2f}", (reference, mean), (7 * side, 0), fontsize=7.5, bbox=backing, **place)
+        box = {"facecolor": "white", "linewidth": 0, "pad": 1}
+        axes.annotate(f"mean {mean:z.2f}", (reference, mean), (7 * side, 0), fontsize=7.5, bbox=box, **place)

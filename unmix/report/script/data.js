@@ -13,13 +13,13 @@ export function unpacked(text, Type) {
   return new Type(bytes.buffer);
 }
 
-function readable(packed) {
+function dequantised(packed) {
   const levels = unpacked(packed.levels, Uint16Array);
   return { ...packed, at: (index) => (levels[index] === NO_VALUE ? NaN : packed.least + packed.size * levels[index]) };
 }
 
-export const layers = content.layers.map(readable);
-const places = grid.places?.map(readable);
+export const layers = content.layers.map(dequantised);
+const places = grid.places?.map(dequantised);
 
 /** The pixel nearest to a position, among those on one row and column in `step`. */
 export function nearest({ row, col }, step) {

@@ -1,4 +1,4 @@
-// Brings the page to life. Without it, the tables and a picture still show.
+// Makes the page interactive. Without scripts, the tables and a picture still show.
 
 import { drawChart } from "./chart.js";
 import { content, grid, nearest, sketch, spectrumAt } from "./data.js";

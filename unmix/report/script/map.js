@@ -12,9 +12,9 @@ const rgb = (colour) => [1, 3, 5].map((start) => Number.parseInt(colour.slice(st
 /** From the cube's columns and rows to a plane with north up, in which a pixel has an area of one. */
 function onPlane() {
   const [a, b, , d, e] = grid.transform ?? [1, 0, 0, 0, -1];
-  const narrowing = grid.narrowing ?? 1;
-  const size = Math.sqrt(Math.abs(a * e - b * d) * narrowing);
-  return new DOMMatrix([a * narrowing, -d, b * narrowing, -e, 0, 0].map((value) => value / size));
+  const cosLatitude = grid.cosLatitude ?? 1;
+  const size = Math.sqrt(Math.abs(a * e - b * d) * cosLatitude);
+  return new DOMMatrix([a * cosLatitude, -d, b * cosLatitude, -e, 0, 0].map((value) => value / size));
 }
 
 export class MapView {

@@ -1,4 +1,4 @@
-"""How a map is laid on a page."""
+"""How a map is arranged on a page."""
 
 import math
 from dataclasses import dataclass
@@ -14,25 +14,25 @@ MOST_SHOWN_PIXELS = 300_000
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """How a map is shown. A long flight line lies on its side, and a very long one wraps like text."""
+class MapLayout:
+    """How a map is shown. A long flight line is rotated by 90°, and a very long one is cut into strips."""
 
     shape: tuple[int, int]
-    thinning: int
+    stride: int
     step: int
-    turned: bool
+    rotated: bool
     strips: int
 
     @classmethod
-    def of(cls, result: Result) -> "Sheet":
+    def of(cls, result: Result) -> "MapLayout":
         if result.rmse.ndim != 2:
             raise InputError(f"Maps need a result with rows and columns, not one of shape {result.rmse.shape}.")
-        thinning = math.ceil(math.sqrt(result.rmse.size / MOST_SHOWN_PIXELS))
-        rows, cols = result.rmse[::thinning, ::thinning].shape
-        turned = rows > LONG * cols
-        rows, cols = (cols, rows) if turned else (rows, cols)
+        stride = math.ceil(math.sqrt(result.rmse.size / MOST_SHOWN_PIXELS))
+        rows, cols = result.rmse[::stride, ::stride].shape
+        rotated = rows > LONG * cols
+        rows, cols = (cols, rows) if rotated else (rows, cols)
         strips = max(1, round(math.sqrt(cols / rows / WRAPPED_ASPECT)))
-        return cls((rows, cols), thinning, thinning * result.step, turned, strips)
+        return cls((rows, cols), stride, stride * result.step, rotated, strips)
 
     @property
     def _strip(self) -> tuple[int, int]:
@@ -47,7 +47,7 @@ class Sheet:
     @property
     def caption(self) -> str:
         parts = []
-        if self.turned:
+        if self.rotated:
             parts.append("turned so that the first row is on the left")
         if self.strips > 1:
             parts.append(f"cut into {self.strips} strips that read like lines of text")
@@ -55,20 +55,20 @@ class Sheet:
             parts.append(f"thinned to one row and column in {self.step}")
         return "Maps are " + "; ".join(parts) + "." if parts else ""
 
-    def lay(self, values: Array) -> Array:
-        values = values[:: self.thinning, :: self.thinning].astype(np.float32)
-        values = np.rot90(values) if self.turned else values
+    def arrange(self, values: Array) -> Array:
+        values = values[:: self.stride, :: self.stride].astype(np.float32)
+        values = np.rot90(values) if self.rotated else values
         (pitch, length), rows = self._strip, self.shape[0]
-        laid = np.full((pitch * (self.strips - 1) + rows, length, *values.shape[2:]), np.nan, np.float32)
+        arranged = np.full((pitch * (self.strips - 1) + rows, length, *values.shape[2:]), np.nan, np.float32)
         for strip in range(self.strips):
             part = values[:, strip * length : (strip + 1) * length]
-            laid[strip * pitch : strip * pitch + rows, : part.shape[1]] = part
-        return laid
+            arranged[strip * pitch : strip * pitch + rows, : part.shape[1]] = part
+        return arranged
 
     def locate(self, pixels: Array) -> tuple[Array, Array]:
         """Where the cube's (row, column) pairs are shown, as x and y."""
         rows, cols = (pixels // self.step).T
-        y, x = (self.shape[0] - 1 - cols, rows) if self.turned else (rows, cols)
+        y, x = (self.shape[0] - 1 - cols, rows) if self.rotated else (rows, cols)
         pitch, length = self._strip
         return x % length, y + x // length * pitch
 
