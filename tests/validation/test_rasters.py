@@ -159,7 +159,7 @@ def test_classes_bring_their_names(tmp_path, image, assert_agrees, naming):
 
 
 def test_the_plot_holds_some_samples_and_the_numbers_all(monkeypatch, image, assert_agrees, blocks):
-    monkeypatch.setattr(totals, "MOST_PLOTTED", 50)
+    monkeypatch.setattr(totals, "MAX_PLOTTED", 50)
     found = unmix.validate(image, TRUTH)
     assert_agrees(found, image.read().abundances, TRUTH)
     assert found.points["soil"].shape == (50, 2)

@@ -15,7 +15,7 @@ from unmix.core.errors import InputError
 from unmix.formats.esri_header import as_envi_fields, is_esri_header
 from unmix.formats.files import read_text
 
-MOST_HEADER_BYTES = 16 << 20
+MAX_HEADER_BYTES = 16 << 20
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 COMPLEX_DATA_TYPES = (6, 9)
 WAVELENGTH_IN_NAME = re.compile(
@@ -33,7 +33,7 @@ class Header:
 
     @classmethod
     def read(cls, path: Path) -> "Header":
-        text = read_text(path, MOST_HEADER_BYTES).strip()
+        text = read_text(path, MAX_HEADER_BYTES).strip()
         lines = iter(text.split("\n"))
         if not next(lines).upper().startswith("ENVI"):
             if is_esri_header(text):

@@ -145,7 +145,7 @@ def _utm_zone(rest: list[str]) -> tuple[str, str]:
 
 
 def _crs_by_gdal(map_info: list[str], projection_info: list[str], wkt: str = "") -> "CRS | None":
-    """Show GDAL a clean one-pixel file with the same projection."""
+    """Let GDAL read the projection from a temporary file of one pixel."""
     import rasterio
 
     text = "ENVI\nsamples = 1\nlines = 1\nbands = 1\ndata type = 1\n"

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from unmix.core.errors import InputError, MissingFileError, StorageError, UnmixError
 
-MOST_TEXT_BYTES = 256 << 20
+MAX_TEXT_BYTES = 256 << 20
 
 
 def existing(path: object) -> Path:
@@ -60,11 +60,11 @@ def replacing(*paths: Path) -> Iterator[Path]:
                 Path(drafts, path.name).replace(path)
 
 
-def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES) -> str:
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     from charset_normalizer import from_bytes
 
-    if (size := path.stat().st_size) > most_bytes:
-        raise InputError(f"It has {size:,} bytes, and the limit for such a file is {most_bytes:,}.")
+    if (size := path.stat().st_size) > max_bytes:
+        raise InputError(f"It has {size:,} bytes, and the limit for such a file is {max_bytes:,}.")
     decoded = from_bytes(path.read_bytes(), threshold=100, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if decoded is None:
         raise InputError("It is not text in a known encoding. Save it as UTF-8.")

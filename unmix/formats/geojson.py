@@ -10,7 +10,7 @@ import numpy as np
 from unmix.core.endmembers import Endmembers
 from unmix.core.grid import Grid
 
-MOST_POINTS = 200  # for each endmember: those closest to it
+MAX_POINTS = 200  # for each endmember: those closest to it
 
 
 def write_source_pixels(
@@ -21,9 +21,9 @@ def write_source_pixels(
 
     features = []
     for name, origin in zip(library.names, library.origins, strict=True):
-        pixels = origin.pixels[:MOST_POINTS]
-        scenes = np.zeros(len(pixels), int) if origin.scenes is None else origin.scenes[:MOST_POINTS]
-        places = np.full(pixels.shape, np.nan) if origin.positions is None else origin.positions[:MOST_POINTS]
+        pixels = origin.pixels[:MAX_POINTS]
+        scenes = np.zeros(len(pixels), int) if origin.scenes is None else origin.scenes[:MAX_POINTS]
+        places = np.full(pixels.shape, np.nan) if origin.positions is None else origin.positions[:MAX_POINTS]
         degrees = np.full(pixels.shape, np.nan)
         for scene in np.unique(scenes):
             if (crs := grids[scene].on_map.crs) and (crs.is_geographic or crs.is_projected):

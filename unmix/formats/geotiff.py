@@ -69,11 +69,11 @@ class MapWriter:
         try:
             self._compress(north_up, palette, threads)
         except Exception as error:  # GDAL's own error classes are private, and some failures are a SystemError
-            self._ask_for_room()
+            self._check_free_space()
             raise OSError(str(error.__cause__ or error)) from error
         self.close()
 
-    def _ask_for_room(self) -> None:
+    def _check_free_space(self) -> None:
         """GDAL does not say why a write failed. Writing as much as it may have needed raises the system's error."""
         with tempfile.TemporaryFile(dir=self.path.parent) as file:
             for _ in range(3 * self._scratch.path.stat().st_size // PROBE_BYTES + 1):

@@ -83,7 +83,7 @@ def _masked(cube: Cube, selection: Selection, invert: bool) -> Cube:
 
 
 def _on_map(grid: Grid, selection: Selection) -> Selection:
-    """Carry a selection on the map back through a lookup table, where there is one."""
+    """Map a selection back to sensor geometry through a lookup table, where there is one."""
     if grid.lookup is None:
         return selection
     chosen = np.zeros(grid.shape, bool)

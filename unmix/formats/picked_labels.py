@@ -16,10 +16,10 @@ from unmix.core.names import some_of
 from unmix.core.surface import Surface
 from unmix.formats.categories import NO_LABELS, Legend, read_legends
 from unmix.formats.cubes import open_cube
-from unmix.formats.picks import Best, Pick, Picks, in_cube
+from unmix.formats.picks import Pick, Picks, PixelSelection, in_cube
 from unmix.formats.regridding import averaged, part_under
 
-MOST_CLASSES = 100
+MAX_CLASSES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class PickedLabels(Picks):
                 return
             labels = Surface(own, 1, lambda window: raster.read(window)[..., :1], raster.source.chunk)
             classes = _classes(labels, within, self._legend(raster))
-            codes, best = np.array(list(classes)), [Best() for _ in classes]
+            codes, best = np.array(list(classes)), [PixelSelection() for _ in classes]
 
             def one_hot(window: Window) -> Floats:
                 return np.asarray(labels.read(window) == codes, np.float32)
@@ -81,8 +81,8 @@ def _classes(labels: Surface, within: Window, legend: Legend) -> dict[int, str]:
     for block in labels.blocks(within):
         values = labels.read(block)
         codes |= set(np.unique(values[np.isfinite(values)]).tolist())
-        if len(codes) > MOST_CLASSES or not all(code.is_integer() for code in codes):
-            raise InputError(f"It is no spectral library, and labels must be up to {MOST_CLASSES} whole numbers.")
+        if len(codes) > MAX_CLASSES or not all(code.is_integer() for code in codes):
+            raise InputError(f"It is no spectral library, and labels must be up to {MAX_CLASSES} whole numbers.")
     names = {code: legend.get(code, f"class {code}" if code > 0 else NO_LABELS[0]) for code in map(int, sorted(codes))}
     if not (classes := {code: name for code, name in names.items() if key_of(name) not in NO_LABELS}):
         raise InputError("It has no labelled pixel where the cube lies.")

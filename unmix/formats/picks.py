@@ -21,7 +21,7 @@ from unmix.formats.records import Records
 
 CLASS_HEADINGS = ("class", "classes", "class name", "classname", "material", "endmember", "label", "category", "type")
 MOST_PIXELS = 400  # of a class
-NEARLY_FULL = 0.9  # of a pixel
+MIN_COVERAGE = 0.9  # of a pixel
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Pick:
     """How messages refer to it."""
 
 
-class Best:
+class PixelSelection:
     """A bounded number of a place's pixels: those that it nearly fills or, if there are none, its fullest.
 
     Which ones are kept does not depend on the order in which they come.
@@ -42,7 +42,7 @@ class Best:
         self._parts: Floats = np.empty(0)
 
     def add(self, index: Ints, parts: Floats) -> None:
-        index, parts = np.append(self.index, index), np.append(self._parts, np.minimum(parts, NEARLY_FULL))
+        index, parts = np.append(self.index, index), np.append(self._parts, np.minimum(parts, MIN_COVERAGE))
         fullest = np.flatnonzero(parts >= max(parts.max(initial=0) - 1e-6, 1e-6))
         kept = fullest[spread_over(index[fullest], MOST_PIXELS)]
         self.index, self._parts = index[kept], parts[kept]
@@ -80,7 +80,7 @@ class PickedPlaces(Picks):
     def pixels(self, grid: Grid) -> Iterator[tuple[Pick, Ints]]:
         places, own_grid = self._places(grid)
         for pick, place in zip(self._picks(), places, strict=True):
-            best = Best()
+            best = PixelSelection()
             for rows, cols, parts in place.pixels(own_grid.on_map.shape):
                 best.add(*in_cube(own_grid, rows, cols, parts))
             yield pick, best.index

@@ -10,7 +10,7 @@ from unmix.core.errors import InputError
 from unmix.core.names import some_of
 from unmix.formats.records import Records
 
-WHOLE_WITHIN = 0.03
+SUM_TOLERANCE = 0.03
 
 
 def prepared_fractions(records: Records, materials: Sequence[str], labels: Sequence[str]) -> tuple[list[str], Floats]:
@@ -37,10 +37,10 @@ def prepared_fractions(records: Records, materials: Sequence[str], labels: Seque
 def _as_fractions(records: Records, amounts: Floats) -> Floats:
     """Amounts may be fractions, percent or weighings. Where most rows add up to one whole, all must."""
     totals = np.nansum(amounts, axis=1)
-    whole = next((whole for whole in (1, 100) if np.mean(np.abs(totals / whole - 1) < WHOLE_WITHIN) > 0.5), None)
+    whole = next((whole for whole in (1, 100) if np.mean(np.abs(totals / whole - 1) < SUM_TOLERANCE) > 0.5), None)
     for index, (own, total) in enumerate(zip(amounts, totals, strict=True)):
         if (own < 0).any() or not 0 < total < np.inf:
             raise InputError(f"{records.where(index)} has no amounts, or a negative one.")
-        if whole and abs(total / whole - 1) >= WHOLE_WITHIN:
+        if whole and abs(total / whole - 1) >= SUM_TOLERANCE:
             raise InputError(f"{records.where(index)} adds up to {total:g}, and most rows to {whole}.")
     return np.asarray(np.nan_to_num(amounts) / totals[:, None])

@@ -11,9 +11,9 @@ from unmix.core.errors import InputError
 from unmix.core.grid import Grid, Window, apply
 from unmix.core.surface import BLOCK_VALUES, Surface
 
-FEWEST_STEPS, MOST_STEPS = 8, 48
+MIN_STEPS, MAX_STEPS = 8, 48
 """Along each side of a pixel, where it has to be sampled."""
-SLIVER = 1e-6
+PIXEL_TOLERANCE = 1e-6
 """An overlap of less than this, in pixels, is rounding."""
 
 
@@ -21,7 +21,7 @@ def _same_system(one: Grid, other: Grid) -> bool:
     return one.crs is None or other.crs is None or one.crs == other.crs
 
 
-def carried(cols: Array, rows: Array, start: Grid, end: Grid) -> Floats:
+def transform_pixels(cols: Array, rows: Array, start: Grid, end: Grid) -> Floats:
     """Positions in one grid's pixels, as (column, row) in another's. They are NaN where it has no such place."""
     from rasterio.warp import transform
 
@@ -39,19 +39,19 @@ def carried(cols: Array, rows: Array, start: Grid, end: Grid) -> Floats:
 def part_under(window: Window, start: Grid, end: Grid) -> Window | None:
     """The pixels of ``end`` that a window of ``start`` touches."""
     rows, cols = np.meshgrid(*(np.linspace(*ends, 21) for ends in window.ranges))
-    places = carried(cols, rows, start, end).reshape(2, -1)
+    places = transform_pixels(cols, rows, start, end).reshape(2, -1)
     places = places[:, np.isfinite(places).all(axis=0)]
     if not places.size:
         return None
-    left, top = np.clip(np.floor(places.min(axis=1) + SLIVER), 0, end.shape[::-1]).astype(int).tolist()
-    right, bottom = np.clip(np.ceil(places.max(axis=1) - SLIVER), 0, end.shape[::-1]).astype(int).tolist()
+    left, top = np.clip(np.floor(places.min(axis=1) + PIXEL_TOLERANCE), 0, end.shape[::-1]).astype(int).tolist()
+    right, bottom = np.clip(np.ceil(places.max(axis=1) - PIXEL_TOLERANCE), 0, end.shape[::-1]).astype(int).tolist()
     return Window(top, left, bottom - top, right - left) if top < bottom and left < right else None
 
 
 def pixels_within(window: Window, start: Grid, end: Grid) -> float:
     """How many pixels of ``end`` fit into the one in the middle of a window of ``start``."""
     row, col = window.row + window.height / 2, window.col + window.width / 2
-    corners = carried(col + np.array([0, 1, 0]), row + np.array([0, 0, 1]), start, end)
+    corners = transform_pixels(col + np.array([0, 1, 0]), row + np.array([0, 0, 1]), start, end)
     (a, b), (c, d) = corners[:, 1:] - corners[:, :1]
     return float(np.nan_to_num(abs(a * d - b * c), nan=1))
 
@@ -60,8 +60,8 @@ def averaged(source: Surface, target: Grid, within: Window) -> Iterator[tuple[Wi
     """Windows of the target, each with the means of the known values, and the share of each pixel that is known."""
     assert source.grid.transform is not None and target.transform is not None
     t = Affine(*(np.reshape(~source.grid.transform, (3, 3)) @ np.reshape(target.transform, (3, 3)))[:2].ravel())
-    is_parallel = _same_system(source.grid, target) and max(abs(t.b), abs(t.d)) * max(target.shape) < SLIVER
-    steps = int(np.clip(2 * math.sqrt(pixels_within(within, target, source.grid)), FEWEST_STEPS, MOST_STEPS))
+    is_parallel = _same_system(source.grid, target) and max(abs(t.b), abs(t.d)) * max(target.shape) < PIXEL_TOLERANCE
+    steps = int(np.clip(2 * math.sqrt(pixels_within(within, target, source.grid)), MIN_STEPS, MAX_STEPS))
     pixels = BLOCK_VALUES // source.depth // (2 if is_parallel else 2 * steps**2)
     # Wide windows suit files that are stored row by row.
     width = min(within.width, pixels // 16 if is_parallel else math.isqrt(pixels)) or 1
@@ -91,7 +91,7 @@ def _overlaps(edges: Floats, length: int) -> tuple[slice, Array]:
     """The cells between some edges that meet ``length`` pixels, and the sparse shares of each cell in each pixel."""
     from scipy.sparse import csr_array
 
-    edges = np.where(np.abs(edges - edges.round()) < SLIVER, edges.round(), edges)
+    edges = np.where(np.abs(edges - edges.round()) < PIXEL_TOLERANCE, edges.round(), edges)
     low, high = np.minimum(edges[:-1], edges[1:]), np.maximum(edges[:-1], edges[1:])
     meeting = np.flatnonzero((high > 0) & (low < length))
     cells = slice(meeting[0], meeting[-1] + 1) if len(meeting) else slice(0, 1)
@@ -105,7 +105,7 @@ def _overlaps(edges: Floats, length: int) -> tuple[slice, Array]:
 def _sampled(source: Surface, target: Grid, window: Window, steps: int) -> Floats:
     """Elsewhere, a lattice of points in each pixel is looked up."""
     rows, cols = np.mgrid[window.row : window.row + window.height + 1, window.col : window.col + window.width + 1]
-    corners = carried(cols, rows, target, source.grid)[..., None]
+    corners = transform_pixels(cols, rows, target, source.grid)[..., None]
     # Each point has a row and a column of its own, so that an edge along the pixel's is also found finely.
     first, second = np.divmod(np.arange(steps**2), steps)
     across, down = (first + (second + 0.5) / steps) / steps, (second + (first + 0.5) / steps) / steps

@@ -25,7 +25,7 @@ SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 NESTING = {"Point": 0, "MultiPoint": 1, "LineString": 1, "MultiLineString": 2, "Polygon": 2, "MultiPolygon": 3}
 LAYER_MARK = "|layername="  # as QGIS names a layer
 LONGEST_EDGE_METRES = 1000  # a parallel at 60° leaves a chord of this length by 3 cm
-MOST_ADDED_CORNERS = 100_000
+MAX_ADDED_CORNERS = 100_000
 Geometry = dict[str, Any]
 """As in GeoJSON, which is how rasterio takes it."""
 
@@ -65,7 +65,7 @@ class Feature:
         if crs.is_geographic and east - west > 180:  # its edges may be meant to cross the antimeridian
             return self
         unit = crs.units_factor[1] * (WGS84_RADIUS if crs.is_geographic else 1)
-        step = max(LONGEST_EDGE_METRES / unit, outline.length / MOST_ADDED_CORNERS)
+        step = max(LONGEST_EDGE_METRES / unit, outline.length / MAX_ADDED_CORNERS)
         if outline.length <= step:
             return self
         valid = self.repaired().outline()  # densifying would drop a loop of a ring that crosses itself

@@ -16,12 +16,12 @@ from unmix.formats.categories import Legend, read_legends
 from unmix.validation import known
 from unmix.validation.totals import Totals
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 UNNAMED = ("", "band", "layer")
 
 
 @dataclass(frozen=True)
-class Survey:
+class ValueRange:
     least: float
     most: float
     codes: list[int] | None
@@ -29,23 +29,23 @@ class Survey:
 
 
 def read_bands(cube: Cube, within: Window, class_column: str | None, is_extracted: bool, totals: Totals) -> Surface:
-    """The fraction of each paired class. Only the part ``within`` has a say in what the values mean."""
+    """The fraction of each paired class. Only the part ``within`` decides what the values mean."""
     good = np.flatnonzero(cube.bands.good)
 
     def read(window: Window) -> Floats:
-        return known.without_markers(cube.read(window)[..., good])
+        return known.nodata_to_nan(cube.read(window)[..., good])
 
     stored, pairing = Surface(cube.grid, cube.bands.count, read, cube.source.chunk), totals.pairing
     names = list(printable(cube.bands.names[band] if cube.bands.names else "" for band in good))
     is_named = any(key_of(name).rstrip("0123456789") not in UNNAMED for name in names)
     if len(good) == 1:
-        survey, legends = _survey(stored, within, [0]), read_legends(cube.files)
+        found, legends = _value_range(stored, within, [0]), read_legends(cube.files)
         own = [*(names if is_named else ()), *printable(path.stem for path in cube.files[:1]), "1"]
         names = [next((name for name in own[:-1] if pairing.pairs([name])), own[0])]
         names_codes = any(old.lstrip("-").isdecimal() for old in pairing.changes)
-        if survey.codes is not None and (legends or names_codes or names == ["1"] or not pairing.pairs(names)):
+        if found.codes is not None and (legends or names_codes or names == ["1"] or not pairing.pairs(names)):
             legend = _chosen(legends, class_column, pairing)
-            return _from_classes(stored, survey.codes, legend, totals)
+            return _from_classes(stored, found.codes, legend, totals)
     elif not is_named:
         names = _unnamed(len(good), is_extracted, totals)
     if class_column is not None:
@@ -53,7 +53,7 @@ def read_bands(cube: Cube, within: Window, class_column: str | None, is_extracte
     return _from_fractions(stored, within, names, totals)
 
 
-def _survey(stored: Surface, within: Window, bands: Sequence[int]) -> Survey:
+def _value_range(stored: Surface, within: Window, bands: Sequence[int]) -> ValueRange:
     least, most = np.inf, -np.inf
     codes: set[int] | None = set() if len(bands) == 1 else None
     for block in stored.blocks(within):
@@ -62,11 +62,11 @@ def _survey(stored: Surface, within: Window, bands: Sequence[int]) -> Survey:
         least, most = min(least, values.min(initial=np.inf)), max(most, values.max(initial=-np.inf))
         if codes is not None:
             distinct = np.unique(values)
-            is_few = len(codes) + len(distinct) <= 2 * MOST_CLASSES and (distinct == distinct.round()).all()
+            is_few = len(codes) + len(distinct) <= 2 * MAX_CLASSES and (distinct == distinct.round()).all()
             codes = codes | set(map(int, distinct)) if is_few else None
     if least > most:
         raise InputError("It has no data where the results lie.")
-    return Survey(float(least), float(most), None if codes is None else sorted(codes))
+    return ValueRange(float(least), float(most), None if codes is None else sorted(codes))
 
 
 def _unnamed(count: int, is_extracted: bool, totals: Totals) -> list[str]:
@@ -91,11 +91,11 @@ def _from_fractions(stored: Surface, within: Window, names: list[str], totals: T
     for pair in pairs:
         if len(same := [names[index] for index in pair.classes if totals.pairing.changed(names[index]) is None]) > 1:
             raise InputError(f"The bands {some_of(same)} are the same class. Keep one of them.")
-    survey = _survey(stored, within, paired)
-    unit = 100 if survey.most > known.MOST else 1
-    if survey.most > known.MOST_PERCENT or survey.least < known.LEAST * unit:
+    found = _value_range(stored, within, paired)
+    unit = 100 if found.most > known.MAX_FRACTION else 1
+    if found.most > known.MAX_PERCENT or found.least < known.MIN_FRACTION * unit:
         raise InputError(
-            f"Its values run from {survey.least:g} to {survey.most:g}, so they are neither fractions nor percent. "
+            f"Its values run from {found.least:g} to {found.most:g}, so they are neither fractions nor percent. "
             "Declare its no-data value or its scale in the file."
         )
     if unit == 100:

@@ -50,13 +50,13 @@ def read_fractions(
 
 
 def _is_numeric(cells: Sequence[str]) -> bool:
-    """By the majority, so that a bad cell is reported, and does not make its column pass for text."""
+    """By the majority, so that a bad cell is reported, and does not make its column count as text."""
     given = [cell for cell in cells if not is_missing(cell)]
     return 2 * sum(map(is_number, given)) >= len(given)
 
 
 def _from_numbers(records: Records, columns: list[int], totals: Totals) -> Columns:
-    columns = _without_second_spellings(records, columns, totals.pairing)
+    columns = _without_duplicates(records, columns, totals.pairing)
     classes = [records.headings[column] for column in columns]
     pairs = totals.pairing.require_pairs(classes, listed("columns", classes), records.headings)
     paired = sorted(index for pair in pairs for index in pair.classes)
@@ -78,7 +78,7 @@ def _like_fractions(records: Records, columns: list[int], unit: int) -> dict[int
     found = {}
     for column in columns:
         with suppress(InputError):
-            values = known.without_markers(records.numbers([column])[:, 0])
+            values = known.nodata_to_nan(records.numbers([column])[:, 0])
             values = np.where(_has_percent_sign(records, [column])[:, 0], values, values / unit)
             if not ID_HEADING.fullmatch(records.headings[column]) and not (np.abs(values - 0.5) > 0.6).any():
                 found[column] = values
@@ -90,8 +90,8 @@ def _has_percent_sign(records: Records, columns: list[int]) -> Bools:
     return np.array([[row.cells[column].endswith("%") for column in columns] for row in records.rows], bool)
 
 
-def _without_second_spellings(records: Records, columns: list[int], pairing: Pairing) -> list[int]:
-    """Columns are added up only on the user's word. Of 'soil' and 'soil_pct', the first is the class."""
+def _without_duplicates(records: Records, columns: list[int], pairing: Pairing) -> list[int]:
+    """Columns are added up only if the user asks. Of 'soil' and 'soil_pct', the first is the class."""
     names = [records.headings[column] for column in columns]
     for pair in pairing.pairs(names):
         unchanged = [index for index in pair.classes if pairing.changed(names[index]) is None]
@@ -101,23 +101,23 @@ def _without_second_spellings(records: Records, columns: list[int], pairing: Pai
             raise InputError(f"The columns {both} are the same class. Keep one of them.")
         if len(unchanged) > 1:
             kept = [column for index, column in enumerate(columns) if index in exact or index not in unchanged]
-            return _without_second_spellings(records, kept, pairing)
+            return _without_duplicates(records, kept, pairing)
     return columns
 
 
 def _amounts(records: Records, columns: list[int], totals: Totals) -> tuple[Floats, int]:
     """Fractions from 0 to 1, and the number that stood for the whole: 1 or 100."""
-    values = known.without_markers(records.numbers(columns))
+    values = known.nodata_to_nan(records.numbers(columns))
     has_sign = _has_percent_sign(records, columns)
     bare = np.where(has_sign, 0, np.nan_to_num(values))
     largest, says_percent = bare.max(axis=1), any(PERCENT_HEADING.search(records.headings[c]) for c in columns)
-    # One slip, such as 15 for 0.15, must not turn all the fractions into percent.
-    is_usual = 2 * (largest > known.MOST).sum() >= (largest > 0).sum()
-    in_percent = bool((largest > known.MOST).any() and (is_usual or says_percent))
+    # One typing error, such as 15 for 0.15, must not turn all the fractions into percent.
+    is_usual = 2 * (largest > known.MAX_FRACTION).sum() >= (largest > 0).sum()
+    in_percent = bool((largest > known.MAX_FRACTION).any() and (is_usual or says_percent))
     if in_percent:
         values = np.where(has_sign, values, values / 100)
         totals.notes.append(known.PERCENT_NOTE)
-    wrong = (values < known.LEAST) | (values > (known.MOST_PERCENT / 100 if in_percent else known.MOST))
+    wrong = (values < known.MIN_FRACTION) | (values > (known.MAX_PERCENT / 100 if in_percent else known.MAX_FRACTION))
     for index, place in np.argwhere(wrong)[:1].tolist():
         cell, heading = records.rows[index].cells[columns[place]], records.headings[columns[place]]
         scale = "percent from 0 to 100" if in_percent else "fractions from 0 to 1, as most of them are"

@@ -9,19 +9,19 @@ from unmix.core.class_pairing import Pair, Pairing, key_of
 from unmix.formats.categories import NO_LABELS
 from unmix.formats.cells import is_missing
 
-MISSING_MARKERS = (-99, -999, -9999, -32768)
-LEAST, MOST = -0.25, 1.5
+NODATA_VALUES = (-99, -999, -9999, -32768)
+MIN_FRACTION, MAX_FRACTION = -0.25, 1.5
 """The range of fractions. It is wide, because a reference may itself come from unconstrained unmixing."""
-MOST_PERCENT = 110
-WHOLE_WITHIN = 0.005
-HIDDEN = ("unmodelled", "cloud", "clouds", "shadow")
+MAX_PERCENT = 110
+SUM_TOLERANCE = 0.005
+OBSCURED_LABELS = ("unmodelled", "cloud", "clouds", "shadow")
 """Labels that do not say what is on the ground."""
 PERCENT_NOTE = "The reference is in percent."
 LABELS_NOTE = "A label counts as 100% of its class, so a mixed pixel adds to the error even if its result is right."
 
 
-def without_markers(values: Array) -> Floats:
-    return np.where(np.isin(values, MISSING_MARKERS) | np.isinf(values), np.nan, values)
+def nodata_to_nan(values: Array) -> Floats:
+    return np.where(np.isin(values, NODATA_VALUES) | np.isinf(values), np.nan, values)
 
 
 def with_zeros(fractions: Floats, others: Floats | None = None) -> Floats:
@@ -30,9 +30,9 @@ def with_zeros(fractions: Floats, others: Floats | None = None) -> Floats:
     if not missing.any():
         return fractions
     total = np.nansum(fractions, axis=-1, keepdims=True)
-    is_whole = total > 1 - WHOLE_WITHIN
+    is_whole = total > 1 - SUM_TOLERANCE
     if others is not None:
-        is_whole |= np.abs(total + np.nansum(others, axis=-1, keepdims=True) - 1) < WHOLE_WITHIN
+        is_whole |= np.abs(total + np.nansum(others, axis=-1, keepdims=True) - 1) < SUM_TOLERANCE
     return np.where(missing & is_whole, 0, fractions)
 
 
@@ -44,7 +44,7 @@ def is_label(name: str, pairing: Pairing) -> bool:
     """Whether a name says what is there, as 'unknown' does not."""
     if (new := pairing.changed(name)) is not None:
         return bool(new)
-    return bool(pairing.pairs([name])) or not (is_missing(name) or key_of(name) in NO_LABELS + HIDDEN)
+    return bool(pairing.pairs([name])) or not (is_missing(name) or key_of(name) in NO_LABELS + OBSCURED_LABELS)
 
 
 def as_fractions(classes: Sequence[str], pairs: Sequence[Pair]) -> Floats:

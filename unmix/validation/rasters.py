@@ -11,15 +11,15 @@ from unmix.core.cube import Cube
 from unmix.core.errors import InputError
 from unmix.core.grid import Grid, Window
 from unmix.core.surface import Surface
-from unmix.formats.regridding import SLIVER, averaged, part_under, pixels_within
+from unmix.formats.regridding import PIXEL_TOLERANCE, averaged, part_under, pixels_within
 from unmix.queries.estimates import Estimates
 from unmix.validation import known
 from unmix.validation.bands import read_bands
-from unmix.validation.totals import LEAST_WITH_RESULT, NO_REFERENCE, Totals
+from unmix.validation.totals import MIN_WITH_RESULT, NO_REFERENCE, Totals
 
-LEAST_KNOWN = 0.9
+MIN_KNOWN = 0.9
 """The share of a pixel that the reference must know. The rest can then change a fraction by 0.1 at most."""
-CLEARLY = 1.5
+MIN_AREA_RATIO = 1.5
 """A grid is coarser or finer if its pixels differ in area by this factor."""
 
 
@@ -34,7 +34,7 @@ def compare_raster(estimates: Estimates, cube: Cube, class_column: str | None, t
         if own.crs is None and target.crs is not None:
             totals.notes.append("The reference has no coordinate system, so it is taken to have that of the results.")
     else:
-        own, target = _laid_on_cube(estimates, cube.grid.shape, totals)
+        own, target = _pixel_grids(estimates, cube.grid.shape, totals)
     if (within := part_under(target.whole, target, own)) is None:
         raise InputError("It lies elsewhere than the results. Check its position and its coordinate system.")
     reference = read_bands(cube, within, class_column, bool(estimates.result.library.origins), totals)
@@ -42,18 +42,18 @@ def compare_raster(estimates: Estimates, cube: Cube, class_column: str | None, t
     if not is_placed:
         results = _as_in_cube(estimates, results, target)
     totals.item, finer = "pixel" if estimates.is_image else "spectrum", pixels_within(target.whole, target, own)
-    if totals.has_labels and finer < CLEARLY:
+    if totals.has_labels and finer < MIN_AREA_RATIO:
         totals.notes.append(known.LABELS_NOTE)
-    if finer < 1 / CLEARLY:
+    if finer < 1 / MIN_AREA_RATIO:
         totals.notes.append("The reference is coarser, so the results are averaged within its pixels.")
         _on_reference(results, reference, within, totals)
     else:
-        if finer > CLEARLY:
+        if finer > MIN_AREA_RATIO:
             totals.notes.append(f"The reference is averaged: about {finer:,.0f} of its pixels make one of the results.")
         _on_results(results, reference, within, totals)
 
 
-def _laid_on_cube(estimates: Estimates, shape: tuple[int, int], totals: Totals) -> tuple[Grid, Grid]:
+def _pixel_grids(estimates: Estimates, shape: tuple[int, int], totals: Totals) -> tuple[Grid, Grid]:
     """Grids for a reference and the cube, where only their rows and columns can relate them."""
     (rows, cols), window = estimates.cube_shape, estimates.window
     if window and shape != (rows, cols):
@@ -88,18 +88,18 @@ def _as_in_cube(estimates: Estimates, results: Surface, grid: Grid) -> Surface:
 
 
 def _on_results(results: Surface, reference: Surface, within: Window, totals: Totals) -> None:
-    # Only a small reference is worth carrying back: a large one may not fit the results' coordinate system.
+    # Only a small reference is transformed back: a large one may not fit the results' coordinate system.
     is_whole = within == reference.grid.whole
     shared = (part_under(within, reference.grid, results.grid) if is_whole else None) or results.grid.whole
     totals.skip(NO_REFERENCE, math.prod(results.grid.shape) - shared.height * shared.width)
     for window, means, shares in averaged(reference, results.grid, shared):
-        means[shares < LEAST_KNOWN - SLIVER] = np.nan
+        means[shares < MIN_KNOWN - PIXEL_TOLERANCE] = np.nan
         is_partial = (shares > 0).any(axis=-1) & np.isnan(means).all(axis=-1)
-        totals.skip(f"with a reference for less than {LEAST_KNOWN:.0%} of the pixel", is_partial.sum())
+        totals.skip(f"with a reference for less than {MIN_KNOWN:.0%} of the pixel", is_partial.sum())
         totals.add(means[~is_partial], results.read(window)[~is_partial])
 
 
 def _on_reference(results: Surface, reference: Surface, within: Window, totals: Totals) -> None:
     for window, means, shares in averaged(results, reference.grid, within):
-        means[shares[..., 0] < LEAST_WITH_RESULT] = np.nan
+        means[shares[..., 0] < MIN_WITH_RESULT] = np.nan
         totals.add(reference.read(window).reshape(-1, reference.depth), means.reshape(-1, results.depth))

@@ -14,7 +14,7 @@ from unmix.formats.places import Place, Position, means_in, places_of, points_of
 from unmix.formats.records import Records
 from unmix.queries.estimates import Estimates
 from unmix.validation.columns import read_fractions
-from unmix.validation.totals import LEAST_WITH_RESULT, NO_REFERENCE, OUTSIDE, Totals
+from unmix.validation.totals import MIN_WITH_RESULT, NO_REFERENCE, OUTSIDE, Totals
 
 
 def compare_rows(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
@@ -106,7 +106,7 @@ def _at_places(estimates: Estimates, records: Records, class_column: str | None,
     used = np.flatnonzero(found.is_sample & (sizes > 0))
     means, inside, with_result = means_in(estimates.of_classes(totals.members), [places[index] for index in used])
     # A label holds for every part of its polygon, and a fraction only for the whole.
-    least = 0.0 if totals.has_labels else LEAST_WITH_RESULT * sizes[used]
+    least = 0.0 if totals.has_labels else MIN_WITH_RESULT * sizes[used]
     is_inside = (inside > 0) & (inside >= least)
     means[with_result < least] = np.nan
     totals.skip(OUTSIDE, (~is_inside).sum())

@@ -12,11 +12,11 @@ from unmix.core.errors import InputError
 from unmix.validation.outcome import Agreement, Validation, counted
 
 OUTSIDE, NO_RESULT, NO_REFERENCE = "outside the image", "with no result", "with no reference"
-LEAST_WITH_RESULT = 0.5 - 1e-6
+MIN_WITH_RESULT = 0.5 - 1e-6
 """The share of a polygon, or of a coarse pixel, that must have results."""
 ROUNDING = 1e-6
 """Maps are float32, so a result can miss by this much even where it is exact and its deviation is 0."""
-MOST_PLOTTED = 5000
+MAX_PLOTTED = 5000
 
 
 class Totals:
@@ -31,7 +31,7 @@ class Totals:
     def begin(self, classes: Sequence[str], pairs: Sequence[Pair], no_classes: Collection[str] = ()) -> None:
         self._classes, self._pairs, self._no_classes = classes, pairs, no_classes
         self._sums: dict[str, Floats] = {}
-        self._plotted, self._lots = np.empty((0, 2, len(pairs))), np.empty(0)
+        self._plotted, self._random_keys = np.empty((0, 2, len(pairs))), np.empty(0)
 
     @property
     def members(self) -> list[tuple[int, ...]]:
@@ -62,11 +62,11 @@ class Totals:
             "deviation": deviation,
         }
         self._sums = {name: self._sums.get(name, 0) + np.nansum(values, axis=0) for name, values in terms.items()}
-        # Those with the lowest lots are an even sample of all, however the blocks come.
-        lots = np.concatenate([self._lots, self._random.random(len(error))])
-        kept = np.sort(np.argpartition(lots, MOST_PLOTTED)[:MOST_PLOTTED]) if len(lots) > MOST_PLOTTED else slice(None)
+        # Reservoir sampling: the lowest random keys give a uniform sample, in any order of the blocks.
+        keys = np.concatenate([self._random_keys, self._random.random(len(error))])
+        kept = np.sort(np.argpartition(keys, MAX_PLOTTED)[:MAX_PLOTTED]) if len(keys) > MAX_PLOTTED else slice(None)
         self._plotted = np.concatenate([self._plotted, np.stack([reference, estimate], axis=1)])[kept]
-        self._lots = lots[kept]
+        self._random_keys = keys[kept]
 
     def finish(self) -> Validation:
         if not self._samples:

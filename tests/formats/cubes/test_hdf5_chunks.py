@@ -8,7 +8,7 @@ from building import library, scene
 
 import unmix
 from unmix.core.grid import Window
-from unmix.formats.cubes import hdf5_chunks, kept
+from unmix.formats.cubes import cache, hdf5_chunks
 
 VALUES = np.random.default_rng(0).uniform(1, 9000, (50, 70, 40))
 
@@ -28,10 +28,10 @@ def write(path, values=VALUES, dtype="<f4", **storage):
 
 @pytest.fixture
 def inflations(monkeypatch, tmp_path):
-    """The corner of each chunk that is inflated. Even a small cube is kept, in a temporary folder of its own."""
+    """The corner of each chunk that is inflated. Even a small cube is cached, in a temporary folder of its own."""
     corners, inflate = [], hdf5_chunks._inflated
     monkeypatch.setattr(hdf5_chunks, "_inflated", lambda *given: corners.append(given[1]) or inflate(*given))
-    monkeypatch.setattr(kept, "LEAST_BYTES", 0)
+    monkeypatch.setattr(cache, "MIN_BYTES", 0)
     (folder := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return corners
@@ -80,6 +80,6 @@ def test_a_full_disk_or_another_process_only_costs_time(tmp_path, inflations, mo
         def full(*_):
             raise OSError(28, "No space left on device")
 
-        monkeypatch.setattr(kept, "_write", full)
+        monkeypatch.setattr(cache, "_write", full)
         np.testing.assert_allclose(unmix.solve(cube, library()).abundances, truth, atol=1e-4)
     assert not list((tmp_path / "temporary").iterdir())

@@ -94,10 +94,10 @@ def _unpack(archive: Path, member: str, folder: Path) -> Path:
             names = [name for name in packed.namelist() if not name.endswith("/") and "__MACOSX" not in name]
             member = member or _only_cube(archive, names)
             wanted = _needed_for(member, names)
-            size, room = sum(packed.getinfo(name).file_size for name in wanted), shutil.disk_usage(folder).free
-            if size > room:
+            size, free_bytes = sum(packed.getinfo(name).file_size for name in wanted), shutil.disk_usage(folder).free
+            if size > free_bytes:
                 raise StorageError(
-                    f"Unpacking it needs {size:,} bytes, and {folder.parent} has {room:,}. Set TMPDIR elsewhere."
+                    f"Unpacking it needs {size:,} bytes, and {folder.parent} has {free_bytes:,}. Set TMPDIR elsewhere."
                 )
             packed.extractall(folder, wanted)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # the last: a password, or Deflate64

@@ -19,7 +19,7 @@ from unmix.formats.cubes.cf_attributes import BAND_LISTS, band_list, band_tags, 
 from unmix.formats.cubes.cf_grid import cf_grid, grid_mapping, mapping_names, stated_crs
 from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, axes_of, role_in, role_of, text_of
 from unmix.formats.cubes.variables import Axes, Variable
-from unmix.formats.cubes.views import Blanked, JoinedSource, UpsideDown, with_nodata
+from unmix.formats.cubes.views import FlippedSource, JoinedSource, MaskedSource, with_nodata
 from unmix.formats.envi_map import parse_crs
 from unmix.formats.files import is_hdf5
 from unmix.formats.gdal import open_dataset
@@ -137,7 +137,7 @@ def _assemble(layers: list[Variable], data: Any, of_file: Mapping[str, Any]) -> 
     first, axes = layers[0], _axes(layers[0], data)
     dims = dict(zip(axes, data.dims, strict=True))
     parts = [layer.as_cube(axes) for layer in layers]
-    sources = [_blanked(source, layer.attributes) for (source, _), layer in zip(parts, layers, strict=True)]
+    sources = [_masked(source, layer.attributes) for (source, _), layer in zip(parts, layers, strict=True)]
     source, (rows, _, count), tags = sources[0], parts[0][1], Tags()
     if len(layers) > 1:
         source, count = JoinedSource([(source, np.array([0])) for source in sources]), len(layers)
@@ -150,16 +150,16 @@ def _assemble(layers: list[Variable], data: Any, of_file: Mapping[str, Any]) -> 
     crs = stated_crs(data, of_file) or _crs_from_parameters(first, data)
     grid, south_first, notes = cf_grid(data, dims[ROWS], dims[COLUMNS], crs)
     if south_first:
-        source, grid = UpsideDown(source, rows), _turned_over(grid)
+        source, grid = FlippedSource(source, rows), _flipped(grid)
     if declared.alpha:
-        source = Blanked(source, declared.alpha)
+        source = MaskedSource(source, declared.alpha)
     encodings = [cf_encoding(layer.attributes, count // len(layers)) for layer in layers]
     encoding = Encoding(np.concatenate([e.gain for e in encodings]), np.concatenate([e.offset for e in encodings]))
     cube = Cube(source, declared.bands, grid, encoding, notes=notes + declared.notes)
     return with_nodata(cube, [e.nodata for e in encodings for _ in e.gain])
 
 
-def _turned_over(grid: Grid) -> Grid:
+def _flipped(grid: Grid) -> Grid:
     t = grid.transform
     assert t is not None
     return replace(grid, transform=Affine(t.a, 0, t.c, 0, -t.e, t.f + t.e * grid.shape[0]))
@@ -188,7 +188,7 @@ def _unsigned(variable: Variable) -> Variable:
     return replace(variable, dtype=dtype, attributes=attributes)
 
 
-def _blanked(source: Source, attributes: Mapping[str, Any]) -> Source:
+def _masked(source: Source, attributes: Mapping[str, Any]) -> Source:
     """An encoding holds one no-data value. Any others become NaN, and so do values outside the valid range."""
     others, valid_range = missing_values(attributes)[1:], None
     if attributes.keys() & {"valid_range", "valid_min", "valid_max"}:
@@ -198,4 +198,4 @@ def _blanked(source: Source, attributes: Mapping[str, Any]) -> Source:
         stated = next(attributes[key] for key in ("valid_range", "valid_min", "valid_max") if key in attributes)
         if len(valid_range) != 2 or (np.asarray(stated).dtype.kind == "f") != (source.dtype.kind == "f"):
             valid_range = None
-    return Blanked(source, nodata=others, valid_range=valid_range) if others or valid_range else source
+    return MaskedSource(source, nodata=others, valid_range=valid_range) if others or valid_range else source

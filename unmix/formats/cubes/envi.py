@@ -17,8 +17,8 @@ from unmix.formats.aux_xml import AuxXml, read_aux_xml
 from unmix.formats.band_tags import Tags, declared_bands, read_stac_tags
 from unmix.formats.cubes.raster import open_raster
 from unmix.formats.cubes.raw import RawSource, UnpackedSource
-from unmix.formats.cubes.views import Blanked, with_nodata
-from unmix.formats.envi_header import MOST_HEADER_BYTES, Header
+from unmix.formats.cubes.views import MaskedSource, with_nodata
+from unmix.formats.envi_header import MAX_HEADER_BYTES, Header
 from unmix.formats.envi_map import grid_from_header
 from unmix.formats.esri_header import is_esri_header
 from unmix.formats.files import beside, first_bytes, is_hdf5, is_tiff, read_text, reading
@@ -42,8 +42,8 @@ OTHER_FORMATS = (
     ".kea",
 )
 """Files that describe themselves. A header of the same name belongs to the raw file from which they were made."""
-MOST_PROBED_COLUMNS = 4096
-MOST_GZIP_RATIO = 1100  # deflate cannot do better
+MAX_PROBED_COLUMNS = 4096
+MAX_GZIP_RATIO = 1100  # deflate cannot do better
 
 
 def find_header(path: Path) -> Path | None:
@@ -54,7 +54,7 @@ def find_header(path: Path) -> Path | None:
     for found in beside(path, f"{path.name}.hdr", f"{plain.name}.hdr", f"{plain.stem}.hdr"):
         if b"ENVI" in first_bytes(found, 256).replace(b"\0", b"").upper():
             return found
-        if found.stat().st_size <= MOST_HEADER_BYTES and b"NROWS" in found.read_bytes().replace(b"\0", b"").upper():
+        if found.stat().st_size <= MAX_HEADER_BYTES and b"NROWS" in found.read_bytes().replace(b"\0", b"").upper():
             with reading(found):
                 if is_esri_header(read_text(found)):
                     return found
@@ -108,7 +108,7 @@ def _open_raw(path: Path, header: Header) -> Cube:
         grid = _grid_from_sidecars(path, grid)
     mask = _open_mask(mask_files[0], (rows, cols)) if mask_files else None
     if declared.alpha or mask:
-        source = Blanked(source, declared.alpha, mask=mask)
+        source = MaskedSource(source, declared.alpha, mask=mask)
     name = f"{'ESRI' if header.is_esri else 'ENVI'} {header.interleave.upper()}"
     files = (*aux_files, *stac_files, *mask_files)
     cube = Cube(source, declared.bands, grid, header.encoding(count), name, files, notes + more_notes + declared.notes)
@@ -180,7 +180,7 @@ def open_values(path: Path, header: Header) -> tuple[Source, tuple[str, ...]]:
     layout = RawSource(path, header.shape, header.dtype, header.interleave, header.whole("header offset", 0))
     size, expected = path.stat().st_size, _expected_size(header)
     packed = first_bytes(path, 3) == b"\x1f\x8b\x08" and (size != expected or header.whole("file compression", 0))
-    if size != expected and not (packed and size * MOST_GZIP_RATIO > expected):
+    if size != expected and not (packed and size * MAX_GZIP_RATIO > expected):
         raise _wrong_size(layout, size, expected)
     source = UnpackedSource(layout, partial(_gunzip, layout, expected)) if packed else layout
     if header.text("byte order") or layout.dtype.itemsize == 1:
@@ -216,20 +216,20 @@ def _gunzip(layout: RawSource, expected: int, target: BinaryIO) -> None:
 
 
 def _likelier_byte_order(source: Source, shape: tuple[int, int, int]) -> np.dtype[Any]:
-    """In the wrong order, floats have absurd sizes and integers jump about."""
+    """In the wrong byte order, floats have extreme exponents and neighbouring integers differ widely."""
     rows, cols, _ = shape
-    width = min(cols, MOST_PROBED_COLUMNS)
+    width = min(cols, MAX_PROBED_COLUMNS)
     lines = [
         source.read(Window(row, (cols - width) // 2, 1, width))
         for row in sorted({rows * part // 8 for part in range(8)})
     ]
     values = np.concatenate([line.ravel() for line in lines])
 
-    def oddness(dtype: np.dtype[Any]) -> float:
+    def roughness(dtype: np.dtype[Any]) -> float:
         with np.errstate(all="ignore"):
             numbers = values.view(dtype).astype(np.float64)
             if dtype.kind == "f":
                 return float(np.mean((numbers != 0) & ~((abs(numbers) > 1e-12) & (abs(numbers) < 1e12))))
             return float(np.log1p(np.abs(np.diff(numbers))).sum())
 
-    return min([source.dtype, source.dtype.newbyteorder()], key=oddness)
+    return min([source.dtype, source.dtype.newbyteorder()], key=roughness)

@@ -9,7 +9,7 @@ import numpy as np
 from unmix.core.arrays import Array
 
 DEFLATE, SHUFFLE = 1, 2  # HDF5's numbers for its filters
-LEAST_CHUNK_BYTES = 8 << 10  # below it, the loop here costs more than it saves
+MIN_CHUNK_BYTES = 8 << 10  # below it, the loop here costs more than it saves
 
 
 def can_inflate(dataset: Any) -> bool:
@@ -22,7 +22,7 @@ def can_inflate(dataset: Any) -> bool:
     filters = [properties.get_filter(index)[0] for index in range(properties.get_nfilters())]
     return (
         filters in ([DEFLATE], [SHUFFLE, DEFLATE])
-        and math.prod(dataset.chunks) * dataset.dtype.itemsize >= LEAST_CHUNK_BYTES
+        and math.prod(dataset.chunks) * dataset.dtype.itemsize >= MIN_CHUNK_BYTES
         and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
     )
 

@@ -20,7 +20,7 @@ from unmix.formats.cubes import hdf5
 from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, text_of
 from unmix.formats.cubes.raw import RawSource, UnpackedSource
 from unmix.formats.cubes.variables import Variable
-from unmix.formats.cubes.views import Transposed
+from unmix.formats.cubes.views import TransposedSource
 from unmix.formats.files import first_bytes
 
 NUMERIC_CLASS = re.compile(r"double|single|logical|u?int\d+")
@@ -133,7 +133,7 @@ def _source(matrix: Matrix, shape: tuple[int, int, int], is_flat: bool) -> Sourc
     layout = RawSource(
         stored.path, (cols, rows, count), stored.dtype, "bip" if bands_first else "bsq", stored.offset or 0
     )
-    return Transposed(layout if stored.offset else UnpackedSource(layout, partial(_unpack, stored)), rows)
+    return TransposedSource(layout if stored.offset else UnpackedSource(layout, partial(_unpack, stored)), rows)
 
 
 def _unpack(stored: Variable, file: BinaryIO) -> None:

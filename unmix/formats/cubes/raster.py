@@ -15,7 +15,7 @@ from unmix.formats.band_tags import Tags, declared_bands, merged, read_stac_tags
 from unmix.formats.cubes import vrt
 from unmix.formats.cubes.gdal_paths import local_file
 from unmix.formats.cubes.raw import ChunkedSource
-from unmix.formats.cubes.views import Blanked, with_nodata
+from unmix.formats.cubes.views import MaskedSource, with_nodata
 from unmix.formats.envi_header import Header
 from unmix.formats.files import beside, reading
 from unmix.formats.gdal import grid_of, holds_last_block, open_dataset
@@ -88,7 +88,7 @@ def open_raster(name: Path | str, header: Header | None = None) -> Cube:
             notes += ("Its control points are not used, so the maps have no position.",)
         files = [name if isinstance(name, Path) else local_file(name), *map(local_file, dataset.files), *stac]
         cube = Cube(
-            Blanked(source, declared.alpha) if declared.alpha else source,
+            MaskedSource(source, declared.alpha) if declared.alpha else source,
             declared.bands,
             grid,
             Encoding.of(dataset.count, dataset.scales, dataset.offsets),

@@ -21,7 +21,7 @@ from unmix.formats.files import reading
 AXES = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}
 """The file's axes, as positions in (rows, cols, bands)."""
 LARGEST_CHUNK_STACK = 128 << 20
-BYTES_WORTH_A_SEEK = 16 << 10
+MIN_SEEK_BYTES = 16 << 10
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class RawSource(Source):
         _, cols, bands = self.shape
         row_bytes = cols * bands * self.dtype.itemsize
         skipped_bytes = (cols - window.width) * self.dtype.itemsize * (bands if self.interleave == "bip" else 1)
-        if window.width == cols or skipped_bytes > BYTES_WORTH_A_SEEK or row_bytes > BLOCK_BYTES:
+        if window.width == cols or skipped_bytes > MIN_SEEK_BYTES or row_bytes > BLOCK_BYTES:
             return self._read_runs(window)
         values = self._allocate(window.height, window.width)
         for part in Grid((window.height, cols)).tiles(BLOCK_BYTES // row_bytes, cols):

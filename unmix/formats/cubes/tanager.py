@@ -13,7 +13,7 @@ from unmix.core.grid import Grid
 from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.dimensions import COLUMNS, ROWS, text_of
 from unmix.formats.cubes.hdf5 import FILL, choose, holds, number_of, open_hdf5, source_of, variable_of
-from unmix.formats.cubes.views import Blanked
+from unmix.formats.cubes.views import MaskedSource
 from unmix.formats.envi_map import parse_crs
 
 GRID, SWATH = "HDFEOS/GRIDS/HYP", "HDFEOS/SWATHS/HYP"
@@ -30,7 +30,7 @@ def open_tanager(path: Path, name: str | None = None) -> Cube:
         dataset = choose(file, VARIABLES, name)
         source, (rows, cols, count) = source_of(path, dataset, "bsq")
         if (flags := dataset.parent.get("nodata_pixels")) is not None and flags.shape == (rows, cols):
-            source = Blanked(source, mask=variable_of(path, flags).as_cube((ROWS, COLUMNS))[0], mask_is_flag=True)
+            source = MaskedSource(source, mask=variable_of(path, flags).as_cube((ROWS, COLUMNS))[0], mask_is_flag=True)
         lists = dataset.attrs if "wavelengths" in dataset.attrs else choose(file, VARIABLES).attrs
         bands = Bands.from_file(count, lists["wavelengths"], lists.get("fwhm"), lists.get("good_wavelengths"))
         grid, notes = Grid((rows, cols)), ["It is a swath, so the maps have no position. The ortho product has one."]

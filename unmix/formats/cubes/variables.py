@@ -12,10 +12,10 @@ from unmix.core.arrays import Array
 from unmix.core.cube import Source, check_dimensions
 from unmix.core.errors import InputError
 from unmix.core.grid import Window
+from unmix.formats.cubes.cache import CachedSource
 from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS
-from unmix.formats.cubes.kept import KeptSource
 from unmix.formats.cubes.raw import AXES, ChunkedSource, RawSource
-from unmix.formats.cubes.views import Transposed
+from unmix.formats.cubes.views import TransposedSource
 
 Axes = Sequence[int | None]
 """For each axis of an array: ROWS, COLUMNS, BANDS, or None for an extra one of length 1."""
@@ -53,11 +53,11 @@ class Variable(ABC):
         check_dimensions(rows, cols, bands)
         if axes.index(ROWS) > axes.index(COLUMNS):
             swapped = [{ROWS: COLUMNS, COLUMNS: ROWS}.get(role, role) if role is not None else None for role in axes]
-            return Transposed(self.as_cube(swapped)[0], rows), (rows, cols, bands)
+            return TransposedSource(self.as_cube(swapped)[0], rows), (rows, cols, bands)
         if self.offset is None:
             chunked = VariableSource(self, axes, (rows, cols, bands))
             source = chunked.streamable()
-            return KeptSource(chunked) if self.is_compressed and source is chunked else source, chunked.shape
+            return CachedSource(chunked) if self.is_compressed and source is chunked else source, chunked.shape
         # Plain reads run in parallel, which h5py's do not.
         order = tuple(role for role in axes if role is not None)
         interleave = next((name for name in AXES if AXES[name] == order), "bsq")

@@ -14,7 +14,7 @@ TRANSPOSED_ROWS = 256
 
 
 def stored_dtype(source: Source) -> np.dtype[Any]:
-    """The file's own type. A source that blanks pixels with NaN has a wider one."""
+    """The file's own type. A source that masks pixels with NaN has a wider one."""
     return np.dtype(getattr(source, "stored_dtype", source.dtype))
 
 
@@ -27,7 +27,7 @@ class View(Source):
         self.source.close()
 
 
-class Transposed(View):
+class TransposedSource(View):
     """For files that store an image column by column."""
 
     def __init__(self, source: Source, rows: int) -> None:
@@ -39,7 +39,7 @@ class Transposed(View):
         return self.source.read(Window(window.col, window.row, window.width, window.height)).swapaxes(0, 1)
 
 
-class UpsideDown(View):
+class FlippedSource(View):
     """For files that store the southernmost row first."""
 
     def __init__(self, source: Source, rows: int) -> None:
@@ -66,7 +66,7 @@ class JoinedSource(Source):
             source.close()
 
 
-class Blanked(View):
+class MaskedSource(View):
     """NaN for whatever a file marks as holding no data, beyond the one value that an encoding has."""
 
     def __init__(
@@ -78,7 +78,7 @@ class Blanked(View):
         mask: Source | None = None,
         mask_is_flag: bool = False,
     ) -> None:
-        """Each entry of ``nodata`` is one value, or one for each band. A mask blanks at 0, and a flag elsewhere."""
+        """Each entry of ``nodata`` is one value, or one for each band. A mask drops its zeros, a flag the rest."""
         super().__init__(source)
         self.dtype = np.result_type(source.dtype, np.float32)
         self.alpha, self.valid_range, self.mask, self.mask_is_flag = alpha, valid_range, mask, mask_is_flag
@@ -108,7 +108,9 @@ def with_nodata(cube: Cube, values: Sequence[float | None]) -> Cube:
     each = np.array(values, float)
     distinct = np.unique(each[cube.bands.good] if cube.bands.good.any() else each)
     if len(distinct) > 1:
-        return replace(cube, source=Blanked(cube.source, nodata=[each]), encoding=replace(cube.encoding, nodata=None))
+        return replace(
+            cube, source=MaskedSource(cube.source, nodata=[each]), encoding=replace(cube.encoding, nodata=None)
+        )
     if all(value is None for value in values):
         return cube
     return replace(cube, encoding=replace(cube.encoding, nodata=float(distinct[0])))

@@ -83,7 +83,7 @@ def _class_table(data_path: Path, names: tuple[str, ...]) -> tuple[dict[str, tup
                     return {label: tuple(cells) for label, cells in columns.items()}, (path,)
                 continue  # some other file of that name
             listed = [plain(cell) for cell in columns.pop(max(hits, key=lambda label: hits[label]))]
-            listed = _with_misspellings_mended(listed, wanted)
+            listed = _with_misspellings_corrected(listed, wanted)
             if absent := [names[index] for index in _rows_of_spectra(names) if wanted[index] not in listed]:
                 raise InputError(f"This table of classes has no row for the spectrum '{absent[0]}'.")
             positions = {name: [i for i, other in enumerate(listed) if other == name] for name in set(wanted)}
@@ -93,7 +93,7 @@ def _class_table(data_path: Path, names: tuple[str, ...]) -> tuple[dict[str, tup
     return {}, ()
 
 
-def _with_misspellings_mended(listed: list[str], wanted: list[str]) -> list[str]:
+def _with_misspellings_corrected(listed: list[str], wanted: list[str]) -> list[str]:
     """Where a table has the spectra's rows in their order, a name that is spelt a little differently is the same."""
     odd = [(own, other) for own, other in zip(listed, wanted, strict=False) if own != other]
     is_in_order = len(listed) == len(wanted) and len(odd) <= len(wanted) // 20

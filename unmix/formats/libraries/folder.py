@@ -19,15 +19,15 @@ from unmix.formats.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFF
 from unmix.formats.libraries.spectrometers import is_asd
 from unmix.formats.libraries.usgs import band_lists_in, kind_of_record
 
-MOST_UNPACKED_BYTES = 2 << 30
-BESIDE_THE_SPECTRA = re.compile(r"(readme|licen|manifest|errorbars).*|.*\.ancillary\..*", re.IGNORECASE)
+MAX_UNPACKED_BYTES = 2 << 30
+METADATA_FILE_NAME = re.compile(r"(readme|licen|manifest|errorbars).*|.*\.ancillary\..*", re.IGNORECASE)
 IMAGE_SUFFIXES = (
     ".tif", ".tiff", ".geotiff", ".jp2", ".hdr", ".bsq", ".bil", ".bip", ".img", ".nc", ".h5", ".he5", ".zip", ".gz",
 )  # fmt: skip
 
 
 def _may_hold_spectra(relative: PurePath) -> bool:
-    if any(part.startswith((".", "__MACOSX")) for part in relative.parts) or BESIDE_THE_SPECTRA.fullmatch(
+    if any(part.startswith((".", "__MACOSX")) for part in relative.parts) or METADATA_FILE_NAME.fullmatch(
         relative.name
     ):
         return False
@@ -81,9 +81,9 @@ def read_archive(path: Path) -> Library:
                     raise InputError(
                         "The archive holds more than spectra in text files. Unpack it, and name the library."
                     )
-                if (size := sum(member.file_size for member in members)) > MOST_UNPACKED_BYTES:
+                if (size := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:
                     raise InputError(
-                        f"It unpacks to {size:,} bytes, and the limit is {MOST_UNPACKED_BYTES:,}. "
+                        f"It unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}. "
                         "Unpack it, and name one of its folders."
                     )
                 archive.extractall(folder, members)

@@ -39,10 +39,10 @@ ATTRIBUTE_MARK = "attribute: "
 NUMBERED_LABEL = _pattern(rf"([^\d]*?)[ _.(]?(\d[\d.,]*)(?:[ _]?\(?(?:{UNIT}))?\)?")
 USUAL_PREFIX = _pattern(r"|x|r|w|wl|wvl|nm|refl?|rfl|reflectance|wavelength")
 COUNTING_PREFIX = re.compile(r"(?i:b|band|channel|layer|rvalue)|SAMPLE")  # the last two are QGIS's
-SPOILT_NUMBER = _pattern(r"#.*|-?inf|[\dOlI.,]*\d[\dOlI.,]*|\d{3}[\W\d]*")
+MALFORMED_NUMBER = _pattern(r"#.*|-?inf|[\dOlI.,]*\d[\dOlI.,]*|\d{3}[\W\d]*")
 LARGEST_BAND_NUMBER_TO_START = 99
 SHORTEST_NM = 200
-YEARS, MOST_YEARS = range(1950, 2101), 10
+YEARS, MAX_YEARS = range(1950, 2101), 10
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _without_years(group: dict[int, str]) -> dict[int, str]:
     for _ in ("the start", "the end"):
         values = [rough_value(number) for _, number in items]
         leading = next((index for index, (_, number) in enumerate(items) if not _is_year(number)), 0)
-        for count in range(1, min(leading, MOST_YEARS, len(items) - 3) + 1):
+        for count in range(1, min(leading, MAX_YEARS, len(items) - 3) + 1):
             usual = np.median(np.diff(values[count:]))
             jump = (values[count] - values[count - 1]) / usual if usual else 1
             if jump <= 0 or jump > 30:
@@ -128,9 +128,9 @@ def are_consecutive_years(values: Floats) -> bool:
     return bool(1 < len(values) < 50 and np.isin(values, YEARS).all() and (np.abs(np.diff(values)) == 1).all())
 
 
-def is_spoilt_number(label: str) -> bool:
+def is_malformed_number(label: str) -> bool:
     """Whether a heading over numbers was meant as a wavelength, as 5OO and #DIV/0! were."""
-    return is_missing(label) or bool(SPOILT_NUMBER.fullmatch(label))
+    return is_missing(label) or bool(MALFORMED_NUMBER.fullmatch(label))
 
 
 def has_words(cells: Iterable[str]) -> bool:
@@ -158,7 +158,7 @@ def naming_field(fields: Mapping[str, Sequence[str]]) -> str | None:
 
 def marked(label: str) -> str:
     """An attribute's heading, in a form that cannot be mistaken when the table is read."""
-    patterns = (WAVELENGTH_LABEL, BAND_LABEL, NAME_LABEL, UNIT_LABEL, SPOILT_NUMBER)
+    patterns = (WAVELENGTH_LABEL, BAND_LABEL, NAME_LABEL, UNIT_LABEL, MALFORMED_NUMBER)
     if any(pattern.fullmatch(label) for pattern in patterns) or is_missing(label) or is_band_name(label):
         return ATTRIBUTE_MARK + label
     if re.search(r"\d", label) or not label[0].isalpha() or label.startswith(ATTRIBUTE_MARK):

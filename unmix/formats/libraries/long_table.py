@@ -22,7 +22,7 @@ from unmix.formats.libraries.headings import (
     BandHeadings,
     band_headings,
     has_words,
-    is_spoilt_number,
+    is_malformed_number,
 )
 from unmix.formats.libraries.joining import joined
 from unmix.formats.libraries.refusals import check_band_count, check_size
@@ -32,7 +32,7 @@ VALUE_LABEL = re.compile(r"\W*((mean|surface)[ _]?)?(refl\w*|rfl|rho|rrs|radianc
 SPREAD_LABEL = re.compile(r"(.*[\W_])?(sd|se|std\w*|err\w*|unc\w*|var|variance|min|max)([\W_].*)?", re.IGNORECASE)
 # What pandas and R call the column of former headings.
 MELTED_LABEL = re.compile(r"variable|key|name|x", re.IGNORECASE)
-LEAST_REPEATED_SHARE = 0.25
+MIN_REPEATED_SHARE = 0.25
 
 
 def read_long_table(cells: Array, lines: Ints) -> Library | None:
@@ -52,7 +52,7 @@ def read_long_table(cells: Array, lines: Ints) -> Library | None:
 
     placed = [cell for cell in body[:, axis] if cell.strip("0.")]  # layers without a wavelength all have 0
     repeats = len(placed) - len(set(placed))
-    if repeats < max(2, LEAST_REPEATED_SHARE * len(placed)):
+    if repeats < max(2, MIN_REPEATED_SHARE * len(placed)):
         # Each spectrum may have its own wavelengths, or there may be only one spectrum.
         naming = [i for i in naming if 2 * len(set(body[:, i])) <= len(body)]
         if not naming or (len(labelled) != 1 and not (len(others) == 2 and has_words(body[:, naming[0]]))):
@@ -63,7 +63,7 @@ def read_long_table(cells: Array, lines: Ints) -> Library | None:
     constant = [i for i in others if i not in labelled and (body[first, i][spectrum] == body[:, i]).all()]
     value = _value_column(labelled or [i for i in others if i not in constant], header, body)
     for row, line in passed_over:
-        if is_number(row[value]) and (WAVELENGTH_LABEL.fullmatch(header[axis]) or is_spoilt_number(row[axis])):
+        if is_number(row[value]) and (WAVELENGTH_LABEL.fullmatch(header[axis]) or is_malformed_number(row[axis])):
             raise InputError(f"Line {line} has '{row[axis][:40]}' where a band should be.")
     numbers = [] if headings.numbers is None else headings.numbers
     decimal = decimal_sign([*body[:, value], *numbers])

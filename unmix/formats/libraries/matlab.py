@@ -19,7 +19,7 @@ from unmix.formats.libraries.refusals import check_band_count, check_size
 SPECTRA = ("m", "e", "endmembers", "endmember", "spectra", "m0")
 NAMES = ("cood", "names", "labels", "material_names")
 WAVELENGTHS = ("wavelength", "wavelengths", "wavlen", "wl", "lambda")
-MOST_UNNAMED_SPECTRA = 100
+MAX_UNNAMED_SPECTRA = 100
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -49,7 +49,7 @@ def _first(shapes: Shapes, wanted: tuple[str, ...]) -> str | None:
 
 def _spectra_variable(shapes: Shapes) -> str | None:
     """An image, too, may be a matrix named M. It has far more pixels than a scene has materials."""
-    most = 10 * MOST_UNNAMED_SPECTRA if _first(shapes, NAMES) else MOST_UNNAMED_SPECTRA
+    most = 10 * MAX_UNNAMED_SPECTRA if _first(shapes, NAMES) else MAX_UNNAMED_SPECTRA
     matrices = {name: shape for name, shape in shapes.items() if len(shape) == 2 and 1 < max(shape) <= 5000}
     return _first({name: shape for name, shape in matrices.items() if 0 < min(shape) <= most}, SPECTRA)
 

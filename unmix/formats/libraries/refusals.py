@@ -3,18 +3,18 @@
 from unmix.core.cube import MOST_BANDS
 from unmix.core.errors import InputError
 
-MOST_LIBRARY_VALUES = 100_000_000
+MAX_LIBRARY_VALUES = 100_000_000
 
 
 class NotASpectrumError(InputError):
-    """A sound file that holds something else, such as wavelengths or coordinates. In a folder it is passed over."""
+    """A valid file that holds something else, such as wavelengths or coordinates. In a folder it is skipped."""
 
 
 def check_size(spectra: int, bands: int) -> None:
-    if spectra * bands > MOST_LIBRARY_VALUES:
+    if spectra * bands > MAX_LIBRARY_VALUES:
         raise InputError(
             f"Its {spectra:,} spectra of {bands:,} bands have {spectra * bands:,} values, "
-            f"and the limit is {MOST_LIBRARY_VALUES:,}."
+            f"and the limit is {MAX_LIBRARY_VALUES:,}."
         )
 
 

@@ -15,7 +15,7 @@ from unmix.formats.files import first_bytes
 from unmix.formats.libraries.refusals import check_band_count
 
 ASD_VERSION = re.compile(rb"ASD|asd|as[2-8]")
-ASD_HEADER_BYTES, MOST_ASD_BYTES = 484, 4 << 20
+ASD_HEADER_BYTES, MAX_ASD_BYTES = 484, 4 << 20
 ASD_NUMBER_TYPES = {0: "<f4", 2: "<f8"}
 ASD_REFLECTANCE = 1
 NO_REFERENCE = (
@@ -49,7 +49,7 @@ def is_asd(path: Path) -> bool:
 
 def read_asd(path: Path) -> Library:
     """A header, the target's counts and, since version 2, a second header and the reference's counts."""
-    data = first_bytes(path, MOST_ASD_BYTES)
+    data = first_bytes(path, MAX_ASD_BYTES)
     try:
         (kind,) = struct.unpack_from("B", data, 186)
         start, step, number_type = struct.unpack_from("<ffB", data, 191)

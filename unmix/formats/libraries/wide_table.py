@@ -28,13 +28,13 @@ from unmix.formats.libraries.headings import (
     are_consecutive_years,
     band_headings,
     has_words,
-    is_spoilt_number,
+    is_malformed_number,
     naming_field,
 )
 from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
 from unmix.formats.libraries.table_cells import numeric_share
 
-HOW_TO_HEAD = "Head each band with its wavelength or its name, such as 665 or B4."
+HEADING_ADVICE = "Head each band with its wavelength or its name, such as 665 or B4."
 
 
 def read_wide_table(cells: Array, lines: Ints, transposed: bool) -> Library:
@@ -67,7 +67,7 @@ def read_wide_table(cells: Array, lines: Ints, transposed: bool) -> Library:
     if not transposed and (not sure or headings[axis].lower() == "index"):
         _check_holds_spectra(spectra, headings, list(columns), wavelengths is None and len(numeric) < len(headings))
     if wavelengths is not None and not label and are_consecutive_years(wavelengths):
-        raise NotASpectrumError(f"It holds values by year, not spectra. {HOW_TO_HEAD}")
+        raise NotASpectrumError(f"It holds values by year, not spectra. {HEADING_ADVICE}")
 
     band_names = bands.names or _names_beside_wavelengths(body, headings, numeric)
     if wavelengths is not None and are_band_numbers(wavelengths, counted):
@@ -99,7 +99,7 @@ def _band_rows(cells: Array, lines: Ints, axis: int, transposed: bool) -> BandHe
             return BandHeadings(rows, names=tuple(labels[row] for row in rows))
     if not bands.positions:
         headings = some_of(list(cells[0]))
-        raise NotASpectrumError(f"It holds no spectra: none of its headings ({headings}) is a band. {HOW_TO_HEAD}")
+        raise NotASpectrumError(f"It holds no spectra: none of its headings ({headings}) is a band. {HEADING_ADVICE}")
     check_band_count(len(bands.positions))
     if bands.names is not None:
         return bands
@@ -108,7 +108,7 @@ def _band_rows(cells: Array, lines: Ints, axis: int, transposed: bool) -> BandHe
         if label == labels[0] or is_number(label) or numeric_share(cells[row, :200]) < 0.5:
             continue
         among_bands = bands.positions[0] < row < bands.positions[-1]
-        if is_spoilt_number(label) or (among_bands and (label[0].isdigit() or not transposed)):
+        if is_malformed_number(label) or (among_bands and (label[0].isdigit() or not transposed)):
             raise InputError(f"Line {lines[row, axis]} has '{label[:40]}' where a number should be.")
     return bands
 
@@ -175,7 +175,7 @@ def _check_holds_spectra(spectra: Floats, headings: Array, columns: list[int], h
     elif has_text or any(pattern.fullmatch(first) for pattern in (RECORD_LABEL, NAME_LABEL, TIME_LABEL)):
         kind = "a record in each row"
     if kind:
-        raise NotASpectrumError(f"It holds no spectra, but {kind}. No heading is a band. {HOW_TO_HEAD}")
+        raise NotASpectrumError(f"It holds no spectra, but {kind}. No heading is a band. {HEADING_ADVICE}")
 
 
 def _names_beside_wavelengths(body: Array, headings: Array, numeric: list[int]) -> tuple[str, ...] | None:

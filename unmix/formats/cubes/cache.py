@@ -1,4 +1,4 @@
-"""Keeping what has been inflated in a temporary file, since a run passes over a cube up to three times."""
+"""Caching decompressed pixels in a temporary file, since a run passes over a cube up to three times."""
 
 import math
 import shutil
@@ -16,12 +16,12 @@ from unmix.core.cube import Source
 from unmix.core.grid import Window
 from unmix.formats.cubes.raw import ChunkedSource, RawSource
 
-LEAST_BYTES, MOST_BYTES = 16 << 20, 4 << 30
+MIN_BYTES, MAX_BYTES = 16 << 20, 4 << 30
 SHARE_OF_FREE_SPACE = 0.25
 
 
-class KeptSource(Source):
-    """It only saves time. Where there is no room for the copy, every pass inflates the cube."""
+class CachedSource(Source):
+    """It only saves time. Where there is no space for the copy, every pass decompresses the cube."""
 
     def __init__(self, source: ChunkedSource) -> None:
         self.source, self.dtype, self.chunk = source, source.dtype, source.chunk
@@ -36,7 +36,7 @@ class KeptSource(Source):
             return self.source.read(window)
         spans = zip(window.ranges, self.chunk, strict=True)
         chunks = tuple(slice(start // step, -(-stop // step)) for (start, stop), step in spans)
-        if self._is_kept[chunks].all():
+        if self._is_cached[chunks].all():
             return copy.read(window)
         (top, bottom), (left, right) = (
             (own.start * step, min(own.stop * step, size))
@@ -45,7 +45,7 @@ class KeptSource(Source):
         values = self.source.read(whole := Window(top, left, bottom - top, right - left))
         try:
             _write(copy, whole, values)
-            self._is_kept[chunks] = True
+            self._is_cached[chunks] = True
         except OSError:
             self._copy = None  # other threads may still be reading it, so it goes when the cube is closed
         return values[window.moved(-top, -left).slices]
@@ -54,14 +54,14 @@ class KeptSource(Source):
         shape = self.source.shape
         size = math.prod(shape) * self.dtype.itemsize
         try:
-            room = SHARE_OF_FREE_SPACE * shutil.disk_usage(tempfile.gettempdir()).free
-            if not LEAST_BYTES <= size <= min(MOST_BYTES, room):
+            max_size = SHARE_OF_FREE_SPACE * shutil.disk_usage(tempfile.gettempdir()).free
+            if not MIN_BYTES <= size <= min(MAX_BYTES, max_size):
                 return None
             with tempfile.NamedTemporaryFile(prefix="unmix-", delete=False) as file:
                 self._remove = weakref.finalize(self, Path(file.name).unlink, missing_ok=True)
         except OSError:
             return None
-        self._is_kept = np.zeros([-(-size // step) for size, step in zip(shape, self.chunk, strict=False)], bool)
+        self._is_cached = np.zeros([-(-size // step) for size, step in zip(shape, self.chunk, strict=False)], bool)
         return RawSource(Path(file.name), shape, self.dtype, "bip")
 
     def close(self) -> None:
