@@ -1,9 +1,10 @@
 """`unmix.solve` beside other solvers of the same problem, on the same arrays and two threads each.
 
 pip install '.[peers]'
-python scripts/benchmark_solver.py
+python scripts/benchmark_solver.py [real methods minerals]
 """
 
+import sys
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -18,11 +19,18 @@ from threadpoolctl import threadpool_limits
 
 import unmix
 from unmix.api.simulation import invented_spectra
+from unmix.kernels.least_squares import LeastSquares
 
 COUNTS = (3, 4, 6, 12, 30)
 PIXELS, SLOW_PIXELS, CHECKED_PIXELS = 300_000, 4000, 1000
 SNR_DB = 30
 SUM_WEIGHT = 1e4
+SCENES = {
+    "Moffett": "moffett/cube.hdr",
+    "Samson": "samson/cube.hdr",
+    "Jasper": "jasper/cube.hdr",
+    "Potsdam": "potsdam/cube.tif",
+}
 
 
 def spectra_for(count: int, random: np.random.Generator) -> np.ndarray:
@@ -38,6 +46,10 @@ def optimum(pixels: np.ndarray, spectra: np.ndarray) -> np.ndarray:
     count = len(spectra)
     constraints, bounds = np.column_stack([np.ones(count), np.eye(count)]), np.eye(count + 1)[0]
     return np.array([quadprog.solve_qp(spectra @ spectra.T, spectra @ p, constraints, bounds, 1)[0] for p in pixels])
+
+
+def by_spams(spectra: np.ndarray, pixels: np.ndarray) -> object:
+    return spams.decompSimplex(pixels.T, np.asfortranarray(spectra.T), computeXtX=True, numThreads=THREADS).T
 
 
 def by_nnls(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
@@ -56,16 +68,13 @@ def rows_for(count: int, processes: ProcessPoolExecutor, threads: ThreadPoolExec
     spectra = spectra_for(count, random)
     pixels = random.dirichlet(np.full(count, 0.5), PIXELS) @ spectra
     pixels += random.normal(0, np.sqrt(np.mean(pixels**2)) * 10 ** (-SNR_DB / 20), pixels.shape)
-    exact, columns = optimum(pixels[:CHECKED_PIXELS], spectra), np.asfortranarray(spectra.T)
+    exact = optimum(pixels[:CHECKED_PIXELS], spectra)
 
     def in_processes(solver: object) -> np.ndarray:  # these two hold the GIL
         return np.vstack(list(processes.map(partial(solver, spectra), np.split(pixels[:SLOW_PIXELS], THREADS))))
 
     solvers = {
-        "SPAMS `decompSimplex`": (
-            lambda: spams.decompSimplex(pixels.T, columns, computeXtX=True, numThreads=THREADS).T,
-            2,
-        ),
+        "SPAMS `decompSimplex`": (lambda: by_spams(spectra, pixels), 2),
         "`unmix.solve`": (lambda: unmix.solve(pixels, spectra, threads=THREADS).abundances, 15),
         "one pass (`max`)": (lambda: list(threads.map(np.max, np.split(pixels, THREADS))), 15),
         "`unmix.solve`, one thread": (lambda: unmix.solve(pixels, spectra, threads=1).abundances, 7),
@@ -87,6 +96,56 @@ def rows_for(count: int, processes: ProcessPoolExecutor, threads: ThreadPoolExec
         yield [count, name, f"{each * 1e9:,.0f}", f"{peer / each:.3g}", error]
 
 
+def real_pixels(scene: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A scene's valid pixels in its good bands, and the endmembers that are found in it."""
+    found = unmix.extract_endmembers(path := real_data(SCENES[scene]), count)
+    with unmix.open_cube(path) as cube:
+        pixels = cube.read()[..., found.covered].reshape(-1, found.covered.sum()).astype(float)
+    return pixels[np.isfinite(pixels).all(axis=1)], found.spectra[:, found.covered]
+
+
+def real_row(scene: str, count: int, threads: ThreadPoolExecutor) -> list[object]:
+    pixels, spectra = real_pixels(scene, count)
+    solver = LeastSquares(spectra, sum_to_one=True)
+    weights, left = solver.by_multiplying(solver.basis @ (pixels - solver.centre).T)
+    error = np.delete(np.abs(weights.T - optimum(pixels, spectra)), left, axis=0).max()
+    many = np.resize(pixels, (PIXELS, pixels.shape[1]))
+    actions = (
+        lambda: unmix.solve(many, spectra, threads=THREADS),
+        lambda: by_spams(spectra, many),
+        lambda: list(threads.map(np.max, np.split(many, THREADS))),
+    )
+    # In turn, so that a slow moment of the machine falls on all three.
+    ours, peer, one_pass = np.median([[best_time(action)[0] for action in actions] for _ in range(5)], axis=0)
+    finished = f"{1 - len(left) / len(pixels):.2%}"
+    return [
+        scene,
+        count,
+        finished,
+        f"{error:.0e}",
+        f"{ours / PIXELS * 1e9:.0f}",
+        f"{peer / ours:.1f}",
+        f"{ours / one_pass:.1f}",
+    ]
+
+
+def method_row(sum_to_one: bool) -> list[object]:
+    """Nanoseconds a pixel on one thread after the projection, as a mean over the scenes."""
+
+    def times(scene: str, count: int) -> list[float]:
+        pixels, spectra = real_pixels(scene, count)
+        solver = LeastSquares(spectra, sum_to_one)
+        points = solver.basis @ (pixels - solver.centre).T
+        methods = solver.by_multiplying, solver.by_pivoting
+        return [best_time(partial(method, points), 15)[0] / len(pixels) * 1e9 for method in methods]
+
+    means = (np.mean([times(scene, count) for scene in SCENES], axis=0) for count in range(2, 8))
+    return [
+        "Summing to one" if sum_to_one else "Non-negative only",
+        *(f"{one:.0f} / {other:.0f}" for one, other in means),
+    ]
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     with (
@@ -95,8 +154,19 @@ def main() -> None:
         ThreadPoolExecutor(THREADS) as threads,
     ):
         list(processes.map(abs, range(THREADS)))  # start them before any other threads exist
-        header = ["Endmembers", "Solver", "ns per pixel", "Times SPAMS", "Largest error"]
-        print_table(header, (row for count in COUNTS for row in rows_for(count, processes, threads)))
+        tables = {
+            "real": (
+                ["Scene", "Endmembers", "Finished by the update", "Error", "ns per pixel", "Times SPAMS", "Passes"],
+                (real_row(scene, count, threads) for scene in SCENES for count in (3, 4)),
+            ),
+            "methods": (["Multiplicative / pivoting", *map(str, range(2, 8))], map(method_row, (True, False))),
+            "minerals": (
+                ["Endmembers", "Solver", "ns per pixel", "Times SPAMS", "Largest error"],
+                (row for count in COUNTS for row in rows_for(count, processes, threads)),
+            ),
+        }
+        for name in sys.argv[1:] or tables:
+            print_table(*tables[name])
 
 
 if __name__ == "__main__":

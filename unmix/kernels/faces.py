@@ -1,171 +1,120 @@
-"""The exact finish: solve on a face, check the KKT conditions, exchange offenders, for many pixels at once.
-
-Each pixel is a lane of the innermost loops. Shorter runs of lanes are unrolled and not vectorised.
-"""
+"""The solver for more materials: solve exactly on a face, check the KKT conditions, and exchange the offenders."""
 
 import numpy as np
 
 from unmix.core.arrays import Bools, Floats, Ints
 from unmix.kernels.compiler import kernel
+from unmix.kernels.lanes import LANES, as_bits, gather, lanes_in, load, repeated, store, where, workspace
 
-LANES = 64
-NEGLIGIBLE = 1e-10  # an abundance this far below zero is rounding
+NEGLIGIBLE = 1e-10  # a weight this far below zero is rounding
+BLOCK_ROUNDS = 6
+
+
+def solve_by_pivoting(
+    gram: Floats, targets: Floats, sum_to_one: bool, tolerance: float, in_blocks: bool, weights: Floats
+) -> Ints:
+    """Minimise αᵀGα/2 − bᵀα over α ≥ 0, from the faces on which (n, pixels) ``weights`` are positive.
+
+    With ``in_blocks``, the first rounds exchange all offenders at once. The others drop the negative materials or, if
+    there are none, add the most wanted. Returns the pixels that are not finished.
+    """
+    count = len(gram)
+    unfinished, room = np.zeros(weights.shape[1], bool), workspace(9 * count + count * count // 2)
+    rounds = BLOCK_ROUNDS if in_blocks else 0, BLOCK_ROUNDS + 2 * count
+    _exchange(gram, targets, sum_to_one, tolerance, *rounds, weights, unfinished, room)
+    return np.flatnonzero(unfinished)
 
 
 @kernel
-def finish_on_faces(
+def _exchange(
     gram: Floats,
     targets: Floats,
     sum_to_one: bool,
     tolerance: float,
     block_rounds: int,
     rounds: int,
-    face: Bools,
-    abundances: Floats,
-    pending: Ints,
-) -> int:
-    """Minimise αᵀGα/2 − bᵀα over α ≥ 0 for the pending pixels, starting from their (n, pixels) faces.
-
-    The first ``block_rounds`` exchange all offenders at once. Later ones drop the negative materials or, if
-    there are none, add the most wanted. Returns how many pixels are still not optimal; they lead ``pending``.
-    """
-    n = len(gram)
-    # A lane's face is packed into its first slots. Materials n and up pad the rest, and solve to zero.
-    padded = np.zeros((2 * n, 2 * n))
-    for i in range(n):
-        padded[n + i, n + i] = 1.0
-        for j in range(n):
-            padded[i, j] = gram[i, j]
-    slots, sizes = np.zeros((n + 1, LANES), np.uint32), np.zeros(LANES, np.uint32)
-    factor, packed = np.zeros((n + 2, n, LANES)), np.zeros((n, LANES))
-    b, alpha = np.zeros((2 * n, LANES)), np.zeros((2 * n, LANES))
-    free, push = np.zeros((n, LANES)), np.zeros((n, LANES))
-    multiplier, lowest, strongest = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
-    batch = np.zeros(LANES, np.uint64)
-    remaining = len(pending)
-    for round_number in range(rounds):
-        total, remaining = remaining, 0
-        for first in range(0, total, LANES):
-            count = min(LANES, total - first)
-            for lane in range(LANES):
-                batch[lane], sizes[lane] = pending[first + min(lane, count - 1)], 0
-            for i in range(n):
-                for lane in range(LANES):
-                    on_face = face[i, batch[lane]]
-                    b[i, lane], free[i, lane] = targets[i, batch[lane]], on_face
-                    slots[sizes[lane], lane] = i
-                    sizes[lane] += on_face
-            size = _largest(sizes)
-            for i in range(size):
-                for lane in range(LANES):
-                    slots[i, lane] = slots[i, lane] if i < sizes[lane] else n + i
-            _factorise(padded, b, slots, size, factor)
-            _substitute(factor, size, sum_to_one, multiplier, packed)
-            alpha.fill(0.0)
-            for i in range(size):
-                for lane in range(LANES):
-                    alpha[slots[i, lane], lane] = packed[i, lane]
-            _check(gram, b, free, multiplier, alpha, push, lowest, strongest)
-
-            in_blocks = round_number < block_rounds
-            for i in range(n):
-                for lane in range(count):
-                    stays = (free[i, lane] > 0) & (alpha[i, lane] >= -NEGLIGIBLE)
-                    chosen = (lowest[lane] >= -NEGLIGIBLE) & (push[i, lane] == strongest[lane])
-                    face[i, batch[lane]] = stays | ((push[i, lane] > tolerance) & (in_blocks | chosen))
-            for lane in range(count):
-                if lowest[lane] >= -NEGLIGIBLE and strongest[lane] <= tolerance and np.isfinite(multiplier[lane]):
-                    for i in range(n):
-                        abundances[i, batch[lane]] = max(alpha[i, lane], 0.0)
-                else:
-                    pending[remaining] = batch[lane]
-                    remaining += 1
-    return remaining
-
-
-@kernel
-def _largest(sizes: Ints) -> int:
-    largest = 0
-    for size in sizes:
-        largest = max(largest, size)
-    return largest
-
-
-@kernel
-def _factorise(padded: Floats, b: Floats, slots: Ints, size: int, factor: Floats) -> None:
-    """Cholesky-factorise each lane's face of G, with reciprocals on the diagonal.
-
-    Two further rows carry b and a vector of ones, and so come out forward-substituted.
-    """
-    n = len(padded) // 2
-    entry = np.empty(LANES)
-    for i in range(size + 2):
-        for j in range(min(i + 1, size)):
-            if i < size:
-                for lane in range(LANES):
-                    entry[lane] = padded[slots[i, lane], slots[j, lane]]
-            elif i == size:
-                for lane in range(LANES):
-                    entry[lane] = b[slots[j, lane], lane]
-            else:
-                for lane in range(LANES):
-                    entry[lane] = slots[j, lane] < n
-            for k in range(j):
-                for lane in range(LANES):
-                    entry[lane] -= factor[i, k, lane] * factor[j, k, lane]
-            if i == j:
-                for lane in range(LANES):
-                    factor[i, i, lane] = 1 / np.sqrt(entry[lane])
-            else:
-                for lane in range(LANES):
-                    factor[i, j, lane] = entry[lane] * factor[j, j, lane]
-
-
-@kernel
-def _substitute(factor: Floats, size: int, sum_to_one: bool, multiplier: Floats, alpha: Floats) -> None:
-    """Solve Gα = b + λ1 on each lane's face, with λ making the sum one where that is asked for."""
-    entry = np.zeros(LANES)
-    multiplier.fill(1.0)
-    for i in range(size):
-        for lane in range(LANES):
-            multiplier[lane] -= factor[size, i, lane] * factor[size + 1, i, lane]
-            entry[lane] += factor[size + 1, i, lane] ** 2
-    for lane in range(LANES):
-        multiplier[lane] = multiplier[lane] / entry[lane] if sum_to_one else 0.0
-    for i in range(size - 1, -1, -1):
-        for lane in range(LANES):
-            entry[lane] = factor[size, i, lane] + multiplier[lane] * factor[size + 1, i, lane]
-        for j in range(i + 1, size):
-            for lane in range(LANES):
-                entry[lane] -= factor[j, i, lane] * alpha[j, lane]
-        for lane in range(LANES):
-            alpha[i, lane] = entry[lane] * factor[i, i, lane]
-
-
-@kernel
-def _check(
-    gram: Floats,
-    b: Floats,
-    free: Floats,
-    multiplier: Floats,
-    alpha: Floats,
-    push: Floats,
-    lowest: Floats,
-    strongest: Floats,
+    weights: Floats,
+    unfinished: Bools,
+    room: Floats,
 ) -> None:
-    """Measure the KKT conditions: the lowest abundance, and how much each absent material would help."""
-    n = len(gram)
-    entry = np.empty(LANES)
-    for lane in range(LANES):
-        lowest[lane] = strongest[lane] = 0.0
-    for i in range(n):
-        for lane in range(LANES):
-            entry[lane] = b[i, lane] + multiplier[lane]
-        for j in range(0, n, 2):  # two terms for each load and store of the entry
-            first, second = gram[i, j], gram[i, j + 1] if j + 1 < n else 0.0
-            for lane in range(LANES):
-                entry[lane] -= first * alpha[j, lane] + second * alpha[j + 1, lane]
-        for lane in range(LANES):
-            push[i, lane] = entry[lane] * (1 - free[i, lane])
-            strongest[lane] = max(strongest[lane], push[i, lane])
-            lowest[lane] = min(lowest[lane], alpha[i, lane])
+    n, pixels = weights.shape
+    zero, one = repeated(0), repeated(1)
+    # For each material: b, its weight, its place on the face or −1, and how much it would help if it is not there.
+    b, alpha, place, push = lanes_in(room, 0), lanes_in(room, n), lanes_in(room, 2 * n), lanes_in(room, 3 * n)
+    # For each place on the face: its material, and the two right-hand sides b and 1.
+    material, solution, ones = lanes_in(room, 4 * n), lanes_in(room, 5 * n), lanes_in(room, 6 * n)
+    # G = LDLᵀ on the face. L's rows follow each other, with 1 / D on the diagonal, and `scaled` is a row of LD.
+    scaled, factor = lanes_in(room, 7 * n), lanes_in(room, 8 * n)
+
+    for first in range(0, pixels, LANES):
+        count = zero
+        for i in range(n):
+            b[i], is_on = load(targets, i, first), load(weights, i, first) > 0
+            place[i] = where(is_on, count, -1)
+            count += where(is_on, 1, 0)
+
+        for round_number in range(rounds):
+            # Factorise and substitute forwards, a row at a time. A smaller face is padded with the identity.
+            size = row = 0
+            numerator, denominator = one, zero
+            while as_bits(count > size):
+                own = target = zero
+                for i in range(size, n):
+                    own, target = where(place[i] == size, i, own), where(place[i] == size, b[i], target)
+                material[size], is_used = own, count > size
+                unit, pivot = where(is_used, 1, 0), where(is_used, gather(gram, own * (n + 1)), 1)
+                above = 0
+                for j in range(size):
+                    entry = where(is_used, gather(gram, own * n + material[j]), 0)
+                    for k in range(j):
+                        entry -= scaled[k] * factor[above + k]
+                    scaled[j], factor[row + j] = entry, entry * factor[above + j]
+                    pivot -= entry * factor[row + j]
+                    target -= entry * solution[j]
+                    unit -= entry * ones[j]
+                    above += j + 1
+                factor[row + size] = 1 / pivot
+                solution[size], ones[size] = target * factor[row + size], unit * factor[row + size]
+                numerator -= unit * solution[size]
+                denominator += unit * ones[size]
+                size += 1
+                row += size
+
+            # Solve Gα = b + λ1, with λ making the sum one where that is asked for.
+            multiplier = numerator / denominator if sum_to_one else zero
+            for k in range(size):
+                solution[k] += multiplier * ones[k]
+            lowest = strongest = zero
+            for k in range(size - 1, -1, -1):
+                row -= k + 1
+                entry = solution[k]
+                lowest = min(lowest, entry)
+                for j in range(k):
+                    solution[j] -= factor[row + j] * entry
+            for i in range(n):
+                entry = zero
+                for k in range(min(size, i + 1)):
+                    entry = where(place[i] == k, solution[k], entry)
+                alpha[i] = entry
+
+            for i in range(n):
+                entry = b[i] + multiplier
+                for j in range(n):
+                    entry -= gram[i, j] * alpha[j]
+                push[i] = where(place[i] >= 0, 0, entry)
+                strongest = max(strongest, push[i])
+            is_feasible = lowest >= -NEGLIGIBLE
+            finished = as_bits(is_feasible & (tolerance >= strongest) & (0 * multiplier == 0))  # λ must be finite
+            if finished == 2**LANES - 1:
+                break
+            count, least_push = zero, zero if round_number < block_rounds else where(is_feasible, strongest, np.inf)
+            for i in range(n):
+                stays = (place[i] >= 0) & (alpha[i] >= -NEGLIGIBLE)
+                is_on = stays | ((push[i] > tolerance) & (push[i] >= least_push))
+                place[i] = where(is_on, count, -1)
+                count += where(is_on, 1, 0)
+
+        for i in range(n):
+            store(weights, i, first, max(alpha[i], 0))
+        for lane in range(min(LANES, pixels - first)):
+            unfinished[first + lane] = not finished >> lane & 1

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
+from unmix.core.arrays import Floats, Ints
 from unmix.kernels.active_set import solve_by_active_set
-from unmix.kernels.faces import finish_on_faces
-from unmix.kernels.multiplicative import multiplicative_steps
+from unmix.kernels.faces import solve_by_pivoting
+from unmix.kernels.multiplicative import plain_update, solve_multiplicatively
 from unmix.kernels.pivoting import guess_faces
-from unmix.kernels.products import column_sums, product, squared_lengths
+from unmix.kernels.products import column_sums, product, squared_misfit
 
-START_FLOOR = 1e-3
-WARM_STEPS = 1  # more leave the number of face solves as it is
-BLOCK_ROUNDS = 6
-PIVOTS_FROM = 13  # materials; with fewer, solving on a face is cheap enough to repeat
+# These limits only choose the faster way to the same optimum; docs/benchmarks.md has the times.
+MOST_MULTIPLICATIVE = {True: 5, False: 3}  # materials, with the sum constraint and without
+GUESS_FROM = 11  # materials; with fewer, solving on a face is cheap enough to repeat
 WORST_CONDITION = 1e9  # beyond it, the Gram matrix loses the abundances' seventh digit
+
+MULTIPLICATIVE, PIVOTING, ACTIVE_SET = "multiplicative", "pivoting", "active-set"
 
 
 class LeastSquares:
@@ -21,6 +22,12 @@ class LeastSquares:
 
     Only a pixel's coordinates in the span of the spectra matter: ``basis · (r − centre)``. So the bands are
     read once, and all else happens in at most n dimensions.
+
+    Attributes
+    ----------
+    method : str
+        The solver that the pixels go to. The multiplicative update hands those that it leaves to pivoting, and
+        pivoting to the active-set method, which must end.
     """
 
     def __init__(self, spectra: Floats, sum_to_one: bool, sparse: bool = False) -> None:
@@ -38,12 +45,11 @@ class LeastSquares:
         self.independent = len(singular) == rank and bool((singular > resolution).all())
 
         self._gram = self.vertices @ self.vertices.T
-        self._on_faces = False
-        if self.independent and rank:
-            self._on_faces = (singular[0] / singular[-1]) ** 2 < WORST_CONDITION
+        self.method = ACTIVE_SET
+        if self.independent and rank and (singular[0] / singular[-1]) ** 2 < WORST_CONDITION:
+            self.method = MULTIPLICATIVE if count <= MOST_MULTIPLICATIVE[sum_to_one] else PIVOTING
             self._tolerance = 1e-9 * singular[-1] ** 2
-            self._unconstrained = np.linalg.pinv(self.vertices.T)
-            self._inverse = self._unconstrained @ self._unconstrained.T
+            self._unmixer = np.linalg.pinv(self.vertices.T)
             # Under the sum constraint a constant in G changes no solution, and makes G definite.
             self._definite = self._gram + sum_to_one * np.mean(singular**2) / count
 
@@ -52,40 +58,48 @@ class LeastSquares:
         count, pixels = len(self.vertices), coordinates.shape[1]
         if count == 1 and self.sum_to_one:
             return np.ones((1, pixels))
-        coordinates = np.ascontiguousarray(coordinates)
-        weights: Floats = np.empty((count, pixels))
-        pending = np.arange(pixels)
-        if self._on_faces:
-            targets = product(self.vertices, coordinates)
-            if self.sparse:
-                gains = targets - np.diag(self._gram)[:, None] / 2
-                face = gains == gains.max(axis=0)  # the nearest spectrum alone
-            else:
-                weights = product(self._unconstrained, coordinates)
-                weights += self.sum_to_one / count
-                face = weights >= 0
-                pending = np.flatnonzero(~face.all(axis=0))  # for the rest, that was the optimum
-                if count >= PIVOTS_FROM:
-                    guess_faces(self._inverse, weights, pending, face)
-                elif self.sum_to_one:
-                    multiplicative_steps(self._gram, targets, START_FLOOR, WARM_STEPS, pending, weights, face)
-            rounds = (0 if self.sparse else BLOCK_ROUNDS), BLOCK_ROUNDS + 2 * count
-            left = finish_on_faces(
-                self._definite, targets, self.sum_to_one, self._tolerance, *rounds, face, weights, pending
-            )
-            pending = pending[:left]
-        if len(pending):
-            solve_by_active_set(self.vertices, coordinates, self.sum_to_one, pending, weights)
-        if self.sum_to_one:
-            weights /= column_sums(weights)
+        coordinates = np.ascontiguousarray(coordinates, np.float64)
+        weights: Floats
+        left: Ints
+        if self.method == ACTIVE_SET:
+            weights, left = np.empty((count, pixels)), np.arange(pixels)
+        elif self.method == PIVOTING:
+            weights, left = self.by_pivoting(coordinates)
+        else:
+            weights, left = self.by_multiplying(coordinates)
+            if len(left):
+                weights[:, left], still_left = self.by_pivoting(coordinates[:, left])
+                left = left[still_left]
+        if len(left):
+            solve_by_active_set(self.vertices, coordinates, self.sum_to_one, left, weights)
         return weights
 
-    def iterate(self, coordinates: Floats, steps: int) -> Floats:
-        """The paper's update alone, from a uniform start."""
+    def by_multiplying(self, coordinates: Floats) -> tuple[Floats, Ints]:
+        """The weights from the multiplicative update alone, and the pixels that it has not finished."""
+        targets, weights = product(self.vertices, coordinates), self._unconstrained(coordinates)
+        return weights, solve_multiplicatively(self._gram, targets, self.sum_to_one, self._tolerance, weights)
+
+    def by_pivoting(self, coordinates: Floats) -> tuple[Floats, Ints]:
+        """The same from pivoting alone."""
         targets = product(self.vertices, coordinates)
-        weights, every = np.ones(targets.shape), np.arange(targets.shape[1])
-        multiplicative_steps(self._gram, targets, 0.0, steps, every, weights, np.empty(weights.shape, bool))
-        return weights
+        if self.sparse:
+            gains = targets - np.diag(self._gram)[:, None] / 2
+            weights = (gains == gains.max(axis=0)).astype(float)  # the nearest spectrum alone
+        else:
+            weights = self._unconstrained(coordinates)
+            if len(weights) >= GUESS_FROM:
+                guess_faces(self._unmixer @ self._unmixer.T, weights)
+        left = solve_by_pivoting(self._definite, targets, self.sum_to_one, self._tolerance, not self.sparse, weights)
+        if self.sum_to_one:
+            weights /= np.maximum(column_sums(weights), 1e-300)
+        return weights, left
+
+    def _unconstrained(self, coordinates: Floats) -> Floats:
+        return product(self._unmixer, coordinates, self.sum_to_one / len(self.vertices))
+
+    def iterate(self, coordinates: Floats, steps: int) -> Floats:
+        """The paper's update as it is published, from a uniform start."""
+        return plain_update(self._gram, product(self.vertices, coordinates), steps)
 
     def fitted(self, weights: Floats) -> Floats:
         """The coordinates of the mixtures."""
@@ -93,5 +107,4 @@ class LeastSquares:
 
     def squared_errors(self, coordinates: Floats, energy: Floats, weights: Floats) -> Floats:
         """‖r − Mᵀα‖²: what lies outside the span, plus the misfit within it."""
-        outside = np.maximum(energy - squared_lengths(coordinates), 0)
-        return outside + squared_lengths(coordinates - self.fitted(weights))
+        return squared_misfit(self.vertices, coordinates, energy, weights)

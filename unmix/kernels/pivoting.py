@@ -1,4 +1,4 @@
-"""Guessing each pixel's face among many materials, by principal pivoting. `finish_on_faces` then checks the guess.
+"""Guessing each pixel's face among many materials, by principal pivoting. `solve_by_pivoting` then checks the guess.
 
 The optimum is α = α₀ + Hw with α, w ≥ 0 and αᵀw = 0, where α₀ is the unconstrained solution and H the inverse of the
 Gram matrix. A pivot exchanges one αⱼ for its wⱼ, which changes H by a matrix of rank one. Only those changes are kept,
@@ -7,21 +7,21 @@ so a pivot costs far less than solving on a face.
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats, Ints
+from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
 
 WIDTH = 32  # a shorter loop is not vectorised
 
 
-def guess_faces(inverse: Floats, unconstrained: Floats, pending: Ints, face: Bools) -> None:
-    """Set the pending columns of (n, pixels) faces."""
+def guess_faces(inverse: Floats, weights: Floats) -> None:
+    """Replace unconstrained (n, pixels) weights by 1 on the face, and −1 off it."""
     scales = 1 / np.sqrt(np.diag(inverse))
     scaled = np.pad(inverse * np.outer(scales, scales), ((0, 0), (0, -len(inverse) % WIDTH)))
-    _pivot(scaled, scales, unconstrained, pending, face)
+    _pivot(scaled, scales, weights)
 
 
 @kernel
-def _pivot(inverse: Floats, scales: Floats, unconstrained: Floats, pending: Ints, face: Bools) -> None:
+def _pivot(inverse: Floats, scales: Floats, weights: Floats) -> None:
     n, width = inverse.shape
     most = 2 * n
     changes, factors = np.zeros((most + 4, width)), np.zeros(most + 4)
@@ -29,9 +29,9 @@ def _pivot(inverse: Floats, scales: Floats, unconstrained: Floats, pending: Ints
     values, signs, diagonal = np.zeros(width), np.ones(width), np.ones(width)
     column, gains = np.zeros(width), np.zeros(width)
     ranks = gains.view(np.int64)
-    for pixel in pending:
+    for pixel in range(weights.shape[1]):
         for i in range(n):
-            values[i], signs[i], diagonal[i] = unconstrained[i, pixel] * scales[i], 1.0, 1.0
+            values[i], signs[i], diagonal[i] = weights[i, pixel] * scales[i], 1.0, 1.0
         factors.fill(0.0)
         for step in range(most):
             for i in range(width):
@@ -63,4 +63,4 @@ def _pivot(inverse: Floats, scales: Floats, unconstrained: Floats, pending: Ints
                 diagonal[i] -= factor * column[i] ** 2
             values[j], diagonal[j], signs[j] = signs[j] * move, -factor, -signs[j]
         for i in range(n):
-            face[i, pixel] = signs[i] > 0
+            weights[i, pixel] = signs[i]

@@ -4,29 +4,24 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
-
-RUN = 512  # pixels that stay in the first-level cache
+from unmix.kernels.lanes import LANES, load, repeated, store
 
 
 @kernel
-def _product(matrix: Floats, values: Floats, result: Floats) -> None:
-    pixels = values.shape[1]
-    for first in range(0, pixels, RUN):
-        last = min(first + RUN, pixels)
+def _product(matrix: Floats, values: Floats, constant: float, result: Floats) -> None:
+    for first in range(0, values.shape[1], LANES):
         for i in range(len(matrix)):
-            target = result[i, first:last]
-            target.fill(0.0)
+            total = repeated(constant)
             for j in range(len(values)):
-                weight, source = matrix[i, j], values[j, first:last]
-                if weight != 0:
-                    for pixel in range(last - first):
-                        target[pixel] += weight * source[pixel]
+                if matrix[i, j] != 0:
+                    total += matrix[i, j] * load(values, j, first)
+            store(result, i, first, total)
 
 
-def product(matrix: Floats, values: Floats) -> Floats:
-    """``matrix @ values`` for (k, pixels) values."""
+def product(matrix: Floats, values: Floats, constant: float = 0.0) -> Floats:
+    """``matrix @ values + constant`` for (k, pixels) values."""
     result = np.empty((len(matrix), values.shape[1]))
-    _product(np.array(matrix, np.float64, order="C"), np.ascontiguousarray(values), result)
+    _product(np.array(matrix, np.float64, order="C"), _for_lanes(values), constant, result)
     return result
 
 
@@ -38,3 +33,27 @@ def column_sums(values: Floats) -> Floats:
 def squared_lengths(values: Floats) -> Floats:
     """The sum of squares down each column."""
     return np.asarray(column_sums(values * values)[0])
+
+
+@kernel
+def _squared_misfit(vertices: Floats, coordinates: Floats, energy: Floats, weights: Floats, result: Floats) -> None:
+    for first in range(0, energy.shape[1], LANES):
+        outside, inside = load(energy, 0, first), repeated(0)
+        for k in range(len(coordinates)):
+            misfit = load(coordinates, k, first)
+            outside -= misfit * misfit
+            for i in range(len(vertices)):
+                misfit -= vertices[i, k] * load(weights, i, first)
+            inside += misfit * misfit
+        store(result, 0, first, max(0, outside) + inside)
+
+
+def squared_misfit(vertices: Floats, coordinates: Floats, energy: Floats, weights: Floats) -> Floats:
+    """The energy outside the span of (n, d) vertices, plus the squared distance from their mixture within it."""
+    result = np.empty(len(energy))
+    _squared_misfit(vertices, _for_lanes(coordinates), _for_lanes(energy[None]), _for_lanes(weights), result[None])
+    return result
+
+
+def _for_lanes(values: Floats) -> Floats:
+    return np.ascontiguousarray(values, np.float64)

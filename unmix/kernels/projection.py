@@ -6,39 +6,19 @@ beyond the limits, is a suspect, for `judge_suspects` to look at; the limits may
 loops have one length for all pixels, so no result depends on where a block begins.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.kernels.compiler import kernel
+from unmix.kernels.lanes import lanes_in, load_fours, prefetch, repeated, sum_fours, where, workspace
 
-LANES = 128
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(typing_context: Any, values: Any, index: Any) -> Any:
-    """Ask for the memory at a flat index, so that it arrives during the arithmetic. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        read, keep_close, data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, read, keep_close, data])
-
-    return types.void(values, types.intp), generate
+RUN = 128  # pixels of a band that are taken at a time
+GAIN, OFFSET, USED, BASIS = range(4)  # rows of a table with a column for each band
 
 
-@kernel
 def project_by_pixel(
     stored: Array,
-    used: Bools,
+    used: Ints,
     gain: Floats,
     offset: Floats,
     ignored: float,
@@ -48,49 +28,59 @@ def project_by_pixel(
     energy: Floats,
     suspects: Bools,
 ) -> None:
-    """For (pixels, bands) values. The basis is zero in unused bands, and may be padded with more zeros."""
-    pixels, bands = stored.shape
-    padded, (low, high) = basis.shape[1], limits
-    x = np.zeros((4, padded))
-    # Four pixels share each load of the basis. Later pixels are fetched a part at a time, between the sums.
-    line = 64 // stored.itemsize
-    part = -(-4 * bands // (line * (len(basis) + 1))) * line
-    for first in range(0, pixels, 4):
-        count, ahead = min(4, pixels - first), (first + 16) * bands
-        second, third, fourth = min(first + 1, pixels - 1), min(first + 2, pixels - 1), min(first + 3, pixels - 1)
-        for place in range(0, part, line):
-            _prefetch(stored, ahead + place)
-        e0 = e1 = e2 = e3 = 0.0
-        for band in range(bands):
-            rule = gain[band], offset[band], ignored, used[band]
-            x0, x1 = _physical(stored[first, band], *rule), _physical(stored[second, band], *rule)
-            x2, x3 = _physical(stored[third, band], *rule), _physical(stored[fourth, band], *rule)
-            x[0, band], x[1, band], x[2, band], x[3, band] = x0, x1, x2, x3
-            e0, e1, e2, e3 = e0 + x0 * x0, e1 + x1 * x1, e2 + x2 * x2, e3 + x3 * x3
-        energy[first], energy[second], energy[third], energy[fourth] = e0, e1, e2, e3
-        for pixel in range(first, first + count):
-            odd = False
-            for band in range(bands if low > -np.inf else 0):
-                value = np.float64(stored[pixel, band])
-                odd |= used[band] & ((value <= low) | (value == 0) | (value >= high))
-            suspects[pixel] = odd
-        for k in range(len(basis)):
-            for place in range(0, part, line):
-                _prefetch(stored, ahead + (k + 1) * part + place)
-            s0 = s1 = s2 = s3 = 0.0
-            for band in range(padded):
-                weight = basis[k, band]
-                s0, s1 = s0 + weight * x[0, band], s1 + weight * x[1, band]
-                s2, s3 = s2 + weight * x[2, band], s3 + weight * x[3, band]
-            coordinates[k, first], coordinates[k, second] = s0, s1
-            coordinates[k, third], coordinates[k, fourth] = s2, s3
+    """For (pixels, bands) values of four bands or more. The basis has a column for each used band."""
+    bands = stored.shape[1]
+    spare = -bands % 4  # the last four bands overlap those before by so many, which count only once
+    columns = np.where(used < bands // 4 * 4, used, used + spare)
+    table = np.zeros((BASIS + len(basis) + 1, bands + spare))
+    table[: BASIS + len(basis), columns] = np.vstack([gain[used], offset[used], np.ones(len(used)), basis])
+    _by_pixel(stored, table, ignored, limits, coordinates, energy, suspects, workspace(bands // 4 + 1))
 
 
 @kernel
-def _physical(stored: float, gain: float, offset: float, ignored: float, is_used: bool) -> float:
-    value = np.float64(stored)
-    physical = np.nan if value == ignored else value * gain + offset
-    return physical if is_used else 0.0
+def _by_pixel(
+    stored: Array,
+    table: Floats,
+    ignored: float,
+    limits: tuple[float, float],
+    coordinates: Floats,
+    energy: Floats,
+    suspects: Bools,
+    room: Floats,
+) -> None:
+    """The lanes are four bands of each of four pixels, which so share each load of the table."""
+    (pixels, bands), (low, high), last = stored.shape, limits, len(stored) - 1
+    x, groups, zero = lanes_in(room, 0), table.shape[1] // 4, repeated(0)
+    for first in range(0, pixels, 4):
+        rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        ahead = (first + 4) * bands  # the next four pixels are fetched bit by bit, between the sums
+        squares = one = zero
+        for group in range(groups):
+            prefetch(stored, ahead + 8 * group)
+            column = 4 * group
+            value = where(load_fours(table, USED, column) > 0, load_fours(stored, rows, min(column, bands - 4)), 0)
+            x[group] = value = value * load_fours(table, GAIN, column) + load_fours(table, OFFSET, column)
+            squares += value * value
+            one += value * load_fours(table, BASIS, column)
+        for i in range(4 if len(coordinates) else 0):
+            coordinates[0, rows[i]] = sum_fours(one)[i]
+        for k in range(1, len(coordinates), 2):  # two sums at a time fill the registers
+            one = other = zero
+            for group in range(groups):
+                prefetch(stored, ahead + 8 * (groups + group))
+                one += x[group] * load_fours(table, BASIS + k, 4 * group)
+                other += x[group] * load_fours(table, BASIS + k + 1, 4 * group)
+            for i in range(4):
+                coordinates[min(k + 1, len(coordinates) - 1), rows[i]] = sum_fours(other)[i]
+                coordinates[k, rows[i]] = sum_fours(one)[i]
+        odd = zero
+        for group in range(groups if low > -np.inf or not np.isnan(ignored) else 0):
+            column = 4 * group
+            value = where(load_fours(table, USED, column) > 0, load_fours(stored, rows, min(column, bands - 4)), np.nan)
+            odd = where(low >= value, 1, where(value == 0, 1, where(value >= high, 1, odd)))
+            squares = where(value == ignored, np.nan, squares)
+        for i in range(4):
+            energy[rows[i]], suspects[rows[i]] = sum_fours(squares)[i], sum_fours(odd)[i] > 0
 
 
 @kernel
@@ -106,38 +96,38 @@ def project_by_band(
     energy: Floats,
     suspects: Bools,
 ) -> None:
-    """For (lines, bands, width) values. The basis has a column per used band, padded to a multiple of 4."""
+    """For (lines, bands, width) values. The basis has a column for each used band, padded to a multiple of 4."""
     lines, bands, width = stored.shape
     size, (low, high) = len(basis), limits
-    x = np.zeros((4, LANES))
-    sums, odd = np.zeros((size + 1, LANES)), np.zeros(LANES)
+    x = np.zeros((4, RUN))
+    sums, odd = np.zeros((size + 1, RUN)), np.zeros(RUN)
     for line in range(lines):
-        for left in range(0, width, LANES):
-            count = min(LANES, width - left)
+        for left in range(0, width, RUN):
+            count = min(RUN, width - left)
             sums.fill(0.0)
             odd.fill(0.0)
             for first in range(0, len(used), 4):
                 for slot in range(4):
                     if first + slot >= len(used):
-                        for lane in range(LANES):
+                        for lane in range(RUN):
                             x[slot, lane] = 0.0
                         continue
                     band = used[first + slot]
                     scale, shift = gain[band], offset[band]
-                    for lane in range(0, LANES, 64 // stored.itemsize):
-                        _prefetch(stored, (line * bands + band + 8) * width + left + lane)
+                    for lane in range(0, RUN, 64 // stored.itemsize):
+                        prefetch(stored, (line * bands + band + 8) * width + left + lane)
                     for lane in range(count):
                         # An unsigned index needs no test for counting from the end, and so vectorises.
                         value = np.float64(stored[line, band, np.uint64(left + lane)])
                         odd[lane] = 1.0 if (value <= low) | (value == 0) | (value >= high) else odd[lane]
                         physical = value * scale + shift
                         x[slot, lane] = np.nan if value == ignored else physical
-                for lane in range(LANES):
+                for lane in range(RUN):
                     sums[size, lane] += x[0, lane] ** 2 + x[1, lane] ** 2 + x[2, lane] ** 2 + x[3, lane] ** 2
                 for k in range(size):
                     w0, w1 = basis[k, first], basis[k, first + 1]
                     w2, w3 = basis[k, first + 2], basis[k, first + 3]
-                    for lane in range(LANES):
+                    for lane in range(RUN):
                         sums[k, lane] += w0 * x[0, lane] + w1 * x[1, lane] + w2 * x[2, lane] + w3 * x[3, lane]
             start = line * width + left
             for lane in range(count):

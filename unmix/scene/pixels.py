@@ -35,7 +35,7 @@ class Pixels:
         self.shape, self.count = stored.shape[:2], stored.shape[0] * stored.shape[1]
         self.uncertainty: Pixels | None = None
         # A column's stride tells the interleave even in a block that is one pixel wide.
-        self._by_pixel = not 0 < abs(stored.strides[1]) <= abs(stored.strides[2]) or stored.shape[2] == 1
+        self._by_pixel = not 0 < abs(stored.strides[1]) <= abs(stored.strides[2]) and stored.shape[2] >= 4
         self._lines = _as_lines(stored, self._by_pixel)
         self._flags: tuple[Bools, Bools] | None = None
 
@@ -112,15 +112,12 @@ class Pixels:
             offset[screen.used] -= centre
         coordinates, energy = np.empty((len(basis), self.count)), np.empty(self.count)
         suspects, limits = np.empty(self.count, bool), screen.rules.limits if screen.rules else (-np.inf, np.inf)
-        shared = (gain, offset, screen.ignored, limits)
+        shared = (np.flatnonzero(screen.used), gain, offset, screen.ignored, limits)
         if self._by_pixel:
-            padded = np.zeros((len(basis), -(-bands // 32) * 32))
-            padded[:, :bands][:, screen.used] = basis
-            stored = self._lines.reshape(-1, bands)
-            project_by_pixel(stored, screen.used, *shared, padded, coordinates, energy, suspects)
+            project_by_pixel(self._lines.reshape(-1, bands), *shared, basis, coordinates, energy, suspects)
         else:
             padded = np.pad(np.ascontiguousarray(basis), ((0, 0), (0, -basis.shape[1] % 4)))
-            project_by_band(self._lines, np.flatnonzero(screen.used), *shared, padded, coordinates, energy, suspects)
+            project_by_band(self._lines, *shared, padded, coordinates, energy, suspects)
         self._flags = ~np.isfinite(energy), suspects
         return coordinates, energy, self._flags
 
