@@ -1,6 +1,6 @@
 """How close the default endmembers come to references and to known truth, and how little they depend on.
 
-python scripts/benchmark_accuracy.py [real simulated count stability crops varying constants]
+python scripts/benchmark_accuracy.py [real draws simulated count stability crops varying constants]
 """
 
 import sys
@@ -28,7 +28,7 @@ from measuring import best_time, print_table, real_data
 
 import unmix
 from unmix.core.library import spectral_angles
-from unmix.endmembers import averaging, selection
+from unmix.endmembers import averaging, selection, vca
 from unmix.endmembers.fitting import distances_from_others
 
 SEEDS, SCENES_PER_ROW = range(10), 5
@@ -57,6 +57,7 @@ OTHER_VALUES = {
     "ALWAYS_DISTINCT": (0.12, 0.2),
     "AXES": (12, 24),
     "SPARE": (1, 3),
+    "DRAWS": (2, 8),
 }
 Rows = Iterator[list[object]]
 
@@ -82,6 +83,19 @@ def real_rows() -> Rows:
             yield [name, "mean angle, °", *(median_and_worst(values, 2) for values in angles.values())]
         if errors:
             yield [name, "abundance RMSE", *(median_and_worst(values, 3) for values in errors.values())]
+
+
+def draw_rows() -> Rows:
+    """The default's draws of VCA are fixed, so that no seed moves its result. This shows what other draws would do."""
+    for name in ("Samson", "Jasper", "Moffett", "Potsdam"):
+        path, counts, found = real_data(SCENES[name]), set(), []
+        count = unmix.count_endmembers(path)
+        for seed in range(8):
+            with patch.object(vca, "DRAWS_SEED", seed):
+                counts.add(unmix.count_endmembers(path))
+                found.append(unmix.extract_endmembers(path, count, seed=seed).spectra)
+        apart = max(paired(one, other)[0].max() for one in found for other in found)
+        yield [name, " or ".join(map(str, sorted(counts))), f"{apart:.3f}"]
 
 
 def minerals(count: int, seed: int, apart: float = 0) -> np.ndarray:
@@ -207,7 +221,7 @@ def constant_rows() -> Rows:
 
     yield ["As released", *outcome()]
     for name, values in OTHER_VALUES.items():
-        homes = [module for module in (averaging, selection) if hasattr(module, name)]
+        homes = [module for module in (averaging, selection, vca) if hasattr(module, name)]
         for value in values:
             label = f"`{name}` {value:g}, for {getattr(homes[0], name):g}"
             with ExitStack() as stack:
@@ -219,6 +233,7 @@ def constant_rows() -> Rows:
 
 TABLES = {
     "real": (["Scene", "Measure", "Default", "Plain VCA"], real_rows),
+    "draws": (["Scene", "Count", "Largest angle between eight sets of draws, °"], draw_rows),
     "simulated": (["Scene", "20 dB", "30 dB", "40 dB", "Worst ratio"], simulated_rows),
     "count": (["Scene", "Accepted", "`auto`", "HySime", "Seconds to count and extract"], count_rows),
     "stability": (["Bands", *LARGER_SCENES], stability_rows),

@@ -58,6 +58,7 @@ def run_summary(run: "Run", printed: Collection[str] = ()) -> str:
         "Note": [as_flags(note) for note in record["notes"] if note not in printed],
         "Count": [phrases.count(record)],
         "Model": [phrases.choice(record)],
+        "Method": [phrases.method(record)],
         "Materials": [*aligned(materials), rest, phrases.shares_of(record)],
         "Fit": phrases.fit(record),
         "Also": phrases.further_outputs(record),

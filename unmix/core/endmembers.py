@@ -83,11 +83,14 @@ class Endmembers(Library):
         (n, draws, bands) ways in which each material may differ from its spectrum.
     count : Count or None
         If the materials were counted: the ``reason`` for their number, and the ``curve`` of evidence.
+    extractor : str or None
+        The method that found them.
     """
 
     origins: tuple[Origin, ...] = field()
     deviations: Floats
     count: Count | None = None
+    extractor: str | None = None
 
     def take(self, indices: Iterable[int]) -> Self:
         chosen = list(indices)

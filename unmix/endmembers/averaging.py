@@ -11,6 +11,7 @@ import numpy as np
 from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.cloud import most_extreme
 from unmix.endmembers.fitting import fit
+from unmix.endmembers.vca import largest_draw
 
 BLACK = 0.1  # of the scene's brightness. What is darker is more than a shadow.
 CORNER_SHARE, FEWEST_IN_CORNER = 0.005, 3
@@ -31,8 +32,6 @@ class Means:
     vertices: Floats
     misfit: float
     """The RMS distance of the pixels from their fits."""
-    residuals: Floats
-    """What the corners leave unexplained, which shows where a further corner lies."""
 
 
 class Points:
@@ -42,15 +41,14 @@ class Points:
         self.coordinates = coordinates
         self.lifted = _lifted(coordinates)
         # Bright pixels would own every corner, and at equal length the noise of dark ones would.
-        self._scale = 1 / np.sqrt(1 + np.einsum("ij,ij->j", self.lifted, self.lifted))
-        self._evened = self.lifted * self._scale
+        self._evened = self.lifted / np.sqrt(1 + np.einsum("ij,ij->j", self.lifted, self.lifted))
         self.corner_size = max(int(CORNER_SHARE * len(self)), min(FEWEST_IN_CORNER, 1 + len(self) // 50))
 
     def __len__(self) -> int:
         return len(self.coordinates.T)
 
-    def darkest(self) -> Ints:
-        return most_extreme(-np.linalg.norm(self.coordinates, axis=0), self.corner_size)
+    def corners_by_vca(self, count: int) -> list[Ints]:
+        return largest_draw(self._evened, count, self._corner, self.farthest_corners)
 
     def centres(self, corners: list[Ints]) -> Floats:
         """(d, corners)."""
@@ -58,15 +56,6 @@ class Points:
 
     def nearest(self, centre: Floats) -> Ints:
         return most_extreme(-np.linalg.norm(self._evened - centre[:, None], axis=0), self.corner_size)
-
-    def worst_fitted(self, means: Means) -> Ints:
-        """A new corner, in the direction that the poorly fitted pixels share most."""
-        errors = np.linalg.norm(means.residuals, axis=0)
-        worst = most_extreme(errors, 10 * self.corner_size)
-        directions = means.residuals[:, worst] / np.maximum(errors[worst], 1e-300)
-        shared = np.maximum(directions.T @ means.residuals[:, worst], 0) ** 2
-        np.fill_diagonal(shared, 0)
-        return self._corner(directions[:, shared.sum(axis=1).argmax()] @ means.residuals)
 
     def farthest_corners(self, corners: list[Ints]) -> list[Ints]:
         """Move each corner in turn to the pixels farthest from the others' span, as N-FINDR moves single pixels."""
@@ -87,11 +76,10 @@ class Points:
         weights = np.zeros((len(corners), len(self)))
         for own, corner in zip(weights, corners, strict=True):
             own[corner] = 1
-        vertices, residuals = self._vertices(weights), []
+        vertices = self._vertices(weights)
         for _ in range(ROUNDS):
             amounts = fit(vertices, self.lifted, sum_to_one=False)
-            residuals.append(self.lifted - vertices.T @ amounts)
-            misfit = float(np.linalg.norm(residuals[-1]) / np.sqrt(len(self)))
+            misfit = float(np.linalg.norm(self.lifted - vertices.T @ amounts) / np.sqrt(len(self)))
             signal = amounts * np.linalg.norm(vertices, axis=1)[:, None]
             mixing = 1 - signal / np.maximum(signal.sum(axis=0), 1e-300)
             # The less that materials vary, the less a pure pixel can look like a mixture.
@@ -99,7 +87,7 @@ class Points:
             pure = np.maximum(1 - mixing / most_mixing, 0)
             weights = np.where(pure.any(axis=1, keepdims=True), pure, weights)
             vertices = self._vertices(weights)
-        return Means(corners, weights, vertices, misfit, residuals[0] * self._scale)
+        return Means(corners, weights, vertices, misfit)
 
     def _corner(self, heights: Floats) -> Ints:
         """The highest pixels. A small group that stands far above the rest is a corner by itself."""

@@ -113,6 +113,8 @@ class Found:
         Whether the members' scatter shows how the material itself varies.
     support : list of int, optional
         How many pixels each spectrum rests on, if that is not the number of its members.
+    method : str, optional
+        What found them, for ``run.json``, if the extractor's own name does not say it.
     """
 
     spectra: Floats
@@ -120,6 +122,7 @@ class Found:
     rivals: list[Floats] = field(default_factory=list)
     variable: bool = False
     support: list[int] | None = None
+    method: str | None = None
 
     def in_rows(self, rows: Ints) -> "Found":
         """For a cloud that was these rows of a larger one: with the members as rows of that."""

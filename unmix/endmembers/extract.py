@@ -8,6 +8,7 @@ from unmix.core.arrays import Floats
 from unmix.core.endmembers import Count, Endmembers, Origin
 from unmix.core.errors import InputError
 from unmix.core.names import numbered_names
+from unmix.endmembers import EXTRACTORS
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import FEW_BANDS, Cloud, Found
 from unmix.endmembers.count import count_materials
@@ -35,7 +36,7 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
     count = count_materials(choice, counter) if choice else None
     number, random = count.endmembers if count else wanted or 1, np.random.default_rng(extractor.seed)
     if number == 1:
-        found = Found(cloud.mean[None], [np.arange(len(cloud))], variable=True)
+        found = Found(cloud.mean[None], [np.arange(len(cloud))], variable=True, method="the mean of all pixels")
     elif choice and type(extractor) is Refined:  # the count has done most of its work
         found = choice.find(number, random)
     elif number > len(cloud.mean):
@@ -65,6 +66,7 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
         pool.bands,
         origins=tuple(origins[index] for index in order),
         count=count,
+        extractor=found.method or EXTRACTORS.name_of(extractor),
         deviations=deviations[order],
     )
 

@@ -122,7 +122,9 @@ def _sine_from(spectrum: Floats, main: Floats, others: Floats, least_signal: flo
 def joined(known: Library, others: Endmembers | None) -> Endmembers:
     """The known materials first, each named by its class."""
     first = as_endmembers(replace(known, names=known.column("class"), attributes={}, rows=()), DEVIATIONS)
-    first = replace(first, origins=(NO_ORIGIN,) * len(first), count=None)  # they may come from another scene
+    first = replace(
+        first, origins=(NO_ORIGIN,) * len(first), count=None, extractor=None
+    )  # they may come from another scene
     if others is None:
         return first
     count = others.count and replace(
@@ -138,4 +140,5 @@ def joined(known: Library, others: Endmembers | None) -> Endmembers:
         origins=(*first.origins, *others.origins),
         deviations=np.concatenate([first.deviations, others.deviations]),
         count=count,
+        extractor=others.extractor,
     )

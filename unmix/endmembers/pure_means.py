@@ -14,8 +14,9 @@ from unmix.endmembers.selection import Selection
 class PureMeans(Extractor):
     """The mean of each material's pure pixels, for scenes whose materials vary.
 
-    It finds groups of extreme pixels, drops those that are variants or shaded copies of others, and averages the
-    pixels that each of the rest nearly fills. The spectra depend on neither the seed nor the order of the pixels.
+    Smoothed VCA finds groups of extreme pixels. It drops those that are variants or shaded copies of others, and
+    averages the pixels that each of the rest nearly fills. The spectra depend on neither the seed nor the order of
+    the pixels.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

@@ -1,13 +1,14 @@
 """Two classic extractors that return pixels as they are."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.base import Extractor
-from unmix.endmembers.cloud import Cloud, Found
-from unmix.endmembers.vca import affine
+from unmix.endmembers.cloud import Cloud, Found, most_extreme
+from unmix.endmembers.vca import Corners, affine, largest_draw
 
 NFINDR_STARTS = 5
 MOST_SWEEPS = 50
@@ -55,8 +56,12 @@ class Nfindr(Extractor):
 
 
 def largest_simplex(points: Floats) -> Ints:
-    """N-FINDR on (count, pixels) points, from a start that needs no seed."""
-    return inflate(points, successive_projections(points.T, len(points)))
+    """VCA's corners of (count, pixels) points, each one pixel, and then exchanged as N-FINDR does."""
+
+    def inflated(corners: Corners) -> Corners:
+        return list(inflate(points, np.concatenate(corners))[:, None])
+
+    return np.concatenate(largest_draw(points, len(points), partial(most_extreme, count=1), inflated))
 
 
 def inflate(points: Floats, start: Ints) -> Ints:

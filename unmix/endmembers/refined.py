@@ -1,6 +1,6 @@
 """The default extractor: the rule that chooses between two methods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Choice:
 
     def find(self, count: int, random: np.random.Generator) -> Found:
         if len(self.clean) < FEWEST_PIXELS:  # in a small table, one spectrum may be the only pure one
-            found = Nfindr().find(self.clean, count, random)
+            found = replace(Nfindr().find(self.clean, count, random), method="nfindr")
         elif self.faces.suit(count):
             found = self.faces.find(count, random)
         else:
@@ -37,7 +37,7 @@ class Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class Refined(Extractor):
-    """The default: the method that suits the scene.
+    """The default: corners from vertex component analysis (VCA), refined by the method that suits the scene.
 
     That is `SimplexFaces` where the scene follows the mixing model down to its noise, and `PureMeans` where its
     materials vary. Fewer than 50 spectra go to `Nfindr`.

@@ -1,4 +1,4 @@
-"""Choosing among a cloud's corners: take a few too many, then drop those that are no material of their own."""
+"""Choosing among a cloud's corners: take a few too many from VCA, then drop those that are no material of their own."""
 
 import numpy as np
 
@@ -23,10 +23,10 @@ class Selection:
         self._brightness = np.sqrt(np.trace(cloud.correlation)) or 1
         self.points = points = Points(self._axes @ cloud.pixels.T / self._brightness)
         most = max(count, min(len(self._axes), len(cloud)))
-        # Dark water adds little to the error, so it would be found late if it were not a start.
-        means, wanted = points.means(points.farthest_corners([np.arange(len(cloud)), points.darkest()])), count
-        while len(means.corners) < min(wanted + SPARE, most):
-            means = points.means(points.farthest_corners([*means.corners, points.worst_fitted(means)]))
+        size, wanted = 0, count
+        while size < min(wanted + SPARE, most):
+            size = min(wanted + SPARE, most)
+            means = points.means(points.corners_by_vca(size))
             wanted = max(wanted, min(int((_distinctness(means) > 1).sum()), MOST_MATERIALS))
         self.sets = {len(means.corners): means}
         while len(means.corners) > 2:
@@ -49,7 +49,7 @@ class Selection:
                 rival = points.means(points.farthest_corners([points.nearest(centre) for centre in centres]))
                 rivals.append(spectra + (rival.vertices - means.vertices)[:, :-1] @ self._axes * self._brightness)
         members: list[Ints] = [np.flatnonzero(own >= own.max() / 2) for own in means.weights]
-        return Found(spectra, members, rivals, variable=True)
+        return Found(spectra, members, rivals, variable=True, method="VCA and the means of pure pixels")
 
     def _without(self, means: Means, index: int) -> Means:
         """A corner may have to move into the gap, but must not leave a material for the pixels just dropped."""

@@ -111,7 +111,8 @@ class Faces:
         further = [*self.rare, *((spectrum, self._rows[rows]) for spectrum, rows in faint)][: count - common]
         spectra = [np.vstack([frame.spectra(outcome), *(spectrum for spectrum, _ in further)]) for outcome in outcomes]
         members += [pixels for _, pixels in further]
-        return Found(spectra[0], members, spectra[1:], support=support + [len(pixels) for _, pixels in further])
+        support += [len(pixels) for _, pixels in further]
+        return Found(spectra[0], members, spectra[1:], support=support, method="VCA and the faces of the simplex")
 
     def _simplex(self, count: int) -> Simplex:
         if count not in self._simplexes:

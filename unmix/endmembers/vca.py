@@ -1,14 +1,21 @@
 """Vertex component analysis (Nascimento and Bioucas-Dias 2005)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.base import Extractor
-from unmix.endmembers.cloud import Cloud, Found
+from unmix.endmembers.cloud import Cloud, Found, most_extreme
 
+DRAWS, DRAWS_SEED = 4, 0
 RIVAL_STARTS = 8
+
+Corners = list[Ints]
+"""For each corner of a simplex, its pixels."""
+Highest = Callable[[Floats], Ints]
+"""Picks a corner's pixels, given the heights of all."""
 
 
 def estimate_snr(cloud: Cloud, count: int) -> float:
@@ -37,19 +44,39 @@ def affine(cloud: Cloud, count: int) -> Floats:
     return np.vstack([points, np.full(len(cloud), np.linalg.norm(points, axis=0).max())])
 
 
-def pick_vertices(points: Floats, random: np.random.Generator) -> Ints:
-    """Take the extreme along a random direction that is orthogonal to the vertices so far, and repeat."""
-    count = len(points)
-    vertices = np.zeros((count, count))
+def draw_corners(points: Floats, count: int, random: np.random.Generator, highest: Highest) -> Corners:
+    """VCA's rule: take the extreme along a random direction that is orthogonal to the corners so far, and repeat.
+
+    The points are (d, pixels). Where a corner is a group of them, this is the smoothed VCA of Nadisic, Gillis and
+    Kervazo, which no single odd pixel misleads.
+    """
+    vertices, corners = np.zeros((len(points), count)), []
     vertices[-1, 0] = 1
-    picks = []
     for index in range(count):
-        direction = random.standard_normal(count)
-        if count > 1:
+        direction = random.standard_normal(len(points))
+        if len(points) > 1:
             direction -= vertices @ (np.linalg.pinv(vertices) @ direction)
-        picks.append(np.abs(direction @ points).argmax())
-        vertices[:, index] = points[:, picks[-1]]
-    return np.array(picks)
+        heights = direction @ points
+        ends = [(sign * heights[rows].mean(), rows) for sign in (1, -1) for rows in [highest(sign * heights)]]
+        corners.append(max(ends, key=lambda end: end[0])[1])
+        vertices[:, index] = points[:, corners[-1]].mean(axis=1)
+    return corners
+
+
+def pick_vertices(points: Floats, random: np.random.Generator) -> Ints:
+    """VCA as published, in which each corner of (count, pixels) points is one pixel."""
+    return np.concatenate(draw_corners(points, len(points), random, lambda heights: most_extreme(heights, 1)))
+
+
+def largest_draw(points: Floats, count: int, highest: Highest, improve: Callable[[Corners], Corners]) -> Corners:
+    """The largest simplex of several draws, each improved first. They are fixed, so that no seed moves a result."""
+
+    def log_volume(corners: Corners) -> float:
+        vertices = np.column_stack([points[:, corner].mean(axis=1) for corner in corners])
+        return float(np.linalg.slogdet(vertices.T @ vertices)[1])
+
+    random = np.random.default_rng(DRAWS_SEED)
+    return max((improve(draw_corners(points, count, random, highest)) for _ in range(DRAWS)), key=log_volume)
 
 
 @dataclass(frozen=True, kw_only=True)

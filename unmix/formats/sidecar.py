@@ -42,6 +42,7 @@ def write_sidecar(library: Library, forms: Sequence[Sequence[Path]]) -> None:
         arrays["deviations"] = library.deviations
         described["origins"] = [asdict(origin) for origin in library.origins]
         described["count"] = library.count and asdict(library.count)
+        described["extractor"] = library.extractor
 
     def set_aside(values: Array | np.generic) -> Any:
         if isinstance(values, np.generic):
@@ -84,6 +85,7 @@ def _read_sidecar(path: Path) -> tuple[Library, list[dict[str, str]]]:
             if "origins" in described:
                 origins, count = tuple(map(_origin, described["origins"])), _count(described["count"])
                 library = Endmembers(**vars(library), origins=origins, deviations=arrays["deviations"], count=count)
+                library = replace(library, extractor=described.get("extractor"))
             return library, described["forms"]
     except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name}, beside it, is damaged. Delete that file to use the spectra alone.") from error

@@ -88,6 +88,7 @@ class FittedBundles(FittedModel):
         self._is_dark = water.rows if water else np.zeros(len(self.spectra), bool)
         random = np.random.default_rng(model.seed)
         self.draws = self._draw(np.arange(len(self.spectra)), random)
+        self.details["solver"] = self.draws[0].solver.method
         self._calibrate(problem, random)
         if water:
             self.notes = (water.note,)

@@ -114,7 +114,7 @@ class FittedHapke(FittedTransformed):
         plain = (Linear if is_even else Scaled)(error_bars=model.error_bars or is_calibrated, seed=model.seed)
         inner = FittedLeastSquares(problem, plain, sum_to_one=is_even, allow_for_misfit=not is_calibrated)
         super().__init__(inner, self.albedo)
-        self.details, self._deviations = {}, None
+        self.details, self._deviations = dict(inner.details), None
         self.notes += (MASS if is_calibrated else f"{CROSS_SECTION} Known samples, as `calibrate`, give mass.",)
         described = {"abundances": Output.fractions(self.materials, MASS if is_calibrated else CROSS_SECTION)}
         self.outputs = tuple((described | {"scale": ALBEDO_SCALE}).get(own.name, own) for own in self.outputs)

@@ -164,6 +164,7 @@ class FittedLeastSquares(FittedModel):
                 "`prune`."
             )
         self.solver, self.iterations = LeastSquares(self.spectra, sum_to_one), iterations
+        self.details["solver"] = self.solver.method if iterations is None else "plain multiplicative"
         self._classes, self._is_weighted = class_matrix(self, fractions), False
         self._require_unique_fractions(problem.library.names)
         self._error_bars = None

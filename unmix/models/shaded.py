@@ -88,6 +88,7 @@ class FittedShaded(FittedModel):
             self._gains, self._classes = np.append(self._gains, 0), np.pad(self._classes, ((0, 0), (0, 1)))
             self._lit_spectra = np.pad(self._lit_spectra, ((0, 1), (0, 0)))
         self.solver = LeastSquares(self._lit_spectra, sum_to_one=True)
+        self.details["solver"] = self.solver.method
         if water:
             self.notes = (water.note,)
             water.learn_light(problem, lambda pixels: self._light(self._solve(pixels)[0]))

@@ -120,6 +120,7 @@ def _about(preview: Result) -> dict[str, str]:
         "Wavelengths": f"{wavelengths[0]:.0f} to {wavelengths[-1]:.0f} nm" if len(wavelengths) else "not stated",
         "Map": (_crs_name(crs) if crs else "no coordinate system") if preview.rmse.ndim == 2 else None,
         "Model": phrases.choice(record) or record["settings"]["model"],
+        "Method": phrases.method(record),
         "Unmixed": f"on {date.today()} by unmix {record['version']}",
     }
     return {label: text for label, text in facts.items() if text}

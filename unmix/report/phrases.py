@@ -151,6 +151,13 @@ def choice(record: Record) -> str | None:
     return f"{model['chosen']}, because {model['reason']}" if "chosen" in model else None
 
 
+def method(record: Record) -> str | None:
+    """Which extractor and which solver ran."""
+    extractor, solver = record.get("extractor"), record["model"].get("solver")
+    parts = [extractor and f"endmembers by {extractor}", solver and f"fractions by the {solver} solver"]
+    return "; ".join(filter(None, parts)) or None
+
+
 def findings(record: Record) -> list[str]:
     """The verdict's reasons, the gravest first."""
     verdict = record["verdict"]

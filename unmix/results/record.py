@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from unmix.core.endmembers import Endmembers
 from unmix.core.library import Library, classes_of
 from unmix.core.outputs import Output, fraction_names
 from unmix.core.version import __version__
@@ -147,6 +148,7 @@ def describe_content(
         ],
         "library": {"rows": library.rows, "factor": library.factor, "from_this_scene": from_this_scene},
         "count": count and asdict(count),
+        "extractor": library.extractor if isinstance(library, Endmembers) and from_this_scene else None,
     }
 
 
