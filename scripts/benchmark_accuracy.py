@@ -27,7 +27,7 @@ from known_scenes import (
 from measuring import best_time, print_table, real_data
 
 import unmix
-from unmix.core.library import spectral_angles
+from unmix.data.library import spectral_angles
 from unmix.endmembers import averaging, selection, vca
 from unmix.endmembers.fitting import distances_from_others
 

@@ -19,7 +19,7 @@ from affine import Affine
 from measuring import THREADS, measure_command, print_table, real_data, unmix_command
 
 import unmix
-from unmix.formats.envi_header import write_header
+from unmix.data.library_files import write_header
 
 ROWS, COLUMNS = 2000, 1000
 EMIT_SHAPE = (1280, 1242, 285)

@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 import unmix
 from unmix.core.settings import LibraryUse, Reading
 from unmix.core.workers import Workers
-from unmix.driver.job import fit_model
-from unmix.scene.scene import open_scene
+from unmix.pipeline.job import fit_model
+from unmix.prepare.scene import open_scene
 
 SPLITS = 8
 Rows = Iterator[list[object]]

@@ -15,8 +15,8 @@ import rasterio
 from measuring import print_table, real_data
 
 import unmix
-from unmix.core.resampling import resample
-from unmix.core.sensors import identify
+from unmix.data.resampling import resample
+from unmix.data.sensors import identify
 
 Rows = Iterator[list[object]]
 SETS = {

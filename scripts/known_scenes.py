@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 import unmix
-from unmix.core.library import spectral_angles
+from unmix.data.library import spectral_angles
 
 KINDS = ("nearly pure", "well mixed", "a 0.1% material", "spikes")
 SENTINEL_2 = ((492, 66), (560, 36), (665, 31), (704, 15), (740, 15), (783, 20), (833, 106), (865, 21))

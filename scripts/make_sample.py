@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unmix.formats.envi_header import write_header
+from unmix.data.library_files import write_header
 
 ROWS, COLUMNS = slice(45, 130), slice(15, 100)
 # The rows of the band table, counted from 1, that the publishers removed for water absorption.
@@ -32,7 +32,7 @@ def main() -> None:
             "lines": cube.shape[0],
             "bands": cube.shape[2],
             "header offset": 0,
-            "file type": "ENVI Standard",
+            "file type": "ENVI FitThresholds",
             "data type": 2,
             "interleave": "bil",
             "byte order": 0,

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -22,16 +23,31 @@ def folders_in(folder):
     return {path.parent.relative_to(folder).as_posix() for path in folder.glob("*/**/*.py")}
 
 
+def imports():
+    """For each module, those that it imports: anywhere in it, even within a function or only for type checkers."""
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in (ROOT / "unmix").rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    graph = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                whole = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+                graph[name] |= {whole if whole in paths else whole.rpartition(".")[0]} & set(paths)
+    return graph
+
+
 def test_a_folder_imports_only_from_those_above_it():
     assert set(ORDER) == {name for name in folders_in(ROOT / "unmix") if "/" not in name}
-    for position, folder in enumerate(ORDER):
-        for path in (ROOT / "unmix" / folder).rglob("*.py"):
-            tree = ast.parse(path.read_text(encoding="utf-8"))
-            saves = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == "save"]
-            nodes = set(ast.walk(tree)).difference(*map(ast.walk, saves))
-            modules = [node.module.split(".") for node in nodes if isinstance(node, ast.ImportFrom)]
-            used = {parts[1] for parts in modules if parts[0] == "unmix" and parts[1:]}
-            assert used <= set(ORDER[: position + 1]), path
+    assert len(ORDER) <= 12
+    rank = {f"unmix.{folder}": position for position, folder in enumerate(ORDER)} | {"unmix": 0}
+    for module, used in imports().items():
+        own, *others = (rank.get(".".join(name.split(".")[:2]), len(rank)) for name in (module, *used))
+        assert max(others, default=0) <= own, module
+
+
+def test_no_imports_form_a_circle():
+    graph = imports()
+    assert set(TopologicalSorter(graph).static_order()) == set(graph)
 
 
 def test_the_tests_folders_mirror_the_sources():

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unmix.core.arrays import Array, Floats
-from unmix.core.cube import cube_from_array
 from unmix.core.errors import InputError, MissingExtraError
-from unmix.core.outputs import fraction_names
 from unmix.core.parameters import is_whole
 from unmix.core.workers import Workers, serial_blas
-from unmix.driver.memory import solve_all
-from unmix.options.request import read_request
-from unmix.options.settings import Settings
-from unmix.runs.single import fit_request
-from unmix.scene.scene import open_scene
+from unmix.data.cube import cube_from_array
+from unmix.data.outputs import fraction_names
+from unmix.pipeline.memory import solve_all
+from unmix.pipeline.request import read_request
+from unmix.pipeline.settings import Settings
+from unmix.pipeline.single import fit_request
+from unmix.prepare.scene import open_scene
 
 try:
     from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin

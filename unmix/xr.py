@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from unmix.alignment.align import bands_to_pair
 from unmix.core.arrays import Array
-from unmix.core.cube import cube_from_array
 from unmix.core.errors import InputError, MissingExtraError
-from unmix.core.library import Library
-from unmix.core.outputs import Output
 from unmix.core.workers import Workers, serial_blas
-from unmix.driver.cluster import INSTALL_DASK
-from unmix.driver.job import Job, fit_model, materials_for
-from unmix.driver.memory import solve_all
+from unmix.data.cube import cube_from_array
+from unmix.data.library import Library
+from unmix.data.outputs import Output
 from unmix.formats.data_arrays import band_dimension, is_on_cluster, pixel_dimensions
 from unmix.formats.libraries.builtin import Cover
-from unmix.options.keywords import XarrayKeywords
-from unmix.options.libraries import read_libraries
-from unmix.options.settings import Settings
-from unmix.options.table import with_keywords
-from unmix.scene.bad_bands import excluded_bands
-from unmix.scene.scene import open_described, open_scene
-from unmix.scene.screen import Screen
+from unmix.pipeline.cluster import INSTALL_DASK
+from unmix.pipeline.job import Job, fit_model, materials_for
+from unmix.pipeline.joining import read_libraries
+from unmix.pipeline.keyword_table import with_keywords
+from unmix.pipeline.keywords import XarrayKeywords
+from unmix.pipeline.memory import solve_all
+from unmix.pipeline.settings import Settings
+from unmix.prepare.align import bands_to_pair
+from unmix.prepare.bad_bands import excluded_bands
+from unmix.prepare.scene import open_described, open_scene
+from unmix.prepare.screen import Screen
 
 if TYPE_CHECKING:
     import xarray

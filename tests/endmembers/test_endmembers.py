@@ -8,9 +8,9 @@ from rasterio.warp import transform
 from spectral import smacc
 
 import unmix
-from unmix.api.simulation import invented_spectra
 from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.vca import estimate_snr
+from unmix.pipeline.simulation import invented_spectra
 
 
 def invented(count, seed=0):

@@ -12,7 +12,7 @@ from building import PIXELS, TRANSFORM, read_map, write_tiff
 from rasterio.crs import CRS
 
 import unmix
-from unmix.core.grid import Grid, Window
+from unmix.data.grid import Grid, Window
 from unmix.formats.geotiff import MapWriter
 
 
@@ -63,7 +63,7 @@ import resource, sys
 from pathlib import Path
 import numpy as np
 from affine import Affine
-from unmix.core.grid import Grid
+from unmix.data.grid import Grid
 from unmix.formats.geotiff import MapWriter
 
 grid = Grid((600, 600), Affine(3, 1, 0, 1, -3, 0))

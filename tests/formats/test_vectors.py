@@ -10,7 +10,7 @@ from rasterio.crs import CRS
 from rasterio.warp import transform
 
 import unmix
-from unmix.core.grid import Grid
+from unmix.data.grid import Grid
 from unmix.formats.places import places_of
 from unmix.formats.vectors import Feature, Vectors
 

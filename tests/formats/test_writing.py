@@ -3,9 +3,9 @@ import csv
 import numpy as np
 import pytest
 
+from unmix.core.cells import split_rows, write_csv
 from unmix.core.errors import StorageError
-from unmix.formats.cells import split_rows, write_csv
-from unmix.formats.files import read_text, replacing
+from unmix.core.files import read_text, replacing
 
 
 def test_numbers_are_written_in_full_and_gaps_are_empty(tmp_path):

@@ -177,7 +177,7 @@ def test_a_page_stays_under_8_mb(tmp_path, side, materials, bands):
 
 
 def test_the_preview_is_bounded_and_in_step_with_the_maps(tmp_path, monkeypatch):
-    monkeypatch.setattr("unmix.results.maps.PREVIEW_PIXELS", 500)
+    monkeypatch.setattr("unmix.pipeline.streaming.PREVIEW_PIXELS", 500)
     cube = write_envi(tmp_path, scene(61, 50, 1e-3)[0])
     run = unmix.run(cube, library(), tmp_path / "out", report=False, block_pixels=17)
     whole = run.read()

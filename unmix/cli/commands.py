@@ -109,8 +109,8 @@ def main(data: tuple[str, ...], endmembers: tuple[str, ...], progress_lines: boo
 @click.argument("file")
 def info(file: str, **options: Any) -> None:
     """Say what a cube or library holds, and which bands and pixels a run would leave out."""
-    from unmix.api.info import describe
     from unmix.cli.summary import labelled
+    from unmix.pipeline.info import describe
 
     with exit_statuses(), messages(quiet=False):
         click.echo(labelled([("File", click.format_filename(file)), *describe(file, **options)]))
@@ -131,8 +131,8 @@ def validate(results: str, reference: str, output: str | None, rename: str | Non
 
     REFERENCE is a table, points, polygons, a raster of fractions, or a raster of classes.
     """
+    from unmix.assess.validation_files import default_plot, files_for
     from unmix.cli.validation import validation_summary
-    from unmix.validation.saving import default_plot, files_for
 
     with exit_statuses():
         if output is not None:

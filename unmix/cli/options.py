@@ -6,7 +6,7 @@ from functools import cache
 import click
 
 from unmix.core.parameters import Parameter
-from unmix.options.table import sections, with_models_in_help
+from unmix.pipeline.keyword_table import sections, with_models_in_help
 
 PYTHON_ONLY = ("band_dim",)
 SHORT_NAMES = {"quiet": ["-q"]}

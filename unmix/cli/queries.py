@@ -12,7 +12,7 @@ import unmix
 from unmix.cli.console import Command, exit_statuses
 
 if TYPE_CHECKING:
-    from unmix.queries.pixel import Pixel
+    from unmix.pipeline.pixel import Pixel
 
 MOST_LISTED = 12
 
@@ -32,8 +32,8 @@ def _default_output(results: str, ending: str) -> Path:
 @click.option("--overwrite", is_flag=True, help="Replace that file.")
 def zones(results: str, polygons: str, output: str | None, overwrite: bool) -> None:
     """Write each material's mean and area in each polygon, for a folder of results or a batch."""
+    from unmix.assess.zone_files import require_writable
     from unmix.formats.vectors import LAYER_MARK
-    from unmix.queries.zone_files import require_writable
 
     path = _default_output(results, "zones.csv") if output is None else Path(output).expanduser()
     with exit_statuses():
@@ -57,7 +57,7 @@ def inspect(results: str, place: tuple[str, ...], output: str | None, **where: A
 
     ROW and COL count from 0 in the whole cube. For a table, give a spectrum's name, or its number from 1.
     """
-    from unmix.results.marked_files import save_figure
+    from unmix.formats.marked_files import save_figure
 
     if len(place) > 2 or any(word.startswith("--") for word in place):
         raise click.UsageError(f"Expected a row and a column, not {' '.join(place)}.")

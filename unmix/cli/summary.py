@@ -7,8 +7,8 @@ from unmix.core.errors import as_flags
 from unmix.report import phrases
 
 if TYPE_CHECKING:
-    from unmix.runs.batch import Batch
-    from unmix.runs.single import Run
+    from unmix.pipeline.batch import Batch
+    from unmix.pipeline.single import Run
 
 BATCH_COLUMNS = 8
 
@@ -69,7 +69,7 @@ def run_summary(run: "Run", printed: Collection[str] = ()) -> str:
 
 
 def batch_summary(batch: "Batch") -> str:
-    from unmix.runs.scene_table import by_material, largest_first, material_names
+    from unmix.pipeline.scene_table import by_material, largest_first, material_names
 
     means = {name: by_material(run, "mean_abundance") for name, run in batch.runs.items()}
     names = material_names(batch.runs.values())

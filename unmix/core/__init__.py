@@ -1,1 +1,1 @@
-"""Small values that the rest of the package passes around."""
+"""What knows nothing of spectra: errors, names, parameters, files and threads."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 from unicodedata import normalize
 
 from unmix.core.errors import InputError, UnknownNameError
@@ -67,3 +68,15 @@ def renamed(names: Sequence[str], changes: Mapping[str, str]) -> tuple[str, ...]
             raise InputError(f"The new name of '{found}' must be some text, not {new!r}.")
         exact[found] = new
     return printable(exact.get(name, name) for name in names)
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "–"
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def items(record: Mapping[str, Any], count: int = 2) -> str:
+    """The word for what was unmixed."""
+    singular, plural = ("pixel", "pixels") if record["cube"]["is_image"] else ("spectrum", "spectra")
+    return singular if count == 1 else plural

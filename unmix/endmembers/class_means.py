@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from unmix.core.endmembers import NO_ORIGIN, Endmembers
-from unmix.core.library import Library
+from unmix.data.endmembers import Endmembers
+from unmix.data.library import Library
+from unmix.data.origins import NO_ORIGIN
 from unmix.endmembers.extract import DEVIATIONS
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.endmembers import Count, Step
+from unmix.data.origins import Count, Step
 from unmix.endmembers.cloud import Cloud, Found, principal_axes
 from unmix.endmembers.fitting import distances, least_needed
 from unmix.endmembers.refined import Choice
 from unmix.endmembers.selection import SPARE
-from unmix.scene.noise import overall_noise, regression_residuals
+from unmix.prepare.noise import overall_noise, regression_residuals
 
 MOST_BY_RANK = 20
 CURVE_PIXELS = 3000

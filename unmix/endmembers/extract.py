@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.endmembers import Count, Endmembers, Origin
 from unmix.core.errors import InputError
 from unmix.core.names import numbered_names
+from unmix.data.endmembers import Endmembers
+from unmix.data.origins import Count, Origin
 from unmix.endmembers import EXTRACTORS
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import FEW_BANDS, Cloud, Found
@@ -15,7 +16,7 @@ from unmix.endmembers.count import count_materials
 from unmix.endmembers.outliers import FEWEST_PIXELS
 from unmix.endmembers.pool import Pool
 from unmix.endmembers.refined import Choice, Refined
-from unmix.scene.values import looks_like_radiance
+from unmix.prepare.values import looks_like_radiance
 
 DEVIATIONS = 32
 RESOLUTION = 1e-7  # of float32, which most cubes are at best

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from unmix.alignment.classes import with_classes
-from unmix.core.endmembers import Endmembers
-from unmix.core.library import Library
 from unmix.core.settings import Extraction, LibraryUse
+from unmix.data.endmembers import Endmembers
+from unmix.data.library import Library
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.class_means import class_means
 from unmix.endmembers.extract import extract
@@ -14,8 +13,9 @@ from unmix.endmembers.known import joined, on_scene, others_around
 from unmix.endmembers.naming import with_matches
 from unmix.endmembers.pool import Pool, gather_pool
 from unmix.formats.picks import Picks
-from unmix.scene.picking import Picked
-from unmix.scene.scene import Scene
+from unmix.prepare.classes import with_classes
+from unmix.prepare.picking import Picked
+from unmix.prepare.scene import Scene
 
 
 def find_in_scene(

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.bands import Bands
-from unmix.core.endmembers import Endmembers
-from unmix.core.library import Library, spectral_angles
+from unmix.data.bands import Bands
+from unmix.data.endmembers import Endmembers
+from unmix.data.library import Library, spectral_angles
 from unmix.endmembers.naming import CLOSE_DEGREES
 from unmix.formats.libraries.builtin import read_earthlib
-from unmix.scene.values import looks_like_radiance, reflectance_unit
+from unmix.prepare.values import looks_like_radiance, reflectance_unit
 
 BARE_GROUND = {"soil": "soil", "dry": "dry plants"}
 RIVALS = ("green", "built")

@@ -5,19 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.alignment.open_water import is_open_water
 from unmix.core.arrays import Bools, Floats
-from unmix.core.endmembers import NO_ORIGIN, Endmembers, as_endmembers
 from unmix.core.errors import InputError
-from unmix.core.library import Library
 from unmix.core.names import some_of
+from unmix.data.endmembers import Endmembers, as_endmembers
+from unmix.data.library import Library
+from unmix.data.origins import NO_ORIGIN
 from unmix.endmembers.extract import DEVIATIONS
 from unmix.endmembers.naming import CLOSE_DEGREES
 from unmix.endmembers.pool import Pool
 from unmix.models.clusters import fit_freely
 from unmix.models.misfit import brightness
 from unmix.models.water import DARK
-from unmix.scene.values import BRIGHTEST, looks_like_radiance, peak_of, reflectance_unit
+from unmix.prepare.open_water import is_open_water
+from unmix.prepare.values import BRIGHTEST, looks_like_radiance, peak_of, reflectance_unit
 
 FACTORS = (1.0, 1e2, 1e4, 1e-2, 1e-4)
 USUAL_BRIGHTNESS = 0.4  # of the scene's. One material is more often far darker than far brighter.

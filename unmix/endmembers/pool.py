@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats, Ints
-from unmix.core.bands import Bands
-from unmix.core.cube import Cube, cube_from_array
 from unmix.core.errors import InputError
-from unmix.core.grid import Window
 from unmix.core.workers import Workers
+from unmix.data.bands import Bands
+from unmix.data.cube import Cube, cube_from_array
+from unmix.data.grid import Window
 from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.vca import affine
 from unmix.kernels.products import product, squared_lengths
-from unmix.scene.pixels import Pixels
-from unmix.scene.sample import Sample, joined
-from unmix.scene.screen import Screen
-from unmix.scene.survey import Survey
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.sample import Sample, joined
+from unmix.prepare.screen import Screen
+from unmix.prepare.survey import Survey
 
 MOST_CORNERS, CORNERS_IF_VARIABLE = 14, 7  # where materials vary, the rank has no end
 MOST_BANDS = 3000  # the products of all pairs of bands are kept, several times

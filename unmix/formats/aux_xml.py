@@ -5,9 +5,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from unmix.core.errors import InputError
+from unmix.core.files import read_xml, reading
 from unmix.formats.band_tags import Tags, merged
 from unmix.formats.envi_header import Header
-from unmix.formats.files import read_xml, reading
 
 
 @dataclass(frozen=True)

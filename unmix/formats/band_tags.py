@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Bools, Floats
-from unmix.core.bands import Bands, describe_bands
 from unmix.core.errors import InputError
+from unmix.core.files import read_text, reading
+from unmix.data.bands import Bands, describe_bands
 from unmix.formats.envi_header import Header, wavelengths_in_names
-from unmix.formats.files import read_text, reading
 
 CENTRE_KEYS = ("wavelength", "wavelengths", "center wavelength", "central wavelength um", "netcdf dim wavelength")
 WIDTH_KEYS = ("fwhm", "bandwidth", "fwhm um")

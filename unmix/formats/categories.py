@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
+from unmix.core.cells import is_number
+from unmix.core.files import beside, read_xml, reading
 from unmix.core.names import printable
-from unmix.formats.cells import is_number
 from unmix.formats.envi_header import Header
-from unmix.formats.files import beside, read_xml, reading
 from unmix.formats.gdal import open_dataset
 from unmix.formats.records import read_columns
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Cube, Layout, Source
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Window
-from unmix.core.library import Library
+from unmix.data.cube import Cube, Layout, Source
+from unmix.data.grid import Grid, Window
+from unmix.data.library import Library
 from unmix.formats.band_tags import DeclaredBands, declared_bands
 from unmix.formats.cubes.cf_attributes import band_tags, cf_encoding
 from unmix.formats.cubes.cf_grid import cf_grid, grid_mapping, stated_crs

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.bands import Bands
-from unmix.core.cube import Encoding, check_dimensions
 from unmix.core.errors import InputError
+from unmix.core.files import read_text
+from unmix.data.bands import Bands
+from unmix.data.cube import Encoding, check_dimensions
 from unmix.formats.esri_header import as_envi_fields, is_esri_header
-from unmix.formats.files import read_text
 
 MAX_HEADER_BYTES = 16 << 20
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
@@ -175,17 +175,3 @@ def wavelengths_in_names(names: Sequence[str]) -> Floats | None:
     if all(re.fullmatch(r"\d{1,5}\.\d+", name.strip()) for name in names):
         return np.array([float(name) for name in names])
     return None
-
-
-def write_header(path: Path, fields: Mapping[str, object]) -> None:
-    """Write a header. ENVI has no quoting, so its own punctuation is replaced within list items."""
-    lines = ["ENVI"]
-    for key, value in fields.items():
-        if isinstance(value, list | tuple | np.ndarray):
-            items = [" ".join(str(item).translate(str.maketrans(",{}", ";()")).split()).lstrip("; ") for item in value]
-            # GDAL gives up at a line of 10,000 characters.
-            rows = [", ".join(items[start : start + 12]) for start in range(0, len(items), 12)]
-            value = "{" + ",\n ".join(rows) + "}"
-        if value is not None:
-            lines.append(f"{key} = {value}")
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from affine import Affine
 
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, shifted
+from unmix.data.grid import Grid, shifted
 from unmix.formats.envi_header import Header
 from unmix.formats.gdal import open_dataset
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from unmix.core.errors import InputError
-from unmix.formats.files import beside, read_text
+from unmix.core.files import beside, read_text
 
 DATA_TYPES = {"U8": 1, "S16": 2, "U16": 12, "S32": 3, "U32": 13, "F32": 4, "F64": 5}
 SAME_MEANING = {

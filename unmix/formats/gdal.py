@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from unmix.core.grid import Grid
 from unmix.core.quiet import ignoring
+from unmix.data.grid import Grid
 
 
 def open_dataset(path: Path | str, mode: str = "r", **options: Any) -> Any:

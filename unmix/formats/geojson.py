@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.endmembers import Endmembers
-from unmix.core.grid import Grid
+from unmix.data.endmembers import Endmembers
+from unmix.data.grid import Grid
 
 MAX_POINTS = 200  # for each endmember: those closest to it
 

@@ -15,7 +15,7 @@ from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.warp import reproject
 
 from unmix.core.arrays import Array
-from unmix.core.grid import Grid, Window
+from unmix.data.grid import Grid, Window
 from unmix.formats.gdal import holds_last_block, open_dataset
 from unmix.formats.scratch import Scratch
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array, Bools
-from unmix.core.cube import Cube
 from unmix.core.errors import InputError, UsageError
-from unmix.core.grid import Grid, Window, apply, shifted
+from unmix.core.files import existing, reading
+from unmix.data.cube import Cube
+from unmix.data.grid import Grid, Window, apply, shifted
 from unmix.formats.cubes import emit, is_gdal_path, open_cube
-from unmix.formats.files import existing, reading
 from unmix.formats.gdal import open_dataset
 from unmix.formats.vectors import Vectors, is_vector_file, read_vectors
 

@@ -9,11 +9,11 @@ from affine import Affine
 
 from unmix.core.arrays import Floats, Ints
 from unmix.core.class_pairing import key_of
-from unmix.core.cube import Cube
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Window
 from unmix.core.names import some_of
-from unmix.core.surface import Surface
+from unmix.data.cube import Cube
+from unmix.data.grid import Grid, Window
+from unmix.data.surface import Surface
 from unmix.formats.categories import NO_LABELS, Legend, read_legends
 from unmix.formats.cubes import open_cube
 from unmix.formats.picks import Pick, Picks, PixelSelection, in_cube

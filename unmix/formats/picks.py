@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints, spread_over
+from unmix.core.cells import is_missing
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
+from unmix.core.files import reading
 from unmix.core.names import printable, some_of
-from unmix.formats.cells import is_missing
-from unmix.formats.files import reading
-from unmix.formats.libraries.headings import has_words
+from unmix.data.grid import Grid
+from unmix.data.headings import has_words
 from unmix.formats.places import Place, places_of, points_of, position_of, require_crs
 from unmix.formats.records import Records
 

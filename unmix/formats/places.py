@@ -7,8 +7,8 @@ import numpy as np
 
 from unmix.core.arrays import Floats, Ints
 from unmix.core.errors import InputError
-from unmix.core.grid import ON_EDGE, Grid, Window
-from unmix.core.surface import Surface
+from unmix.data.grid import ON_EDGE, Grid, Window
+from unmix.data.surface import Surface
 from unmix.formats.envi_map import parse_crs
 from unmix.formats.records import Records
 from unmix.formats.vectors import GEOJSON_SUFFIXES, Feature, Vectors

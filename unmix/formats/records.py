@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
+from unmix.core.cells import Row, decimal_sign, is_missing, is_number, split_rows, to_number
 from unmix.core.errors import InputError
+from unmix.core.files import existing, read_text, reading
 from unmix.core.names import plain_name, printable, some_of
-from unmix.formats.cells import Row, decimal_sign, is_missing, is_number, split_rows, to_number
-from unmix.formats.files import existing, read_text, reading
 from unmix.formats.vectors import Vectors, is_vector_file, read_vectors
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".text")

@@ -8,8 +8,8 @@ from affine import Affine
 
 from unmix.core.arrays import Array, Floats
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Window, apply
-from unmix.core.surface import BLOCK_VALUES, Surface
+from unmix.data.grid import Grid, Window, apply
+from unmix.data.surface import BLOCK_VALUES, Surface
 
 MIN_STEPS, MAX_STEPS = 8, 48
 """Along each side of a pixel, where it has to be sampled."""

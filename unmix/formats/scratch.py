@@ -7,7 +7,7 @@ import numpy as np
 from rasterio.dtypes import dtype_rev, typename_fwd
 
 from unmix.core.arrays import Array
-from unmix.core.grid import Grid, Window
+from unmix.data.grid import Grid, Window
 
 FILL_VALUES = 1 << 18
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
-from unmix.core.library import Library
+from unmix.core.files import existing, is_tiff, read_text, reading
+from unmix.data.grid import Grid
+from unmix.data.headings import BAND_LABEL, WAVELENGTH_LABEL, band_headings
+from unmix.data.library import Library
 from unmix.formats.cubes.envi import find_header
 from unmix.formats.envi_header import Header
-from unmix.formats.files import existing, is_tiff, read_text, reading
 from unmix.formats.libraries import as_library, is_library
 from unmix.formats.libraries.builtin import is_builtin
 from unmix.formats.libraries.envi_roi import is_roi_export
-from unmix.formats.libraries.headings import BAND_LABEL, WAVELENGTH_LABEL, band_headings
 from unmix.formats.picked_labels import PickedLabels
 from unmix.formats.picks import PickedPlaces, Picks, records_from_pixels
 from unmix.formats.places import position_of

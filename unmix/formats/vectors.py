@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unmix.core.errors import InputError, MissingFileError
-from unmix.core.grid import WGS84_RADIUS
+from unmix.core.files import beside, existing, read_text, reading
 from unmix.core.quiet import ignoring
+from unmix.data.grid import WGS84_RADIUS
 from unmix.formats.envi_map import parse_crs
-from unmix.formats.files import beside, existing, read_text, reading
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS

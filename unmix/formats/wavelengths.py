@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Floats, as_floats
-from unmix.core.bands import Bands
+from unmix.core.cells import Row, is_number, number_rows, split_rows
 from unmix.core.errors import InputError
-from unmix.core.sensors import reflectance_bands
-from unmix.formats.cells import Row, is_number, number_rows, split_rows
+from unmix.core.files import existing, read_text, reading
+from unmix.data.bands import Bands
+from unmix.data.headings import UNIT, WAVELENGTH_LABEL
+from unmix.data.sensors import reflectance_bands
 from unmix.formats.cubes.aviris_classic import BANDS as AVIRIS_BANDS
 from unmix.formats.cubes.aviris_classic import read_band_table
 from unmix.formats.envi_header import Header
-from unmix.formats.files import existing, read_text, reading
 from unmix.formats.libraries import is_library, read_library
-from unmix.formats.libraries.headings import UNIT, WAVELENGTH_LABEL
 from unmix.formats.libraries.single_file import TEXT_SUFFIXES
 
 CENTRE_LABEL = re.compile(r"\W*(band[ _]?)?cent(re|er|ral).*", re.IGNORECASE)

@@ -3,13 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unmix.alignment.classes import class_column
-from unmix.alignment.problem import Needs, Problem
-from unmix.alignment.transforms import Continuum
-from unmix.core.endmembers import Endmembers
 from unmix.core.errors import UsageError
-from unmix.core.library import Library
 from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter
+from unmix.data.endmembers import Endmembers
+from unmix.data.library import Library
 from unmix.models.base import FittedModel, Model
 from unmix.models.choosing import Choice
 from unmix.models.hapke import Hapke, calibration_parameter
@@ -19,6 +16,9 @@ from unmix.models.shaded import fit_with_any_shade
 from unmix.models.signs import can_show_signs, fits_as_powder, fits_only_absorptions, leaves_more_than_noise
 from unmix.models.sparse import Sparse
 from unmix.models.transformed import needs_under, under
+from unmix.prepare.classes import class_column
+from unmix.prepare.problem import Needs, Problem
+from unmix.prepare.transforms import Continuum
 
 FEW_SPECTRA = 12
 PEAKS_FROM_BANDS = 500

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Array, Floats
-from unmix.core.library import Library
-from unmix.core.outputs import Output
 from unmix.core.parameters import Parameters
-from unmix.scene.pixels import Pixels
+from unmix.data.library import Library
+from unmix.data.outputs import Output
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Needs, Problem
 
 Layers = dict[str, Array]
 """A fitted model's outputs by name, each as (bands, pixels)."""

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from unmix.alignment.problem import Problem
 from unmix.core.arrays import Floats, Ints
 from unmix.core.class_pairing import key_of
 from unmix.core.errors import InputError
+from unmix.core.files import existing, read_text, reading
 from unmix.core.names import some_of
-from unmix.core.result import Result
-from unmix.formats.files import existing, read_text, reading
+from unmix.data.maps import Maps
 from unmix.formats.prepared import prepared_fractions
 from unmix.formats.records import Records, read_records, records_of
 from unmix.models.base import FittedModel
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE
+from unmix.prepare.problem import Problem
 
 Angles = tuple[float, float]
 MOST_FOLDS = 30
@@ -52,7 +52,7 @@ class Calibration:
 
 def calibration_for(source: Any, problem: Problem, uncalibrated: FittedModel, angles: Angles) -> Calibration:
     """From a table of known samples, or from the record of an earlier run."""
-    if isinstance(source, Result):
+    if isinstance(source, Maps):
         return _stored(source.record, problem.materials, angles)
     if isinstance(source, Mapping):
         return _fitted(records_of(source), problem, uncalibrated, angles)

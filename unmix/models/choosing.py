@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from unmix.alignment.classes import are_mixtures
-from unmix.alignment.problem import Problem
-from unmix.alignment.transforms import Continuum
 from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.core.errors import InputError
 from unmix.models.clusters import Clusters, fit_freely, gains_of_adding
 from unmix.models.misfit import LEAST_MISFIT, NEAR_NOISE, PROBE_PIXELS, brightness
-from unmix.scene.noise import overall_noise
+from unmix.prepare.classes import are_mixtures
+from unmix.prepare.noise import overall_noise
+from unmix.prepare.problem import Problem
+from unmix.prepare.transforms import Continuum
 
 SAMPLE_PIXELS, CLUSTERS = 20_000, 48
 RARE_PIXELS, RARE_CLUSTERS = 128, 16

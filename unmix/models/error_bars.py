@@ -1,16 +1,16 @@
-"""Standard deviations for the linear and scaled models, by a parametric bootstrap."""
+"""FitThresholds deviations for the linear and scaled models, by a parametric bootstrap."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from unmix.alignment.problem import Problem
 from unmix.core.arrays import Floats
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import product
 from unmix.models.misfit import PROBE_PIXELS, SMOOTH, effective_freedom
-from unmix.scene.noise import overall_noise
-from unmix.scene.pixels import Pixels
+from unmix.prepare.noise import overall_noise
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Problem
 
 FEWEST_PAIRS = 12
 NOISE_DRAWS, SMALL_NOISE = 2000, 1e-3

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from unmix.alignment.problem import Needs, Problem
-from unmix.alignment.transforms import Transform
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
-from unmix.core.outputs import Output
 from unmix.core.parameters import error_bars_parameter, number, parameter, seed_parameter
+from unmix.data.outputs import Output
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
 from unmix.models.calibration import calibration_for
 from unmix.models.linear import FittedLeastSquares, Linear, Scaled
 from unmix.models.shaded import has_shade
 from unmix.models.transformed import FittedTransformed
-from unmix.scene.pixels import Pixels
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Needs, Problem
+from unmix.prepare.transforms import Transform
 
 CROSS_SECTION = (
     "These fractions, and any error bars, are shares of the grains' cross-section. Shares of mass can be 10 points or "

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from unmix.alignment.problem import Needs, Problem
-from unmix.alignment.transforms import Continuum
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError, UsageError
 from unmix.core.names import some_of
-from unmix.core.outputs import Output
 from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter, whole
+from unmix.data.outputs import Output
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
 from unmix.models.base import MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, Model, tile_pixels_for
@@ -19,7 +17,9 @@ from unmix.models.error_bars import ErrorBars
 from unmix.models.misfit import brightness
 from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
 from unmix.models.transformed import MEANINGS, STRENGTH, FittedTransformed, needs_under, under
-from unmix.scene.pixels import Pixels
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Needs, Problem
+from unmix.prepare.transforms import Continuum
 
 SCALE = Output("scale", description="Each pixel's brightness, relative to the spectra.")
 EXCESS = Output("excess", role="excess", description="The largest difference of a fraction from the optimum.")

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Floats, Ints
 from unmix.core.errors import InputError
-from unmix.core.library import Library
-from unmix.core.outputs import Output
 from unmix.core.parameters import flag, listed, number, parameter, require, several
+from unmix.data.library import Library
+from unmix.data.outputs import Output
 from unmix.formats.libraries import as_library
 from unmix.kernels.mesma import search_models
 from unmix.kernels.products import column_sums
@@ -20,7 +19,8 @@ from unmix.models.base import FittedModel, Layers, Model
 from unmix.models.linear import SCALE
 from unmix.models.misfit import brightness
 from unmix.models.water import HALO, Water
-from unmix.scene.pixels import Pixels
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Needs, Problem
 
 MOST_MODELS, MOST_SPECTRA = 2_000_000, 5000  # the products of all pairs of spectra are kept
 ROUNDING = 1e-6  # a pixel that equals a library spectrum has no shade, give or take this

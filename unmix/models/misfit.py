@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from unmix.alignment.problem import Problem
 from unmix.core.arrays import Floats, Ints
 from unmix.kernels.least_squares import LeastSquares
-from unmix.scene.noise import overall_noise
-from unmix.scene.pixels import Pixels
+from unmix.prepare.noise import overall_noise
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Problem
 
 PROBE_PIXELS = 2000
 MOST_SPECTRA = 16  # a whole library would also fit what it should not

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
-from unmix.core.outputs import Output
 from unmix.core.parameters import error_bars_parameter, seed_parameter
+from unmix.data.outputs import Output
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import FittedModel, Layers, Model
@@ -17,7 +16,8 @@ from unmix.models.kernel_ridge import KernelRidge
 from unmix.models.misfit import PROBE_PIXELS, Cone, brightness
 from unmix.models.synthetic import OFFSET, Mixer, Mixtures
 from unmix.models.water import HALO, Water, dark_spectra
-from unmix.scene.pixels import Pixels
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Needs, Problem
 
 MOST_CLASSES = 30
 TILE_PIXELS = 8008  # its arrays do not grow with the library

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from unmix.alignment.problem import Problem
 from unmix.core.errors import InputError
 from unmix.core.parameters import describe_parameters
 from unmix.models import MODELS
 from unmix.models.base import FittedModel, Model
 from unmix.models.linear import Scaled
 from unmix.models.shaded import FittedShaded
+from unmix.prepare.problem import Problem
 
 NOT_IN_THE_FIT = ("calibrate", "error_bars")
 

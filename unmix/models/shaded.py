@@ -4,11 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from unmix.alignment.evidence import misfit
-from unmix.alignment.problem import Problem
 from unmix.core.arrays import Floats
-from unmix.core.endmembers import Endmembers
-from unmix.core.outputs import Output
+from unmix.data.endmembers import Endmembers
+from unmix.data.outputs import Output
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
 from unmix.models.base import MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, tile_pixels_for
@@ -17,7 +15,9 @@ from unmix.models.linear import FittedLeastSquares, Linear
 from unmix.models.misfit import LEAST_MISFIT, PROBE_PIXELS, SMOOTH, brightness, effective_freedom, known_noise
 from unmix.models.shares import class_matrix
 from unmix.models.water import Water, dark_spectra, has_own_shade
-from unmix.scene.pixels import Pixels
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Problem
+from unmix.prepare.unit_evidence import misfit
 
 CLEAR_EXCESS = 1.5  # in variance, beyond what a finite sample adds
 LEAST_SHADE, BETTER_FIT = 0.01, 0.9

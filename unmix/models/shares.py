@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array, Floats
-from unmix.core.outputs import Output
 from unmix.core.parameters import choice
+from unmix.data.outputs import Output
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
 from unmix.models.base import FittedModel

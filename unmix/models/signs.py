@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from unmix.alignment.problem import Problem
-from unmix.alignment.transforms import Continuum
 from unmix.core.arrays import Floats
-from unmix.core.endmembers import Endmembers
+from unmix.data.endmembers import Endmembers
 from unmix.models.clusters import fit_freely
 from unmix.models.hapke import Albedo, Hapke
 from unmix.models.misfit import FEWEST_BANDS_FOR_NOISE, brighter_pixels, brightness, leaves_only_noise
 from unmix.models.transformed import under
+from unmix.prepare.problem import Problem
+from unmix.prepare.transforms import Continuum
 
 PROBE_PIXELS = 300
 CLEARLY_BETTER, BETTER = 0.55, 0.8  # an error, beside that of linear mixtures at any brightness

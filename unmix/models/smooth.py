@@ -5,7 +5,6 @@ The pixels are smoothed, and not their fractions. So any model can follow, and i
 
 import numpy as np
 
-from unmix.alignment.problem import Problem
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.kernels.products import product, squared_lengths
@@ -14,7 +13,8 @@ from unmix.models.base import WEIGHTS, FittedModel, Layers, Wrapping
 from unmix.models.error_bars import NOISE_DRAWS
 from unmix.models.misfit import LEAST_MISFIT, PROBE_PIXELS, brightness, known_noise
 from unmix.models.transformed import FittedTransformed
-from unmix.scene.pixels import Pixels
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Problem
 
 RADII = (1, 2, 4)
 EDGE_SIGMAS = 3.0

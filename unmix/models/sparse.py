@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from unmix.alignment.problem import Needs, Problem
 from unmix.core.arrays import Ints
-from unmix.core.library import spectral_angles
 from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter
+from unmix.data.library import spectral_angles
 from unmix.models.base import FittedModel, Model
 from unmix.models.choosing import SAMPLE_PIXELS, Choice
 from unmix.models.linear import Scaled
 from unmix.models.shaded import fit_with_any_shade
 from unmix.models.transformed import needs_under, under
+from unmix.prepare.problem import Needs, Problem
 
 RUNNERS_UP = 3
 PIXELS_AT_ONCE = 2000

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.alignment.problem import Problem
 from unmix.core.arrays import Bools, Floats
 from unmix.models.misfit import brightness, known_noise
+from unmix.prepare.problem import Problem
 
 COMPONENTS = 20
 MOST_PARTS = 4

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.alignment.problem import Needs, Problem
-from unmix.alignment.transforms import Continuum, Derivative, Transform, transform_for
 from unmix.core.arrays import Floats
-from unmix.core.outputs import Output
+from unmix.data.outputs import Output
 from unmix.models.base import FittedModel, Layers, Wrapping
-from unmix.scene.pixels import Pixels
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Needs, Problem
+from unmix.prepare.transforms import Continuum, Derivative, Transform, transform_for
 
 MEANINGS = {
     Continuum.name: "These fractions are shares of the absorption in a pixel, and not of its area.",

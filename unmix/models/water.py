@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from unmix.alignment.problem import Problem
 from unmix.core.arrays import Bools, Floats
 from unmix.core.names import plain_name
 from unmix.kernels.products import column_sums
@@ -21,8 +20,9 @@ from unmix.models.misfit import (
     known_noise,
     leaves_only_noise,
 )
-from unmix.scene.noise import overall_noise
-from unmix.scene.pixels import Pixels
+from unmix.prepare.noise import overall_noise
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Problem
 
 DARK = 0.2  # of the other materials' brightness
 SIGMAS = 3.0

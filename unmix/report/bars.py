@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from unmix.core.arrays import Floats
-from unmix.core.outputs import Output
-from unmix.core.result import Result
+from unmix.data.maps import Maps
+from unmix.data.outputs import Output
 from unmix.report.canvas import GAP, MARGIN, TEXT, TITLE, WIDTH, Canvas, label
 from unmix.report.colours import NO_DATA, material_colours
 
@@ -16,12 +16,12 @@ MOST_BARS, MOST_PANELS, PANELS_ACROSS = 1000, 12, 4
 BAR_INCHES, CHARACTER_INCHES = 0.19, 0.07
 
 
-def shown_step(result: Result) -> int:
+def shown_step(result: Maps) -> int:
     """One spectrum in so many gets a bar."""
     return max(1, -(-result.rmse.size // MOST_BARS))
 
 
-def draw_fractions(canvas: Canvas, result: Result) -> None:
+def draw_fractions(canvas: Canvas, result: Maps) -> None:
     """One stacked bar for each spectrum."""
     (axes,) = _panels(canvas, result, [""])
     fractions = np.maximum(_rows(result, result.abundances), 0)
@@ -32,7 +32,7 @@ def draw_fractions(canvas: Canvas, result: Result) -> None:
     axes.set_xlabel("Fraction", **TEXT)
 
 
-def draw_deviations(canvas: Canvas, result: Result, deviations: Floats) -> None:
+def draw_deviations(canvas: Canvas, result: Maps, deviations: Floats) -> None:
     """A panel for each of the commonest materials, with whiskers of one standard deviation."""
     fractions, deviations = _rows(result, result.abundances), _rows(result, deviations)
     shown = np.sort(np.argsort(-np.nansum(fractions, axis=0))[:MOST_PANELS])
@@ -44,7 +44,7 @@ def draw_deviations(canvas: Canvas, result: Result, deviations: Floats) -> None:
         axes.set_xlim(0, 1)
 
 
-def draw_output(canvas: Canvas, result: Result, output: Output) -> None:
+def draw_output(canvas: Canvas, result: Maps, output: Output) -> None:
     """A panel for each band of any output."""
     values = _rows(result, result.layers[output.name])
     titles = ["RMSE"] if output.role == "rmse" else list(output.band_names[:MOST_PANELS])
@@ -52,15 +52,15 @@ def draw_output(canvas: Canvas, result: Result, output: Output) -> None:
         _bars(axes, result, np.zeros(len(own)), np.where(own == output.nodata, np.nan, own), "#666666")
 
 
-def _rows(result: Result, values: Floats) -> Floats:
+def _rows(result: Maps, values: Floats) -> Floats:
     return values.reshape(result.rmse.size, -1)[:: shown_step(result)].astype(float)
 
 
-def _numbers(result: Result) -> Floats:
+def _numbers(result: Maps) -> Floats:
     return np.arange(1.0, result.rmse.size + 1)[:: shown_step(result)]
 
 
-def _bars(axes: Axes, result: Result, starts: Floats, ends: Floats, colour: str) -> None:
+def _bars(axes: Axes, result: Maps, starts: Floats, ends: Floats, colour: str) -> None:
     """One polygon for all the bars, since an artist for each would be slow."""
     half = 0.4 if result.rmse.size <= MOST_NAMED else shown_step(result) / 2
     heights = (_numbers(result)[:, None] + [-half, half, half]).ravel()
@@ -69,7 +69,7 @@ def _bars(axes: Axes, result: Result, starts: Floats, ends: Floats, colour: str)
     axes.collections[-1].sticky_edges.x.append(0)
 
 
-def _panels(canvas: Canvas, result: Result, titles: list[str]) -> list[Axes]:
+def _panels(canvas: Canvas, result: Maps, titles: list[str]) -> list[Axes]:
     """Rows of panels that share the spectra's names, from the table's first row at the top."""
     count, panels = result.rmse.size, []
     names = [label(name, 36) for name in result.labels] if result.labels and count <= MOST_NAMED else None

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from unmix.core.result import Result
+from unmix.data.maps import Maps
 from unmix.report.canvas import MARGIN, TEXT, WIDTH, Canvas, label
 from unmix.report.colours import legend_entries, spectrum_colours
 from unmix.report.lines import band_axis, spectra_by_material, with_gaps
@@ -18,7 +18,7 @@ def name_axes(chart: Axes, x: str, y: str) -> None:
     chart.set_ylabel(y, **TEXT)
 
 
-def draw_legend(canvas: Canvas, result: Result, names: Sequence[str], with_unmodelled: bool = False) -> None:
+def draw_legend(canvas: Canvas, result: Maps, names: Sequence[str], with_unmodelled: bool = False) -> None:
     entries = legend_entries(result, names, with_unmodelled)
     across = min(len(entries), int(np.clip(110 // (max(len(name) for name, _ in entries) + 8), 2, 6)))
     height = 0.2 * -(-len(entries) // across) + 0.08
@@ -32,7 +32,7 @@ def draw_legend(canvas: Canvas, result: Result, names: Sequence[str], with_unmod
     canvas.bottom += height
 
 
-def draw_spectra(canvas: Canvas, result: Result) -> None:
+def draw_spectra(canvas: Canvas, result: Maps) -> None:
     library, (chart,) = result.library, canvas.charts(1, 2.6)
     for colour, members in spectra_by_material(result):
         lines = [np.column_stack(with_gaps(library.bands, row)) for row in members]

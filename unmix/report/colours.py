@@ -7,9 +7,9 @@ from itertools import cycle
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.library import classes_of
-from unmix.core.outputs import Output
-from unmix.core.result import Result
+from unmix.data.library import classes_of
+from unmix.data.maps import Maps
+from unmix.data.outputs import Output
 
 # Okabe and Ito's palette, then Paul Tol's muted one. Both stay distinct under colour blindness.
 PALETTE = (
@@ -50,20 +50,20 @@ def material_colours(names: Sequence[str]) -> list[str]:
     return [chosen.get(index) or next(unused) for index in range(len(names))]
 
 
-def spectrum_colours(result: Result) -> list[str]:
+def spectrum_colours(result: Maps) -> list[str]:
     """For each spectrum of the library, its material's colour."""
     colours = dict(zip(result.names, material_colours(result.names), strict=True))
     return [colours.get(name, NO_DATA) for name in classes_of(result.library)]
 
 
-def shown_materials(result: Result) -> list[int]:
+def shown_materials(result: Maps) -> list[int]:
     """The positions of the most abundant materials, as many as figures and layers show."""
     pixels = result.abundances.reshape(-1, len(result.names))
     cover = np.nansum(pixels[:: 1 + len(pixels) // 250_000], axis=0)
     return sorted(np.argsort(-cover, kind="stable")[:MOST_SHOWN].tolist())
 
 
-def legend_entries(result: Result, names: Sequence[str], with_unmodelled: bool) -> list[tuple[str, str]]:
+def legend_entries(result: Maps, names: Sequence[str], with_unmodelled: bool) -> list[tuple[str, str]]:
     """The name and colour of each material that is shown."""
     colours = material_colours(result.names)
     entries = [(names[index], colours[index]) for index in shown_materials(result) if index < len(names)]

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from unmix.core.errors import InputError
 from unmix.core.names import some_of
-from unmix.core.result import Result
+from unmix.data.maps import Maps
 from unmix.report import bars, maps
 from unmix.report.canvas import Canvas, label
 from unmix.report.charts import draw_legend, draw_spectra, name_axes
@@ -14,7 +14,7 @@ from unmix.report.lines import band_axis, rmse_histogram, with_gaps
 __all__ = ["abundances", "count", "error", "fits", "output", "quicklook", "scene", "spectra", "uncertainty"]
 
 
-def scene(result: Result) -> Figure:
+def scene(result: Maps) -> Figure:
     """Draw an image in colour with the endmembers' source pixels, beside each pixel's dominant material.
 
     Parameters
@@ -33,7 +33,7 @@ def scene(result: Result) -> Figure:
     return canvas.finish()
 
 
-def spectra(result: Result) -> Figure:
+def spectra(result: Maps) -> Figure:
     """Draw the endmembers against wavelength, with gaps at dropped bands. Library matches are dashed.
 
     Parameters
@@ -52,7 +52,7 @@ def spectra(result: Result) -> Figure:
     return canvas.finish()
 
 
-def abundances(result: Result) -> Figure:
+def abundances(result: Maps) -> Figure:
     """Draw each material's fraction, from 0 to 1.
 
     Parameters
@@ -74,7 +74,7 @@ def abundances(result: Result) -> Figure:
     return canvas.finish()
 
 
-def uncertainty(result: Result) -> Figure:
+def uncertainty(result: Maps) -> Figure:
     """Draw each fraction's standard deviation.
 
     Parameters
@@ -102,7 +102,7 @@ def uncertainty(result: Result) -> Figure:
     return canvas.finish()
 
 
-def error(result: Result) -> Figure:
+def error(result: Maps) -> Figure:
     """Draw the RMSE and, for an image, its histogram.
 
     Parameters
@@ -126,7 +126,7 @@ def error(result: Result) -> Figure:
     return canvas.finish()
 
 
-def output(result: Result, name: str) -> Figure:
+def output(result: Maps, name: str) -> Figure:
     """Draw any output of the model, with all its bands on one scale.
 
     Parameters
@@ -149,7 +149,7 @@ def output(result: Result, name: str) -> Figure:
     return _with_output(result, name).finish()
 
 
-def fits(result: Result) -> Figure:
+def fits(result: Maps) -> Figure:
     """Draw the best, a typical and the worst pixel, each beside its modelled spectrum.
 
     Parameters
@@ -183,7 +183,7 @@ def fits(result: Result) -> Figure:
     return canvas.finish()
 
 
-def count(result: Result) -> Figure:
+def count(result: Maps) -> Figure:
     """Draw what each further endmember explains, and how much it depends on the start.
 
     Parameters
@@ -219,7 +219,7 @@ def count(result: Result) -> Figure:
     return canvas.finish()
 
 
-def quicklook(result: Result) -> Figure:
+def quicklook(result: Maps) -> Figure:
     """Draw the scene, the fractions and the spectra on one sheet.
 
     Parameters
@@ -243,11 +243,11 @@ def quicklook(result: Result) -> Figure:
     return canvas.finish()
 
 
-def _is_list(result: Result) -> bool:
+def _is_list(result: Maps) -> bool:
     return result.rmse.ndim < 2
 
 
-def _with_output(result: Result, name: str) -> Canvas:
+def _with_output(result: Maps, name: str) -> Canvas:
     declared = {output.name: output for output in result.outputs}
     if name not in declared:
         raise InputError(f"This result has no output '{name}'. It has {some_of(list(declared), 20)}.")

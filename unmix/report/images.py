@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.result import Result
+from unmix.data.maps import Maps
 from unmix.report.colours import UNMODELLED, material_colours, to_rgb
 
 
-def scene_image(result: Result) -> Array | None:
+def scene_image(result: Maps) -> Array | None:
     """The scene in colour, if the result has a picture."""
     picture = next((result.layers[output.name] for output in result.outputs if output.role == "picture"), None)
     if picture is None:
@@ -21,13 +21,13 @@ def scene_image(result: Result) -> Array | None:
     return (255 * np.dstack([levels, valid])).astype(np.uint8)
 
 
-def dominant_materials(result: Result) -> Array:
+def dominant_materials(result: Maps) -> Array:
     """Each pixel's largest material by its position, or -1 where it has no result."""
     fractions = result.abundances[..., : len(result.materials)]
     return np.where(np.isnan(fractions[..., 0]), -1, np.nan_to_num(fractions).argmax(axis=2))
 
 
-def dominant_image(result: Result) -> Array:
+def dominant_image(result: Maps) -> Array:
     colours = [*material_colours(result.names)[: len(result.materials)], UNMODELLED]
     image = np.array([(*to_rgb(own), 255) for own in colours], np.uint8)[dominant_materials(result)]
     image[~result.valid] = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
-from unmix.core.result import Result
+from unmix.data.maps import Maps
 
 LONG, WRAPPED_ASPECT = 2.5, 8.0
 MOST_SHOWN_PIXELS = 300_000
@@ -24,7 +24,7 @@ class MapLayout:
     strips: int
 
     @classmethod
-    def of(cls, result: Result) -> "MapLayout":
+    def of(cls, result: Maps) -> "MapLayout":
         if result.rmse.ndim != 2:
             raise InputError(f"Maps need a result with rows and columns, not one of shape {result.rmse.shape}.")
         stride = math.ceil(math.sqrt(result.rmse.size / MOST_SHOWN_PIXELS))

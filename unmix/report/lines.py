@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.bands import Bands
-from unmix.core.library import classes_of
-from unmix.core.result import Result
+from unmix.data.bands import Bands
+from unmix.data.library import classes_of
+from unmix.data.maps import Maps
 from unmix.report.colours import display_limit, material_colours, shown_materials
 
 SPECTRA_PER_CLASS, MOST_LINES = 25, 150
@@ -27,14 +27,14 @@ def with_gaps(bands: Bands, values: Floats) -> tuple[Floats, Floats]:
     return np.insert(x[order], gaps, np.nan), np.insert(values[order], gaps, np.nan)
 
 
-def rmse_histogram(result: Result, bins: int) -> tuple[Floats, Floats]:
+def rmse_histogram(result: Maps, bins: int) -> tuple[Floats, Floats]:
     """The percentage of the pixels in each bin, and the edges. The last bin holds all larger errors."""
     limit = 1.5 * display_limit(result.rmse)
     counts, edges = np.histogram(np.minimum(result.rmse[np.isfinite(result.rmse)], limit), bins, (0, limit))
     return 100 * counts / max(counts.sum(), 1), edges
 
 
-def spectra_by_material(result: Result) -> Iterator[tuple[str, Floats]]:
+def spectra_by_material(result: Maps) -> Iterator[tuple[str, Floats]]:
     """The colour of each of the commonest materials, with as many of its spectra as a chart shows."""
     classes, colours = np.array(classes_of(result.library)), material_colours(result.names)
     shown = [index for index in shown_materials(result) if index < len(result.materials)]

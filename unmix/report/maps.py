@@ -9,8 +9,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from unmix.core.arrays import Array, Floats
-from unmix.core.outputs import Output
-from unmix.core.result import Result
+from unmix.data.maps import Maps
+from unmix.data.outputs import Output
 from unmix.report.canvas import BAR, Canvas
 from unmix.report.colours import (
     MOST_SHOWN,
@@ -51,7 +51,7 @@ def draw_map(axes: Axes, values: Floats, colours: Colormap, top: float, least: f
         axes.text(place, -0.17, f"{value:.3g}", transform=below, ha="center", va="top", fontsize=8)
 
 
-def draw_materials(canvas: Canvas, result: Result, values: Floats, top: float) -> None:
+def draw_materials(canvas: Canvas, result: Maps, values: Floats, top: float) -> None:
     layout, colours = MapLayout.of(result), material_colours(result.names)
     shown = shown_materials(result)
     panels = canvas.panels(layout, [result.names[i] for i in shown], BAR, 4 if len(shown) <= 12 else 6)
@@ -60,7 +60,7 @@ def draw_materials(canvas: Canvas, result: Result, values: Floats, top: float) -
         draw_map(axes, layout.arrange(values[..., index]), ramp, top)
 
 
-def draw_scene(canvas: Canvas, result: Result) -> None:
+def draw_scene(canvas: Canvas, result: Maps) -> None:
     layout, picture = MapLayout.of(result), scene_image(result)
     sources = result.library.origins if result.has_source_pixels else ()
     titles = [] if picture is None else ["Scene, with source pixels" if sources else "Scene"]
@@ -74,7 +74,7 @@ def draw_scene(canvas: Canvas, result: Result) -> None:
     _show(panels[-1], np.nan_to_num(layout.arrange(dominant_image(result))).astype(np.uint8))
 
 
-def draw_output(canvas: Canvas, result: Result, output: Output) -> None:
+def draw_output(canvas: Canvas, result: Maps, output: Output) -> None:
     """A map of each band of any output, on one scale."""
     layout, values = MapLayout.of(result), np.atleast_3d(result.layers[output.name])
     least, most = display_range(output, values)

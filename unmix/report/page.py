@@ -17,16 +17,16 @@ import numpy as np
 from PIL import Image
 
 from unmix.core.arrays import Array
-from unmix.core.bands import describe_bands
 from unmix.core.errors import as_flags
-from unmix.core.result import Result
-from unmix.driver.sketch import Sketch
+from unmix.data.bands import describe_bands
+from unmix.data.maps import Maps
 from unmix.report import phrases
 from unmix.report.colours import material_colours, shown_materials
 from unmix.report.images import dominant_image, scene_image
 from unmix.report.layout import MapLayout
 from unmix.report.payload import payload
 from unmix.report.quicklook import map_picture, write_quicklook
+from unmix.report.sketch import Sketch
 from unmix.report.templating import render
 
 MODULES = ("dom", "data", "chart", "map", "pixel", "picks", "main")  # each imports only from those before it
@@ -44,7 +44,7 @@ WHY_DROPPED = {
 _drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all threads
 
 
-def write_report(folder: Path, preview: Result, sketch: Sketch, codes: Array, unit: float) -> None:
+def write_report(folder: Path, preview: Maps, sketch: Sketch, codes: Array, unit: float) -> None:
     record, is_image, script = preview.record, preview.rmse.ndim == 2, _script()
     (write_quicklook if is_image else _write_bars)(folder / "quicklook.png", preview)
     content = payload(preview, sketch, codes, unit) | {
@@ -81,7 +81,7 @@ def _script() -> str:
     return re.sub(r"(?m)^import [^;]*;\n|^export ", "", "\n".join(texts))
 
 
-def _write_bars(path: Path, preview: Result) -> None:
+def _write_bars(path: Path, preview: Maps) -> None:
     from matplotlib import style
 
     from unmix.report import figures
@@ -95,7 +95,7 @@ def as_data_url(image: Image.Image, **options: Any) -> str:
     return f"data:image/{options['format']};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _pictures(preview: Result) -> dict[str, str]:
+def _pictures(preview: Maps) -> dict[str, str]:
     """For print, and for a browser without scripts. They have no text, which would shrink with them."""
     layout = MapLayout.of(preview)
     width = PICTURE_SIDE * (2 if layout.aspect > 4 else min(layout.aspect, 1))
@@ -110,7 +110,7 @@ def _source(record: Any) -> dict[str, Any] | None:
     return None if record["cube"]["name"] == "array" or not record["inputs"] else record["inputs"][0]
 
 
-def _about(preview: Result) -> dict[str, str]:
+def _about(preview: Maps) -> dict[str, str]:
     record, wavelengths, source = preview.record, preview.library.bands.centres, _source(preview.record)
     path, crs = source and Path(source["path"]), preview.grid and preview.grid.on_map.crs
     facts = {
@@ -131,7 +131,7 @@ def _crs_name(crs: Any) -> str:
     return " ".join(filter(None, [name and name[1], f"({code})" if len(code) < 20 else None]))
 
 
-def _dropped(preview: Result) -> Iterator[dict[str, str]]:
+def _dropped(preview: Maps) -> Iterator[dict[str, str]]:
     wavelengths = preview.library.bands.wavelengths
     for reason, numbers in preview.record["bands"]["dropped"].items():
         runs = np.split(np.array(numbers) - 1, np.flatnonzero(np.diff(numbers) > 1) + 1)
@@ -145,7 +145,7 @@ def _dropped(preview: Result) -> Iterator[dict[str, str]]:
         }
 
 
-def _page_limits(preview: Result, sketch: Sketch) -> list[str]:
+def _page_limits(preview: Maps, sketch: Sketch) -> list[str]:
     record, sentences = preview.record, []
     if preview.rmse.ndim < 2:
         if sketch.step > 1:
@@ -165,7 +165,7 @@ def _page_limits(preview: Result, sketch: Sketch) -> list[str]:
     return [*sentences, "Values are rounded. unmix inspect gives any pixel exactly."]
 
 
-def _picks_command(preview: Result) -> dict[str, str] | None:
+def _picks_command(preview: Maps) -> dict[str, str] | None:
     """The start of a command for picks that are saved from the page."""
     record, source = preview.record, _source(preview.record)
     if source is None:
@@ -173,7 +173,7 @@ def _picks_command(preview: Result) -> dict[str, str] | None:
     return {"cube": shlex.quote(record.get("source", source["path"])), "options": record["reading_options"]}
 
 
-def _samples(preview: Result, step: int) -> list[dict[str, Any]]:
+def _samples(preview: Maps, step: int) -> list[dict[str, Any]]:
     """The rows of a table's bars."""
     shown, colours, rows = shown_materials(preview), material_colours(preview.names), []
     for index in range(0, preview.rmse.size, step):

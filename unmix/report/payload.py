@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array, Floats
-from unmix.core.grid import Grid, Window
-from unmix.core.result import Result
-from unmix.driver.sketch import Sketch
+from unmix.data.grid import Grid, Window
+from unmix.data.maps import Maps
 from unmix.report.colours import (
     MAGMA,
     MOST_FURTHER,
@@ -24,6 +23,7 @@ from unmix.report.colours import (
 from unmix.report.images import dominant_materials, scene_image
 from unmix.report.lines import band_axis, rmse_histogram, spectra_by_material, with_gaps
 from unmix.report.phrases import shortened
+from unmix.report.sketch import Sketch
 
 Payload = dict[str, Any]
 LEVELS = 65534  # and one more for no value
@@ -32,7 +32,7 @@ MOST_LINE_POINTS = 30_000
 WHITE, OTHER_COLOUR = "#ffffff", "#999999"
 
 
-def payload(preview: Result, sketch: Sketch, codes: Array, unit: float) -> Payload:
+def payload(preview: Maps, sketch: Sketch, codes: Array, unit: float) -> Payload:
     """A table's spectra are one row of pixels, of which the page has those in the sketch."""
     record, is_image = preview.record, preview.rmse.ndim == 2
     window, (height, width, _) = record["cube"]["window"] or {}, record["cube"]["shape"]
@@ -61,7 +61,7 @@ def _quantised(values: Array) -> Payload:
     return {"least": least, "size": size, "levels": _packed(levels, "<u2")}
 
 
-def _layers(preview: Result, kept: slice) -> Iterator[Payload]:
+def _layers(preview: Maps, kept: slice) -> Iterator[Payload]:
     shown, colours, bars = shown_materials(preview), material_colours(preview.names), preview.uncertainty
 
     def layer(kind: str, name: str, values: Array, ramp: tuple[str, ...], ends: tuple[float, float]) -> Payload:
@@ -90,7 +90,7 @@ def _layers(preview: Result, kept: slice) -> Iterator[Payload]:
             yield layer("deviation", preview.names[index], bars[..., index], MAGMA, (0, top))
 
 
-def _pictures(preview: Result) -> Payload:
+def _pictures(preview: Maps) -> Payload:
     shown, colours, largest = shown_materials(preview), material_colours(preview.names), dominant_materials(preview)
     position = np.full(len(preview.names) + 1, OTHER)
     position[shown], position[-1] = np.arange(len(shown)), NO_MODEL
@@ -132,7 +132,7 @@ def _points(values: Floats) -> list[float | None]:
     return [float(f"{value:.5g}") if np.isfinite(value) else None for value in values.tolist()]
 
 
-def _sketch(preview: Result, sketch: Sketch, codes: Array, unit: float) -> Payload:
+def _sketch(preview: Maps, sketch: Sketch, codes: Array, unit: float) -> Payload:
     """``order`` gives the sketch's band at each point of a line, or null at a gap."""
     bands, positions = preview.library.bands, np.full(preview.library.bands.count, np.nan)
     used = np.flatnonzero(preview.library.covered)
@@ -165,7 +165,7 @@ def _sketch(preview: Result, sketch: Sketch, codes: Array, unit: float) -> Paylo
     }
 
 
-def _charts(preview: Result) -> Payload:
+def _charts(preview: Maps) -> Payload:
     library, groups = preview.library, list(spectra_by_material(preview))
     spectra = [(colour, own, 1 if len(members) > 1 else 2, False) for colour, members in groups for own in members]
     matched = zip(library.origins[:MOST_SHOWN], spectrum_colours(preview), strict=False)

@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from unmix.core.bands import describe_bands
+from unmix.core.names import items, percent
+from unmix.data.bands import describe_bands
+
+__all__ = ["items", "percent"]  # templates and the command reach all phrases through this module
 
 Record = Mapping[str, Any]
 FEW_MATERIALS, MOST_LISTED = 12, 24
@@ -37,12 +40,6 @@ def shortened(name: str, most: int = MOST_LETTERS) -> str:
     return name if len(name) <= most else f"{name[: most - most // 3]}…{name[len(name) - most // 3 + 1 :]}"
 
 
-def percent(share: float | None) -> str:
-    if share is None:
-        return "–"
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
 def cube(record: Record) -> str:
     rows, cols, bands = record["cube"]["shape"]
     if not record["cube"]["is_image"]:
@@ -54,12 +51,6 @@ def cube(record: Record) -> str:
         f"{record['cube']['format']}, {all_rows:,} rows × {all_cols:,} columns × {bands} bands; "
         f"only rows {top}-{top + rows - 1} and columns {left}-{left + cols - 1} are unmixed"
     )
-
-
-def items(record: Record, count: int = 2) -> str:
-    """The word for what was unmixed."""
-    singular, plural = ("pixel", "pixels") if record["cube"]["is_image"] else ("spectrum", "spectra")
-    return singular if count == 1 else plural
 
 
 def left_out(record: Record) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from unmix.core.arrays import Floats
-from unmix.core.bands import Bands
+from unmix.data.bands import Bands
 from unmix.report.canvas import label, with_fonts
 from unmix.report.colours import material_colours
 from unmix.report.lines import band_axis, with_gaps

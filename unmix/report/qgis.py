@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from unmix.core.outputs import Output
-from unmix.core.result import Result
+from unmix.data.maps import Maps
+from unmix.data.outputs import Output
 from unmix.report.colours import MAGMA, Legend, display_range, material_colours, shown_materials
 from unmix.report.templating import render
 
 LAYER_FILE = "materials.qlr"
 
 
-def write_styles(folder: Path, preview: Result, legend: Legend) -> None:
+def write_styles(folder: Path, preview: Maps, legend: Legend) -> None:
     styles = {output.name: _style(output, preview) for output in preview.outputs if output.is_stored}
     for name, style in (styles | {"dominant": {"kind": "palette", "legend": legend}}).items():
         (folder / f"{name}.qml").write_bytes(render("style.qml", **style))
@@ -35,7 +35,7 @@ def fractions_style(bands: int) -> dict[str, Any]:
     return {"kind": "composite", "bands": (1, 2, 3) if bands > 2 else (1, bands, 1)}
 
 
-def _style(output: Output, preview: Result) -> dict[str, Any]:
+def _style(output: Output, preview: Maps) -> dict[str, Any]:
     if output.role == "fractions":
         return fractions_style(len(output.bands))
     least, most = display_range(output, preview.layers[output.name])

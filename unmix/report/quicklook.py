@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from unmix.core.arrays import Array
-from unmix.core.result import Result
+from unmix.data.maps import Maps
 from unmix.report.colours import NO_DATA, legend_entries, material_colours, shown_materials
 from unmix.report.fonts import text_and_font, usual_font
 from unmix.report.images import dominant_image, ramp_image, scene_image
@@ -50,7 +50,7 @@ def _write(
     draw.text(place, shortened(words, most), INK, _font(font or usual_font()), anchor)
 
 
-def write_quicklook(path: Path, result: Result) -> None:
+def write_quicklook(path: Path, result: Maps) -> None:
     strips, layout, colours = _Strips(), MapLayout.of(result), material_colours(result.names)
     picture, shown = scene_image(result), shown_materials(result)
     overview = [] if picture is None else [("Scene", picture)]
@@ -90,7 +90,7 @@ def _ticks(low: float, high: float) -> Array:
     return np.asarray(np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0)
 
 
-def _add_spectra(strips: _Strips, result: Result) -> None:
+def _add_spectra(strips: _Strips, result: Maps) -> None:
     bands, (_, draw) = result.library.bands, strips.add(CHART_HEIGHT + MARGIN + 2 * LINE)
     lines = [(colour, *with_gaps(bands, own)) for colour, members in spectra_by_material(result) for own in members]
     x, y = (np.concatenate([line[axis] for line in lines]) for axis in (1, 2))

@@ -7,7 +7,7 @@ import pytest
 from building import library, scene
 
 import unmix
-from unmix.core.grid import Window
+from unmix.data.grid import Window
 from unmix.formats.cubes import cache, hdf5_chunks
 
 VALUES = np.random.default_rng(0).uniform(1, 9000, (50, 70, 40))

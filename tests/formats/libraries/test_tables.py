@@ -7,8 +7,7 @@ import pytest
 from building import NAMES, SPECTRA, WAVELENGTHS, library
 
 import unmix
-from unmix.formats.libraries.envi import write_envi_library
-from unmix.formats.libraries.table import write_table
+from unmix.data.library_files import write_envi_library, write_table
 
 
 @pytest.fixture

@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unmix.core.cube import Cube
 from unmix.core.errors import InputError, MissingFileError
+from unmix.core.files import existing, reading
+from unmix.data.cube import Cube
 from unmix.formats.cubes import (
     archives,
     aviris_classic,
@@ -27,7 +28,6 @@ from unmix.formats.cubes.raster import open_raster
 from unmix.formats.cubes.satellite_metadata import with_satellite_metadata
 from unmix.formats.cubes.spectral_image import is_spectral_image, open_spectral_image
 from unmix.formats.cubes.views import stored_dtype
-from unmix.formats.files import existing, reading
 from unmix.formats.gdal import open_dataset
 
 __all__ = ["is_cube_folder", "is_gdal_path", "open_cube", "stored_dtype"]

@@ -13,11 +13,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Cube, Source
 from unmix.core.errors import InputError, MissingFileError, StorageError, UnmixError
-from unmix.core.grid import Window
+from unmix.core.files import first_bytes, reading
+from unmix.data.cube import Cube, Source
+from unmix.data.grid import Window
 from unmix.formats.cubes.views import stored_dtype
-from unmix.formats.files import first_bytes, reading
 
 CUBE_NAMES = (
     ("-metadata.xml",),

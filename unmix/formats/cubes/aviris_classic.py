@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.bands import Bands
-from unmix.core.cube import Cube, Encoding
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
+from unmix.core.files import is_tiff, read_text, reading
+from unmix.data.bands import Bands
+from unmix.data.cube import Cube, Encoding
+from unmix.data.grid import Grid
 from unmix.formats.cubes.raw import RawSource
-from unmix.formats.files import is_tiff, read_text, reading
 
 COLUMNS, BANDS, DTYPE = 614, 224, np.dtype(">i2")
 LINE_BYTES = COLUMNS * BANDS * DTYPE.itemsize

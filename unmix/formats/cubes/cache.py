@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Source
-from unmix.core.grid import Window
+from unmix.data.cube import Source
+from unmix.data.grid import Window
 from unmix.formats.cubes.raw import ChunkedSource, RawSource
 
 MIN_BYTES, MAX_BYTES = 16 << 20, 4 << 30

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array, Floats, as_floats
-from unmix.core.cube import Cube, Encoding, Source, cube_from_array
 from unmix.core.errors import InputError
-from unmix.core.grid import Window
+from unmix.data.cube import Cube, Encoding, Source, cube_from_array
+from unmix.data.grid import Window
+from unmix.data.pairing import pairs_in_order
 from unmix.formats.cubes import open_cube
 from unmix.formats.cubes.views import stored_dtype
 
@@ -99,7 +100,7 @@ def _reference(image: Cube, cube: Cube, option: str) -> Reference:
     rows, cols, bands = image.shape
     if bands != cube.bands.count:
         raise InputError(f"`{option}` has {bands} bands, and the cube has {cube.bands.count}.")
-    if not image.bands.same_as(cube.bands):
+    if not pairs_in_order(image.bands, cube.bands):
         raise InputError(f"`{option}` has other wavelengths than the cube, so it was taken with other settings.")
     if cols != cube.shape[1] and (rows, cols) != (1, 1):
         raise InputError(

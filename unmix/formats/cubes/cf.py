@@ -10,9 +10,10 @@ import numpy as np
 from affine import Affine
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Cube, Encoding, Source
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
+from unmix.core.files import is_hdf5
+from unmix.data.cube import Cube, Encoding, Source
+from unmix.data.grid import Grid
 from unmix.formats.band_tags import Tags, declared_bands, merged
 from unmix.formats.cubes import hdf5, netcdf3, zarr_folder
 from unmix.formats.cubes.cf_attributes import BAND_LISTS, band_list, band_tags, cf_encoding, missing_values
@@ -21,7 +22,6 @@ from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, axes_of, role_i
 from unmix.formats.cubes.variables import Axes, Variable
 from unmix.formats.cubes.views import FlippedSource, JoinedSource, MaskedSource, with_nodata
 from unmix.formats.envi_map import parse_crs
-from unmix.formats.files import is_hdf5
 from unmix.formats.gdal import open_dataset
 
 if TYPE_CHECKING:

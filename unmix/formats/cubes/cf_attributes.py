@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Encoding
 from unmix.core.errors import InputError
+from unmix.data.cube import Encoding
 from unmix.formats.band_tags import Tags, merged
 from unmix.formats.cubes.dimensions import BANDS, role_of, text_of
 

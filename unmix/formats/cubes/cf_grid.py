@@ -7,7 +7,7 @@ import numpy as np
 from affine import Affine
 
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Lookup
+from unmix.data.grid import Grid, Lookup
 from unmix.formats.cubes.dimensions import text_of
 from unmix.formats.envi_map import parse_crs
 

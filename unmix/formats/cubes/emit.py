@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from unmix.core.arrays import Bools
-from unmix.core.bands import Bands
-from unmix.core.cube import Cube, check_dimensions
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
+from unmix.data.bands import Bands
+from unmix.data.cube import Cube, check_dimensions
+from unmix.data.grid import Grid
 from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.cf_grid import gdal_transform, through_lookup_table
 from unmix.formats.cubes.dimensions import text_of

@@ -7,13 +7,13 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from unmix.core.bands import Bands
-from unmix.core.cube import Cube, Encoding
 from unmix.core.errors import InputError, MissingFileError
+from unmix.core.files import beside, read_xml, reading
+from unmix.data.bands import Bands
+from unmix.data.cube import Cube, Encoding
 from unmix.formats.cubes import envi
 from unmix.formats.cubes.raster import open_raster
 from unmix.formats.cubes.views import stored_dtype
-from unmix.formats.files import beside, read_xml, reading
 
 IMAGE_ENDINGS = (".TIF", ".TIFF", ".GEOTIFF", "_COG.TIF", "_COG.TIFF", ".BSQ", ".BIL", ".BIP", ".JP2")
 PRODUCT_FILE = re.compile(r"(.*)-(SPECTRAL_IMAGE(_COG)?\.\w+|METADATA\.XML)", re.IGNORECASE)

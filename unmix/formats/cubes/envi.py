@@ -10,9 +10,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from unmix.core.cube import Cube, Encoding, Source
 from unmix.core.errors import InputError, MissingFileError
-from unmix.core.grid import Grid, Window
+from unmix.core.files import beside, first_bytes, is_hdf5, is_tiff, read_text, reading
+from unmix.data.cube import Cube, Encoding, Source
+from unmix.data.grid import Grid, Window
 from unmix.formats.aux_xml import AuxXml, read_aux_xml
 from unmix.formats.band_tags import Tags, declared_bands, read_stac_tags
 from unmix.formats.cubes.raster import open_raster
@@ -21,7 +22,6 @@ from unmix.formats.cubes.views import MaskedSource, with_nodata
 from unmix.formats.envi_header import MAX_HEADER_BYTES, Header
 from unmix.formats.envi_map import grid_from_header
 from unmix.formats.esri_header import is_esri_header
-from unmix.formats.files import beside, first_bytes, is_hdf5, is_tiff, read_text, reading
 from unmix.formats.gdal import grid_of, open_dataset
 
 RAW_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".rfl", ".rad", ".sli", ".lib", ".envi")

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Source
 from unmix.core.errors import InputError, UnmixError
+from unmix.core.files import is_hdf5, reading
+from unmix.data.cube import Source
 from unmix.formats.cubes.dimensions import axes_of, role_of, text_of
 from unmix.formats.cubes.hdf5_chunks import can_inflate, read_inflated
 from unmix.formats.cubes.raw import AXES
 from unmix.formats.cubes.variables import Variable
-from unmix.formats.files import is_hdf5, reading
 
 FILL = -9999.0  # what NASA's and Planet's products use, whether or not they say so
 REFERENCES = ("DIMENSION_LIST", "REFERENCE_LIST")

@@ -12,16 +12,16 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.bands import Bands
-from unmix.core.cube import BLOCK_BYTES, ArraySource, Cube, Encoding, Source, check_dimensions
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
+from unmix.core.files import first_bytes
+from unmix.data.bands import Bands
+from unmix.data.cube import BLOCK_BYTES, ArraySource, Cube, Encoding, Source, check_dimensions
+from unmix.data.grid import Grid
 from unmix.formats.cubes import hdf5
 from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, text_of
 from unmix.formats.cubes.raw import RawSource, UnpackedSource
 from unmix.formats.cubes.variables import Variable
 from unmix.formats.cubes.views import TransposedSource
-from unmix.formats.files import first_bytes
 
 NUMERIC_CLASS = re.compile(r"double|single|logical|u?int\d+")
 WAVELENGTH_NAME = re.compile(r"wave_?len(gth)?s?|wl|wvl|lambda", re.IGNORECASE)

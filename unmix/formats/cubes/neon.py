@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.bands import Bands
-from unmix.core.cube import Cube, Encoding
-from unmix.core.grid import Grid
+from unmix.core.files import is_hdf5
+from unmix.data.bands import Bands
+from unmix.data.cube import Cube, Encoding
+from unmix.data.grid import Grid
 from unmix.formats.cubes.dimensions import text_of
 from unmix.formats.cubes.hdf5 import number_of, open_hdf5, source_of
 from unmix.formats.envi_map import parse_crs, transform_from_map_info
-from unmix.formats.files import is_hdf5
 
 
 def _reflectance_group(file: Any) -> Any:

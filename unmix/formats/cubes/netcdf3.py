@@ -9,8 +9,8 @@ import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
+from unmix.core.files import first_bytes, reading
 from unmix.formats.cubes.variables import Variable
-from unmix.formats.files import first_bytes, reading
 
 
 def recognises(path: Path) -> bool:

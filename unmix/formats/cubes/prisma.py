@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from affine import Affine
 
-from unmix.core.bands import Bands
-from unmix.core.cube import Cube, Encoding
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
+from unmix.data.bands import Bands
+from unmix.data.cube import Cube, Encoding
+from unmix.data.grid import Grid
 from unmix.formats.cubes.hdf5 import holds, number_of, open_hdf5, source_of
 from unmix.formats.cubes.views import JoinedSource
 from unmix.formats.envi_map import parse_crs

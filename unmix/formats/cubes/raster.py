@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Cube, Encoding, check_dimensions
 from unmix.core.errors import InputError
-from unmix.core.grid import Window
+from unmix.core.files import beside, reading
+from unmix.data.cube import Cube, Encoding, check_dimensions
+from unmix.data.grid import Window
 from unmix.formats.band_tags import Tags, declared_bands, merged, read_stac_tags
 from unmix.formats.cubes import vrt
 from unmix.formats.cubes.gdal_paths import local_file
 from unmix.formats.cubes.raw import ChunkedSource
 from unmix.formats.cubes.views import MaskedSource, with_nodata
 from unmix.formats.envi_header import Header
-from unmix.formats.files import beside, reading
 from unmix.formats.gdal import grid_of, holds_last_block, open_dataset
 
 

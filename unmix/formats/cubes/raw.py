@@ -13,10 +13,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cube import BLOCK_BYTES, Source
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid, Window
-from unmix.formats.files import reading
+from unmix.core.files import reading
+from unmix.data.cube import BLOCK_BYTES, Source
+from unmix.data.grid import Grid, Window
 
 AXES = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}
 """The file's axes, as positions in (rows, cols, bands)."""

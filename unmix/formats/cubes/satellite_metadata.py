@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from unmix.core.cube import Cube, Encoding
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
+from unmix.core.files import read_text, read_xml, reading
+from unmix.data.cube import Cube, Encoding
+from unmix.data.grid import Grid
 from unmix.formats.cubes.views import stored_dtype
-from unmix.formats.files import read_text, read_xml, reading
 
 METADATA_NAME = re.compile(r"(.*_)?MTL\.(txt|xml|json)|MTD_MSIL(1C|2A)\.xml", re.IGNORECASE)
 # Such as B04, SR_B4 or a band's file name. "Band 4" only counts the bands of the stack.

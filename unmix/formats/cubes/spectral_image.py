@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.bands import Bands
-from unmix.core.cube import ArraySource, Cube, Encoding, Source
-from unmix.core.grid import Grid, Window
+from unmix.data.bands import Bands
+from unmix.data.cube import ArraySource, Cube, Encoding, Source
+from unmix.data.grid import Grid, Window
 from unmix.formats.cubes import envi
 from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header

@@ -6,10 +6,10 @@ from typing import Any
 
 from affine import Affine
 
-from unmix.core.bands import Bands
-from unmix.core.cube import Cube
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
+from unmix.data.bands import Bands
+from unmix.data.cube import Cube
+from unmix.data.grid import Grid
 from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.dimensions import COLUMNS, ROWS, text_of
 from unmix.formats.cubes.hdf5 import FILL, choose, holds, number_of, open_hdf5, source_of, variable_of

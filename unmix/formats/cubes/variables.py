@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cube import Source, check_dimensions
 from unmix.core.errors import InputError
-from unmix.core.grid import Window
+from unmix.data.cube import Source, check_dimensions
+from unmix.data.grid import Window
 from unmix.formats.cubes.cache import CachedSource
 from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS
 from unmix.formats.cubes.raw import AXES, ChunkedSource, RawSource

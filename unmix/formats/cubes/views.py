@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array, Ints
-from unmix.core.cube import Cube, Source
-from unmix.core.grid import Window
+from unmix.data.cube import Cube, Source
+from unmix.data.grid import Window
 
 TRANSPOSED_ROWS = 256
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from unmix.core.cube import Cube, Encoding
+from unmix.data.cube import Cube, Encoding
 
 BAND_IN_FILE_NAME = re.compile(r"(?:^|_)((?:S[RT]_)?B\d{1,2}A?|QA_[A-Z]+|SCL)(?:_\d+m)?$", re.IGNORECASE)
 CHANGES_VALUES = ("ScaleRatio", "ScaleOffset", "LUT", "Exponent")

@@ -11,9 +11,9 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
 from unmix.core.extras import needs_extra
+from unmix.core.files import read_xml, reading
 from unmix.core.quiet import ignoring
 from unmix.formats.cubes.variables import Variable
-from unmix.formats.files import read_xml, reading
 
 
 def recognises(path: Path) -> bool:

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from unmix.core.library import Library
+from unmix.core.files import existing, reading
+from unmix.data.library import Library
 from unmix.formats.cubes import is_cube_folder
 from unmix.formats.cubes.envi import find_header
 from unmix.formats.cubes.envi import recognises as is_envi
 from unmix.formats.data_arrays import is_data_array, library_from_data_array
 from unmix.formats.envi_header import Header
-from unmix.formats.files import existing, reading
 from unmix.formats.libraries.builtin import is_builtin, read_builtin
 from unmix.formats.libraries.enmapbox import PROFILE_SUFFIXES, is_enmapbox_library
 from unmix.formats.libraries.folder import is_archive_of_spectra, read_archive, read_folder

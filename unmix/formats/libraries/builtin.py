@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from unmix.core.errors import InputError
-from unmix.core.library import Library
 from unmix.core.names import plain_name
+from unmix.data.library import Library
 from unmix.formats.libraries.envi import read_envi_library
 
 PREFIX = "builtin:"

@@ -2,10 +2,10 @@
 
 import re
 
-from unmix.core.bands import Bands
+from unmix.core.cells import Row, is_number, number_rows
 from unmix.core.errors import InputError
-from unmix.core.library import Library
-from unmix.formats.cells import Row, is_number, number_rows
+from unmix.data.bands import Bands
+from unmix.data.library import Library
 from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
 
 ECOSTRESS_COLUMNS = ("type", "class", "subclass")

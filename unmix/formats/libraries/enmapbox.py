@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array, as_floats
-from unmix.core.bands import Bands
 from unmix.core.errors import InputError
-from unmix.core.library import Library
 from unmix.core.quiet import ignoring
+from unmix.data.bands import Bands
+from unmix.data.library import Library
 from unmix.formats.libraries.joining import joined
 from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
 from unmix.formats.libraries.wide_table import named_by

@@ -2,22 +2,21 @@
 
 import difflib
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from unmix.core.bands import Bands
-from unmix.core.cube import Cube, check_dimensions
+from unmix.core.cells import is_number, number_rows, spaced_rows, split_rows
 from unmix.core.errors import InputError
-from unmix.core.grid import Grid
-from unmix.core.library import Library
+from unmix.core.files import beside, read_text, reading
 from unmix.core.names import numbered_names
-from unmix.formats.cells import is_number, number_rows, spaced_rows, split_rows
+from unmix.data.bands import Bands
+from unmix.data.cube import Cube, check_dimensions
+from unmix.data.grid import Grid
+from unmix.data.library import Library
 from unmix.formats.cubes.envi import find_data, open_values
-from unmix.formats.envi_header import Header, write_header
-from unmix.formats.files import beside, read_text, reading
+from unmix.formats.envi_header import Header
 from unmix.formats.libraries.refusals import check_size
 from unmix.formats.libraries.usgs import USGS_INSTRUMENT, kind_of_record
 
@@ -112,34 +111,3 @@ def read_ascii_plot(text: str) -> Library:
     table = number_rows(rows, len(labels))
     names = tuple(label.partition("~~")[0].strip() for label in list(labels.values())[1:])
     return Library(table[:, 1:].T.copy(), names, Bands.from_file(len(table), table[:, 0]))
-
-
-def write_envi_library(path: Path, library: Library, classes: Sequence[str] | None = None) -> None:
-    """Write ``path`` and its header. Missing bands hold zero and are flagged bad, as ENVI expects."""
-    bands, known = library.bands, np.isfinite(library.spectra)
-    np.where(known, library.spectra, 0).astype("<f8").tofile(path)
-    write_header(
-        path.with_suffix(".hdr"),
-        {
-            "samples": bands.count,
-            "lines": len(library),
-            "bands": 1,
-            "header offset": 0,
-            "file type": "ENVI Spectral Library",
-            "data type": 5,
-            "interleave": "bsq",
-            "byte order": 0,
-            "wavelength units": "Unknown" if bands.wavelengths is None else "Nanometers",
-            "spectra names": library.names,
-            "spectra classes": None if classes is None or tuple(classes) == library.names else classes,
-            "band names": None if bands.wavelengths is not None else _band_names(bands),
-            "wavelength": bands.wavelengths,
-            "fwhm": bands.fwhm,
-            "bbl": known.all(axis=0).astype(int),
-        },
-    )
-
-
-def _band_names(bands: Bands) -> list[str] | None:
-    """An empty name at the end of a list would be lost."""
-    return None if bands.names is None else [name or f"Band {number}" for number, name in enumerate(bands.names, 1)]

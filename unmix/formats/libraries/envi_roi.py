@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from unmix.core.bands import Bands
+from unmix.core.cells import Row, number_rows
 from unmix.core.errors import InputError
-from unmix.core.library import Library
-from unmix.formats.cells import Row, number_rows
+from unmix.data.bands import Bands
+from unmix.data.library import Library
 from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
 
 

@@ -10,9 +10,9 @@ from functools import cache
 from pathlib import Path, PurePath
 
 from unmix.core.errors import InputError, UnmixError
-from unmix.core.library import Library
+from unmix.core.files import reading
 from unmix.core.names import some_of
-from unmix.formats.files import reading
+from unmix.data.library import Library
 from unmix.formats.libraries.joining import joined
 from unmix.formats.libraries.refusals import NotASpectrumError
 from unmix.formats.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, read_file

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmix.core.errors import InputError
-from unmix.core.library import Library, by_bands
+from unmix.data.library import Library, by_bands
 from unmix.formats.libraries.refusals import check_size
 
 

@@ -5,12 +5,11 @@ import re
 import numpy as np
 
 from unmix.core.arrays import Array, Floats, Ints
-from unmix.core.bands import Bands
+from unmix.core.cells import decimal_sign, is_number, to_numbers
 from unmix.core.errors import InputError
-from unmix.core.library import Library
 from unmix.core.names import numbered_names, some_of
-from unmix.formats.cells import decimal_sign, is_number, to_numbers
-from unmix.formats.libraries.headings import (
+from unmix.data.bands import Bands
+from unmix.data.headings import (
     BAND_LABEL,
     FWHM_LABEL,
     GOOD_LABEL,
@@ -24,6 +23,7 @@ from unmix.formats.libraries.headings import (
     has_words,
     is_malformed_number,
 )
+from unmix.data.library import Library
 from unmix.formats.libraries.joining import joined
 from unmix.formats.libraries.refusals import check_band_count, check_size
 from unmix.formats.libraries.wide_table import are_band_numbers, by_band_number, named_by

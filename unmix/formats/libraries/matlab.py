@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from unmix.core.arrays import Array, as_floats
-from unmix.core.bands import Bands
 from unmix.core.errors import InputError
-from unmix.core.library import Library
 from unmix.core.names import numbered_names, some_of
+from unmix.data.bands import Bands
+from unmix.data.library import Library
 from unmix.formats.libraries.refusals import check_band_count, check_size
 
 # The benchmarks' names for their variables, in lower case and in order of preference.

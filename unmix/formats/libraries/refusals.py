@@ -1,7 +1,7 @@
 """What all readers of libraries refuse in the same words."""
 
-from unmix.core.cube import MOST_BANDS
 from unmix.core.errors import InputError
+from unmix.data.cube import MOST_BANDS
 
 MAX_LIBRARY_VALUES = 100_000_000
 

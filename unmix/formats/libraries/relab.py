@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from unmix.core.bands import Bands
 from unmix.core.errors import InputError
-from unmix.core.library import Library
+from unmix.data.bands import Bands
+from unmix.data.library import Library
 from unmix.formats.libraries.refusals import check_band_count
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from unmix.core.errors import InputError
-from unmix.core.library import Library
+from unmix.core.files import beside, first_bytes, is_hdf5, is_tiff, read_text
+from unmix.data.library import Library
 from unmix.formats.cubes.envi import find_header
-from unmix.formats.files import beside, first_bytes, is_hdf5, is_tiff, read_text
 from unmix.formats.libraries.ecostress import is_ecostress, read_ecostress
 from unmix.formats.libraries.enmapbox import VECTOR_SUFFIXES, read_enmapbox_library
 from unmix.formats.libraries.envi import read_ascii_plot, read_envi_library

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from unmix.core.arrays import Bools, Floats
-from unmix.core.bands import Bands
+from unmix.core.cells import number_rows, spaced_rows
 from unmix.core.errors import InputError
-from unmix.core.library import Library
-from unmix.formats.cells import number_rows, spaced_rows
-from unmix.formats.files import first_bytes
+from unmix.core.files import first_bytes
+from unmix.data.bands import Bands
+from unmix.data.library import Library
 from unmix.formats.libraries.refusals import check_band_count
 
 ASD_VERSION = re.compile(rb"ASD|asd|as[2-8]")

@@ -1,16 +1,11 @@
 """Libraries in CSV and other delimited text: telling their layout, and writing them."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.band_names import band_key, is_band_name
-from unmix.core.library import Library
-from unmix.formats.cells import is_number, write_csv
-from unmix.formats.libraries.headings import (
-    ATTRIBUTE_MARK,
+from unmix.core.cells import is_number
+from unmix.data.band_names import is_band_name
+from unmix.data.headings import (
     BAND_LABEL,
     INDEX_LABEL,
     NAME_LABEL,
@@ -18,10 +13,9 @@ from unmix.formats.libraries.headings import (
     SHORTEST_NM,
     WAVELENGTH_LABEL,
     band_headings,
-    has_words,
-    marked,
     rough_value,
 )
+from unmix.data.library import Library
 from unmix.formats.libraries.long_table import read_long_table
 from unmix.formats.libraries.table_cells import numeric_share, table_cells
 from unmix.formats.libraries.wide_table import read_wide_table
@@ -88,25 +82,3 @@ def _first_column_is_wavelengths(cells: Array, bands: list[int]) -> bool:
     values = np.array([rough_value(cell) for cell in column])
     counts = values[0] < SHORTEST_NM and (values == values.round()).all()
     return len(values) > len(bands) and not counts and bool(np.mean(np.diff(values) > 0) > 0.9)
-
-
-def write_table(path: Path, library: Library, classes: Sequence[str] | None = None) -> None:
-    """A column for each spectrum and a row for each band.
-
-    Below the names comes a row of ``classes``, where they differ from the names. Without ``classes``, each of the
-    library's attributes has a row.
-    """
-    bands, attributes = library.bands, library.attributes
-    if classes is not None:
-        attributes = {} if tuple(classes) == library.names else {"class": tuple(classes)}
-    axis: Sequence[object] = range(1, bands.count + 1)
-    if bands.wavelengths is not None:
-        axis = bands.wavelengths.tolist()
-    elif bands.names is not None and any(map(band_key, bands.names)):
-        axis = [name or number for number, name in enumerate(bands.names, 1)]
-    rows: list[list[object]] = [["band" if bands.wavelengths is None else "wavelength_nm", *library.names]]
-    for label, cells in attributes.items():
-        like_a_band = bands.wavelengths is None and label != "class" and not has_words(cells)
-        rows.append([ATTRIBUTE_MARK + label if like_a_band else marked(label), *cells])
-    rows += [[position, *values] for position, values in zip(axis, library.spectra.T.tolist(), strict=True)]
-    write_csv(path, rows)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from unmix.core.arrays import Array, Ints
+from unmix.core.cells import Row, is_missing, is_number, split_rows
 from unmix.core.errors import InputError
-from unmix.formats.cells import Row, is_missing, is_number, split_rows
 from unmix.formats.libraries.refusals import NotASpectrumError
 
 

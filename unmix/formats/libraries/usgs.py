@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.bands import Bands
+from unmix.core.cells import number_rows, spaced_rows
 from unmix.core.errors import InputError, MissingFileError
-from unmix.core.library import Library
-from unmix.formats.cells import number_rows, spaced_rows
-from unmix.formats.files import read_text, reading
+from unmix.core.files import read_text, reading
+from unmix.data.bands import Bands
+from unmix.data.library import Library
 from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
 
 USGS_TITLE = re.compile(r"\s*(\S+) +Record=\d+:(.*)")

@@ -3,13 +3,12 @@
 import numpy as np
 
 from unmix.core.arrays import Array, Floats, Ints
-from unmix.core.bands import Bands
-from unmix.core.cube import MOST_BANDS
+from unmix.core.cells import decimal_sign, is_number, to_numbers
 from unmix.core.errors import InputError
-from unmix.core.library import Library
 from unmix.core.names import numbered_names, some_of
-from unmix.formats.cells import decimal_sign, is_number, to_numbers
-from unmix.formats.libraries.headings import (
+from unmix.data.bands import Bands
+from unmix.data.cube import MOST_BANDS
+from unmix.data.headings import (
     ATTRIBUTE_MARK,
     BAND_LABEL,
     COORDINATE_LABEL,
@@ -31,6 +30,7 @@ from unmix.formats.libraries.headings import (
     is_malformed_number,
     naming_field,
 )
+from unmix.data.library import Library
 from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
 from unmix.formats.libraries.table_cells import numeric_share
 

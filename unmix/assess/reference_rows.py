@@ -1,0 +1,127 @@
+"""Comparing with a table, points or polygons: finding the results that belong to each row."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from unmix.assess.estimates import Estimates
+from unmix.assess.reference_columns import read_fractions
+from unmix.assess.validation_totals import MIN_WITH_RESULT, NO_REFERENCE, OUTSIDE, Totals
+from unmix.core.arrays import Ints
+from unmix.core.class_pairing import key_of
+from unmix.core.errors import InputError
+from unmix.core.names import some_of
+from unmix.formats.places import Place, Position, means_in, places_of, points_of, position_of
+from unmix.formats.records import Records
+
+
+def compare_rows(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
+    if estimates.is_image:
+        _at_places(estimates, records, class_column, totals)
+    else:
+        _by_name(estimates, records, class_column, totals)
+
+
+def _by_name(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
+    labels, totals.item = estimates.labels, "spectrum"
+    spell = next((how for how in (key_of, str.casefold) if len(set(map(how, labels))) == len(set(labels))), str)
+    spectra = defaultdict(list)
+    for index, label in enumerate(labels):
+        spectra[spell(label)].append(index)
+
+    def matches(cells: Sequence[str]) -> int:
+        return len(spectra.keys() & set(map(spell, cells)))
+
+    counts = [matches(records.cells(column)) for column in range(len(records.headings))]
+    classes_go_down = totals.pairing.pairs(records.cells(0)) and not totals.pairing.pairs(records.headings)
+    if classes_go_down and matches(records.headings[1:]) > max(counts):
+        return _by_name(estimates, records.transposed(), class_column, totals)
+    named = records.find("name")
+    column = named if named is not None and counts[named] else int(np.argmax(counts))
+    if counts[column]:
+        names, taken = list(map(spell, records.cells(column))), [column]
+    else:
+        _require_same_order(records, labels, totals)
+        names, taken = list(map(spell, labels)), []
+    kept = np.flatnonzero([name in spectra for name in names])
+    unknown = dict.fromkeys(records.rows[row].cells[column] for row, name in enumerate(names) if name not in spectra)
+    totals.skip("not in the results", len(unknown))
+    if unknown:
+        totals.notes.append(f"The results have no spectrum named {some_of(list(unknown), 3)}.")
+    names = [names[row] for row in kept]
+    found = read_fractions(records.take(kept), names, taken, class_column, totals)
+    rows, cols = _in_turn(names, np.flatnonzero(found.is_sample), spectra, labels.__getitem__)
+    totals.skip(NO_REFERENCE, len(labels) - len(set(cols.tolist())))
+    return totals.add(found.fractions[rows], estimates.of_classes(totals.members).at(np.zeros_like(cols), cols))
+
+
+def _require_same_order(records: Records, labels: Sequence[str], totals: Totals) -> None:
+    """Rows are taken in order only if the table holds nothing that could be their names."""
+    paired = {index for pair in totals.pairing.pairs(records.headings) for index in pair.classes}
+    others = [column for column in range(len(records.headings)) if column not in paired]
+    if not others and len(records.rows) == len(labels):
+        totals.notes.append("The reference has no names, so its rows are taken in the order of the spectra.")
+        return
+    named = records.find("name")
+    own = f"it has {some_of(records.cells(others[0] if named is None else named), 3)}" if others else "it has no names"
+    raise InputError(f"No row has the name of a spectrum. The results have {some_of(labels, 3)}, and {own}.")
+
+
+def _in_turn(
+    names: Sequence[str], rows: Ints, spectra: dict[str, list[int]], label: Callable[[int], str]
+) -> tuple[Ints, Ints]:
+    """Rows with their spectra. Where several of both share a name, they are taken in turn."""
+    counts, seen = Counter(names[row] for row in rows), Counter[str]()
+    pairs = []
+    for row in rows:
+        name = names[row]
+        own = spectra[name]
+        if counts[name] > 1 and len(own) > 1:
+            if counts[name] != len(own):
+                raise InputError(f"It has {counts[name]} rows named '{label(own[0])}', for {len(own)} such spectra.")
+            own, seen[name] = [own[seen[name]]], seen[name] + 1
+        pairs += [(row, spectrum) for spectrum in own]
+    return np.array(pairs)[:, 0], np.array(pairs)[:, 1]
+
+
+def _at_places(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
+    totals.item, taken = records.item, ()
+    if records.vectors is not None:
+        places = places_of(records.vectors, estimates.grid)
+        keys = [json.dumps(feature.geometry) for feature in records.vectors.features]
+        found = read_fractions(records, keys, taken, class_column, totals)
+    elif (position := position_of(records, estimates.grid)) is not None:
+        places = _places_in_table(estimates, records, position, totals)
+        pairs = list(zip(*map(records.cells, position.columns), strict=True))
+        found = read_fractions(records, pairs, position.columns, class_column, totals)
+    else:
+        raise InputError(
+            "The results are an image, so the table must say where its rows lie: in 'row' and 'col', 'x' and 'y', "
+            f"or 'longitude' and 'latitude'. Its columns are {some_of(records.headings, 12)}."
+        )
+    sizes = np.array([place.size for place in places])
+    totals.skip("with no point or area", (found.is_sample & (sizes <= 0)).sum())
+    used = np.flatnonzero(found.is_sample & (sizes > 0))
+    means, inside, with_result = means_in(estimates.of_classes(totals.members), [places[index] for index in used])
+    # A label holds for every part of its polygon, and a fraction only for the whole.
+    least = 0.0 if totals.has_labels else MIN_WITH_RESULT * sizes[used]
+    is_inside = (inside > 0) & (inside >= least)
+    means[with_result < least] = np.nan
+    totals.skip(OUTSIDE, (~is_inside).sum())
+    totals.add(found.fractions[used][is_inside], means[is_inside])
+
+
+def _places_in_table(estimates: Estimates, records: Records, position: Position, totals: Totals) -> list[Place]:
+    across, down = (records.headings[column] for column in position.columns)
+    if not position.in_pixels:
+        totals.notes.append(f"The places are in '{across}' and '{down}'.")
+        return places_of(points_of(records, position), estimates.grid)
+    whole = "the whole cube's, and not the window's, " if estimates.window else ""
+    totals.notes.append(f"The rows and columns in '{down}' and '{across}' are {whole}counted from 0.")
+    given = records.numbers(position.columns)
+    cols, rows = np.floor(np.clip(np.nan_to_num(given), -1, 2**31)).astype(int).T
+    centres = np.column_stack(estimates.on_maps(rows, cols)[::-1]) + 0.5
+    is_given = np.isfinite(given.sum(axis=1))
+    return [Place(centres[row : row + 1] if is_given[row] else centres[:0]) for row in range(len(given))]

@@ -1,0 +1,1 @@
+"""The values that all else passes around: bands, grids, cubes, libraries and maps."""

@@ -1,0 +1,281 @@
+"""Several cubes with one set of endmembers. A batch can be interrupted, and then does only what is missing.
+
+Nothing of an earlier batch is removed until what replaces it exists.
+"""
+
+import hashlib
+import logging
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from unmix.core.errors import BatchError, OutputExistsError
+from unmix.core.files import writing
+from unmix.core.settings import LibraryUse, PathLike
+from unmix.core.workers import Workers, serial_blas
+from unmix.data.endmembers import Endmembers
+from unmix.data.library import Library, classes_of
+from unmix.data.library_files import LIBRARY_FILES, write_library
+from unmix.formats.geojson import write_source_pixels
+from unmix.formats.libraries import read_library
+from unmix.formats.libraries.builtin import Cover
+from unmix.formats.picks import Picks
+from unmix.formats.result_folder import (
+    BATCH_RECORD,
+    RUN_RECORD,
+    Record,
+    check_writable,
+    plain,
+    stored_record,
+    write_record,
+    written_files,
+)
+from unmix.formats.staging import claimed, staged
+from unmix.pipeline.cluster import ClusterWorkers
+from unmix.pipeline.common_endmembers import failure, fit_across
+from unmix.pipeline.fingerprint import fingerprint
+from unmix.pipeline.job import from_picked, materials_for
+from unmix.pipeline.mosaic import MOSAIC, MOSAIC_FILES, write_mosaic
+from unmix.pipeline.record import describe_origins, file_stamps
+from unmix.pipeline.request import Request
+from unmix.pipeline.result import SOURCE_PIXELS_FILE
+from unmix.pipeline.scene_names import file_behind, scene_names
+from unmix.pipeline.scene_table import write_scene_table
+from unmix.pipeline.settings import Settings
+from unmix.pipeline.single import Run, run_scene
+from unmix.prepare.classes import with_new_names
+
+TABLE, PAGE = "scenes.csv", "report.html"
+TOP_FILES = (*LIBRARY_FILES, SOURCE_PIXELS_FILE, *MOSAIC_FILES, PAGE, TABLE, BATCH_RECORD)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The folder of a batch. `run` makes one for a list of cubes, and it can stand wherever a path does.
+
+    Attributes
+    ----------
+    folder : Path
+        It has a folder for each scene, named after its cube.
+    record : dict
+        The content of ``batch.json``.
+    runs : dict of str to Run
+        The scenes that are done.
+    reused : tuple of str
+        Those that an earlier attempt had finished.
+    failed : dict of str to str
+        The other scenes, each with the cause.
+    """
+
+    folder: Path
+    record: Record
+    runs: dict[str, Run]
+    reused: tuple[str, ...]
+    failed: dict[str, str]
+
+    @property
+    def mosaic(self) -> Path | None:
+        """The VRT of all scenes' abundances, if they share a coordinate system."""
+        return self.folder / MOSAIC if MOSAIC in self.record["files"] else None
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"<Batch: {self.folder}, {len(self.runs)} done and {len(self.failed)} failed>"
+
+
+@dataclass(eq=False)
+class _Attempt:
+    """One set of endmembers, and the record that goes with it."""
+
+    library: Library
+    record: Record
+    failed: dict[str, str]
+    publish: Callable[[], None] | None = None
+    """Puts them into the folder, if they are not there yet."""
+
+    def ensure_published(self) -> None:
+        if self.publish:
+            self.publish()
+            self.publish = None
+
+
+def run_batch(
+    paths: Sequence[PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
+) -> Batch:
+    scenes = scene_names(paths, TOP_FILES)
+    if isinstance(request, Cover):  # so that all scenes have the same bands
+        request = replace(request, always_has_water=True)
+    key, earlier = fingerprint(request, settings, scenes.values()), stored_record(folder / BATCH_RECORD)
+    overwrite = settings.writing.overwrite
+    if earlier and earlier.get("fingerprint") != key and not overwrite:
+        raise OutputExistsError(
+            f"{folder} holds a batch with other settings, cubes or endmembers, or from another version. "
+            "Use `overwrite=True` to replace it, or another `output`."
+        )
+    if earlier and earlier.get("fingerprint") == key and not (overwrite and earlier.get("finished")):
+        stored = request if isinstance(request, Library) else replace(read_library(folder / LIBRARY_FILES[0]), files=())
+        attempt = _Attempt(stored, earlier, {})
+    else:
+        attempt = _begin(scenes, request, folder, settings, start | {"fingerprint": key}, workers)
+    if not earlier:
+        attempt.ensure_published()
+
+    # Scenes count as done only if they were made with exactly these spectra.
+    stamp = hashlib.sha256(attempt.record["attempt"].encode() + attempt.library.spectra.tobytes()).hexdigest()
+    done = {name: run for name, path in scenes.items() if (run := _finished(folder / name, path, stamp))}
+    runs, failed = dict(done), dict(attempt.failed)
+    missing = {name: path for name, path in scenes.items() if name not in done and name not in failed}
+    for name, outcome in _run_all(missing, attempt, folder, settings, start | {"batch": stamp}, workers):
+        if isinstance(outcome, Run):
+            runs[name] = outcome
+            attempt.ensure_published()
+        else:
+            failed[name] = outcome
+        logging.getLogger("unmix").info("%s: %s", name, "done" if name in runs else "failed")
+    if attempt.publish:
+        raise BatchError(f"No cube could be unmixed, so {folder} is as it was:\n" + "\n".join(failed.values()))
+
+    for name in filter(lambda name: _is_of_a_batch(folder / name), failed):
+        failed[name] += " Its folder still holds its earlier results."
+    runs = {name: runs[name] for name in scenes if name in runs}
+    batch = Batch(folder, _finish(folder, attempt.record, scenes, runs, failed), runs, tuple(done), failed)
+    if failed:
+        raise BatchError(f"{len(failed)} of {len(scenes)} cubes failed:\n" + "\n".join(failed.values()), batch)
+    return batch
+
+
+def _takes_whole_scenes(workers: Workers, scenes: int) -> bool:
+    """With many cubes each worker of a cluster takes whole ones, and writes their results too."""
+    return isinstance(workers, ClusterWorkers) and scenes >= workers.count
+
+
+def _begin(
+    scenes: dict[str, PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
+) -> _Attempt:
+    """Settle the endmembers. Nothing is written yet."""
+    sources, overwrite = (request, settings.extraction.match, settings.extraction.known), settings.writing.overwrite
+    inputs = [*map(file_behind, scenes.values())]
+    inputs += [file for source in sources if isinstance(source, Library | Picks) for file in source.files]
+    inputs += [value for value in settings.changed().values() if isinstance(value, Path)]
+    check_writable(folder, TOP_FILES, inputs, overwrite)
+    earlier = stored_record(folder / BATCH_RECORD) or {}
+    superseded = [name for name in (*earlier.get("scenes", ()), *earlier.get("superseded", ())) if name not in scenes]
+    superseded = [name for name in dict.fromkeys(superseded) if Path(name).name == name and name != ".."]
+    for name in (*scenes, *superseded):
+        check_writable(folder / name, [], inputs, overwrite or _is_of_a_batch(folder / name))
+
+    common = None
+    if isinstance(request, Library):
+        library, shown = request, materials_for(settings.model, request, settings.library)[0]
+        shown = shown if isinstance(shown, Cover) else with_new_names(shown, settings.library)
+    else:
+        with serial_blas():
+            common = fit_across(scenes, request, settings, workers, _takes_whole_scenes(workers, len(scenes)))
+        library = shown = _settled(common.library, isinstance(request, Picks), settings)
+    has_sources = common is not None and not isinstance(request, Picks)
+    count = shown.count
+    record = start | {
+        "attempt": secrets.token_hex(8),
+        "scenes": {name: str(path) for name, path in scenes.items()},
+        "superseded": superseded,
+        "unit_factors": common.factors if common else {},
+        "endmembers": [{"name": n} | origin for n, origin in zip(shown.names, describe_origins(shown), strict=False)],
+        "count": count and asdict(count),
+        "notes": shown.notes if common else [],
+        "files": [*LIBRARY_FILES, *([SOURCE_PIXELS_FILE] if has_sources else []), TABLE, BATCH_RECORD],
+        "finished": False,
+    }
+
+    def publish() -> None:
+        with staged(folder, inputs, overwrite) as staging:
+            write_library(staging, shown)
+            if common and has_sources and isinstance(library, Endmembers):
+                write_source_pixels(staging / SOURCE_PIXELS_FILE, library, common.grids, list(scenes))
+            write_record(staging / BATCH_RECORD, plain(record))
+
+    return _Attempt(library, plain(record), dict(common.failed) if common else {}, publish)
+
+
+def _settled(library: Library, is_picked: bool, settings: Settings) -> Library:
+    """Spectra from the cubes, as every scene gets them: with their classes, and under any new names."""
+    if is_picked:
+        library = from_picked(library, settings.model, settings.library)[0]
+    library = replace(library, attributes={"class": classes_of(library)}, files=())
+    return with_new_names(library, settings.library)
+
+
+def _finish(
+    folder: Path, record: Record, scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]
+) -> Record:
+    """A cube that failed may be a mistyped name, so the scenes of a replaced batch go only when none has failed."""
+    superseded = [name for name in record["superseded"] if name not in scenes]
+    with writing(folder):
+        while superseded and not failed:
+            _remove_results(folder / superseded.pop())
+        write_scene_table(folder / TABLE, scenes, runs, failed)
+        mosaic, reason = write_mosaic(folder, runs)
+        files = [*(name for name in record["files"] if name not in (*MOSAIC_FILES, PAGE)), *mosaic]
+        record = record | {"files": files, "no_mosaic": reason}
+        if record["settings"]["report"]:
+            from unmix.pipeline.batch_page import write_batch_page
+
+            write_batch_page(folder / PAGE, record, runs, failed)
+            files.append(PAGE)
+        known = record["scenes"] | {name: str(path) for name, path in scenes.items()}
+        record = record | {"scenes": known, "superseded": superseded, "failed": failed, "finished": True}
+        write_record(folder / f".{BATCH_RECORD}", record)
+        (folder / f".{BATCH_RECORD}").replace(folder / BATCH_RECORD)
+    return record
+
+
+def _remove_results(folder: Path) -> None:
+    if not _is_of_a_batch(folder):
+        return
+    for path in reversed(written_files(folder)):  # the record last, since it lists the others
+        path.unlink()
+    if not any(folder.iterdir()):
+        folder.rmdir()
+
+
+def _is_of_a_batch(folder: Path) -> bool:
+    return "batch" in (stored_record(folder / RUN_RECORD) or {})
+
+
+def _finished(folder: Path, cube: PathLike, stamp: str) -> Run | None:
+    record = stored_record(folder / RUN_RECORD)
+    if not record or record.get("batch") != stamp or record.get("source") != str(cube):
+        return None
+    unchanged = file_stamps(Path(stamp["path"]) for stamp in record["inputs"]) == record["inputs"]
+    return Run(folder, record) if unchanged and all((folder / name).exists() for name in record["files"]) else None
+
+
+def _run_all(
+    scenes: dict[str, PathLike], attempt: _Attempt, folder: Path, settings: Settings, start: Record, workers: Workers
+) -> Iterator[tuple[str, Run | str]]:
+    extraction = replace(settings.extraction, match=None, known=None)
+    shared = (attempt.library, replace(settings, extraction=extraction), start)
+    tasks = [(path, folder / name, attempt.record["unit_factors"].get(name)) for name, path in scenes.items()]
+    if _takes_whole_scenes(workers, len(scenes)):
+        return zip(scenes, workers.map(_run_one, shared, tasks, "Unmixing scenes"), strict=True)
+    return zip(scenes, (_run_one(shared, task, workers) for task in tasks), strict=True)
+
+
+def _run_one(
+    shared: tuple[Library, Settings, Record], task: tuple[PathLike, Path, float | None], workers: Workers | None = None
+) -> Run | str:
+    (library, settings, start), (cube, folder, factor) = shared, task
+    if factor is not None:  # the spectra come from the cubes, and are settled
+        use = LibraryUse(class_column="class", prune=settings.library.prune, library_scale=factor)
+        settings = replace(settings, library=use)
+    workers = workers or Workers(1, block_pixels=settings.execution.block_pixels)
+    try:
+        with claimed(folder):
+            if _is_of_a_batch(folder):
+                settings = replace(settings, writing=replace(settings.writing, overwrite=True))
+            run = run_scene(cube, library, folder, settings, start | {"source": str(cube)}, workers)
+    except Exception as error:  # whatever one cube does, the others go on
+        return failure(cube, error)
+    return replace(run, preview=None)

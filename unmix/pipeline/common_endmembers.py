@@ -1,0 +1,171 @@
+"""One set of endmembers for several cubes, fitted across all of them in memory that does not grow with their number."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unmix.core.arrays import Floats
+from unmix.core.errors import BatchError, InputError, UnmixError
+from unmix.core.settings import PathLike
+from unmix.core.workers import Workers
+from unmix.data.bands import Bands
+from unmix.data.grid import Grid
+from unmix.data.library import Library
+from unmix.data.resampling import resample
+from unmix.endmembers.finding import find_endmembers, with_picked
+from unmix.endmembers.pool import Pool, extreme_rows, gather_pool
+from unmix.formats.picks import Picks
+from unmix.pipeline.common_units import unit_ratio
+from unmix.pipeline.scene_names import file_behind
+from unmix.pipeline.settings import Settings
+from unmix.prepare.encodings import UnitEvidence
+from unmix.prepare.picking import Picked
+from unmix.prepare.sample import sample_size
+from unmix.prepare.scene import open_scene
+
+LEAST_SHARED_BANDS = 0.5
+FEWEST_PIXELS = 1000  # that are read from each cube, to judge its unit and find its extremes
+MOST_EXTREMES = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Common:
+    library: Library
+    """The extracted endmembers, or the picked pixels."""
+    grids: list[Grid]
+    """For each scene, a grid that has only its CRS."""
+    factors: dict[str, float]
+    """For each scene that took part, its unit divided by the first one's."""
+    failed: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Share:
+    """What one cube adds."""
+
+    typical: Pool
+    extremes: Pool
+    probe: Pool
+    units: UnitEvidence
+    grid: Grid
+    picked: Picked | None
+
+
+def failure(cube: PathLike, error: Exception) -> str:
+    message = str(error) if isinstance(error, UnmixError) else repr(error)
+    return message if file_behind(cube).name in message else f"{cube}: {message}"
+
+
+def fit_across(
+    scenes: dict[str, PathLike], request: Picks | int | None, settings: Settings, workers: Workers, by_scene: bool
+) -> Common:
+    """The first cube that can be read gives the bands and the units, and the first that holds a pick its spectra."""
+    picks = next((given for given in (request, settings.extraction.known) if isinstance(given, Picks)), None)
+    shared, paths = (settings, len(scenes), picks, not isinstance(request, Picks)), list(scenes.values())
+    shares = (
+        workers.map(_share_of, shared, paths, "Sampling")
+        if by_scene
+        else (_share_of(shared, p, workers) for p in paths)
+    )
+    first: _Share | None = None
+    picked: Picked | None = None
+    typical: list[Pool] = []
+    extremes: list[Pool] = []
+    grids, factors, failed = [], {}, {}
+    for number, (name, share) in enumerate(zip(scenes, shares, strict=True)):
+        grids.append(Grid((0, 0)) if isinstance(share, str) else share.grid)
+        try:
+            if isinstance(share, str):
+                raise InputError(share)
+            first = first or share
+            factors[name] = _unit_of(share, first)
+        except InputError as error:
+            failed[name] = failure(scenes[name], error)
+            continue
+        if own := share.picked:
+            to_first = partial(_converted, own.bands, first.probe.bands, factors[name])
+            picked = own if picked is None else picked.filled_from(own, to_first)
+        typical.append(_like_first(share.typical, first.probe, factors[name], number))
+        extremes.append(_like_first(share.extremes, first.probe, factors[name], number))
+        if sum(len(pool.pixels) for pool in extremes) > MOST_EXTREMES:
+            extremes = [(joined := _joined(extremes)).take(extreme_rows(_on_shared_bands(joined).pixels))]
+    if first is None:
+        raise BatchError("No cube could be read:\n" + "\n".join(failed.values()))
+    extraction, use = settings.extraction, settings.library
+    if isinstance(request, Picks):
+        assert picked is not None
+        return Common(picked.library(request), grids, factors, failed)
+    if picks and picked:
+        extraction, use = with_picked(extraction, use, picked.library(picks))
+    pool = _joined([*typical, *extremes])
+    typical.clear()
+    pool = _on_shared_bands(pool)
+    if pool.used.sum() < min(3, first.probe.used.sum()):
+        raise InputError("The cubes have too few usable bands in common.")
+    return Common(find_endmembers(pool, request, settings.extractor, extraction, use), grids, factors, failed)
+
+
+def _share_of(
+    shared: tuple[Settings, int, Picks | None, bool], path: PathLike, workers: Workers | None = None
+) -> _Share | str:
+    (settings, cubes, picks, extracts), workers = shared, workers or Workers(1)
+    try:
+        with open_scene(path, settings.reading, workers) as scene:
+            survey, budget = scene.survey, max(2 * sample_size(scene.cube) // max(cubes, 2), 1)
+            sample = survey.sample.thinned(max(budget, FEWEST_PIXELS))
+            complete = (survey.complete and len(survey.sample) <= budget) or not extracts  # then no pass is made
+            picked = None if picks is None else Picked.of(picks, scene)
+            pool = gather_pool(scene.cube, replace(survey, sample=sample, complete=complete), workers)
+            scene.require_unchanged()
+    except Exception as error:  # whatever one cube does, the others go on
+        return failure(path, error)
+    index = pool.places @ [scene.cube.shape[1], 1]
+    is_typical = np.isin(index, sample.thinned(budget).index) & ~pool.is_extreme
+    grid = Grid((0, 0), crs=scene.cube.grid.on_map.crs)
+    probe = pool.take(np.flatnonzero(np.isin(index, sample.thinned(FEWEST_PIXELS).index)))
+    return _Share(pool.take(is_typical), pool.take(pool.is_extreme), probe, scene.units, grid, picked)
+
+
+def _unit_of(share: _Share, first: _Share) -> float:
+    own, other = share.probe, first.probe
+    if not own.bands.same_as(other.bands) and own.bands.names is None and own.bands.wavelengths is None:
+        raise InputError(
+            f"Its {own.bands.count} bands cannot, without wavelengths, be paired with "
+            f"the first cube's {other.bands.count}."
+        )
+    covered = np.isfinite(resample(np.ones((1, own.bands.count)), own.bands, other.bands)[0])
+    values = _on_bands_of(own, other)
+    shared = other.used & np.isfinite(values[0])
+    if covered[other.used].mean() < LEAST_SHARED_BANDS or not shared.any():
+        raise InputError(f"Its {own.bands.count} bands cover less than half of the first cube's {other.bands.count}.")
+    theirs = other.pixels[:, shared[other.used]]
+    return unit_ratio(values[:, shared], theirs, other.bands.wavelengths_of(shared), (share.units, first.units))
+
+
+def _on_bands_of(pool: Pool, first: Pool) -> Floats:
+    """(pixels, all the first cube's bands), with NaN in those that a pool lacks."""
+    values = np.full((len(pool.pixels), pool.bands.count), np.nan)
+    values[:, pool.used] = pool.pixels
+    return resample(values, pool.bands, first.bands)
+
+
+def _converted(own: Bands, first: Bands, factor: float, spectra: Floats) -> Floats:
+    return resample(spectra, own, first) / factor
+
+
+def _like_first(pool: Pool, first: Pool, factor: float, number: int) -> Pool:
+    pixels, every = _on_bands_of(pool, first) / factor, np.ones(first.bands.count, bool)
+    return replace(pool, pixels=pixels, bands=first.bands, used=every, noise=None, scenes=np.full(len(pixels), number))
+
+
+def _joined(pools: list[Pool]) -> Pool:
+    columns = ("pixels", "places", "positions", "is_extreme", "scenes")
+    joined: dict[str, Any] = {name: np.concatenate([getattr(pool, name) for pool in pools]) for name in columns}
+    return replace(pools[0], **joined)
+
+
+def _on_shared_bands(pool: Pool) -> Pool:
+    used = np.asarray(np.isfinite(pool.pixels).all(axis=0))
+    return replace(pool, pixels=pool.pixels[:, used], used=used)

@@ -1,0 +1,38 @@
+"""Telling whether a folder's batch is the one that is asked for now."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmix.core.version import __version__
+from unmix.data.library import Library
+from unmix.formats.data_arrays import is_data_array
+from unmix.formats.picks import PickedPlaces, Picks
+from unmix.pipeline.record import EXECUTION_SETTINGS, file_stamps
+from unmix.pipeline.request import Request
+from unmix.pipeline.settings import Settings
+
+
+def fingerprint(request: Request, settings: Settings, cubes: Iterable[object]) -> str:
+    """A digest of all that decides the results, other than each cube's own content."""
+    chosen = {name: value for name, value in settings.changed().items() if name not in EXECUTION_SETTINGS}
+    # Endmembers that are extracted depend on which cubes take part.
+    sources = [] if isinstance(request, Library) else list(map(str, cubes))
+    decisive = [__version__, request, chosen, vars(settings.model), vars(settings.extractor), sources]
+    return hashlib.sha256(json.dumps(decisive, sort_keys=True, default=_content).encode()).hexdigest()
+
+
+def _content(value: Any) -> Any:
+    if isinstance(value, Library):
+        return [value.spectra, value.names, dict(value.attributes), value.bands.wavelengths]
+    if isinstance(value, Picks):
+        rows = [row.cells for row in value.records.rows] if isinstance(value, PickedPlaces) else []
+        return [file_stamps(value.files), value.class_column, rows]
+    if isinstance(value, np.ndarray) or is_data_array(value):
+        return hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
+    return file_stamps([Path(value)]) if isinstance(value, os.PathLike) else str(value)

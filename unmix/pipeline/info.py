@@ -1,0 +1,169 @@
+"""What a file holds, and what a run would leave out of it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmix.core.errors import MissingFileError, as_flags
+from unmix.core.files import existing, reading
+from unmix.core.names import printable, some_of
+from unmix.core.settings import PathLike, Reading
+from unmix.core.workers import Workers, serial_blas
+from unmix.data.bands import Bands, describe_bands
+from unmix.data.cube import Encoding
+from unmix.data.grid import Grid
+from unmix.data.library import Library
+from unmix.formats.cubes import emit, envi, is_gdal_path, stored_dtype
+from unmix.formats.cubes.aviris_classic import read_band_table
+from unmix.formats.envi_header import Header
+from unmix.formats.envi_map import grid_from_header
+from unmix.formats.libraries import is_library, read_library
+from unmix.formats.libraries.builtin import is_builtin
+from unmix.prepare.bad_pixels import MULTISPECTRAL_BANDS
+from unmix.prepare.scene import open_scene
+from unmix.prepare.screen import STATUS_REASONS, Status
+from unmix.prepare.values import UNIT_NAMES, looks_like_radiance, reflectance_unit
+
+Facts = Iterator[tuple[str, str]]
+
+
+def describe(file: PathLike, **options: Any) -> list[tuple[str, str]]:
+    """Labelled facts about a cube, a header alone, a library, an EMIT mask or an AVIRIS band table."""
+    settings = Reading(**{name: value for name, value in options.items() if value is not None})
+    with serial_blas():
+        if is_builtin(file):
+            return list(_library(read_library(file)))
+        if isinstance(file, str) and is_gdal_path(file):
+            return list(_cube(file, settings))
+        with reading(path := existing(file)):
+            return list(_facts(path, settings))
+
+
+def _facts(path: Path, settings: Reading) -> Facts:
+    # With options for reading, a table is described as the data of a run.
+    if is_library(path) and settings == Reading():
+        return _library(read_library(path))
+    if path.is_dir():
+        return _cube(path, settings)
+    if path.suffix.lower() == ".spc":
+        return iter([("Format", "AVIRIS band table"), *_bands(read_band_table(path))])
+    if emit.is_mask(path):
+        return _emit_mask(path)
+    if envi.recognises(path) and (header_path := envi.find_header(path)):
+        header = Header.read(header_path)
+        try:
+            if header_path == path:
+                envi.find_data(path, header)
+        except MissingFileError as error:
+            return _header_alone(header, str(error))
+    return _cube(path, settings)
+
+
+def _bands(bands: Bands, declared: bool = True) -> Facts:
+    span = "no wavelengths" if bands.wavelengths is None else f"{bands.centres[0]:.1f} to {bands.centres[-1]:.1f} nm"
+    yield (
+        "Bands",
+        f"{bands.count}, {span}"
+        + (
+            ""
+            if bands.fwhm is None
+            else f", {np.median(bands.fwhm[bands.good] if bands.good.any() else bands.fwhm):.1f} nm wide"
+        ),
+    )
+    if bands.names and bands.count < MULTISPECTRAL_BANDS:
+        yield "Band names", ", ".join(printable(bands.names))
+    if declared and not bands.good.all():
+        yield "Declared bad", describe_bands(np.flatnonzero(~bands.good) + 1)
+
+
+def _grid(grid: Grid) -> Facts:
+    yield "Size", f"{grid.shape[0]:,} rows × {grid.shape[1]:,} columns"
+    if (t := grid.on_map.transform) is None:
+        yield "Position", "none"
+        return
+    crs = grid.on_map.crs
+    system = "no coordinate system" if not crs else crs.to_string() if crs.to_authority() else crs.wkt.split('"')[1]
+    turn = f", turned by {np.degrees(np.arctan2(t.d, t.a)):.4g}°" if grid.rotated else ""
+    table = ", through a lookup table" if grid.lookup else ""
+    pixel = f"{np.hypot(t.a, t.d):.6g} × {np.hypot(t.b, t.e):.6g}"
+    yield "Position", f"{system}, corner at {t.c:.10g}, {t.f:.10g}, pixels of {pixel}{turn}{table}"
+
+
+def _storage(dtype: np.dtype[Any], encoding: Encoding) -> Facts:
+    gain = (
+        ""
+        if (encoding.gain == 1).all()
+        else f", × {encoding.gain[0]:g}"
+        if np.ptp(encoding.gain) == 0
+        else ", × a gain per band"
+    )
+    offset = " + an offset" if encoding.offset.any() else ""
+    yield (
+        "Stored as",
+        dtype.name + gain + offset + ("" if encoding.nodata is None else f", ignore value {encoding.nodata:g}"),
+    )
+
+
+def _values(values: np.ndarray, wavelengths: np.ndarray | None) -> Facts:
+    low, high = np.quantile(values, [0.01, 0.99])
+    radiance = looks_like_radiance(values, wavelengths) if values.ndim == 2 else None
+    unit = reflectance_unit(values)
+    kind = f"they look like {UNIT_NAMES[unit]}, if they are reflectance" if unit else "their unit is not clear"
+    yield "Values", f"mostly {low:.4g} to {high:.4g}; {'they look like radiance' if radiance else kind}"
+
+
+def _header_alone(header: Header, why: str) -> Facts:
+    rows, cols, count = header.shape
+    count = cols if header.is_library else count
+    yield "Format", f"ENVI {header.interleave.upper()}, header only"
+    grid, notes = grid_from_header(header, (rows, cols))
+    yield from (*_grid(grid), *_bands(header.bands(count)), *_storage(header.dtype, header.encoding(count)))
+    yield from (("Note", note) for note in (*notes, why))
+
+
+def _cube(path: PathLike, settings: Reading) -> Facts:
+    with open_scene(path, settings, Workers(), may_be_empty=True) as scene:
+        cube, survey = scene.cube, scene.survey
+    yield "Format", cube.format
+    yield from (
+        *_grid(cube.grid),
+        *_bands(cube.bands, declared=False),
+        *_storage(stored_dtype(cube.source), cube.encoding),
+    )
+    if len(survey.sample):
+        yield from _values(survey.pixels(2000), cube.bands.wavelengths_of(survey.screen.used))
+    yield ("Used", f"{survey.screen.used.sum()} bands" if len(survey.sample) else "nothing: there are no valid pixels")
+    for reason, numbers in survey.screen.dropped.items():
+        yield "Dropped", f"{describe_bands(numbers)}: {reason}"
+    about = "" if survey.complete else "about "
+    for status, reason in STATUS_REASONS.items():
+        if survey.shares[status]:
+            yield "Masked", f"{about}{survey.shares[status]:.1%} of the pixels: {reason}"
+    if survey.shares[Status.VALID] == 1:
+        yield "Masked", "nothing" if survey.complete else "nothing in a sample of the pixels"
+    yield from (("Note", as_flags(note)) for note in (*cube.notes, *scene.units.notes))
+
+
+def _library(library: Library) -> Facts:
+    yield "Format", f"spectral library of {len(library):,} spectra"
+    yield from _bands(library.bands)
+    known = np.isfinite(library.spectra)
+    if known.any():
+        yield from _values(library.spectra[known], None)
+    if not known.all():
+        yield ("Missing", f"{1 - known.mean():.1%} of the values; all spectra cover {known.all(axis=0).sum()} bands")
+    yield "Names", some_of(list(dict.fromkeys(library.names)), 40)
+    for label, values in library.attributes.items():
+        counts = [f"{value} ({count})" for value, count in Counter(values).items()]
+        yield "Column", f"{label}: {', '.join(counts[:12])}" + (", …" if len(counts) > 12 else "")
+    yield from (("Note", note) for note in library.notes)
+
+
+def _emit_mask(path: Path) -> Facts:
+    flags, grid = emit.read_flags(path)
+    yield "Format", "EMIT mask, for --mask"
+    yield from _grid(grid)
+    yield from (("Flagged", f"{flagged.mean():.2%}: {name}") for name, flagged in flags.items())

@@ -1,0 +1,149 @@
+"""Several libraries that are given together, as one. They may differ in unit, bands, class column and names."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unmix.core.errors import InputError, UsageError
+from unmix.core.names import numbered_names, plain_name, some_of
+from unmix.data.library import Library, column_or_names
+from unmix.data.pairing import pairs_in_order
+from unmix.formats.libraries import as_library
+from unmix.formats.libraries.builtin import Cover
+from unmix.formats.picks import Picks
+from unmix.formats.spectra_or_places import spectra_or_places
+from unmix.prepare.classes import class_column
+from unmix.prepare.values import DARKEST, UNIT_NAMES, peak_of, reflectance_unit
+
+
+def is_list_of_libraries(source: Any) -> bool:
+    """A list may also hold the rows of one array."""
+    kinds = (str, os.PathLike, Mapping)
+    return isinstance(source, list | tuple) and any(isinstance(own, kinds) or hasattr(own, "spectra") for own in source)
+
+
+def is_count(source: Any) -> bool:
+    """Whether ``endmembers`` asks for the materials to be found in the scene."""
+    if isinstance(source, str):
+        return source.strip().lower() == "auto" or source.strip().lstrip("+-").isdecimal()
+    return source is None or isinstance(source, int | float | np.number)
+
+
+def read_libraries(source: Any, column: str | None) -> Library:
+    """One library, or a list of them. ``column`` is the user's choice of class column."""
+    if not is_list_of_libraries(source):
+        return as_library(source)
+    parts = [_read_part(own, column) for own in source]
+    if len(parts) == 1:
+        return parts[0]
+    labels = [str(own) if isinstance(own, str | os.PathLike) else f"library {n}" for n, own in enumerate(source, 1)]
+    parts = _on_coarsest_bands(_in_one_unit(parts, labels), labels)
+    parts = _with_distinct_numbers(_with_one_class_column(parts, labels, column))
+    whole = parts[0].join(*parts[1:])
+    if shared := [name for name, count in Counter(n for part in parts for n in set(part.names)).items() if count > 1]:
+        whole = whole.noting(
+            f"Several libraries have {some_of(sorted(shared))}. Spectra of one name are one material, unless their "
+            "classes differ."
+        )
+    if any(isinstance(part, Cover) for part in parts):  # so that it still gets the scene's water
+        return Cover(whole.spectra, whole.names, whole.bands, whole.attributes, files=whole.files, notes=whole.notes)
+    return whole
+
+
+def _read_part(source: Any, column: str | None) -> Library:
+    if is_count(source):
+        raise UsageError(
+            f"Only libraries can be joined, and '{source}' asks for materials to be found in the scene. To find them "
+            "around spectra that you have, give those as `known`, and the number of all materials as `endmembers`."
+        )
+    if isinstance(part := spectra_or_places(source, column), Picks):
+        raise UsageError(
+            f"Only libraries can be joined, and '{source}' holds places. Run with the places alone, and join the "
+            "endmembers.csv of that run. Or give them as `known`, to find the scene's other materials around them."
+        )
+    return part
+
+
+def _in_one_unit(parts: list[Library], labels: list[str]) -> list[Library]:
+    values = [np.nan_to_num(part.spectra) for part in parts]
+    peaks, units = list(map(peak_of, values)), list(map(reflectance_unit, values))
+    known = [unit for unit in units if unit]
+    if len(known) == len(parts) and len(set(known)) == 1:
+        return parts
+    if len(known) == len(parts) and all(peak <= unit for peak, unit in zip(peaks, known, strict=True)):
+        return [
+            part.scaled(1 / unit).noting(f"The values of {label} look like {UNIT_NAMES[unit]}, and were made 0–1.")
+            if unit != 1
+            else part
+            for part, label, unit in zip(parts, labels, known, strict=True)
+        ]
+    # Dark spectra, such as water's, do not show their unit. They are taken to have that of the others, if they can.
+    reached = ", ".join(f"{peak:.4g} in {label}" for label, peak in zip(labels, peaks, strict=True))
+    if any(DARKEST * unit <= min(peaks) and max(peaks) <= unit for unit in known or UNIT_NAMES):
+        return [parts[0].noting(f"The libraries were taken to have one unit. Values reach {reached}."), *parts[1:]]
+    raise InputError(
+        f"The libraries seem to be in different units, and their values do not say which: they reach {reached}. "
+        "Convert them to reflectance from 0 to 1."
+    )
+
+
+def _on_coarsest_bands(parts: list[Library], labels: list[str]) -> list[Library]:
+    """A library that has the cube's bands is mostly the coarsest. Interpolating it would blur it a second time."""
+    spacings = [
+        np.inf if own.wavelengths is None or own.count == 1 else float(np.median(np.diff(own.centres)))
+        for own in (part.bands for part in parts)
+    ]
+    coarsest = int(np.argmax(spacings))
+    bands, target = parts[coarsest].bands, labels[coarsest]
+
+    def moved(part: Library, label: str) -> Library:
+        if pairs_in_order(part.bands, bands):
+            return part
+        try:
+            part = part.resample(bands)
+        except InputError as error:
+            raise InputError(
+                f"The {part.bands.count} bands of {label} cannot be paired with the {bands.count} of {target}. "
+                "Give both libraries wavelengths, or the same bands."
+            ) from error
+        if np.isnan(part.spectra).all():
+            raise InputError(f"The wavelengths of {label} cover none of the bands of {target}.")
+        return part.noting(f"The spectra of {label} were resampled to the {bands.count} bands of {target}.")
+
+    return list(map(moved, parts, labels))
+
+
+def _with_one_class_column(parts: list[Library], labels: list[str], column: str | None) -> list[Library]:
+    """A library that lacks the chosen column keeps its own classes."""
+    own_columns = [class_column(part, any_column=True) for part in parts]
+    if column is None:
+        if len({plain_name(own) for own in own_columns if own}) > 1:
+            found = ", ".join(f"'{own}' in {label}" for own, label in zip(own_columns, labels, strict=True) if own)
+            raise InputError(
+                f"The libraries group their spectra by different columns: {found}. Name one as `class_column`, and a "
+                "library that lacks it keeps its own. Or give `class_column='name'` for no classes."
+            )
+        return parts
+    has_column = [plain_name(column) in map(plain_name, part.attributes) for part in parts]
+    return [
+        replace(part, attributes={**part.attributes, column: column_or_names(part, own)}).noting(
+            f"There is no column '{column}' in {label}, so its classes are those of '{own}'."
+        )
+        if own and any(has_column) and not has
+        else part
+        for part, label, own, has in zip(parts, labels, own_columns, has_column, strict=True)
+    ]
+
+
+def _with_distinct_numbers(parts: list[Library]) -> list[Library]:
+    """The 'endmember 1' of one library is not the 'endmember 1' of another."""
+    numbered, seen = set(numbered_names(sum(map(len, parts)))), set[str]()
+    distinct = []
+    for number, part in enumerate(parts, 1):
+        distinct.append(part.rename({name: f"{name} of library {number}" for name in seen.intersection(part.names)}))
+        seen |= numbered.intersection(part.names)
+    return distinct

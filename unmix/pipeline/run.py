@@ -1,0 +1,117 @@
+"""Files to files: one cube or many."""
+
+import os
+from pathlib import Path
+from typing import Any, Unpack, overload
+
+from unmix.core.errors import UsageError
+from unmix.core.settings import PathLike
+from unmix.core.workers import Progress
+from unmix.data.cube import Cube
+from unmix.data.library import Library
+from unmix.formats.cubes import is_gdal_path
+from unmix.formats.staging import claimed
+from unmix.pipeline.batch import Batch, run_batch
+from unmix.pipeline.cluster import start_workers
+from unmix.pipeline.commands import describe_commands
+from unmix.pipeline.keyword_table import with_keywords
+from unmix.pipeline.keywords import RunKeywords
+from unmix.pipeline.record import describe_settings
+from unmix.pipeline.request import read_request
+from unmix.pipeline.scene_names import cube_name
+from unmix.pipeline.settings import Settings
+from unmix.pipeline.single import Run, run_scene
+
+
+@overload
+def run(  # type: ignore[overload-overlap]
+    cubes: list[Any] | tuple[Any, ...],
+    endmembers: Any = "auto",
+    output: PathLike | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[RunKeywords],
+) -> Batch: ...
+@overload
+def run(
+    cubes: object,
+    endmembers: Any = "auto",
+    output: PathLike | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[RunKeywords],
+) -> Run: ...
+@with_keywords("run")
+def run(
+    cubes: Any,
+    endmembers: Any = "auto",
+    output: PathLike | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[RunKeywords],
+) -> Run | Batch:
+    """Unmix data into a folder of results, as the command does. Memory does not grow with the cube.
+
+    Parameters
+    ----------
+    cubes : path, Cube, Library, DataArray, array, or list of paths
+        An image, which gives GeoTIFFs, or a table of spectra, which gives CSV tables. The cubes of a list are a batch,
+        and share one set of endmembers.
+    endmembers : int, "auto", Library, path, array, dict or list, default "auto"
+        How many materials to find, their spectra, or their places. With "auto" they are counted. A list of libraries or
+        of their paths is joined.
+    output : path, optional
+        The folder for the results. By default it is named after the cube.
+    progress : callable, optional
+        Called as ``progress(stage, done, total)`` as blocks finish.
+    **options
+        Every option of the command, spelt with underscores.
+
+    Returns
+    -------
+    Run or Batch
+        A `Batch` for a list, even of one cube.
+
+    Raises
+    ------
+    BatchError
+        If some cubes of a list fail. The rest are still written.
+    UnmixError
+        For any other bad input. Nothing is then written.
+
+    Examples
+    --------
+    >>> import tempfile, unmix
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cube = unmix.simulate(f"{folder}/scene", rows=30, cols=40, bands=50)
+    ...     unmix.run(cube, 3, f"{folder}/maps", report=False).read().abundances.shape
+    (30, 40, 3)
+    """
+    given, is_batch = Settings.of("run", options), isinstance(cubes, list | tuple)
+    sources = list(cubes) if is_batch else [cubes]
+    if is_batch and not (sources and all(isinstance(source, str | os.PathLike) for source in sources)):
+        raise UsageError("Give one cube, or a list of the paths of several.")
+    if len(sources) > 1 and given.methods.uncertainty is not None:
+        raise UsageError("`uncertainty` belongs to one cube. Run each cube alone, with the batch's endmembers.csv.")
+    folder = Path(output).expanduser() if output is not None else _default_folder(sources[0], is_batch)
+    start = describe_settings(endmembers, given) | describe_commands(sources, endmembers, folder, given)
+    request, settings = read_request(endmembers, given)
+    with claimed(folder), start_workers(settings.execution, progress) as workers:
+        if is_batch or settings.execution.scheduler is not None:
+            settings, sources = settings.portable(), list(map(_absolute, sources))
+        if is_batch:
+            return run_batch(sources, request, folder.absolute(), settings, start, workers)
+        return run_scene(sources[0], request, folder, settings, start, workers)
+
+
+def _absolute(source: Any) -> Any:
+    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and not is_gdal_path(source))
+    return Path(source).expanduser().absolute() if is_path else source
+
+
+def _default_folder(source: Any, is_batch: bool) -> Path:
+    if isinstance(source, Cube | Library) and source.files:
+        source = source.files[0]
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError("Data that has no file name needs an `output` folder.")
+    return Path(f"{'batch' if is_batch else cube_name(source)}_unmix")

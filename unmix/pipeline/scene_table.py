@@ -1,0 +1,45 @@
+"""``scenes.csv``: each scene of a batch with its mean fractions, areas and fit."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from unmix.core.cells import write_csv
+from unmix.core.errors import as_flags
+from unmix.core.settings import PathLike
+from unmix.pipeline.single import Run
+
+MEASURES = ("mean_abundance", "area_m2")
+
+
+def material_names(runs: Iterable[Run]) -> list[str]:
+    """Those of all scenes, which differ where the model chooses spectra for each."""
+    return list(dict.fromkeys(material["name"] for run in runs for material in run.record["materials"]))
+
+
+def by_material(run: Run, measure: str) -> dict[str, float | None]:
+    """A material that was not chosen for the scene has 0."""
+    known = {material["name"]: material[measure] for material in run.record["materials"]}
+    return defaultdict(lambda: None if None in known.values() else 0.0, known)
+
+
+def largest_first(runs: Collection[Run]) -> list[str]:
+    """The materials of all scenes, by the sum of their mean fractions."""
+    means = [by_material(run, "mean_abundance") for run in runs]
+    return sorted(material_names(runs), key=lambda name: -sum(own[name] or 0 for own in means))
+
+
+def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]) -> None:
+    names = material_names(runs.values())
+    measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
+    rows: list[list[object]] = []
+    for name, cube in scenes.items():
+        if name in failed:
+            rows.append([name, str(cube), f"failed: {as_flags(failed[name])}", *[None] * (4 + len(measures))])
+            continue
+        record = runs[name].record
+        fit = [record["pixels"]["valid"], record["fit"]["mean_rmse"], (record["fit"]["poor"] or {}).get("share")]
+        amounts = [own[material] for own in (by_material(runs[name], key) for key in MEASURES) for material in names]
+        rows.append([name, str(cube), "done", *fit, *amounts, record["verdict"]["grade"]])
+    headings = ["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures, "verdict"]
+    write_csv(path, [headings, *rows])

@@ -1,0 +1,151 @@
+"""The driver's tiles, streamed into GeoTIFFs. Only totals and a preview stay in memory."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from unmix.assess.tally import Tally
+from unmix.core.arrays import Array, Bools, Ints
+from unmix.core.settings import Writing
+from unmix.core.workers import Workers
+from unmix.data.grid import Grid, Window
+from unmix.data.outputs import Output
+from unmix.formats.geotiff import MapWriter
+from unmix.models.base import Layers
+from unmix.pipeline.job import Job
+from unmix.pipeline.tiles import plan_windows, solve_window
+from unmix.prepare.problem import Problem
+from unmix.prepare.screen import Status
+from unmix.report.colours import MOST_FURTHER, MOST_SHOWN, Legend, dominant_legend, to_rgb
+from unmix.report.sketch import MOST_PIXELS, MOST_SPECTRA, TRAINING_PIXELS, Sketch, step_for, thinned_shape
+
+PREVIEW_PIXELS, PREVIEW_VALUES = 250_000, 4_000_000
+PAGE_VALUES, PAGE_BANDS = 1_350_000, 2 * MOST_SHOWN + MOST_FURTHER + 4  # what the report has room for
+DOMINANT = "dominant"
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    window: Window
+    layers: Layers
+    """(bands, rows, cols), in the files' types."""
+    tally: Tally
+    sketched: list[tuple[Ints, Ints, Array]]
+
+
+def map_names(outputs: Sequence[Output]) -> list[str]:
+    """The GeoTIFFs that some outputs give, without their endings."""
+    return [*(output.name for output in outputs if output.is_stored), DOMINANT]
+
+
+def dominant(fractions: Array, valid: Bools) -> Array:
+    """The largest material's number from 1; one more than the last where no model fits; 0 for no pixel."""
+    number, largest = np.full(valid.shape, len(fractions) + 1), np.full(valid.shape, -np.inf)
+    for index, values in enumerate(fractions, 1):
+        np.copyto(number, index, where=values > largest)
+        largest = np.fmax(largest, values)
+    return np.where(valid, number, 0).astype(_dominant_type(len(fractions)))[None]
+
+
+def _dominant_type(materials: int) -> str:
+    return "uint8" if materials < 255 else "uint16"
+
+
+class MapFiles(ExitStack):
+    """A GeoTIFF for each output, and one of the dominant material."""
+
+    def __init__(self, folder: Path, grid: Grid, outputs: Sequence[Output], materials: int) -> None:
+        super().__init__()
+        layouts = {output.name: (output.band_names, output.dtype, output.nodata) for output in outputs}
+        layouts[DOMINANT] = (("dominant material",), _dominant_type(materials), 0)
+        self.writers = {name: MapWriter(folder / f"{name}.tif", grid, *layouts[name]) for name in map_names(outputs)}
+        for writer in self.writers.values():
+            self.callback(writer.close)
+
+    def write(self, window: Window, layers: Layers) -> None:
+        for name, writer in self.writers.items():
+            writer.write(window, layers[name].astype(writer.dtype, copy=False))
+
+    @contextmanager
+    def finishing(self, legend: Legend, north_up: bool = False, threads: int = 1) -> Iterator[None]:
+        """Compress the maps on other threads, while the caller goes on."""
+        palettes = {DOMINANT: {0: (0, 0, 0, 0)} | {value: (*to_rgb(colour), 255) for value, _, colour in legend}}
+        threads = min(threads, 2)  # each more would hold its own tiles and overviews
+        with ThreadPoolExecutor(threads) as pool:
+            futures = [pool.submit(w.finish, north_up, palettes.get(name), threads) for name, w in self.writers.items()]
+            yield
+            for future in futures:
+                future.result()
+
+
+def solve_block(shared: tuple[Job, float], window: Window) -> Block:
+    job, threshold = shared
+    tally, size, sketched = Tally(), (window.height, window.width), []
+    maps = {output.name: np.empty((len(output.band_names), *size), output.dtype) for output in job.outputs}
+    maps[DOMINANT] = np.empty((1, *size), _dominant_type(len(job.model.materials)))
+    for tile in solve_window(job, window):
+        tally.add(Tally.of(tile, job.outputs, job.cube.grid, threshold))
+        sketched += [tile.sketched] if tile.sketched else []
+        largest = dominant(tile.layers["abundances"][: len(job.model.materials)], tile.status == Status.VALID.value)
+        part = tile.window.moved(-window.row, -window.col)
+        for name, values in (tile.layers | {DOMINANT: largest}).items():
+            maps[name][:, *part.slices] = values.reshape(-1, part.height, part.width)
+    return Block(window, maps, tally, sketched)
+
+
+def preview_step(job: Job) -> int:
+    """A table's preview is whole, since its files are written from it."""
+    bands = sum(len(output.band_names) for output in job.outputs)
+    most = min(PREVIEW_PIXELS, PREVIEW_VALUES // bands, PAGE_VALUES // (min(bands, PAGE_BANDS) + 2))
+    return step_for(job.cube.grid.shape, max(most, 1)) if job.cube.has_neighbours else 1
+
+
+def with_sketch(job: Job, problem: Problem) -> Job:
+    shape, most = job.cube.grid.shape, MOST_PIXELS if job.cube.has_neighbours else MOST_SPECTRA
+    step = step_for(shape, most, preview_step(job))
+    return replace(job, sketch=Sketch.of(job.model, problem.sample(TRAINING_PIXELS), shape, step))
+
+
+class Preview:
+    """Every output as (rows, cols, bands), on one row and column in ``step``; and the codes of the job's sketch."""
+
+    def __init__(self, job: Job) -> None:
+        shape = job.cube.grid.shape
+        self.step, self.tally = preview_step(job), Tally()
+        size = thinned_shape(shape, self.step)
+        self.maps = {own.name: np.empty((*size, len(own.band_names)), own.dtype) for own in job.outputs}
+        self.codes = job.sketch.empty(thinned_shape(shape, job.sketch.step)) if job.sketch else np.empty((0, 0))
+
+    def add(self, block: Block) -> None:
+        step, window = self.step, block.window
+        top, left = -(-window.row // step), -(-window.col // step)
+        for name, target in self.maps.items():
+            kept = block.layers[name][:, top * step - window.row :: step, left * step - window.col :: step]
+            target[top : top + kept.shape[1], left : left + kept.shape[2]] = kept.transpose(1, 2, 0)
+        for rows, cols, codes in block.sketched:
+            self.codes[rows, cols] = codes
+        self.tally.add(block.tally)
+
+
+@contextmanager
+def unmixing(job: Job, threshold: float, folder: Path, workers: Workers, writing: Writing) -> Iterator[Preview]:
+    """Unmix, then yield the preview while other threads compress the maps. A table has only its whole preview."""
+    is_image, windows = job.cube.has_neighbours, plan_windows(job, workers)
+    preview = Preview(job)
+    blocks = workers.map(solve_block, (job, threshold), windows, "Unmixing", job.cube.bytes_in(windows))
+    if not is_image:
+        for block in blocks:
+            preview.add(block)
+        yield preview
+        return
+    with MapFiles(folder, job.cube.grid, job.outputs, len(job.model.materials)) as files:
+        for block in blocks:
+            files.write(block.window, block.layers)
+            preview.add(block)
+        legend = dominant_legend(job.model.materials, job.model.may_leave_unmodelled)
+        with files.finishing(legend, writing.north_up, workers.count):
+            yield preview

@@ -1,0 +1,1 @@
+"""From data and a library to the `Problem` that a model is fitted to."""

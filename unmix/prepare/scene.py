@@ -1,0 +1,136 @@
+"""Data as the user asked for it: opened, described, surveyed, masked and cropped. Every way in passes through here."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from unmix.core.errors import InputError, UsageError
+from unmix.core.files import reading
+from unmix.core.settings import Reading
+from unmix.core.workers import Workers
+from unmix.data.cube import Cube
+from unmix.data.grid import Window
+from unmix.data.sensors import Sensor, identify
+from unmix.formats.data_arrays import is_data_array
+from unmix.formats.masks import with_mask
+from unmix.formats.wavelengths import with_wavelengths
+from unmix.prepare.encodings import UnitEvidence, resolve_units, with_given_scale
+from unmix.prepare.sources import laid_like, opened, with_references
+from unmix.prepare.survey import Survey, require_pixels, survey_as_given, survey_cube, survey_if_clean, survey_part
+
+VIEWERS_FILES = (".aux.xml", ".ovr")  # which QGIS rewrites as it shows a cube
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    cube: Cube
+    """With the user's mask and window."""
+    survey: Survey
+    uncropped: Cube
+    """With the mask alone."""
+    whole: Survey
+    """The survey of the cube without them."""
+    units: UnitEvidence
+    declared_gain: float
+    """The file's own, which the survey's may differ from."""
+    stamps: dict[Path, tuple[int, int] | None]
+    """The size and time of each file that is read, from before the first pixel was."""
+    workers: Workers
+    """For any further pass over the cube."""
+    uncertainty: Cube | None = None
+    """The stated standard deviation of each value."""
+    as_given: bool = False
+    """Whether its numbers are taken as they are, with no screening and no check of units."""
+
+    def require_unchanged(self) -> None:
+        """Results from a file that was rewritten meanwhile would be part old and part new."""
+        for path, stamp in _stamps(self.stamps).items():
+            if stamp != self.stamps[path]:
+                raise InputError(f"{path}: It changed while it was being read. Run again when it is complete.")
+
+
+@contextmanager
+def open_described(data: Any, settings: Reading) -> Iterator[tuple[Cube, Sensor | None]]:
+    """A cube with all that its file and the user say about its bands, and its sensor. No pixel is read."""
+    if settings.band_dim is not None and not is_data_array(data):
+        raise UsageError("`band_dim` applies only to a DataArray.")
+    with opened(data, settings.band_dim) as cube:
+        with _naming(cube):
+            bands = cube.bands if settings.wavelengths is None else with_wavelengths(cube.bands, settings.wavelengths)
+            bands, sensor, notes = identify(bands, settings.sensor)
+        yield replace(cube, bands=bands, notes=(*cube.notes, *notes)), sensor
+
+
+@contextmanager
+def open_scene(
+    data: Any,
+    settings: Reading,
+    workers: Workers,
+    uncertainty: Any = None,
+    *,
+    as_given: bool = False,
+    quick: bool = False,
+    may_be_empty: bool = False,
+) -> Iterator[Scene]:
+    with ExitStack() as stack:
+        cube, sensor = stack.enter_context(open_described(data, settings))
+        stated = None if uncertainty is None else stack.enter_context(opened(uncertainty, settings.band_dim))
+        if stated is not None and stated.shape != cube.shape:
+            raise InputError(f"The uncertainties have shape {stated.shape}, and the cube has {cube.shape}.")
+        declared_gain = float(cube.encoding.gain.mean())
+        cube = _in_physical_values(cube, settings)
+        if settings.white is not None:
+            stack.callback(cube.close)  # a whole frame of reference is read as the cube is
+        stamps = _stamps([*cube.files, *(stated.files if stated else ())])
+        masked = _masked(cube, settings, data)
+        part = _cropped(masked, settings)
+        with _naming(cube):
+            surveyor = survey_as_given if as_given else survey_if_clean if quick else survey_cube
+            whole = surveyor(replace(cube, packed_mask=None), settings, workers)
+            units = UnitEvidence()
+            if not as_given or settings.offset is not None:
+                whole, units = resolve_units(cube, whole, sensor, settings)
+            survey = whole
+            if part.packed_mask is not None or settings.window is not None:
+                survey = survey_part(whole, part, Window(*settings.window or cube.grid.whole)[:2], workers)
+            if not (as_given or may_be_empty):
+                require_pixels(survey)
+        if stated and settings.window is not None:
+            stated = stated.crop(Window(*settings.window))
+        yield Scene(part, survey, masked, whole, units, declared_gain, stamps, workers, stated, as_given)
+
+
+def _naming(cube: Cube) -> Any:
+    return reading(cube.files[0]) if cube.files else nullcontext()
+
+
+def _in_physical_values(cube: Cube, settings: Reading) -> Cube:
+    if settings.nodata is not None:
+        cube = replace(cube, encoding=replace(cube.encoding, nodata=settings.nodata))
+    if settings.white is not None:
+        return with_references(cube, settings.white, settings.dark)
+    return with_given_scale(cube, settings)
+
+
+def _masked(cube: Cube, settings: Reading, data: Any) -> Cube:
+    if settings.mask is None:
+        return cube
+    mask = laid_like(cube, settings.mask, data, settings.band_dim)
+    return with_mask(cube, mask, settings.invert_mask, settings.mask_flags)
+
+
+def _cropped(cube: Cube, settings: Reading) -> Cube:
+    if settings.window is None:
+        return cube
+    if cube.layout is not None and len(cube.layout.shape) != 2:
+        raise UsageError("`window` needs one image with rows and columns. Use `mask` to choose among other pixels.")
+    window = Window(*settings.window)
+    with _naming(cube):
+        return replace(cube.crop(window), layout=cube.layout and replace(cube.layout, shape=window[2:]))
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int] | None]:
+    watched = (path for path in paths if not path.name.lower().endswith(VIEWERS_FILES))
+    return {path: (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None for path in watched}

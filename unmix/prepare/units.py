@@ -1,0 +1,194 @@
+"""Settling the units of a scene and a library together, or stopping where they stay in doubt.
+
+Headers often misstate units, so the values decide. The evidence is always how the library's spectra fit the pixels.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from unmix.core.arrays import Floats
+from unmix.core.errors import InputError
+from unmix.data.library import Library
+from unmix.prepare.encodings import Conversion, UnitEvidence
+from unmix.prepare.problem import Needs
+from unmix.prepare.scene import Scene
+from unmix.prepare.screen import Screen
+from unmix.prepare.unit_evidence import FreeFit, common_offset, misfit, refuse_radiance
+from unmix.prepare.values import BRIGHTEST, DARKEST, UNIT_NAMES, USUAL_UNITS, peak_of, possible_units, reflectance_unit
+
+PROBE_PIXELS, PROBE_SPECTRA = 256, 60
+# How much brighter or darker than its library a scene may be.
+SAME_UNIT_SLACK, SLACK, UNUSUAL_SLACK = 3.0, 5.0, 1.5
+# Where the scene's unit is only inferred: in any case, and then if all its mixtures are off by one factor.
+MOST_BRIGHTER, MOST_EVENLY_BRIGHTER, MOST_EVENLY_DARKER = 2.0, 1.3, 1.6
+UNRELATED_DEGREES = 25.0
+CLEARLY_BETTER, FAR_BETTER, NEGLIGIBLE_MISFIT = 2.0, 3.0, 1e-3
+LEAST_OFFSET = 0.04  # reflectance
+NOT_CHECKED = "To go on regardless, give `library_scale`."
+
+
+@dataclass(frozen=True)
+class Units:
+    factor: float
+    """What the library is multiplied by, to be in the cube's physical unit."""
+    reflectance: float | None
+    """What a reflectance of 1 is in that unit, if it is known."""
+    shift: float = 0.0
+    """What is then added to the library."""
+    conversion: Conversion | None = None
+    """Another reading of the cube's values, which the library has shown to be right."""
+    notes: tuple[str, ...] = ()
+
+
+def reconcile_units(library: Library, scene: Scene, screen: Screen, given: float | None, needs: Needs) -> Units:
+    """``library`` is on the cube's bands, and ``given`` is the user's own factor for it."""
+    spectra = library.spectra[:, screen.used]
+    probes = spectra[spectra.any(axis=1)]
+    probes = probes[:: max(1, -(-len(probes) // PROBE_SPECTRA))]
+    # The whole cube decides, so that no mask changes the result. But a mask may be there to hide rubbish.
+    samples = [survey.sample.thinned(PROBE_PIXELS) for survey in (scene.whole, scene.survey)]
+    is_reflectance = len(probes) and np.mean(probes < 0) <= 0.3
+    if given is not None or scene.as_given or not is_reflectance or not samples[0].stored.any():
+        factor = given or 1.0
+        # A factor between units says what the cube's unit is. A small one only corrects the brightness.
+        changes_unit = reflectance_unit(spectra) == 1 and factor > SLACK
+        units = Units(factor, factor if changes_unit else reflectance_unit(spectra * factor))
+    else:
+        _refuse_mixed_units(spectra, library.names)
+        wavelengths = library.bands.wavelengths_of(screen.used)
+        try:
+            units = _from_fit(screen.physical(samples[0].stored), probes, wavelengths, scene, needs)
+        except InputError:
+            if scene.whole is scene.survey:
+                raise
+            units = _from_fit(screen.physical(samples[1].stored), probes, wavelengths, scene, needs)
+    if needs.reflectance and units.reflectance is None:
+        raise InputError(
+            f"This model needs reflectance, and values that reach {peak_of(spectra * units.factor):.4g} could be in "
+            "more than one unit. Give the cube's `scale`, such as 0.001 or 0.0001."
+        )
+    return units
+
+
+def _refuse_mixed_units(spectra: Floats, names: tuple[str, ...]) -> None:
+    """A folder, or a joined library, may have some spectra from 0 to 1 and others in percent or more."""
+    peaks = np.abs(spectra).max(axis=1)
+    is_small, is_large = (peaks > 0.05) & (peaks <= 1.2), peaks > 15
+    if is_small.any() and is_large.any():
+        small, large = int(is_small.argmax()), int(is_large.argmax())
+        raise InputError(
+            f"The library's spectra are in different units: '{names[large]}' reaches {peaks[large]:.4g}, and "
+            f"'{names[small]}' only {peaks[small]:.2g}. Convert them, or pick one kind with `select`. {NOT_CHECKED}"
+        )
+
+
+def _from_fit(pixels: Floats, spectra: Floats, wavelengths: Floats | None, scene: Scene, needs: Needs) -> Units:
+    if as_stored := _library_as_stored(pixels, spectra, scene.whole.screen):
+        return as_stored
+    conversion = _better_reading(pixels, spectra, scene.units)
+    if conversion:
+        pixels = pixels * conversion.gain + conversion.offset
+    fit = FreeFit(pixels, spectra)
+    refuse_radiance(pixels, spectra, wavelengths, fit.angle)
+    is_declared = scene.units.is_declared or conversion is not None
+    ours, theirs = _pair_of_units(pixels, spectra, fit, is_declared, needs)
+    factor, notes = ours / theirs, [conversion.note] if conversion else []
+    if ours != theirs:
+        notes.append(
+            f"The library's values look like {UNIT_NAMES[theirs]} and the cube's like {UNIT_NAMES[ours]}, "
+            f"so the library was multiplied by {factor:g}."
+        )
+    reflectance = ours if ours != theirs else reflectance_unit(spectra)
+    offset = common_offset(pixels, spectra * factor) / reflectance if reflectance and not needs.background else 0
+    if abs(offset) >= LEAST_OFFSET:
+        raise InputError(
+            f"Every pixel is a mixture of the library's spectra plus {offset:.2g} in reflectance, so the cube or the "
+            f"library has an offset that it does not declare. Give the cube's `scale` and `offset`. {NOT_CHECKED}"
+        )
+    if needs.true_brightness and peak_of(pixels) > BRIGHTEST:
+        _refuse_other_scale(fit, factor, reflectance, needs)
+    return Units(factor, reflectance, conversion=conversion, notes=tuple(notes))
+
+
+def _library_as_stored(pixels: Floats, spectra: Floats, screen: Screen) -> Units | None:
+    """Spectra that were picked from a product with an offset have that offset too."""
+    gain, offset = screen.encoding.gain[screen.used], screen.encoding.offset[screen.used]
+    if np.ptp(gain) or np.ptp(offset) or not offset[0] or peak_of(spectra) <= 120:
+        return None
+    converted = spectra * gain[0] + offset[0]
+    if converted.min() < -0.03 or not DARKEST < peak_of(converted) <= BRIGHTEST:
+        return None
+    if CLEARLY_BETTER * _misfit(pixels, spectra / 1e4, True) < _misfit(pixels, converted, True):
+        return None
+    note = "The library's values are stored as the cube's are, so they were given the same scale and offset."
+    return Units(float(gain[0]), 1.0, float(offset[0]), notes=(note,))
+
+
+def _misfit(pixels: Floats, spectra: Floats, sum_to_one: bool) -> float:
+    return max(misfit(pixels, spectra, sum_to_one), NEGLIGIBLE_MISFIT)
+
+
+def _better_reading(pixels: Floats, spectra: Floats, evidence: UnitEvidence) -> Conversion | None:
+    if not evidence.alternatives or (unit := reflectance_unit(spectra)) is None:
+        return None
+    for other in evidence.alternatives:
+        # A library that is brighter than the scene would favour an offset that is left in. Shapes alone do not.
+        sum_to_one = not other.offset
+        own_unit = min(USUAL_UNITS, key=lambda usual: abs(np.log(usual * other.gain)))
+        present = _misfit(pixels / own_unit, spectra / unit, sum_to_one)
+        converted = _misfit(pixels * other.gain + other.offset, spectra / unit, sum_to_one)
+        if present > (CLEARLY_BETTER if evidence.is_doubtful else FAR_BETTER) * converted:
+            return other
+        if evidence.is_doubtful and converted < CLEARLY_BETTER * present:
+            raise InputError(
+                f"The cube may have the offset of {other.product.label}, and declares none. Neither its values nor "
+                f"the library settle that. Give `scale={other.product.gain:g}` with `offset={other.product.offset:g}` "
+                "if it has, or `offset=0` if it has not."
+            )
+    return None
+
+
+def _pair_of_units(
+    pixels: Floats, spectra: Floats, fit: FreeFit, is_declared: bool, needs: Needs
+) -> tuple[float, float]:
+    """What a reflectance of 1 is in the pixels and in the spectra; or 1 and 1, if they are in any one unit.
+
+    Their ratio must bring the brightness of fitted mixtures near the pixels', and the values must allow both.
+    """
+    if 1 / SAME_UNIT_SLACK <= fit.brightness <= SAME_UNIT_SLACK:
+        return 1.0, 1.0
+    ours, theirs = (possible_units(peak_of(values), UNIT_NAMES) for values in (pixels, spectra))
+    is_related = fit.angle < UNRELATED_DEGREES
+    if ours == theirs == [1] and fit.brightness < 1 and (is_declared or is_related):
+        return 1.0, 1.0  # a dark scene, such as a lake
+    misfits = {(1.0, 1.0): abs(np.log(fit.brightness))} if fit.allows(1, SLACK) else {}
+    for units in product(ours, theirs) if is_related else ():
+        factor, usual = units[0] / units[1], set(units) <= set(USUAL_UNITS)
+        if fit.allows(factor, SLACK if usual else UNUSUAL_SLACK) and (usual or needs.true_brightness):
+            misfits[units] = abs(np.log(fit.brightness / factor)) + (0 if usual else 1)
+    if misfits:
+        return min(misfits, key=lambda units: misfits[units])
+    # Spectra at peak 1, say. No factor changes the fractions.
+    if (is_related or needs.background) and not needs.true_brightness:
+        return reflectance_unit(pixels) or 1.0, reflectance_unit(spectra) or 1.0
+    raise InputError(
+        f"The library's units cannot be reconciled with the cube's. Its values reach {peak_of(spectra):.4g} and "
+        f"the cube's {peak_of(pixels):.4g}; pixels are {fit.brightness:.3g} times as bright as the mixtures that "
+        f"fit them best, and {fit.angle:.0f}° from them. One side may be radiance or raw counts, or the library may "
+        "lack the scene's materials. If you know them, give the cube's `scale` and `offset`, or `library_scale`."
+    )
+
+
+def _refuse_other_scale(fit: FreeFit, factor: float, reflectance: float | None, needs: Needs) -> None:
+    """Stored values need not be scaled by a power of ten. Light makes a scene darker, but seldom brighter."""
+    gain = (fit.common_gain or factor) / factor
+    is_darker = gain < 1 / MOST_EVENLY_DARKER and not needs.whole_library  # those models have shade
+    if fit.least / factor > MOST_BRIGHTER or gain > MOST_EVENLY_BRIGHTER or is_darker:
+        found = fit.common_gain or fit.brightness
+        meaning = f", as if a reflectance of 1 were near {found / factor * reflectance:.0f}" if reflectance else ""
+        raise InputError(
+            f"The cube's values are {found:.3g} times the library's{meaning}, and the cube declares no such scale. "
+            f"Give its `scale`, such as 32768 for many drone mosaics. {NOT_CHECKED}"
+        )

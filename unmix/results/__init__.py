@@ -1,1 +1,0 @@
-"""A folder of results: writing it safely, and reading it back."""

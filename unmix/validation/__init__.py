@@ -1,1 +1,0 @@
-"""Comparing results with a reference: fractions or classes that are known in another way."""
