@@ -22,7 +22,6 @@ from unmix.formats.gdal import grid_of, open_dataset
 from unmix.formats.geotiff import north_up_grid
 from unmix.formats.result_tables import labels_of
 from unmix.formats.stored_results import read_stored
-from unmix.pipeline.result import Result
 
 Reader = Callable[[Window], Array]
 
@@ -176,7 +175,7 @@ class Estimates:
 
 @contextmanager
 def open_estimates(results: Any) -> Iterator[Estimates]:
-    if not isinstance(results, Result | str | os.PathLike):
+    if not isinstance(results, Maps | str | os.PathLike):
         raise InputError(f"The results must be a folder, a Run or a Result, not a {type(results).__name__}.")
     result = results if isinstance(results, Maps) else read_stored(results, with_maps=False)
     with ExitStack() as stack:

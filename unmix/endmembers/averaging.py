@@ -48,7 +48,10 @@ class Points:
         return len(self.coordinates.T)
 
     def corners_by_vca(self, count: int) -> list[Ints]:
-        return largest_draw(self._evened, count, self._corner, self.farthest_corners)
+        """At equal brightness, as in VCA's own projection, or dark water would add too little to a simplex."""
+        return largest_draw(
+            self.lifted / np.linalg.norm(self.lifted, axis=0), count, self._corner, self.farthest_corners
+        )
 
     def centres(self, corners: list[Ints]) -> Floats:
         """(d, corners)."""
