@@ -6,9 +6,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from unmix.assess.validation_files import SIGNATURE, save_validation
 from unmix.core.arrays import Floats
 from unmix.core.settings import PathLike
+from unmix.core.version import __version__
+from unmix.formats.marked_files import VALIDATED, save_marked
 from unmix.formats.result_folder import plain
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ class Validation:
             "unpaired": {"classes": self.unpaired_classes, "materials": self.unpaired_materials},
             "notes": self.notes,
         }
-        return SIGNATURE | dict(plain(content))
+        return {"program": VALIDATED, "version": __version__, **plain(content)}
 
     def figure(self) -> "Figure":
         """Draw the estimate against the reference for each class, with the 1:1 line.
@@ -138,7 +139,7 @@ class Validation:
         UnmixError
             If that would replace any other file.
         """
-        return save_validation(path, self.as_dict(), self.figure())
+        return save_marked(path, VALIDATED, self.figure(), self.as_dict())
 
     def __repr__(self) -> str:
         compared = f"{', '.join(self.classes)} on {counted(self.samples, self.item)}"

@@ -1,4 +1,4 @@
-"""The main job, ``info``, ``validate`` and ``simulate``."""
+"""The main job, ``info`` and ``simulate``."""
 
 import atexit
 import gc
@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 import unmix
-from unmix.cli.console import Command, exit_statuses, messages, progress_display
+from unmix.cli.console import Command, messages, progress_display
 from unmix.cli.options import as_options, option_groups
-from unmix.cli.queries import inspect, zones
+from unmix.cli.queries import inspect, validate, zones
 from unmix.core.errors import BatchError
 from unmix.core.parameters import describe_parameters, either
 from unmix.core.settings import Reading
@@ -24,7 +24,8 @@ BRIEF_HELP = """\
 Usage: unmix DATA... [OPTIONS]
 Find the materials in a cube or a table of spectra, and their fractions.
 
-  -e, --endmembers N|FILE  How many to find, a library, or picked places.
+  -e, --endmembers N|FILE  How many to find, a library, or picked places; or
+                           results or a model.npz, to apply that model as it is.
   -o, --output DIR         The folder for the results. [default: <name>_unmix]
   --overwrite              Replace earlier results there.
   --model NAME             {models}.
@@ -92,7 +93,7 @@ def main(data: tuple[str, ...], endmembers: tuple[str, ...], progress_lines: boo
 
     quiet, cubes = bool(options["quiet"]), list(data) if len(data) > 1 else data[0]
     request = list(endmembers) if len(endmembers) > 1 else next(iter(endmembers), "auto")
-    with exit_statuses(), messages(quiet) as printed, progress_display(quiet, progress_lines) as progress:
+    with messages(quiet) as printed, progress_display(quiet, progress_lines) as progress:
         try:
             outcome = unmix.run(cubes, request, progress=progress, **options)
         except BatchError as error:
@@ -100,9 +101,8 @@ def main(data: tuple[str, ...], endmembers: tuple[str, ...], progress_lines: boo
                 click.echo(batch_summary(error.batch), err=True)
             raise
     if not quiet:
-        click.echo(
-            batch_summary(outcome) if isinstance(outcome, unmix.Batch) else run_summary(outcome, printed), err=True
-        )
+        summary = batch_summary(outcome) if isinstance(outcome, unmix.Batch) else run_summary(outcome, printed)
+        click.echo(summary, err=True)
 
 
 @click.command(params=[*as_options(describe_parameters(Reading))], cls=Command)
@@ -112,35 +112,8 @@ def info(file: str, **options: Any) -> None:
     from unmix.cli.summary import labelled
     from unmix.pipeline.info import describe
 
-    with exit_statuses(), messages(quiet=False):
+    with messages(quiet=False):
         click.echo(labelled([("File", click.format_filename(file)), *describe(file, **options)]))
-
-
-@click.command(cls=Command)
-@click.argument("results")
-@click.argument("reference")
-@click.option("-o", "--output", metavar="FILE.json", help="Write the numbers here, and the scatter plot beside them.")
-@click.option(
-    "--rename",
-    metavar="OLD=NEW,...",
-    help="Name or merge classes and materials, as in 'roof=impervious,pavement=impervious' or '6=water'.",
-)
-@click.option("--class-column", metavar="NAME", help="The column of class labels, if the wrong one is chosen.")
-def validate(results: str, reference: str, output: str | None, rename: str | None, class_column: str) -> None:
-    """Compare a folder of results with a reference: each class's error, bias and coverage by the error bars.
-
-    REFERENCE is a table, points, polygons, a raster of fractions, or a raster of classes.
-    """
-    from unmix.assess.validation_files import default_plot, files_for
-    from unmix.cli.validation import validation_summary
-
-    with exit_statuses():
-        if output is not None:
-            files_for(output)  # refuse before the work is done
-        found = unmix.validate(results, reference, rename=rename, class_column=class_column)
-        click.echo(validation_summary(found))
-        written = found.save(default_plot(results, reference) if output is None else output)
-    click.echo(f"Wrote {' and '.join(map(click.format_filename, written))}", err=True)
 
 
 @click.command(cls=Command, context_settings={"show_default": True})
@@ -155,6 +128,5 @@ def validate(results: str, reference: str, output: str | None, rename: str | Non
 @click.option("--overwrite", is_flag=True, help="Replace an earlier scene in DIR.")
 def simulate(folder: str, **recipe: Any) -> None:
     """Write a georeferenced ENVI cube, with its true endmembers.csv and abundances.tif."""
-    with exit_statuses():
-        header = unmix.simulate(folder, **recipe)
+    header = unmix.simulate(folder, **recipe)
     click.echo(f"Wrote {header}, with the true endmembers.csv and abundances.tif beside it.", err=True)

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
@@ -15,7 +15,7 @@ from unmix.core.errors import UnmixError, UsageError, as_flags
 
 
 class Command(click.Command):
-    """Refuses an option that is given twice, of which click would keep the last."""
+    """Gives errors their exit statuses. Refuses an option that is given twice, of which click would keep the last."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
@@ -30,10 +30,20 @@ class Command(click.Command):
                 raise click.UsageError(f"{option.opts[-1]} is given more than once.{lists}", ctx)
         return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        """The status is 1 for bad input and 2 for bad usage."""
+        try:
+            with _interrupted_by_signals():
+                return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(as_flags(str(error)), ctx) from error
+        except UnmixError as error:
+            raise click.ClickException(as_flags(str(error))) from error
+
 
 @contextmanager
-def exit_statuses() -> Iterator[None]:
-    """1 for bad input and 2 for bad usage. Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
+def _interrupted_by_signals() -> Iterator[None]:
+    """Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
     endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     # Only the main thread may set handlers, and nohup asks for SIGHUP to stay ignored.
     in_main_thread = threading.current_thread() is threading.main_thread()
@@ -42,10 +52,6 @@ def exit_statuses() -> Iterator[None]:
         signal.signal(ending, signal.default_int_handler)
     try:
         yield
-    except UsageError as error:
-        raise click.UsageError(as_flags(str(error))) from error
-    except UnmixError as error:
-        raise click.ClickException(as_flags(str(error))) from error
     finally:
         for ending in caught:
             signal.signal(ending, signal.SIG_DFL)
@@ -87,22 +93,20 @@ def progress_display(quiet: bool, as_lines: bool) -> Iterator[Callable[[str, int
         return
     from tqdm import tqdm
 
-    bars: list[Any] = []
+    bar: Any = None
 
     def show(stage: str, done: int, total: int) -> None:
+        nonlocal bar
         if done == 0:
-            while bars:
-                bars.pop().close()
-            bars.append(tqdm(desc=stage, total=total, leave=False, bar_format="{l_bar}{bar:40}| {remaining} left"))
-        bars[-1].update(done - bars[-1].n)
+            open_bar.close()
+            bar = tqdm(desc=stage, total=total, leave=False, bar_format="{l_bar}{bar:40}| {remaining} left")
+            open_bar.enter_context(bar)
+        bar.update(done - bar.n)
         if done == total:
-            bars[-1].close()
+            open_bar.close()
 
-    try:
+    with ExitStack() as open_bar:
         yield show
-    finally:
-        for bar in bars:
-            bar.close()
 
 
 def _print_line(stage: str, done: int, total: int) -> None:

@@ -16,10 +16,10 @@ def own_options() -> list[click.Option]:
     """The arguments that `unmix.run` takes by position."""
     endmembers = (
         "How many materials to find, a library of their spectra, or their places. Repeat it to join libraries. "
-        "[default: auto]"
+        "It also takes a folder of results or a model.npz, whose fitted model is applied as it is. [default: auto]"
     )
     return [
-        click.Option(["-e", "--endmembers"], metavar="N|auto|FILE", multiple=True, help=endmembers),
+        click.Option(["-e", "--endmembers"], metavar="N|auto|FILE|DIR", multiple=True, help=endmembers),
         click.Option(["-o", "--output"], metavar="DIR", help="The folder for the results. [default: <name>_unmix]"),
     ]
 

@@ -1,4 +1,4 @@
-"""The commands ``zones`` and ``inspect``."""
+"""The commands that read results: ``validate``, ``zones`` and ``inspect``."""
 
 import math
 import os
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import unmix
-from unmix.cli.console import Command, exit_statuses
+from unmix.cli.console import Command
 
 if TYPE_CHECKING:
     from unmix.pipeline.pixel import Pixel
@@ -17,10 +17,40 @@ if TYPE_CHECKING:
 MOST_LISTED = 12
 
 
-def _default_output(results: str, ending: str) -> Path:
-    """Beside the folder. Inside it, the file would remain when the results are replaced."""
+def _output_path(output: str | None, results: str, ending: str) -> Path:
+    """By default beside the folder. Inside it, the file would remain when the results are replaced."""
+    if output is not None:
+        return Path(output).expanduser()
     folder = Path(os.path.abspath(Path(results).expanduser()))  # noqa: PTH100 (resolve would follow links)
     return folder.parent / f"{folder.name[:50]}_{ending}"
+
+
+@click.command(cls=Command)
+@click.argument("results")
+@click.argument("reference")
+@click.option("-o", "--output", metavar="FILE.json", help="Write the numbers here, and the scatter plot beside them.")
+@click.option(
+    "--rename",
+    metavar="OLD=NEW,...",
+    help="Name or merge classes and materials, as in 'roof=impervious,pavement=impervious' or '6=water'.",
+)
+@click.option("--class-column", metavar="NAME", help="The column of class labels, if the wrong one is chosen.")
+def validate(results: str, reference: str, output: str | None, rename: str | None, class_column: str) -> None:
+    """Compare a folder of results with a reference: each class's error, bias and coverage by the error bars.
+
+    REFERENCE is a table, points, polygons, a raster of fractions, or a raster of classes.
+    """
+    from unmix.cli.validation import validation_summary
+    from unmix.formats.marked_files import VALIDATED, files_for
+    from unmix.formats.vectors import LAYER_MARK
+
+    if output is not None:
+        files_for(output, VALIDATED, has_numbers=True)  # refuse before the work is done
+    found = unmix.validate(results, reference, rename=rename, class_column=class_column)
+    click.echo(validation_summary(found))
+    name = Path(reference.partition(LAYER_MARK)[0]).stem[:50] or "reference"
+    written = found.save(_output_path(output, results, f"vs_{name}.png"))
+    click.echo(f"Wrote {' and '.join(map(click.format_filename, written))}", err=True)
 
 
 @click.command(cls=Command)
@@ -35,11 +65,10 @@ def zones(results: str, polygons: str, output: str | None, overwrite: bool) -> N
     from unmix.assess.zone_files import require_writable
     from unmix.formats.vectors import LAYER_MARK
 
-    path = _default_output(results, "zones.csv") if output is None else Path(output).expanduser()
-    with exit_statuses():
-        require_writable(path, (Path(polygons.partition(LAYER_MARK)[0]).expanduser(),), overwrite)
-        table = unmix.zones(results, polygons)
-        table.save(path, overwrite=overwrite)
+    path = _output_path(output, results, "zones.csv")
+    require_writable(path, (Path(polygons.partition(LAYER_MARK)[0]).expanduser(),), overwrite)
+    table = unmix.zones(results, polygons)
+    table.save(path, overwrite=overwrite)
     empty = sum(map(math.isnan, table[table.materials[0]]))
     without = f", of which {empty:,} have no pixel with a result" if empty else ""
     click.echo(f"Wrote {click.format_filename(path)}: {len(table):,} rows{without}.", err=True)
@@ -57,39 +86,31 @@ def inspect(results: str, place: tuple[str, ...], output: str | None, **where: A
 
     ROW and COL count from 0 in the whole cube. For a table, give a spectrum's name, or its number from 1.
     """
-    from unmix.formats.marked_files import save_figure
+    from unmix.formats.marked_files import INSPECTED, save_marked
 
     if len(place) > 2 or any(word.startswith("--") for word in place):
         raise click.UsageError(f"Expected a row and a column, not {' '.join(place)}.")
     numbers: Any = place
     with suppress(ValueError):
         numbers = tuple(map(int, place)) if len(place) == 2 else place
-    with exit_statuses():
-        pixel = unmix.inspect(results, *numbers, **where)
-        click.echo(_summary(pixel))
-        name = f"{pixel.row}_{pixel.col}.png" if pixel.name is None else f"{pixel.col + 1}.png"
-        path = save_figure(
-            pixel.figure(), _default_output(results, name) if output is None else Path(output).expanduser()
-        )
+    pixel = unmix.inspect(results, *numbers, **where)
+    click.echo(_summary(pixel))
+    name = f"{pixel.row}_{pixel.col}.png" if pixel.name is None else f"{pixel.col + 1}.png"
+    (path,) = save_marked(_output_path(output, results, name), INSPECTED, pixel.figure())
     click.echo(f"Wrote {click.format_filename(path)}", err=True)
 
 
 def _summary(pixel: "Pixel") -> str:
-    from unmix.cli.summary import aligned, labelled
+    from unmix.cli.summary import aligned, in_sections
     from unmix.report.phrases import percent, shortened
 
     place = pixel.title + ("" if pixel.position is None else "; x {:.10g}, y {:.10g}".format(*pixel.position))
     known = {name: value for name, value in pixel.fractions.items() if not math.isnan(value)}
     names = list(known) if len(known) <= MOST_LISTED else sorted(known, key=lambda name: -known[name])[:MOST_LISTED]
     bars = {name: f"± {percent(value)}" for name, value in (pixel.uncertainty or {}).items()}
-    facts = [("Pixel" if pixel.name is None else "Spectrum", place)]
-    facts += [
-        ("Fractions", line)
-        for line in aligned([[shortened(name), percent(known[name]), bars.get(name, "")] for name in names])
-    ]
-    facts += [
-        (name.replace("rmse", "RMSE"), f"{value:.3g}") for name, value in pixel.outputs.items() if not math.isnan(value)
-    ]
-    return labelled(
-        [*((label[0].upper() + label[1:], text) for label, text in facts), *(("Note", own) for own in pixel.notes)]
-    )
+    fractions = aligned([[shortened(name), percent(known[name]), bars.get(name, "")] for name in names])
+    sections = {"Pixel" if pixel.name is None else "Spectrum": [place], "Fractions": fractions}
+    for name, value in pixel.outputs.items():
+        if not math.isnan(value):
+            sections[name.capitalize().replace("Rmse", "RMSE")] = [f"{value:.3g}"]
+    return in_sections({**sections, "Note": pixel.notes})

@@ -30,16 +30,11 @@ def in_sections(sections: Mapping[str, Sequence[str | None]]) -> str:
 def aligned(rows: list[list[str]]) -> list[str]:
     """Names to the left, numbers to the right, and a last column as it comes."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            [
-                row[0].ljust(widths[0]),
-                *(c.rjust(w) for c, w in zip(row[1:-1], widths[1:], strict=False) if w),
-                row[-1],
-            ]
-        ).rstrip()
-        for row in rows
-    ]
+    lines = []
+    for name, *numbers, last in rows:
+        cells = [number.rjust(width) for number, width in zip(numbers, widths[1:-1], strict=True) if width]
+        lines.append("  ".join([name.ljust(widths[0]), *cells, last]).rstrip())
+    return lines
 
 
 def run_summary(run: "Run", printed: Collection[str] = ()) -> str:

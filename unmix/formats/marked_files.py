@@ -3,19 +3,21 @@
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from unmix.core.errors import OutputExistsError, UsageError
 from unmix.core.files import replacing
 from unmix.core.quiet import ignoring
+from unmix.core.settings import PathLike
+from unmix.formats.result_folder import BATCH_RECORD, REPORT_FILES, RUN_RECORD, write_record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-INSPECTED = "unmix inspect"
+INSPECTED, VALIDATED = "unmix inspect", "unmix validate"
 
 
-def is_replaceable(path: Path, mark: str) -> bool:
+def _is_replaceable(path: Path, mark: str) -> bool:
     from PIL import Image
 
     try:
@@ -29,16 +31,28 @@ def is_replaceable(path: Path, mark: str) -> bool:
         return False
 
 
-def write_png(figure: "Figure", path: Path, mark: str) -> None:
-    with ignoring(UserWarning):  # about letters of a name that the font lacks
-        figure.savefig(path, format="png", dpi=150, metadata={"Software": mark})
+def files_for(output: PathLike, mark: str, has_numbers: bool) -> tuple[Path, ...]:
+    """The files that `save_marked` would write, if nothing is lost by that. The figure is the last."""
+    path = Path(output).expanduser()
+    files = (path, path.with_suffix(".png")) if has_numbers and path.suffix.lower() == ".json" else (path,)
+    if files[-1].suffix.lower() != ".png":
+        endings = ".json, or in .png for the plot alone" if has_numbers else ".png"
+        raise UsageError(f"`output` must end in {endings}, and {path} does not.")
+    for file in files:
+        if file.name.lower() in (RUN_RECORD, BATCH_RECORD, *REPORT_FILES):
+            raise OutputExistsError(f"{file} has the name of a file in a folder of results. Choose another `output`.")
+        if os.path.lexists(file) and not _is_replaceable(file, mark):
+            raise OutputExistsError(f"{file} is not from {mark}, so it is not replaced. Choose another `output`.")
+    return files
 
 
-def save_figure(figure: "Figure", path: Path) -> Path:
-    if path.suffix.lower() != ".png":
-        raise UsageError(f"`output` must end in .png, and {path} does not.")
-    if os.path.lexists(path) and not is_replaceable(path, INSPECTED):
-        raise OutputExistsError(f"{path} is not from {INSPECTED}, so it is not replaced. Choose another `output`.")
-    with replacing(path) as drafts:
-        write_png(figure, drafts / path.name, INSPECTED)
-    return path
+def save_marked(
+    output: PathLike, mark: str, figure: "Figure", numbers: dict[str, Any] | None = None
+) -> tuple[Path, ...]:
+    """The numbers must hold the mark, as their ``program``."""
+    files = files_for(output, mark, has_numbers=numbers is not None)
+    with replacing(*files) as drafts, ignoring(UserWarning):  # about letters of a name that the font lacks
+        figure.savefig(drafts / files[-1].name, format="png", dpi=150, metadata={"Software": mark})
+        if numbers and len(files) > 1:
+            write_record(drafts / files[0].name, numbers)
+    return files
