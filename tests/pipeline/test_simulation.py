@@ -13,5 +13,6 @@ def test_simulate_writes_its_own_truth(tmp_path):
     np.testing.assert_allclose(truth.max(axis=(0, 1)), 0.8, atol=1e-6)
     np.testing.assert_allclose(truth.sum(axis=2), 1, atol=1e-6)
     assert (cube.shape, cube.grid.crs.to_epsg()) == ((50, 70, 200), 32611)
+    assert "file type = ENVI Standard\n" in (tmp_path / "cube.hdr").read_text(encoding="utf-8")
     command("simulate", tmp_path, status=1)
     command("simulate", tmp_path / "other", "--purity", 2, status=2)

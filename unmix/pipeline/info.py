@@ -64,15 +64,9 @@ def _facts(path: Path, settings: Reading) -> Facts:
 
 def _bands(bands: Bands, declared: bool = True) -> Facts:
     span = "no wavelengths" if bands.wavelengths is None else f"{bands.centres[0]:.1f} to {bands.centres[-1]:.1f} nm"
-    yield (
-        "Bands",
-        f"{bands.count}, {span}"
-        + (
-            ""
-            if bands.fwhm is None
-            else f", {np.median(bands.fwhm[bands.good] if bands.good.any() else bands.fwhm):.1f} nm wide"
-        ),
-    )
+    if bands.fwhm is not None:
+        span += f", {np.median(bands.fwhm[bands.good] if bands.good.any() else bands.fwhm):.1f} nm wide"
+    yield "Bands", f"{bands.count}, {span}"
     if bands.names and bands.count < MULTISPECTRAL_BANDS:
         yield "Band names", ", ".join(printable(bands.names))
     if declared and not bands.good.all():
@@ -93,18 +87,12 @@ def _grid(grid: Grid) -> Facts:
 
 
 def _storage(dtype: np.dtype[Any], encoding: Encoding) -> Facts:
-    gain = (
-        ""
-        if (encoding.gain == 1).all()
-        else f", × {encoding.gain[0]:g}"
-        if np.ptp(encoding.gain) == 0
-        else ", × a gain per band"
-    )
-    offset = " + an offset" if encoding.offset.any() else ""
-    yield (
-        "Stored as",
-        dtype.name + gain + offset + ("" if encoding.nodata is None else f", ignore value {encoding.nodata:g}"),
-    )
+    stored = dtype.name
+    if (encoding.gain != 1).any():
+        stored += ", × a gain per band" if np.ptp(encoding.gain) else f", × {encoding.gain[0]:g}"
+    if encoding.offset.any():
+        stored += " + an offset"
+    yield "Stored as", stored + ("" if encoding.nodata is None else f", ignore value {encoding.nodata:g}")
 
 
 def _values(values: np.ndarray, wavelengths: np.ndarray | None) -> Facts:
@@ -128,11 +116,9 @@ def _cube(path: PathLike, settings: Reading) -> Facts:
     with open_scene(path, settings, Workers(), may_be_empty=True) as scene:
         cube, survey = scene.cube, scene.survey
     yield "Format", cube.format
-    yield from (
-        *_grid(cube.grid),
-        *_bands(cube.bands, declared=False),
-        *_storage(stored_dtype(cube.source), cube.encoding),
-    )
+    yield from _grid(cube.grid)
+    yield from _bands(cube.bands, declared=False)
+    yield from _storage(stored_dtype(cube.source), cube.encoding)
     if len(survey.sample):
         yield from _values(survey.pixels(2000), cube.bands.wavelengths_of(survey.screen.used))
     yield ("Used", f"{survey.screen.used.sum()} bands" if len(survey.sample) else "nothing: there are no valid pixels")

@@ -12,7 +12,7 @@ from unmix.core.errors import InputError
 from unmix.data.grid import Grid, apply
 from unmix.formats.gdal import grid_of, open_dataset
 from unmix.formats.geotiff import north_up_grid
-from unmix.pipeline.scene_table import by_material, largest_first, material_names
+from unmix.pipeline.scene_table import largest_first, material_names
 from unmix.pipeline.single import Run
 from unmix.report.colours import MOST_SHOWN
 from unmix.report.qgis import LAYER_FILE, fractions_style, layer_file
@@ -25,7 +25,7 @@ MOST_PIXELS = 2**31 - 1  # along a side, which is GDAL's limit
 
 
 @dataclass(frozen=True)
-class _Tile:
+class _Source:
     file: str
     grid: Grid
     names: list[str]
@@ -40,56 +40,49 @@ def write_mosaic(folder: Path, runs: dict[str, Run]) -> tuple[tuple[str, ...], s
             (folder / (name + ending)).unlink(missing_ok=True)
     shutil.rmtree(folder / TURNED, ignore_errors=True)
     try:
-        tiles = _tiles(folder, runs)
-        grid = _covering([tile.grid for tile in tiles])
+        sources = _sources(folder, runs)
+        grid = _covering([source.grid for source in sources])
     except (InputError, rasterio.RasterioIOError) as error:
         return (), str(error)
     names = material_names(runs.values())
     shown = sorted(map(names.index, largest_first(runs.values())[:MOST_SHOWN]))
     # GDAL draws the last source on top.
-    placed = [(tile, _box(tile.grid, grid)) for tile in reversed(tiles)]
-    (folder / MOSAIC).write_bytes(render("mosaic.vrt", grid=grid, names=names, tiles=placed))
+    placed = [(source, _box(source.grid, grid)) for source in reversed(sources)]
+    (folder / MOSAIC).write_bytes(render("mosaic.vrt", grid=grid, names=names, sources=placed))
     (folder / STYLE).write_bytes(render("style.qml", **fractions_style(len(names))))
     (folder / LAYER_FILE).write_bytes(layer_file(MOSAIC, names, shown, grid.crs))
     return MOSAIC_FILES, None
 
 
-def _tiles(folder: Path, runs: dict[str, Run]) -> list[_Tile]:
-    tiles = []
+def _sources(folder: Path, runs: dict[str, Run]) -> list[_Source]:
+    sources = []
     for name, run in runs.items():
         if not run.record["cube"]["crs"]:
             raise InputError(f"{name} has no coordinate system.")
         with open_dataset(folder / name / "abundances.tif") as dataset:
-            tiles.append(_Tile(f"{name}/abundances.tif", grid_of(dataset), list(by_material(run, "mean_abundance"))))
-    if not tiles or any(tile.grid.crs != tiles[0].grid.crs for tile in tiles):
+            sources.append(_Source(f"{name}/abundances.tif", grid_of(dataset), material_names([run])))
+    if not sources or any(source.grid.crs != sources[0].grid.crs for source in sources):
         raise InputError("The scenes share no coordinate system.")
-    return [_turned(folder, tile, number) if tile.grid.rotated else tile for number, tile in enumerate(tiles)]
+    return [_turned(folder, source, number) if source.grid.rotated else source for number, source in enumerate(sources)]
 
 
-def _turned(folder: Path, tile: _Tile, number: int) -> _Tile:
+def _turned(folder: Path, source: _Source, number: int) -> _Source:
     """A plain VRT cannot turn a source, but it can hold a warped one."""
-    grid, file = north_up_grid(tile.grid), f"{TURNED}/{number}.vrt"
-    assert tile.grid.transform is not None and grid.transform is not None
-    inverses = {"source_inverse": ~tile.grid.transform, "inverse": ~grid.transform}
+    grid, file = north_up_grid(source.grid), f"{TURNED}/{number}.vrt"
+    assert source.grid.transform is not None and grid.transform is not None
+    inverses = {"source_inverse": ~source.grid.transform, "inverse": ~grid.transform}
     (folder / TURNED).mkdir(exist_ok=True)
-    (folder / file).write_bytes(render("warped.vrt", grid=grid, tile=tile, **inverses))
-    return _Tile(file, grid, tile.names)
-
-
-def _edges(grid: Grid) -> tuple[float, float, float, float]:
-    """West, north, east and south."""
-    assert grid.transform is not None
-    (west, east), (north, south) = apply(grid.transform, np.array([0, grid.shape[1]]), np.array([0, grid.shape[0]]))
-    return west, north, east, south
+    (folder / file).write_bytes(render("warped.vrt", grid=grid, source=source, **inverses))
+    return _Source(file, grid, source.names)
 
 
 def _covering(grids: list[Grid]) -> Grid:
     """With the finest pixels of any, and on the first one's lattice."""
-    west, north, east, south = np.transpose([_edges(grid) for grid in grids])
-    width, height = (
-        ((east - west) / [grid.shape[1] for grid in grids]).min(),
-        ((north - south) / [grid.shape[0] for grid in grids]).min(),
-    )
+    from rasterio.transform import array_bounds
+
+    west, south, east, north = np.transpose([array_bounds(*grid.shape, grid.transform) for grid in grids])
+    rows, cols = np.transpose([grid.shape for grid in grids])
+    width, height = ((east - west) / cols).min(), ((north - south) / rows).min()
     left = west[0] - width * math.ceil((west[0] - west.min()) / width - 1e-6)
     top = north[0] + height * math.ceil((north.max() - north[0]) / height - 1e-6)
     shape = math.ceil((top - south.min()) / height - 1e-6), math.ceil((east.max() - left) / width - 1e-6)
@@ -99,8 +92,8 @@ def _covering(grids: list[Grid]) -> Grid:
 
 
 def _box(own: Grid, whole: Grid) -> list[float]:
-    """A tile's left, top, width and height, in the mosaic's pixels."""
-    assert whole.transform is not None
-    west, north, east, south = _edges(own)
-    (left, right), (top, bottom) = apply(~whole.transform, np.array([west, east]), np.array([north, south]))
+    """A source's left, top, width and height, in the mosaic's pixels."""
+    assert own.transform is not None and whole.transform is not None
+    corners = apply(own.transform, np.array([0, own.shape[1]]), np.array([0, own.shape[0]]))
+    (left, right), (top, bottom) = apply(~whole.transform, *corners)
     return [round(float(value), 6) for value in (left, top, right - left, bottom - top)]

@@ -141,13 +141,10 @@ def simulate(
     random = np.random.default_rng(plan.seed)
     library = _library(materials, plan, random)
     landscape = Landscape(plan, len(library), random)
-    power = np.mean(
-        [(landscape.fractions(row) @ library.spectra) ** 2 for row in range(0, plan.rows, -(-plan.rows // 32))]
-    )
-    noise = np.float32(np.sqrt(power) * 10 ** (-plan.snr / 20))
-    grid = Grid(
-        (plan.rows, plan.cols), Affine(PIXEL_METRES, 0, EASTING, 0, -PIXEL_METRES, NORTHING), parse_crs("EPSG:32611")
-    )
+    some_rows = range(0, rows, -(-rows // 32))
+    power = np.mean([(landscape.fractions(row) @ library.spectra) ** 2 for row in some_rows])
+    noise = np.float32(np.sqrt(power) * 10 ** (-snr / 20))
+    grid = Grid((rows, cols), Affine(PIXEL_METRES, 0, EASTING, 0, -PIXEL_METRES, NORTHING), parse_crs("EPSG:32611"))
 
     with claimed(folder), small_gdal_cache(), staged(folder, library.files, overwrite) as staging:
         check_writable(folder, FILES, library.files, overwrite)
@@ -162,8 +159,7 @@ def simulate(
         _write_cube_header(staging / "cube.hdr", grid, library.bands)
         write_table(staging / "endmembers.csv", library)
         settings = {name: as_typed(value) for name, value in (asdict(plan) | {"materials": materials}).items()}
-        record = {**SIGNATURE, "simulation": settings}
-        write_record(staging / RUN_RECORD, record | {"files": list(FILES)})
+        write_record(staging / RUN_RECORD, {**SIGNATURE, "simulation": settings, "files": list(FILES)})
     return folder / "cube.hdr"
 
 
@@ -178,12 +174,9 @@ def _library(materials: Any, plan: Recipe, random: np.random.Generator) -> Libra
     known = library.covered
     if len(library) > min(MOST_MATERIALS, known.sum()):
         raise InputError(f"{len(library)} spectra are too many for a scene, on the {known.sum()} bands that all cover.")
-    wavelengths, fwhm = (
-        None if values is None else values[known] for values in (library.bands.wavelengths, library.bands.fwhm)
-    )
-    return Library(
-        library.spectra[:, known], library.names, Bands(int(known.sum()), wavelengths, fwhm), files=library.files
-    )
+    fwhm = None if library.bands.fwhm is None else library.bands.fwhm[known]
+    bands = Bands(int(known.sum()), library.bands.wavelengths_of(known), fwhm)
+    return Library(library.spectra[:, known], library.names, bands, files=library.files)
 
 
 def _write_cube_header(path: Path, grid: Grid, bands: Bands) -> None:
@@ -195,7 +188,7 @@ def _write_cube_header(path: Path, grid: Grid, bands: Bands) -> None:
             "lines": grid.shape[0],
             "bands": bands.count,
             "header offset": 0,
-            "file type": "ENVI FitThresholds",
+            "file type": "ENVI Standard",
             "data type": 4,
             "interleave": "bil",
             "byte order": 0,
