@@ -13,6 +13,7 @@ import numpy as np
 
 from unmix.core.arrays import Array, Floats, Ints
 from unmix.core.errors import InputError
+from unmix.core.files import refusing
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # on a tie, the comma is more likely a decimal sign
 MISSING = {"", "-", "--", "—", "–", ".", "?", "na", "n/a", "#n/a", "#nv", "nan", "-nan", "null", "none", "\\n"}
@@ -54,11 +55,9 @@ def split_rows(text: str) -> list[Row]:
 def _split(text: str, delimiter: str) -> list[Row]:
     if delimiter == " ":
         text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
-    try:
+    with refusing("It is not a table", csv.Error, ValueError):
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         rows = [Row(reader.line_num, [_tidy(cell) for cell in cells]) for cells in reader]
-    except (csv.Error, ValueError) as error:
-        raise InputError(f"It is not a table: {error}.") from error
     return [row for row in rows if row.width]
 
 

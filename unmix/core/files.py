@@ -29,9 +29,22 @@ def reading(path: Path) -> Iterator[None]:
     except UnmixError as error:
         if path.name not in str(error).partition(": ")[0]:
             error.args = (f"{path}: {error}",)
+        if isinstance(error, ImportError):
+            error.msg = None  # it would be shown in place of the args
         raise
     except OSError as error:
         raise StorageError(f"{path}: It cannot be read: {error.strerror or error.__cause__ or error}") from error
+
+
+@contextmanager
+def refusing(cause: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn the errors that a damaged file causes in other code into an InputError. Our own pass unchanged."""
+    try:
+        yield
+    except UnmixError:
+        raise
+    except errors as error:
+        raise InputError(f"{cause}: {error}") from error
 
 
 @contextmanager
@@ -72,10 +85,8 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_xml(path: Path) -> ElementTree.Element:
-    try:
+    with refusing("It is not valid XML", ElementTree.ParseError):
         return ElementTree.fromstring(read_text(path).lstrip())
-    except ElementTree.ParseError as error:
-        raise InputError(f"It is not valid XML: {error}.") from error
 
 
 def first_bytes(path: Path, count: int = 8) -> bytes:

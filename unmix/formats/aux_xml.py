@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from unmix.core.errors import InputError
-from unmix.core.files import read_xml, reading
+from unmix.core.files import read_xml, reading, refusing
 from unmix.formats.band_tags import Tags, merged
 from unmix.formats.envi_header import Header
 
@@ -28,10 +27,8 @@ def read_aux_xml(path: Path, count: int) -> AuxXml:
         bands = [numbered.get(str(number), Element("PAMRasterBand")) for number in range(1, count + 1)]
 
         def numbers(name: str) -> list[float | None]:
-            try:
+            with refusing(f"Each {name} must be a number", ValueError):
                 return [float(text) if (text := band.findtext(name)) else None for band in bands]
-            except ValueError as error:
-                raise InputError(f"Each {name} must be a number ({error}).") from None
 
         descriptions = [band.findtext("Description", "").strip() for band in bands]
         return AuxXml(

@@ -11,7 +11,7 @@ import numpy as np
 
 from unmix.core.arrays import Bools, Floats
 from unmix.core.errors import InputError
-from unmix.core.files import read_text, reading
+from unmix.core.files import read_text, reading, refusing
 from unmix.data.bands import Bands, describe_bands
 from unmix.formats.envi_header import Header, wavelengths_in_names
 
@@ -78,16 +78,13 @@ class Tags:
 
 def read_stac_tags(path: Path) -> Tags:
     """The ``.stac.json`` file in which the EnMAP-Box keeps what a user says about an image's bands."""
-    with reading(path):
-        try:
-            properties = json.loads(read_text(path))["properties"]
-            each = [
-                Header.of({ours: band[key] for key, ours in STAC_KEYS.items() if band.get(key) is not None})
-                for band in properties.get("eo:bands", [])
-            ]
-            return Tags(merged(properties.get("envi:metadata", {})), each)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"It is not a STAC item: {error}") from error
+    with reading(path), refusing("It is not a STAC item", ValueError, LookupError, TypeError, AttributeError):
+        properties = json.loads(read_text(path))["properties"]
+        each = [
+            Header.of({ours: band[key] for key, ours in STAC_KEYS.items() if band.get(key) is not None})
+            for band in properties.get("eo:bands", [])
+        ]
+        return Tags(merged(properties.get("envi:metadata", {})), each)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
+from unmix.core.files import refusing
 from unmix.data.cube import Cube, Layout, Source
 from unmix.data.grid import Grid, Window
 from unmix.data.library import Library
@@ -119,10 +120,8 @@ def mask_from_data_array(mask: Any, data: Any, band_dim: str | None) -> Array:
     if not is_data_array(data):
         return np.asarray(mask.transpose(*pixel_dimensions(mask, None)[0]))
     pixels = data.isel({band_dimension(data, band_dim): 0}, drop=True)
-    try:
+    with refusing("The mask must have the dimensions and coordinates of the pixels", ValueError):
         return np.asarray(xarray.align(mask, pixels, join="exact")[0].broadcast_like(pixels).transpose(*pixels.dims))
-    except ValueError as error:
-        raise InputError(f"The mask must have the dimensions and coordinates of the pixels: {error}") from error
 
 
 def library_from_data_array(data: Any) -> Library:

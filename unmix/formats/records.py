@@ -14,7 +14,7 @@ from unmix.core.cells import Row, decimal_sign, is_missing, is_number, split_row
 from unmix.core.errors import InputError
 from unmix.core.files import existing, read_text, reading
 from unmix.core.names import plain_name, printable, some_of
-from unmix.formats.vectors import Vectors, is_vector_file, read_vectors
+from unmix.formats.vectors import Vectors, is_vector_file, ogr_errors, read_vectors
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".text")
 WORKBOOK_SUFFIXES = (".xlsx", ".ods")
@@ -120,12 +120,10 @@ def as_cell(value: Any) -> str:
 
 def read_columns(path: Path, **options: Any) -> dict[str, list[str]]:
     """The first table of a file that GDAL reads, such as a workbook or a dBASE file."""
-    from pyogrio import errors, raw
+    from pyogrio import raw
 
-    try:
+    with ogr_errors("Its table cannot be read"):
         about, _, _, columns = raw.read(path, layer=0, read_geometry=False, datetime_as_string=True, **options)
-    except (errors.DataSourceError, errors.DataLayerError, UnicodeDecodeError) as error:
-        raise InputError(f"Its table cannot be read: {str(error).partition('; It might help')[0]}") from error
     return {field: list(map(as_cell, column)) for field, column in zip(about["fields"], columns, strict=True)}
 
 

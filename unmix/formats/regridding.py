@@ -7,7 +7,7 @@ import numpy as np
 from affine import Affine
 
 from unmix.core.arrays import Array, Floats
-from unmix.core.errors import InputError
+from unmix.core.files import refusing
 from unmix.data.grid import Grid, Window, apply
 from unmix.data.surface import BLOCK_VALUES, Surface
 
@@ -28,10 +28,9 @@ def transform_pixels(cols: Array, rows: Array, start: Grid, end: Grid) -> Floats
     assert start.transform is not None and end.transform is not None
     x, y = apply(start.transform, cols, rows)
     if not _same_system(start, end):
-        try:
+        # GDAL's own error classes are private.
+        with refusing("Its coordinate system cannot be converted to the cube's", Exception):
             moved = np.reshape(transform(start.crs, end.crs, x.ravel(), y.ravel()), (2, *x.shape))
-        except Exception as error:  # GDAL's own error classes are private
-            raise InputError(f"Its coordinate system cannot be converted to that of the results: {error}") from error
         x, y = np.where(np.isfinite(moved), moved, np.nan)
     return apply(~end.transform, x, y)
 

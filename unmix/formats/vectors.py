@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unmix.core.errors import InputError, MissingFileError
-from unmix.core.files import beside, existing, read_text, reading
+from unmix.core.files import beside, existing, read_text, reading, refusing
 from unmix.core.quiet import ignoring
 from unmix.data.grid import WGS84_RADIUS
 from unmix.formats.envi_map import parse_crs
@@ -99,10 +100,9 @@ class Vectors:
         own = self.crs or (parse_crs("EPSG:4326") if self.fit_degrees() else crs)
         if own is not None and crs is not None and own != crs:
             shapes = [feature.densified(own).geometry for feature in features if feature.geometry]
-            try:
+            # GDAL's own error classes are private.
+            with refusing("Its shapes lie outside the cube's coordinate system", Exception):
                 moved = iter(transform_geom(own, crs, shapes))
-            except Exception as error:  # GDAL's own error classes are private
-                raise InputError(f"Its shapes lie outside the cube's coordinate system: {error}") from error
             features = tuple(replace(f, geometry=next(moved)) if f.geometry else f for f in features)
         return replace(self, features=tuple(feature.repaired() for feature in features), crs=crs or self.crs)
 
@@ -148,19 +148,24 @@ def is_vector_file(source: Any) -> bool:
     return layer is not None or suffix in SUFFIXES
 
 
-def read_vectors(source: Any, kind: str | None = None) -> Vectors:
-    """Read a file, or its layer ``file|layername=NAME``. Of several layers, ``kind`` takes the one with such shapes."""
+@contextmanager
+def ogr_errors(cause: str) -> Iterator[None]:
+    """Make pyogrio's errors ours, without its advice to programmers."""
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    path, layer = _file_and_layer(source)
     # GDAL warns of what it mends by itself, such as a ring that is not closed.
-    with reading(path), ignoring(RuntimeWarning), ignoring(UserWarning):
+    with ignoring(RuntimeWarning), ignoring(UserWarning):
         try:
-            if path.suffix.lower() in GEOJSON_SUFFIXES:
-                return _read_geojson(path)
-            return _read_layers(path, layer, kind)
+            yield
         except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
-            raise InputError(f"Its shapes cannot be read: {str(error).partition('; It might help')[0]}") from error
+            raise InputError(f"{cause}: {str(error).partition('; It might help')[0]}") from error
+
+
+def read_vectors(source: Any, kind: str | None = None) -> Vectors:
+    """Read a file, or its layer ``file|layername=NAME``. Of several layers, ``kind`` takes the one with such shapes."""
+    path, layer = _file_and_layer(source)
+    with reading(path), ogr_errors("Its shapes cannot be read"):
+        return _read_geojson(path) if path.suffix.lower() in GEOJSON_SUFFIXES else _read_layers(path, layer, kind)
 
 
 def _read_layers(path: Path, wanted: str | None, kind: str | None) -> Vectors:
@@ -204,20 +209,16 @@ def _read_layer(source: Path | bytes, name: str | None, files: tuple[Path, ...])
 
 def _read_geojson(path: Path) -> Vectors:
     """GDAL would drop a damaged shape without a word, and cannot say whether the file names its coordinate system."""
-    text = read_text(path)
-    try:
-        document = json.loads(text, object_hook=_with_checked_coordinates)
+    with refusing("It is not valid GeoJSON", ValueError, AttributeError, TypeError):
+        document = json.loads(read_text(path), object_hook=_with_checked_coordinates)
         named = (document.pop("crs", None) or {}).get("properties", {}).get("name")
         if "type" not in document:
             raise ValueError("it has no 'type'")
-    except (ValueError, AttributeError, TypeError) as error:
-        raise InputError(f"It is not valid GeoJSON: {error}") from error
     vectors = _read_layer(json.dumps(document).encode(), None, (path,))
     return replace(vectors, crs=parse_crs(str(named)) if named else None)
 
 
 def _with_checked_coordinates(item: dict[str, Any]) -> dict[str, Any]:
-
     def checked(coordinates: Any, depth: int) -> Any:
         if depth:
             return [checked(part, depth - 1) for part in coordinates]
@@ -226,12 +227,8 @@ def _with_checked_coordinates(item: dict[str, Any]) -> dict[str, Any]:
             raise ValueError("a coordinate is not a number")
         return [x, y]
 
-    kind = str(item.get("type"))
-    if (
-        kind == "Feature"
-        and (shape := item.get("geometry"))
-        and shape.get("type") not in (*NESTING, "GeometryCollection")
-    ):
+    kind, shape = str(item.get("type")), item.get("geometry")
+    if kind == "Feature" and shape and shape.get("type") not in (*NESTING, "GeometryCollection"):
         raise ValueError(f"'{shape.get('type')}' is not a type of geometry")
     if kind in NESTING and item.get("coordinates"):
         item["coordinates"] = checked(item["coordinates"], NESTING[kind])

@@ -7,14 +7,15 @@ import threading
 import weakref
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError, MissingFileError, StorageError, UnmixError
-from unmix.core.files import first_bytes, reading
+from unmix.core.files import first_bytes, reading, refusing
 from unmix.data.cube import Cube, Source
 from unmix.data.grid import Window
 from unmix.formats.cubes.views import stored_dtype
@@ -34,6 +35,23 @@ def is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and first_bytes(path, 2) == b"PK"
 
 
+@contextmanager
+def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    errors = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)  # the last: a password, or Deflate64
+    with refusing("The archive cannot be unpacked", *errors), zipfile.ZipFile(path) as archive:
+        yield archive
+
+
+@contextmanager
+def naming_archive(archive: Path, folder: Path) -> Iterator[None]:
+    """In errors, name the archive in place of the temporary folder that it was unpacked to."""
+    try:
+        yield
+    except UnmixError as error:
+        error.args = (str(error).replace(str(folder), str(archive)),)
+        raise
+
+
 class ZippedSource(Source):
     """Owns the unpacked files. After `close`, and in another process, a read unpacks them again."""
 
@@ -43,32 +61,24 @@ class ZippedSource(Source):
         self._cube: Cube | None = None
 
     def unpacked(self) -> Cube:
-        with self._lock:
+        with self._lock, reading(self.archive):
             if self._cube is None:
                 self._folder = Path(tempfile.mkdtemp(prefix="unmix-"))
                 self._remove = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
                 try:
-                    self._cube = self.opener(_unpack(self.archive, self.member, self._folder))
-                except BaseException as error:
+                    with naming_archive(self.archive, self._folder):
+                        self._cube = self.opener(_unpack(self.archive, self.member, self._folder))
+                except BaseException:
                     self._remove()
-                    self._name_archive(error)
                     raise
                 source = self._cube.source
                 self.dtype, self.chunk, self.stored_dtype = source.dtype, source.chunk, stored_dtype(source)
             return self._cube
 
-    def _name_archive(self, error: BaseException) -> None:
-        if isinstance(error, UnmixError):
-            error.args = (str(error).replace(str(self._folder), str(self.archive)),)
-
     def read(self, window: Window) -> Array:
-        with reading(self.archive):
-            cube = self.unpacked()
-        try:
+        cube = self.unpacked()
+        with naming_archive(self.archive, self._folder):
             return cube.source.read(window)
-        except UnmixError as error:
-            self._name_archive(error)
-            raise
 
     def close(self) -> None:
         if self._cube is not None:
@@ -84,24 +94,20 @@ class ZippedSource(Source):
 def open_zipped(archive: Path, member: str, opener: Opener) -> Cube:
     """Open a file or folder in an archive. With no member, open the only cube in it."""
     source = ZippedSource(archive, member.strip("/"), opener)
-    with reading(archive):
-        return replace(source.unpacked(), source=source, files=(archive,))
+    return replace(source.unpacked(), source=source, files=(archive,))
 
 
 def _unpack(archive: Path, member: str, folder: Path) -> Path:
-    try:
-        with zipfile.ZipFile(archive) as packed:
-            names = [name for name in packed.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-            member = member or _only_cube(archive, names)
-            wanted = _needed_for(member, names)
-            size, free_bytes = sum(packed.getinfo(name).file_size for name in wanted), shutil.disk_usage(folder).free
-            if size > free_bytes:
-                raise StorageError(
-                    f"Unpacking it needs {size:,} bytes, and {folder.parent} has {free_bytes:,}. Set TMPDIR elsewhere."
-                )
-            packed.extractall(folder, wanted)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # the last: a password, or Deflate64
-        raise InputError(f"The archive cannot be unpacked: {error}") from error
+    with open_zip(archive) as packed:
+        names = [name for name in packed.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        member = member or _only_cube(archive, names)
+        wanted = _needed_for(member, names)
+        size, free_bytes = sum(packed.getinfo(name).file_size for name in wanted), shutil.disk_usage(folder).free
+        if size > free_bytes:
+            raise StorageError(
+                f"Unpacking it needs {size:,} bytes, and {folder.parent} has {free_bytes:,}. Set TMPDIR elsewhere."
+            )
+        packed.extractall(folder, wanted)
     return folder.joinpath(*(part for part in PurePosixPath(member).parts if part not in ("..", "/")))
 
 

@@ -11,7 +11,7 @@ from affine import Affine
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
-from unmix.core.files import is_hdf5
+from unmix.core.files import is_hdf5, refusing
 from unmix.data.cube import Cube, Encoding, Source
 from unmix.data.grid import Grid
 from unmix.formats.band_tags import Tags, declared_bands, merged
@@ -40,13 +40,9 @@ def open_cf(path: Path, name: str | None = None) -> Cube:
         path, name = path.parent, path.name  # one array of a group, whose coordinates lie beside it
     store = zarr_folder if path.is_dir() else hdf5 if is_hdf5(path) else netcdf3
     variables, attributes = store.list_variables(path)
-    try:
+    with refusing("Its coordinates or attributes are malformed", ValueError, TypeError, LookupError):
         layers = [_unsigned(layer) for layer in _choose(path, variables, name)]
         cube = _assemble(layers, _as_data_array(layers[0], variables), attributes)
-    except InputError:
-        raise
-    except (ValueError, TypeError, LookupError) as error:
-        raise InputError(f"Its coordinates or attributes are malformed: {error}") from error
     return replace(cube, format="Zarr" if path.is_dir() else "netCDF", files=(path,))
 
 

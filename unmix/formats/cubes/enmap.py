@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from unmix.core.errors import InputError, MissingFileError
-from unmix.core.files import beside, read_xml, reading
+from unmix.core.files import beside, read_xml, reading, refusing
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube, Encoding
 from unmix.formats.cubes import envi
@@ -50,12 +50,10 @@ def open_enmap(path: Path) -> Cube:
         is_desis = root.find(".//{*}bandCharacterisation/{*}band") is not None
         found = re.search(r"L(1B|1C|2A)", f"{root.findtext('.//{*}base/{*}level', '')} {metadata.name}".upper())
         level = found[0] if found else "L2A"
-        try:
+        with refusing("Its band table cannot be read", ValueError):
             wavelengths, fwhm, gain, offset = np.reshape(_band_table(root), (-1, 4)).T
             stated = root.findtext(".//{*}backgroundValue")
             background = float(stated) if stated else None
-        except ValueError as error:
-            raise InputError(f"Its band table cannot be read: {error}") from error
         if background is None:
             is_zero = stored_dtype(cube.source).kind == "u" or (level != "L2A" and not is_desis)
             background = 0 if is_zero else SIGNED_BACKGROUND

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from unmix.core.errors import InputError, MissingFileError
-from unmix.core.files import beside, first_bytes, is_hdf5, is_tiff, read_text, reading
+from unmix.core.files import beside, first_bytes, is_hdf5, is_tiff, read_text, reading, refusing
 from unmix.data.cube import Cube, Encoding, Source
 from unmix.data.grid import Grid, Window
 from unmix.formats.aux_xml import AuxXml, read_aux_xml
@@ -205,12 +205,9 @@ def _wrong_size(layout: RawSource, size: int, expected: int) -> InputError:
 
 
 def _gunzip(layout: RawSource, expected: int, target: BinaryIO) -> None:
-    try:
-        with gzip.open(layout.path) as packed:
-            while target.tell() <= 8 * expected and (piece := packed.read(1 << 20)):
-                target.write(piece)
-    except (EOFError, zlib.error) as error:
-        raise InputError(f"The gzip data is damaged: {error}") from error
+    with refusing("The gzip data is damaged", EOFError, zlib.error), gzip.open(layout.path) as packed:
+        while target.tell() <= 8 * expected and (piece := packed.read(1 << 20)):
+            target.write(piece)
     if target.tell() != expected:
         raise _wrong_size(layout, target.tell(), expected)
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.errors import InputError, UnmixError
-from unmix.core.files import is_hdf5, reading
+from unmix.core.errors import InputError
+from unmix.core.files import is_hdf5, reading, refusing
 from unmix.data.cube import Source
 from unmix.formats.cubes.dimensions import axes_of, role_of, text_of
 from unmix.formats.cubes.hdf5_chunks import can_inflate, read_inflated
 from unmix.formats.cubes.raw import AXES
-from unmix.formats.cubes.variables import Variable
+from unmix.formats.cubes.variables import DAMAGE_ERRORS, Variable
 
 FILL = -9999.0  # what NASA's and Planet's products use, whether or not they say so
 REFERENCES = ("DIMENSION_LIST", "REFERENCE_LIST")
@@ -25,13 +25,9 @@ BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 def open_hdf5(path: Path) -> Iterator[Any]:
     import h5py
 
-    with reading(path), h5py.File(path, "r", rdcc_nbytes=0) as file:
-        try:
-            yield file
-        except UnmixError:
-            raise
-        except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"A part of the product is missing or malformed: {error}") from error
+    malformed = refusing("A part of the product is missing or malformed", *DAMAGE_ERRORS)
+    with reading(path), h5py.File(path, "r", rdcc_nbytes=0) as file, malformed:
+        yield file
 
 
 def holds(path: Path, *names: str) -> bool:

@@ -4,16 +4,17 @@ import math
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
-from unmix.core.files import first_bytes
+from unmix.core.files import first_bytes, refusing
 from unmix.data.bands import Bands
 from unmix.data.cube import BLOCK_BYTES, ArraySource, Cube, Encoding, Source, check_dimensions
 from unmix.data.grid import Grid
@@ -62,22 +63,30 @@ def _list_matrices(path: Path) -> list[Matrix]:
             if NUMERIC_CLASS.fullmatch(text_of(variable.attributes.get("MATLAB_class", "double")))
             and not variable.name.startswith("#")
         ]
-    from scipy.io import loadmat, whosmat
-
-    def load(name: str) -> Array:
-        return np.asarray(_checked(partial(loadmat, str(path), appendmat=False, variable_names=[name]))[name])
-
-    listed = _checked(partial(whosmat, str(path), appendmat=False))
-    return [Matrix(name, shape, partial(load, name)) for name, shape, kind in listed if NUMERIC_CLASS.fullmatch(kind)]
+    listed = [(name, shape) for name, shape, kind in list_v5_variables(path) if NUMERIC_CLASS.fullmatch(kind)]
+    return [Matrix(name, shape, partial(load_v5_variable, path, name)) for name, shape in listed]
 
 
-def _checked(call: Callable[[], Any]) -> Any:
+def list_v5_variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
+    """The name, shape and class of each variable in a file from before version 7.3."""
+    from scipy.io import whosmat
+
+    with _scipy_errors():
+        return list(whosmat(str(path), appendmat=False))
+
+
+def load_v5_variable(path: Path, name: str) -> Array:
+    from scipy.io import loadmat
+
+    with _scipy_errors():
+        return np.asarray(loadmat(str(path), appendmat=False, variable_names=[name])[name])
+
+
+def _scipy_errors() -> AbstractContextManager[None]:
     from scipy.io.matlab import MatReadError
 
-    try:
-        return call()
-    except (MatReadError, ValueError, TypeError, IndexError, zlib.error) as error:
-        raise InputError(f"The MATLAB file is incomplete or damaged: {error}") from error
+    errors = (MatReadError, ValueError, TypeError, IndexError, zlib.error)
+    return refusing("It cannot be read as a MATLAB file, or is damaged", *errors)
 
 
 def _image_size(matrices: list[Matrix]) -> tuple[int, int] | None:
@@ -121,19 +130,16 @@ def _source(matrix: Matrix, shape: tuple[int, int, int], is_flat: bool) -> Sourc
     """MATLAB counts pixels down the columns."""
     rows, cols, count = shape
     bands_first = is_flat and matrix.shape[1] == rows * cols
-    if (stored := matrix.stored) is None:
-        values = matrix.load()
-        if values.dtype.kind not in "fiub":
-            raise InputError("Its values are complex, and only real values can be unmixed.")
-        return ArraySource((values.T if bands_first else values).reshape(shape, order="F"))
-    if not is_flat:
+    if (stored := matrix.stored) and not is_flat:
         return stored.as_cube((BANDS, COLUMNS, ROWS)[-len(stored.shape) :])[0]
-    if stored.dtype.kind not in "fiub":
+    values = stored or matrix.load()
+    if values.dtype.kind not in "fiub":
         raise InputError("Its values are complex, and only real values can be unmixed.")
-    layout = RawSource(
-        stored.path, (cols, rows, count), stored.dtype, "bip" if bands_first else "bsq", stored.offset or 0
-    )
-    return TransposedSource(layout if stored.offset else UnpackedSource(layout, partial(_unpack, stored)), rows)
+    if not isinstance(values, Variable):
+        return ArraySource((values.T if bands_first else values).reshape(shape, order="F"))
+    interleave = "bip" if bands_first else "bsq"
+    layout = RawSource(values.path, (cols, rows, count), values.dtype, interleave, values.offset or 0)
+    return TransposedSource(layout if values.offset else UnpackedSource(layout, partial(_unpack, values)), rows)
 
 
 def _unpack(stored: Variable, file: BinaryIO) -> None:

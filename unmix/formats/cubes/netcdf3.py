@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.errors import InputError
-from unmix.core.files import first_bytes, reading
-from unmix.formats.cubes.variables import Variable
+from unmix.core.files import first_bytes, reading, refusing
+from unmix.formats.cubes.variables import DAMAGE_ERRORS, Variable
 
 
 def recognises(path: Path) -> bool:
@@ -22,12 +21,9 @@ def _opened(path: Path) -> Iterator[Any]:
     """The file is mapped only while it is read, since its pages count against the process."""
     import xarray
 
-    with reading(path):
-        try:
-            with xarray.open_dataset(path, engine="scipy", decode_cf=False) as dataset:
-                yield dataset
-        except (ValueError, TypeError, LookupError) as error:
-            raise InputError(f"The netCDF file is incomplete or damaged: {error}") from error
+    damaged = refusing("The netCDF file is incomplete or damaged", *DAMAGE_ERRORS)
+    with reading(path), damaged, xarray.open_dataset(path, engine="scipy", decode_cf=False) as dataset:
+        yield dataset
 
 
 class ClassicVariable(Variable):

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unmix.core.errors import InputError
-from unmix.core.files import read_text, read_xml, reading
+from unmix.core.files import read_text, read_xml, reading, refusing
 from unmix.data.cube import Cube, Encoding
 from unmix.data.grid import Grid
 from unmix.formats.cubes.views import stored_dtype
@@ -123,13 +122,8 @@ def _applied(product: Product, cube: Cube) -> Cube:
 
 
 def _read(path: Path) -> Product | None:
-    with reading(path):
-        try:
-            product = _read_sentinel2(path) if path.name.upper().startswith("MTD_") else _read_landsat(path)
-        except InputError:
-            raise
-        except (ValueError, LookupError, ZeroDivisionError) as error:
-            raise InputError(f"Its scale and offset cannot be read: {error}") from error
+    with reading(path), refusing("Its scale and offset cannot be read", ValueError, LookupError, ZeroDivisionError):
+        product = _read_sentinel2(path) if path.name.upper().startswith("MTD_") else _read_landsat(path)
     return product if product.encodings else None
 
 

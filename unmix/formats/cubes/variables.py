@@ -17,6 +17,8 @@ from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS
 from unmix.formats.cubes.raw import AXES, ChunkedSource, RawSource
 from unmix.formats.cubes.views import TransposedSource
 
+DAMAGE_ERRORS = (ValueError, TypeError, LookupError, RuntimeError)
+"""What h5py, SciPy and zarr raise on a damaged file."""
 Axes = Sequence[int | None]
 """For each axis of an array: ROWS, COLUMNS, BANDS, or None for an extra one of length 1."""
 

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.errors import InputError
 from unmix.core.extras import needs_extra
-from unmix.core.files import read_xml, reading
+from unmix.core.files import read_xml, reading, refusing
 from unmix.core.quiet import ignoring
-from unmix.formats.cubes.variables import Variable
+from unmix.formats.cubes.variables import DAMAGE_ERRORS, Variable
 
 
 def recognises(path: Path) -> bool:
@@ -28,12 +27,8 @@ def _zarr() -> Any:
 
 @contextmanager
 def _opened(path: Path, name: str = "") -> Iterator[Any]:
-    zarr = _zarr()
-    with reading(path):
-        try:
-            yield zarr.open(path / name, mode="r")
-        except (ValueError, TypeError, LookupError, RuntimeError) as error:
-            raise InputError(f"The Zarr data is damaged, or packed in an unknown way: {error}") from error
+    with reading(path), refusing("The Zarr data is damaged, or packed in an unknown way", *DAMAGE_ERRORS):
+        yield _zarr().open(path / name, mode="r")
 
 
 class ZarrVariable(Variable):

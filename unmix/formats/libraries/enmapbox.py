@@ -10,6 +10,7 @@ import numpy as np
 
 from unmix.core.arrays import Array, as_floats
 from unmix.core.errors import InputError
+from unmix.core.files import refusing
 from unmix.core.quiet import ignoring
 from unmix.data.bands import Bands
 from unmix.data.library import Library
@@ -62,13 +63,11 @@ def _layers(path: Path, most: int | None = None) -> Iterator[Columns]:
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    try:
+    with refusing("It cannot be read as a vector file", DataSourceError, DataLayerError, ValueError):
         for layer, _ in pyogrio.list_layers(path):
             with ignoring(Warning):  # of fields whose type does not matter here
                 about, _, _, cells = pyogrio.raw.read(path, layer=layer, read_geometry=False, max_features=most)
             yield dict(zip(about["fields"], cells, strict=True))
-    except (DataSourceError, DataLayerError, ValueError) as error:
-        raise InputError(f"It cannot be read as a vector file: {error}") from error
 
 
 def _profile_fields(columns: Columns) -> list[str]:

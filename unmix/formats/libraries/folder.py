@@ -3,16 +3,16 @@
 import re
 import tempfile
 import zipfile
-import zlib
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePath
 
-from unmix.core.errors import InputError, UnmixError
+from unmix.core.errors import InputError
 from unmix.core.files import reading
 from unmix.core.names import some_of
 from unmix.data.library import Library
+from unmix.formats.cubes.archives import naming_archive, open_zip
 from unmix.formats.libraries.joining import joined
 from unmix.formats.libraries.refusals import NotASpectrumError
 from unmix.formats.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, read_file
@@ -27,9 +27,8 @@ IMAGE_SUFFIXES = (
 
 
 def _may_hold_spectra(relative: PurePath) -> bool:
-    if any(part.startswith((".", "__MACOSX")) for part in relative.parts) or METADATA_FILE_NAME.fullmatch(
-        relative.name
-    ):
+    is_hidden = any(part.startswith((".", "__MACOSX")) for part in relative.parts)
+    if is_hidden or METADATA_FILE_NAME.fullmatch(relative.name):
         return False
     return relative.suffix.lower() in TEXT_SUFFIXES + SPECTROMETER_SUFFIXES or relative.suffix[1:].isdecimal()
 
@@ -73,24 +72,15 @@ def is_archive_of_spectra(path: Path) -> bool:
 
 def read_archive(path: Path) -> Library:
     """Read a ZIP archive as the folder that it unpacks to."""
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            with zipfile.ZipFile(path) as archive:
-                members = [member for member in archive.infolist() if _may_hold_spectra(PurePath(member.filename))]
-                if not is_archive_of_spectra(path):
-                    raise InputError(
-                        "The archive holds more than spectra in text files. Unpack it, and name the library."
-                    )
-                if (size := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:
-                    raise InputError(
-                        f"It unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}. "
-                        "Unpack it, and name one of its folders."
-                    )
-                archive.extractall(folder, members)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise InputError(f"The archive cannot be unpacked: {error}") from error
-        try:
-            return replace(read_folder(Path(folder)), files=(path,))
-        except UnmixError as error:
-            error.args = (str(error).replace(folder, str(path)),)
-            raise
+    with tempfile.TemporaryDirectory() as folder, naming_archive(path, Path(folder)):
+        with open_zip(path) as archive:
+            members = [member for member in archive.infolist() if _may_hold_spectra(PurePath(member.filename))]
+            if not is_archive_of_spectra(path):
+                raise InputError("The archive holds more than spectra in text files. Unpack it, and name the library.")
+            if (size := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"It unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}. "
+                    "Unpack it, and name one of its folders."
+                )
+            archive.extractall(folder, members)
+        return replace(read_folder(Path(folder)), files=(path,))

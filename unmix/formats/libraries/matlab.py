@@ -1,9 +1,7 @@
 """The reference spectra that come with the usual benchmark scenes, in MATLAB files."""
 
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +11,7 @@ from unmix.core.errors import InputError
 from unmix.core.names import numbered_names, some_of
 from unmix.data.bands import Bands
 from unmix.data.library import Library
+from unmix.formats.cubes.matlab import list_v5_variables, load_v5_variable
 from unmix.formats.libraries.refusals import check_band_count, check_size
 
 # The benchmarks' names for their variables, in lower case and in order of preference.
@@ -24,23 +23,11 @@ MAX_UNNAMED_SPECTRA = 100
 Shapes = dict[str, tuple[int, ...]]
 
 
-@contextmanager
-def _scipy_errors() -> Iterator[None]:
-    from scipy.io.matlab import MatReadError
-
+def _shapes(path: Path) -> Shapes:
     try:
-        yield
+        return {name: shape for name, shape, _ in list_v5_variables(path)}
     except NotImplementedError as error:
         raise InputError("A library cannot be read from MATLAB's format 7.3. Save it with -v7.") from error
-    except (MatReadError, ValueError, TypeError, IndexError, zlib.error) as error:
-        raise InputError(f"It cannot be read as a MATLAB file: {error}") from error
-
-
-def _shapes(path: Path) -> Shapes:
-    from scipy.io import whosmat
-
-    with _scipy_errors():
-        return {name: shape for name, shape, _ in whosmat(path)}
 
 
 def _first(shapes: Shapes, wanted: tuple[str, ...]) -> str | None:
@@ -66,8 +53,6 @@ def is_matlab_library(path: Path) -> bool:
 
 
 def read_matlab_library(path: Path) -> Library:
-    from scipy.io import loadmat
-
     shapes = _shapes(path)
     if (variable := _spectra_variable(shapes)) is None:
         raise InputError(
@@ -76,11 +61,9 @@ def read_matlab_library(path: Path) -> Library:
         )
     check_size(*shapes[variable])
     naming, placing = _first(shapes, NAMES), _first(shapes, WAVELENGTHS)
-    with _scipy_errors():
-        found = loadmat(path, variable_names=[name for name in (variable, naming, placing) if name])
-    spectra = as_floats(found[variable], f"'{variable}'")
-    names = _names(found[naming]) if naming else ()
-    wavelengths = as_floats(found[placing], f"'{placing}'").ravel() if placing else None
+    spectra = as_floats(load_v5_variable(path, variable), f"'{variable}'")
+    names = _names(load_v5_variable(path, naming)) if naming else ()
+    wavelengths = as_floats(load_v5_variable(path, placing), f"'{placing}'").ravel() if placing else None
     if wavelengths is not None and len(wavelengths) not in spectra.shape:  # those of the sensor, before bands were cut
         wavelengths = None
     if wavelengths is not None:
