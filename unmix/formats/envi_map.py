@@ -146,8 +146,6 @@ def _utm_zone(rest: list[str]) -> tuple[str, str]:
 
 def _crs_by_gdal(map_info: list[str], projection_info: list[str], wkt: str = "") -> "CRS | None":
     """Let GDAL read the projection from a temporary file of one pixel."""
-    import rasterio
-
     text = "ENVI\nsamples = 1\nlines = 1\nbands = 1\ndata type = 1\n"
     text += f"map info = {{{', '.join(map_info)}}}\nprojection info = {{{', '.join(projection_info)}}}\n"
     if wkt:
@@ -158,6 +156,6 @@ def _crs_by_gdal(map_info: list[str], projection_info: list[str], wkt: str = "")
         try:
             with open_dataset(Path(folder, "map.img"), driver="ENVI") as dataset:
                 crs = dataset.crs
-        except (rasterio.RasterioIOError, ValueError):
+        except (OSError, ValueError):
             return None
     return parse_crs(crs.wkt) if crs and (crs.is_projected or crs.is_geographic) else None

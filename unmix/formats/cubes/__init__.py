@@ -1,4 +1,4 @@
-"""Opening a cube in whichever format it is. A new format is one module and one line in `READERS`."""
+"""Opening a cube in any format. A new format is one module and one entry in `READERS` or `HDF5_PRODUCTS`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,48 +6,41 @@ from pathlib import Path
 from typing import Any
 
 from unmix.core.errors import InputError, MissingFileError
-from unmix.core.files import existing, reading
+from unmix.core.files import existing, is_hdf5, reading
 from unmix.data.cube import Cube
-from unmix.formats.cubes import (
-    archives,
-    aviris_classic,
-    aviris_netcdf,
-    cf,
-    emit,
-    enmap,
-    envi,
-    matlab,
-    neon,
-    prisma,
-    tanager,
-    vrt,
-    zarr_folder,
-)
+from unmix.formats.cubes import archives, aviris_classic, cf, enmap, envi, matlab, netcdf3, vrt, zarr_folder
+from unmix.formats.cubes.aviris_netcdf import read_aviris_netcdf
+from unmix.formats.cubes.emit import read_emit
 from unmix.formats.cubes.gdal_paths import archive_in, is_gdal_path, local_file, variable_in
+from unmix.formats.cubes.hdf5 import open_hdf5
+from unmix.formats.cubes.neon import read_neon
+from unmix.formats.cubes.prisma import read_prisma
 from unmix.formats.cubes.raster import open_raster
 from unmix.formats.cubes.satellite_metadata import with_satellite_metadata
 from unmix.formats.cubes.spectral_image import is_spectral_image, open_spectral_image
+from unmix.formats.cubes.tanager import read_tanager
 from unmix.formats.cubes.views import stored_dtype
 from unmix.formats.gdal import open_dataset
 
 __all__ = ["is_cube_folder", "is_gdal_path", "open_cube", "stored_dtype"]
 
+HDF5_PRODUCTS = (read_emit, read_aviris_netcdf, read_tanager, read_neon, read_prisma)
+"""Each takes a path, the open file and perhaps a variable's name, and gives None for what is not its own."""
+
+
+def _open_hdf5(path: Path, name: str | None = None) -> Cube:
+    with open_hdf5(path) as file:
+        product = next(filter(None, (read(path, file, name) for read in HDF5_PRODUCTS)), None)
+    return product or cf.open_cf(path, name)
+
+
 READERS: list[tuple[Callable[[Path], bool], Callable[[Path], Cube]]] = [
     (enmap.recognises, enmap.open_enmap),
-    (emit.recognises, emit.open_emit),
-    (aviris_netcdf.recognises, aviris_netcdf.open_aviris_netcdf),
-    (tanager.recognises, tanager.open_tanager),
-    (neon.recognises, neon.open_neon),
-    (prisma.recognises, prisma.open_prisma),
+    (is_hdf5, _open_hdf5),
+    (netcdf3.recognises, cf.open_cf),
     (matlab.recognises, matlab.open_matlab),
-    (cf.recognises, cf.open_cf),
     (envi.recognises, envi.open_envi),
     (aviris_classic.recognises, aviris_classic.open_aviris_classic),
-]
-PRODUCTS_OF_SEVERAL_CUBES = [
-    (emit.recognises, emit.VARIABLES, emit.open_emit),
-    (aviris_netcdf.recognises, aviris_netcdf.VARIABLES, aviris_netcdf.open_aviris_netcdf),
-    (tanager.recognises, tanager.VARIABLES, tanager.open_tanager),
 ]
 
 
@@ -131,16 +124,10 @@ def _open_variable(path: Path, name: str | None) -> Cube:
     with reading(path):
         if name is None:
             return _open_file(path)
-        if path.is_file():
-            if matlab.recognises(path):
-                return matlab.open_matlab(path, name)
-            for recognises, variables, reader in PRODUCTS_OF_SEVERAL_CUBES:
-                # GDAL writes the spaces in a name as underscores.
-                same = [known for known in variables if known.replace(" ", "_") == name.replace(" ", "_")]
-                if same and recognises(path):
-                    return reader(path, same[0])
-            if name.endswith("Reflectance_Data") and neon.recognises(path):
-                return neon.open_neon(path)
-        if not cf.recognises(path):
+        if path.is_file() and matlab.recognises(path):
+            return matlab.open_matlab(path, name)
+        if path.is_file() and is_hdf5(path):
+            return _open_hdf5(path, name)
+        if not (zarr_folder if path.is_dir() else netcdf3).recognises(path):
             raise InputError("It is not a netCDF, HDF5, Zarr or MATLAB file, so it has no variables to choose from.")
         return cf.open_cf(path, name)

@@ -11,7 +11,7 @@ from unmix.data.grid import Grid
 from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.cf_grid import gdal_transform, through_lookup_table
 from unmix.formats.cubes.dimensions import text_of
-from unmix.formats.cubes.hdf5 import FILL, choose, holds, number_of, open_hdf5, source_of, variable_of
+from unmix.formats.cubes.hdf5 import FILL, attributes_of, choose, number_of, source_of, variable_of
 from unmix.formats.cubes.variables import Variable
 from unmix.formats.envi_map import parse_crs
 
@@ -19,18 +19,13 @@ VARIABLES = ("reflectance/reflectance", "radiance/radiance", "uncertainty/uncert
 TABLE = "geolocation_lookup_table"
 
 
-def recognises(path: Path) -> bool:
-    return holds(path, *VARIABLES)
-
-
-def open_aviris_netcdf(path: Path, name: str | None = None) -> Cube:
-    with open_hdf5(path) as file:
-        dataset = choose(file, VARIABLES, name)
-        variable = variable_of(path, dataset)
-        source, (rows, cols, count) = source_of(path, dataset, "bsq")
-        bands = Bands.from_file(count, dataset.parent["wavelength"], dataset.parent.get("fwhm"))
-        grid = _grid(file, variable, (rows, cols))
-        return Cube(source, bands, grid, cf_encoding(variable.attributes, count, FILL), "AVIRIS netCDF", (path,))
+def read_aviris_netcdf(path: Path, file: Any, name: str | None) -> Cube | None:
+    if (dataset := choose(file, VARIABLES, name)) is None:
+        return None
+    source, (rows, cols, count) = source_of(path, dataset, "bsq")
+    bands = Bands.from_file(count, dataset.parent["wavelength"], dataset.parent.get("fwhm"))
+    grid = _grid(file, variable_of(path, dataset), (rows, cols))
+    return Cube(source, bands, grid, cf_encoding(attributes_of(dataset), count, FILL), "AVIRIS netCDF", (path,))
 
 
 def _grid(file: Any, variable: Variable, shape: tuple[int, int]) -> Grid:

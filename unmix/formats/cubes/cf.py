@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,10 +30,6 @@ if TYPE_CHECKING:
 
 CUBE_NAME = re.compile(r"(surface_)?(reflectance|refl|rfl|rhos)|(toa_)?radiance", re.IGNORECASE)
 SINGLE_BAND_NAME = re.compile(r"(?:sr_)?b(?:and)?_?(\d+)(a?)", re.IGNORECASE)
-
-
-def recognises(path: Path) -> bool:
-    return zarr_folder.recognises(path) if path.is_dir() else is_hdf5(path) or netcdf3.recognises(path)
 
 
 def open_cf(path: Path, name: str | None = None) -> Cube:
@@ -163,15 +160,10 @@ def _flipped(grid: Grid) -> Grid:
 
 def _crs_from_parameters(image: Variable, data: Any) -> "CRS | None":
     """GDAL knows CF's projections by their parameters."""
-    import rasterio
-
-    if "grid_mapping_name" not in grid_mapping(data) or image.path.is_dir():
-        return None
-    try:
-        with open_dataset(f'NETCDF:"{image.path.absolute()}":/{image.name}') as dataset:
+    if "grid_mapping_name" in grid_mapping(data) and not image.path.is_dir():
+        with suppress(OSError), open_dataset(f'NETCDF:"{image.path.absolute()}":/{image.name}') as dataset:
             return parse_crs(dataset.crs.wkt) if dataset.crs else None
-    except rasterio.RasterioIOError:
-        return None
+    return None
 
 
 def _unsigned(variable: Variable) -> Variable:

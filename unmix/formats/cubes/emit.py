@@ -7,41 +7,41 @@ from typing import Any
 
 from unmix.core.arrays import Bools
 from unmix.core.errors import InputError
+from unmix.core.files import is_hdf5
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube, check_dimensions
 from unmix.data.grid import Grid
 from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.cf_grid import gdal_transform, through_lookup_table
 from unmix.formats.cubes.dimensions import text_of
-from unmix.formats.cubes.hdf5 import FILL, choose, holds, open_hdf5, source_of, variable_of
+from unmix.formats.cubes.hdf5 import FILL, attributes_of, choose, open_hdf5, source_of
 from unmix.formats.envi_map import parse_crs
 
 VARIABLES = ("reflectance", "reflectance_uncertainty", "radiance")
+WAVELENGTHS, MASK_BANDS = "sensor_band_parameters/wavelengths", "sensor_band_parameters/mask_bands"
 OLDER_CLOUD_FLAGS = ("cloud", "dilated-cloud", "aggregate")
 """These come from a test of brightness, which also fires on desert and snow."""
 
 
-def recognises(path: Path) -> bool:
-    return holds(path, "sensor_band_parameters/wavelengths", "sensor_band_parameters/mask_bands")
-
-
 def is_mask(path: Path) -> bool:
-    return holds(path, "sensor_band_parameters/mask_bands")
-
-
-def open_emit(path: Path, name: str | None = None) -> Cube:
-    if is_mask(path):
-        raise InputError("It is an EMIT mask file, not a cube. Pass it as `mask`.")
+    if not is_hdf5(path):
+        return False
     with open_hdf5(path) as file:
-        dataset = choose(file, VARIABLES, name)
-        variable = variable_of(path, dataset)
-        source, (rows, cols, count) = source_of(path, dataset, "bip")
-        table = file["sensor_band_parameters"]
-        bands = Bands.from_file(count, table["wavelengths"], table.get("fwhm"), table.get("good_wavelengths"))
-        grid = _grid(file, (rows, cols))
-        return Cube(
-            source, bands, grid, cf_encoding(variable.attributes, count, FILL), f"EMIT {variable.name}", (path,)
-        )
+        return MASK_BANDS in file
+
+
+def read_emit(path: Path, file: Any, name: str | None) -> Cube | None:
+    if not (WAVELENGTHS in file or MASK_BANDS in file) or name not in (None, *VARIABLES):
+        return None
+    if MASK_BANDS in file:
+        raise InputError("It is an EMIT mask file, not a cube. Pass it as `mask`.")
+    if (dataset := choose(file, VARIABLES, name)) is None:
+        raise InputError(f"It has none of {name or ', '.join(VARIABLES)}.")
+    source, (rows, cols, count) = source_of(path, dataset, "bip")
+    table = file["sensor_band_parameters"]
+    bands = Bands.from_file(count, file[WAVELENGTHS], table.get("fwhm"), table.get("good_wavelengths"))
+    grid, label = _grid(file, (rows, cols)), f"EMIT {dataset.name.lstrip('/')}"
+    return Cube(source, bands, grid, cf_encoding(attributes_of(dataset), count, FILL), label, (path,))
 
 
 def _grid(file: Any, shape: tuple[int, int]) -> Grid:
@@ -57,7 +57,7 @@ def _grid(file: Any, shape: tuple[int, int]) -> Grid:
 def read_flags(path: Path) -> tuple[dict[str, Bools], Grid]:
     """A mask file's flags by name. Its aerosol and water-vapour bands are not flags."""
     with open_hdf5(path) as file:
-        names = [text_of(name) for name in file["sensor_band_parameters/mask_bands"][()]]
+        names = [text_of(name) for name in file[MASK_BANDS][()]]
         values = file["mask"][()]
         flags = {name: values[..., i] > 0.5 for i, name in enumerate(names) if "flag" in name.lower()}
         if not flags:

@@ -3,6 +3,7 @@
 import gzip
 import math
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from unmix.core.errors import InputError, MissingFileError
 from unmix.core.files import beside, first_bytes, is_hdf5, is_tiff, read_text, reading, refusing
 from unmix.data.cube import Cube, Encoding, Source
-from unmix.data.grid import Grid, Window
+from unmix.data.grid import Window
 from unmix.formats.aux_xml import AuxXml, read_aux_xml
 from unmix.formats.band_tags import Tags, declared_bands, read_stac_tags
 from unmix.formats.cubes.raster import open_raster
@@ -105,7 +106,8 @@ def _open_raw(path: Path, header: Header) -> Cube:
     grid, notes = grid_from_header(header, (rows, cols))
     source, more_notes = open_values(path, header)
     if grid.transform is None and header.is_esri:
-        grid = _grid_from_sidecars(path, grid)
+        with suppress(OSError), open_dataset(path) as dataset:  # GDAL also finds a position in a world file
+            grid = grid_of(dataset) if dataset.shape == grid.shape else grid
     mask = _open_mask(mask_files[0], (rows, cols)) if mask_files else None
     if declared.alpha or mask:
         source = MaskedSource(source, declared.alpha, mask=mask)
@@ -124,17 +126,6 @@ def _with_aux_encoding(cube: Cube, header: Header, aux: AuxXml) -> Cube:
             cube, encoding=scale.encoding(len(gain), Encoding.of(len(gain), gain, offset, cube.encoding.nodata))
         )
     return with_nodata(cube, [cube.encoding.nodata if value is None else value for value in aux.nodata])
-
-
-def _grid_from_sidecars(path: Path, unplaced: Grid) -> Grid:
-    """GDAL also finds a position in a world file."""
-    import rasterio
-
-    try:
-        with open_dataset(path) as dataset:
-            return grid_of(dataset) if dataset.shape == unplaced.shape else unplaced
-    except rasterio.RasterioIOError:
-        return unplaced
 
 
 def _open_mask(path: Path, shape: tuple[int, int]) -> Source:

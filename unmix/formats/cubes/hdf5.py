@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.errors import InputError
-from unmix.core.files import is_hdf5, reading, refusing
+from unmix.core.files import reading, refusing
 from unmix.data.cube import Source
 from unmix.formats.cubes.dimensions import axes_of, role_of, text_of
 from unmix.formats.cubes.hdf5_chunks import can_inflate, read_inflated
@@ -30,20 +29,11 @@ def open_hdf5(path: Path) -> Iterator[Any]:
         yield file
 
 
-def holds(path: Path, *names: str) -> bool:
-    """Whether a file is HDF5 with any of some paths in it."""
-    if not is_hdf5(path):
-        return False
-    with open_hdf5(path) as file:
-        return any(name in file for name in names)
-
-
 def choose(file: Any, usual: Sequence[str], name: str | None = None) -> Any:
-    """The dataset that was asked for, or else the first of a product's usual ones."""
-    names = [name] if name else usual
-    if not (found := [name for name in names if name in file]):
-        raise InputError(f"It has none of {', '.join(names)}.")
-    return file[found[0]]
+    """The first of a product's usual datasets that the file has, or only the one that is named. None if it has none."""
+    # GDAL writes the spaces in a name as underscores.
+    wanted = [own for own in usual if name is None or own.replace(" ", "_") == name.replace(" ", "_")]
+    return next((file[own] for own in wanted if own in file), None)
 
 
 def number_of(attributes: Any, name: str, default: Any = None) -> Any:

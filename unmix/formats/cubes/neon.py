@@ -6,42 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.files import is_hdf5
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube, Encoding
 from unmix.data.grid import Grid
 from unmix.formats.cubes.dimensions import text_of
-from unmix.formats.cubes.hdf5 import number_of, open_hdf5, source_of
+from unmix.formats.cubes.hdf5 import number_of, source_of
 from unmix.formats.envi_map import parse_crs, transform_from_map_info
 
 
-def _reflectance_group(file: Any) -> Any:
-    return next((file[site]["Reflectance"] for site in file if f"{site}/Reflectance/Reflectance_Data" in file), None)
+def read_neon(path: Path, file: Any, name: str | None) -> Cube | None:
+    groups = [file[site]["Reflectance"] for site in file if f"{site}/Reflectance/Reflectance_Data" in file]
+    if not groups or (name is not None and not name.endswith("Reflectance_Data")):
+        return None
+    group = groups[0]
+    dataset, spectral = group["Reflectance_Data"], group["Metadata/Spectral_Data"]
+    source, (rows, cols, count) = source_of(path, dataset, "bip")
+    bands = Bands.from_file(count, spectral["Wavelength"], spectral.get("FWHM"))
+    good = bands.good
+    for holder in (group, dataset):
+        for name in ("Band_Window_1_Nanometers", "Band_Window_2_Nanometers"):
+            if name in holder.attrs and bands.wavelengths is not None:
+                start, end = np.ravel(holder.attrs[name]).astype(float)
+                good &= (bands.wavelengths < start) | (bands.wavelengths > end)
 
-
-def recognises(path: Path) -> bool:
-    if not is_hdf5(path):
-        return False
-    with open_hdf5(path) as file:
-        return _reflectance_group(file) is not None
-
-
-def open_neon(path: Path) -> Cube:
-    with open_hdf5(path) as file:
-        group = _reflectance_group(file)
-        dataset, spectral = group["Reflectance_Data"], group["Metadata/Spectral_Data"]
-        source, (rows, cols, count) = source_of(path, dataset, "bip")
-        bands = Bands.from_file(count, spectral["Wavelength"], spectral.get("FWHM"))
-        good = bands.good
-        for holder in (group, dataset):
-            for name in ("Band_Window_1_Nanometers", "Band_Window_2_Nanometers"):
-                if name in holder.attrs and bands.wavelengths is not None:
-                    start, end = np.ravel(holder.attrs[name]).astype(float)
-                    good &= (bands.wavelengths < start) | (bands.wavelengths > end)
-
-        place = group["Metadata/Coordinate_System"]
-        transform = transform_from_map_info([item.strip() for item in text_of(place["Map_Info"][()]).split(",")])
-        grid = Grid((rows, cols), transform, parse_crs(f"EPSG:{text_of(place['EPSG Code'][()])}"))
-        scale, nodata = (number_of(dataset.attrs, "Scale_Factor") or 1, number_of(dataset.attrs, "Data_Ignore_Value"))
-        encoding = Encoding.of(count, 1 / scale, nodata=nodata)
-        return Cube(source, replace(bands, declared_good=good), grid, encoding, "NEON HDF5", (path,))
+    place = group["Metadata/Coordinate_System"]
+    transform = transform_from_map_info([item.strip() for item in text_of(place["Map_Info"][()]).split(",")])
+    grid = Grid((rows, cols), transform, parse_crs(f"EPSG:{text_of(place['EPSG Code'][()])}"))
+    scale, nodata = (number_of(dataset.attrs, "Scale_Factor") or 1, number_of(dataset.attrs, "Data_Ignore_Value"))
+    encoding = Encoding.of(count, 1 / scale, nodata=nodata)
+    return Cube(source, replace(bands, declared_good=good), grid, encoding, "NEON HDF5", (path,))

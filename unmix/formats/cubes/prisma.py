@@ -10,7 +10,7 @@ from unmix.core.errors import InputError
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube, Encoding
 from unmix.data.grid import Grid
-from unmix.formats.cubes.hdf5 import holds, number_of, open_hdf5, source_of
+from unmix.formats.cubes.hdf5 import number_of, source_of
 from unmix.formats.cubes.views import JoinedSource
 from unmix.formats.envi_map import parse_crs
 
@@ -19,29 +19,26 @@ LARGEST_DN = 65535
 PIXEL_METRES = 30.0
 
 
-def recognises(path: Path) -> bool:
-    return holds(path, FIELDS)
-
-
-def open_prisma(path: Path) -> Cube:
-    with open_hdf5(path) as file:
-        parts, tables, shapes = [], [], set()
-        for detector in ("Vnir", "Swir"):
-            source, (rows, cols, count) = source_of(path, file[f"{FIELDS}/{detector.upper()}_Cube"], "bil")
-            listed = Bands(count, file.attrs[f"List_Cw_{detector}"], file.attrs[f"List_Fwhm_{detector}"])
-            assert listed.wavelengths is not None and listed.fwhm is not None
-            ascending = np.argsort(listed.wavelengths)
-            chosen = ascending[listed.wavelengths[ascending] > 0]
-            least, most = (float(np.ravel(file.attrs[f"L2Scale{detector}{end}"])[0]) for end in ("Min", "Max"))
-            parts.append((source, chosen))
-            shapes.add((rows, cols))
-            tables += [(listed.wavelengths[i], listed.fwhm[i], (most - least) / LARGEST_DN, least) for i in chosen]
-        if len(shapes) > 1:
-            raise InputError(f"Its two detectors' images differ in size: {shapes}.")
-        wavelengths, fwhm, gain, offset = np.transpose(tables)
-        bands = Bands.from_file(len(tables), wavelengths, fwhm)
-        encoding = Encoding.of(bands.count, gain, offset, nodata=0)
-        return Cube(JoinedSource(parts), bands, _grid(file.attrs, rows, cols), encoding, "PRISMA L2D", (path,))
+def read_prisma(path: Path, file: Any, name: str | None) -> Cube | None:
+    if FIELDS not in file or name is not None:
+        return None
+    parts, tables, shapes = [], [], set()
+    for detector in ("Vnir", "Swir"):
+        source, (rows, cols, count) = source_of(path, file[f"{FIELDS}/{detector.upper()}_Cube"], "bil")
+        listed = Bands(count, file.attrs[f"List_Cw_{detector}"], file.attrs[f"List_Fwhm_{detector}"])
+        assert listed.wavelengths is not None and listed.fwhm is not None
+        ascending = np.argsort(listed.wavelengths)
+        chosen = ascending[listed.wavelengths[ascending] > 0]
+        least, most = (float(np.ravel(file.attrs[f"L2Scale{detector}{end}"])[0]) for end in ("Min", "Max"))
+        parts.append((source, chosen))
+        shapes.add((rows, cols))
+        tables += [(listed.wavelengths[i], listed.fwhm[i], (most - least) / LARGEST_DN, least) for i in chosen]
+    if len(shapes) > 1:
+        raise InputError(f"Its two detectors' images differ in size: {shapes}.")
+    wavelengths, fwhm, gain, offset = np.transpose(tables)
+    bands = Bands.from_file(len(tables), wavelengths, fwhm)
+    encoding = Encoding.of(bands.count, gain, offset, nodata=0)
+    return Cube(JoinedSource(parts), bands, _grid(file.attrs, rows, cols), encoding, "PRISMA L2D", (path,))
 
 
 def _pixel_size(corners: list[float], count: int) -> float:

@@ -12,7 +12,7 @@ from unmix.data.cube import Cube
 from unmix.data.grid import Grid
 from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.dimensions import COLUMNS, ROWS, text_of
-from unmix.formats.cubes.hdf5 import FILL, choose, holds, number_of, open_hdf5, source_of, variable_of
+from unmix.formats.cubes.hdf5 import FILL, choose, number_of, source_of, variable_of
 from unmix.formats.cubes.views import MaskedSource
 from unmix.formats.envi_map import parse_crs
 
@@ -21,24 +21,20 @@ QUANTITIES = ("surface_reflectance", "toa_radiance", "surface_reflectance_uncert
 VARIABLES = tuple(f"{group}/Data Fields/{quantity}" for group in (GRID, SWATH) for quantity in QUANTITIES)
 
 
-def recognises(path: Path) -> bool:
-    return holds(path, *VARIABLES)
-
-
-def open_tanager(path: Path, name: str | None = None) -> Cube:
-    with open_hdf5(path) as file:
-        dataset = choose(file, VARIABLES, name)
-        source, (rows, cols, count) = source_of(path, dataset, "bsq")
-        if (flags := dataset.parent.get("nodata_pixels")) is not None and flags.shape == (rows, cols):
-            source = MaskedSource(source, mask=variable_of(path, flags).as_cube((ROWS, COLUMNS))[0], mask_is_flag=True)
-        lists = dataset.attrs if "wavelengths" in dataset.attrs else choose(file, VARIABLES).attrs
-        bands = Bands.from_file(count, lists["wavelengths"], lists.get("fwhm"), lists.get("good_wavelengths"))
-        grid, notes = Grid((rows, cols)), ["It is a swath, so the maps have no position. The ortho product has one."]
-        if GRID in dataset.name:
-            grid, notes = _grid(file, rows, cols), []
-        encoding = cf_encoding(dataset.attrs, count, FILL)
-        label = "Tanager " + dataset.name.rpartition("/")[2].replace("_", " ")
-        return Cube(source, bands, grid, encoding, label, (path,), tuple(notes))
+def read_tanager(path: Path, file: Any, name: str | None) -> Cube | None:
+    if (dataset := choose(file, VARIABLES, name)) is None:
+        return None
+    source, (rows, cols, count) = source_of(path, dataset, "bsq")
+    if (flags := dataset.parent.get("nodata_pixels")) is not None and flags.shape == (rows, cols):
+        source = MaskedSource(source, mask=variable_of(path, flags).as_cube((ROWS, COLUMNS))[0], mask_is_flag=True)
+    lists = dataset.attrs if "wavelengths" in dataset.attrs else choose(file, VARIABLES).attrs
+    bands = Bands.from_file(count, lists["wavelengths"], lists.get("fwhm"), lists.get("good_wavelengths"))
+    grid, notes = Grid((rows, cols)), ["It is a swath, so the maps have no position. The ortho product has one."]
+    if GRID in dataset.name:
+        grid, notes = _grid(file, rows, cols), []
+    encoding = cf_encoding(dataset.attrs, count, FILL)
+    label = "Tanager " + dataset.name.rpartition("/")[2].replace("_", " ")
+    return Cube(source, bands, grid, encoding, label, (path,), tuple(notes))
 
 
 def _grid(file: Any, rows: int, cols: int) -> Grid:
