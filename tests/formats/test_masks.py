@@ -3,6 +3,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import rasterio
 from affine import Affine
 from building import (
     MAP_INFO,
@@ -16,6 +17,7 @@ from building import (
     write_tiff,
 )
 from pyogrio import raw
+from rasterio.vrt import WarpedVRT
 from rasterio.warp import transform
 
 import unmix
@@ -156,3 +158,19 @@ def test_points_keep_their_own_pixels(tmp_path):
     layer = write_layer(tmp_path / "plots.gpkg", [point(2, 3), point(7, 0), point(500, 500)], "EPSG:4326")
     result = unmix.solve(write_envi(tmp_path, map_info=MAP_INFO), library(), mask=layer)
     assert np.argwhere(result.valid).tolist() == [[2, 3], [7, 0]]
+
+
+@pytest.mark.parametrize(
+    ("own", "own_crs", "place", "crs"),
+    [
+        (Affine(300, 0, 79e4, 0, -300, -188e4), "EPSG:32660", Affine(0.01, 0, 179, 0, -0.01, -16.9), "EPSG:4326"),
+        (Affine(1000, 0, -97_000, 0, -1000, 93_000), "EPSG:3413", Affine(3.6, 0, -180, 0, -0.01, 90), "EPSG:4326"),
+    ],
+    ids=["antimeridian", "pole"],
+)
+def test_no_part_of_a_mask_is_lost_where_a_projection_ends(tmp_path, own, own_crs, place, crs):
+    cube = unmix.open_cube(write_tiff(tmp_path / "a.tif", np.ones((200, 200, 1)), "uint8", own, own_crs))
+    mask = write_tiff(tmp_path / "mask.tif", np.ones((100, 100, 1)), "uint8", place, crs)
+    target = {"crs": own_crs, "transform": own, "width": 200, "height": 200}
+    with rasterio.open(mask) as whole, WarpedVRT(whole, tolerance=1e-9, **target) as warped:
+        np.testing.assert_array_equal(~with_mask(cube, mask).masked(cube.grid.whole), warped.read(1) == 1)

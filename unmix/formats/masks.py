@@ -10,11 +10,12 @@ import numpy as np
 
 from unmix.core.arrays import Array, Bools
 from unmix.core.errors import InputError, UsageError
-from unmix.core.files import existing, reading
+from unmix.core.files import existing, reading, refusing
 from unmix.data.cube import Cube
 from unmix.data.grid import Grid, Window, apply, shifted
 from unmix.formats.cubes import emit, is_gdal_path, open_cube
 from unmix.formats.gdal import open_dataset
+from unmix.formats.regridding import both_on_map
 from unmix.formats.vectors import Vectors, is_vector_file, read_vectors
 
 STRIP_PIXELS = 1 << 20
@@ -100,12 +101,7 @@ def _raster(raster: Cube, grid: Grid, stack: ExitStack) -> Selection:
     def own(window: Window) -> Bools:
         return np.asarray(np.nan_to_num(raster.read(window)[..., 0]) != 0)
 
-    if raster.grid.transform is None or grid.on_map.transform is None:
-        if raster.grid.shape != grid.shape:
-            raise InputError(
-                f"It has {raster.grid.shape} rows and columns, and the cube {grid.shape}. "
-                "A mask on another grid works only if both are georeferenced."
-            )
+    if not both_on_map(raster.grid, grid):
         return own
     return _on_map(grid, _regridded(own, raster.grid, grid.on_map, stack))
 
@@ -133,7 +129,10 @@ def _regridded(selection: Selection, source: Grid, target: Grid, stack: ExitStac
 
 
 def _part_under(source: Grid, target: Grid) -> Window | None:
-    """The window of a mask that a cube can need, since a mask may cover a whole country."""
+    """The window of a mask that a cube can need, since a mask may cover a whole country.
+
+    Unlike `part_under`, it reaches over a pole and across the antimeridian.
+    """
     import rasterio
     from rasterio.warp import transform_bounds
 
@@ -141,11 +140,9 @@ def _part_under(source: Grid, target: Grid) -> Window | None:
     x, y = apply(target.transform, *np.meshgrid([0, target.shape[1]], [0, target.shape[0]]))
     west, south, east, north = x.min(), y.min(), x.max(), y.max()
     if source.crs != target.crs:
-        try:
-            with rasterio.Env():
-                west, south, east, north = transform_bounds(target.crs, source.crs, west, south, east, north, 101)
-        except Exception as error:  # GDAL's own error classes are private
-            raise InputError("Its coordinate system cannot be converted to the cube's.") from error
+        # GDAL's own error classes are private.
+        with refusing("Its coordinate system cannot be converted to the cube's", Exception), rasterio.Env():
+            west, south, east, north = transform_bounds(target.crs, source.crs, west, south, east, north, 101)
     if not np.isfinite([west, south, east, north]).all() or west > east:  # it crosses the date line
         return source.whole
     cols, rows = apply(~source.transform, *np.meshgrid([west, east], [south, north]))

@@ -17,7 +17,7 @@ from unmix.data.surface import Surface
 from unmix.formats.categories import NO_LABELS, Legend, read_legends
 from unmix.formats.cubes import open_cube
 from unmix.formats.picks import Pick, Picks, PixelSelection, in_cube
-from unmix.formats.regridding import averaged, part_under
+from unmix.formats.regridding import averaged, both_on_map, part_under
 
 MAX_CLASSES = 100
 
@@ -33,7 +33,9 @@ class PickedLabels(Picks):
                 raise InputError(
                     f"It is no spectral library, and a raster of labels has 1 band, not {raster.shape[2]}."
                 )
-            own, grid = _related(raster.grid, grid)
+            own = raster.grid
+            if not both_on_map(own, grid):
+                own = grid = Grid(own.shape, Affine.identity())
             if (within := part_under(grid.on_map.whole, grid.on_map, own)) is None:
                 return
             labels = Surface(own, 1, lambda window: raster.read(window)[..., :1], raster.source.chunk)
@@ -61,18 +63,6 @@ class PickedLabels(Picks):
                 return legend
         sources = some_of([source for source, _ in legends]) or "none"
         raise InputError(f"It has no column '{self.class_column}' of class names. It has {sources}.")
-
-
-def _related(own: Grid, cube: Grid) -> tuple[Grid, Grid]:
-    """Both grids with a position, if need be an invented one."""
-    if own.transform is not None and cube.on_map.transform is not None:
-        return own, cube
-    if own.shape != cube.shape:
-        raise InputError(
-            f"It has {own.shape} rows and columns, and the cube {cube.shape}. "
-            "Labels on another grid work only if both are georeferenced."
-        )
-    return (Grid(own.shape, Affine.identity()),) * 2
 
 
 def _classes(labels: Surface, within: Window, legend: Legend) -> dict[int, str]:

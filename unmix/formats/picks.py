@@ -94,9 +94,8 @@ class PickedPlaces(Picks):
         if not position.in_pixels:
             return places_of(points_of(self.records, position), grid.on_map), grid
         centres = np.floor(self.records.numbers(position.columns)) + 0.5
-        return [Place(centre[None] if np.isfinite(centre).all() else centres[:0]) for centre in centres], Grid(
-            grid.shape
-        )
+        places = [Place(centre[None] if np.isfinite(centre).all() else centres[:0]) for centre in centres]
+        return places, Grid(grid.shape)
 
     def _picks(self) -> list[Pick]:
         records, column = self.records, self._column()

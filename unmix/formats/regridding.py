@@ -7,6 +7,7 @@ import numpy as np
 from affine import Affine
 
 from unmix.core.arrays import Array, Floats
+from unmix.core.errors import InputError
 from unmix.core.files import refusing
 from unmix.data.grid import Grid, Window, apply
 from unmix.data.surface import BLOCK_VALUES, Surface
@@ -19,6 +20,18 @@ PIXEL_TOLERANCE = 1e-6
 
 def _same_system(one: Grid, other: Grid) -> bool:
     return one.crs is None or other.crs is None or one.crs == other.crs
+
+
+def both_on_map(own: Grid, cube: Grid) -> bool:
+    """Whether a raster and a cube are both georeferenced. If they are not, they must be of one size."""
+    if own.transform is not None and cube.on_map.transform is not None:
+        return True
+    if own.shape != cube.shape:
+        raise InputError(
+            f"It has {own.shape} rows and columns, and the cube {cube.shape}. "
+            "Another grid works only if both are georeferenced."
+        )
+    return False
 
 
 def transform_pixels(cols: Array, rows: Array, start: Grid, end: Grid) -> Floats:
