@@ -52,8 +52,7 @@ def open_spectral_image(image: Any) -> Cube:
     # spectral has divided by the scale factor already, fill included, but applies no gains.
     source = ArraySource(np.asarray(image)) if isinstance(image, np.ndarray) else SpectralSource(image)
     scale, declared = header.number("reflectance scale factor") or 1.0, header.encoding(count)
-    encoding = replace(declared, gain=declared.gain * scale)
-    if declared.nodata is not None:
-        encoding = Encoding(encoding.gain, encoding.offset, declared.nodata / scale)
+    nodata = None if declared.nodata is None else declared.nodata / scale
+    encoding = Encoding(declared.gain * scale, declared.offset, nodata)
     files = (Path(image.filename),) if getattr(image, "filename", None) else ()
     return Cube(source, bands, grid, encoding, "spectral image", files, notes)

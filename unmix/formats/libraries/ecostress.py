@@ -4,9 +4,8 @@ import re
 
 from unmix.core.cells import Row, is_number, number_rows
 from unmix.core.errors import InputError
-from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
+from unmix.formats.libraries.building import NotASpectrumError, one_spectrum
 
 ECOSTRESS_COLUMNS = ("type", "class", "subclass")
 
@@ -30,13 +29,8 @@ def read_ecostress(text: str) -> Library:
             fields.setdefault(key.strip().lower(), " ".join(value.split()))
     if not rows:
         raise NotASpectrumError("It describes a sample, but holds no spectrum.")
-    check_band_count(len(rows))
     wavelengths, values = number_rows(rows, 2).T
     if "percent" in fields.get("y units", "").lower():
         values = values / 100
-    return Library(
-        values[None].copy(),
-        (fields.get("name") or "unnamed",),
-        Bands.from_file(len(rows), wavelengths, unit=fields.get("x units", "")),
-        {column: (fields[column],) for column in ECOSTRESS_COLUMNS if fields.get(column)},
-    )
+    described = {column: fields[column] for column in ECOSTRESS_COLUMNS if fields.get(column)}
+    return one_spectrum(fields.get("name") or "unnamed", wavelengths, values, fields.get("x units", ""), **described)

@@ -14,8 +14,7 @@ from unmix.core.files import refusing
 from unmix.core.quiet import ignoring
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.formats.libraries.joining import joined
-from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
+from unmix.formats.libraries.building import NotASpectrumError, check_band_count, joined
 from unmix.formats.libraries.wide_table import named_by
 
 PROFILE_SUFFIXES = (".gpkg", ".geojson", ".json")

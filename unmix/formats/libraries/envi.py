@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +12,12 @@ from unmix.core.errors import InputError
 from unmix.core.files import beside, read_text, reading
 from unmix.core.names import numbered_names
 from unmix.data.bands import Bands
-from unmix.data.cube import Cube, check_dimensions
-from unmix.data.grid import Grid
+from unmix.data.cube import check_dimensions
+from unmix.data.grid import Window
 from unmix.data.library import Library
 from unmix.formats.cubes.envi import find_data, open_values
 from unmix.formats.envi_header import Header
-from unmix.formats.libraries.refusals import check_size
+from unmix.formats.libraries.building import check_size
 from unmix.formats.libraries.usgs import USGS_INSTRUMENT, kind_of_record
 
 # USGS keeps its wavelengths, band widths and error bars among the spectra.
@@ -38,14 +38,12 @@ def read_envi_library(header_path: Path, data_path: Path | None) -> Library:
         data_path = data_path or find_data(header_path, header)
         source, notes = open_values(data_path, header)
         encoding = header.encoding(width)
-        with Cube(source, Bands(1), Grid((count, width)), encoding) as image:
-            stored = image.read_stored(image.grid.whole)[..., 0]
+        with closing(source):
+            stored = source.read(Window(0, 0, count, width))[..., 0]
         with np.errstate(all="ignore"):
             missing = (stored == encoding.nodata_as(stored.dtype)) | (stored <= -9999) & (encoding.offset == 0)
             spectra = np.where(missing, np.nan, stored * encoding.gain + encoding.offset)
         bands = header.bands(width)
-        if len(band_names := header.items("band names")) == width > 1:
-            bands = replace(bands, names=tuple(band_names))
     classes = tuple(header.items("spectra classes"))
     attributes, tables = _class_table(data_path, names) if not classes else ({}, ())
     if len(classes) == count:

@@ -8,7 +8,7 @@ from unmix.core.cells import Row, number_rows
 from unmix.core.errors import InputError
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
+from unmix.formats.libraries.building import NotASpectrumError, check_band_count
 
 
 def is_roi_export(text: str) -> bool:

@@ -13,8 +13,7 @@ from unmix.core.files import reading
 from unmix.core.names import some_of
 from unmix.data.library import Library
 from unmix.formats.cubes.archives import naming_archive, open_zip
-from unmix.formats.libraries.joining import joined
-from unmix.formats.libraries.refusals import NotASpectrumError
+from unmix.formats.libraries.building import NotASpectrumError, joined
 from unmix.formats.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, read_file
 from unmix.formats.libraries.spectrometers import is_asd
 from unmix.formats.libraries.usgs import band_lists_in, kind_of_record

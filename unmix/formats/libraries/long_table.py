@@ -24,8 +24,7 @@ from unmix.data.headings import (
     is_malformed_number,
 )
 from unmix.data.library import Library
-from unmix.formats.libraries.joining import joined
-from unmix.formats.libraries.refusals import check_band_count, check_size
+from unmix.formats.libraries.building import check_band_count, check_size, joined
 from unmix.formats.libraries.wide_table import are_band_numbers, by_band_number, named_by
 
 VALUE_LABEL = re.compile(r"\W*((mean|surface)[ _]?)?(refl\w*|rfl|rho|rrs|radiance|values?|mean)\b.*", re.IGNORECASE)

@@ -12,7 +12,7 @@ from unmix.core.names import numbered_names, some_of
 from unmix.data.bands import Bands
 from unmix.data.library import Library
 from unmix.formats.cubes.matlab import list_v5_variables, load_v5_variable
-from unmix.formats.libraries.refusals import check_band_count, check_size
+from unmix.formats.libraries.building import check_band_count, check_size
 
 # The benchmarks' names for their variables, in lower case and in order of preference.
 SPECTRA = ("m", "e", "endmembers", "endmember", "spectra", "m0")

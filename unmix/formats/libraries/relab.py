@@ -3,12 +3,9 @@
 import re
 from pathlib import Path
 
-import numpy as np
-
 from unmix.core.errors import InputError
-from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.formats.libraries.refusals import check_band_count
+from unmix.formats.libraries.building import one_spectrum
 
 
 def is_relab(path: Path, text: str) -> bool:
@@ -23,10 +20,5 @@ def read_relab(path: Path) -> Library:
         signature = read_relab_file(path)
     except (ValueError, IndexError) as error:
         raise InputError("This RELAB file is cut short, or has fewer rows than its first line says.") from error
-    check_band_count(len(signature.x))
-    return Library(
-        np.array([signature.y], float),
-        (path.stem,),
-        Bands.from_file(len(signature.x), signature.x),
-        {"sample": (signature.sample["relab_id"],), "description": (signature.sample["description"],)},
-    )
+    sample, description = signature.sample["relab_id"], signature.sample["description"]
+    return one_spectrum(path.stem, signature.x, signature.y, sample=sample, description=description)

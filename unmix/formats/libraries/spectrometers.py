@@ -9,10 +9,9 @@ import numpy as np
 from unmix.core.arrays import Bools, Floats
 from unmix.core.cells import number_rows, spaced_rows
 from unmix.core.errors import InputError
-from unmix.core.files import first_bytes
-from unmix.data.bands import Bands
+from unmix.core.files import first_bytes, refusing
 from unmix.data.library import Library
-from unmix.formats.libraries.refusals import check_band_count
+from unmix.formats.libraries.building import check_band_count, one_spectrum
 
 ASD_VERSION = re.compile(rb"ASD|asd|as[2-8]")
 ASD_HEADER_BYTES, MAX_ASD_BYTES = 484, 4 << 20
@@ -25,9 +24,8 @@ NO_REFERENCE = (
 
 
 def _spectrum(path: Path, wavelengths: Floats, reflectance: Floats) -> Library:
-    check_band_count(len(wavelengths))
     name = path.stem if path.suffix[1:].isalpha() else path.name  # old ASD files count in their suffix: leaf.003
-    return Library(reflectance[None].copy(), (name,), Bands.from_file(len(wavelengths), wavelengths))
+    return one_spectrum(name, wavelengths, reflectance)
 
 
 def _ratio(target: Floats, reference: Floats) -> Floats:
@@ -50,7 +48,7 @@ def is_asd(path: Path) -> bool:
 def read_asd(path: Path) -> Library:
     """A header, the target's counts and, since version 2, a second header and the reference's counts."""
     data = first_bytes(path, MAX_ASD_BYTES)
-    try:
+    with refusing("This ASD file is cut short", struct.error, ValueError):
         (kind,) = struct.unpack_from("B", data, 186)
         start, step, number_type = struct.unpack_from("<ffB", data, 191)
         (count,) = struct.unpack_from("<H", data, 204)
@@ -66,10 +64,6 @@ def read_asd(path: Path) -> Library:
             end = ASD_HEADER_BYTES + target.nbytes
             has_reference, _, _, description_bytes = struct.unpack_from("<HddH", data, end)
             reference = np.frombuffer(data, target.dtype, count, end + 20 + description_bytes)
-    except InputError:
-        raise
-    except (struct.error, ValueError) as error:
-        raise InputError("This ASD file is cut short.") from error
     if not has_reference and kind != ASD_REFLECTANCE:
         raise InputError(NO_REFERENCE)
     return _spectrum(path, wavelengths, _ratio(target, reference))

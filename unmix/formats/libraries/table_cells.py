@@ -7,7 +7,7 @@ import numpy as np
 from unmix.core.arrays import Array, Ints
 from unmix.core.cells import Row, is_missing, is_number, split_rows
 from unmix.core.errors import InputError
-from unmix.formats.libraries.refusals import NotASpectrumError
+from unmix.formats.libraries.building import NotASpectrumError
 
 
 def table_cells(text: str) -> tuple[Array, Ints]:

@@ -13,7 +13,7 @@ from unmix.core.errors import InputError, MissingFileError
 from unmix.core.files import read_text, reading
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
+from unmix.formats.libraries.building import NotASpectrumError, check_band_count
 
 USGS_TITLE = re.compile(r"\s*(\S+) +Record=\d+:(.*)")
 # A spectrum's title ends with its instrument, letters for its purity, and the kind of measurement.

@@ -31,7 +31,7 @@ from unmix.data.headings import (
     naming_field,
 )
 from unmix.data.library import Library
-from unmix.formats.libraries.refusals import NotASpectrumError, check_band_count
+from unmix.formats.libraries.building import NotASpectrumError, check_band_count
 from unmix.formats.libraries.table_cells import numeric_share
 
 HEADING_ADVICE = "Head each band with its wavelength or its name, such as 665 or B4."
