@@ -30,7 +30,7 @@ def reading(path: Path) -> Iterator[None]:
         if path.name not in str(error).partition(": ")[0]:
             error.args = (f"{path}: {error}",)
         if isinstance(error, ImportError):
-            error.msg = None  # it would be shown in place of the args
+            del error.msg  # it would be shown in place of the args
         raise
     except OSError as error:
         raise StorageError(f"{path}: It cannot be read: {error.strerror or error.__cause__ or error}") from error
