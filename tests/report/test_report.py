@@ -37,7 +37,7 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 import unmix
-from unmix.report.colours import material_colours
+from unmix.report.colours import material_colours, to_rgb
 from unmix.report.layout import MapLayout
 
 
@@ -209,8 +209,16 @@ def test_figures_come_from_a_result(tmp_path):
         unmix.figures.scene(unmix.solve(SPECTRA, SPECTRA))
 
 
+def test_the_quicklook_from_python_is_the_runs_own_picture(tmp_path):
+    run = unmix.run(write_envi(tmp_path, scene(noise=1e-3)[0]), library(), tmp_path / "out", model="linear")
+    unmix.figures.quicklook(run.preview).savefig(tmp_path / "again.png", dpi=300)
+    pictures = (Image.open(folder).convert("RGB") for folder in (run.folder / "quicklook.png", tmp_path / "again.png"))
+    np.testing.assert_array_equal(*pictures)
+
+
 def test_thirty_materials_have_thirty_colours():
     assert len(set(material_colours(["water", "soil", "shade", *map(str, range(27))]))) == 30
+    assert len(set(map(to_rgb, material_colours(["water", "soil", "grass", *map(str, range(27))])))) == 30
 
 
 def test_hundreds_of_materials_stay_legible(tmp_path):

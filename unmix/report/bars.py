@@ -8,7 +8,7 @@ from unmix.core.arrays import Floats
 from unmix.data.maps import Maps
 from unmix.data.outputs import Output
 from unmix.report.canvas import GAP, MARGIN, TEXT, TITLE, WIDTH, Canvas, label
-from unmix.report.colours import NO_DATA, material_colours
+from unmix.report.colours import NO_DATA, material_colours, output_values
 
 MOST_NAMED = 60
 """More spectra than this are numbered, and their bars touch."""
@@ -16,7 +16,7 @@ MOST_BARS, MOST_PANELS, PANELS_ACROSS = 1000, 12, 4
 BAR_INCHES, CHARACTER_INCHES = 0.19, 0.07
 
 
-def shown_step(result: Maps) -> int:
+def _shown_step(result: Maps) -> int:
     """One spectrum in so many gets a bar."""
     return max(1, -(-result.rmse.size // MOST_BARS))
 
@@ -46,23 +46,23 @@ def draw_deviations(canvas: Canvas, result: Maps, deviations: Floats) -> None:
 
 def draw_output(canvas: Canvas, result: Maps, output: Output) -> None:
     """A panel for each band of any output."""
-    values = _rows(result, result.layers[output.name])
+    values = _rows(result, output_values(result, output))
     titles = ["RMSE"] if output.role == "rmse" else list(output.band_names[:MOST_PANELS])
     for axes, own in zip(_panels(canvas, result, titles), values.T, strict=False):
-        _bars(axes, result, np.zeros(len(own)), np.where(own == output.nodata, np.nan, own), "#666666")
+        _bars(axes, result, np.zeros(len(own)), own, "#666666")
 
 
 def _rows(result: Maps, values: Floats) -> Floats:
-    return values.reshape(result.rmse.size, -1)[:: shown_step(result)].astype(float)
+    return values.reshape(result.rmse.size, -1)[:: _shown_step(result)].astype(float)
 
 
 def _numbers(result: Maps) -> Floats:
-    return np.arange(1.0, result.rmse.size + 1)[:: shown_step(result)]
+    return np.arange(1.0, result.rmse.size + 1)[:: _shown_step(result)]
 
 
 def _bars(axes: Axes, result: Maps, starts: Floats, ends: Floats, colour: str) -> None:
     """One polygon for all the bars, since an artist for each would be slow."""
-    half = 0.4 if result.rmse.size <= MOST_NAMED else shown_step(result) / 2
+    half = 0.4 if result.rmse.size <= MOST_NAMED else _shown_step(result) / 2
     heights = (_numbers(result)[:, None] + [-half, half, half]).ravel()
     left, right = ((values[:, None] * [1, 1, np.nan]).ravel() for values in (starts, ends))
     axes.fill_betweenx(heights, left, right, color=colour, linewidth=0, antialiased=False)
@@ -71,33 +71,22 @@ def _bars(axes: Axes, result: Maps, starts: Floats, ends: Floats, colour: str) -
 
 def _panels(canvas: Canvas, result: Maps, titles: list[str]) -> list[Axes]:
     """Rows of panels that share the spectra's names, from the table's first row at the top."""
-    count, panels = result.rmse.size, []
+    count, unsolved = result.rmse.size, _numbers(result)[np.isnan(_rows(result, result.rmse)[:, 0])]
     names = [label(name, 36) for name in result.labels] if result.labels and count <= MOST_NAMED else None
     left = MARGIN + 0.15 + CHARACTER_INCHES * (max(map(len, names)) if names else 7)
     height = BAR_INCHES * count + 0.1 if count <= MOST_NAMED else 4.0
     across = min(len(titles), PANELS_ACROSS)
     pitch = (WIDTH - left - MARGIN + GAP) / across
-    for index, title in enumerate(titles):
-        axes = canvas.axes(left + index % across * pitch, TITLE, pitch - GAP - 0.1, height)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=8, labelleft=index % across == 0)
+    panels = canvas.grid(len(titles), across, (pitch - GAP - 0.1, height), left, GAP + 0.1, TITLE, 0.48)
+    for index, (axes, title) in enumerate(zip(panels, titles, strict=True)):
+        axes.tick_params(labelleft=index % across == 0)
         axes.locator_params("x", nbins=10 // across + 1)
         axes.set_title(label(title, int(12.5 * pitch)), y=1, pad=4, **TEXT)
         axes.set_ylim(count + 0.6, 0.4)
-        axes.hlines(
-            _numbers(result)[np.isnan(_rows(result, result.rmse)[:, 0])],
-            0,
-            1,
-            NO_DATA,
-            "dotted",
-            transform=axes.get_yaxis_transform(),
-        )
+        axes.hlines(unsolved, 0, 1, NO_DATA, "dotted", transform=axes.get_yaxis_transform())
         if names:
             axes.set_yticks(_numbers(result), names)
         else:
             axes.yaxis.set_major_locator(MaxNLocator(integer=True))
             axes.set_ylabel("" if index % across else "Spectrum", **TEXT)
-        panels.append(axes)
-        if index % across == across - 1 or index == len(titles) - 1:
-            canvas.bottom += TITLE + height + 0.48
     return panels

@@ -38,48 +38,46 @@ class Canvas:
     def __init__(self) -> None:
         self.figure = Figure(figsize=(WIDTH, 1), dpi=120, facecolor="white")
         self.bottom = MARGIN / 2
-        self._boxes: list[tuple[Axes, tuple[float, float, float, float]]] = []
+        self._boxes: dict[Axes, tuple[float, float, float, float]] = {}
 
-    def axes(self, left: float, down: float, width: float, height: float, **options: Any) -> Axes:
-        """Axes whose top lies ``down`` inches below the rows so far."""
-        axes = self.figure.add_axes((0, 0, 1, 1), **options)
-        self._boxes.append((axes, (left, self.bottom + down, width, height)))
-        return axes
+    def grid(
+        self, count: int, across: int, size: tuple[float, float], left: float, gap: float, above: float, below: float
+    ) -> list[Axes]:
+        """Add rows of axes of one width and height. ``gap`` lies between two, and the other spaces around each row."""
+        (width, height), added = size, []
+        for start in range(0, count, across):
+            for column in range(min(across, count - start)):
+                added.append(axes := self.figure.add_axes((0, 0, 1, 1)))
+                axes.spines[["top", "right"]].set_visible(False)
+                axes.tick_params(labelsize=8)
+                self._boxes[axes] = (left + column * (width + gap), self.bottom + above, width, height)
+            self.bottom += above + height + below
+        return added
 
-    def charts(self, count: int, height: float, right: float = MARGIN) -> list[Axes]:
+    def charts(self, count: int, height: float) -> list[Axes]:
         """A row of charts with space for their labels."""
-        pitch = (WIDTH - right) / count
-        charts = [self.axes(index * pitch + 0.68, TITLE, pitch - 0.72, height) for index in range(count)]
+        size = (WIDTH - MARGIN) / count - 0.72, height
+        charts = self.grid(count, count, size, left=0.68, gap=0.72, above=TITLE, below=0.5)
         for chart in charts:
-            chart.spines[["top", "right"]].set_visible(False)
-            chart.tick_params(labelsize=8)
             chart.locator_params(nbins=5 if count > 1 else 8)
-        self.bottom += TITLE + height + 0.5
         return charts
 
-    def panels(
-        self, layout: MapLayout, titles: list[str], space_below: float = MARGIN, most_across: int = 4
-    ) -> list[Axes]:
-        """Add a map for each title."""
-        across = layout.across(len(titles), most_across)
-        pitch = (WIDTH - 2 * MARGIN + GAP) / across
-        width = min(pitch - GAP, 4.3 * layout.aspect)
-        height, panels = width / layout.aspect, []
-        for index, title in enumerate(titles):
-            left = MARGIN + index % across * pitch + (pitch - GAP - width) / 2
-            axes = self.axes(left, TITLE, width, height, facecolor=NO_DATA)
-            axes.xaxis.set_visible(False)
-            axes.yaxis.set_visible(False)
-            axes.set_title(label(title, int(12.5 * (pitch - GAP))), y=1, pad=4, **TEXT)
-            axes.spines[:].set(linewidth=0.5, color="#777777")
-            panels.append(axes)
-            if index % across == across - 1 or index == len(titles) - 1:
-                self.bottom += TITLE + height + space_below
-        return panels
+    def maps(self, layout: MapLayout, titles: list[str], below: float) -> list[Axes]:
+        """A frame for a map under each title."""
+        across = layout.across(len(titles))
+        cell = (WIDTH - 2 * MARGIN + GAP) / across - GAP
+        width = min(cell, 4.3 * layout.aspect)
+        size, spare = (width, width / layout.aspect), cell - width
+        frames = self.grid(len(titles), across, size, MARGIN + spare / 2, GAP + spare, TITLE, below)
+        for axes, title in zip(frames, titles, strict=True):
+            axes.set(facecolor=NO_DATA, xticks=[], yticks=[])
+            axes.set_title(label(title, int(12.5 * cell)), y=1, pad=4, **TEXT)
+            axes.spines[:].set(visible=True, linewidth=0.5, color="#777777")
+        return frames
 
     def finish(self) -> Figure:
         with_fonts(self.figure)
         self.figure.set_size_inches(WIDTH, self.bottom)
-        for axes, (left, top, width, height) in self._boxes:
+        for axes, (left, top, width, height) in self._boxes.items():
             axes.set_position((left / WIDTH, 1 - (top + height) / self.bottom, width / WIDTH, height / self.bottom))
         return self.figure

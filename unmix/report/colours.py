@@ -6,7 +6,7 @@ from itertools import cycle
 
 import numpy as np
 
-from unmix.core.arrays import Array
+from unmix.core.arrays import Array, Floats
 from unmix.data.library import classes_of
 from unmix.data.maps import Maps
 from unmix.data.outputs import Output
@@ -42,7 +42,7 @@ def material_colours(names: Sequence[str]) -> list[str]:
         named = [i for i, name in enumerate(names) if i not in chosen and re.search(pattern, name.lower())]
         chosen |= dict.fromkeys(named[:1], colour)
     tones = [
-        "#" + bytes(round(part + share * (towards - part)) for part in to_rgb(colour)).hex()
+        "#" + bytes(round(part + share * (towards - part)) for part in to_rgb(colour)).hex().upper()
         for towards, share in TONES
         for colour in PALETTE
     ]
@@ -63,7 +63,7 @@ def shown_materials(result: Maps) -> list[int]:
     return sorted(np.argsort(-cover, kind="stable")[:MOST_SHOWN].tolist())
 
 
-def legend_entries(result: Maps, names: Sequence[str], with_unmodelled: bool) -> list[tuple[str, str]]:
+def legend_entries(result: Maps, names: Sequence[str], with_unmodelled: bool = False) -> list[tuple[str, str]]:
     """The name and colour of each material that is shown."""
     colours = material_colours(result.names)
     entries = [(names[index], colours[index]) for index in shown_materials(result) if index < len(names)]
@@ -84,9 +84,15 @@ def display_limit(values: Array) -> float:
     return float(f"{max(high, 2.5 * usual):.2g}") or 1.0
 
 
-def display_range(output: Output, values: Array) -> tuple[float, float]:
+def output_values(result: Maps, output: Output) -> Floats:
+    """Any output as (..., bands), with NaN where it has no value."""
+    values = result.layers[output.name].reshape(*result.rmse.shape, -1)
+    return np.where(values == output.nodata, np.nan, values)
+
+
+def display_range(output: Output, values: Floats) -> tuple[float, float]:
     """The ends of an output's colour scale. It begins at zero unless the values go below."""
-    known = values[np.isfinite(values) & (values != output.nodata)]
+    known = values[np.isfinite(values)]
     if not known.size:
         return 0.0, 1.0
     if output.role == "index":

@@ -7,9 +7,10 @@ from unmix.core.names import some_of
 from unmix.data.maps import Maps
 from unmix.report import bars, maps
 from unmix.report.canvas import Canvas, label
-from unmix.report.charts import draw_legend, draw_spectra, name_axes
+from unmix.report.charts import draw_fit, draw_legend, draw_spectra, name_axes
 from unmix.report.colours import display_limit
-from unmix.report.lines import band_axis, rmse_histogram, with_gaps
+from unmix.report.lines import band_axis, rmse_histogram
+from unmix.report.quicklook import quicklook_picture
 
 __all__ = ["abundances", "count", "error", "fits", "output", "quicklook", "scene", "spectra", "uncertainty"]
 
@@ -171,8 +172,7 @@ def fits(result: Maps) -> Figure:
         raise InputError("This result has no example pixels. Results from disk, or for a plain array, lack them.")
     canvas = Canvas()
     for chart, example in zip(canvas.charts(3, 1.9), result.examples, strict=True):
-        for values, colour, name in [(example.observed, "#222222", "measured"), (example.modelled, "#D55E00", "model")]:
-            chart.plot(*with_gaps(result.library.bands, values), color=colour, linewidth=1, label=name)
+        draw_fit(chart, result.library.bands, example.observed, example.modelled)
         place = f"row {example.row}, column {example.col}"
         if _is_list(result):
             place = label(result.labels[example.col], 20) if result.labels else f"spectrum {example.col + 1}"
@@ -220,7 +220,7 @@ def count(result: Maps) -> Figure:
 
 
 def quicklook(result: Maps) -> Figure:
-    """Draw the scene, the fractions and the spectra on one sheet.
+    """Show the picture in a run's ``quicklook.png``. That of an image has 300 pixels to the inch.
 
     Parameters
     ----------
@@ -232,14 +232,15 @@ def quicklook(result: Maps) -> Figure:
     matplotlib.figure.Figure
         The figure.
     """
+    if not _is_list(result):
+        picture = quicklook_picture(result)
+        figure = Figure(figsize=(picture.width / 300, picture.height / 300), dpi=300)
+        figure.add_axes((0, 0, 1, 1), frame_on=False, xticks=[], yticks=[]).imshow(picture, aspect="auto")
+        return figure
     canvas = Canvas()
-    if _is_list(result):
-        bars.draw_fractions(canvas, result)
-    else:
-        maps.draw_scene(canvas, result)
-        maps.draw_materials(canvas, result, result.abundances, 1.0)
+    bars.draw_fractions(canvas, result)
     draw_spectra(canvas, result)
-    draw_legend(canvas, result, result.names if _is_list(result) else result.materials, not _is_list(result))
+    draw_legend(canvas, result, result.names)
     return canvas.finish()
 
 

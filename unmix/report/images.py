@@ -6,7 +6,9 @@ import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.data.maps import Maps
-from unmix.report.colours import UNMODELLED, material_colours, to_rgb
+from unmix.report.colours import UNMODELLED, material_colours, spectrum_colours, to_rgb
+
+MARKED_PIXELS = 12
 
 
 def scene_image(result: Maps) -> Array | None:
@@ -19,6 +21,13 @@ def scene_image(result: Maps) -> Array | None:
     low, high = np.quantile(known, [0.01, 0.99], axis=0) if len(known) else (0, 1)
     levels = np.clip(np.nan_to_num((picture - low) / np.maximum(high - low, 1e-30)), 0, 1) ** 0.7
     return (255 * np.dstack([levels, valid])).astype(np.uint8)
+
+
+def source_pixels(result: Maps) -> list[tuple[str, Array]]:
+    """For each endmember that was extracted from this scene, its colour and the pixels to mark."""
+    origins = result.library.origins if result.has_source_pixels else ()
+    colours = spectrum_colours(result)
+    return [(colour, own.pixels[:MARKED_PIXELS]) for own, colour in zip(origins, colours, strict=False)]
 
 
 def dominant_materials(result: Maps) -> Array:

@@ -56,10 +56,11 @@ class MapLayout:
         return "Maps are " + "; ".join(parts) + "." if parts else ""
 
     def arrange(self, values: Array) -> Array:
-        values = values[:: self.stride, :: self.stride].astype(np.float32)
+        """Floats, or the bytes of a picture. Between strips they are NaN, or clear."""
+        values, empty = values[:: self.stride, :: self.stride], 0 if values.dtype == np.uint8 else np.nan
         values = np.rot90(values) if self.rotated else values
         (pitch, length), rows = self._strip, self.shape[0]
-        arranged = np.full((pitch * (self.strips - 1) + rows, length, *values.shape[2:]), np.nan, np.float32)
+        arranged = np.full((pitch * (self.strips - 1) + rows, length, *values.shape[2:]), empty, values.dtype)
         for strip in range(self.strips):
             part = values[:, strip * length : (strip + 1) * length]
             arranged[strip * pitch : strip * pitch + rows, : part.shape[1]] = part
@@ -72,7 +73,8 @@ class MapLayout:
         pitch, length = self._strip
         return x % length, y + x // length * pitch
 
-    def across(self, maps: int, most: int = 4) -> int:
+    def across(self, maps: int) -> int:
         """How many of some maps stand in a row. The last row is not short, if that can be helped."""
+        most = 4 if maps <= 12 else 6
         across = min(maps, 1 if self.aspect > 5 else 2 if self.aspect > 1.8 else most)
         return -(-maps // -(-maps // across))

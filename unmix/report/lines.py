@@ -1,6 +1,6 @@
 """The lines of charts: spectra, and the histogram of errors."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,9 +8,17 @@ from unmix.core.arrays import Floats
 from unmix.data.bands import Bands
 from unmix.data.library import classes_of
 from unmix.data.maps import Maps
-from unmix.report.colours import display_limit, material_colours, shown_materials
+from unmix.report.colours import MOST_SHOWN, display_limit, material_colours, shown_materials, spectrum_colours
 
 SPECTRA_PER_CLASS, MOST_LINES = 25, 150
+
+
+class Line(NamedTuple):
+    colour: str
+    x: Floats
+    y: Floats
+    width: int
+    is_dashed: bool = False
 
 
 def band_axis(bands: Bands) -> str:
@@ -34,10 +42,15 @@ def rmse_histogram(result: Maps, bins: int) -> tuple[Floats, Floats]:
     return 100 * counts / max(counts.sum(), 1), edges
 
 
-def spectra_by_material(result: Maps) -> Iterator[tuple[str, Floats]]:
-    """The colour of each of the commonest materials, with as many of its spectra as a chart shows."""
-    classes, colours = np.array(classes_of(result.library)), material_colours(result.names)
+def spectrum_lines(result: Maps) -> list[Line]:
+    """As many spectra of the commonest materials as a chart shows; then, dashed, their closest library spectra."""
+    library, colours, lines = result.library, material_colours(result.names), []
+    classes = np.array(classes_of(library))
     shown = [index for index in shown_materials(result) if index < len(result.materials)]
     for index in shown:
-        members = result.library.spectra[classes == result.names[index]]
-        yield colours[index], members[:: 1 + len(members) // min(SPECTRA_PER_CLASS, MOST_LINES // len(shown))]
+        members = library.spectra[classes == result.names[index]]
+        members = members[:: 1 + len(members) // min(SPECTRA_PER_CLASS, MOST_LINES // len(shown))]
+        lines += [Line(colours[index], *with_gaps(library.bands, own), 1 if len(members) > 1 else 2) for own in members]
+    for origin, colour in zip(library.origins[:MOST_SHOWN], spectrum_colours(result), strict=False):
+        lines += [Line(colour, *with_gaps(library.bands, own.spectrum), 1, True) for own in origin.matches[:1]]
+    return lines

@@ -11,28 +11,19 @@ from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from unmix.core.arrays import Array, Floats
 from unmix.data.maps import Maps
 from unmix.data.outputs import Output
-from unmix.report.canvas import BAR, Canvas
-from unmix.report.colours import (
-    MOST_SHOWN,
-    display_range,
-    material_colours,
-    shown_materials,
-    spectrum_colours,
-)
-from unmix.report.images import dominant_image, scene_image
+from unmix.report.canvas import BAR, MARGIN, Canvas
+from unmix.report.colours import MOST_SHOWN, display_range, material_colours, output_values, shown_materials
+from unmix.report.images import dominant_image, scene_image, source_pixels
 from unmix.report.layout import MapLayout
-
-MARKED_PIXELS = 12
 
 
 def _show(axes: Axes, image: Array) -> None:
-    """Show RGBA values from 0 to 1. Small maps keep their square pixels, and large ones are smoothed."""
+    """Show RGBA bytes. Small maps keep their square pixels, and large ones are smoothed."""
     sharp = max(image.shape[:2]) < 260
-    pixels = image if image.dtype == np.uint8 else (255 * np.nan_to_num(image)).astype(np.uint8)
-    axes.imshow(pixels, aspect="auto", interpolation="nearest" if sharp else "antialiased")
+    axes.imshow(image, aspect="auto", interpolation="nearest" if sharp else "antialiased")
 
 
-def draw_map(axes: Axes, values: Floats, colours: Colormap, top: float, least: float = 0.0) -> None:
+def _draw_map(axes: Axes, values: Floats, colours: Colormap, top: float, least: float = 0.0) -> None:
     """A map with a colour bar below it. The bar is plain artists, since axes are slow to make."""
     _show(axes, colours((values - least) / (top - least), bytes=True))
     # Across in shares of the map's width, and down in inches from its lower edge.
@@ -54,32 +45,28 @@ def draw_map(axes: Axes, values: Floats, colours: Colormap, top: float, least: f
 def draw_materials(canvas: Canvas, result: Maps, values: Floats, top: float) -> None:
     layout, colours = MapLayout.of(result), material_colours(result.names)
     shown = shown_materials(result)
-    panels = canvas.panels(layout, [result.names[i] for i in shown], BAR, 4 if len(shown) <= 12 else 6)
+    panels = canvas.maps(layout, [result.names[i] for i in shown], BAR)
     for axes, index in zip(panels, shown, strict=True):
         ramp = LinearSegmentedColormap.from_list("", ["white", colours[index]])
-        draw_map(axes, layout.arrange(values[..., index]), ramp, top)
+        _draw_map(axes, layout.arrange(values[..., index]), ramp, top)
 
 
 def draw_scene(canvas: Canvas, result: Maps) -> None:
-    layout, picture = MapLayout.of(result), scene_image(result)
-    sources = result.library.origins if result.has_source_pixels else ()
+    layout, picture, sources = MapLayout.of(result), scene_image(result), source_pixels(result)
     titles = [] if picture is None else ["Scene, with source pixels" if sources else "Scene"]
-    panels = canvas.panels(layout, [*titles, "Dominant material"])
+    panels = canvas.maps(layout, [*titles, "Dominant material"], MARGIN)
     if picture is not None:
-        _show(panels[0], np.nan_to_num(layout.arrange(picture)).astype(np.uint8))
-    for origin, own in zip(sources, spectrum_colours(result), strict=False):
-        place = layout.locate(origin.pixels[:MARKED_PIXELS])
-        panels[0].scatter(*place, s=30, c=own, edgecolors="white", linewidths=0.9, clip_on=False)
+        _show(panels[0], layout.arrange(picture))
+    for colour, pixels in sources:
+        panels[0].scatter(*layout.locate(pixels), s=30, c=colour, edgecolors="white", linewidths=0.9, clip_on=False)
     panels[0].autoscale(tight=True)
-    _show(panels[-1], np.nan_to_num(layout.arrange(dominant_image(result))).astype(np.uint8))
+    _show(panels[-1], layout.arrange(dominant_image(result)))
 
 
 def draw_output(canvas: Canvas, result: Maps, output: Output) -> None:
     """A map of each band of any output, on one scale."""
-    layout, values = MapLayout.of(result), np.atleast_3d(result.layers[output.name])
+    layout, values = MapLayout.of(result), output_values(result, output)
     least, most = display_range(output, values)
-    titles = list(output.band_names[:MOST_SHOWN])
-    colours = colormaps["magma" if output.role == "rmse" else "cividis"]
-    for band, axes in enumerate(canvas.panels(layout, ["RMSE"] if output.role == "rmse" else titles, BAR)):
-        arranged = layout.arrange(values[..., band])
-        draw_map(axes, np.where(arranged == output.nodata, np.nan, arranged), colours, most, least)
+    titles, colours = (["RMSE"], "magma") if output.role == "rmse" else (list(output.band_names), "cividis")
+    for band, axes in enumerate(canvas.maps(layout, titles[:MOST_SHOWN], BAR)):
+        _draw_map(axes, layout.arrange(values[..., band]), colormaps[colours], most, least)

@@ -25,7 +25,7 @@ from unmix.report.colours import material_colours, shown_materials
 from unmix.report.images import dominant_image, scene_image
 from unmix.report.layout import MapLayout
 from unmix.report.payload import payload
-from unmix.report.quicklook import map_picture, write_quicklook
+from unmix.report.quicklook import map_picture, quicklook_picture
 from unmix.report.sketch import Sketch
 from unmix.report.templating import render
 
@@ -46,7 +46,7 @@ _drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all
 
 def write_report(folder: Path, preview: Maps, sketch: Sketch, codes: Array, unit: float) -> None:
     record, is_image, script = preview.record, preview.rmse.ndim == 2, _script()
-    (write_quicklook if is_image else _write_bars)(folder / "quicklook.png", preview)
+    _write_quicklook(folder / "quicklook.png", preview)
     content = payload(preview, sketch, codes, unit) | {
         "verdict": record["verdict"]["findings"],
         "next": _picks_command(preview),
@@ -81,7 +81,10 @@ def _script() -> str:
     return re.sub(r"(?m)^import [^;]*;\n|^export ", "", "\n".join(texts))
 
 
-def _write_bars(path: Path, preview: Maps) -> None:
+def _write_quicklook(path: Path, preview: Maps) -> None:
+    if preview.rmse.ndim == 2:
+        quicklook_picture(preview).save(path, compress_level=1)
+        return
     from matplotlib import style
 
     from unmix.report import figures

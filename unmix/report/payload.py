@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array, Floats
-from unmix.data.grid import Grid, Window
+from unmix.data.grid import Grid, Window, apply
 from unmix.data.maps import Maps
 from unmix.report.colours import (
     MAGMA,
     MOST_FURTHER,
-    MOST_SHOWN,
     UNMODELLED,
     display_limit,
     display_range,
     material_colours,
+    output_values,
     shown_materials,
-    spectrum_colours,
 )
-from unmix.report.images import dominant_materials, scene_image
-from unmix.report.lines import band_axis, rmse_histogram, spectra_by_material, with_gaps
+from unmix.report.images import dominant_materials, scene_image, source_pixels
+from unmix.report.lines import band_axis, rmse_histogram, spectrum_lines, with_gaps
 from unmix.report.phrases import shortened
 from unmix.report.sketch import Sketch
 
@@ -74,15 +73,14 @@ def _layers(preview: Maps, kept: slice) -> Iterator[Payload]:
         top = 1.0 if most > 0.5 or most <= 0 else float(f"{most:.1g}")
         yield layer("fraction", preview.names[index], values, (WHITE, colours[index]), (0, top))
     further = [
-        (output, name, preview.layers[output.name][..., band] if output.bands else preview.layers[output.name])
+        (output, name, values)
         for output in preview.outputs
         if output.role in ("rmse", "quantity", "excess")
         or (output.role == "index" and len(output.bands) < MOST_FURTHER)
-        for band, name in enumerate(output.band_names)
+        for name, values in zip(output.band_names, np.moveaxis(output_values(preview, output), -1, 0), strict=True)
     ]
     for output, name, values in further[:MOST_FURTHER]:
         title = "RMSE" if output.role == "rmse" else f"{output.name}: {name}" if output.bands else name
-        values = np.where(values == output.nodata, np.nan, values)
         yield layer("other", title, values, MAGMA, display_range(output, values))
     if bars is not None:
         top = display_limit(bars[..., shown].ravel()[:: 1 + bars.size // 100_000])
@@ -97,35 +95,28 @@ def _pictures(preview: Maps) -> Payload:
     numbers, picture = np.where(preview.valid, position[largest], NO_PIXEL), scene_image(preview)
     legend = {number: (shortened(preview.names[index]), colours[index]) for number, index in enumerate(shown)}
     legend |= {OTHER: ("another material", OTHER_COLOUR), NO_MODEL: ("unmodelled", UNMODELLED)}
-    origins = preview.library.origins if preview.has_source_pixels else ()
     return {
         "dominant": _packed(numbers, "u1"),
         "legend": {number: legend[number] for number in np.unique(numbers).tolist() if number in legend},
         "picture": None if picture is None else _packed(picture[..., :3], "u1"),
-        "sources": [
-            {"colour": colour, "pixels": origin.pixels[:12].tolist()}
-            for origin, colour in zip(origins[:100], spectrum_colours(preview), strict=False)
-        ],
+        "sources": [{"colour": colour, "pixels": own.tolist()} for colour, own in source_pixels(preview)[:100]],
     }
 
 
 def _placement(grid: Grid, step: int) -> Payload:
     """The transform or, under a lookup table, each pixel's place; and the metres in one unit across and down."""
-    on_map, placement = grid.on_map, {}
-    if on_map.transform is None:
+    if grid.on_map.transform is None:
         return {}
+    middle = Window(grid.shape[0] // 2, grid.shape[1] // 2, 1, 1)
+    areas = grid.pixel_areas(grid.whole if grid.lookup else middle)
+    metres = {} if areas is None else {"pixelMetres": float(np.sqrt(areas[areas > 0].mean()))}
     if grid.lookup:
         places = grid.locate(*np.mgrid[: grid.shape[0] : step, : grid.shape[1] : step])
         assert places is not None
-        placement["places"] = [_quantised(places[..., axis]) for axis in (0, 1)]
-        areas = grid.pixel_areas(grid.whole)
-        return placement | ({} if areas is None else {"pixelMetres": float(np.sqrt(areas[areas > 0].mean()))})
-    middle = Window(grid.shape[0] // 2, grid.shape[1] // 2, 1, 1)
-    area, centre = grid.pixel_areas(middle), grid.locate(np.array([middle.row]), np.array([middle.col]))
-    assert centre is not None
-    cos_latitude = np.cos(np.radians(centre[0, 1])) if grid.crs and grid.crs.is_geographic else 1.0
-    metres = {} if area is None else {"pixelMetres": float(np.sqrt(area[0, 0]))}
-    return {"transform": tuple(on_map.transform)[:6], "cosLatitude": float(cos_latitude), **metres}
+        return {"places": [_quantised(places[..., axis]) for axis in (0, 1)], **metres}
+    _, y = apply(grid.on_map.transform, np.array(middle.col + 0.5), np.array(middle.row + 0.5))
+    cos_latitude = np.cos(np.radians(y)) if grid.crs and grid.crs.is_geographic else 1.0
+    return {"transform": tuple(grid.on_map.transform)[:6], "cosLatitude": float(cos_latitude), **metres}
 
 
 def _points(values: Floats) -> list[float | None]:
@@ -136,18 +127,16 @@ def _sketch(preview: Maps, sketch: Sketch, codes: Array, unit: float) -> Payload
     """``order`` gives the sketch's band at each point of a line, or null at a gap."""
     bands, positions = preview.library.bands, np.full(preview.library.bands.count, np.nan)
     used = np.flatnonzero(preview.library.covered)
+    held = used[sketch.bands]
     positions[used] = -1
-    positions[used[sketch.bands]] = np.arange(len(sketch.bands))
+    positions[held] = np.arange(len(held))
     x, order = with_gaps(bands, positions)
     # Bands that were only thinned out are no gaps, and a gap needs only one point.
     x, order = x[order != -1], order[order != -1]
     kept = np.isfinite(order) | np.append(False, np.isfinite(order[:-1]))
     examples = [
         {"label": own.label, "row": own.row, "col": own.col, "rmse": own.rmse}
-        | {
-            name: _points(values[used[sketch.bands]])
-            for name, values in (("spectrum", own.observed), ("fit", own.modelled))
-        }
+        | {"spectrum": _points(own.observed[held]), "fit": _points(own.modelled[held])}
         for own in preview.examples
     ]
     return {
@@ -166,19 +155,16 @@ def _sketch(preview: Maps, sketch: Sketch, codes: Array, unit: float) -> Payload
 
 
 def _charts(preview: Maps) -> Payload:
-    library, groups = preview.library, list(spectra_by_material(preview))
-    spectra = [(colour, own, 1 if len(members) > 1 else 2, False) for colour, members in groups for own in members]
-    matched = zip(library.origins[:MOST_SHOWN], spectrum_colours(preview), strict=False)
-    spectra += [(colour, match.spectrum, 1, True) for origin, colour in matched for match in origin.matches[:1]]
-    every = 1 + len(spectra) * library.bands.count // MOST_LINE_POINTS
+    spectra, bands = spectrum_lines(preview), preview.library.bands
+    every = 1 + len(spectra) * bands.count // MOST_LINE_POINTS
     lines = [
-        {"colour": colour, "y": _points(with_gaps(library.bands, own)[1][::every]), "width": width, "dashed": dashed}
-        for colour, own, width, dashed in spectra
+        {"colour": own.colour, "y": _points(own.y[::every]), "width": own.width, "dashed": own.is_dashed}
+        for own in spectra
     ]
     shares, edges = rmse_histogram(preview, 60)
     return {
-        "axis": band_axis(library.bands),
-        "spectra": {"x": _points(with_gaps(library.bands, library.spectra[0])[0][::every]), "lines": lines},
+        "axis": band_axis(bands),
+        "spectra": {"x": _points(spectra[0].x[::every]), "lines": lines},
         "errors": {"x": _points(edges.repeat(2)[1:-1]), "y": _points(shares.repeat(2))},
         "count": preview.record["count"],
     }

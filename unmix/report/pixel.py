@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from unmix.core.arrays import Floats
 from unmix.data.bands import Bands
 from unmix.report.canvas import label, with_fonts
+from unmix.report.charts import draw_fit
 from unmix.report.colours import material_colours
 from unmix.report.lines import band_axis, with_gaps
 
@@ -27,8 +28,7 @@ def draw_pixel(
         [["fit", "bars"], ["residual", "bars"]], width_ratios=[2.6, 1], height_ratios=[2.4, 1]
     )
     top, bottom, bars = panels["fit"], panels["residual"], panels["bars"]
-    top.plot(*with_gaps(bands, spectrum), color="#222222", linewidth=1.2, label="measured")
-    top.plot(*with_gaps(bands, fit), color="#D55E00", linewidth=1.2, label="model")
+    draw_fit(top, bands, spectrum, fit)
     top.legend(frameon=False)
     top.set_title(label(title[0].upper() + title[1:]), loc="left")
     top.set_ylabel("Value")

@@ -7,7 +7,7 @@ from typing import Any
 
 from unmix.data.maps import Maps
 from unmix.data.outputs import Output
-from unmix.report.colours import MAGMA, Legend, display_range, material_colours, shown_materials
+from unmix.report.colours import MAGMA, Legend, display_range, material_colours, output_values, shown_materials
 from unmix.report.templating import render
 
 LAYER_FILE = "materials.qlr"
@@ -38,5 +38,5 @@ def fractions_style(bands: int) -> dict[str, Any]:
 def _style(output: Output, preview: Maps) -> dict[str, Any]:
     if output.role == "fractions":
         return fractions_style(len(output.bands))
-    least, most = display_range(output, preview.layers[output.name])
+    least, most = display_range(output, output_values(preview, output))
     return {"kind": "ramp", "colours": MAGMA, "least": least, "most": most}

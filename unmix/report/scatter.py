@@ -22,8 +22,9 @@ def draw_scatter(points: Mapping[str, Floats], captions: Mapping[str, str]) -> F
     across = len(names) if len(names) <= 4 else 3 if len(names) in (5, 6, 9) else 4
     pitch = min((WIDTH - MARGIN) / across, LARGEST + LEFT)
     side, start = pitch - LEFT, (WIDTH - MARGIN - across * pitch) / 2
+    panels = canvas.grid(len(names), across, (side, side), start + LEFT, LEFT, ABOVE, BELOW)
     for index, (name, colour) in enumerate(zip(names, material_colours(names), strict=True)):
-        axes, own = canvas.axes(start + index % across * pitch + LEFT, ABOVE, side, side), points[name]
+        axes, own = panels[index], points[name]
         ends = own.min(initial=0) - 0.03, own.max(initial=1) + 0.03
         density = np.sqrt(max(len(own), 1))
         size, alpha = np.clip(200 / density, 4, 22), np.clip(12 / density, 0.2, 0.85)
@@ -34,11 +35,7 @@ def draw_scatter(points: Mapping[str, Floats], captions: Mapping[str, str]) -> F
         axes.set(xlim=ends, ylim=ends, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
         axes.set_title(label(name, int(12 * side)), y=1, pad=28, fontweight="bold", **TEXT)
         axes.text(0.5, 1.02, captions[name], transform=axes.transAxes, ha="center", va="bottom", fontsize=7.5)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=8)
         name_axes(axes, "Reference", "" if index % across else "Estimate")
-        if index % across == across - 1 or index == len(names) - 1:
-            canvas.bottom += ABOVE + side + BELOW
     return canvas.finish()
 
 
