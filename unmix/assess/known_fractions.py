@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unmix.core.arrays import Array, Floats
+from unmix.core.arrays import Array, Bools, Floats
 from unmix.core.cells import is_missing
 from unmix.core.class_pairing import Pair, Pairing, key_of
 from unmix.formats.categories import NO_LABELS
@@ -24,19 +24,20 @@ def nodata_to_nan(values: Array) -> Floats:
     return np.where(np.isin(values, NODATA_VALUES) | np.isinf(values), np.nan, values)
 
 
-def with_zeros(fractions: Floats, others: Floats | None = None) -> Floats:
-    """Where the given classes add up to the whole, perhaps with some unpaired ``others``, the empty ones are absent."""
-    missing = np.isnan(fractions)
-    if not missing.any():
-        return fractions
-    total = np.nansum(fractions, axis=-1, keepdims=True)
-    is_whole = total > 1 - SUM_TOLERANCE
-    if others is not None:
-        is_whole |= np.abs(total + np.nansum(others, axis=-1, keepdims=True) - 1) < SUM_TOLERANCE
-    return np.where(missing & is_whole, 0, fractions)
+def is_out_of_range(fractions: Floats, unit: int) -> Bools:
+    """``unit`` is the number that stood for the whole in the reference: 1 or 100."""
+    return (fractions < MIN_FRACTION) | (fractions > (MAX_FRACTION if unit == 1 else MAX_PERCENT / unit))
 
 
-def by_pair(fractions: Floats, pairs: Sequence[Pair]) -> Floats:
+def by_pair(fractions: Floats, pairs: Sequence[Pair], sure: Sequence[int]) -> Floats:
+    """Add up the classes of each pair. Where the given ones make the whole, the empty ones are absent.
+
+    Only those in ``sure`` are known to be classes. The others count if they make the whole exactly.
+    """
+    if (missing := np.isnan(fractions)).any():
+        is_whole = np.nansum(fractions[..., sure], axis=-1, keepdims=True) > 1 - SUM_TOLERANCE
+        is_whole |= np.abs(np.nansum(fractions, axis=-1, keepdims=True) - 1) < SUM_TOLERANCE
+        fractions = np.where(missing & is_whole, 0, fractions)
     return np.stack([fractions[..., list(pair.classes)].sum(axis=-1) for pair in pairs], axis=-1)
 
 
@@ -47,6 +48,8 @@ def is_label(name: str, pairing: Pairing) -> bool:
     return bool(pairing.pairs([name])) or not (is_missing(name) or key_of(name) in NO_LABELS + OBSCURED_LABELS)
 
 
-def as_fractions(classes: Sequence[str], pairs: Sequence[Pair]) -> Floats:
-    """For each class, the fractions that its label stands for. One that has no pair is none of the others."""
-    return by_pair(np.eye(len(classes)), pairs)
+def as_fractions(class_of: Sequence[int], pairs: Sequence[Pair]) -> Floats:
+    """The fractions that labels stand for. A class that has no pair is none of the others, and -1 is no label."""
+    labels = np.array(class_of)
+    is_in = np.stack([np.isin(labels, pair.classes) for pair in pairs], axis=-1)
+    return np.where(labels[:, None] < 0, np.nan, is_in)

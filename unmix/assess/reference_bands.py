@@ -7,14 +7,12 @@ import numpy as np
 
 from unmix.assess.known_fractions import (
     MAX_FRACTION,
-    MAX_PERCENT,
-    MIN_FRACTION,
     PERCENT_NOTE,
     as_fractions,
     by_pair,
     is_label,
+    is_out_of_range,
     nodata_to_nan,
-    with_zeros,
 )
 from unmix.assess.validation_totals import Totals
 from unmix.core.arrays import Floats
@@ -96,26 +94,22 @@ def _unnamed(count: int, is_extracted: bool, totals: Totals) -> list[str]:
 
 
 def _from_fractions(stored: Surface, within: Window, names: list[str], totals: Totals) -> Surface:
-    pairs = totals.pairing.require_pairs(names, listed("bands", names))
-    paired = sorted(index for pair in pairs for index in pair.classes)
+    pairs = totals.begin(names, listed("bands", names))
     for pair in pairs:
         if len(same := [names[index] for index in pair.classes if totals.pairing.changed(names[index]) is None]) > 1:
             raise InputError(f"The bands {some_of(same)} are the same class. Keep one of them.")
-    found = _value_range(stored, within, paired)
+    found = _value_range(stored, within, totals.paired)
     unit = 100 if found.most > MAX_FRACTION else 1
-    if found.most > MAX_PERCENT or found.least < MIN_FRACTION * unit:
+    if is_out_of_range(np.array([found.least, found.most]) / unit, unit).any():
         raise InputError(
             f"Its values run from {found.least:g} to {found.most:g}, so they are neither fractions nor percent. "
             "Declare its no-data value or its scale in the file."
         )
     if unit == 100:
         totals.notes.append(PERCENT_NOTE)
-    totals.begin(names, pairs)
 
     def read(window: Window) -> Floats:
-        fractions = stored.read(window) / np.float64(unit)
-        fractions[..., paired] = with_zeros(fractions[..., paired], np.delete(fractions, paired, axis=-1))
-        return by_pair(fractions, pairs)
+        return by_pair(stored.read(window) / np.float64(unit), pairs, totals.paired)
 
     return Surface(stored.grid, len(pairs), read, stored.chunk, stored.depth)
 
@@ -150,10 +144,9 @@ def _from_classes(stored: Surface, codes: list[int], legend: Legend, totals: Tot
         raise InputError("It has no labelled pixel where the results lie.")
     classes = [names[code] for code in labelled]
     absent = [*legend.values(), *names.values(), *(old for old in pairing.changes if old.lstrip("-").isdecimal())]
-    pairs = pairing.require_pairs(classes, listed("classes" if legend else "values", classes), absent)
-    totals.begin(classes, pairs)
-    meanings = np.full((len(codes) + 1, len(pairs)), np.nan, np.float32)
-    meanings[np.searchsorted(codes, labelled)] = as_fractions(classes, pairs)
+    pairs = totals.begin(classes, listed("classes" if legend else "values", classes), absent)
+    class_of = {code: index for index, code in enumerate(labelled)}
+    meanings = as_fractions([*(class_of.get(code, -1) for code in codes), -1], pairs).astype(np.float32)
     totals.has_labels, ordered = True, np.array([*codes, np.nan], np.float32)
 
     def read(window: Window) -> Floats:

@@ -3,22 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
 from unmix.assess.known_fractions import (
     LABELS_NOTE,
     MAX_FRACTION,
-    MAX_PERCENT,
-    MIN_FRACTION,
     PERCENT_NOTE,
     as_fractions,
     by_pair,
     is_label,
+    is_out_of_range,
     nodata_to_nan,
-    with_zeros,
 )
 from unmix.assess.validation_totals import Totals
 from unmix.core.arrays import Bools, Floats
@@ -33,13 +29,8 @@ AMOUNT_HEADING = re.compile(r"(?:(?:frac|fraction|abundance|proportion|share|cov
 ID_HEADING = re.compile(r"(?:.*[\s_]|f|object)?id|index|no|nr|number|", re.I)
 PERCENT_HEADING = re.compile(r"%|percent|pct", re.I)
 
-
-@dataclass(frozen=True, eq=False)
-class Columns:
-    fractions: Floats
-    """(rows, pairs), with NaN for what is not known."""
-    is_sample: Bools
-    """False for a row that only adds a class to an earlier row of the same place."""
+Columns = tuple[Floats, Bools]
+"""(rows, pairs), with NaN for what is not known; and False for each row that only adds a class to an earlier one."""
 
 
 def read_fractions(
@@ -69,31 +60,30 @@ def _is_numeric(cells: Sequence[str]) -> bool:
 def _from_numbers(records: Records, columns: list[int], totals: Totals) -> Columns:
     columns = _without_duplicates(records, columns, totals.pairing)
     classes = [records.headings[column] for column in columns]
-    pairs = totals.pairing.require_pairs(classes, listed("columns", classes), records.headings)
-    paired = sorted(index for pair in pairs for index in pair.classes)
+    pairs, paired = totals.begin(classes, listed("columns", classes), records.headings), totals.paired
     given, unit = _amounts(records, [columns[index] for index in paired], totals)
-    unpaired = [column for index, column in enumerate(columns) if index not in paired]
-    others = _like_fractions(records, unpaired, unit)
     fractions = np.full((len(records.rows), len(columns)), np.nan)
-    fractions[:, paired] = with_zeros(given, np.column_stack([*others.values()]) if others else None)
+    fractions[:, paired] = given
+    for index in set(range(len(columns))) - set(paired):
+        if (values := _like_fractions(records, columns[index], unit)) is None:
+            totals.no_classes.append(classes[index])
+        else:
+            fractions[:, index] = values
     if (np.isnan(given) & ~np.isnan(given).all(axis=1, keepdims=True)).any():
         totals.notes.append(
             "An empty cell counts as 0 if the rest of its row adds up to the whole, and else as unknown."
         )
-    totals.begin(classes, pairs, [records.headings[column] for column in unpaired if column not in others])
-    return Columns(by_pair(fractions, pairs), np.ones(len(fractions), bool))
+    return by_pair(fractions, pairs, paired), np.ones(len(fractions), bool)
 
 
-def _like_fractions(records: Records, columns: list[int], unit: int) -> dict[int, Floats]:
-    """Those of the unpaired columns that may be classes too, unlike a plot's number, a date or a height."""
-    found = {}
-    for column in columns:
-        with suppress(InputError):
-            values = nodata_to_nan(records.numbers([column])[:, 0])
-            values = np.where(_has_percent_sign(records, [column])[:, 0], values, values / unit)
-            if not ID_HEADING.fullmatch(records.headings[column]) and not (np.abs(values - 0.5) > 0.6).any():
-                found[column] = values
-    return found
+def _like_fractions(records: Records, column: int, unit: int) -> Floats | None:
+    """An unpaired column's values if it may be a class too, unlike a plot's number, a date or a height."""
+    try:
+        values = nodata_to_nan(records.numbers([column])[:, 0])
+    except InputError:
+        return None
+    values = np.where(_has_percent_sign(records, [column])[:, 0], values, values / unit)
+    return None if ID_HEADING.fullmatch(records.headings[column]) or (np.abs(values - 0.5) > 0.6).any() else values
 
 
 def _has_percent_sign(records: Records, columns: list[int]) -> Bools:
@@ -124,16 +114,15 @@ def _amounts(records: Records, columns: list[int], totals: Totals) -> tuple[Floa
     largest, says_percent = bare.max(axis=1), any(PERCENT_HEADING.search(records.headings[c]) for c in columns)
     # One typing error, such as 15 for 0.15, must not turn all the fractions into percent.
     is_usual = 2 * (largest > MAX_FRACTION).sum() >= (largest > 0).sum()
-    in_percent = bool((largest > MAX_FRACTION).any() and (is_usual or says_percent))
-    if in_percent:
-        values = np.where(has_sign, values, values / 100)
+    unit = 100 if (largest > MAX_FRACTION).any() and (is_usual or says_percent) else 1
+    if unit == 100:
+        values = np.where(has_sign, values, values / unit)
         totals.notes.append(PERCENT_NOTE)
-    wrong = (values < MIN_FRACTION) | (values > (MAX_PERCENT / 100 if in_percent else MAX_FRACTION))
-    for index, place in np.argwhere(wrong)[:1].tolist():
+    for index, place in np.argwhere(is_out_of_range(values, unit))[:1].tolist():
         cell, heading = records.rows[index].cells[columns[place]], records.headings[columns[place]]
-        scale = "percent from 0 to 100" if in_percent else "fractions from 0 to 1, as most of them are"
+        scale = "percent from 0 to 100" if unit == 100 else "fractions from 0 to 1, as most of them are"
         raise InputError(f"{records.where(index)} has {cell} for '{heading}'. The values must be {scale}.")
-    return values, 100 if in_percent else 1
+    return values, unit
 
 
 def _labels(records: Records, column: int) -> list[str]:
@@ -164,8 +153,7 @@ def _from_labels(
     classes = [name for name in present if is_label(name, pairing)]
     own = listed("labels", classes) if classes else "no labels"
     described = f"{listed('columns', records.headings)}, with {own} in '{records.headings[column]}'"
-    pairs = pairing.require_pairs(classes, described, present)
-    totals.begin(classes, pairs)
+    pairs = totals.begin(classes, described, present)
     totals.notes.append(f"The classes are the labels in '{records.headings[column]}'.")
     positions = {name: index for index, name in enumerate(classes)}
     class_of = [positions.get(label, -1) for label in labels]
@@ -178,8 +166,7 @@ def _from_labels(
             return _gathered(class_of, _amounts(records, [other], totals)[0][:, 0], places, len(classes), pairs)
     totals.has_labels = True
     totals.notes.append(LABELS_NOTE)
-    meanings = np.vstack([as_fractions(classes, pairs), np.full(len(pairs), np.nan)])
-    return Columns(meanings[class_of], np.ones(len(labels), bool))
+    return as_fractions(class_of, pairs), np.ones(len(labels), bool)
 
 
 def _gathered(
@@ -194,4 +181,4 @@ def _gathered(
             raise InputError("It gives one place two fractions of the same class.")
         if index >= 0:
             fractions[home, index] = amount
-    return Columns(by_pair(with_zeros(fractions), pairs), np.isin(range(len(places)), [*first.values()]))
+    return by_pair(fractions, pairs, range(count)), np.isin(range(len(places)), [*first.values()])

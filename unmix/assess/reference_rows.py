@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -17,14 +17,7 @@ from unmix.formats.places import Place, Position, means_in, places_of, points_of
 from unmix.formats.records import Records
 
 
-def compare_rows(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
-    if estimates.is_image:
-        _at_places(estimates, records, class_column, totals)
-    else:
-        _by_name(estimates, records, class_column, totals)
-
-
-def _by_name(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
+def compare_by_name(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
     labels, totals.item = estimates.labels, "spectrum"
     spell = next((how for how in (key_of, str.casefold) if len(set(map(how, labels))) == len(set(labels))), str)
     spectra = defaultdict(list)
@@ -37,7 +30,7 @@ def _by_name(estimates: Estimates, records: Records, class_column: str | None, t
     counts = [matches(records.cells(column)) for column in range(len(records.headings))]
     classes_go_down = totals.pairing.pairs(records.cells(0)) and not totals.pairing.pairs(records.headings)
     if classes_go_down and matches(records.headings[1:]) > max(counts):
-        return _by_name(estimates, records.transposed(), class_column, totals)
+        return compare_by_name(estimates, records.transposed(), class_column, totals)
     named = records.find("name")
     column = named if named is not None and counts[named] else int(np.argmax(counts))
     if counts[column]:
@@ -51,10 +44,10 @@ def _by_name(estimates: Estimates, records: Records, class_column: str | None, t
     if unknown:
         totals.notes.append(f"The results have no spectrum named {some_of(list(unknown), 3)}.")
     names = [names[row] for row in kept]
-    found = read_fractions(records.take(kept), names, taken, class_column, totals)
-    rows, cols = _in_turn(names, np.flatnonzero(found.is_sample), spectra, labels.__getitem__)
+    fractions, is_sample = read_fractions(records.take(kept), names, taken, class_column, totals)
+    rows, cols = _in_turn(names, np.flatnonzero(is_sample), spectra, labels)
     totals.skip(NO_REFERENCE, len(labels) - len(set(cols.tolist())))
-    return totals.add(found.fractions[rows], estimates.of_classes(totals.members).at(np.zeros_like(cols), cols))
+    return totals.add(fractions[rows], estimates.of_classes(totals.members).at(np.zeros_like(cols), cols))
 
 
 def _require_same_order(records: Records, labels: Sequence[str], totals: Totals) -> None:
@@ -70,7 +63,7 @@ def _require_same_order(records: Records, labels: Sequence[str], totals: Totals)
 
 
 def _in_turn(
-    names: Sequence[str], rows: Ints, spectra: dict[str, list[int]], label: Callable[[int], str]
+    names: Sequence[str], rows: Ints, spectra: dict[str, list[int]], labels: Sequence[str]
 ) -> tuple[Ints, Ints]:
     """Rows with their spectra. Where several of both share a name, they are taken in turn."""
     counts, seen = Counter(names[row] for row in rows), Counter[str]()
@@ -80,37 +73,37 @@ def _in_turn(
         own = spectra[name]
         if counts[name] > 1 and len(own) > 1:
             if counts[name] != len(own):
-                raise InputError(f"It has {counts[name]} rows named '{label(own[0])}', for {len(own)} such spectra.")
+                raise InputError(f"It has {counts[name]} rows named '{labels[own[0]]}', for {len(own)} such spectra.")
             own, seen[name] = [own[seen[name]]], seen[name] + 1
         pairs += [(row, spectrum) for spectrum in own]
     return np.array(pairs)[:, 0], np.array(pairs)[:, 1]
 
 
-def _at_places(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
-    totals.item, taken = records.item, ()
+def compare_at_places(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
     if records.vectors is not None:
         places = places_of(records.vectors, estimates.grid)
-        keys = [json.dumps(feature.geometry) for feature in records.vectors.features]
-        found = read_fractions(records, keys, taken, class_column, totals)
+        keys: list[Hashable] = [json.dumps(feature.geometry) for feature in records.vectors.features]
+        taken: Sequence[int] = ()
     elif (position := position_of(records, estimates.grid)) is not None:
         places = _places_in_table(estimates, records, position, totals)
-        pairs = list(zip(*map(records.cells, position.columns), strict=True))
-        found = read_fractions(records, pairs, position.columns, class_column, totals)
+        keys, taken = list(zip(*map(records.cells, position.columns), strict=True)), position.columns
     else:
         raise InputError(
             "The results are an image, so the table must say where its rows lie: in 'row' and 'col', 'x' and 'y', "
             f"or 'longitude' and 'latitude'. Its columns are {some_of(records.headings, 12)}."
         )
+    totals.item = records.item
+    fractions, is_sample = read_fractions(records, keys, taken, class_column, totals)
     sizes = np.array([place.size for place in places])
-    totals.skip("with no point or area", (found.is_sample & (sizes <= 0)).sum())
-    used = np.flatnonzero(found.is_sample & (sizes > 0))
+    totals.skip("with no point or area", (is_sample & (sizes <= 0)).sum())
+    used = np.flatnonzero(is_sample & (sizes > 0))
     means, inside, with_result = means_in(estimates.of_classes(totals.members), [places[index] for index in used])
     # A label holds for every part of its polygon, and a fraction only for the whole.
     least = 0.0 if totals.has_labels else MIN_WITH_RESULT * sizes[used]
     is_inside = (inside > 0) & (inside >= least)
     means[with_result < least] = np.nan
     totals.skip(OUTSIDE, (~is_inside).sum())
-    totals.add(found.fractions[used][is_inside], means[is_inside])
+    totals.add(fractions[used][is_inside], means[is_inside])
 
 
 def _places_in_table(estimates: Estimates, records: Records, position: Position, totals: Totals) -> list[Place]:

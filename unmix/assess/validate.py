@@ -1,16 +1,31 @@
-"""Results against a reference."""
+"""Results against a reference, which is first turned into rows or a raster."""
 
+import os
 from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from unmix.assess.estimates import open_estimates
-from unmix.assess.reference import compare
+import numpy as np
+
+from unmix.assess.estimates import Estimates, open_estimates
+from unmix.assess.reference_rasters import compare_raster
+from unmix.assess.reference_rows import compare_at_places, compare_by_name
 from unmix.assess.validation import Validation
 from unmix.assess.validation_totals import Totals
+from unmix.core.arrays import Array
 from unmix.core.class_pairing import Pairing
+from unmix.core.errors import InputError
+from unmix.core.files import beside, existing, reading
 from unmix.core.settings import PathLike
+from unmix.data.bands import Bands
+from unmix.data.cube import Cube, cube_from_array
 from unmix.data.maps import Maps
+from unmix.formats.cubes import is_gdal_path, open_cube
 from unmix.formats.geotiff import small_gdal_cache
+from unmix.formats.records import Records, holds_records, read_records, records_of
+from unmix.formats.vectors import LAYER_MARK
 
 
 def validate(
@@ -58,8 +73,100 @@ def validate(
     >>> round(soil.mae, 3), round(soil.bias, 3)
     (0.075, -0.025)
     """
-    with small_gdal_cache(), open_estimates(results) as estimates:
+    with small_gdal_cache(), open_estimates(results) as estimates, ExitStack() as stack:
         totals = Totals(Pairing(estimates.materials, rename))
         if estimates.has_shade:
             totals.notes.append("The shade is divided out, so that the materials sum to one.")
-        return compare(estimates, reference, class_column, totals)
+        if isinstance(reference, str | os.PathLike):
+            source = _file_in(os.fspath(reference))
+            stack.enter_context(reading(Path(source.partition(LAYER_MARK)[0])))
+            opened = _open_file(source, estimates)
+        else:
+            opened = _of_values(reference, estimates)
+        if isinstance(opened, Records):
+            (compare_at_places if estimates.is_image else compare_by_name)(estimates, opened, class_column, totals)
+        else:
+            cube = opened if opened is reference else stack.enter_context(opened)  # a caller's cube stays open
+            compare_raster(estimates, cube, class_column, totals)
+        return totals.finish()
+
+
+def _file_in(source: str) -> str:
+    """A simulated scene's folder, or another run's, stands for its abundances."""
+    path = Path(source).expanduser()
+    inside = beside(path / "any", "abundances.tif", "abundances.csv") if os.path.isdir(path) else []  # noqa: PTH112
+    return str(inside[0]) if inside else source
+
+
+def _open_file(source: str, estimates: Estimates) -> Records | Cube:
+    if not is_gdal_path(source) and holds_records(source):
+        return read_records(source)
+    if source.lower().endswith(".npy"):
+        path = existing(source)
+        try:
+            values = np.load(path, mmap_mode="r")
+        except (ValueError, EOFError) as error:
+            raise InputError("It is not an array of numbers, or it is damaged.") from error
+        return replace(_of_array(values, estimates), files=(path,))
+    if not estimates.is_image:
+        existing(source)
+        raise InputError("The results are for a table of spectra, so the reference must be a table too, such as a CSV.")
+    try:
+        return open_cube(source)
+    except InputError as error:
+        if "no format that unmix reads" not in str(error):
+            raise
+        raise InputError("It is no raster, layer of shapes or table that unmix reads. A table ends in .csv.") from error
+
+
+def _of_values(reference: Any, estimates: Estimates) -> Records | Cube:
+    if isinstance(reference, Cube) and estimates.is_image:
+        return reference
+    if hasattr(reference, "columns") and hasattr(reference, "reset_index"):  # a DataFrame, whose index may be names
+        has_names = reference.index.name is not None or reference.index.dtype.kind not in "iu"
+        return records_of(dict((reference.reset_index() if has_names else reference).items()))
+    if not isinstance(reference, Mapping):
+        return _of_array(_numbers(reference), estimates)
+    if reference and all(isinstance(row, Mapping) for row in reference.values()):
+        classes = dict.fromkeys(name for row in reference.values() for name in row)
+        columns = {name: [row.get(name) for row in reference.values()] for name in classes}
+        return records_of({"name": list(reference), **columns})
+    if not reference or not all(map(_is_map, reference.values())):
+        return records_of(reference)
+    maps = [_numbers(values) for values in reference.values()]
+    if len({values.shape for values in maps}) > 1:
+        raise InputError("The reference's arrays must all have one shape.")
+    cube = _of_array(np.ma.stack(maps, axis=-1), estimates)
+    return replace(cube, bands=Bands(len(maps), names=tuple(map(str, reference))))
+
+
+def _is_map(values: Any) -> bool:
+    """Whether a dict's entry has rows and columns, and is not the column of a table."""
+    if isinstance(values, list | tuple):
+        return any(isinstance(row, list | tuple | np.ndarray) for row in values[:1])
+    return getattr(values, "ndim", 0) > 1
+
+
+def _numbers(given: Any) -> Array:
+    try:
+        values: Array = np.asanyarray(given)
+    except ValueError:
+        values = np.array(None)
+    if values.dtype.kind not in "fiub" or not values.ndim or not values.size:
+        raise InputError(f"The reference must be a path, a dict or an array of numbers, not {given!r:.40}.")
+    return values
+
+
+def _of_array(values: Array, estimates: Estimates) -> Cube:
+    """Classes with the pixels' shape, or fractions with one more axis."""
+    values, pixels = _numbers(values), estimates.cube_shape
+    if not estimates.is_image:
+        if pixels not in (values.shape, values.shape[:-1]):
+            raise InputError(f"The reference has the shape {values.shape}, and the results {pixels} without materials.")
+        return cube_from_array(values.reshape(*estimates.grid.shape, -1))
+    if values.ndim not in (2, 3):
+        raise InputError(f"The reference has the shape {values.shape}. It must be (rows, columns, classes).")
+    shapes = (pixels, estimates.grid.shape)
+    if values.ndim == 3 and values.shape[1:] in shapes and values.shape[:2] not in shapes:  # as rasterio reads bands
+        values = values.transpose(1, 2, 0)
+    return cube_from_array(values if values.ndim == 3 else values[..., None])

@@ -1,7 +1,7 @@
 """Adding up the differences, a block of samples at a time."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from typing import SupportsInt
 
 import numpy as np
@@ -25,13 +25,19 @@ class Totals:
     def __init__(self, pairing: Pairing) -> None:
         self.pairing, self.item, self.has_labels = pairing, "sample", False
         self.notes: list[str] = []
+        self.no_classes: list[str] = []
+        """Columns that are not worth listing as unpaired, such as a plot's number."""
         self._skipped: Counter[str] = Counter()
         self._random, self._samples = np.random.default_rng(0), 0
 
-    def begin(self, classes: Sequence[str], pairs: Sequence[Pair], no_classes: Collection[str] = ()) -> None:
-        self._classes, self._pairs, self._no_classes = classes, pairs, no_classes
+    def begin(self, classes: Sequence[str], described: str, others: Iterable[str] = ()) -> list[Pair]:
+        """Pair the reference's classes with the materials, as `Pairing.require_pairs` does."""
+        pairs = self.pairing.require_pairs(classes, described, others)
+        self._classes, self._pairs = classes, pairs
+        self.paired = sorted(index for pair in pairs for index in pair.classes)
         self._sums: dict[str, Floats] = {}
         self._plotted, self._random_keys = np.empty((0, 2, len(pairs))), np.empty(0)
+        return pairs
 
     @property
     def members(self) -> list[tuple[int, ...]]:
@@ -86,7 +92,7 @@ class Totals:
             samples=self._samples,
             item=self.item,
             skipped=dict(self._skipped),
-            unpaired_classes=tuple(n for n in dict.fromkeys(classes) if n not in {*used_classes, *self._no_classes}),
+            unpaired_classes=tuple(n for n in dict.fromkeys(classes) if n not in {*used_classes, *self.no_classes}),
             unpaired_materials=tuple(name for name in materials if name not in used_materials),
             notes=tuple(self.notes),
             points={pair.name: self._points(index) for index, pair in compared.items()},

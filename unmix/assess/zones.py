@@ -16,7 +16,7 @@ from unmix.core.files import reading
 from unmix.core.settings import PathLike
 from unmix.data.grid import Window
 from unmix.data.surface import Surface
-from unmix.formats.places import means_in, places_of, require_crs
+from unmix.formats.places import Place, means_in, places_of, require_crs
 from unmix.formats.vectors import Vectors
 
 SCENE, PIXELS, AREA, NO_RESULT = "scene", "pixels", "area_m2", "no_result"
@@ -75,7 +75,7 @@ class Zones:
 
 
 @dataclass(frozen=True, eq=False)
-class _Totals:
+class _InPolygons:
     """For every polygon, in one scene."""
 
     means: dict[str, Floats]
@@ -84,6 +84,12 @@ class _Totals:
     area: Floats
     no_result: Floats
     overlaps: Any
+
+    def columns(self, materials: Sequence[str]) -> Floats:
+        """Means, areas and the rest, as (columns, polygons). A material that the scene lacks is 0 in its results."""
+        means = [self.means.get(name, 0 * next(iter(self.means.values()))) for name in materials]
+        areas = [self.areas.get(name, 0 * self.area) for name in materials]
+        return np.array([*means, *areas, self.pixels, self.area, self.no_result])
 
 
 def zonal_table(scenes: Iterable[tuple[str | None, Estimates]], layer: Vectors) -> Zones:
@@ -101,21 +107,11 @@ def zonal_table(scenes: Iterable[tuple[str | None, Estimates]], layer: Vectors) 
         for name in [name for name, own in totals.items() if own.overlaps[feature]] or [next(iter(totals))]
     ]
     materials = tuple(dict.fromkeys(material for own in totals.values() for material in own.means))
-
-    def column(values_of: Any) -> Floats:
-        values = {name: values_of(own) for name, own in totals.items()}
-        return np.array([values[name][feature] for feature, name in rows])
-
-    def absent(own: _Totals) -> Floats:
-        return 0 * next(iter(own.means.values()))
-
-    columns: dict[str, Any] = {
-        name: column(lambda own, name=name: own.means.get(name, absent(own))) for name in materials
-    }
-    further = {f"{name} {AREA}": column(lambda own, name=name: own.areas.get(name, 0 * own.area)) for name in materials}
-    further |= {PIXELS: column(lambda own: own.pixels), AREA: column(lambda own: own.area)}
-    further[NO_RESULT] = column(lambda own: own.no_result)
-    columns |= {_unused(name, columns): values for name, values in further.items()}
+    tables = {name: own.columns(materials) for name, own in totals.items()}
+    numbers = np.column_stack([tables[name][:, feature] for feature, name in rows])
+    columns: dict[str, Any] = dict(zip(materials, numbers, strict=False))
+    further = [*(f"{name} {AREA}" for name in materials), PIXELS, AREA, NO_RESULT]
+    columns |= {_unused(name, columns): own for name, own in zip(further, numbers[len(materials) :], strict=True)}
 
     features, first = np.array([feature for feature, _ in rows]), {}
     own_fields = dict.fromkeys(field for feature in layer.features for field in feature.attributes)
@@ -143,7 +139,7 @@ def _typed(values: Sequence[Any]) -> Any:
     return np.array(values) if are_numbers else np.array([None if own is None else str(own) for own in values], object)
 
 
-def _totals(estimates: Estimates, layer: Vectors) -> _Totals:
+def _totals(estimates: Estimates, layer: Vectors) -> _InPolygons:
     grid, names = estimates.grid, estimates.result.names
     if not estimates.is_image or grid.transform is None:
         raise InputError("The results have no position on the map, so polygons cannot be laid on them.")
@@ -154,7 +150,7 @@ def _totals(estimates: Estimates, layer: Vectors) -> _Totals:
         areas = np.where(np.isnan(fractions[..., :1]), np.nan, np.nan if areas is None else areas[..., None])
         return np.concatenate([fractions, fractions * areas, areas], axis=-1)
 
-    places = [place if place.polygons else type(place)(place.points[:0]) for place in places_of(layer, grid)]
+    places = [place if place.polygons else Place(place.points[:0]) for place in places_of(layer, grid)]
     means, inside, pixels = means_in(Surface(grid, 2 * len(names) + 1, read, estimates.chunk), places)
     sizes = np.array([place.size for place in places], float)
     has_areas = grid.pixel_areas(Window(0, 0, 1, 1)) is not None
@@ -162,4 +158,4 @@ def _totals(estimates: Estimates, layer: Vectors) -> _Totals:
     # The parts of pixels come in single precision.
     no_result = np.clip(1 - pixels / np.where(sizes > 0, sizes, np.inf), 0, 1).round(6)
     mean_of, area_of = (dict(zip(names, values, strict=False)) for values in (means.T, areas))
-    return _Totals(mean_of, area_of, pixels, area, no_result, inside > 0)
+    return _InPolygons(mean_of, area_of, pixels, area, no_result, inside > 0)

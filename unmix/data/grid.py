@@ -108,10 +108,7 @@ class Grid:
         """
         if self.lookup:
             return self.lookup.locate(rows, cols)
-        if (t := self.transform) is None:
-            return None
-        across, down = cols + 0.5, rows + 0.5
-        return np.stack([t.a * across + t.b * down + t.c, t.d * across + t.e * down + t.f], axis=-1)
+        return None if self.transform is None else np.stack([*apply(self.transform, cols + 0.5, rows + 0.5)], axis=-1)
 
     def pixel_at(self, x: float, y: float) -> tuple[int, int] | None:
         """Find the pixel at a place on the map.

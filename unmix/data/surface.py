@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Array, Floats, Ints
+from unmix.core.arrays import Floats, Ints
 from unmix.data.grid import Grid, Window
 
 BLOCK_VALUES = 2_000_000
@@ -41,16 +41,13 @@ class Surface:
                 start = max(row, top), max(col, left)
                 yield Window(*start, min(row + height, bottom) - start[0], min(col + width, right) - start[1])
 
-    def holds(self, rows: Array, cols: Array) -> Array:
-        return np.asarray((rows >= 0) & (rows < self.grid.shape[0]) & (cols >= 0) & (cols < self.grid.shape[1]))
-
     def at(self, rows: Ints, cols: Ints) -> Floats:
         """Scattered pixels as (pixels, depth), with NaN for those outside."""
         values = np.full((len(rows), self.depth), np.nan, np.float64)
-        inside, (height, width) = np.flatnonzero(self.holds(rows, cols)), self._block
+        inside = np.flatnonzero((rows >= 0) & (rows < self.grid.shape[0]) & (cols >= 0) & (cols < self.grid.shape[1]))
         if not len(inside):
             return values
-        parts = [inside]
+        parts, (height, width) = [inside], self._block
         if (np.ptp(rows[inside]) + 1) * (np.ptp(cols[inside]) + 1) > height * width:
             block = rows[inside] // height * self.grid.shape[1] + cols[inside] // width
             order = np.argsort(block, kind="stable")
