@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,6 @@ from unmix.formats.geotiff import north_up_grid
 from unmix.formats.result_tables import labels_of
 from unmix.formats.stored_results import read_stored
 
-Reader = Callable[[Window], Array]
-
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
@@ -32,11 +30,9 @@ class Estimates:
     """It has no layers if its maps are in files."""
     grid: Grid
     """That of the maps. A table of spectra is one row."""
-    fractions: Reader
-    deviations: Reader | None
+    read: Callable[[str, Window], Array]
+    """A window of an output, by its name, as (rows, cols, bands)."""
     chunk: tuple[int, int] = (1, 1)
-    folder: Path | None = None
-    """Where the maps are, if they are in files."""
 
     @property
     def materials(self) -> tuple[str, ...]:
@@ -81,23 +77,24 @@ class Estimates:
     def of_classes(self, members: Sequence[Sequence[int]]) -> Surface:
         """The fraction of each class, which is the sum of some materials; then their deviations, if there are any."""
         bands = [self.result.names.index(name) for name in self.materials]
+        has_bars = any(output.name == "uncertainty" for output in self.result.outputs)
 
         def summed(values: Array) -> Floats:
             return np.stack([values[..., list(own)].sum(axis=-1) for own in members], axis=-1)
 
         def read(window: Window) -> Floats:
-            fractions = self.fractions(window)[..., bands].astype(np.float64)
+            fractions = self.read("abundances", window)[..., bands].astype(np.float64)
             lit = fractions.sum(axis=-1, keepdims=True) if self.has_shade else np.ones(1)
             lit = np.where(lit > 0, lit, np.nan)
-            if self.deviations is None:
+            if not has_bars:
                 return summed(fractions / lit)
-            deviations = self.deviations(window)[..., bands] / lit
+            deviations = self.read("uncertainty", window)[..., bands] / lit
             # The same upper bound as in `Result.rename`: a sum errs by no more than its parts, or than all the rest.
             own, is_merged = summed(deviations), [len(own) > 1 for own in members]
             own = np.where(is_merged, np.minimum(own, deviations.sum(axis=-1, keepdims=True) - own), own)
             return np.concatenate([summed(fractions / lit), own], axis=-1)
 
-        depth = len(members) * (2 if self.deviations else 1)
+        depth = len(members) * (2 if has_bars else 1)
         return Surface(self.grid, depth, read, self.chunk, len(self.result.names))
 
     def of_pixel(self, row: int, col: int, cube: Grid) -> tuple[int, int, dict[str, Floats]]:
@@ -105,19 +102,15 @@ class Estimates:
 
         Maps that were turned or placed skip some pixels. The one that they show at its place is then taken.
         """
-        stored = [output for output in self.result.outputs if output.is_stored]
+        stored = [output.name for output in self.result.outputs if output.is_stored]
         top, left = self.window[:2] if self.window else (0, 0)
         cell = (row - top, col - left)
-        if self.folder is None:
+        if self.result.layers:
             at = cell if self.is_image else (col,)
-            return row, col, {output.name: np.atleast_1d(self.result.layers[output.name][at]) for output in stored}
+            return row, col, {name: np.atleast_1d(self.result.layers[name][at]) for name in stored}
         if self.is_resampled:
             cell, (row, col) = self._cell_that_shows(row, col, cube)
-        values = {}
-        for output in stored:
-            with reading(path := existing(self.folder / f"{output.name}.tif")), open_dataset(path) as dataset:
-                values[output.name] = dataset.read(window=Window(*cell, 1, 1).ranges).ravel()
-        return row, col, values
+        return row, col, {name: self.read(name, Window(*cell, 1, 1)).ravel() for name in stored}
 
     def _cell_that_shows(self, row: int, col: int, cube: Grid) -> tuple[tuple[int, int], tuple[int, int]]:
         """The cell of the maps, of the nine at a pixel's place, that shows the nearest pixel; and that pixel."""
@@ -187,32 +180,24 @@ def _in_memory(result: Maps) -> Estimates:
         raise InputError("A preview holds only some of the pixels. Give the run itself.")
     placed, is_image = result.on_map(), result.rmse.ndim == 2
     shape = placed.rmse.shape if is_image else (1, result.rmse.size)
-
-    def reader(values: Array) -> Reader:
-        laid = values.reshape(*shape, -1)
-        return lambda window: laid[window.slices]
-
     grid = placed.grid if is_image and placed.grid else Grid((shape[0], shape[1]))
-    deviations = None if placed.uncertainty is None else reader(placed.uncertainty)
-    return Estimates(result, grid, reader(placed.abundances), deviations)
+    return Estimates(result, grid, lambda name, window: placed.layers[name].reshape(*shape, -1)[window.slices])
 
 
 def _in_files(result: Maps, folder: Path, stack: ExitStack) -> Estimates:
-    needed = [output for output in result.outputs if output.role in ("fractions", "deviations")]
-    paths: dict[str, Path] = {output.role: existing(folder / f"{output.name}.tif") for output in needed}
-    datasets = {}
-    for role, path in paths.items():
-        with reading(path):
-            datasets[role] = dataset = stack.enter_context(open_dataset(path))
-            if dataset.count != len(result.names) or dataset.shape != next(iter(datasets.values())).shape:
+    counts = {output.name: len(output.band_names) for output in result.outputs}
+
+    @cache
+    def dataset(name: str) -> Any:
+        with reading(path := existing(folder / f"{name}.tif")):
+            opened = stack.enter_context(open_dataset(path))
+            if opened.count != counts[name] or (name != "abundances" and opened.shape != maps.shape):
                 raise InputError("It has been changed since unmix wrote it.")
+            return opened
 
-    def reader(role: str) -> Reader:
-        def read(window: Window) -> Array:
-            with reading(paths[role]):
-                return np.asarray(datasets[role].read(window=window.ranges).transpose(1, 2, 0))
+    def read(name: str, window: Window) -> Array:
+        with reading(folder / f"{name}.tif"):
+            return np.asarray(dataset(name).read(window=window.ranges).transpose(1, 2, 0))
 
-        return read
-
-    maps, deviations = datasets["fractions"], reader("deviations") if "deviations" in datasets else None
-    return Estimates(result, grid_of(maps), reader("fractions"), deviations, maps.block_shapes[0], folder)
+    maps = dataset("abundances")
+    return Estimates(result, grid_of(maps), read, maps.block_shapes[0])

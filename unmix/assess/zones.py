@@ -146,7 +146,7 @@ def _totals(estimates: Estimates, layer: Vectors) -> _InPolygons:
     require_crs(layer, grid)
 
     def read(window: Window) -> Floats:
-        fractions, areas = estimates.fractions(window).astype(np.float64), grid.pixel_areas(window)
+        fractions, areas = estimates.read("abundances", window).astype(np.float64), grid.pixel_areas(window)
         areas = np.where(np.isnan(fractions[..., :1]), np.nan, np.nan if areas is None else areas[..., None])
         return np.concatenate([fractions, fractions * areas, areas], axis=-1)
 

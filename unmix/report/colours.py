@@ -63,7 +63,7 @@ def shown_materials(result: Maps) -> list[int]:
     return sorted(np.argsort(-cover, kind="stable")[:MOST_SHOWN].tolist())
 
 
-def legend_entries(result: Maps, names: Sequence[str], with_unmodelled: bool = False) -> list[tuple[str, str]]:
+def legend_entries(result: Maps, names: Sequence[str], with_unmodelled: bool) -> list[tuple[str, str]]:
     """The name and colour of each material that is shown."""
     colours = material_colours(result.names)
     entries = [(names[index], colours[index]) for index in shown_materials(result) if index < len(names)]
