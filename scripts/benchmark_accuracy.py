@@ -76,7 +76,7 @@ def real_rows() -> Rows:
                 each, order = paired(spectra, truth)
                 angles.setdefault(extractor, []).append(each.mean())
                 if (reference := path.with_name("abundances.npy")).exists():
-                    options = {} if name == "Moffett" else {"model": "scaled", "fractions": "peak"}
+                    options = {"model": "linear"} if name == "Moffett" else {"model": "scaled", "fractions": "peak"}
                     maps = unmix.solve(path, spectra[order], **options).abundances
                     errors.setdefault(extractor, []).append(rmse(maps, np.load(reference)))
         if name != "Moffett":  # its reference spectra are themselves one run of VCA

@@ -16,10 +16,6 @@ from scipy.optimize import nnls
 from threadpoolctl import threadpool_limits
 
 import unmix
-from unmix.core.settings import LibraryUse, Reading
-from unmix.core.workers import Workers
-from unmix.pipeline.job import fit_model
-from unmix.prepare.scene import open_scene
 
 SPLITS = 8
 Rows = Iterator[list[object]]
@@ -55,8 +51,9 @@ def by_nnls(draws: list[tuple[np.ndarray, np.ndarray]], pixels: np.ndarray) -> n
 def bundles_row(pixels: np.ndarray, processes: ProcessPoolExecutor) -> list[object]:
     library = unmix.read_library(real_data("jasper/bundles.csv"))
     pixels = pixels.reshape(-1, pixels.shape[2])
-    with open_scene(pixels, Reading(), Workers(1)) as scene:
-        model = fit_model(scene, library, unmix.Bundles(), LibraryUse(), smooth=False)[0].model
+    model = unmix.fit(pixels, library, model="bundles").model
+    while hasattr(model, "inner"):
+        model = model.inner
     peer = partial(by_nnls, [(np.ascontiguousarray(model.spectra[draw.rows].T), draw.classes) for draw in model.draws])
     theirs, expected = best_time(lambda: np.vstack(list(processes.map(peer, np.split(pixels, THREADS)))), 2)
     ours, result = best_time(lambda: unmix.solve(pixels, library, model="bundles", threads=THREADS))

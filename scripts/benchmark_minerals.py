@@ -92,7 +92,7 @@ def is_right(zone: str, name: str) -> bool:
 
 def largest_mineral_right(**options: object) -> tuple[float, float]:
     """The percentage of all of Cuprite's pixels, and of those on alunite, kaolinite and the fan."""
-    result, known = unmix.solve(real_data(CUPRITE), real_data(USGS_MINERALS), **{"model": "auto"} | options), zones()
+    result, known = unmix.solve(real_data(CUPRITE), real_data(USGS_MINERALS), **options), zones()
     largest = result.abundances.argmax(axis=1)
     right = np.array([is_right(zone, result.names[index]) for zone, index in zip(known, largest, strict=True)])
     return 100 * right.mean(), 100 * right[np.isin(known, ("alunite", "kaolinite", "fan"))].mean()
@@ -109,7 +109,7 @@ def blind_names() -> dict[str, str | None]:
 def powder_error(name: str, **options: object) -> tuple[float, float | None]:
     """The mean absolute error in points and the percentage covered, on the samples that no calibration has seen."""
     folder = real_data(f"truth/{name}")
-    result = unmix.solve(folder / "samples.csv", folder / "library.csv", **{"model": "auto"} | options)
+    result = unmix.solve(folder / "samples.csv", folder / "library.csv", **options)
     with (folder / "truth.csv").open() as file:
         rows = list(csv.DictReader(file))
     if "calibrate" in options:

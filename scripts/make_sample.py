@@ -32,7 +32,7 @@ def main() -> None:
             "lines": cube.shape[0],
             "bands": cube.shape[2],
             "header offset": 0,
-            "file type": "ENVI FitThresholds",
+            "file type": "ENVI Standard",
             "data type": 2,
             "interleave": "bil",
             "byte order": 0,

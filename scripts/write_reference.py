@@ -27,6 +27,7 @@ KEYWORD_CLASSES = {
     "CountKeywords": "count_endmembers",
     "PickKeywords": "pick_endmembers",
     "ExtractKeywords": "extract_endmembers",
+    "ApplyKeywords": "apply",
     "XarrayKeywords": "xr.solve",
     "SolveKeywords": "solve",
     "RunKeywords": "run",
@@ -69,7 +70,7 @@ from unmix.models.base import Model
         bases = [base for base in subsets if not any(written[base] < written[other] for other in subsets)]
         added = own.difference(*(written[base] for base in bases))
         text += f"\n\nclass {name}({', '.join(bases) or 'TypedDict'}, total=False):\n"
-        text += "".join(f"    {key}: {type_of(key)}\n" for key in all_keywords() if key in added)
+        text += "".join(f"    {key}: {type_of(key)}\n" for key in all_keywords() if key in added) or "    pass\n"
         written[name] = own
     return text
 
@@ -130,6 +131,7 @@ INTERNAL = {
     "Cube": ("image_height", "read_stored", "masked", "block_pixels", "blocks", "bytes_in"),
     "Found": ("in_rows", "paired_rivals", "variations"),
     "Grid": ("whole", "tiles", "crop", "pixel_areas"),
+    "Library": ("moved",),
     "Pixels": ("read", "status", "stored_at", "band"),
     "Problem": (
         *("uncertainty_screen", "scene_noise", "transformed", "in_form", "places", "farthest_from", "labels"),

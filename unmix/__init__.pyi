@@ -31,6 +31,9 @@ from .pipeline.result import read_result as read_result
 from .pipeline.run import run as run
 from .pipeline.simulation import simulate as simulate
 from .pipeline.single import Run as Run
+from .pipeline.solve import Fitted as Fitted
+from .pipeline.solve import fit as fit
+from .pipeline.solve import read_model as read_model
 from .pipeline.solve import solve as solve
 from .prepare.pixels import Pixels as Pixels
 from .prepare.problem import Needs as Needs

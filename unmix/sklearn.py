@@ -7,25 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unmix.core.arrays import Array, Floats
-from unmix.core.errors import InputError, MissingExtraError
+from unmix.core.errors import InputError
+from unmix.core.extras import needs_extra
 from unmix.core.parameters import is_whole
 from unmix.core.workers import Workers, serial_blas
 from unmix.data.cube import cube_from_array
 from unmix.data.outputs import fraction_names
+from unmix.pipeline.fitting import job_for, open_for
 from unmix.pipeline.memory import solve_all
 from unmix.pipeline.request import read_request
 from unmix.pipeline.settings import Settings
-from unmix.pipeline.single import fit_request
-from unmix.prepare.scene import open_scene
 
-try:
+with needs_extra("sklearn", "unmix.sklearn"):
     from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
     from sklearn.utils import check_random_state
     from sklearn.utils.validation import check_array, check_is_fitted, validate_data
-except ImportError as error:
-    raise MissingExtraError(
-        "unmix.sklearn needs scikit-learn 1.6 or newer. Run `pip install '.[sklearn]'` in unmix's folder."
-    ) from error
 
 __all__ = ["Unmixer"]
 
@@ -38,9 +34,9 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    endmembers : int, "auto", Library, path or array, default "auto"
-        How many materials to find, or their spectra. With "auto" they are counted.
-    model : str or Model, default "linear"
+    endmembers : int, "auto", Library, path, array or Fitted, default "auto"
+        How many materials to find, their spectra, or a fitted model. With "auto" they are counted.
+    model : str or Model, default "auto"
         The mixing model. Its parameters go into an instance, such as ``unmix.Mesma(levels=(2, 3))``.
     extractor : str or Extractor, default "refined"
         How endmembers are found.
@@ -72,7 +68,7 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self,
         endmembers: Any = "auto",
         *,
-        model: Any = "linear",
+        model: Any = "auto",
         extractor: Any = "refined",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -102,8 +98,8 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if is_whole(count := self.endmembers):  # in scikit-learn's own words
             check_array(pixels, ensure_all_finite=False, ensure_min_samples=count, ensure_min_features=count - 1)
         request, settings = read_request(self.endmembers, self._settings())
-        with serial_blas(), open_scene(pixels, settings.reading, settings.workers()) as scene:
-            job, _ = fit_request(scene, request, settings)
+        with open_for(pixels, request, settings, settings.workers()) as scene:
+            job, _ = job_for(scene, request, settings)
         self._job = replace(job, cube=cube_from_array(pixels[:0].copy()))  # so that it keeps none of the data
         self._names = fraction_names(job.outputs)
         self.endmembers_, self.n_components_ = job.library, len(self._names)
@@ -130,7 +126,7 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         pixels = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
         workers = Workers(self._threads())
         with serial_blas():
-            return np.asarray(solve_all(replace(self._job, cube=cube_from_array(pixels)), workers)["abundances"][0])
+            return np.asarray(solve_all(replace(self._job, cube=cube_from_array(pixels)), workers)[0]["abundances"][0])
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Mix the components.

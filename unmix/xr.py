@@ -6,24 +6,32 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from unmix.assess.tally import Tally
+from unmix.assess.thresholds import FitThresholds
 from unmix.core.arrays import Array
-from unmix.core.errors import InputError, MissingExtraError
+from unmix.core.errors import InputError
+from unmix.core.extras import needs_extra
 from unmix.core.workers import Workers, serial_blas
 from unmix.data.cube import cube_from_array
+from unmix.data.grid import Window
 from unmix.data.library import Library
+from unmix.data.maps import Tile
 from unmix.data.outputs import Output
 from unmix.formats.data_arrays import band_dimension, is_on_cluster, pixel_dimensions
 from unmix.formats.libraries.builtin import Cover
-from unmix.pipeline.cluster import INSTALL_DASK
-from unmix.pipeline.job import Job, fit_model, materials_for
-from unmix.pipeline.joining import read_libraries
+from unmix.models.misfit import PROBE_PIXELS
+from unmix.pipeline.fitting import job_for, materials_for, open_for, unselected
+from unmix.pipeline.job import Job
 from unmix.pipeline.keyword_table import with_keywords
 from unmix.pipeline.keywords import XarrayKeywords
 from unmix.pipeline.memory import solve_all
+from unmix.pipeline.record import describe_job, with_verdict
+from unmix.pipeline.request import Request, read_request
 from unmix.pipeline.settings import Settings
 from unmix.prepare.align import bands_to_pair
 from unmix.prepare.bad_bands import excluded_bands
-from unmix.prepare.scene import open_described, open_scene
+from unmix.prepare.problem import Problem
+from unmix.prepare.scene import Scene, open_described
 from unmix.prepare.screen import Screen
 
 if TYPE_CHECKING:
@@ -38,15 +46,15 @@ def solve(
 ) -> "xarray.Dataset":
     """Unmix a DataArray with any order of dimensions and any chunks, keeping its coordinates and CRS.
 
-    The array is screened as a file is, from the same sample of its pixels. That sample is read when the result is first
-    computed; or at once, if the model cannot tell its outputs in advance.
+    The array is screened as a file is, from the same sample of its pixels. That sample is read at once, to choose the
+    model. With a ``model`` that can tell its outputs in advance, such as "linear", it is read only when the result is.
 
     Parameters
     ----------
     data : xarray.DataArray
         Wavelengths, scale and fill value are taken from its coordinates and attributes.
-    endmembers : Library, path, DataArray, array or list
-        The materials' spectra. A list of libraries or of their paths is joined.
+    endmembers : Library, path, DataArray, array, list, int, "auto" or Fitted
+        As for `unmix.solve`.
     band_dim : str, optional
         The dimension that holds the bands. By default it is found by its name.
     **options
@@ -56,7 +64,8 @@ def solve(
     -------
     xarray.Dataset
         A variable for each output of the model. ``abundances`` has ``material`` in place of the bands. It is lazy if
-        the input is.
+        the input is. If the sample was read, the attributes give the ``model``, the ``notes``, and the ``verdict``
+        with its ``verdict_cause``.
 
     Raises
     ------
@@ -71,22 +80,21 @@ def solve(
     array([[0.75],
            [0.25]])
     """
-    try:
+    with needs_extra("dask", "unmix.xr"):
         import dask.array
         import xarray
         from dask.delayed import delayed
-    except ImportError as error:
-        raise MissingExtraError(f"unmix.xr needs xarray and Dask. {INSTALL_DASK}") from error
     if not isinstance(data, xarray.DataArray):
         raise InputError(f"Expected a DataArray, not a {type(data).__name__}.")
-    settings = Settings.of("xr.solve", {"band_dim": band_dim, **options})
-    library = read_libraries(endmembers, settings.library.class_column)
-    fitting, band = _Fitting(data, library, settings), band_dimension(data, band_dim)
+    request, settings = read_request(endmembers, Settings.of("xr.solve", {"band_dim": band_dim, **options}))
+    fitting, band = _Fitting(data, request, settings), band_dimension(data, band_dim)
     pixel_dims, has_neighbours = pixel_dimensions(data, band)
 
+    attributes: dict[str, str] = {}
     outputs = fitting.outputs_in_advance() if data.chunks and not is_on_cluster(data) else None
     if outputs is None:
         ready = fitting.solver()
+        attributes = ready.attributes
         outputs, halo, solver = ready.job.model.outputs, ready.job.model.halo, delayed(ready, traverse=False)
     else:
         halo, solver = settings.model.needs.halo * has_neighbours, delayed(fitting.solver)()
@@ -96,18 +104,20 @@ def solve(
     stacked = _apply(values, solver, halo, sum(len(output.band_names) for output in outputs))
     if not data.chunks:
         stacked = stacked.compute(scheduler="synchronous")
-    return _as_dataset(stacked, outputs, data, ordered.dims)
+    return _as_dataset(stacked, outputs, data, ordered.dims).assign_attrs(attributes)
 
 
 class _Fitting:
     """What one task needs to fit the model. It is no dataclass, since Dask would look for tasks in one."""
 
-    def __init__(self, data: "xarray.DataArray", library: Library, settings: Settings) -> None:
-        self.data, self.library, self.settings = data, library, settings
+    def __init__(self, data: "xarray.DataArray", request: Request, settings: Settings) -> None:
+        self.data, self.request, self.settings = data, request, settings
 
     def outputs_in_advance(self) -> tuple[Output, ...] | None:
+        if not isinstance(self.request, Library):
+            return None
         model = self.settings.model
-        library = materials_for(model, self.library, self.settings.library)[0]
+        library = materials_for(model, self.request, self.settings.library)[0]
         # The built-in library's water, the halo of smoothing and new names are all settled with the scene.
         if isinstance(library, Cover) or self.settings.methods.smooth or self.settings.library.rename:
             return None
@@ -118,15 +128,37 @@ class _Fitting:
 
     def solver(self) -> "_Solver":
         settings = self.settings
-        with serial_blas(), open_scene(self.data, settings.reading, settings.workers(), may_be_empty=True) as scene:
-            job, _ = fit_model(scene, self.library, settings.model, settings.library, settings.methods.smooth)
-        return _Solver(job, settings, bool(self.data.chunks))
+        with open_for(self.data, self.request, settings, settings.workers(), may_be_empty=True) as scene:
+            job, problem = job_for(scene, self.request, settings)
+            return _Solver(job, settings, bool(self.data.chunks), self._attributes(job, scene, problem))
+
+    def _attributes(self, job: Job, scene: Scene, problem: Problem) -> dict[str, str]:
+        """The verdict rests on the sample, since the rest may never be computed. netCDF can hold all of this."""
+        chosen = job.model.choice[0] if job.model.choice else job.stored.description["name"]
+        attributes = {"model": chosen, "notes": "\n".join([*job.notes, *job.dropped_notes])}
+        if not len(values := problem.sample(PROBE_PIXELS)):
+            return attributes
+        layers = job.model.apply_alone(values)
+        tile = Tile(
+            Window(0, 0, 1, len(values)), layers | {"rmse": layers["rmse"] * job.unit}, np.zeros(len(values), int)
+        )
+        job = replace(job, cube=cube_from_array(values))
+        thresholds = FitThresholds.of(job.model, problem, unselected(self.request, self.settings))
+        tally = Tally.of(tile, job.outputs, job.cube.grid, thresholds.poor_rmse)
+        record = describe_job(job, scene, {})
+        record["cube"]["is_image"] = scene.cube.has_neighbours
+        verdict = with_verdict(record, job, tally, thresholds, from_this_scene=False)["verdict"]
+        return attributes | {
+            "verdict": verdict["grade"],
+            "verdict_cause": f"{verdict['cause']} {verdict['next_step']}".strip(),
+        }
 
 
 class _Solver:
     """Gives a chunk to the driver, and lays all its outputs along the last axis."""
 
-    def __init__(self, job: Job, settings: Settings, is_chunked: bool) -> None:
+    def __init__(self, job: Job, settings: Settings, is_chunked: bool, attributes: dict[str, str]) -> None:
+        self.attributes = attributes
         threads = settings.execution.threads or (1 if is_chunked else None)  # Dask runs the chunks side by side
         self.workers = Workers(threads, block_pixels=settings.execution.block_pixels)
         self.pixel_shape = job.cube.layout.shape if job.cube.layout else job.cube.grid.shape
@@ -144,7 +176,7 @@ class _Solver:
             parts = [(chunk.reshape(1, -1, chunk.shape[-1]), job.screen)]
         with serial_blas():
             for values, screen in parts:
-                maps = solve_all(replace(job, cube=cube_from_array(values), screen=screen), self.workers)
+                maps, _ = solve_all(replace(job, cube=cube_from_array(values), screen=screen), self.workers)
                 solved.append(np.concatenate(list(maps.values()), axis=-1, dtype=np.float64))
         return np.reshape(solved, (*chunk.shape[:-1], solved[0].shape[-1]))
 

@@ -191,7 +191,7 @@ def test_the_answer_does_not_hang_on_a_few_pixels(data):
 def test_real_scenes_with_no_options(data, name, limit):
     cube, found = data(f"{name}/cube.hdr"), unmix.extract_endmembers(data(f"{name}/cube.hdr"))
     order = paired(found.spectra, unmix.read_library(data(f"{name}/endmembers.csv")).spectra)[1]
-    options = {} if name == "moffett" else {"model": "scaled", "fractions": "peak"}
+    options = {"model": "linear"} if name == "moffett" else {"model": "scaled", "fractions": "peak"}
     assert (
         rmse(unmix.solve(cube, found, **options).abundances[..., order], np.load(data(f"{name}/abundances.npy")))
         < limit

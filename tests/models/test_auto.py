@@ -44,7 +44,7 @@ def test_shade_is_divided_out_and_mapped(tmp_path):
     printed = command(cube, "-e", library().save(tmp_path / "library.csv"), "-o", folder)
     assert np.abs(read_map(folder / "abundances.tif") - truth).mean() < 0.005
     assert np.abs(read_map(folder / "shade.tif")[..., 0] - (1 - light)).mean() < 0.005
-    assert np.abs(unmix.solve(cube, library()).abundances - truth).mean() > 0.05
+    assert np.abs(unmix.solve(cube, library(), model="linear").abundances - truth).mean() > 0.05
     sentence = f"linear with shade, because {read_record(folder)['model']['reason']}"
     assert sentence in printed
     assert sentence in (folder / "report.html").read_text(encoding="utf-8")
@@ -111,8 +111,7 @@ def test_a_librarys_own_shade_stays_a_band():
     assert np.abs(unmix.solve(pixels, own, model="auto")["Shade"] - (1 - light)).mean() < 0.005
 
 
-def test_iterations_mean_the_papers_solver_and_solve_stays_linear(tmp_path):
+def test_iterations_mean_the_papers_solver(tmp_path):
     cube = write_envi(tmp_path, shaded_scene()[0])
     run = unmix.run(cube, library(), tmp_path / "out", iterations=5, report=False)
     np.testing.assert_allclose(run.read().abundances, unmix.solve(cube, library(), iterations=5).abundances, atol=1e-6)
-    assert unmix.solve(cube, library()).record["model"]["name"] == "linear"

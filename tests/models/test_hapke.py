@@ -58,7 +58,7 @@ def test_shares_of_cross_section_are_recovered(angles):
     assert result.rmse.mean() == pytest.approx(2e-4, rel=0.2)
     assert result.examples[2].rmse == pytest.approx(result.rmse.max())
     assert "cross-section" in result.outputs[0].description
-    assert np.abs(unmix.solve(table, library(**angles)).abundances - shares).mean() > 0.1
+    assert np.abs(unmix.solve(table, library(**angles), model="linear").abundances - shares).mean() > 0.1
 
 
 def test_the_albedo_is_the_root_of_the_forward_model():
@@ -146,4 +146,4 @@ def test_results_without_a_calibration_and_other_models_are_refused(tmp_path):
     with pytest.raises(unmix.UnmixError, match="hold no calibration"):
         unmix.solve(table, library(), model="hapke", calibrate=plain)
     with pytest.raises(unmix.UnmixError, match="applies only to"):
-        unmix.solve(table, library(), calibrate=known(mass, 8))
+        unmix.solve(table, library(), model="linear", calibrate=known(mass, 8))

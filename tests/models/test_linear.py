@@ -159,7 +159,7 @@ def test_bad_input_is_explained(pixels, spectra, options, message):
 
 
 def test_moffett_matches_the_published_abundances(data):
-    result = unmix.solve(data("moffett/cube.hdr"), data("moffett/endmembers.csv"))
+    result = unmix.solve(data("moffett/cube.hdr"), data("moffett/endmembers.csv"), model="linear")
     assert np.abs(result.abundances - np.load(data("moffett/abundances.npy"))).max() < 2e-5
 
 

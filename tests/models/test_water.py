@@ -42,7 +42,10 @@ def test_where_water_is_nearly_black_the_neighbours_decide(model):
     assert np.nanmean(np.abs(result.abundances - truth)[FAR]) < 0.05
     assert np.nanmean(np.abs(result.shade - (1 - light))) < 0.06
     assert any("looks like shade" in note for note in result.notes)
-    assert unmix.solve(pixels, library_with(0.02 * SPECTRA[2], "auto"))["lake"][FAR & (light < 0.8)].mean() > 0.25
+    assert (
+        unmix.solve(pixels, library_with(0.02 * SPECTRA[2], "auto"), model="linear")["lake"][FAR & (light < 0.8)].mean()
+        > 0.25
+    )
 
 
 def test_where_water_has_its_own_colour_the_spectra_find_it_anywhere():

@@ -149,7 +149,7 @@ def test_overwriting_removes_nothing_until_it_has_something_new(tmp_path, endmem
 
 def test_a_rare_material_survives_the_bound_on_a_batchs_pixels(tmp_path, monkeypatch):
     monkeypatch.setattr("unmix.prepare.sample.SAMPLE_PIXELS", 1000)
-    monkeypatch.setattr("unmix.pipeline.common_endmembers.MOST_EXTREMES", 300)
+    monkeypatch.setattr("unmix.pipeline.common_model.MOST_EXTREMES", 300)
     rare, paths = 0.3 + 0.1 * np.sin(WAVELENGTHS / 150), cubes(tmp_path, 8)
     pixels = scene(30, 30, 1e-3)[0]
     pixels[7, 7:10] = rare + np.random.default_rng(0).normal(0, 1e-3, (3, 40))

@@ -51,7 +51,7 @@ def test_reused_endmembers_keep_their_error_bars_even_when_edited(tmp_path, cube
     table = tmp_path / "a/endmembers.csv"
 
     def bars(spectra):
-        return unmix.solve(cube, spectra, error_bars=True).uncertainty
+        return unmix.solve(cube, spectra, model="linear", error_bars=True).uncertainty
 
     np.testing.assert_allclose(bars(table), first, atol=1e-6)
     np.testing.assert_allclose(bars(tmp_path / "a/endmembers.sli"), first, atol=1e-6)

@@ -97,7 +97,7 @@ def test_a_polygon_gives_its_inner_pixels_and_keeps_their_spread(cube, tmp_path)
     layer = write_layer(tmp_path / "areas.gpkg", shapes, cover=NAMES, height=[1.0, 2.0, 3.0])
     picked = unmix.pick_endmembers(cube, layer)
     np.testing.assert_allclose(picked.select("soil").spectra, PIXELS[11:16, 21:27].reshape(30, 40))
-    linear = unmix.solve(cube, layer)
+    linear = unmix.solve(cube, layer, model="linear")
     np.testing.assert_allclose(linear.abundances, TRUTH, atol=0.02)
     assert linear.library.deviations.std() == pytest.approx(1e-3, rel=0.1)
     auto = unmix.solve(cube, layer, model="auto")
@@ -124,7 +124,7 @@ def test_a_raster_of_labels(cube, tmp_path, finer):
     labels = labels.repeat(finer, axis=0).repeat(finer, axis=1)
     labels[-1, -1] = 2 * (finer > 1)  # a ninth of a pixel
     path = write_tiff(tmp_path / "labels.tif", labels, "uint8", TRANSFORM * Affine.scale(1 / finer))
-    result = unmix.solve(cube, path, rename="class 1=leaf")
+    result = unmix.solve(cube, path, model="linear", rename="class 1=leaf")
     assert result.names == ("leaf", "class 2", "class 3")
     assert "class 2 30," in result.notes[0]
     np.testing.assert_allclose(result.abundances, TRUTH, atol=0.02)

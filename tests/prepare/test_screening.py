@@ -120,7 +120,10 @@ def test_moffett_with_no_list_of_bad_bands(data):
     path = data("originals/MoffetROI.tif")
     found = unmix.extract_endmembers(path, 3)
     order = paired(found.spectra, unmix.read_library(data("moffett/endmembers.csv")).spectra)[1]
-    assert rmse(unmix.solve(path, found).abundances[..., order], np.load(data("moffett/abundances.npy"))) < 0.06
+    assert (
+        rmse(unmix.solve(path, found, model="linear").abundances[..., order], np.load(data("moffett/abundances.npy")))
+        < 0.06
+    )
 
 
 @pytest.mark.parametrize("name", ["jasper", "samson", "moffett"])

@@ -141,7 +141,7 @@ def test_a_dark_lake_that_declares_its_unit_needs_no_bright_pixel(tmp_path):
 
 def test_a_batch_refuses_a_cube_whose_unit_is_in_doubt(tmp_path):
     cubes = [write_envi(tmp_path, scene(30, 30, 5e-4)[0] * unit, name=f"c{unit}") for unit in (10000, 1000, 100)]
-    with pytest.raises(unmix.BatchError, match=r"c1000\.hdr: Its values are 0\.1 times") as caught:
+    with pytest.raises(unmix.BatchError, match=r"c1000\.hdr: The cube's values are 0\.1 times") as caught:
         unmix.run(cubes, 3, tmp_path / "out", report=False)
     assert caught.value.batch.record["unit_factors"] == {"c10000": 1, "c100": 0.01}
 

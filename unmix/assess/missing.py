@@ -6,12 +6,13 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.data.library import Library
+from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.base import FittedModel
 from unmix.models.choosing import CLUSTERS, SAMPLE_PIXELS
-from unmix.models.clusters import Clusters, fit_freely, gains_of_adding
+from unmix.models.clusters import Clusters, gains_of_adding
 from unmix.models.misfit import LEAST_MISFIT, brightness
 from unmix.models.signs import can_show_signs, fits_only_absorptions
-from unmix.models.transformed import FittedTransformed, under
+from unmix.models.transformed import under
 from unmix.prepare.classes import mineral_of, minerals_of
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum, Transform
@@ -48,7 +49,7 @@ def find_missing(model: FittedModel, problem: Problem, unselected: Library | Non
     )
     candidates = in_form.in_form(spare.spectra[:, problem.screen.used] * problem.library.factor / problem.unit)
     clusters = Clusters.of(plain, CLUSTERS, in_form.in_form)
-    residuals = fit_freely(spectra, clusters.means)[1]
+    residuals = fit_mixtures(spectra, clusters.means)[1]
     noise = problem.scene_noise / problem.unit / np.sqrt(clusters.sizes) + LEAST_MISFIT * brightness(values).max()
     likeliest = np.argsort(-gains_of_adding(candidates, spectra, residuals), axis=1, kind="stable")[:, :TRIED]
 
@@ -65,7 +66,7 @@ def find_missing(model: FittedModel, problem: Problem, unselected: Library | Non
         of_mineral.setdefault(mineral_of(spare.names[row]), row)
     best = list(of_mineral.values())[:LISTED]
     members = np.flatnonzero(gains[clusters.members, best[0]] > 0)
-    example = members[brightness(fit_freely(spectra, values[members])[1]).argsort()[len(members) // 2]]
+    example = members[brightness(fit_mixtures(spectra, values[members])[1]).argsort()[len(members) // 2]]
     fractions = model.apply_alone(plain[members[:: 1 + len(members) // 500]])["abundances"][: len(model.materials)]
     stand_in = model.materials[np.nansum(fractions, axis=1).argmax()]
     row, col = problem.places(SAMPLE_PIXELS)[example].tolist()
@@ -84,7 +85,7 @@ def _other_materials(unselected: Library, problem: Problem) -> Library | None:
 
 def _form(model: FittedModel, problem: Problem) -> Transform | None:
     """Where the spectra fit only the absorptions, almost any other would help with the rest."""
-    if isinstance(model, FittedTransformed):
+    if model.transform:
         return model.transform
     is_mineral = not problem.needs.chooses and can_show_signs(problem) and fits_only_absorptions(problem)
     return under(Continuum.name, problem).transform if is_mineral else None
@@ -93,6 +94,6 @@ def _form(model: FittedModel, problem: Problem) -> Transform | None:
 def _gain(spectra: Floats, candidate: Floats, pixel: Floats, residual: Floats) -> float:
     """How much of the squared error a further spectrum takes away, if that is enough for it to be missed."""
     together = np.vstack([spectra, candidate])
-    weights, left = fit_freely(together, pixel[None])
+    weights, left = fit_mixtures(together, pixel[None])
     signal, before, after = weights[0] * brightness(together), residual @ residual, left[0] @ left[0]
     return float(before - after) if after < ERROR_LEFT**2 * before and signal[-1] > LEAST_SIGNAL * signal.sum() else 0.0

@@ -8,7 +8,7 @@ from unmix.assess.missing import Missing, find_missing
 from unmix.data.library import Library
 from unmix.models.base import FittedModel
 from unmix.models.misfit import NEAR_NOISE, brighter_pixels, brightness, known_noise
-from unmix.models.transformed import MEANINGS, FittedTransformed
+from unmix.models.transformed import MEANINGS
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.problem import Problem
 
@@ -39,9 +39,7 @@ class FitThresholds:
         values, noise = brighter_pixels(problem), problem.scene_noise / problem.unit
         rmse, level = model.apply_alone(values)["rmse"][0], max(float(brightness(values).mean()), 1e-300)
         rmse, threshold, misfit = rmse[np.isfinite(rmse)], POOR_MISFIT * level, 0.0
-        transform = (
-            model.transform if isinstance(model, FittedTransformed) and model.transform.name in MEANINGS else None
-        )
+        transform = model.transform if model.transform and model.transform.name in MEANINGS else None
         if len(rmse):
             low, usual = np.quantile(rmse, [0.1, 0.5])
             if transform:  # a pixel without features fits to its noise under any library, and sets no standard

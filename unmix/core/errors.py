@@ -36,6 +36,10 @@ class UsageError(InputError):
     """A setting out of range, or settings that contradict each other."""
 
 
+class OtherBandsError(InputError):
+    """Data lacks bands that a fitted model needs."""
+
+
 class UnknownNameError(UnmixError, KeyError):
     """No material has that name."""
 

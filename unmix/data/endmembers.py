@@ -1,6 +1,6 @@
 """Spectra that were found in a scene, with where they came from and how much they vary."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,8 +9,7 @@ import numpy as np
 from unmix.core.arrays import Floats
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.data.origins import NO_ORIGIN, Count, Match, Origin
-from unmix.data.resampling import resample
+from unmix.data.origins import NO_ORIGIN, Count, Origin
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -44,21 +43,13 @@ class Endmembers(Library):
         origins = tuple(self.origins[index] for index in chosen)
         return replace(super().take(chosen), origins=origins, deviations=self.deviations[chosen])
 
-    def scaled(self, factor: float) -> Self:
+    def moved(self, move: Callable[[Floats], Floats], bands: Bands) -> Self:
         origins = [
-            replace(origin, matches=tuple(replace(match, spectrum=match.spectrum * factor) for match in origin.matches))
+            replace(origin, matches=tuple(replace(own, spectrum=move(own.spectrum[None])[0]) for own in origin.matches))
             for origin in self.origins
         ]
-        return replace(super().scaled(factor), origins=tuple(origins), deviations=self.deviations * factor)
-
-    def resample(self, bands: Bands) -> Self:
-        def moved(match: Match) -> Match:
-            return replace(match, spectrum=resample(match.spectrum[None], self.bands, bands)[0])
-
-        origins = tuple(replace(origin, matches=tuple(map(moved, origin.matches))) for origin in self.origins)
-        deviations = resample(self.deviations.reshape(-1, self.bands.count), self.bands, bands)
-        deviations = deviations.reshape(len(self), -1, bands.count)
-        return replace(super().resample(bands), origins=origins, deviations=deviations)
+        deviations = move(self.deviations.reshape(-1, self.bands.count)).reshape(len(self), -1, bands.count)
+        return replace(super().moved(move, bands), origins=tuple(origins), deviations=deviations)
 
     def _as_part_of(self, whole: Library, start: int) -> "Endmembers":
         own, rows = self.resample(whole.bands), slice(start, start + len(self))

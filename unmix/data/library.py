@@ -1,7 +1,7 @@
 """Named spectra."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -268,7 +268,7 @@ class Library:
         Library
             The multiplied spectra.
         """
-        return replace(self, spectra=self.spectra * factor, factor=self.factor * factor)
+        return replace(self.moved(lambda spectra: spectra * factor, self.bands), factor=self.factor * factor)
 
     def resample(self, bands: Bands) -> Self:
         """Give the spectra as other bands would record them.
@@ -283,7 +283,11 @@ class Library:
         Library
             On those bands, with NaN in any that a spectrum does not cover.
         """
-        return replace(self, spectra=resample(self.spectra, self.bands, bands), bands=bands)
+        return self.moved(lambda spectra: resample(spectra, self.bands, bands), bands)
+
+    def moved(self, move: Callable[[Floats], Floats], bands: Bands) -> Self:
+        """On other bands, to which ``move`` takes any (n, bands) values."""
+        return replace(self, spectra=move(self.spectra), bands=bands)
 
     def noting(self, *notes: str) -> Self:
         """Add to the notes, which a run's summary shows.

@@ -21,8 +21,8 @@ class Tile:
     layers: dict[str, Array]
     """Each output as (bands, pixels), in the cube's unit, with its no-data value where a pixel is left out."""
     status: Array
-    sketched: tuple[Ints, Ints, Array] | None = None
-    """The rows and columns in the job's sketch of some of its pixels, and their codes."""
+    stored: Array | None = None
+    """The (rows, cols, bands) values that it was unmixed from."""
 
 
 @dataclass(frozen=True, eq=False)

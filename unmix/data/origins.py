@@ -36,7 +36,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Step:
+class CountTrial:
     """What so many endmembers achieve."""
 
     endmembers: int
@@ -53,7 +53,7 @@ class Count:
 
     endmembers: int
     reason: str
-    curve: tuple[Step, ...]
+    curve: tuple[CountTrial, ...]
     noise: float
 
 

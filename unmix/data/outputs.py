@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 
+from unmix.core.arrays import Array
 from unmix.core.errors import InputError
 
 Role = Literal["fractions", "rmse", "deviations", "excess", "quantity", "index", "picture"]
@@ -136,3 +137,25 @@ class Output:
 
 def fraction_names(outputs: Sequence[Output]) -> tuple[str, ...]:
     return next(output.bands for output in outputs if output.role == "fractions")
+
+
+def with_new_bands(output: Output, new_names: Mapping[str, str]) -> Output:
+    """With each material's new name, if its bands are materials. Those that get the same name become one."""
+    if not set(output.bands) <= set(new_names):
+        return output
+    bands = tuple(dict.fromkeys(new_names[name] for name in output.bands))
+    if len(bands) < len(output.bands) and output.role not in ("fractions", "deviations"):
+        raise InputError(f"These materials cannot be merged, because their bands of '{output.name}' cannot be added.")
+    return replace(output, bands=bands)
+
+
+def merged(output: Output, values: Array, new_names: Mapping[str, str]) -> Array:
+    """(..., bands) values as `with_new_bands` declares them."""
+    if len(bands := with_new_bands(output, new_names).bands) == len(output.bands):
+        return values
+    own = [new_names[name] for name in output.bands]
+    sums = np.stack([values[..., np.equal(own, name)].sum(axis=-1) for name in bands], axis=-1)
+    if output.role == "fractions":
+        return sums
+    # Fractions sum to one, so each errs by no more than all the others together.
+    return np.asarray(np.minimum(sums, sums.sum(axis=-1, keepdims=True) - sums))

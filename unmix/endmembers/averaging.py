@@ -10,8 +10,8 @@ import numpy as np
 
 from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.cloud import most_extreme
-from unmix.endmembers.fitting import fit
 from unmix.endmembers.vca import largest_draw
+from unmix.kernels.least_squares import fit_mixtures
 
 BLACK = 0.1  # of the scene's brightness. What is darker is more than a shadow.
 CORNER_SHARE, FEWEST_IN_CORNER = 0.005, 3
@@ -81,9 +81,9 @@ class Points:
             own[corner] = 1
         vertices = self._vertices(weights)
         for _ in range(ROUNDS):
-            amounts = fit(vertices, self.lifted, sum_to_one=False)
-            misfit = float(np.linalg.norm(self.lifted - vertices.T @ amounts) / np.sqrt(len(self)))
-            signal = amounts * np.linalg.norm(vertices, axis=1)[:, None]
+            amounts, residuals = fit_mixtures(vertices, self.lifted.T)
+            misfit = float(np.linalg.norm(residuals) / np.sqrt(len(self)))
+            signal = amounts.T * np.linalg.norm(vertices, axis=1)[:, None]
             mixing = 1 - signal / np.maximum(signal.sum(axis=0), 1e-300)
             # The less that materials vary, the less a pure pixel can look like a mixture.
             most_mixing = np.clip(MIXING_PER_MISFIT * misfit, 1e-9, 1 - PURITY)

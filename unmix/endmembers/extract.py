@@ -14,8 +14,8 @@ from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import FEW_BANDS, Cloud, Found
 from unmix.endmembers.count import count_materials
 from unmix.endmembers.outliers import FEWEST_PIXELS
-from unmix.endmembers.pool import Pool
-from unmix.endmembers.refined import Choice, Refined
+from unmix.endmembers.pool import Pool, require_few_bands
+from unmix.endmembers.refined import Refined, Refiner
 from unmix.prepare.values import looks_like_radiance
 
 DEVIATIONS = 32
@@ -24,7 +24,7 @@ RESOLUTION = 1e-7  # of float32, which most cubes are at best
 
 def count_pool(pool: Pool, counter: str) -> Count:
     pool = pool.without_copies()
-    return count_materials(Choice(_cloud_of(pool, _sensor_offset(pool))), counter)
+    return count_materials(Refiner(_cloud_of(pool, _sensor_offset(pool))), counter)
 
 
 def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) -> Endmembers:
@@ -33,13 +33,13 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
     offset = _sensor_offset(pool)
     cloud = _cloud_of(pool, offset)
     _require_enough(cloud, wanted or 1)
-    choice = None if wanted else Choice(cloud)
-    count = count_materials(choice, counter) if choice else None
+    refiner = None if wanted else Refiner(cloud)
+    count = count_materials(refiner, counter) if refiner else None
     number, random = count.endmembers if count else wanted or 1, np.random.default_rng(extractor.seed)
     if number == 1:
         found = Found(cloud.mean[None], [np.arange(len(cloud))], variable=True, method="the mean of all pixels")
-    elif choice and type(extractor) is Refined:  # the count has done most of its work
-        found = choice.find(number, random)
+    elif refiner and type(extractor) is Refined:  # the count has done most of its work
+        found = refiner.find(number, random)
     elif number > len(cloud.mean):
         found = _find_with_constant_band(extractor, cloud, number, random)
     else:
@@ -84,6 +84,7 @@ def _sensor_offset(pool: Pool) -> float:
 
 def _cloud_of(pool: Pool, offset: float) -> Cloud:
     """With few bands, regression takes signal for noise. The cloud's thinnest direction is a closer bound."""
+    require_few_bands(pool.used)
     cloud = Cloud(pool.pixels - offset if offset else pool.pixels, pool.noise)
     pixels, bands = pool.pixels.shape
     if bands >= FEW_BANDS or pixels < FEWEST_PIXELS:

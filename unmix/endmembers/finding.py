@@ -19,24 +19,20 @@ from unmix.prepare.scene import Scene
 
 
 def find_in_scene(
-    scene: Scene, count: int | None, extractor: Extractor, extraction: Extraction, use: LibraryUse
+    scene: Scene,
+    count: int | None,
+    extractor: Extractor,
+    extraction: Extraction,
+    use: LibraryUse,
+    picked: Library | None = None,
+    pool: Pool | None = None,
 ) -> Endmembers:
-    if isinstance(picks := extraction.known, Picks):
-        extraction, use = with_picked(extraction, use, Picked.of(picks, scene).library(picks))
-    pool = gather_pool(scene.cube, scene.survey, scene.workers)
+    """``use`` is for the known spectra. Those ``picked`` at known places, and the ``pool``, may be at hand already."""
+    if isinstance(picks := extraction.known, Picks):  # their spectra have their classes and the scene's unit
+        extraction = replace(extraction, known=picked or Picked.of(picks, scene).library(picks))
+        use = replace(use, class_column="class", library_scale=1)
+    pool = pool or gather_pool(scene.cube, scene.survey, scene.workers)
     scene.require_unchanged()
-    return find_endmembers(pool, count, extractor, extraction, use)
-
-
-def with_picked(extraction: Extraction, use: LibraryUse, picked: Library) -> tuple[Extraction, LibraryUse]:
-    """With the spectra of the known places, which have their classes and the scene's unit."""
-    return replace(extraction, known=picked), replace(use, class_column="class", library_scale=1)
-
-
-def find_endmembers(
-    pool: Pool, count: int | None, extractor: Extractor, extraction: Extraction, use: LibraryUse
-) -> Endmembers:
-    """``use`` is for the known spectra."""
 
     def extracted(count: int | None) -> Endmembers:
         return extract(pool, count, extractor, extraction.counter)

@@ -3,18 +3,12 @@
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.kernels.least_squares import LeastSquares
-
-
-def fit(vertices: Floats, points: Floats, sum_to_one: bool) -> Floats:
-    """The best weights of (n, d) vertices for (d, pixels) points."""
-    solver = LeastSquares(vertices, sum_to_one)
-    return solver.solve(solver.basis @ points - (solver.basis @ solver.centre)[:, None])
+from unmix.kernels.least_squares import fit_mixtures
 
 
 def distances(vertices: Floats, points: Floats, sum_to_one: bool) -> Floats:
-    misfit = points - vertices.T @ fit(vertices, points, sum_to_one)
-    return np.asarray(np.sqrt(np.einsum("ij,ij->j", misfit, misfit)))
+    """From each of (d, pixels) points to its best mixture of (n, d) vertices."""
+    return np.asarray(np.linalg.norm(fit_mixtures(vertices, points.T, sum_to_one)[1], axis=1))
 
 
 def distances_from_others(vertices: Floats, sum_to_one: bool) -> Floats:

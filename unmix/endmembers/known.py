@@ -14,14 +14,13 @@ from unmix.data.origins import NO_ORIGIN
 from unmix.endmembers.extract import DEVIATIONS
 from unmix.endmembers.naming import CLOSE_DEGREES
 from unmix.endmembers.pool import Pool
-from unmix.models.clusters import fit_freely
+from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.misfit import brightness
 from unmix.models.water import DARK
 from unmix.prepare.open_water import is_open_water
-from unmix.prepare.values import BRIGHTEST, looks_like_radiance, peak_of, reflectance_unit
+from unmix.prepare.units import ratio_of_units
+from unmix.prepare.values import reflectance_unit
 
-FACTORS = (1.0, 1e2, 1e4, 1e-2, 1e-4)
-USUAL_BRIGHTNESS = 0.4  # of the scene's. One material is more often far darker than far brighter.
 MOSTLY, FAR_BETTER = 0.5, 0.35
 SPREADS, WIDEST_DEGREES = 1.5, 8.0
 MIXTURE_DEGREES = 2.5  # with the others' help, an absent material comes near an endmember too easily
@@ -30,24 +29,14 @@ FEWEST_BANDS = 3
 
 
 def on_scene(known: Library, pool: Pool, factor: float | None) -> Library:
-    """On the scene's bands and in its unit. A few spectra cannot fit the scene, so only their level shows the unit."""
+    """On the scene's bands and in its unit."""
     known = known.resample(pool.bands)
     if (shared := known.covered & pool.used).sum() < min(FEWEST_BANDS, pool.used.sum()):
         raise InputError(f"The known spectra, {some_of(known.names)}, cover too few of the cube's bands.")
-    ours, theirs, wavelengths = (
-        pool.pixels[:, shared[pool.used]],
-        known.spectra[:, shared],
-        pool.bands.wavelengths_of(shared),
-    )
     if factor is None:
-        if {looks_like_radiance(values, wavelengths) for values in (ours, theirs)} == {True, False}:
-            raise InputError(
-                "Of the cube and the known spectra, one looks like radiance and the other like reflectance. "
-                "Pick the known materials in the cube, or give `library_scale` to go on regardless."
-            )
-        ratio = (brightness(theirs).max() + 1e-300) / (USUAL_BRIGHTNESS * brightness(ours).mean() + 1e-300)
-        are_reflectance = max(peak_of(ours), peak_of(theirs)) <= BRIGHTEST
-        factor = 1.0 if are_reflectance and ratio > 0.01 else min(FACTORS, key=lambda own: abs(np.log(ratio * own)))
+        advice = "Pick the known materials in the cube, or give `library_scale` to go on regardless."
+        ours, theirs = pool.pixels[:, shared[pool.used]], known.spectra[:, shared]
+        factor = ratio_of_units(ours, theirs, pool.bands.wavelengths_of(shared), "the known spectra", advice)
         if factor != 1:
             known = known.noting(f"The known spectra were multiplied by {factor:g}, to be in the cube's unit.")
     return replace(known.scaled(factor), spectra=np.where(pool.used, known.spectra * factor, np.nan))
@@ -103,7 +92,7 @@ def _distance(known: Floats, found: Endmembers, index: int, shared: Bools, level
         return float(brightness(known - own) / (SAME_DARK * level))
     # A known spectrum is one example of its material, as is each of the endmember's own pixels.
     pixels = own + found.deviations[index][:, shared]
-    spread = np.median(brightness(fit_freely(own[None], pixels)[1]) / brightness(pixels))
+    spread = np.median(brightness(fit_mixtures(own[None], pixels)[1]) / brightness(pixels))
     limit = np.clip(SPREADS * spread, *np.sin(np.radians([CLOSE_DEGREES, WIDEST_DEGREES])))
     alone = _sine_from(own, known, others[:0], least_signal=0)
     as_target = _sine_from(own, known, others, least_signal=0) / np.sin(np.radians(MIXTURE_DEGREES))
@@ -113,8 +102,8 @@ def _distance(known: Floats, found: Endmembers, index: int, shared: Bools, level
 def _sine_from(spectrum: Floats, main: Floats, others: Floats, least_signal: float) -> float:
     """How far a spectrum is from its mixture of ``main`` and some others, if those alone would fit far worse."""
     spectra = np.vstack([main, others])
-    (weights,), (left,) = fit_freely(spectra, spectrum[None])
-    signal, without = weights * brightness(spectra), fit_freely(others, spectrum[None])[1][0]
+    (weights,), (left,) = fit_mixtures(spectra, spectrum[None])
+    signal, without = weights * brightness(spectra), fit_mixtures(others, spectrum[None])[1][0]
     if signal[0] <= least_signal * signal.sum() or brightness(left) > FAR_BETTER * brightness(without):
         return np.inf
     return float(brightness(left) / brightness(spectrum))

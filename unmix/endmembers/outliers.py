@@ -44,7 +44,7 @@ def _prominence(pixels: Floats) -> Floats:
 
 
 def lone_pixels(cloud: Cloud) -> Bools:
-    """Pixels that point where no other does. A material, however rare, has company."""
+    """Pixels whose leverage is above `LONE_LEVERAGE`. Even a rare material has several pixels, which share it."""
     size = min(MOST_AXES, cloud.signal_rank + 1, len(cloud) // 12)
     if len(cloud) < FEWEST_PIXELS:
         return np.zeros(len(cloud), bool)

@@ -1,6 +1,7 @@
 """The bounded set of pixels that extractors work on: a sample, and the whole cube's extremes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,21 +10,20 @@ from unmix.core.errors import InputError
 from unmix.core.workers import Workers
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube, cube_from_array
-from unmix.data.grid import Window
 from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.vca import affine
 from unmix.kernels.products import product, squared_lengths
+from unmix.prepare.extremes import Extremes
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.sample import Sample, joined
 from unmix.prepare.screen import Screen
 from unmix.prepare.survey import Survey
 
-MOST_CORNERS, CORNERS_IF_VARIABLE = 14, 7  # where materials vary, the rank has no end
+MOST_CORNERS, CORNERS_IF_VARIABLE = 14, 7  # variability inflates the estimated rank
 MOST_BANDS = 3000  # the products of all pairs of bands are kept, several times
 PROBE_PIXELS = 5000
 PER_DIRECTION, UNEXPLAINED = 12, 64
-PARTS_KEPT = 16  # blocks whose extremes are merged at a time
 UNREMARKABLE = 0.998  # a pixel within this quantile of the sample cannot be among the cube's extremes
 
 
@@ -61,32 +61,26 @@ class Pool:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Probe:
-    """Scores pixels by their weights in a simplex of the sample, both ways, and by what it cannot explain."""
-
-    cube: Cube
-    screen: Screen
-    centre: Floats
-    axes: Floats
-    unmixer: Floats
-    thresholds: Floats
-
-    def scores(self, pixels: Pixels) -> Floats:
-        coordinates, energy = pixels.project(self.axes, self.centre)
-        weights = product(self.unmixer, coordinates)
-        return np.concatenate([weights, -weights, [energy - squared_lengths(coordinates)]])
+def _scores(centre: Floats, axes: Floats, unmixer: Floats, pixels: Pixels) -> Floats:
+    """The pixels' weights in a simplex of the sample, both ways, and what it cannot explain."""
+    coordinates, energy = pixels.project(axes, centre)
+    weights = product(unmixer, coordinates)
+    return np.concatenate([weights, -weights, [energy - squared_lengths(coordinates)]])
 
 
-def gather_pool(cube: Cube, survey: Survey, workers: Workers) -> Pool:
-    """On a large cube, one pass adds the pixels that the sample may have missed for being rare."""
-    if (bands := survey.screen.used.sum()) > MOST_BANDS:
+def require_few_bands(used: Bools) -> None:
+    if (bands := used.sum()) > MOST_BANDS:
         raise InputError(
             f"The data has {bands:,} usable bands, and the limit for finding endmembers is {MOST_BANDS:,}. "
             "Leave some out with `exclude` or `exclude_bands`, or give a library as `endmembers`."
         )
+
+
+def gather_pool(cube: Cube, survey: Survey, workers: Workers) -> Pool:
+    """On a large cube, one pass adds the pixels that the sample may have missed for being rare."""
     sample, extremes = survey.sample, survey.sample.index[:0]
     if not survey.complete and len(sample) > MOST_CORNERS:
+        require_few_bands(survey.screen.used)
         found = _extremes(cube, survey, workers)
         sample, extremes = joined([sample, found]), found.index
     places = np.column_stack(np.divmod(sample.index, cube.shape[1]))
@@ -109,40 +103,7 @@ def _extremes(cube: Cube, survey: Survey, workers: Workers, lowest: float = UNRE
     corners = min(max(rank, 2) if rank <= MOST_CORNERS else CORNERS_IF_VARIABLE, len(cloud.mean) + 1)
     points = affine(cloud, corners)
     unmixer = np.linalg.pinv(points[:, largest_simplex(points)])[:, :-1]
-    probe = _Probe(cube, survey.screen, cloud.mean, cloud.centred_axes[1][: corners - 1], unmixer, np.empty(0))
-    own = probe.scores(Pixels(survey.sample.stored[None], survey.screen))
-    probe = replace(probe, thresholds=np.quantile(own, lowest, axis=1))
-
-    windows = cube.blocks(workers.block_pixels)
-    parts: list[tuple[Sample, Floats]] = []
-    for part in workers.map(_block_extremes, probe, windows, "Finding pure pixels", cube.bytes_in(windows)):
-        parts = [_best_of([*parts, part])] if len(parts) >= PARTS_KEPT else [*parts, part]
-    return _best_of(parts)[0]
-
-
-def _best_of(parts: list[tuple[Sample, Floats]]) -> tuple[Sample, Floats]:
-    stored, index = np.concatenate([own.stored for own, _ in parts]), np.concatenate([own.index for own, _ in parts])
-    scores = np.concatenate([own for _, own in parts], axis=1)
-    kept = _highest(scores, index)
-    return Sample(stored[kept], index[kept]), scores[:, kept]
-
-
-def _block_extremes(probe: _Probe, window: Window) -> tuple[Sample, Floats]:
-    parts = []
-    for part, pixels in Pixels.read(probe.cube, window, probe.screen):
-        scores = probe.scores(pixels)
-        chosen = np.flatnonzero((scores >= probe.thresholds[:, None]).any(axis=0) & pixels.valid)
-        rows, cols = np.divmod(chosen, part.width)
-        index = (rows + part.row + window.row) * probe.cube.shape[1] + cols + part.col + window.col
-        kept = _highest(scores[:, chosen], index)
-        parts.append((pixels.stored_at(chosen[kept]), index[kept], scores[:, chosen[kept]].T))
-    values, index, scores = map(np.concatenate, zip(*parts, strict=True))
-    return Sample(values, index), scores.T
-
-
-def _highest(scores: Floats, index: Ints) -> Ints:
-    """The top of each row of scores. Copies of a pixel, as resampling makes, count once."""
-    first = np.lexsort((index, scores[-1], scores[0]))
-    distinct = first[np.diff(scores[[0, -1]][:, first], axis=1, prepend=np.nan).any(axis=0)]
-    order = distinct[np.argsort(-scores[:, distinct], axis=1, kind="stable")]
-    return np.union1d(order[:-1, :PER_DIRECTION], order[-1, :UNEXPLAINED])
+    score = partial(_scores, cloud.mean, cloud.centred_axes[1][: corners - 1], unmixer)
+    least = np.quantile(score(Pixels(survey.sample.stored[None], survey.screen)), lowest, axis=1, keepdims=True)
+    wanted = Extremes(score, [*[PER_DIRECTION] * 2 * corners, UNEXPLAINED], survey.screen, least)
+    return wanted.in_cube(cube, workers, "Finding pure pixels")

@@ -12,7 +12,7 @@ from unmix.endmembers.selection import Selection
 from unmix.endmembers.simplex_faces import Faces
 
 
-class Choice:
+class Refiner:
     """Both methods on one cloud. It keeps their work, which the count and the extraction share."""
 
     def __init__(self, cloud: Cloud) -> None:
@@ -44,4 +44,4 @@ class Refined(Extractor):
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
-        return Choice(cloud).find(count, random)
+        return Refiner(cloud).find(count, random)

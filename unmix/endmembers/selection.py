@@ -23,15 +23,13 @@ class Selection:
         self._brightness = np.sqrt(np.trace(cloud.correlation)) or 1
         self.points = points = Points(self._axes @ cloud.pixels.T / self._brightness)
         most = max(count, min(len(self._axes), len(cloud)))
-        size, wanted = 0, count
-        while size < min(wanted + SPARE, most):
-            size = min(wanted + SPARE, most)
+        self.sets: dict[int, Means] = {}
+        while max(self.sets, default=0) < (size := min(max(count, self.materials()) + SPARE, most)):
             means = points.means(points.corners_by_vca(size))
-            wanted = max(wanted, min(int((_distinctness(means) > 1).sum()), MOST_MATERIALS))
-        self.sets = {len(means.corners): means}
-        while len(means.corners) > 2:
-            means = self._without(means, self._weakest(means))
-            self.sets[len(means.corners)] = means
+            self.sets = {size: means}
+            while len(means.corners) > 2:
+                means = self._without(means, self._weakest(means))
+                self.sets[len(means.corners)] = means
 
     def materials(self) -> int:
         """The size of the largest set in which every endmember is a material."""

@@ -17,7 +17,7 @@ from unmix.data.bands import Bands
 from unmix.data.endmembers import Endmembers, as_endmembers
 from unmix.data.library import Library
 from unmix.data.library_files import digest_of, sidecar_of
-from unmix.data.origins import Count, Match, Origin, Step
+from unmix.data.origins import Count, CountTrial, Match, Origin
 
 SAME_SPECTRUM = 1e-3  # of its peak, which allows for a spreadsheet's rounding
 
@@ -53,7 +53,7 @@ def _origin(fields: dict[str, Any]) -> Origin:
 
 
 def _count(fields: dict[str, Any] | None) -> Count | None:
-    return replace(Count(**fields), curve=tuple(Step(**step) for step in fields["curve"])) if fields else None
+    return replace(Count(**fields), curve=tuple(CountTrial(**step) for step in fields["curve"])) if fields else None
 
 
 def _with_spread(edited: Library, saved: Endmembers, sidecar: Path) -> Library:

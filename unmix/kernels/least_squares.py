@@ -1,5 +1,7 @@
 """Exact least squares over the simplex or the non-negative cone, for many pixels at once."""
 
+from functools import cached_property
+
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
@@ -22,36 +24,47 @@ class LeastSquares:
 
     Only a pixel's coordinates in the span of the spectra matter: ``basis · (r − centre)``. So the bands are
     read once, and all else happens in at most n dimensions.
-
-    Attributes
-    ----------
-    method : str
-        The solver that the pixels go to. The multiplicative update hands those that it leaves to pivoting, and
-        pivoting to the active-set method, which must end.
     """
 
     def __init__(self, spectra: Floats, sum_to_one: bool, sparse: bool = False) -> None:
         """``sparse`` says that a pixel holds few of the spectra, which favours adding them one by one."""
-        count, bands = spectra.shape
-        self.sum_to_one, self.sparse = sum_to_one, sparse
-        self.centre = spectra.mean(axis=0) if sum_to_one else np.zeros(bands)
-        _, singular, axes = np.linalg.svd(spectra - self.centre, full_matrices=False)
-        rank = count - sum_to_one
-        self.basis = axes[: max(rank, 1)]
-        self.vertices = (spectra - self.centre) @ self.basis.T
-        singular = singular[:rank]
-        # Closer than this, spectra differ by no more than the rounding of their own values.
-        resolution = 1e-13 * np.linalg.norm(spectra)
-        self.independent = len(singular) == rank and bool((singular > resolution).all())
+        self.spectra, self.sum_to_one, self.sparse = spectra, sum_to_one, sparse
+        self.centre = spectra.mean(axis=0) if sum_to_one else np.zeros(spectra.shape[1])
+        self.basis = np.linalg.svd(spectra - self.centre, full_matrices=False)[2][: max(len(spectra) - sum_to_one, 1)]
 
-        self._gram = self.vertices @ self.vertices.T
-        self.method = ACTIVE_SET
-        if self.independent and rank and (singular[0] / singular[-1]) ** 2 < WORST_CONDITION:
-            self.method = MULTIPLICATIVE if count <= MOST_MULTIPLICATIVE[sum_to_one] else PIVOTING
-            self._tolerance = 1e-9 * singular[-1] ** 2
-            self._unmixer = np.linalg.pinv(self.vertices.T)
-            # Under the sum constraint a constant in G changes no solution, and makes G definite.
-            self._definite = self._gram + sum_to_one * np.mean(singular**2) / count
+    @cached_property
+    def vertices(self) -> Floats:
+        """The coordinates of the spectra."""
+        return np.asarray((self.spectra - self.centre) @ self.basis.T)
+
+    @cached_property
+    def _singular(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.vertices, axis=0)[: len(self.spectra) - self.sum_to_one])
+
+    @cached_property
+    def independent(self) -> bool:
+        resolution = 1e-13 * np.linalg.norm(self.spectra)  # closer than this, spectra differ only by their rounding
+        return int(np.sum(self._singular > resolution)) == len(self.spectra) - self.sum_to_one
+
+    @cached_property
+    def method(self) -> str:
+        """The solver that the pixels go to. Each hands those that it leaves to the next, and the last must end."""
+        singular = self._singular
+        if not (self.independent and len(singular) and (singular[0] / singular[-1]) ** 2 < WORST_CONDITION):
+            return ACTIVE_SET
+        return MULTIPLICATIVE if len(self.spectra) <= MOST_MULTIPLICATIVE[self.sum_to_one] else PIVOTING
+
+    @cached_property
+    def _gram(self) -> Floats:
+        return self.vertices @ self.vertices.T
+
+    @cached_property
+    def _unmixer(self) -> Floats:
+        return np.linalg.pinv(self.vertices.T)
+
+    @property
+    def _tolerance(self) -> float:
+        return float(1e-9 * self._singular[-1] ** 2)
 
     def solve(self, coordinates: Floats) -> Floats:
         """The optimal (n, pixels) weights for (d, pixels) coordinates."""
@@ -89,7 +102,9 @@ class LeastSquares:
             weights = self._unconstrained(coordinates)
             if len(weights) >= GUESS_FROM:
                 guess_faces(self._unmixer @ self._unmixer.T, weights)
-        left = solve_by_pivoting(self._definite, targets, self.sum_to_one, self._tolerance, not self.sparse, weights)
+        # Under the sum constraint a constant in G changes no solution, and makes G definite.
+        definite = self._gram + self.sum_to_one * np.mean(self._singular**2) / len(weights)
+        left = solve_by_pivoting(definite, targets, self.sum_to_one, self._tolerance, not self.sparse, weights)
         if self.sum_to_one:
             weights /= np.maximum(column_sums(weights), 1e-300)
         return weights, left
@@ -108,3 +123,12 @@ class LeastSquares:
     def squared_errors(self, coordinates: Floats, energy: Floats, weights: Floats) -> Floats:
         """‖r − Mᵀα‖²: what lies outside the span, plus the misfit within it."""
         return squared_misfit(self.vertices, coordinates, energy, weights)
+
+
+def fit_mixtures(spectra: Floats, values: Floats, sum_to_one: bool = False) -> tuple[Floats, Floats]:
+    """The best (pixels, n) weights of (n, bands) spectra for (pixels, bands) values, and the residuals."""
+    if not len(spectra):
+        return np.zeros((len(values), 0)), values
+    solver = LeastSquares(spectra, sum_to_one, sparse=len(spectra) >= GUESS_FROM)
+    weights = solver.solve(solver.basis @ values.T - (solver.basis @ solver.centre)[:, None]).T
+    return weights, values - weights @ spectra

@@ -8,7 +8,7 @@ from unmix.core.parameters import error_bars_parameter, seed_parameter, transfor
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.models.base import FittedModel, Model
-from unmix.models.choosing import Choice
+from unmix.models.choosing import ChosenSpectra
 from unmix.models.hapke import Hapke, calibration_parameter
 from unmix.models.linear import FittedLeastSquares, Linear, iterations_parameter
 from unmix.models.regression import MOST_CLASSES, Regression
@@ -103,9 +103,9 @@ class Auto(Model):
     def _sparse(self, problem: Problem) -> FittedModel:
         model = Sparse(error_bars=self.error_bars, transform=self.transform, seed=self.seed)
         reason = f"the library has {len(problem.spectra):,} spectra to choose from"
-        choice = Choice(under(self.transform, problem))
+        choice = ChosenSpectra(under(self.transform, problem))
         if self.transform is None and can_show_signs(problem) and not choice.is_exact:
-            by_features = Choice(under(Continuum.name, problem))
+            by_features = ChosenSpectra(under(Continuum.name, problem))
             if further := fits_only_absorptions(problem.take(by_features.common)):
                 model, choice, reason = (
                     replace(model, transform=Continuum.name),

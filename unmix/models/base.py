@@ -13,14 +13,18 @@ from unmix.data.library import Library
 from unmix.data.outputs import Output
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
+from unmix.prepare.transforms import Transform
 
 Layers = dict[str, Array]
 """A fitted model's outputs by name, each as (bands, pixels)."""
 
+# Layers that are no outputs, but that a model may give to the steps that follow it.
 WEIGHTS = "weights of the spectra"
-"""No output, but a layer that a linear model gives to those that build on it."""
+LIGHT = "light"  # the sum of the weights of all spectra but those of water that looks like shade
+LIGHT_DEVIATION = "standard deviation of the light"
+WATER = "water"  # the fraction of such water, as far as it is known
 DECLARED = (
-    *("outputs", "halo", "library", "spectra", "materials", "class_of"),
+    *("outputs", "halo", "library", "spectra", "materials", "class_of", "transform"),
     *("notes", "choice", "details", "advice", "may_leave_unmodelled", "tile_pixels"),
 )
 WORKING_VALUES = 130_000  # per array of intermediate results, so that it stays in the processor's cache
@@ -108,7 +112,9 @@ class Model(Parameters, ABC):
 
 
 class FittedModel(ABC):
-    """A model that is ready for the tiles of one scene. It must pickle, and be safe to use from many threads.
+    """A model that is ready for tiles. It must pickle, and be safe to use from many threads.
+
+    It can be saved if its attributes are numbers, text, arrays, lists, tuples, dicts, `Model` or `FittedModel`.
 
     Parameters
     ----------
@@ -147,6 +153,7 @@ class FittedModel(ABC):
     choice: tuple[str, str] | None = None
     advice: str = ""
     may_leave_unmodelled: bool = False
+    transform: Transform | None = None
 
     def __init__(self, problem: Problem, outputs: Sequence[Output], halo: int = 0) -> None:
         self.outputs, self.halo, self.library = tuple(outputs), halo, problem.library
@@ -239,9 +246,12 @@ class FittedModel(ABC):
         return np.asarray(np.sqrt(squared_errors[None] / self.spectra.shape[1]))
 
 
-class Wrapping(FittedModel):
-    """A fitted model that prepares the pixels for another, and declares the same."""
+class Step(FittedModel):
+    """A fitted model that follows another, or prepares the pixels for it. It declares the same, until it says more."""
 
     def __init__(self, inner: FittedModel) -> None:
         vars(self).update({name: getattr(inner, name) for name in DECLARED})
-        self.inner = inner
+        self.inner, self.details = inner, dict(inner.details)
+
+    def reconstruct(self, values: Floats) -> Floats:
+        return self.inner.reconstruct(values)

@@ -10,8 +10,9 @@ from unmix.core.parameters import choice, error_bars_parameter, seed_parameter, 
 from unmix.data.outputs import Output
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums
-from unmix.models.base import FittedModel, Layers, Model
+from unmix.models.base import LIGHT, FittedModel, Layers, Model
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
+from unmix.models.shade_and_water import with_shade_and_water
 from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
 from unmix.models.water import HALO, Water
 from unmix.prepare.pixels import Pixels
@@ -54,7 +55,10 @@ class Bundles(Model):
 
     def fit(self, problem: Problem) -> FittedModel:
         problem.require_classes(MOST_CLASSES, type(self).__name__.lower())
-        return FittedBundles(problem, self)
+        if self.fractions != "area":
+            return FittedBundles(problem, self, None)
+        water = Water.like_shade(problem)
+        return with_shade_and_water(FittedBundles(problem, self, water), water, problem)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,18 +85,14 @@ class Combined:
 
 
 class FittedBundles(FittedModel):
-    def __init__(self, problem: Problem, model: Bundles) -> None:
-        self.water = water = Water.like_shade(problem) if model.fractions == "area" else None
-        super().__init__(problem, model.outputs_in_advance(problem.materials), water.halo if water else 0)
-        self.model, self.tile_pixels = model, 4008 if self.halo else 2008
+    def __init__(self, problem: Problem, model: Bundles, water: Water | None) -> None:
+        super().__init__(problem, model.outputs_in_advance(problem.materials))
+        self.model, self.tile_pixels = model, 4008 if water and water.halo else 2008
         self._is_dark = water.rows if water else np.zeros(len(self.spectra), bool)
         random = np.random.default_rng(model.seed)
         self.draws = self._draw(np.arange(len(self.spectra)), random)
         self.details["solver"] = self.draws[0].solver.method
         self._calibrate(problem, random)
-        if water:
-            self.notes = (water.note,)
-            water.learn_light(problem, lambda pixels: self._combine(self.draws, pixels).light)
 
     def _draw(self, available: Ints, random: np.random.Generator) -> list[Draw]:
         """Deal from a deck for each class, so that all spectra are used about equally often."""
@@ -115,19 +115,11 @@ class FittedBundles(FittedModel):
 
     def apply(self, pixels: Pixels) -> Layers:
         found = self._combine(self.draws, pixels)
-        fractions, share = found.fractions, found.water
         deviations = self.widening * np.hypot(found.spread, self.misfit_weight * found.rmse)
-        if water := self.water:
-            land = fractions.copy()
-            land[water.index] = np.maximum(land[water.index] - share, 0)
-            share = water.share(found.light, water.room(found.light, pixels))
-            fractions = water.fractions(land, share)
-        return {
-            "abundances": fractions,
-            "rmse": found.rmse,
-            "uncertainty": np.minimum(deviations, WIDEST_DEVIATION),
-            "shade": np.clip(1 - found.light - share, 0, 1),
-        }
+        land, water_class = found.fractions, self.class_of[self._is_dark.argmax()]
+        land[water_class] = np.maximum(land[water_class] - found.water, 0)
+        bars = np.minimum(deviations, WIDEST_DEVIATION)
+        return {"abundances": land, "rmse": found.rmse, "uncertainty": bars, LIGHT: found.light}
 
     def _solve(self, draws: list[Draw], pixels: Pixels) -> Iterator[tuple[Floats, Floats, Floats]]:
         """For each draw: the weights of its spectra, the class fractions and the squared errors."""

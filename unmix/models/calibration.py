@@ -16,14 +16,16 @@ from unmix.core.names import some_of
 from unmix.data.maps import Maps
 from unmix.formats.prepared import prepared_fractions
 from unmix.formats.records import Records, read_records, records_of
-from unmix.models.base import FittedModel
+from unmix.formats.result_folder import RUN_RECORD
+from unmix.kernels.products import column_sums
+from unmix.models.base import FittedModel, Layers, Step
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE
+from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
 
 Angles = tuple[float, float]
 MOST_FOLDS = 30
 WIDEST_LOG_RATIO = 7.0  # no material counts a thousand times as much as another
-RUN_RECORD = "run.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,21 @@ class Calibration:
             "samples": self.samples,
             "angles": list(self.angles),
         }
+
+
+class Calibrated(Step):
+    """Lets each material count as much as its weight."""
+
+    def __init__(self, inner: FittedModel, calibration: Calibration) -> None:
+        super().__init__(inner)
+        self.weights, self.deviations = calibration.weights[:, None], calibration.deviations[:, None]
+        self.notes, self.details["calibration"] = (*self.notes, *calibration.notes), calibration.record()
+
+    def apply(self, pixels: Pixels) -> Layers:
+        layers = self.inner.apply(pixels)
+        gains = self.weights / column_sums(layers["abundances"] * self.weights)
+        bars = np.hypot(layers.get("uncertainty", 0) * gains, self.deviations)
+        return layers | {"abundances": layers["abundances"] * gains, "uncertainty": bars}
 
 
 def calibration_for(source: Any, problem: Problem, uncalibrated: FittedModel, angles: Angles) -> Calibration:

@@ -4,7 +4,8 @@ import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.core.errors import InputError
-from unmix.models.clusters import Clusters, fit_freely, gains_of_adding
+from unmix.kernels.least_squares import fit_mixtures
+from unmix.models.clusters import Clusters, gains_of_adding
 from unmix.models.misfit import LEAST_MISFIT, NEAR_NOISE, PROBE_PIXELS, brightness
 from unmix.prepare.classes import are_mixtures
 from unmix.prepare.noise import overall_noise
@@ -19,7 +20,7 @@ NOT_ADDITIVE = 0.15  # the absorptions of a mixture are not quite the sum of its
 BY_CHANCE = 4.0  # what a needless spectrum may gain in any one cluster, in variances of its noise
 
 
-class Choice:
+class ChosenSpectra:
     """The spectra without which a scene would fit worse than its noise explains, by their positions."""
 
     def __init__(self, problem: Problem) -> None:
@@ -56,7 +57,7 @@ class Choice:
     def is_exact(self) -> bool:
         """Whether a few spectra fit even the averaged pixels down to their noise, as in a simulation."""
         spectra, clusters = self.problem.spectra[self.common], self._clusters
-        left = brightness(fit_freely(spectra, clusters.means)[1]) * np.sqrt(clusters.sizes)
+        left = brightness(fit_mixtures(spectra, clusters.means)[1]) * np.sqrt(clusters.sizes)
         noise = self._noise + LEAST_MISFIT * brightness(spectra).max() * np.sqrt(clusters.sizes)
         return bool(3 * len(spectra) <= spectra.shape[1] and np.median(left / noise) < NEAR_NOISE)
 
@@ -74,13 +75,13 @@ class _Search:
 
     def __init__(self, spectra: Floats, means: Floats, least_variances: Floats) -> None:
         self.spectra, self.means = spectra, means
-        self._whole, residuals = fit_freely(spectra, means)
+        self._whole, residuals = fit_mixtures(spectra, means)
         # What the whole library cannot fit is the measure. In a real scene that is far more than the sensor's noise.
         freedom = np.maximum(spectra.shape[1] - np.count_nonzero(self._whole, axis=1), 1)
         rounding = LEAST_MISFIT**2 * np.mean(means**2) + 1e-300
         self.variances = np.maximum((residuals**2).sum(axis=1) / freedom, np.maximum(least_variances, rounding))
-        # The most that chance gives the luckiest of all spectra in the luckiest cluster.
-        self.worthwhile = 2 * np.log(len(spectra) * len(means) + 1)
+        # Multiple-testing threshold, 2 ln N, over all spectra and clusters.
+        self.least_gain = 2 * np.log(len(spectra) * len(means) + 1)
         self.most = min(MOST_CHOSEN, spectra.shape[1])
 
     def run(self, start: list[int]) -> list[int]:
@@ -99,10 +100,10 @@ class _Search:
 
     def _most_helpful(self, chosen: list[int]) -> list[int]:
         spectra = self.spectra[chosen]
-        gains = gains_of_adding(self.spectra, spectra, fit_freely(spectra, self.means)[1]) / self.variances[:, None]
+        gains = gains_of_adding(self.spectra, spectra, fit_mixtures(spectra, self.means)[1]) / self.variances[:, None]
         worth = np.maximum(gains - BY_CHANCE, 0).sum(axis=0)
         best = np.argsort(-worth, kind="stable")[:TRIED_AT_ONCE]
-        return list(best[worth[best] > self.worthwhile])
+        return list(best[worth[best] > self.least_gain])
 
     def _pruned(self, candidates: list[int]) -> list[int]:
         """Drop the least missed spectrum in turn. A cost seldom falls, so only the lowest is worked out anew."""
@@ -111,23 +112,23 @@ class _Search:
         costs = dict.fromkeys(candidates, -np.inf)
         while len(kept) > 1:
             vertices, fresh = np.array(list(kept.values())), set[int]()
-            fit = fit_freely(vertices, points)
+            fit = fit_mixtures(vertices, points)
             while len(fresh) < len(kept):
                 weakest = min(costs, key=costs.__getitem__)
-                if weakest in fresh and (costs[weakest] <= self.worthwhile or len(kept) > self.most):
+                if weakest in fresh and (costs[weakest] <= self.least_gain or len(kept) > self.most):
                     break
                 stale = min(set(kept) - fresh, key=lambda spectrum: (costs[spectrum], spectrum))
                 costs[stale] = self._cost_of_dropping(list(kept).index(stale), vertices, points, *fit)
                 fresh.add(stale)
             weakest = min(costs, key=costs.__getitem__)
-            if costs[weakest] > self.worthwhile and len(kept) <= self.most:
+            if costs[weakest] > self.least_gain and len(kept) <= self.most:
                 break
             del kept[weakest], costs[weakest]
         return [int(index) for index in kept]
 
     def _cost_of_dropping(self, index: int, vertices: Floats, points: Floats, weights: Floats, left: Floats) -> float:
         users = weights[:, index] > 0
-        without = fit_freely(np.delete(vertices, index, axis=0), points[users])[1]
+        without = fit_mixtures(np.delete(vertices, index, axis=0), points[users])[1]
         losses = ((without**2).sum(axis=1) - (left[users] ** 2).sum(axis=1)) / self.variances[users]
         # The slight second part only orders the spectra that cost nothing.
         return float(np.maximum(losses - BY_CHANCE, 0).sum() + 1e-3 * losses.sum())

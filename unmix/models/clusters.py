@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
-from unmix.kernels.active_set import solve_by_active_set
 
 MOST_AXES = 24
 ABOVE_EDGE = 1.15  # groups that were cut along a direction of noise would keep that noise in their means
@@ -54,15 +53,6 @@ class Clusters:
 
 def _shares(amounts: Floats) -> Floats:
     return np.asarray(amounts / amounts.sum())
-
-
-def fit_freely(spectra: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """The (pixels, spectra) non-negative weights of any number of spectra in a few pixels, and the residuals."""
-    weights = np.zeros((len(spectra), len(values)))
-    if len(spectra):
-        vertices, coordinates = np.array(spectra, order="C"), np.array(values.T, order="C")
-        solve_by_active_set(vertices, coordinates, False, np.arange(len(values)), weights)
-    return weights.T, values - weights.T @ spectra
 
 
 def gains_of_adding(candidates: Floats, spectra: Floats, residuals: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""FitThresholds deviations for the linear and scaled models, by a parametric bootstrap."""
+"""Standard deviations for the linear and scaled models, by a parametric bootstrap."""
 
 from collections.abc import Callable
 
@@ -37,7 +37,7 @@ class ErrorBars:
         gains: Floats | None = None,
         allow_for_misfit: bool = False,
     ) -> None:
-        self.solver, self.stated_noise = solver, problem.stated_noise
+        self.solver = solver
         size, bands = solver.basis.shape
         self.freedom = max(bands - size, 1)
         profile = _noise_profile(problem, bands)
@@ -71,8 +71,9 @@ class ErrorBars:
         fractions: Callable[[Floats, Floats], Floats],
     ) -> Floats:
         level = np.sqrt(squared_errors / self.freedom)
-        if noise is not None and self.stated_noise is not None:
-            stated = noise.project(np.ones((1, len(self.stated_noise))))[1] / len(self.stated_noise)
+        if noise is not None:
+            bands = len(self.solver.centre)
+            stated = noise.project(np.empty((0, bands)))[1] / bands
             level = np.maximum(level, np.sqrt(stated))
         fitted = self.solver.fitted(weights)
         estimate = fractions(weights, fitted)

@@ -12,7 +12,7 @@ from unmix.core.parameters import error_bars_parameter, number, parameter, seed_
 from unmix.data.outputs import Output
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
-from unmix.models.calibration import calibration_for
+from unmix.models.calibration import Calibrated, calibration_for
 from unmix.models.linear import FittedLeastSquares, Linear, Scaled
 from unmix.models.shaded import has_shade
 from unmix.models.transformed import FittedTransformed
@@ -80,7 +80,10 @@ class Hapke(Model):
         for name, spectrum in zip(problem.library.names, problem.spectra, strict=True):
             if np.mean(spectrum > 1) > MOST_ABOVE_ONE:
                 raise InputError(f"Hapke's model needs reflectance up to 1, and '{name}' reaches {spectrum.max():.3g}.")
-        return FittedHapke(problem, self)
+        fitted = FittedHapke(problem, self)
+        if self.calibrate is None:
+            return fitted
+        return Calibrated(fitted, calibration_for(self.calibrate, problem, fitted, (self.incidence, self.emergence)))
 
 
 class Albedo(Transform):
@@ -114,21 +117,14 @@ class FittedHapke(FittedTransformed):
         plain = (Linear if is_even else Scaled)(error_bars=model.error_bars or is_calibrated, seed=model.seed)
         inner = FittedLeastSquares(problem, plain, sum_to_one=is_even, allow_for_misfit=not is_calibrated)
         super().__init__(inner, self.albedo)
-        self.details, self._deviations = dict(inner.details), None
+        del self.details["transform"]  # which stands for the option of that name
         self.notes += (MASS if is_calibrated else f"{CROSS_SECTION} Known samples, as `calibrate`, give mass.",)
         described = {"abundances": Output.fractions(self.materials, MASS if is_calibrated else CROSS_SECTION)}
         self.outputs = tuple((described | {"scale": ALBEDO_SCALE}).get(own.name, own) for own in self.outputs)
-        if is_calibrated:
-            calibration = calibration_for(model.calibrate, problem, inner, (model.incidence, model.emergence))
-            inner.weigh(calibration.weights)
-            self.details["calibration"], self._deviations = calibration.record(), calibration.deviations[:, None]
-            self.notes += calibration.notes
 
     def apply(self, pixels: Pixels) -> Layers:
         values = pixels.values()
         layers = self.inner.apply(pixels.with_values(self.albedo(values)))
         modelled = self.albedo.reflectance(product(self.spectra.T, layers[WEIGHTS]))
         layers["rmse"] = self.rmse(squared_lengths(values.T - modelled))
-        if self._deviations is not None:
-            layers["uncertainty"] = np.hypot(layers["uncertainty"], self._deviations)
         return layers

@@ -70,7 +70,7 @@ class Linear(Model):
 
     @property
     def needs(self) -> Needs:
-        return needs_under(self.transform, Needs(uncertainty=True))
+        return needs_under(self.transform, Needs(uncertainty=True, sample=self.error_bars))
 
     @property
     def _scaled(self) -> "Scaled":
@@ -120,7 +120,7 @@ class Scaled(Model):
 
     @property
     def needs(self) -> Needs:
-        return needs_under(self.transform, Needs(true_brightness=False, uncertainty=True))
+        return needs_under(self.transform, Needs(true_brightness=False, uncertainty=True, sample=self.error_bars))
 
     def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
         outputs = (fractions_output(materials, self.fractions), Output.rmse(), SCALE)
@@ -165,17 +165,13 @@ class FittedLeastSquares(FittedModel):
             )
         self.solver, self.iterations = LeastSquares(self.spectra, sum_to_one), iterations
         self.details["solver"] = self.solver.method if iterations is None else "plain multiplicative"
-        self._classes, self._is_weighted = class_matrix(self, fractions), False
+        self._classes = class_matrix(self, fractions)
         self._require_unique_fractions(problem.library.names)
         self._error_bars = None
         if model.error_bars:
             self._error_bars = ErrorBars(self.solver, problem, model.seed, allow_for_misfit=allow_for_misfit)
         else:
             self.tile_pixels = tile_pixels_for(count, MOST_TILE_PIXELS)
-
-    def weigh(self, weights: Floats) -> None:
-        """Let each class count so many times as much."""
-        self._classes, self._is_weighted = self._classes * weights[:, None], True
 
     def _require_unique_fractions(self, names: tuple[str, ...]) -> None:
         """Spectra may depend on each other only within a class, where it changes no output."""
@@ -212,7 +208,7 @@ class FittedLeastSquares(FittedModel):
         return layers
 
     def _fractions(self, weights: Floats, coordinates: Floats) -> Floats:
-        if self._is_weighted or not self.solver.sum_to_one:
+        if not self.solver.sum_to_one:
             return shares(self._classes, self.solver, weights, coordinates)
         return weights if len(self.materials) == len(weights) else product(self._classes, weights)
 

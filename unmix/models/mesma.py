@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from unmix.data.outputs import Output
 from unmix.formats.libraries import as_library
 from unmix.kernels.mesma import search_models
 from unmix.kernels.products import column_sums
-from unmix.models.base import FittedModel, Layers, Model
+from unmix.models.base import LIGHT, FittedModel, Layers, Model
 from unmix.models.linear import SCALE
 from unmix.models.misfit import brightness
+from unmix.models.shade_and_water import WithWater
 from unmix.models.water import HALO, Water
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
@@ -120,21 +122,23 @@ class Mesma(Model):
         return Output.fractions((*materials, shade)), Output.rmse(), models, Output.shade()
 
     def fit(self, problem: Problem) -> FittedModel:
-        return FittedMesma(problem, self)
+        water = Water.like_shade(problem)
+        fitted = FittedMesma(problem, self, water)
+        return MesmaWithWater(fitted, water, problem) if water else fitted
 
 
 class FittedMesma(FittedModel):
     may_leave_unmodelled = True
     advice = "the limits are too strict: try a larger `max_rmse`, or `levels='2,3,4'`"
 
-    def __init__(self, problem: Problem, model: Mesma) -> None:
-        self.water = water = Water.like_shade(problem)
-        super().__init__(problem, model.outputs_in_advance(problem.materials), water.halo if water else 0)
-        self.model, self.rows, classes = model, problem.library.rows, len(self.materials)
+    def __init__(self, problem: Problem, model: Mesma, water: Water | None) -> None:
+        super().__init__(problem, model.outputs_in_advance(problem.materials))
+        self.model, classes = replace(model, shade=None), len(self.materials)
+        self._is_dark = water.rows if water else np.zeros(len(self.spectra), bool)
         self.shade = np.zeros(self.spectra.shape[1]) if problem.aside is None else problem.aside[0]
         if self.shade.mean() > max(self.spectra.mean(), 0):
             raise InputError("The shade spectrum is brighter than the library. Give it in the library's units.")
-        levels = [level for level in model.levels if level - 1 <= classes]
+        self.levels = levels = [level for level in model.levels if level - 1 <= classes]
         if not levels:
             raise InputError(f"Level {model.levels[0]} needs {model.levels[0] - 1} classes, and there are {classes}.")
         counts = [count_models(np.bincount(self.class_of), level - 1) for level in levels]
@@ -152,47 +156,36 @@ class FittedMesma(FittedModel):
             )
         self.notes = (f"MESMA tries {sum(counts):,} models on every pixel: {by_level}.",)
         logging.getLogger("unmix").info(self.notes[0])
-        self.candidates = [list_models(self.class_of, level - 1) for level in levels]
-        self.unshaded = np.ascontiguousarray(self.spectra - self.shade)
-        self.gram = self.unshaded @ self.unshaded.T
         self.tile_pixels = min(self.tile_pixels, max(256, 2**30 // sum(counts)))
-        if water:
-            self.notes += (water.note,)
-            water.learn_light(problem, lambda pixels: self._light(water, *self._search(pixels)[:2]))
+
+    @cached_property
+    def candidates(self) -> list[Ints]:
+        return [list_models(self.class_of, level - 1) for level in self.levels]
+
+    @cached_property
+    def unshaded(self) -> Floats:
+        return np.ascontiguousarray(self.spectra - self.shade)
+
+    @cached_property
+    def gram(self) -> Floats:
+        return self.unshaded @ self.unshaded.T
 
     def apply(self, pixels: Pixels) -> Layers:
-        chosen, fractions, rmse = self._search(pixels)
-        if self.water:
-            self._settle_water(self.water, pixels, chosen, fractions, rmse)
+        chosen, fractions, rmse = self.search(pixels)
+        return {LIGHT: self.light(chosen, fractions)} | self.as_layers(chosen, fractions, rmse)
+
+    def as_layers(self, chosen: Ints, fractions: Floats, rmse: Floats) -> Layers:
         fractions[:, np.isnan(rmse)] = np.nan
-        rows, lit = np.append(self.rows, UNUSED_CLASS)[chosen], column_sums(fractions)
+        rows, lit = np.append(self.library.rows, UNUSED_CLASS)[chosen], column_sums(fractions)
         layers: Layers = {"rmse": rmse[None], "models": rows, "shade": 1 - lit}
         if self.model.normalise_shade:
             return layers | {"abundances": fractions / np.where(lit == 0, np.nan, lit), "scale": lit}
         return layers | {"abundances": np.concatenate([fractions, 1 - lit])}
 
-    def _light(self, water: Water, chosen: Ints, fractions: Floats) -> Floats:
-        return np.asarray(column_sums(np.where(water.rows[chosen], 0, fractions))[0])
+    def light(self, chosen: Ints, fractions: Floats) -> Floats:
+        return np.asarray(column_sums(np.where(self._is_dark[chosen], 0, fractions))[0])
 
-    def _settle_water(self, water: Water, pixels: Pixels, chosen: Ints, fractions: Floats, rmse: Floats) -> None:
-        """Move shade to water where the pixel is wet, and water to shade where nothing shows it."""
-        light = self._light(water, chosen, fractions)
-        # A lake that is darker than the library's water has too much shade for any model.
-        if (unmodelled := np.isnan(rmse) & pixels.valid).any():
-            coordinates, energy = (part[..., unmodelled] for part in water.mixtures.project(pixels))
-            weights = water.mixtures.solver.solve(coordinates)
-            light[unmodelled] = column_sums(weights[:-1])[0]
-            errors = self.rmse(water.mixtures.solver.squared_errors(coordinates, energy, weights))[0]
-            rmse[unmodelled] = np.where(errors <= self.model.max_rmse, errors, np.nan)
-        share = water.share(light, water.room(light, pixels))
-        rmse[unmodelled & (share <= self.model.shade_range[1])] = np.nan
-        own, spectrum = fractions[water.index], chosen[water.index]
-        is_free = (spectrum < 0) | water.rows[spectrum]  # the class may have taken a bright spectrum
-        own[is_free] = share[is_free]
-        darkest = np.flatnonzero(water.rows)[brightness(self.spectra[water.rows]).argmin()]
-        spectrum[:] = np.where((own == 0) | np.isnan(rmse), -1, np.where(spectrum < 0, darkest, spectrum))
-
-    def _search(self, pixels: Pixels) -> tuple[Ints, Floats, Floats]:
+    def search(self, pixels: Pixels) -> tuple[Ints, Floats, Floats]:
         """For each class and pixel, the chosen spectrum or -1 and its fraction; and the RMSE or NaN."""
         model, bands = self.model, self.spectra.shape[1]
         targets, energy = pixels.project(self.unshaded, self.shade)
@@ -222,8 +215,35 @@ class FittedMesma(FittedModel):
         return chosen, fractions, np.where(np.isinf(rmse), np.nan, rmse)
 
     def reconstruct(self, values: Floats) -> Floats:
-        chosen, fractions, _ = self._search(Pixels.of(values))
+        chosen, fractions, _ = self.search(Pixels.of(values))
         return np.asarray(self.shade + (self.unshaded[chosen] * fractions[..., None]).sum(axis=0))
+
+
+class MesmaWithWater(WithWater):
+    """MESMA's shade is one of its fractions. It becomes water where a pixel is wet, and the land keeps its share."""
+
+    inner: FittedMesma
+
+    def apply(self, pixels: Pixels) -> Layers:
+        mesma, water = self.inner, self.water
+        chosen, fractions, rmse = mesma.search(pixels)
+        light = mesma.light(chosen, fractions)
+        # A lake that is darker than the library's water has too much shade for any model.
+        if (unmodelled := np.isnan(rmse) & pixels.valid).any():
+            coordinates, energy = (part[..., unmodelled] for part in pixels.project(water.mixtures.basis))
+            weights = water.mixtures.solve(coordinates)
+            light[unmodelled] = column_sums(weights[:-1])[0]
+            errors = self.rmse(water.mixtures.squared_errors(coordinates, energy, weights))[0]
+            rmse[unmodelled] = np.where(errors <= mesma.model.max_rmse, errors, np.nan)
+        darkness = self.darkness(light)
+        share = np.minimum(darkness, water.max_fraction(darkness, pixels))
+        rmse[unmodelled & (share <= mesma.model.shade_range[1])] = np.nan
+        own, spectrum = fractions[water.index], chosen[water.index]
+        is_free = (spectrum < 0) | water.rows[spectrum]  # the class may have taken a bright spectrum
+        own[is_free] = share[is_free]
+        darkest = np.flatnonzero(water.rows)[brightness(self.spectra[water.rows]).argmin()]
+        spectrum[:] = np.where((own == 0) | np.isnan(rmse), -1, np.where(spectrum < 0, darkest, spectrum))
+        return mesma.as_layers(chosen, fractions, rmse)
 
 
 def count_models(class_sizes: Ints, spectra: int) -> int:

@@ -3,9 +3,8 @@
 import numpy as np
 
 from unmix.core.arrays import Floats, Ints
-from unmix.kernels.least_squares import LeastSquares
+from unmix.kernels.least_squares import fit_mixtures
 from unmix.prepare.noise import overall_noise
-from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
 
 PROBE_PIXELS = 2000
@@ -63,36 +62,10 @@ def effective_freedom(residuals: Floats) -> float:
     return float(np.clip(pixels * (pixels - 1) / max(overlap, 1e-300), 1, bands))
 
 
-class Cone:
-    """All mixtures of some spectra, at any brightness."""
-
-    def __init__(self, spectra: Floats) -> None:
-        self.spectra, self.solver = spectra, LeastSquares(spectra, sum_to_one=False, sparse=True)
-
-    @classmethod
-    def of_library(cls, spectra: Floats, class_of: Ints) -> "Cone":
-        """With only the few spectra that best stand for the rest."""
-        return cls(spectra[_representatives(spectra, class_of)])
-
-    def weights(self, values: Floats) -> Floats:
-        """(spectra, pixels) weights for (pixels, bands) values."""
-        return self.solver.solve(self.solver.basis @ values.T)
-
-    def fit(self, values: Floats) -> Floats:
-        """The nearest mixture to each of (pixels, bands) values."""
-        return np.asarray(self.weights(values).T @ self.spectra)
-
-    def squared_errors(self, coordinates: Floats, energy: Floats) -> Floats:
-        return self.solver.squared_errors(coordinates, energy, self.solver.solve(coordinates))
-
-    def project(self, pixels: Pixels) -> tuple[Floats, Floats]:
-        return pixels.project(self.solver.basis)
-
-
-def _representatives(spectra: Floats, class_of: Ints) -> Ints:
+def representatives(spectra: Floats, class_of: Ints) -> Floats:
     """The most central spectrum of each class, and then in turn the one that those before it fit worst."""
     if len(spectra) <= MOST_SPECTRA:
-        return np.arange(len(spectra))
+        return spectra
     chosen = []
     for index in np.unique(class_of):
         rows = np.flatnonzero(class_of == index)
@@ -100,8 +73,8 @@ def _representatives(spectra: Floats, class_of: Ints) -> Ints:
     candidates = np.argsort(brightness(spectra), kind="stable")[:: -(-len(spectra) // MOST_CANDIDATES)]
     values = spectra[candidates]
     while len(chosen) < MOST_SPECTRA:
-        errors = brightness(values - Cone(spectra[chosen]).fit(values))
+        errors = brightness(fit_mixtures(spectra[chosen], values)[1])
         if errors.max() <= 1e-9 * brightness(values).max():
             break
         chosen.append(candidates[errors.argmax()])
-    return np.array(chosen)
+    return spectra[chosen]

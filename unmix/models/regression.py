@@ -8,12 +8,13 @@ from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.parameters import error_bars_parameter, seed_parameter
 from unmix.data.outputs import Output
-from unmix.kernels.least_squares import LeastSquares
+from unmix.kernels.least_squares import LeastSquares, fit_mixtures
 from unmix.kernels.products import product, squared_lengths
-from unmix.models.base import FittedModel, Layers, Model
+from unmix.models.base import LIGHT, LIGHT_DEVIATION, WATER, FittedModel, Layers, Model
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
 from unmix.models.kernel_ridge import KernelRidge
-from unmix.models.misfit import PROBE_PIXELS, Cone, brightness
+from unmix.models.misfit import PROBE_PIXELS, brightness, representatives
+from unmix.models.shade_and_water import with_shade_and_water
 from unmix.models.synthetic import OFFSET, Mixer, Mixtures
 from unmix.models.water import HALO, Water, dark_spectra
 from unmix.prepare.pixels import Pixels
@@ -62,18 +63,18 @@ class Regression(Model):
         problem.require_classes(MOST_CLASSES, type(self).__name__.lower())
         if not problem.spectra.any():
             raise InputError("The library's spectra are all zero.")
-        return FittedRegression(problem, self)
+        water = Water.of(problem, 2 * OFFSET * float(brightness(problem.spectra).mean()))
+        return with_shade_and_water(FittedRegression(problem, self, water), water, problem)
 
 
 class FittedRegression(FittedModel):
-    def __init__(self, problem: Problem, model: Regression) -> None:
-        self.water = water = Water.of(problem, 2 * OFFSET * float(brightness(problem.spectra).mean()))
-        super().__init__(problem, model.outputs_in_advance(problem.materials), water.halo if water else 0)
-        self.tile_pixels, self.notes = TILE_PIXELS, (water.note,) if water and not water.is_distinct else ()
+    def __init__(self, problem: Problem, model: Regression, water: Water | None) -> None:
+        super().__init__(problem, model.outputs_in_advance(problem.materials))
+        self.tile_pixels = TILE_PIXELS
         random, mixer = np.random.default_rng(model.seed), Mixer(problem, dark_spectra(problem))
         self._basis, self._kinds, self._present = mixer.basis, len(mixer.sizes), np.flatnonzero(mixer.sizes)
         self._simplex = LeastSquares(np.eye(len(self._present)), sum_to_one=True)
-        self._cone = Cone.of_library(self.spectra, self.class_of)
+        self._cone = LeastSquares(representatives(self.spectra, self.class_of), sum_to_one=False, sparse=True)
 
         even = mixer.mix(MIXTURES // 2, np.ones(self._kinds), random)
         self._ridge = ridge = KernelRidge(even)
@@ -82,6 +83,8 @@ class FittedRegression(FittedModel):
         first, for_light = np.split(ridge.learn(even.points, targets, RIDGE), [-1])
 
         odds = self._odds_in_scene(problem, first, even)
+        if water and not water.is_distinct:  # then the neighbours decide
+            odds[-1] = 0
         training, trials = mixer.mix(MIXTURES, odds, random), mixer.mix(TRIALS, odds, random)
         for_fractions = ridge.learn(training.points, training.fractions[self._present], RIDGE)
         errors = self._on_simplex(ridge.predict(for_fractions, trials.points)) - trials.fractions
@@ -92,8 +95,6 @@ class FittedRegression(FittedModel):
         expected = np.maximum(ridge.predict(for_errors, trials.points), LEAST_ERROR)
         self._widening = float(np.quantile(errors / expected, TWO_SIGMA_COVERAGE)) / 2
         self._weights = np.vstack([for_fractions, for_errors, for_light])
-        if water:
-            water.learn_light(problem, lambda pixels: self._predict(pixels)[2])
 
     def _odds_in_scene(self, problem: Problem, weights: Floats, even: Mixtures) -> Floats:
         """How often to draw each kind. One that is rare in the scene would otherwise get a little of every pixel.
@@ -110,17 +111,7 @@ class FittedRegression(FittedModel):
         odds[self._present] = seen / expected
         # Like classes share pixels, and so seldom have a large part. For water, shade makes up for that.
         odds[:-1] /= RARE
-        odds = np.clip(odds, LEAST_ODDS, 1).round(2)
-        if self.water and not self.water.is_distinct:  # then the neighbours decide
-            odds[-1] = 0
-        return odds
-
-    def _predict(self, pixels: Pixels) -> tuple[Floats, Floats, Floats]:
-        """Each kind's fraction, each class's standard deviation, and the light."""
-        points = pixels.project(self._basis)[0]
-        fractions, errors, light = np.split(self._ridge.predict(self._weights, points), [len(self._present), -1])
-        deviations = self._widening * np.maximum(errors, LEAST_ERROR)
-        return self._on_simplex(fractions), deviations, np.maximum(light[0], 0) * np.sqrt(squared_lengths(points))
+        return np.clip(odds, LEAST_ODDS, 1).round(2)
 
     def _on_simplex(self, estimates: Floats) -> Floats:
         """The nearest fractions that are never negative and sum to one, with zeros for a kind that has no spectra."""
@@ -129,26 +120,22 @@ class FittedRegression(FittedModel):
         return fractions
 
     def apply(self, pixels: Pixels) -> Layers:
-        fractions, deviations, light = self._predict(pixels)
-        abundances, share = fractions[:-1], fractions[-1]
-        if water := self.water:
-            room, learnt = water.room(light, pixels), share
-            share = np.maximum(learnt, water.share(light, room))
-            abundances = water.fractions(abundances, share)
-            deviations *= 1 - share + learnt  # they are errors in the part that is left
-            deviations = water.widened(np.maximum(deviations, LEAST_ERROR), abundances, light, room)
-
-        coordinates, energy = self._cone.project(pixels)
-        squared_errors = self._cone.squared_errors(coordinates, energy)
+        points = pixels.project(self._basis)[0]
+        estimates, errors, light = np.split(self._ridge.predict(self._weights, points), [len(self._present), -1])
+        fractions, deviations = self._on_simplex(estimates), self._widening * np.maximum(errors, LEAST_ERROR)
+        coordinates, energy = pixels.project(self._cone.basis)
+        squared_errors = self._cone.squared_errors(coordinates, energy, self._cone.solve(coordinates))
         # The errors on mixtures say nothing about a pixel that is unlike them all.
-        misfit = np.sqrt(squared_errors / np.maximum(energy, 1e-300)) * (1 - share)
-        strangeness = MISFIT_WEIGHT * np.maximum(misfit - USUAL_MISFIT, 0)
+        misfit = np.sqrt(squared_errors / np.maximum(energy, 1e-300)) * (1 - fractions[-1])
+        novelty = MISFIT_WEIGHT * np.maximum(misfit - USUAL_MISFIT, 0)
         return {
-            "abundances": abundances,
+            "abundances": fractions[:-1],
             "rmse": self.rmse(squared_errors),
-            "shade": np.clip(1 - share - light, 0, 1),
-            "uncertainty": np.minimum(np.hypot(deviations, strangeness), WIDEST_DEVIATION),
+            "uncertainty": np.minimum(np.hypot(deviations, novelty), WIDEST_DEVIATION),
+            WATER: fractions[-1],
+            LIGHT: np.maximum(light[0], 0) * np.sqrt(squared_lengths(points)),
+            LIGHT_DEVIATION: np.full(pixels.count, LEAST_ERROR),
         }
 
     def reconstruct(self, values: Floats) -> Floats:
-        return self._cone.fit(values)
+        return values - fit_mixtures(self._cone.spectra, values)[1]

@@ -1,18 +1,17 @@
 """The linear model with shade as one more endmember, which is then divided out."""
 
-from functools import partial
-
 import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.data.endmembers import Endmembers
 from unmix.data.outputs import Output
-from unmix.kernels.least_squares import LeastSquares
-from unmix.kernels.products import column_sums, product
-from unmix.models.base import MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, tile_pixels_for
+from unmix.kernels.least_squares import LeastSquares, fit_mixtures
+from unmix.kernels.products import product
+from unmix.models.base import LIGHT, LIGHT_DEVIATION, MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, tile_pixels_for
 from unmix.models.error_bars import ErrorBars
 from unmix.models.linear import FittedLeastSquares, Linear
 from unmix.models.misfit import LEAST_MISFIT, PROBE_PIXELS, SMOOTH, brightness, effective_freedom, known_noise
+from unmix.models.shade_and_water import with_shade_and_water
 from unmix.models.shares import class_matrix
 from unmix.models.water import Water, dark_spectra, has_own_shade
 from unmix.prepare.pixels import Pixels
@@ -37,7 +36,7 @@ def fit_with_any_shade(problem: Problem, error_bars: bool, seed: int) -> FittedM
         return linear.chosen("linear", "the scene shows no shade")
     reason = f"shade would pass for '{water.name}'" if water else "the brightness of like mixtures varies"
     shaded = FittedShaded(problem, water, error_bars or problem.stated_noise is not None, seed)
-    return shaded.chosen("linear with shade", reason)
+    return with_shade_and_water(shaded, water, problem).chosen("linear with shade", reason)
 
 
 def has_shade(problem: Problem) -> bool:
@@ -77,60 +76,42 @@ class FittedShaded(FittedModel):
     def __init__(self, problem: Problem, water: Water | None, error_bars: bool, seed: int) -> None:
         outputs = [Output.fractions(problem.materials), Output.rmse(), Output.shade()]
         outputs += [Output.deviations(problem.materials)] if error_bars else []
-        super().__init__(problem, outputs, water.halo if water else 0)
-        self.water, self._darkest = water, self.class_of[brightness(self.spectra).argmin()]
+        super().__init__(problem, outputs)
+        self._darkest = self.class_of[brightness(self.spectra).argmin()]
         # Water keeps its own brightness, or the faintest trace of its colour would count for much.
         self._gains = np.where(dark_spectra(problem), 1, SUNNIEST)
-        self._lit_spectra = self.spectra * self._gains[:, None]
+        lit_spectra = self.spectra * self._gains[:, None]
         self._classes = class_matrix(self, "area") * self._gains * (~water.rows if water else 1)
         # Water that is quite black, or a mixture of the others and black, serves as the shade itself.
         if LeastSquares(self.spectra, sum_to_one=False).independent:
             self._gains, self._classes = np.append(self._gains, 0), np.pad(self._classes, ((0, 0), (0, 1)))
-            self._lit_spectra = np.pad(self._lit_spectra, ((0, 1), (0, 0)))
-        self.solver = LeastSquares(self._lit_spectra, sum_to_one=True)
+            lit_spectra = np.pad(lit_spectra, ((0, 1), (0, 0)))
+        self.solver = LeastSquares(lit_spectra, sum_to_one=True)
         self.details["solver"] = self.solver.method
-        if water:
-            self.notes = (water.note,)
-            water.learn_light(problem, lambda pixels: self._light(self._solve(pixels)[0]))
         self._error_bars = None
         if error_bars:
             self._error_bars = ErrorBars(self.solver, problem, seed, self._gains, allow_for_misfit=True)
         else:
             self.tile_pixels = tile_pixels_for(len(self.spectra), MOST_TILE_PIXELS)
 
-    def _solve(self, pixels: Pixels) -> tuple[Floats, Floats, Floats]:
+    def apply(self, pixels: Pixels) -> Layers:
         coordinates, energy = pixels.project(self.solver.basis, self.solver.centre)
         weights = self.solver.solve(coordinates)
-        return weights, coordinates, self.solver.squared_errors(coordinates, energy, weights)
-
-    def apply(self, pixels: Pixels) -> Layers:
-        weights, coordinates, squared_errors = self._solve(pixels)
-        fractions, light, share = self._as_spectra_say, self._light(weights), np.zeros(pixels.count)
-        if water := self.water:
-            room = water.room(light, pixels)
-            fractions, share = partial(self._as_neighbours_say, water, room), water.share(light, room)
-        layers = {
-            "abundances": fractions(weights, coordinates),
-            "rmse": self.rmse(squared_errors),
-            "shade": np.clip(1 - light - share, 0, 1),
-            WEIGHTS: (weights * self._gains[:, None])[: len(self.spectra)],
-        }
+        squared_errors = self.solver.squared_errors(coordinates, energy, weights)
+        found = self._fractions_and_light(weights, coordinates)
+        layers = {"abundances": found[:-1], LIGHT: found[-1], "rmse": self.rmse(squared_errors)}
+        layers[WEIGHTS] = (weights * self._gains[:, None])[: len(self.spectra)]
         if self._error_bars:
-            bars = self._error_bars.measure(weights, squared_errors, pixels.uncertainty, fractions)
-            layers["uncertainty"] = water.widened(bars, layers["abundances"], light, room) if water else bars
+            bars = self._error_bars.measure(weights, squared_errors, pixels.uncertainty, self._fractions_and_light)
+            layers["uncertainty"], layers[LIGHT_DEVIATION] = bars[:-1], bars[-1]
         return layers
 
-    def _light(self, weights: Floats) -> Floats:
-        return np.asarray(column_sums(product(self._classes, weights))[0])
-
-    def _as_spectra_say(self, weights: Floats, coordinates: Floats) -> Floats:
-        amounts = product(self._classes, weights)
-        amounts[self._darkest] += ~amounts.any(axis=0)  # for a black pixel
-        return np.asarray(amounts / column_sums(amounts))
-
-    def _as_neighbours_say(self, water: Water, room: Floats, weights: Floats, coordinates: Floats) -> Floats:
-        land = product(self._classes, weights)
-        return water.fractions(land, water.share(column_sums(land)[0], room))
+    def _fractions_and_light(self, weights: Floats, coordinates: Floats) -> Floats:
+        amounts = product(np.vstack([self._classes, self._classes.sum(axis=0)]), weights)
+        is_black = amounts[-1] == 0
+        amounts[self._darkest] += is_black
+        amounts[:-1] /= amounts[-1] + is_black
+        return amounts
 
     def reconstruct(self, values: Floats) -> Floats:
-        return np.asarray(self._solve(Pixels.of(values))[0].T @ self._lit_spectra)
+        return values - fit_mixtures(self.solver.spectra, values, sum_to_one=True)[1]

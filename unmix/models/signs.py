@@ -4,7 +4,7 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.data.endmembers import Endmembers
-from unmix.models.clusters import fit_freely
+from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.hapke import Albedo, Hapke
 from unmix.models.misfit import FEWEST_BANDS_FOR_NOISE, brighter_pixels, brightness, leaves_only_noise
 from unmix.models.transformed import under
@@ -35,7 +35,7 @@ def fits_as_powder(problem: Problem) -> str | None:
     if (spectra > 1).any() or len(spectra) < 2:
         return None
     albedo = Albedo(Hapke.incidence, Hapke.emergence)
-    modelled = albedo.reflectance(fit_freely(albedo(spectra), albedo(values))[0] @ albedo(spectra))
+    modelled = albedo.reflectance(fit_mixtures(albedo(spectra), albedo(values))[0] @ albedo(spectra))
     error = _beside_linear(values - modelled, values, problem)
     return f"it leaves {error:.0%} of the error of linear mixtures" if error < CLEARLY_BETTER else None
 
@@ -47,7 +47,7 @@ def fits_only_absorptions(problem: Problem) -> str | None:
     """
     values, continuum = _probe(problem), under(Continuum.name, problem)
     features = continuum.in_form(values)
-    weights, left = fit_freely(continuum.spectra, features)
+    weights, left = fit_mixtures(continuum.spectra, features)
     signal = weights * brightness(continuum.spectra)
     theirs = signal @ brightness(problem.spectra) / np.maximum(signal.sum(axis=1), 1e-300)
     level = float(np.median(brightness(values))) + 1e-300
@@ -59,7 +59,7 @@ def fits_only_absorptions(problem: Problem) -> str | None:
 
 
 def _beside_linear(residuals: Floats, values: Floats, problem: Problem) -> float:
-    linear = float(np.median(brightness(fit_freely(problem.spectra, values)[1])))
+    linear = float(np.median(brightness(fit_mixtures(problem.spectra, values)[1])))
     return float(np.median(brightness(residuals))) / max(linear, 1e-300)
 
 

@@ -3,38 +3,40 @@
 The pixels are smoothed, and not their fractions. So any model can follow, and its constraints hold exactly.
 """
 
+from copy import copy
+
 import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.kernels.products import product, squared_lengths
 from unmix.kernels.smoothing import smooth_within_noise
-from unmix.models.base import WEIGHTS, FittedModel, Layers, Wrapping
+from unmix.models.base import WEIGHTS, FittedModel, Layers, Step
 from unmix.models.error_bars import NOISE_DRAWS
 from unmix.models.misfit import LEAST_MISFIT, PROBE_PIXELS, brightness, known_noise
-from unmix.models.transformed import FittedTransformed
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
 
 RADII = (1, 2, 4)
 EDGE_SIGMAS = 3.0
 MOST_AXES = 30
-NOTE = "Pixels were smoothed within their noise, keeping edges. Any error bars are those of a single pixel."
+SMOOTHED = "Pixels were smoothed within their noise, keeping edges. Any error bars are those of a single pixel."
 
 
 def smoothed(model: FittedModel, problem: Problem) -> FittedModel:
     if not problem.has_neighbours:
         raise InputError("`smooth` needs an image, and a table or list of spectra has no neighbours.")
-    if isinstance(model, FittedTransformed):  # what counts is the form in which it solves
-        model.inner = FittedSmooth(model.inner, problem.transformed(model.transform))
+    if isinstance(model, Step) and model.transform:  # what counts is the form in which the innermost solves
+        model = copy(model)
+        model.inner = smoothed(model.inner, problem.transformed(model.transform))
         model.halo = model.inner.halo
     else:
         model = FittedSmooth(model, problem)
-    model.notes += (NOTE,)
+    model.notes += (SMOOTHED,)
     return model
 
 
-class FittedSmooth(Wrapping):
+class FittedSmooth(Step):
     """Each direction in which the spectra differ is smoothed by itself.
 
     Noise harms the fractions most along the faintest of them. Those can be averaged widely even where a strong one
@@ -66,9 +68,6 @@ class FittedSmooth(Wrapping):
 
     def apply_alone(self, values: Floats) -> Layers:
         return self.inner.apply_alone(values)
-
-    def reconstruct(self, values: Floats) -> Floats:
-        return self.inner.reconstruct(values)
 
 
 def _noise(problem: Problem, basis: Floats) -> Floats:

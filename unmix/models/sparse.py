@@ -10,7 +10,7 @@ from unmix.core.arrays import Ints
 from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter
 from unmix.data.library import spectral_angles
 from unmix.models.base import FittedModel, Model
-from unmix.models.choosing import SAMPLE_PIXELS, Choice
+from unmix.models.choosing import SAMPLE_PIXELS, ChosenSpectra
 from unmix.models.linear import Scaled
 from unmix.models.shaded import fit_with_any_shade
 from unmix.models.transformed import needs_under, under
@@ -47,9 +47,9 @@ class Sparse(Model):
         return needs_under(self.transform, Needs(whole_library=True, uncertainty=True, chooses=True))
 
     def fit(self, problem: Problem) -> FittedModel:
-        return self.fit_choice(problem, Choice(under(self.transform, problem)))
+        return self.fit_choice(problem, ChosenSpectra(under(self.transform, problem)))
 
-    def fit_choice(self, problem: Problem, choice: Choice) -> FittedModel:
+    def fit_choice(self, problem: Problem, choice: ChosenSpectra) -> FittedModel:
         chosen = self._largest_first(problem, choice.with_rare())
         fitted, count = self._fit_few(problem.take(chosen)), len(problem.spectra)
         fitted.choice = None

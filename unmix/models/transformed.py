@@ -6,7 +6,7 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.data.outputs import Output
-from unmix.models.base import FittedModel, Layers, Wrapping
+from unmix.models.base import FittedModel, Layers, Step
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Continuum, Derivative, Transform, transform_for
@@ -19,7 +19,7 @@ STRENGTH = Output("scale", description="How strong each pixel's features are, re
 
 
 def needs_under(transform: str | None, needs: Needs) -> Needs:
-    return needs if transform is None else replace(needs, true_brightness=False, background=True)
+    return needs if transform is None else replace(needs, true_brightness=False, background=True, sample=True)
 
 
 def under(transform: str | None, problem: Problem) -> Problem:
@@ -27,12 +27,13 @@ def under(transform: str | None, problem: Problem) -> Problem:
     return problem.transformed(transform_for(transform, problem.wavelengths, problem.spectra)) if transform else problem
 
 
-class FittedTransformed(Wrapping):
+class FittedTransformed(Step):
     """``inner`` was fitted to the problem under ``transform``."""
 
     def __init__(self, inner: FittedModel, transform: Transform) -> None:
         super().__init__(inner)
-        self.transform, self.details = transform, inner.details | {"transform": transform.name}
+        self.transform: Transform = transform
+        self.details["transform"] = transform.name
         self.tile_pixels = min(self.tile_pixels, 2008)  # all bands of a tile are in memory, as floats
 
     def apply(self, pixels: Pixels) -> Layers:

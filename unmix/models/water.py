@@ -3,22 +3,20 @@
 "Water" stands here for any material that is so dark.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from unmix.core.arrays import Bools, Floats
 from unmix.core.names import plain_name
-from unmix.kernels.products import column_sums
+from unmix.kernels.least_squares import LeastSquares, fit_mixtures
 from unmix.models.misfit import (
     LEAST_MISFIT,
     PROBE_PIXELS,
-    Cone,
     brighter_pixels,
     brightness,
     effective_freedom,
     known_noise,
     leaves_only_noise,
+    representatives,
 )
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.pixels import Pixels
@@ -32,7 +30,6 @@ LAKE_SHARE = 0.01  # of the scene
 REACH = 2  # pixels, from open water through those that are mostly water
 HALO = REACH + 1
 SHADED_LAND_DEGREES = 15.0
-SHORE_DEVIATION = 0.2  # of the land's brightness
 SHADE_NAMES = ("shade", "shadow", "shadows")
 
 
@@ -63,28 +60,27 @@ class Water:
     is_distinct : bool
         Whether they differ from shaded land by so much more than the scene's misfit that the spectra can decide.
     halo : int
-        How far `room` looks.
-    mixtures : Cone
-        Those of the land's spectra and, last, the water's.
+        How far `max_fraction` looks.
+    mixtures : LeastSquares
+        For the land's spectra and, last, the water's, at any brightness.
     """
 
     def __init__(self, problem: Problem, rows: Bools, least_contrast: float = 0.0) -> None:
         self.rows, self.index = rows, int(problem.class_of[rows][0])
         self.name, self.halo = problem.materials[self.index], HALO * problem.has_neighbours
         self.spectrum = np.median(problem.spectra[rows], axis=0)
-        self.usual_light = 1.0
         is_land = problem.class_of != self.index
-        land = Cone.of_library(problem.spectra[is_land], problem.class_of[is_land])
-        self._contrast = float(brightness(self.spectrum - land.fit(self.spectrum[None])[0]))
-        self.mixtures = Cone(np.vstack([land.spectra, self.spectrum]))
+        land = representatives(problem.spectra[is_land], problem.class_of[is_land])
+        self._contrast = float(brightness(fit_mixtures(land, self.spectrum[None])[1][0]))
+        self.mixtures = LeastSquares(np.vstack([land, self.spectrum]), sum_to_one=False, sparse=True)
         self._least_misfit = LEAST_MISFIT * float(brightness(problem.spectra).max())
 
         values = brighter_pixels(problem)
-        weights = self.mixtures.weights(values)
-        residuals = values - weights.T @ self.mixtures.spectra
+        weights, residuals = fit_mixtures(self.mixtures.spectra, values)
         self._freedom = effective_freedom(residuals)
-        # Water for which a pixel has no room is surely false, and so shows how far the spectra mislead.
-        self._false_water = float(brightness(np.clip(weights.sum(axis=0) - 1, 0, weights[-1]))) if len(values) else 0.0
+        # False water is estimated from weights that sum to more than 1.
+        excess = np.clip(weights.sum(axis=1) - 1, 0, weights[:, -1])
+        self._false_water = float(brightness(excess)) if len(values) else 0.0
         self._noise = 0.0 if (noise := known_noise(problem)) is None else overall_noise(noise)
         self.is_distinct = not len(values) or (
             self._contrast > least_contrast
@@ -101,7 +97,7 @@ class Water:
 
     def _is_blacker_in_scene(self, values: Floats) -> bool:
         """Whether the scene has a lake that is too dark to show the library's water at all."""
-        weights = self.mixtures.weights(values)
+        weights = fit_mixtures(self.mixtures.spectra, values)[0].T
         is_black = (weights[:-1].sum(axis=0) < 1 - OPEN_WATER) & (weights[-1] < LEAST_WATER)
         if is_black.mean() < LAKE_SHARE:
             return False
@@ -124,28 +120,17 @@ class Water:
         rule = "in or beside an area that it fills" if self.halo else "where that is more than half"
         return f"'{self.name}' looks like shade, so a pixel's dark part counts as that material only {rule}."
 
-    def learn_light(self, problem: Problem, light_of: Callable[[Pixels], Floats]) -> None:
-        """A library may be much brighter than the scene, so darkness is judged against the scene's own land."""
-        values = problem.sample(PROBE_PIXELS // 4)
-        light = light_of(Pixels.of(values)) if len(values) else np.empty(0)
-        if len(land := light[light > DARK]):
-            self.usual_light = min(float(np.median(land)), 1.0)
-
     def _stands_out(self, amount: Floats | float, rmse: Floats | float) -> Bools:
         """Whether so much water changes a spectrum by more than a misfit of this size could."""
         sigma = np.maximum(rmse, self._least_misfit) / np.sqrt(self._freedom)
         return np.asarray(amount * self._contrast > SIGMAS * sigma)
 
-    def darkness(self, light: Floats) -> Floats:
-        """The part of each pixel that is water or shade. ``light`` is the sum of the other spectra's weights."""
-        return np.asarray(np.clip(1 - light / self.usual_light, 0, 1))
-
-    def room(self, light: Floats, pixels: Pixels) -> Floats:
-        """How much of each pixel's dark part can be water: all where it is wet, and elsewhere what its spectrum shows.
+    def max_fraction(self, darkness: Floats, pixels: Pixels) -> Floats:
+        """How much of each pixel can be water: all where it is wet, and elsewhere what its spectrum shows.
 
         Wet is in or beside open water or, with no neighbours, where most of the pixel is dark.
         """
-        darkness = np.where(pixels.valid, self.darkness(light), 0)
+        darkness = np.where(pixels.valid, darkness, 0)
         shown, is_shaded_land = np.zeros(pixels.count), np.zeros(pixels.count, bool)
         if (dark := darkness > LEAST_WATER).any():
             shown[dark], is_shaded_land[dark] = self._evidence(pixels, dark)
@@ -157,23 +142,10 @@ class Water:
             wet = _with_neighbours(wet).ravel()
         return np.where(wet, 1.0, shown)
 
-    def share(self, light: Floats, room: Floats) -> Floats:
-        """Water's fraction of each pixel."""
-        return np.asarray(np.minimum(self.darkness(light), room))
-
-    def widened(self, deviations: Floats, fractions: Floats, light: Floats, room: Floats) -> Floats:
-        """Error bars that allow for land at a shore being darker than usual, and for water that passes for shade."""
-        share = self.share(light, room)
-        hidden = 0.0 if self.is_distinct else (self.darkness(light) - share) / SIGMAS
-        doubt = np.where(room < 1, hidden, SHORE_DEVIATION * (1 - share))
-        reach = fractions / np.maximum(1 - share, 1e-9)  # the other classes give way to it in proportion
-        reach[self.index] = 1
-        return np.asarray(np.hypot(deviations, doubt * reach))
-
     def _evidence(self, pixels: Pixels, chosen: Bools) -> tuple[Floats, Bools]:
         """The water that stands out in some pixels' spectra, and which of them have the shape of land instead."""
-        coordinates, energy = (part[..., chosen] for part in self.mixtures.project(pixels))
-        solver = self.mixtures.solver
+        solver = self.mixtures
+        coordinates, energy = (part[..., chosen] for part in pixels.project(solver.basis))
         weights = solver.solve(coordinates)
         squared_errors = solver.squared_errors(coordinates, energy, weights)
         amount, rmse = np.minimum(weights[-1], 1), np.sqrt(squared_errors / len(self.spectrum))
@@ -186,14 +158,6 @@ class Water:
         signal, left = energy - noise, solver.squared_errors(coordinates, energy, weights) - noise
         is_like_land = (signal > noise) & (left < limit**2 * signal)
         return shown, has_own_shape & ~is_shown & is_like_land
-
-    def fractions(self, land: Floats, share: Floats) -> Floats:
-        """Give water its share of each pixel, and divide the rest as the (classes, pixels) amounts of land are."""
-        total = column_sums(land)[0]
-        share = np.where(total > 0, share, 1)
-        fractions = land * ((1 - share) / np.where(total > 0, total, 1))
-        fractions[self.index] += share
-        return np.asarray(fractions)
 
 
 def _with_neighbours(chosen: Bools) -> Bools:

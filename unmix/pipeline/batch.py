@@ -1,4 +1,4 @@
-"""Several cubes with one set of endmembers. A batch can be interrupted, and then does only what is missing.
+"""Several cubes with one fitted model. A batch can be interrupted, and then does only what is missing.
 
 Nothing of an earlier batch is removed until what replaces it exists.
 """
@@ -7,15 +7,16 @@ import hashlib
 import logging
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from unmix.core.errors import BatchError, OutputExistsError
+from unmix.core.errors import BatchError, OtherBandsError, OutputExistsError, UnmixError
 from unmix.core.files import writing
 from unmix.core.settings import LibraryUse, PathLike
 from unmix.core.workers import Workers, serial_blas
 from unmix.data.endmembers import Endmembers
-from unmix.data.library import Library, classes_of
+from unmix.data.library import Library
 from unmix.data.library_files import LIBRARY_FILES, write_library
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
@@ -23,6 +24,7 @@ from unmix.formats.libraries.builtin import Cover
 from unmix.formats.picks import Picks
 from unmix.formats.result_folder import (
     BATCH_RECORD,
+    MODEL_FILE,
     RUN_RECORD,
     Record,
     check_writable,
@@ -32,14 +34,16 @@ from unmix.formats.result_folder import (
     written_files,
 )
 from unmix.formats.staging import claimed, staged
+from unmix.models.stored import StoredModel
 from unmix.pipeline.cluster import ClusterWorkers
-from unmix.pipeline.common_endmembers import failure, fit_across
+from unmix.pipeline.common_model import Common, failure, fit_across
 from unmix.pipeline.fingerprint import fingerprint
-from unmix.pipeline.job import from_picked, materials_for
+from unmix.pipeline.fitting import materials_for
+from unmix.pipeline.joining import is_count
 from unmix.pipeline.mosaic import MOSAIC, MOSAIC_FILES, write_mosaic
 from unmix.pipeline.record import describe_origins, file_stamps
 from unmix.pipeline.request import Request
-from unmix.pipeline.result import SOURCE_PIXELS_FILE
+from unmix.pipeline.result import SOURCE_PIXELS_FILE, model_files
 from unmix.pipeline.scene_names import file_behind, scene_names
 from unmix.pipeline.scene_table import write_scene_table
 from unmix.pipeline.settings import Settings
@@ -47,7 +51,7 @@ from unmix.pipeline.single import Run, run_scene
 from unmix.prepare.classes import with_new_names
 
 TABLE, PAGE = "scenes.csv", "report.html"
-TOP_FILES = (*LIBRARY_FILES, SOURCE_PIXELS_FILE, *MOSAIC_FILES, PAGE, TABLE, BATCH_RECORD)
+TOP_FILES = (*LIBRARY_FILES, MODEL_FILE, SOURCE_PIXELS_FILE, *MOSAIC_FILES, PAGE, TABLE, BATCH_RECORD)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +92,11 @@ class Batch:
 
 @dataclass(eq=False)
 class _Attempt:
-    """One set of endmembers, and the record that goes with it."""
+    """One fitted model, and the record that goes with it."""
 
+    stored: StoredModel | None
     library: Library
+    """It is fitted anew to a cube that has other bands, and to every cube if there is no model for all."""
     record: Record
     failed: dict[str, str]
     publish: Callable[[], None] | None = None
@@ -116,8 +122,11 @@ def run_batch(
             "Use `overwrite=True` to replace it, or another `output`."
         )
     if earlier and earlier.get("fingerprint") == key and not (overwrite and earlier.get("finished")):
-        stored = request if isinstance(request, Library) else replace(read_library(folder / LIBRARY_FILES[0]), files=())
-        attempt = _Attempt(stored, earlier, {})
+        library = (
+            request if isinstance(request, Library) else replace(read_library(folder / LIBRARY_FILES[0]), files=())
+        )
+        stored = replace(StoredModel.read(folder), files=()) if MODEL_FILE in earlier["files"] else None
+        attempt = _Attempt(stored, library, earlier, {})
     else:
         attempt = _begin(scenes, request, folder, settings, start | {"fingerprint": key}, workers)
     if not earlier:
@@ -128,7 +137,7 @@ def run_batch(
     done = {name: run for name, path in scenes.items() if (run := _finished(folder / name, path, stamp))}
     runs, failed = dict(done), dict(attempt.failed)
     missing = {name: path for name, path in scenes.items() if name not in done and name not in failed}
-    for name, outcome in _run_all(missing, attempt, folder, settings, start | {"batch": stamp}, workers):
+    for name, outcome in _run_all(missing, request, attempt, folder, settings, start | {"batch": stamp}, workers):
         if isinstance(outcome, Run):
             runs[name] = outcome
             attempt.ensure_published()
@@ -155,10 +164,10 @@ def _takes_whole_scenes(workers: Workers, scenes: int) -> bool:
 def _begin(
     scenes: dict[str, PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
 ) -> _Attempt:
-    """Settle the endmembers. Nothing is written yet."""
+    """Settle the model. Nothing is written yet."""
     sources, overwrite = (request, settings.extraction.match, settings.extraction.known), settings.writing.overwrite
     inputs = [*map(file_behind, scenes.values())]
-    inputs += [file for source in sources if isinstance(source, Library | Picks) for file in source.files]
+    inputs += [file for source in sources if isinstance(source, StoredModel | Library | Picks) for file in source.files]
     inputs += [value for value in settings.changed().values() if isinstance(value, Path)]
     check_writable(folder, TOP_FILES, inputs, overwrite)
     earlier = stored_record(folder / BATCH_RECORD) or {}
@@ -167,15 +176,23 @@ def _begin(
     for name in (*scenes, *superseded):
         check_writable(folder / name, [], inputs, overwrite or _is_of_a_batch(folder / name))
 
-    common = None
-    if isinstance(request, Library):
-        library, shown = request, materials_for(settings.model, request, settings.library)[0]
-        shown = shown if isinstance(shown, Cover) else with_new_names(shown, settings.library)
-    else:
+    def across() -> Common:
+        assert not isinstance(request, StoredModel)
         with serial_blas():
-            common = fit_across(scenes, request, settings, workers, _takes_whole_scenes(workers, len(scenes)))
-        library = shown = _settled(common.library, isinstance(request, Picks), settings)
-    has_sources = common is not None and not isinstance(request, Picks)
+            return fit_across(scenes, request, settings, workers, _takes_whole_scenes(workers, len(scenes)))
+
+    common, stored = None, request if isinstance(request, StoredModel) else None
+    if isinstance(request, Library):
+        library, (shown, _, needs) = request, materials_for(settings.model, request, settings.library)
+        shown = shown if isinstance(shown, Cover) else with_new_names(shown, settings.library)
+        # Each scene holds its own few spectra of a whole library. After an error, each cube says what is wrong with it.
+        with suppress(UnmixError):
+            stored = None if needs.chooses or settings.methods.uncertainty is not None else across().stored
+    else:
+        stored = stored or (common := across()).stored
+        library = shown = replace(stored.model.library, files=(), rows=())
+    stored = None if stored is None or stored.obstacle else stored  # a resumed batch must find the same
+    has_sources = is_count(request)
     count = shown.count
     record = start | {
         "attempt": secrets.token_hex(8),
@@ -183,28 +200,29 @@ def _begin(
         "superseded": superseded,
         "unit_factors": common.factors if common else {},
         "endmembers": [{"name": n} | origin for n, origin in zip(shown.names, describe_origins(shown), strict=False)],
+        "extractor": shown.extractor if common and isinstance(shown, Endmembers) else None,
         "count": count and asdict(count),
         "notes": shown.notes if common else [],
-        "files": [*LIBRARY_FILES, *([SOURCE_PIXELS_FILE] if has_sources else []), TABLE, BATCH_RECORD],
+        "files": [
+            *LIBRARY_FILES,
+            *model_files(stored),
+            *([SOURCE_PIXELS_FILE] if has_sources else []),
+            TABLE,
+            BATCH_RECORD,
+        ],
         "finished": False,
     }
 
     def publish() -> None:
         with staged(folder, inputs, overwrite) as staging:
             write_library(staging, shown)
+            if stored:
+                stored.write(staging / MODEL_FILE)
             if common and has_sources and isinstance(library, Endmembers):
                 write_source_pixels(staging / SOURCE_PIXELS_FILE, library, common.grids, list(scenes))
             write_record(staging / BATCH_RECORD, plain(record))
 
-    return _Attempt(library, plain(record), dict(common.failed) if common else {}, publish)
-
-
-def _settled(library: Library, is_picked: bool, settings: Settings) -> Library:
-    """Spectra from the cubes, as every scene gets them: with their classes, and under any new names."""
-    if is_picked:
-        library = from_picked(library, settings.model, settings.library)[0]
-    library = replace(library, attributes={"class": classes_of(library)}, files=())
-    return with_new_names(library, settings.library)
+    return _Attempt(stored, library, plain(record), dict(common.failed) if common else {}, publish)
 
 
 def _finish(
@@ -253,10 +271,18 @@ def _finished(folder: Path, cube: PathLike, stamp: str) -> Run | None:
 
 
 def _run_all(
-    scenes: dict[str, PathLike], attempt: _Attempt, folder: Path, settings: Settings, start: Record, workers: Workers
+    scenes: dict[str, PathLike],
+    request: Request,
+    attempt: _Attempt,
+    folder: Path,
+    settings: Settings,
+    start: Record,
+    workers: Workers,
 ) -> Iterator[tuple[str, Run | str]]:
-    extraction = replace(settings.extraction, match=None, known=None)
-    shared = (attempt.library, replace(settings, extraction=extraction), start)
+    settings = replace(settings, extraction=replace(settings.extraction, match=None, known=None))
+    if not isinstance(request, StoredModel | Library):  # the spectra come from the cubes, and are settled
+        request, settings = attempt.library, replace(settings, library=LibraryUse(class_column="class"))
+    shared = (attempt.stored, request, settings, start)
     tasks = [(path, folder / name, attempt.record["unit_factors"].get(name)) for name, path in scenes.items()]
     if _takes_whole_scenes(workers, len(scenes)):
         return zip(scenes, workers.map(_run_one, shared, tasks, "Unmixing scenes"), strict=True)
@@ -264,18 +290,25 @@ def _run_all(
 
 
 def _run_one(
-    shared: tuple[Library, Settings, Record], task: tuple[PathLike, Path, float | None], workers: Workers | None = None
+    shared: tuple[StoredModel | None, StoredModel | Library, Settings, Record],
+    task: tuple[PathLike, Path, float | None],
+    workers: Workers | None = None,
 ) -> Run | str:
-    (library, settings, start), (cube, folder, factor) = shared, task
-    if factor is not None:  # the spectra come from the cubes, and are settled
-        use = LibraryUse(class_column="class", prune=settings.library.prune, library_scale=factor)
-        settings = replace(settings, library=use)
+    (stored, request, settings, start), (cube, folder, factor) = shared, task
     workers = workers or Workers(1, block_pixels=settings.execution.block_pixels)
+
+    def run_with(request: Request, factor: float | None) -> Run:
+        writing = replace(settings.writing, overwrite=settings.writing.overwrite or _is_of_a_batch(folder))
+        own = replace(settings, library=replace(settings.library, library_scale=factor), writing=writing)
+        return replace(run_scene(cube, request, folder, own, start | {"source": str(cube)}, workers), preview=None)
+
     try:
         with claimed(folder):
-            if _is_of_a_batch(folder):
-                settings = replace(settings, writing=replace(settings.writing, overwrite=True))
-            run = run_scene(cube, library, folder, settings, start | {"source": str(cube)}, workers)
+            if isinstance(request, StoredModel):
+                return run_with(request, settings.library.library_scale)
+            with suppress(OtherBandsError):
+                if stored:  # any factor of the user's is part of it
+                    return run_with(stored, factor or (settings.library.library_scale and 1))
+            return run_with(request, factor or settings.library.library_scale)
     except Exception as error:  # whatever one cube does, the others go on
         return failure(cube, error)
-    return replace(run, preview=None)

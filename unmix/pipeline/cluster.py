@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from unmix.core.errors import InputError, MissingExtraError
+from unmix.core.errors import InputError
+from unmix.core.extras import needs_extra
 from unmix.core.settings import Execution
 from unmix.core.workers import Progress, Workers, in_order, serial_blas
 
 CONNECT_SECONDS, WORKER_SECONDS = 15, 60
-INSTALL_DASK = "Install the dask extra: run `pip install '.[dask]'` in unmix's folder."
 
 
 class ClusterWorkers(Workers):
@@ -59,10 +59,8 @@ def start_workers(settings: Execution, progress: Progress | None) -> Iterator[Wo
     if settings.scheduler is None:
         yield Workers(settings.threads, progress, settings.block_pixels)
         return
-    try:
+    with needs_extra("dask", "`scheduler`"):
         from distributed import Client
-    except ImportError as error:
-        raise MissingExtraError(f"`scheduler` needs Dask. {INSTALL_DASK}") from error
     with ExitStack() as stack:
         client = settings.scheduler
         try:

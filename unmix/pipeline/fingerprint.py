@@ -13,6 +13,8 @@ from unmix.core.version import __version__
 from unmix.data.library import Library
 from unmix.formats.data_arrays import is_data_array
 from unmix.formats.picks import PickedPlaces, Picks
+from unmix.models.model_file import digest
+from unmix.models.stored import StoredModel
 from unmix.pipeline.record import EXECUTION_SETTINGS, file_stamps
 from unmix.pipeline.request import Request
 from unmix.pipeline.settings import Settings
@@ -22,12 +24,14 @@ def fingerprint(request: Request, settings: Settings, cubes: Iterable[object]) -
     """A digest of all that decides the results, other than each cube's own content."""
     chosen = {name: value for name, value in settings.changed().items() if name not in EXECUTION_SETTINGS}
     # Endmembers that are extracted depend on which cubes take part.
-    sources = [] if isinstance(request, Library) else list(map(str, cubes))
+    sources = [] if isinstance(request, StoredModel | Library) else list(map(str, cubes))
     decisive = [__version__, request, chosen, vars(settings.model), vars(settings.extractor), sources]
     return hashlib.sha256(json.dumps(decisive, sort_keys=True, default=_content).encode()).hexdigest()
 
 
 def _content(value: Any) -> Any:
+    if isinstance(value, StoredModel):
+        return digest(value.objects)
     if isinstance(value, Library):
         return [value.spectra, value.names, dict(value.attributes), value.bands.wavelengths]
     if isinstance(value, Picks):

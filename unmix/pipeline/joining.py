@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ import numpy as np
 from unmix.core.errors import InputError, UsageError
 from unmix.core.names import numbered_names, plain_name, some_of
 from unmix.data.library import Library, column_or_names
+from unmix.data.maps import Maps
 from unmix.data.pairing import pairs_in_order
 from unmix.formats.libraries import as_library
 from unmix.formats.libraries.builtin import Cover
 from unmix.formats.picks import Picks
+from unmix.formats.result_folder import BATCH_RECORD, RUN_RECORD, stored_record
 from unmix.formats.spectra_or_places import spectra_or_places
+from unmix.models.stored import StoredModel
 from unmix.prepare.classes import class_column
 from unmix.prepare.values import DARKEST, UNIT_NAMES, peak_of, reflectance_unit
 
@@ -31,6 +35,15 @@ def is_count(source: Any) -> bool:
     if isinstance(source, str):
         return source.strip().lower() == "auto" or source.strip().lstrip("+-").isdecimal()
     return source is None or isinstance(source, int | float | np.number)
+
+
+def is_model(source: Any) -> bool:
+    """Whether ``endmembers`` is a fitted model, its file, or results that hold one."""
+    if not isinstance(source, str | os.PathLike):
+        return isinstance(source, StoredModel | Maps)
+    path = Path(source).expanduser()
+    records = filter(None, (stored_record(path / name) for name in (RUN_RECORD, BATCH_RECORD)))
+    return path.suffix.lower() == ".npz" or any("simulation" not in record for record in records)
 
 
 def read_libraries(source: Any, column: str | None) -> Library:
@@ -60,6 +73,8 @@ def _read_part(source: Any, column: str | None) -> Library:
             f"Only libraries can be joined, and '{source}' asks for materials to be found in the scene. To find them "
             "around spectra that you have, give those as `known`, and the number of all materials as `endmembers`."
         )
+    if is_model(source):
+        raise UsageError(f"Only libraries can be joined, and '{source}' is a fitted model. Join its endmembers.csv.")
     if isinstance(part := spectra_or_places(source, column), Picks):
         raise UsageError(
             f"Only libraries can be joined, and '{source}' holds places. Run with the places alone, and join the "

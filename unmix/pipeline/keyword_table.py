@@ -60,13 +60,12 @@ def with_models_in_help(keyword: str) -> Parameter:
 def keywords_of(function: str) -> tuple[str, ...]:
     section = {title: set(keywords) for title, keywords in sections().items()}
     reading = section["Pixels and bands"] | {"threads", "block_pixels"}
-    solving = (
-        reading | section["Libraries"] | section["Models"] | {"model", "transform", "smooth", "seed", "uncertainty"}
-    )
+    solving = set(all_keywords()) - section["Output"] - {"scheduler"}
     finding = reading | section["Finding endmembers"]
     wanted = {
         "run": set(all_keywords()),
         "solve": solving,
+        "apply": reading | {"uncertainty", "library_scale"},
         "xr.solve": solving - {"window", "mask", "invert_mask", "mask_flags", "white", "dark", "uncertainty"},
         "extract_endmembers": finding | {"extractor", "transform", "seed", "select", "class_column", "library_scale"},
         "pick_endmembers": reading | {"class_column", "seed"},
@@ -74,11 +73,6 @@ def keywords_of(function: str) -> tuple[str, ...]:
         "info": section["Pixels and bands"],
     }[function]
     return tuple(name for name in all_keywords() if name in wanted)
-
-
-def own_defaults(function: str) -> dict[str, Any]:
-    """`solve` is the solver, so it chooses no model by itself."""
-    return {"model": "linear"} if function in ("solve", "xr.solve") else {}
 
 
 def with_keywords(name: str) -> Callable[[Function], Function]:
@@ -91,7 +85,6 @@ def with_keywords(name: str) -> Callable[[Function], Function]:
         for keyword in keywords_of(name):
             if keyword not in signature.parameters:
                 added = with_models_in_help(keyword)
-                added = replace(added, default=own_defaults(name).get(keyword, added.default))
                 own.append(inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=added.default))
                 entries += added.as_numpydoc(keyword)
         function.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]

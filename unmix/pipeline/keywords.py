@@ -12,7 +12,6 @@ from unmix.models.base import Model
 
 
 class CommonKeywords(TypedDict, total=False):
-    seed: int | None
     range: Ranges | None
     exclude: Ranges | None
     exclude_bands: Ranges | None
@@ -28,6 +27,7 @@ class CommonKeywords(TypedDict, total=False):
 
 
 class ReadingKeywords(CommonKeywords, total=False):
+    seed: int | None
     window: Sequence[int] | None
     mask: Any
     invert_mask: bool | None
@@ -54,10 +54,27 @@ class ExtractKeywords(CountKeywords, PickKeywords, total=False):
     library_scale: float | None
 
 
+class ApplyKeywords(CommonKeywords, total=False):
+    uncertainty: Any
+    library_scale: float | None
+    window: Sequence[int] | None
+    mask: Any
+    invert_mask: bool | None
+    mask_flags: Sequence[str] | None
+    white: Any
+    dark: Any
+    band_dim: str | None
+
+
 class XarrayKeywords(CommonKeywords, total=False):
     model: str | Model | None
+    extractor: str | Extractor | None
     transform: str | None
     smooth: bool | None
+    seed: int | None
+    counter: str | None
+    known: Any
+    match: Any
     select: str | Sequence[str] | None
     class_column: str | None
     rename: Any
@@ -82,11 +99,11 @@ class XarrayKeywords(CommonKeywords, total=False):
     emergence: float | None
 
 
-class SolveKeywords(PickKeywords, XarrayKeywords, total=False):
-    uncertainty: Any
+class SolveKeywords(ExtractKeywords, ApplyKeywords, XarrayKeywords, total=False):
+    pass
 
 
-class RunKeywords(ExtractKeywords, SolveKeywords, total=False):
+class RunKeywords(SolveKeywords, total=False):
     overwrite: bool | None
     north_up: bool | None
     report: bool | None

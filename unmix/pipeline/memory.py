@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from unmix.assess.tally import Tally
 from unmix.core.arrays import Array
 from unmix.core.workers import Workers
 from unmix.data.grid import Window
@@ -15,27 +16,34 @@ from unmix.pipeline.result import Result
 from unmix.pipeline.tiles import plan_windows, solve_window
 
 
-def solve_all(job: Job, workers: Workers) -> dict[str, Array]:
-    """Every output as (rows, cols, bands)."""
-    shape, windows = job.cube.grid.shape, plan_windows(job, workers)
+def solve_all(job: Job, workers: Workers, poor_rmse: float | None = None) -> tuple[dict[str, Array], Tally]:
+    """Every output as (rows, cols, bands); and their totals, if there is an RMSE to judge them by."""
+    shape, windows, total = job.cube.grid.shape, plan_windows(job, workers), Tally()
     maps = {output.name: np.empty((*shape, len(output.band_names)), output.memory_type) for output in job.outputs}
 
-    def fill(job: Job, window: Window) -> None:
+    def fill(job: Job, window: Window) -> list[Tally]:
+        tallies = []
         for tile in solve_window(job, window):
-            for name, values in tile.layers.items():
+            for name, layer in tile.layers.items():
                 target = maps[name][tile.window.slices]
-                target[:] = values.T.reshape(target.shape)
+                for band, values in enumerate(layer):  # far faster than one copy whose innermost axis is so short
+                    target[..., band] = values.reshape(target.shape[:2])
+            tallies += [] if poor_rmse is None else [Tally.of(tile, job.outputs, job.cube.grid, poor_rmse)]
+        return tallies
 
-    for _ in workers.map(fill, job, windows, item_bytes=job.cube.bytes_in(windows)):
-        pass
-    return maps
+    for tallies in workers.map(fill, job, windows, item_bytes=job.cube.bytes_in(windows)):
+        for tally in tallies:
+            total.add(tally)
+    return maps, total
 
 
 def as_result(job: Job, maps: dict[str, Array], record: Mapping[str, Any], step: int = 1) -> Result:
     """Wrap (rows, cols, bands) maps, which keep the cube's rows and columns."""
     layers = {output.name: maps[output.name] if output.bands else maps[output.name][..., 0] for output in job.outputs}
     notes = (*job.notes, *job.dropped_notes)
-    return Result(layers, job.outputs, job.library, job.cube.grid, step=step, notes=notes, record=record)
+    return Result(
+        layers, job.outputs, job.library, job.cube.grid, step=step, notes=notes, record=record, stored_model=job.stored
+    )
 
 
 def in_callers_layout(job: Job, result: Result) -> Result:

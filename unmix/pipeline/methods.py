@@ -45,7 +45,7 @@ class Methods(Parameters):
         MODELS,
         "fit",
         "str or Model",
-        help="The mixing model: {}. The command and `run` choose by themselves, and `solve` takes linear.",
+        help="The mixing model: {}. For two plain arrays in Python, the default is linear.",
     )
     extractor: "str | Extractor" = _method(
         "refined", EXTRACTORS, "find", "str or Extractor", help="How endmembers are found: {}."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unmix.assess.estimates import Estimates
-from unmix.core.arrays import Floats
+from unmix.core.arrays import Array, Floats
 from unmix.core.errors import InputError, MissingFileError, UnmixError
 from unmix.core.names import require_name
 from unmix.core.parameters import describe_parameters
@@ -18,10 +18,13 @@ from unmix.data.bands import Bands
 from unmix.data.grid import Grid
 from unmix.data.library import classes_of
 from unmix.data.maps import Maps
-from unmix.models.replay import model_of
-from unmix.pipeline.job import fit_model
+from unmix.models.smooth import SMOOTHED
+from unmix.pipeline.fitting import job_for, open_for
+from unmix.pipeline.request import stored_model_of
+from unmix.pipeline.settings import Settings
 from unmix.prepare.sample import gather
-from unmix.prepare.scene import Scene, open_scene
+from unmix.prepare.scene import Scene
+from unmix.prepare.sources import is_plain_array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,25 +103,48 @@ class Where:
     spectrum: int | str | None = None
 
 
-def inspect_pixel(estimates: Estimates, where: Where, data: Any) -> Pixel:
-    result = estimates.result
-    with open_scene(_cube_of(result) if data is None else data, _reading(result), Workers()) as scene:
+def inspect_pixel(estimates: Estimates, where: Where, data: Any, results: Any) -> Pixel:
+    """``results`` are what the estimates were opened from."""
+    result, notes, model = estimates.result, [], None
+    try:
+        model = stored_model_of(results)
+    except UnmixError as error:
+        notes.append(f"The fit is the mixture of the stored fractions, for lack of their model: {error}")
+    settings = Settings.of("apply", _reading(result))
+    data = _cube_of(result) if data is None else data
+    with open_for(
+        data, model, settings, Workers(), as_given=bool(model and model.as_given and is_plain_array(data))
+    ) as scene:
         _require_same_cube(scene, estimates)
         wanted = _locate(where, scene.cube.grid, estimates)
         row, col, values = estimates.of_pixel(*wanted, scene.cube.grid)
         fractions = dict(zip(result.names, values["abundances"].tolist(), strict=True))
         stored = gather(scene.cube, np.array([row * scene.cube.shape[1] + col]), scene.workers).stored
-        spectrum, fit, notes = _spectrum_and_fit(scene, result, stored, values["abundances"])
         bands, centre = scene.cube.bands, scene.cube.grid.locate(np.array([row]), np.array([col]))
+        if model and not scene.units.alternatives:  # then the run's own factor is all that there is to the unit
+            factor = result.library.factor / model.model.library.factor
+            settings = replace(settings, library=LibraryUse(library_scale=factor))
+        job = job_for(scene, model, settings)[0] if model else None
+    screen, unit = (job.screen, job.unit) if job else (scene.whole.screen, 1.0)
+    observed, (spectrum, fit) = screen.physical(stored), np.full((2, bands.count), np.nan)
+    spectrum[screen.used] = observed[0] * unit
+    if not np.isfinite(values["abundances"]).all():
+        notes.append("It has no result: it was left out, or no model fits it.")
+    elif job:
+        fit[screen.used] = job.model.reconstruct(observed)[0] * unit
+    else:
+        fit = _mixture(result, values, spectrum)
+    if job and SMOOTHED in job.model.notes:
+        notes.append("The fractions are smoothed, and the fit is that of the pixel alone.")
     deviations = (
         dict(zip(result.names, values["uncertainty"].tolist(), strict=True)) if "uncertainty" in values else None
     )
     outputs = {own.name: float(values[own.name][0]) for own in result.outputs if own.name in values and not own.bands}
     if (row, col) != wanted:
-        notes = (f"The maps skip row {wanted[0]}, column {wanted[1]}, and show this pixel at its place.", *notes)
+        notes.insert(0, f"The maps skip row {wanted[0]}, column {wanted[1]}, and show this pixel at its place.")
     name = None if estimates.is_image else estimates.labels[col]
     position = None if centre is None else (float(centre[0, 0]), float(centre[0, 1]))
-    return Pixel(row, col, name, position, fractions, deviations, outputs, bands, spectrum, fit, notes)
+    return Pixel(row, col, name, position, fractions, deviations, outputs, bands, spectrum, fit, tuple(notes))
 
 
 def _cube_of(result: Maps) -> Any:
@@ -131,7 +157,7 @@ def _cube_of(result: Maps) -> Any:
     return record.get("source", stamp["path"])
 
 
-def _reading(result: Maps) -> Reading:
+def _reading(result: Maps) -> dict[str, Any]:
     """What the run said about the cube's values and bands. A file that it named is among its inputs."""
     settings, inputs = result.record.get("settings", {}), result.record.get("inputs", [])
     given = {name: settings[name] for name in describe_parameters(Reading) if settings.get(name) not in (None, [])}
@@ -140,7 +166,7 @@ def _reading(result: Maps) -> Reading:
         given[name] = next(places, given[name])
     if "nodata" in given:
         given["nodata"] = float(given["nodata"])
-    return Reading(**{name: value for name, value in given.items() if name not in NOT_IN_THE_VALUES})
+    return {name: value for name, value in given.items() if name not in NOT_IN_THE_VALUES}
 
 
 def _require_same_cube(scene: Scene, estimates: Estimates) -> None:
@@ -191,35 +217,14 @@ def _under(where: Where, grid: Grid) -> tuple[int, int]:
     return grid.pixel_at(x, y) or (-1, -1)
 
 
-def _spectrum_and_fit(
-    scene: Scene, result: Maps, stored: Any, fractions: Floats
-) -> tuple[Floats, Floats, tuple[str, ...]]:
-    library, record, notes = result.library, result.record, []
-    spectrum, fit = np.full((2, scene.cube.bands.count), np.nan)
-    try:
-        described = record.get("model") or {"name": record["settings"]["model"], "parameters": record["settings"]}
-        model = model_of(described, [output.name for output in result.outputs])
-        job = fit_model(scene, replace(library, attributes={"class": classes_of(library)}), model, _use(result), False)[
-            0
-        ]
-        observed = job.screen.physical(stored)
-        spectrum[job.screen.used] = observed[0] * job.unit
-        if np.isfinite(fractions).all():
-            fit[job.screen.used] = job.model.reconstruct(observed)[0] * job.unit
-    except UnmixError as error:
-        used = scene.whole.screen.used
-        spectrum[used] = scene.whole.screen.physical(stored)[0]
-        means = [library.spectra[np.equal(classes_of(library), name)].mean(axis=0) for name in result.materials]
-        fit = fractions[: len(means)] @ np.array(means)
-        notes.append(f"The fit is the mixture of each material's mean, since the model cannot be run again: {error}")
-    if not np.isfinite(fractions).all():
-        notes.append("It has no result: it was left out, or no model fits it.")
-    elif record["settings"].get("smooth"):
-        notes.append("The fractions are smoothed, and the fit is that of the pixel alone.")
-    return spectrum, fit, tuple(notes)
-
-
-def _use(result: Maps) -> LibraryUse:
-    """The stored spectra are in the cube's unit. They are checked against it only if the run's were."""
-    was_checked = result.record["settings"].get("library_scale") is None and not result.library.origins
-    return LibraryUse(class_column="class", library_scale=None if was_checked else 1)
+def _mixture(result: Maps, values: dict[str, Array], spectrum: Floats) -> Floats:
+    """Without the model: the stored fractions of each material's mean, at the pixel's brightness if that was free."""
+    library = result.library
+    means = [library.spectra[np.equal(classes_of(library), name)].mean(axis=0) for name in result.materials]
+    for index, row in enumerate(values.get("models", ())):
+        if row in library.rows:
+            means[index] = library.spectra[library.rows.index(row)]
+    mixture = values["abundances"][: len(means)] @ np.array(means)
+    if {"scale", "shade"} & set(values):
+        mixture *= np.nansum(mixture * spectrum) / max(np.nansum(mixture**2 + 0 * spectrum), 1e-300)
+    return np.asarray(mixture)

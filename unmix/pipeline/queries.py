@@ -113,7 +113,7 @@ def inspect(
     """
     where = _where(row, col, xy, lonlat)
     with serial_blas(), open_estimates(results) as estimates:
-        return inspect_pixel(estimates, where, cube)
+        return inspect_pixel(estimates, where, cube, results)
 
 
 def _where(row: Any, col: Any, xy: Any, lonlat: Any) -> Where:

@@ -11,10 +11,13 @@ import numpy as np
 
 from unmix.assess.tally import OPTIMAL_WITHIN, Tally
 from unmix.assess.thresholds import FitThresholds
+from unmix.assess.verdict import judge
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, classes_of
 from unmix.data.outputs import Output, fraction_names
 from unmix.formats.result_folder import SIGNATURE, Record, plain
+from unmix.models import MODELS
+from unmix.models.base import Model
 from unmix.pipeline.job import Job
 from unmix.pipeline.settings import Settings
 from unmix.prepare.scene import Scene
@@ -40,12 +43,15 @@ def as_typed(value: Any) -> Any:
 
 def describe_settings(endmembers: Any, settings: Settings) -> Record:
     every = {name: as_typed(value) for name, value in settings.flat().items()}
-    parameters = {name: as_typed(value) for name, value in vars(settings.model).items()}
     return {
         **SIGNATURE,
         "settings": {"endmembers": as_typed(endmembers)} | every,
-        "model": {"name": every["model"], "parameters": parameters},
+        "model": describe_model(settings.model),
     }
+
+
+def describe_model(model: Model) -> Record:
+    return {"name": MODELS.name_of(model), "parameters": {name: as_typed(value) for name, value in vars(model).items()}}
 
 
 def describe_window(scene: Scene) -> Record | None:
@@ -84,14 +90,14 @@ def describe_origins(library: Library) -> list[Record]:
     return described
 
 
-def describe_job(job: Job, start: Record) -> Record:
+def describe_job(job: Job, scene: Scene, start: Record) -> Record:
     """Add to the settings all that is known before any pixel is unmixed."""
     cube, grid, model = job.cube, job.cube.grid.on_map, job.model
     declared = {"halo": model.halo, "may_leave_unmodelled": model.may_leave_unmodelled, "advice": model.advice}
     if model.choice:
         declared |= dict(zip(("chosen", "reason"), model.choice, strict=True))
     return start | {
-        "model": start["model"] | declared | model.details,
+        "model": {**job.stored.description} | declared | model.details,
         "inputs": file_stamps(job.files),
         "cube": {
             "name": cube.files[0].name if cube.files else "array",
@@ -101,6 +107,7 @@ def describe_job(job: Job, start: Record) -> Record:
             "crs": grid.crs and grid.crs.to_string(),
             "transform": grid.transform and plain(tuple(grid.transform)[:6]),
             "reflectance_unit": job.reflectance,
+            "window": describe_window(scene),
         },
         "bands": {"used": int(job.screen.used.sum()), "dropped": job.screen.dropped},
         "notes": list(job.notes),
@@ -134,7 +141,14 @@ def describe_content(
     }
 
 
-def describe_fit(job: Job, tally: Tally, thresholds: FitThresholds) -> Record:
+def with_verdict(record: Record, job: Job, tally: Tally, thresholds: FitThresholds, from_this_scene: bool) -> Record:
+    """Complete the record of a job whose pixels are unmixed."""
+    record = record | describe_content(job.outputs, job.library, tally, job.cube.has_neighbours, from_this_scene)
+    described: Record = plain(record | _describe_fit(job, tally, thresholds))
+    return described | {"verdict": plain(judge(described, job.model, job.cube.grid, tally, thresholds))}
+
+
+def _describe_fit(job: Job, tally: Tally, thresholds: FitThresholds) -> Record:
     status, (rmse, row, col) = tally.sums["status"], tally.worst
     labels = job.cube.layout and job.cube.layout.labels
     fit: Record = {

@@ -1,17 +1,22 @@
-"""What ``endmembers`` asks for: spectra to use, places to take them from, a number to find, or a count."""
+"""What ``endmembers`` asks for: a fitted model, spectra, places to take them from, a number to find, or a count."""
 
 from dataclasses import replace
 from typing import Any
 
-from unmix.core.errors import UsageError
+from unmix.core.class_pairing import parse_changes
+from unmix.core.errors import InputError, UsageError
 from unmix.core.parameters import is_whole
 from unmix.data.library import Library
+from unmix.data.maps import Maps
 from unmix.formats.picks import Picks
 from unmix.formats.spectra_or_places import spectra_or_places
-from unmix.pipeline.joining import is_count, is_list_of_libraries, read_libraries
+from unmix.models.stored import StoredModel
+from unmix.pipeline.joining import is_count, is_list_of_libraries, is_model, read_libraries
+from unmix.pipeline.keyword_table import keywords_of, sections
 from unmix.pipeline.settings import Settings
+from unmix.prepare.survey import OTHER_BANDS
 
-Request = Library | Picks | int | None
+Request = StoredModel | Library | Picks | int | None
 """None asks for the materials to be counted."""
 
 
@@ -21,7 +26,7 @@ def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings
         settings.refuse(
             ("known", "match", "extractor", "counter"), "applies only when endmembers are found in the scene"
         )
-        return read_given(endmembers, settings), settings
+        return (_read_model if is_model(endmembers) else read_given)(endmembers, settings), settings
     if isinstance(endmembers, str):
         endmembers = None if endmembers.strip().lower() == "auto" else int(endmembers)
     if endmembers is not None:
@@ -44,6 +49,26 @@ def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings
     return None if endmembers is None else int(endmembers), replace(
         settings, extraction=replace(extraction, match=match)
     )
+
+
+def _read_model(source: Any, settings: Settings) -> StoredModel:
+    fixed = {*sections()["Methods"], *sections()["Models"], *sections()["Libraries"]} - set(keywords_of("apply"))
+    settings.refuse(
+        sorted(fixed - {"rename"}), f"would change a fitted model, which is applied as it is. {OTHER_BANDS[:-1]}"
+    )
+    stored = stored_model_of(source)
+    if settings.methods.uncertainty is not None and "uncertainty" not in (own.name for own in stored.model.outputs):
+        raise UsageError("`uncertainty` needs a model that was fitted with error bars.")
+    return stored.renamed(parse_changes(settings.library.rename)) if settings.library.rename else stored
+
+
+def stored_model_of(source: Any) -> StoredModel:
+    """The model itself, or that of a result, a folder or a file."""
+    if not isinstance(source, Maps):
+        return source if isinstance(source, StoredModel) else StoredModel.read(source)
+    if not isinstance(stored := getattr(source, "stored_model", None), StoredModel):
+        raise InputError(f"This result holds no model that can be opened. {OTHER_BANDS}")
+    return stored
 
 
 def read_given(source: Any, settings: Settings) -> Library | Picks:

@@ -1,14 +1,15 @@
 """The files that go with any result, and `Result.save` and `Library.save`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from unmix.assess.tally import Tally
-from unmix.core.arrays import Array
-from unmix.core.errors import InputError
+from unmix.core.errors import InputError, UnmixError
 from unmix.core.names import renamed
 from unmix.core.settings import PathLike
 from unmix.data.endmembers import Endmembers
@@ -18,13 +19,14 @@ from unmix.data.library_files import (
     write_library,
 )
 from unmix.data.maps import Maps, Tile
-from unmix.data.outputs import Output
+from unmix.data.outputs import Output, merged, with_new_bands
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.geotiff import small_gdal_cache
-from unmix.formats.result_folder import RUN_RECORD, SIGNATURE, check_writable, plain, write_record
+from unmix.formats.result_folder import MODEL_FILE, RUN_RECORD, SIGNATURE, check_writable, plain, write_record
 from unmix.formats.result_tables import labels_of, table_names, write_tables
 from unmix.formats.staging import claimed, staged
 from unmix.formats.stored_results import read_stored
+from unmix.models.stored import StoredModel
 from unmix.pipeline.record import describe_content
 from unmix.pipeline.streaming import DOMINANT, MapFiles, dominant, map_names
 from unmix.prepare.screen import Status
@@ -70,6 +72,13 @@ class Result(Maps):
     array([0.25])
     """
 
+    stored_model: StoredModel | None = None
+
+    @property
+    def verdict(self) -> Mapping[str, Any] | None:
+        """The ``grade``, its ``cause`` and the ``next_step``, as in ``run.json``. Two plain arrays get none."""
+        return self.record.get("verdict")
+
     def rename(self, names: Mapping[str, str]) -> "Result":
         """Give materials other names. Those that get the same name are added up.
 
@@ -89,16 +98,11 @@ class Result(Maps):
             If a name is unknown, or an output that cannot be added up would have to be.
         """
         new_names = dict(zip(self.names, renamed(self.names, names), strict=True))
-        layers, outputs = dict(self.layers), []
-        for output in self.outputs:
-            if set(output.bands) <= set(self.names):
-                bands = [new_names[name] for name in output.bands]
-                if len(set(bands)) < len(bands):
-                    layers[output.name] = _merged(output, layers[output.name], bands)
-                output = replace(output, bands=tuple(dict.fromkeys(bands)))
-            outputs.append(output)
+        layers = {output.name: merged(output, self.layers[output.name], new_names) for output in self.outputs}
+        outputs = tuple(with_new_bands(output, new_names) for output in self.outputs)
         library = self.library.rename({name: new_names[name] for name in self.materials})
-        return replace(self, layers=layers, outputs=tuple(outputs), library=library)
+        stored = self.stored_model and self.stored_model.renamed(names)
+        return replace(self, layers=layers, outputs=outputs, library=library, stored_model=stored)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write a folder of results as `run` does, but with no report. `read_result` reads it back.
@@ -123,16 +127,6 @@ class Result(Maps):
         return save_result(self, Path(folder).expanduser(), overwrite)
 
 
-def _merged(output: Output, values: Array, bands: list[str]) -> Array:
-    if output.role not in ("fractions", "deviations"):
-        raise InputError(f"These materials cannot be merged, because their bands of '{output.name}' cannot be added.")
-    sums = np.stack([values[..., np.equal(bands, name)].sum(axis=-1) for name in dict.fromkeys(bands)], axis=-1)
-    if output.role == "fractions":
-        return sums
-    # Fractions sum to one, so each errs by no more than all the others together.
-    return np.asarray(np.minimum(sums, sums.sum(axis=-1, keepdims=True) - sums))
-
-
 def read_result(folder: PathLike) -> Result:
     """Load what a run or `Result.save` wrote, whole.
 
@@ -151,7 +145,10 @@ def read_result(folder: PathLike) -> Result:
     UnmixError
         If the folder holds no results, or they are damaged or from a later release.
     """
-    return Result(**vars(read_stored(folder, with_maps=True)))
+    maps = read_stored(folder, with_maps=True)
+    with suppress(UnmixError):  # the maps are whole without a model, and `read_model` says what is wrong with it
+        return Result(**vars(maps), stored_model=StoredModel.read(folder))
+    return Result(**vars(maps))
 
 
 def result_files(outputs: Sequence[Output], is_image: bool, has_source_pixels: bool) -> list[str]:
@@ -162,9 +159,16 @@ def result_files(outputs: Sequence[Output], is_image: bool, has_source_pixels: b
     return [*maps, LAYER_FILE, *LIBRARY_FILES, *([SOURCE_PIXELS_FILE] if has_source_pixels else [])]
 
 
+def model_files(stored: StoredModel | None) -> list[str]:
+    """A model from outside the package may hold what cannot be saved. Its results are written all the same."""
+    return [MODEL_FILE] if stored and not stored.obstacle else []
+
+
 def write_small_files(folder: Path, result: Result, legend: Legend) -> None:
-    """All of `result_files` but the GeoTIFFs. For an image, a preview will do."""
+    """All of `result_files` and `model_files` but the GeoTIFFs. For an image, a preview will do."""
     write_library(folder, result.library)
+    if result.stored_model and not result.stored_model.obstacle:
+        result.stored_model.write(folder / MODEL_FILE)
     if result.rmse.ndim < 2:
         write_tables(folder, result)
         return
@@ -185,7 +189,8 @@ def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
     tally = Tally.of(tile, result.outputs, grid, np.inf)
     legend = dominant_legend(result.materials, tally.modelled < valid.sum())
 
-    files = [*result_files(result.outputs, is_image, result.has_source_pixels), RUN_RECORD]
+    files = [*result_files(result.outputs, is_image, result.has_source_pixels), *model_files(result.stored_model)]
+    files.append(RUN_RECORD)
     inputs = [Path(stamp["path"]) for stamp in result.record.get("inputs", [])]
     content = describe_content(result.outputs, result.library, tally, is_image, result.has_source_pixels)
     record = {"notes": result.notes, **result.record, **SIGNATURE, **content, "files": files}

@@ -56,10 +56,10 @@ def run(
     ----------
     cubes : path, Cube, Library, DataArray, array, or list of paths
         An image, which gives GeoTIFFs, or a table of spectra, which gives CSV tables. The cubes of a list are a batch,
-        and share one set of endmembers.
-    endmembers : int, "auto", Library, path, array, dict or list, default "auto"
+        and share one fitted model.
+    endmembers : int, "auto", Library, path, array, dict, list or Fitted, default "auto"
         How many materials to find, their spectra, or their places. With "auto" they are counted. A list of libraries or
-        of their paths is joined.
+        of their paths is joined. A fitted model, its file or its results is applied as it is.
     output : path, optional
         The folder for the results. By default it is named after the cube.
     progress : callable, optional

@@ -18,7 +18,7 @@ from unmix.endmembers import EXTRACTORS
 from unmix.endmembers.base import Extractor
 from unmix.models import MODELS
 from unmix.models.base import Model
-from unmix.pipeline.keyword_table import all_keywords, keywords_of, models_taking, own_defaults, sections
+from unmix.pipeline.keyword_table import all_keywords, keywords_of, models_taking, sections
 from unmix.pipeline.methods import Methods
 
 P = TypeVar("P", bound=Parameters)
@@ -43,7 +43,6 @@ class Settings:
         given = {name: value for name, value in keywords.items() if value is not None}
         for name in keywords:
             _require_known(name, function, name in given)
-        given = own_defaults(function) | given
 
         def part(owner: type[P]) -> P:
             return owner(**{name: given[name] for name in describe_parameters(owner) if name in given})

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -82,14 +82,14 @@ class MapFiles(ExitStack):
                 future.result()
 
 
-def solve_block(shared: tuple[Job, float], window: Window) -> Block:
-    job, threshold = shared
+def solve_block(shared: tuple[Job, float, Sketch | None], window: Window) -> Block:
+    job, threshold, sketch = shared
     tally, size, sketched = Tally(), (window.height, window.width), []
     maps = {output.name: np.empty((len(output.band_names), *size), output.dtype) for output in job.outputs}
     maps[DOMINANT] = np.empty((1, *size), _dominant_type(len(job.model.materials)))
     for tile in solve_window(job, window):
         tally.add(Tally.of(tile, job.outputs, job.cube.grid, threshold))
-        sketched += [tile.sketched] if tile.sketched else []
+        sketched += [sketch.of_tile(tile, job.model, job.screen)] if sketch else []
         largest = dominant(tile.layers["abundances"][: len(job.model.materials)], tile.status == Status.VALID.value)
         part = tile.window.moved(-window.row, -window.col)
         for name, values in (tile.layers | {DOMINANT: largest}).items():
@@ -104,21 +104,21 @@ def preview_step(job: Job) -> int:
     return step_for(job.cube.grid.shape, max(most, 1)) if job.cube.has_neighbours else 1
 
 
-def with_sketch(job: Job, problem: Problem) -> Job:
+def sketch_for(job: Job, problem: Problem) -> Sketch:
     shape, most = job.cube.grid.shape, MOST_PIXELS if job.cube.has_neighbours else MOST_SPECTRA
     step = step_for(shape, most, preview_step(job))
-    return replace(job, sketch=Sketch.of(job.model, problem.sample(TRAINING_PIXELS), shape, step))
+    return Sketch.of(job.model, problem.sample(TRAINING_PIXELS), shape, step)
 
 
 class Preview:
-    """Every output as (rows, cols, bands), on one row and column in ``step``; and the codes of the job's sketch."""
+    """Every output as (rows, cols, bands), on one row and column in ``step``; and the codes of a sketch."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, sketch: Sketch | None) -> None:
         shape = job.cube.grid.shape
         self.step, self.tally = preview_step(job), Tally()
         size = thinned_shape(shape, self.step)
         self.maps = {own.name: np.empty((*size, len(own.band_names)), own.dtype) for own in job.outputs}
-        self.codes = job.sketch.empty(thinned_shape(shape, job.sketch.step)) if job.sketch else np.empty((0, 0))
+        self.codes = sketch.empty(thinned_shape(shape, sketch.step)) if sketch else np.empty((0, 0))
 
     def add(self, block: Block) -> None:
         step, window = self.step, block.window
@@ -132,11 +132,13 @@ class Preview:
 
 
 @contextmanager
-def unmixing(job: Job, threshold: float, folder: Path, workers: Workers, writing: Writing) -> Iterator[Preview]:
+def unmixing(
+    job: Job, threshold: float, sketch: Sketch | None, folder: Path, workers: Workers, writing: Writing
+) -> Iterator[Preview]:
     """Unmix, then yield the preview while other threads compress the maps. A table has only its whole preview."""
     is_image, windows = job.cube.has_neighbours, plan_windows(job, workers)
-    preview = Preview(job)
-    blocks = workers.map(solve_block, (job, threshold), windows, "Unmixing", job.cube.bytes_in(windows))
+    preview = Preview(job, sketch)
+    blocks = workers.map(solve_block, (job, threshold, sketch), windows, "Unmixing", job.cube.bytes_in(windows))
     if not is_image:
         for block in blocks:
             preview.add(block)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unmix.core.arrays import Array, Ints
+from unmix.core.arrays import Array
 from unmix.core.errors import InputError
 from unmix.core.workers import Workers
 from unmix.data.grid import Window
@@ -58,18 +58,7 @@ def solve_window(job: Job, window: Window) -> Iterator[Tile]:
         if stated is not None and job.uncertainty:
             pixels.uncertainty = Pixels(stated[given.slices], job.uncertainty[1])
         placed_at, kept = part.moved(read.row, read.col), part.moved(-given.row, -given.col)
-        yield Tile(placed_at, *_apply(job, pixels, kept), _sketched(job, pixels, placed_at, kept))
-
-
-def _sketched(job: Job, pixels: Pixels, window: Window, kept: Window) -> tuple[Ints, Ints, Array] | None:
-    if (sketch := job.sketch) is None:
-        return None
-    along = (np.arange(-(-start // sketch.step), -(-stop // sketch.step)) for start, stop in window.ranges)
-    rows, cols = (own.ravel() for own in np.meshgrid(*along, indexing="ij"))
-    index = (rows * sketch.step - window.row + kept.row) * pixels.shape[1] + cols * sketch.step - window.col + kept.col
-    if not (valid := pixels.valid[index]).any():
-        return None
-    return rows[valid], cols[valid], sketch.encode(job.model, job.screen.physical(pixels.stored_at(index[valid])))
+        yield Tile(placed_at, *_apply(job, pixels, kept), stored[part.slices])
 
 
 def _apply(job: Job, pixels: Pixels, kept: Window) -> tuple[Layers, Array]:

@@ -36,10 +36,12 @@ def align(library: Library, aside: Library | None, scene: Scene, use: LibraryUse
         survey = survey.converted(units.conversion.gain, units.conversion.offset)
     # Where the library has overruled the scene's own reading of its values, that reading is not mentioned.
     library = _converted(library, units).noting(*(() if units.conversion else scene.units.notes), *units.notes)
+    if needs.sample or isinstance(library, Cover):
+        survey = with_full_sample(scene.cube, survey)
     if not needs.whole_library:
         library = _without_repeats(library, library.spectra[:, survey.screen.used])
     if isinstance(library, Cover):
-        library = with_open_water(library, with_full_sample(scene.cube, survey), units.reflectance)
+        library = with_open_water(library, survey, units.reflectance)
     library = with_new_names(library, use)
     if use.prune:
         library = prune(library, use.prune)

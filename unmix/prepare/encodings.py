@@ -70,7 +70,9 @@ def _awaits_scale(cube: Cube, settings: Reading) -> bool:
     return in_reflectance and settings.scale is None and bool((cube.encoding.gain == 1).all())
 
 
-def resolve_units(cube: Cube, survey: Survey, sensor: Sensor | None, settings: Reading) -> tuple[Survey, UnitEvidence]:
+def with_sensor_encoding(
+    cube: Cube, survey: Survey, sensor: Sensor | None, settings: Reading
+) -> tuple[Survey, UnitEvidence]:
     """The survey with whatever conversion its sensor implies, and what remains to be said of the unit."""
     encoding = survey.screen.encoding
     pixels = survey.pixels(PROBE_VALUES // survey.screen.used.sum() + 1)

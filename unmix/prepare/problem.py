@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -13,16 +13,18 @@ from unmix.core.errors import InputError
 from unmix.core.workers import Workers
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
+from unmix.kernels.products import squared_lengths
+from unmix.prepare.extremes import Extremes
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.sample import gather
 from unmix.prepare.scene import Scene
 from unmix.prepare.screen import Screen
-from unmix.prepare.span_probe import SpanProbe
-from unmix.prepare.survey import Survey, with_full_sample
+from unmix.prepare.survey import Survey
 from unmix.prepare.transforms import Transform
 
 STATED_PIXELS = 64
+TRANSFORMED_PIXELS = 4008  # at a time, since all their bands are in memory as floats
 FEWEST_TO_SHOW_NOISE = 20
 
 
@@ -47,6 +49,8 @@ class Needs:
         of one mineral form a class.
     background : bool, default False
         It allows for a smooth background in the pixels, so an offset is no sign of a wrong unit.
+    sample : bool, default True
+        It looks at the scene's sample or its noise. Otherwise it may get only a few hundred pixels, which is faster.
     """
 
     whole_library: bool = False
@@ -56,6 +60,7 @@ class Needs:
     halo: int = 0
     chooses: bool = False
     background: bool = False
+    sample: bool = True
 
 
 class Problem:
@@ -91,15 +96,16 @@ class Problem:
         survey: Survey,
         reflectance: float | None,
         needs: Needs,
+        unit: float | None = None,
     ) -> None:
-        self.reflectance, self.unit, self.needs = reflectance, reflectance or 1.0, needs
+        self.reflectance, self.unit, self.needs = reflectance, unit or reflectance or 1.0, needs
         self.screen = replace(survey.screen, encoding=survey.screen.encoding.divided(self.unit))
         self.transform: Transform | None = None
         self._use(library)
         self.aside = None if aside is None else aside.spectra[:, self.screen.used] / self.unit
         self.wavelengths = library.bands.wavelengths_of(self.screen.used)
         self.has_neighbours = scene.cube.has_neighbours
-        self._scene, self._first_survey, self._gain = scene, survey, float(survey.screen.encoding.gain.mean())
+        self._scene, self._survey, self._gain = scene, survey, float(survey.screen.encoding.gain.mean())
 
     def _use(self, library: Library) -> None:
         classes = library.column("class")
@@ -136,10 +142,6 @@ class Problem:
         """(pixels, bands) values under any transform."""
         return self.transform(values) if self.transform else values
 
-    @cached_property
-    def _survey(self) -> Survey:
-        return with_full_sample(self._scene.cube, self._first_survey)
-
     def sample(self, most: int) -> Floats:
         """Get valid pixels from all over the scene. They are the same for any format, seed or block size.
 
@@ -161,8 +163,11 @@ class Problem:
 
     def farthest_from(self, spectra: Floats, count: int) -> Floats:
         """Without any transform, the pixels of the whole scene that lie farthest from the span of some spectra."""
-        probe = SpanProbe(self._scene.cube, self.screen, self.transform, np.linalg.qr(spectra.T)[0].T, count)
-        return probe.in_sample(self._survey.sample) if self._survey.complete else probe.in_cube(self._scene.workers)
+        score = partial(_distances, self.transform, np.linalg.qr(spectra.T)[0].T)
+        wanted = Extremes(score, [count], self.screen, tile_pixels=TRANSFORMED_PIXELS)
+        return self.screen.physical(
+            wanted.in_cube(self._scene.cube, self._scene.workers, "Finding rare materials").stored
+        )
 
     @property
     def labels(self) -> tuple[str, ...] | None:
@@ -246,3 +251,8 @@ class Problem:
     def scene_noise(self) -> float:
         """The noise as one number in the cube's own unit, on the scale of an RMSE; 0 if too few pixels show it."""
         return overall_noise(self._survey.noise) if len(self._survey.sample) > FEWEST_TO_SHOW_NOISE else 0.0
+
+
+def _distances(transform: Transform | None, basis: Floats, pixels: Pixels) -> Floats:
+    coordinates, energy = (pixels.with_values(transform(pixels.values())) if transform else pixels).project(basis)
+    return (energy - squared_lengths(coordinates))[None]

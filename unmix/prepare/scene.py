@@ -1,24 +1,34 @@
 """Data as the user asked for it: opened, described, surveyed, masked and cropped. Every way in passes through here."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from unmix.core.arrays import Bools
 from unmix.core.errors import InputError, UsageError
 from unmix.core.files import reading
 from unmix.core.settings import Reading
 from unmix.core.workers import Workers
+from unmix.data.bands import Bands
 from unmix.data.cube import Cube
 from unmix.data.grid import Window
 from unmix.data.sensors import Sensor, identify
 from unmix.formats.data_arrays import is_data_array
 from unmix.formats.masks import with_mask
 from unmix.formats.wavelengths import with_wavelengths
-from unmix.prepare.encodings import UnitEvidence, resolve_units, with_given_scale
+from unmix.prepare.encodings import UnitEvidence, with_given_scale, with_sensor_encoding
 from unmix.prepare.sources import laid_like, opened, with_references
-from unmix.prepare.survey import Survey, require_pixels, survey_as_given, survey_cube, survey_if_clean, survey_part
+from unmix.prepare.survey import (
+    Survey,
+    require_bands,
+    require_pixels,
+    survey_as_given,
+    survey_cube,
+    survey_if_clean,
+    survey_part,
+)
 
 VIEWERS_FILES = (".aux.xml", ".ovr")  # which QGIS rewrites as it shows a cube
 
@@ -73,7 +83,9 @@ def open_scene(
     as_given: bool = False,
     quick: bool = False,
     may_be_empty: bool = False,
+    needed_of: Callable[[Bands], Bools] | None = None,
 ) -> Iterator[Scene]:
+    """``needed_of`` tells which of the cube's bands a fitted model needs."""
     with ExitStack() as stack:
         cube, sensor = stack.enter_context(open_described(data, settings))
         stated = None if uncertainty is None else stack.enter_context(opened(uncertainty, settings.band_dim))
@@ -88,10 +100,13 @@ def open_scene(
         part = _cropped(masked, settings)
         with _naming(cube):
             surveyor = survey_as_given if as_given else survey_if_clean if quick else survey_cube
-            whole = surveyor(replace(cube, packed_mask=None), settings, workers)
+            needed = needed_of(cube.bands) if needed_of else None
+            whole = surveyor(replace(cube, packed_mask=None), settings, workers, needed)
+            if needed is not None:
+                require_bands(whole.screen, needed)
             units = UnitEvidence()
             if not as_given or settings.offset is not None:
-                whole, units = resolve_units(cube, whole, sensor, settings)
+                whole, units = with_sensor_encoding(cube, whole, sensor, settings)
             survey = whole
             if part.packed_mask is not None or settings.window is not None:
                 survey = survey_part(whole, part, Window(*settings.window or cube.grid.whole)[:2], workers)

@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats
-from unmix.core.errors import InputError
+from unmix.core.errors import InputError, OtherBandsError
 from unmix.core.settings import Reading
 from unmix.core.workers import Workers
+from unmix.data.bands import describe_bands
 from unmix.data.cube import Cube, Encoding
 from unmix.prepare import bad_bands, bad_pixels
 from unmix.prepare.bad_places import find_black_fill, find_dead_columns
@@ -21,6 +22,8 @@ from unmix.prepare.sample import Sample, gather, has_spectrum, joined, sample_si
 from unmix.prepare.screen import FillRule, PixelRules, Places, Screen, Status, bits_at
 
 QUICK_SAMPLE_PIXELS, RULE_PIXELS = 256, 5000
+NOT_IN_MODEL = "not used by the model"
+OTHER_BANDS = "To fit its spectra to this data anew, give the endmembers.csv of its results as `endmembers`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +61,19 @@ class Survey:
         return replace(self, screen=screen, known_noise=None if self.known_noise is None else self.known_noise * gain)
 
 
-def survey_cube(cube: Cube, settings: Reading, workers: Workers, size: int | None = None) -> Survey:
-    """Screen a cube that has no mask."""
-    keep, forced = settings.keep, bad_bands.numbered_bands(cube.bands, settings, "keep_bands")
-    screen = bad_bands.without_named_bands(_declared_screen(cube), cube.bands, settings, forced)
+def survey_cube(
+    cube: Cube, settings: Reading, workers: Workers, needed: Bools | None = None, size: int | None = None
+) -> Survey:
+    """Screen a cube that has no mask. Of the bands that a fitted model has ``needed``, only those with no data go."""
+    keep, (screen, named) = settings.keep, _first_screen(cube, settings, needed)
+    forced = named if needed is None else needed
     spread = gather(cube, spread_indices(cube.grid.shape, size or sample_size(cube)), workers, "Sampling")
     if "fill" not in keep:
         screen = replace(screen, finds_fill=True, rules=PixelRules(bad_pixels.find_markers(screen, spread)))
     sample, complete = _with_enough_data(cube, screen, spread, workers, size)
 
     if (with_spectra := has_spectrum(sample.stored, screen)).any():
-        screen = bad_bands.without_empty_bands(screen, sample.take(with_spectra), forced)
+        screen = bad_bands.without_empty_bands(screen, sample.take(with_spectra), named)
         missing = screen.is_missing(sample.stored)[with_spectra].compress(screen.used, axis=1)
         screen = bad_bands.without_often_missing(screen, missing, bad_bands.OFTEN_MISSING, forced, "often missing")
     if "fill" not in keep:
@@ -77,7 +82,9 @@ def survey_cube(cube: Cube, settings: Reading, workers: Workers, size: int | Non
     noise, data = None, sample.take(Pixels(sample.stored[None], screen).valid & with_spectra)
     if len(data):
         if "constant" not in keep:
-            screen = bad_bands.without_constant_bands(screen, data, forced)
+            screen = bad_bands.without_constant_bands(
+                screen, data, named if len(data) >= bad_bands.FEWEST_TO_JUDGE else forced
+            )
         screen = _with_value_rules(screen, data, settings, forced)
         screen = _with_dead_columns(screen, cube, data, settings)
         if len(data := data.take(status_of(cube, screen, data) == Status.VALID)):
@@ -96,19 +103,18 @@ def survey_part(whole: Survey, part: Cube, origin: tuple[int, int], workers: Wor
     return _survey(part, screen, spread, *_with_enough_data(part, screen, spread, workers))
 
 
-def survey_if_clean(cube: Cube, settings: Reading, workers: Workers) -> Survey:
+def survey_if_clean(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> Survey:
     """A survey from a few pixels if they show no fault, and else the full one, which takes as long as a small solve."""
-    quick = survey_cube(cube, settings, workers, QUICK_SAMPLE_PIXELS)
+    quick = survey_cube(cube, settings, workers, needed, QUICK_SAMPLE_PIXELS)
     if quick.complete:
         return quick
-    is_clean = quick.shares[Status.VALID] == 1 and set(quick.screen.dropped) <= {"excluded"}
-    return replace(quick, known_noise=None, is_quick=True) if is_clean else survey_cube(cube, settings, workers)
+    is_clean = quick.shares[Status.VALID] == 1 and set(quick.screen.dropped) <= {"excluded", NOT_IN_MODEL}
+    return replace(quick, known_noise=None, is_quick=True) if is_clean else survey_cube(cube, settings, workers, needed)
 
 
-def survey_as_given(cube: Cube, settings: Reading, workers: Workers) -> Survey:
+def survey_as_given(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> Survey:
     """Leave out only what is missing or excluded. A few pixels show that, and cost the solver no time."""
-    forced = bad_bands.numbered_bands(cube.bands, settings, "keep_bands")
-    screen = bad_bands.without_named_bands(_declared_screen(cube), cube.bands, settings, forced)
+    screen, forced = _first_screen(cube, settings, needed)
     spread = gather(cube, spread_indices(cube.grid.shape, QUICK_SAMPLE_PIXELS), workers)
     sample, complete = _with_enough_data(cube, screen, spread, workers, QUICK_SAMPLE_PIXELS)
     if (present := has_spectrum(sample.stored, screen)).any():
@@ -135,6 +141,24 @@ def require_pixels(survey: Survey) -> None:
     masked = ", or outside the mask" if survey.shares[Status.MASKED] else ""
     advice = f" If such values are data, use `keep='{','.join(found)}'`." if found else ""
     raise InputError(f"There are no valid pixels: all are fill, the ignore value or NaN{others}{masked}.{advice}")
+
+
+def _first_screen(cube: Cube, settings: Reading, needed: Bools | None) -> tuple[Screen, Bools]:
+    """What is left out before any pixel is read, and the bands that the user keeps."""
+    kept = bad_bands.numbered_bands(cube.bands, settings, "keep_bands")
+    screen = bad_bands.without_named_bands(_declared_screen(cube), cube.bands, settings, kept)
+    if needed is None:
+        return screen, kept
+    require_bands(screen, needed)
+    return screen.without(~needed, NOT_IN_MODEL), kept
+
+
+def require_bands(screen: Screen, needed: Bools) -> None:
+    for reason, numbers in screen.dropped.items():
+        if lost := [number for number in numbers if needed[number - 1]]:
+            raise OtherBandsError(
+                f"The model needs {describe_bands(lost)}, which here count as {reason}. {OTHER_BANDS}"
+            )
 
 
 def _declared_screen(cube: Cube) -> Screen:

@@ -5,6 +5,8 @@ the spectrum itself.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -49,8 +51,6 @@ class Derivative(Transform):
     name = "derivative"
 
     def __init__(self, positions: Floats, width: int) -> None:
-        from scipy.sparse import csr_array
-
         order = np.argsort(positions, kind="stable")
         windows = np.lib.stride_tricks.sliding_window_view(order, width)
         middles = windows[:, width // 2]
@@ -58,8 +58,15 @@ class Derivative(Transform):
         offsets /= np.maximum(np.abs(offsets).max(axis=1, keepdims=True), 1e-300)
         weights = -np.linalg.pinv(offsets[..., None] ** np.arange(3))[:, 2]
         weights /= np.maximum(np.linalg.norm(weights, axis=1, keepdims=True), 1e-300)
-        self.width = width
-        self._filter = csr_array((weights.ravel(), (middles.repeat(width), windows.ravel())), (len(order),) * 2)
+        self.weights, self.windows = weights, np.array(windows)
+
+    @cached_property
+    def _filter(self) -> Any:
+        from scipy.sparse import csr_array
+
+        count, width = self.windows.shape
+        places = self.windows[:, width // 2].repeat(width), self.windows.ravel()
+        return csr_array((self.weights.ravel(), places), (count + width - 1,) * 2)
 
     def __call__(self, values: Floats) -> Floats:
         return np.ascontiguousarray((self._filter @ values.T).T)

@@ -5,7 +5,7 @@ import numpy as np
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.data.library import spectral_angles
-from unmix.kernels.least_squares import LeastSquares
+from unmix.kernels.least_squares import fit_mixtures
 from unmix.prepare.values import looks_like_radiance
 
 SUN_SHAPE_NM = 1200  # over a shorter range, sunlight is a mere slope, as any material may have
@@ -14,14 +14,9 @@ CLOSE_DEGREES, EVEN_SPREAD, VARIED_FRACTIONS = 3.0, 0.1, 0.15
 OFFSET_GAIN, OFFSET_SPREAD = 3.0, 0.25
 
 
-def _weights(pixels: Floats, spectra: Floats, sum_to_one: bool) -> Floats:
-    solver = LeastSquares(spectra, sum_to_one, sparse=True)
-    return solver.solve(solver.basis @ (pixels - solver.centre).T)
-
-
 def misfit(pixels: Floats, spectra: Floats, sum_to_one: bool) -> float:
     """The mean RMSE."""
-    return float(np.sqrt(np.mean((pixels - _weights(pixels, spectra, sum_to_one).T @ spectra) ** 2, axis=1)).mean())
+    return float(np.sqrt(np.mean(fit_mixtures(spectra, pixels, sum_to_one)[1] ** 2, axis=1)).mean())
 
 
 def _spread(values: Floats) -> float:
@@ -33,7 +28,7 @@ class FreeFit:
     """Pixels fitted with their brightness free."""
 
     def __init__(self, pixels: Floats, spectra: Floats) -> None:
-        weights = _weights(pixels, spectra, sum_to_one=False)
+        weights = fit_mixtures(spectra, pixels)[0].T
         self.angle = float(np.quantile(np.diag(spectral_angles(pixels, weights.T @ spectra)), 0.25))
         sums = weights.sum(axis=0)
         is_varied = (weights / np.maximum(sums, 1e-300)).std(axis=1).max() > VARIED_FRACTIONS
@@ -60,7 +55,7 @@ def common_offset(pixels: Floats, spectra: Floats) -> float:
         return 0.0
     # Taking each spectrum's mean away leaves the constant free, to either side.
     level, flat = pixels.mean(axis=1, keepdims=True), spectra - spectra.mean(axis=1, keepdims=True)
-    offsets = level[:, 0] - _weights(pixels - level, flat, sum_to_one=False).T @ spectra.mean(axis=1)
+    offsets = level[:, 0] - fit_mixtures(flat, pixels - level)[0] @ spectra.mean(axis=1)
     offset = float(np.median(offsets))
     if _spread(offsets) > OFFSET_SPREAD:
         return 0.0

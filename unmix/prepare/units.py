@@ -1,6 +1,7 @@
-"""Settling the units of a scene and a library together, or stopping where they stay in doubt.
+"""The resolver of units: the factor between a scene and some spectra, or a refusal where that stays in doubt.
 
-Headers often misstate units, so the values decide. The evidence is always how the library's spectra fit the pixels.
+Headers often misstate units, so the values decide. Spectra that stand for the whole scene, as a library's or a fitted
+model's do, are judged by how they fit its pixels. Known materials and other scenes are judged by their like pixels.
 """
 
 from dataclasses import dataclass
@@ -10,13 +11,22 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
-from unmix.data.library import Library
+from unmix.data.library import Library, spectral_angles
 from unmix.prepare.encodings import Conversion, UnitEvidence
 from unmix.prepare.problem import Needs
 from unmix.prepare.scene import Scene
 from unmix.prepare.screen import Screen
 from unmix.prepare.unit_evidence import FreeFit, common_offset, misfit, refuse_radiance
-from unmix.prepare.values import BRIGHTEST, DARKEST, UNIT_NAMES, USUAL_UNITS, peak_of, possible_units, reflectance_unit
+from unmix.prepare.values import (
+    BRIGHTEST,
+    DARKEST,
+    UNIT_NAMES,
+    USUAL_UNITS,
+    looks_like_radiance,
+    peak_of,
+    possible_units,
+    reflectance_unit,
+)
 
 PROBE_PIXELS, PROBE_SPECTRA = 256, 60
 # How much brighter or darker than its library a scene may be.
@@ -26,6 +36,8 @@ MOST_BRIGHTER, MOST_EVENLY_BRIGHTER, MOST_EVENLY_DARKER = 2.0, 1.3, 1.6
 UNRELATED_DEGREES = 25.0
 CLEARLY_BETTER, FAR_BETTER, NEGLIGIBLE_MISFIT = 2.0, 3.0, 1e-3
 LEAST_OFFSET = 0.04  # reflectance
+FEWEST_PAIRS, ALIKE_DEGREES = 5, 6.0
+MOST_BRIGHTNESS_RATIO, NEARLY_TENFOLD = 25, 8  # in one unit: of two scenes, and of their like pixels
 NOT_CHECKED = "To go on regardless, give `library_scale`."
 
 
@@ -42,8 +54,10 @@ class Units:
     notes: tuple[str, ...] = ()
 
 
-def reconcile_units(library: Library, scene: Scene, screen: Screen, given: float | None, needs: Needs) -> Units:
-    """``library`` is on the cube's bands, and ``given`` is the user's own factor for it."""
+def reconcile_units(
+    library: Library, scene: Scene, screen: Screen, given: float | None, needs: Needs, unit: float | None = None
+) -> Units:
+    """``library`` is on the cube's bands. ``given`` is the user's own factor for it, and ``unit`` its own if known."""
     spectra = library.spectra[:, screen.used]
     probes = spectra[spectra.any(axis=1)]
     probes = probes[:: max(1, -(-len(probes) // PROBE_SPECTRA))]
@@ -59,11 +73,11 @@ def reconcile_units(library: Library, scene: Scene, screen: Screen, given: float
         _refuse_mixed_units(spectra, library.names)
         wavelengths = library.bands.wavelengths_of(screen.used)
         try:
-            units = _from_fit(screen.physical(samples[0].stored), probes, wavelengths, scene, needs)
+            units = _from_fit(screen.physical(samples[0].stored), probes, wavelengths, scene, needs, unit)
         except InputError:
             if scene.whole is scene.survey:
                 raise
-            units = _from_fit(screen.physical(samples[1].stored), probes, wavelengths, scene, needs)
+            units = _from_fit(screen.physical(samples[1].stored), probes, wavelengths, scene, needs, unit)
     if needs.reflectance and units.reflectance is None:
         raise InputError(
             f"This model needs reflectance, and values that reach {peak_of(spectra * units.factor):.4g} could be in "
@@ -84,7 +98,9 @@ def _refuse_mixed_units(spectra: Floats, names: tuple[str, ...]) -> None:
         )
 
 
-def _from_fit(pixels: Floats, spectra: Floats, wavelengths: Floats | None, scene: Scene, needs: Needs) -> Units:
+def _from_fit(
+    pixels: Floats, spectra: Floats, wavelengths: Floats | None, scene: Scene, needs: Needs, unit: float | None
+) -> Units:
     if as_stored := _library_as_stored(pixels, spectra, scene.whole.screen):
         return as_stored
     conversion = _better_reading(pixels, spectra, scene.units)
@@ -93,7 +109,7 @@ def _from_fit(pixels: Floats, spectra: Floats, wavelengths: Floats | None, scene
     fit = FreeFit(pixels, spectra)
     refuse_radiance(pixels, spectra, wavelengths, fit.angle)
     is_declared = scene.units.is_declared or conversion is not None
-    ours, theirs = _pair_of_units(pixels, spectra, fit, is_declared, needs)
+    ours, theirs = _pair_of_units(pixels, spectra, fit, is_declared, needs, unit)
     factor, notes = ours / theirs, [conversion.note] if conversion else []
     if ours != theirs:
         notes.append(
@@ -151,7 +167,7 @@ def _better_reading(pixels: Floats, spectra: Floats, evidence: UnitEvidence) -> 
 
 
 def _pair_of_units(
-    pixels: Floats, spectra: Floats, fit: FreeFit, is_declared: bool, needs: Needs
+    pixels: Floats, spectra: Floats, fit: FreeFit, is_declared: bool, needs: Needs, unit: float | None
 ) -> tuple[float, float]:
     """What a reflectance of 1 is in the pixels and in the spectra; or 1 and 1, if they are in any one unit.
 
@@ -160,16 +176,19 @@ def _pair_of_units(
     if 1 / SAME_UNIT_SLACK <= fit.brightness <= SAME_UNIT_SLACK:
         return 1.0, 1.0
     ours, theirs = (possible_units(peak_of(values), UNIT_NAMES) for values in (pixels, spectra))
+    if unit and ours == [1]:
+        return 1.0, unit
+    theirs = [unit] if unit else theirs
     is_related = fit.angle < UNRELATED_DEGREES
     if ours == theirs == [1] and fit.brightness < 1 and (is_declared or is_related):
         return 1.0, 1.0  # a dark scene, such as a lake
-    misfits = {(1.0, 1.0): abs(np.log(fit.brightness))} if fit.allows(1, SLACK) else {}
+    allowed = [(1.0, 1.0)] if fit.allows(1, SLACK) else []
     for units in product(ours, theirs) if is_related else ():
-        factor, usual = units[0] / units[1], set(units) <= set(USUAL_UNITS)
-        if fit.allows(factor, SLACK if usual else UNUSUAL_SLACK) and (usual or needs.true_brightness):
-            misfits[units] = abs(np.log(fit.brightness / factor)) + (0 if usual else 1)
-    if misfits:
-        return min(misfits, key=lambda units: misfits[units])
+        usual = set(units) <= set(USUAL_UNITS)
+        if fit.allows(units[0] / units[1], SLACK if usual else UNUSUAL_SLACK) and (usual or needs.true_brightness):
+            allowed.append(units)
+    if allowed or unit in ours:
+        return _likeliest(allowed or [(1.0, 1.0)], fit.brightness)
     # Spectra at peak 1, say. No factor changes the fractions.
     if (is_related or needs.background) and not needs.true_brightness:
         return reflectance_unit(pixels) or 1.0, reflectance_unit(spectra) or 1.0
@@ -179,6 +198,51 @@ def _pair_of_units(
         f"fit them best, and {fit.angle:.0f}° from them. One side may be radiance or raw counts, or the library may "
         "lack the scene's materials. If you know them, give the cube's `scale` and `offset`, or `library_scale`."
     )
+
+
+def _likeliest(pairs: list[tuple[float, float]], ratio: float) -> tuple[float, float]:
+    """The pair of units that best explains a ratio of brightness. An unusual unit needs better evidence."""
+    return min(pairs, key=lambda pair: abs(np.log(ratio * pair[1] / pair[0])) + (not set(pair) <= set(USUAL_UNITS)))
+
+
+def ratio_of_units(pixels: Floats, others: Floats, wavelengths: Floats | None, name: str, advice: str) -> float:
+    """The pixels' unit divided by that of some ``others``, which need not be among them. ``name`` says what those are.
+
+    A dark scene is not taken for one in a smaller unit: where spectra have the same shape, only those are compared.
+    """
+    kinds = [looks_like_radiance(values, wavelengths) for values in (pixels, others)]
+    if set(kinds) == {True, False}:
+        own, other = ("radiance" if kind else "reflectance" for kind in kinds)
+        raise InputError(f"The cube looks like {own}, and {name} like {other}. {advice}")
+    peaks = peak_of(pixels), peak_of(others) + 1e-300
+    measured, level = _brightness_of_like_spectra(pixels, others), peaks[0] / peaks[1]
+    may_be_same = 1 / MOST_BRIGHTNESS_RATIO < level < MOST_BRIGHTNESS_RATIO
+    if (max(peaks) <= BRIGHTEST and (min(peaks) >= DARKEST or measured is None)) or (may_be_same and measured is None):
+        return 1.0
+    # A tenth may as well be a dark scene, and without like spectra only the pixels' own level shows an unusual unit.
+    own_units = USUAL_UNITS if may_be_same or (measured is None and reflectance_unit(pixels)) else UNIT_NAMES
+    their_units = USUAL_UNITS if may_be_same or measured is None else UNIT_NAMES
+    pairs = (
+        [] if kinds[0] else list(product(possible_units(peaks[0], own_units), possible_units(peaks[1], their_units)))
+    )
+    if pairs := pairs + [(1.0, 1.0)] * may_be_same:
+        ours, theirs = _likeliest(pairs, measured or level)
+        if measured is None or 1 / NEARLY_TENFOLD < measured * theirs / ours < NEARLY_TENFOLD:
+            return ours / theirs
+    raise InputError(
+        f"The cube's values are {measured or level:.3g} times those of {name}, and nothing says whether that is "
+        f"another unit. {advice}"
+    )
+
+
+def _brightness_of_like_spectra(pixels: Floats, others: Floats) -> float | None:
+    own, other = (values[:: -(-len(values) // PROBE_PIXELS)] for values in (pixels, others))
+    angles = spectral_angles(own, other)
+    paired = angles.min(axis=1) < ALIKE_DEGREES
+    if paired.sum() < min(FEWEST_PAIRS, len(own)):
+        return None
+    lengths = np.linalg.norm(own[paired], axis=1) / np.linalg.norm(other[angles.argmin(axis=1)[paired]], axis=1)
+    return float(np.median(lengths))
 
 
 def _refuse_other_scale(fit: FreeFit, factor: float, reflectance: float | None, needs: Needs) -> None:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmix.core.arrays import Array, Floats, Ints
+from unmix.data.maps import Tile
 from unmix.models.base import FittedModel
+from unmix.prepare.screen import Screen, Status
 
 MOST_PIXELS, MOST_SPECTRA = 40_000, 500
 MOST_BYTES = 2_200_000
@@ -58,7 +60,17 @@ class Sketch:
         codes["factors"] = np.nan
         return codes
 
-    def encode(self, model: FittedModel, values: Floats) -> Array:
+    def of_tile(self, tile: Tile, model: FittedModel, screen: Screen) -> tuple[Ints, Ints, Array]:
+        """The rows and columns in the sketch of a tile's valid pixels, and their codes."""
+        assert tile.stored is not None
+        along = (np.arange(-(-start // self.step), -(-stop // self.step)) for start, stop in tile.window.ranges)
+        rows, cols = (own.ravel() for own in np.meshgrid(*along, indexing="ij"))
+        inside = rows * self.step - tile.window.row, cols * self.step - tile.window.col
+        valid = tile.status.reshape(tile.stored.shape[:2])[inside] == Status.VALID.value
+        codes = self._encode(model, screen.physical(tile.stored[inside][valid])) if valid.any() else self.empty((0,))
+        return rows[valid], cols[valid], codes
+
+    def _encode(self, model: FittedModel, values: Floats) -> Array:
         """Where no model fits, the fit is zero and the residual is the whole spectrum."""
         held = slice(None, None, _band_step(values.shape[1]))
         fits = model.reconstruct(values)[:, held]

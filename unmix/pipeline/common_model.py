@@ -1,4 +1,4 @@
-"""One set of endmembers for several cubes, fitted across all of them in memory that does not grow with their number."""
+"""One model for several cubes, fitted across all of them in memory that does not grow with their number."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,29 +11,35 @@ from unmix.core.errors import BatchError, InputError, UnmixError
 from unmix.core.settings import PathLike
 from unmix.core.workers import Workers
 from unmix.data.bands import Bands
+from unmix.data.cube import cube_from_array
 from unmix.data.grid import Grid
 from unmix.data.library import Library
+from unmix.data.pairing import pairs_in_order
 from unmix.data.resampling import resample
-from unmix.endmembers.finding import find_endmembers, with_picked
 from unmix.endmembers.pool import Pool, extreme_rows, gather_pool
 from unmix.formats.picks import Picks
-from unmix.pipeline.common_units import unit_ratio
+from unmix.models.stored import StoredModel
+from unmix.pipeline.fitting import fit_to
+from unmix.pipeline.joining import is_count
 from unmix.pipeline.scene_names import file_behind
 from unmix.pipeline.settings import Settings
 from unmix.prepare.encodings import UnitEvidence
 from unmix.prepare.picking import Picked
-from unmix.prepare.sample import sample_size
-from unmix.prepare.scene import open_scene
+from unmix.prepare.sample import Sample, sample_size
+from unmix.prepare.scene import Scene, open_scene
+from unmix.prepare.screen import Screen
+from unmix.prepare.survey import Survey
+from unmix.prepare.units import ratio_of_units
 
 LEAST_SHARED_BANDS = 0.5
 FEWEST_PIXELS = 1000  # that are read from each cube, to judge its unit and find its extremes
 MOST_EXTREMES = 4000
+ADVICE = "Declare each cube's scale and offset in its header, or run them with a library."
 
 
 @dataclass(frozen=True, eq=False)
 class Common:
-    library: Library
-    """The extracted endmembers, or the picked pixels."""
+    stored: StoredModel
     grids: list[Grid]
     """For each scene, a grid that has only its CRS."""
     factors: dict[str, float]
@@ -51,6 +57,7 @@ class _Share:
     units: UnitEvidence
     grid: Grid
     picked: Picked | None
+    has_neighbours: bool
 
 
 def failure(cube: PathLike, error: Exception) -> str:
@@ -59,11 +66,15 @@ def failure(cube: PathLike, error: Exception) -> str:
 
 
 def fit_across(
-    scenes: dict[str, PathLike], request: Picks | int | None, settings: Settings, workers: Workers, by_scene: bool
+    scenes: dict[str, PathLike],
+    request: Library | Picks | int | None,
+    settings: Settings,
+    workers: Workers,
+    by_scene: bool,
 ) -> Common:
     """The first cube that can be read gives the bands and the units, and the first that holds a pick its spectra."""
     picks = next((given for given in (request, settings.extraction.known) if isinstance(given, Picks)), None)
-    shared, paths = (settings, len(scenes), picks, not isinstance(request, Picks)), list(scenes.values())
+    shared, paths = (settings, len(scenes), picks, is_count(request)), list(scenes.values())
     shares = (
         workers.map(_share_of, shared, paths, "Sampling")
         if by_scene
@@ -80,6 +91,8 @@ def fit_across(
             if isinstance(share, str):
                 raise InputError(share)
             first = first or share
+            if isinstance(request, Library) and not pairs_in_order(share.probe.bands, first.probe.bands):
+                continue  # the library is fitted to such a cube by itself
             factors[name] = _unit_of(share, first)
         except InputError as error:
             failed[name] = failure(scenes[name], error)
@@ -93,18 +106,23 @@ def fit_across(
             extremes = [(joined := _joined(extremes)).take(extreme_rows(_on_shared_bands(joined).pixels))]
     if first is None:
         raise BatchError("No cube could be read:\n" + "\n".join(failed.values()))
-    extraction, use = settings.extraction, settings.library
-    if isinstance(request, Picks):
-        assert picked is not None
-        return Common(picked.library(request), grids, factors, failed)
-    if picks and picked:
-        extraction, use = with_picked(extraction, use, picked.library(picks))
     pool = _joined([*typical, *extremes])
     typical.clear()
     pool = _on_shared_bands(pool)
     if pool.used.sum() < min(3, first.probe.used.sum()):
         raise InputError("The cubes have too few usable bands in common.")
-    return Common(find_endmembers(pool, request, settings.extractor, extraction, use), grids, factors, failed)
+    spectra = picked.library(picks) if picks and picked else None
+    stored, _ = fit_to(_as_scene(pool, first), request, settings, spectra, pool)
+    return Common(stored, grids, factors, failed)
+
+
+def _as_scene(pool: Pool, first: _Share) -> Scene:
+    """The pixels of all cubes in one row, which are screened already."""
+    stored = np.full((len(pool.pixels), pool.bands.count), np.nan)
+    stored[:, pool.used] = pool.pixels
+    cube = replace(cube_from_array(stored[None] if first.has_neighbours else stored), bands=pool.bands)
+    survey = Survey(Screen(pool.used, cube.encoding), Sample(stored, np.arange(len(stored))), True, {})
+    return Scene(cube, survey, cube, survey, replace(first.units, notes=()), 1.0, {}, Workers(1))
 
 
 def _share_of(
@@ -125,7 +143,9 @@ def _share_of(
     is_typical = np.isin(index, sample.thinned(budget).index) & ~pool.is_extreme
     grid = Grid((0, 0), crs=scene.cube.grid.on_map.crs)
     probe = pool.take(np.flatnonzero(np.isin(index, sample.thinned(FEWEST_PIXELS).index)))
-    return _Share(pool.take(is_typical), pool.take(pool.is_extreme), probe, scene.units, grid, picked)
+    return _Share(
+        pool.take(is_typical), pool.take(pool.is_extreme), probe, scene.units, grid, picked, scene.cube.has_neighbours
+    )
 
 
 def _unit_of(share: _Share, first: _Share) -> float:
@@ -141,7 +161,10 @@ def _unit_of(share: _Share, first: _Share) -> float:
     if covered[other.used].mean() < LEAST_SHARED_BANDS or not shared.any():
         raise InputError(f"Its {own.bands.count} bands cover less than half of the first cube's {other.bands.count}.")
     theirs = other.pixels[:, shared[other.used]]
-    return unit_ratio(values[:, shared], theirs, other.bands.wavelengths_of(shared), (share.units, first.units))
+    if share.units.is_doubtful != first.units.is_doubtful:
+        which = "It" if share.units.is_doubtful else "The first cube"
+        raise InputError(f"{which} may have an offset that it does not declare, unlike the other. {ADVICE}")
+    return ratio_of_units(values[:, shared], theirs, other.bands.wavelengths_of(shared), "the first cube", ADVICE)
 
 
 def _on_bands_of(pool: Pool, first: Pool) -> Floats:

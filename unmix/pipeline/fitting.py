@@ -1,0 +1,134 @@
+"""From data and a request to a `Job`: fit a model unless one is given, and join it to the scene."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unmix.core.errors import InputError
+from unmix.core.settings import LibraryUse
+from unmix.core.workers import Workers, serial_blas
+from unmix.data.library import Library
+from unmix.data.outputs import fraction_names
+from unmix.endmembers.class_means import class_means
+from unmix.endmembers.finding import find_in_scene
+from unmix.endmembers.pool import Pool
+from unmix.formats.libraries.builtin import Cover
+from unmix.formats.picks import Picks
+from unmix.models.base import FittedModel, Model
+from unmix.models.smooth import smoothed
+from unmix.models.stored import StoredModel
+from unmix.pipeline.job import COLOUR, Job
+from unmix.pipeline.record import describe_model
+from unmix.pipeline.request import Request
+from unmix.pipeline.settings import Settings
+from unmix.prepare.align import align
+from unmix.prepare.classes import with_classes
+from unmix.prepare.picking import Picked
+from unmix.prepare.problem import Needs, Problem
+from unmix.prepare.scene import Scene, open_scene
+from unmix.prepare.units import PROBE_SPECTRA
+
+MOST_PICKED = 50  # spectra of a class
+
+
+@contextmanager
+def open_for(data: Any, request: Request, settings: Settings, workers: Workers, **how: bool) -> Iterator[Scene]:
+    """``how`` is for `open_scene`."""
+    needed_of = request.needed_of if isinstance(request, StoredModel) else None
+    opening = open_scene(data, settings.reading, workers, settings.methods.uncertainty, needed_of=needed_of, **how)
+    with serial_blas(), opening as scene:
+        yield scene
+
+
+def job_for(scene: Scene, request: Request, settings: Settings) -> tuple[Job, Problem]:
+    if isinstance(request, StoredModel):
+        stored, (model, problem) = request, request.meet(scene, settings.library.library_scale)
+        library = problem.library
+    else:
+        stored, problem = fit_to(scene, request, settings)
+        model, library = stored.model, stored.model.library
+    screen = problem.uncertainty_screen
+    stated = (scene.uncertainty, screen) if scene.uncertainty and screen else None
+    return Job(scene.cube, problem.screen, stored, model, library, problem.reflectance, problem.unit, stated), problem
+
+
+def fit_to(
+    scene: Scene,
+    request: Library | Picks | int | None,
+    settings: Settings,
+    picked: Library | None = None,
+    pool: Pool | None = None,
+) -> tuple[StoredModel, Problem]:
+    """Fit the model to the spectra that were given or picked, or to those that are found in the scene.
+
+    A batch brings the spectra at any places, and the pool for extraction, from all its cubes.
+    """
+    model, use = settings.model, settings.library
+    if isinstance(request, Picks):
+        library, use = _from_picked(picked or Picked.of(request, scene).library(request), model, use)
+    elif isinstance(request, Library):
+        library = request
+    else:
+        library = find_in_scene(scene, request, settings.extractor, settings.extraction, use, picked, pool)
+        use = LibraryUse(library_scale=1, rename=use.rename)
+    materials, aside, needs = materials_for(model, library, use)
+    problem = align(materials, aside, scene, use, replace(needs, sample=needs.sample or settings.methods.smooth))
+    fitted = model.fit(problem)
+    _check_declaration(fitted, type(model).__name__, problem.has_neighbours)
+    # Pruning one class is a job of its own, whose result is the smaller library.
+    is_given = not scene.as_given and not any(origin.support for origin in library.origins)
+    if is_given and not use.prune and len(problem.materials) == len(fraction_names(fitted.outputs)) == 1:
+        raise InputError(
+            f"'{problem.materials[0]}' is the only material, so it would fill every pixel. Give it as `known` in place "
+            "of `endmembers`, and the scene's other materials are found around it."
+        )
+    fitted, pixels = smoothed(fitted, problem) if settings.methods.smooth else fitted, None
+    if use.library_scale and library is request and len(values := problem.sample(PROBE_SPECTRA)):
+        spectra = np.full((len(values), scene.cube.bands.count), np.nan)
+        spectra[:, problem.screen.used] = values * problem.unit
+        pixels = Library.of(spectra)
+    return StoredModel(fitted, problem.reflectance, pixels, needs, scene.as_given, describe_model(model)), problem
+
+
+def materials_for(model: Model, library: Library, use: LibraryUse) -> tuple[Library, Library | None, Needs]:
+    """A library's materials with their classes, what the model sets aside, and its needs. This takes no scene."""
+    library, aside = model.set_aside(library)
+    if use.select is not None:
+        library = library.select(use.select)
+    needs = model.needs_for(with_classes(library, use, any_column=False) if use.class_column else library)
+    return with_classes(library, use, needs.whole_library, by_mineral=needs.chooses), aside, needs
+
+
+def _from_picked(picked: Library, model: Model, use: LibraryUse) -> tuple[Library, LibraryUse]:
+    """A model for whole libraries gets some of each class's pixels, and any other their mean and spread."""
+    library = picked if use.select is None else picked.select(use.select)
+    classes = np.array(library.column("class"))
+    if model.needs_for(library).whole_library or use.prune:
+        rows = [np.flatnonzero(classes == name) for name in dict.fromkeys(classes)]
+        library = library.take(np.concatenate([own[:: -(-len(own) // MOST_PICKED)] for own in rows]))
+    else:
+        library = class_means(library)
+    return replace(library, rows=()), replace(use, select=None, class_column="class", library_scale=1)
+
+
+def _check_declaration(fitted: FittedModel, name: str, has_neighbours: bool) -> None:
+    roles = {output.name: output.role for output in fitted.outputs}
+    if (roles.get("abundances"), roles.get("rmse")) != ("fractions", "rmse"):
+        raise InputError(f"The outputs of {name} must include Output.fractions and Output.rmse.")
+    if len(roles) < len(fitted.outputs) or COLOUR.name in roles:
+        raise InputError(f"The outputs of {name} must have different names, and none may be '{COLOUR.name}'.")
+    if fitted.halo and not has_neighbours:
+        raise InputError(f"{name} looks at each pixel's neighbours, and a table or list of spectra has none.")
+
+
+def unselected(request: Request, settings: Settings) -> Library | None:
+    """The built-in library's further classes are extras, and leaving them out is no oversight."""
+    if not isinstance(request, Library) or isinstance(request, Cover) or settings.library.select is None:
+        return None
+    library = settings.model.set_aside(request)[0]
+    taken = set(library.select(settings.library.select).rows)
+    rest = [index for index, row in enumerate(library.rows) if row not in taken]
+    return library.take(rest) if rest else None
