@@ -197,3 +197,19 @@ def test_iterations_report_their_distance_from_the_optimum(job):
     assert "from the optimum" in command(*job, "--iterations", 3)
     distance = np.abs(read_map("cube_unmix/abundances.tif") - TRUTH).max()
     assert read_record(Path("cube_unmix"))["fit"]["from_optimum"]["largest"] == pytest.approx(distance, abs=1e-5)
+
+
+def test_the_headline_command_runs_on_vca_and_the_multiplicative_solver(data, tmp_path, monkeypatch):
+    from unmix.endmembers import vca
+    from unmix.kernels import least_squares
+
+    calls = []
+    for module, name in ((vca, "draw_corners"), (least_squares, "solve_multiplicatively")):
+        own = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given, own=own, name=name: calls.append(name) or own(*given))
+    printed = command(data("moffett/cube.hdr"), "--endmembers", 3, "-o", tmp_path)
+    record, method = unmix.read_result(tmp_path).record, "VCA and the means of pure pixels"
+    assert set(calls) == {"draw_corners", "solve_multiplicatively"}
+    assert (record["extractor"], record["model"]["solver"]) == (method, "multiplicative")
+    for text in (printed, (tmp_path / "report.html").read_text(encoding="utf-8")):
+        assert f"endmembers by {method}; fractions by the multiplicative solver" in text
