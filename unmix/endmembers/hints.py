@@ -10,6 +10,7 @@ from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
 from unmix.endmembers.naming import CLOSE_DEGREES
 from unmix.formats.libraries.builtin import read_earthlib
+from unmix.prepare.open_water import is_open_water
 from unmix.prepare.values import looks_like_radiance, reflectance_unit
 
 BARE_GROUND = {"soil": "soil", "dry": "dry plants"}
@@ -39,13 +40,12 @@ def with_hints(found: Endmembers) -> Endmembers:
 
 
 def _by_shape(spectrum: Floats, bands: Bands) -> str | None:
-    nearest = [bands.nearest(wavelength, np.isfinite(spectrum), 40) for wavelength in (555, 670, 850, 1650)]
-    green, red, near_infrared, shortwave = (np.nan if band is None else spectrum[band] for band in nearest)
+    known = np.isfinite(spectrum)
+    nearest = [bands.nearest(wavelength, known, 40) for wavelength in (555, 670, 850)]
+    green, red, near_infrared = (np.nan if band is None else spectrum[band] for band in nearest)
     if near_infrared > max(0.15, 4 * red) and green > red:
         return "vegetation"
-    if 0 < green < 0.2 and near_infrared < min(0.7 * green, 0.06) and not shortwave > min(0.04, green / 2):
-        return "water"
-    return None
+    return "water" if is_open_water(spectrum[None, known], np.asarray(bands.wavelengths_of(known)))[0] else None
 
 
 def _by_examples(spectrum: Floats, examples: Library) -> str | None:

@@ -25,9 +25,10 @@ def solve_by_active_set(
     size = (d + 32) // 32 * 32  # room for the constraint's row, in whole vectors
     columns, target = np.zeros((n, size)), np.zeros(size)
     weights = np.zeros(n)
+    most = min(n, d + sum_to_one)  # vertices on a face, which then spans all that they can
     work = (
-        np.zeros((n + 1, size)),
-        np.zeros((n + 1, n + 1)),
+        np.zeros((most + 1, size)),
+        np.zeros((most, most)),
         np.zeros((4, n + 1)),
         np.zeros(n + 1, np.int64),
     )
@@ -60,21 +61,24 @@ def _non_negative(columns: Floats, target: Floats, weights: Floats, work: tuple[
     n, size = columns.shape
     axes, triangle, vectors, active = work
     along, trial, barred, lengths = vectors[0], vectors[1], vectors[2], vectors[3]
-    residual = axes[n]
+    most = len(triangle)
+    residual = axes[most]
     for i in range(n):
         weights[i] = barred[i] = 0.0
         lengths[i] = np.sqrt(_dot(columns, i, columns, i))
     count = 0
     for _ in range(30 * n):
+        if count == most:
+            return
         for k in range(size):
             residual[k] = target[k]
         for _ in range(2):  # twice, so that even a tiny residual is orthogonal to the face
             for a in range(count):
-                _remove(axes, n, a)
-        entering, strongest = -1, ROUNDING * np.sqrt(_dot(axes, n, axes, n))
+                _remove(axes, most, a)
+        entering, strongest = -1, ROUNDING * np.sqrt(_dot(axes, most, axes, most))
         for i in range(n):
             if weights[i] == 0 and barred[i] == 0 and lengths[i] > 0:
-                pull = _dot(columns, i, axes, n) / lengths[i]
+                pull = _dot(columns, i, axes, most) / lengths[i]
                 if pull > strongest:
                     entering, strongest = i, pull
         if entering < 0:

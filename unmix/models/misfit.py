@@ -22,6 +22,11 @@ def brightness(spectra: Floats) -> Floats:
     return np.asarray(np.sqrt(np.mean(spectra**2, axis=-1)))
 
 
+def gram_matrix(values: Floats) -> Floats:
+    """The smaller of VᵀV and VVᵀ, which have the same eigenvalues but for zeros."""
+    return values @ values.T if len(values) < values.shape[1] else values.T @ values
+
+
 def brighter_pixels(problem: Problem) -> Floats:
     """Dark water fits well under any model, so the brighter part of a scene sets the standard."""
     values = problem.sample(PROBE_PIXELS)
@@ -58,7 +63,7 @@ def effective_freedom(residuals: Floats) -> float:
         return float(bands)
     directions = residuals / np.maximum(np.linalg.norm(residuals, axis=1, keepdims=True), 1e-300)
     # The mean squared cosine between two pixels' residuals is one over that number.
-    overlap = ((directions.T @ directions) ** 2).sum() - ((directions**2).sum(axis=1) ** 2).sum()
+    overlap = (gram_matrix(directions) ** 2).sum() - ((directions**2).sum(axis=1) ** 2).sum()
     return float(np.clip(pixels * (pixels - 1) / max(overlap, 1e-300), 1, bands))
 
 

@@ -10,7 +10,15 @@ from unmix.kernels.products import product
 from unmix.models.base import LIGHT, LIGHT_DEVIATION, MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, tile_pixels_for
 from unmix.models.error_bars import ErrorBars
 from unmix.models.linear import FittedLeastSquares, Linear
-from unmix.models.misfit import LEAST_MISFIT, PROBE_PIXELS, SMOOTH, brightness, effective_freedom, known_noise
+from unmix.models.misfit import (
+    LEAST_MISFIT,
+    PROBE_PIXELS,
+    SMOOTH,
+    brightness,
+    effective_freedom,
+    gram_matrix,
+    known_noise,
+)
 from unmix.models.shade_and_water import with_shade_and_water
 from unmix.models.shares import class_matrix
 from unmix.models.water import Water, dark_spectra, has_own_shade
@@ -64,7 +72,7 @@ def has_shade(problem: Problem) -> bool:
     if count == bands:  # then nothing is left over, and only the other bands' predictions hint at the noise
         expected = np.inf if problem.noise is None else gauge**2 @ problem.noise**2
     else:  # the misfit along the brightness may be as large as in the worst other direction
-        expected = np.linalg.eigvalsh(residuals.T @ residuals)[-1] / len(values) * (gauge @ gauge)
+        expected = np.linalg.eigvalsh(gram_matrix(residuals))[-1] / len(values) * (gauge @ gauge)
     if (noise := known_noise(problem)) is not None:
         expected = max(expected, gauge**2 @ noise**2)
     return bool(straying > max(expected * (CLEAR_EXCESS + 5 * np.sqrt(2 / len(values))), LEAST_SHADE**2))

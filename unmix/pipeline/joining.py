@@ -21,7 +21,7 @@ from unmix.formats.result_folder import BATCH_RECORD, RUN_RECORD, stored_record
 from unmix.formats.spectra_or_places import spectra_or_places
 from unmix.models.stored import StoredModel
 from unmix.prepare.classes import class_column
-from unmix.prepare.values import DARKEST, UNIT_NAMES, peak_of, reflectance_unit
+from unmix.prepare.units import in_one_unit
 
 
 def is_list_of_libraries(source: Any) -> bool:
@@ -54,7 +54,7 @@ def read_libraries(source: Any, column: str | None) -> Library:
     if len(parts) == 1:
         return parts[0]
     labels = [str(own) if isinstance(own, str | os.PathLike) else f"library {n}" for n, own in enumerate(source, 1)]
-    parts = _on_coarsest_bands(_in_one_unit(parts, labels), labels)
+    parts = _on_coarsest_bands(in_one_unit(parts, labels), labels)
     parts = _with_distinct_numbers(_with_one_class_column(parts, labels, column))
     whole = parts[0].join(*parts[1:])
     if shared := [name for name, count in Counter(n for part in parts for n in set(part.names)).items() if count > 1]:
@@ -81,29 +81,6 @@ def _read_part(source: Any, column: str | None) -> Library:
             "endmembers.csv of that run. Or give them as `known`, to find the scene's other materials around them."
         )
     return part
-
-
-def _in_one_unit(parts: list[Library], labels: list[str]) -> list[Library]:
-    values = [np.nan_to_num(part.spectra) for part in parts]
-    peaks, units = list(map(peak_of, values)), list(map(reflectance_unit, values))
-    known = [unit for unit in units if unit]
-    if len(known) == len(parts) and len(set(known)) == 1:
-        return parts
-    if len(known) == len(parts) and all(peak <= unit for peak, unit in zip(peaks, known, strict=True)):
-        return [
-            part.scaled(1 / unit).noting(f"The values of {label} look like {UNIT_NAMES[unit]}, and were made 0–1.")
-            if unit != 1
-            else part
-            for part, label, unit in zip(parts, labels, known, strict=True)
-        ]
-    # Dark spectra, such as water's, do not show their unit. They are taken to have that of the others, if they can.
-    reached = ", ".join(f"{peak:.4g} in {label}" for label, peak in zip(labels, peaks, strict=True))
-    if any(DARKEST * unit <= min(peaks) and max(peaks) <= unit for unit in known or UNIT_NAMES):
-        return [parts[0].noting(f"The libraries were taken to have one unit. Values reach {reached}."), *parts[1:]]
-    raise InputError(
-        f"The libraries seem to be in different units, and their values do not say which: they reach {reached}. "
-        "Convert them to reflectance from 0 to 1."
-    )
 
 
 def _on_coarsest_bands(parts: list[Library], labels: list[str]) -> list[Library]:

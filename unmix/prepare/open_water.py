@@ -10,8 +10,8 @@ from unmix.prepare.sample import SAMPLE_PIXELS
 from unmix.prepare.survey import Survey
 
 VISIBLE_NM, NEAR_INFRARED_NM, SHORTWAVE_NM = (480, 690), (770, 1300), (1500, 2400)
-# Reflectance. Silt brightens the near infrared, and nothing but glint the shortwave.
-MOST_NEAR_INFRARED, MOST_SHORTWAVE, SLACK = 0.06, 0.04, 0.01
+# Reflectance. Silt brightens the near infrared, and nothing but glint the shortwave. Snow is brighter in the visible.
+MOST_VISIBLE, MOST_NEAR_INFRARED, MOST_SHORTWAVE, SLACK = 0.2, 0.06, 0.04, 0.01
 FEWEST_PIXELS, LEAST_SHARE = 3, 0.002
 MOST_SPECTRA = 5
 
@@ -25,7 +25,7 @@ def is_open_water(spectra: Floats, wavelengths: Floats) -> Bools:
     if visible is None or near is None:
         return np.zeros(len(spectra), bool)
     is_dark = near < MOST_NEAR_INFRARED if shortwave is None else shortwave < MOST_SHORTWAVE
-    return np.asarray(is_dark & (near < visible + SLACK))
+    return np.asarray(is_dark & (near < visible + SLACK) & (visible < MOST_VISIBLE))
 
 
 def with_open_water(library: Cover, survey: Survey, reflectance: float | None) -> Cover:

@@ -86,6 +86,30 @@ def reconcile_units(
     return units
 
 
+def in_one_unit(parts: list[Library], labels: list[str]) -> list[Library]:
+    """Libraries that are to be joined. They may share no material, so only their largest values can tell."""
+    values = [np.nan_to_num(part.spectra) for part in parts]
+    peaks, units = list(map(peak_of, values)), list(map(reflectance_unit, values))
+    known = [unit for unit in units if unit]
+    if len(known) == len(parts) and len(set(known)) == 1:
+        return parts
+    if len(known) == len(parts) and all(peak <= unit for peak, unit in zip(peaks, known, strict=True)):
+        return [
+            part.scaled(1 / unit).noting(f"The values of {label} look like {UNIT_NAMES[unit]}, and were made 0–1.")
+            if unit != 1
+            else part
+            for part, label, unit in zip(parts, labels, known, strict=True)
+        ]
+    # Dark spectra, such as water's, do not show their unit. They are taken to have that of the others, if they can.
+    reached = ", ".join(f"{peak:.4g} in {label}" for label, peak in zip(labels, peaks, strict=True))
+    if any(DARKEST * unit <= min(peaks) and max(peaks) <= unit for unit in known or UNIT_NAMES):
+        return [parts[0].noting(f"The libraries were taken to have one unit. Values reach {reached}."), *parts[1:]]
+    raise InputError(
+        f"The libraries seem to be in different units, and their values do not say which: they reach {reached}. "
+        "Convert them to reflectance from 0 to 1."
+    )
+
+
 def _refuse_mixed_units(spectra: Floats, names: tuple[str, ...]) -> None:
     """A folder, or a joined library, may have some spectra from 0 to 1 and others in percent or more."""
     peaks = np.abs(spectra).max(axis=1)
