@@ -57,6 +57,7 @@ class Sparse(Model):
         if not choice.is_exact:
             fitted.notes += ("A material may stand in for a close runner-up, and a small one may only fit artefacts.",)
         fitted.details["runners_up"] = dict(_runners_up(choice.problem, chosen))
+        fitted.details["unchosen"] = [name for name in problem.materials if name not in fitted.details["runners_up"]]
         return fitted
 
     def _fit_few(self, problem: Problem) -> FittedModel:
