@@ -13,6 +13,7 @@ from unmix.assess.zone_files import save_zones
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.files import reading
+from unmix.core.names import unused_name
 from unmix.core.settings import PathLike
 from unmix.data.grid import Window
 from unmix.data.surface import Surface
@@ -111,27 +112,20 @@ def zonal_table(scenes: Iterable[tuple[str | None, Estimates]], layer: Vectors) 
     numbers = np.column_stack([tables[name][:, feature] for feature, name in rows])
     columns: dict[str, Any] = dict(zip(materials, numbers, strict=False))
     further = [*(f"{name} {AREA}" for name in materials), PIXELS, AREA, NO_RESULT]
-    columns |= {_unused(name, columns): own for name, own in zip(further, numbers[len(materials) :], strict=True)}
+    columns |= {unused_name(name, columns): own for name, own in zip(further, numbers[len(materials) :], strict=True)}
 
     features, first = np.array([feature for feature, _ in rows]), {}
     own_fields = dict.fromkeys(field for feature in layer.features for field in feature.attributes)
     if None not in totals:
         names = [name if totals[name].overlaps[feature] else "" for feature, name in rows]
-        first[_unused(SCENE, columns)] = np.array(names, object)
+        first[unused_name(SCENE, columns)] = np.array(names, object)
     attributes: dict[str, Any] = {}
     for field in own_fields:
         values = [layer.features[feature].attributes.get(field) for feature in features]
-        attributes[_unused(field, [*columns, *first, *attributes])] = _typed(values)
+        attributes[unused_name(field, [*columns, *first, *attributes])] = _typed(values)
     if not own_fields:
-        attributes[_unused("zone", columns)] = features + 1
+        attributes[unused_name("zone", columns)] = features + 1
     return Zones(attributes | first | columns, materials, features, layer)
-
-
-def _unused(name: str, taken: Iterable[str]) -> str:
-    """A GeoPackage does not tell capitals from small letters."""
-    taken = {other.casefold() for other in taken}
-    candidates = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 3)))
-    return next(own for own in candidates if own.casefold() not in taken)
 
 
 def _typed(values: Sequence[Any]) -> Any:

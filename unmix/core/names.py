@@ -18,6 +18,13 @@ def some_of(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(f"'{name}'" for name in names[:most]) + rest
 
 
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    """The name, or else the first of name_2, name_3... that is free. GeoPackages and some disks ignore the case."""
+    taken = {other.casefold() for other in taken}
+    candidates = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 2)))
+    return next(own for own in candidates if own.casefold() not in taken)
+
+
 def printable(names: Iterable[str]) -> tuple[str, ...]:
     """Control characters are not allowed in XML, and would steer a terminal."""
     return tuple(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]+", " ", name).strip() for name in names)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from unmix.core.names import unused_name
 from unmix.core.settings import PathLike
 from unmix.formats.cubes.gdal_paths import is_gdal_path, local_file
 
@@ -39,9 +40,5 @@ def scene_names(paths: Sequence[PathLike], reserved: Sequence[str] = ()) -> dict
                 names[index] = "_".join([*parts[max(common, 1) :], names[index]])[-200:]
     named: dict[str, PathLike] = {}
     for name, path in zip(names, paths, strict=True):
-        taken, unique, copy = {other.casefold() for other in [*named, *reserved]}, name, 1
-        while unique.casefold() in taken:
-            copy += 1
-            unique = f"{name}_{copy}"
-        named[unique] = path
+        named[unused_name(name, [*named, *reserved])] = path
     return named
