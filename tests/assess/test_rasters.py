@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-from building import NAMES, TRANSFORM, TRUTH, library, read_map, scene, write_envi, write_tiff
+from building import NAMES, TRANSFORM, TRUTH, library, minerals, read_map, scene, write_envi, write_tiff
 from pyogrio import raw
 from rasterio.warp import transform
 
@@ -180,3 +180,15 @@ def test_the_plot_holds_some_samples_and_the_numbers_all(monkeypatch, image, ass
 def test_a_bad_raster_gets_its_cause(tmp_path, image, values, options, message):
     with pytest.raises(unmix.UnmixError, match=f"a.tif: .*{message}"):
         unmix.validate(image, write_tiff(tmp_path / "a.tif", values, **{"transform": TRANSFORM} | options))
+
+
+@pytest.mark.parametrize("in_files", [False, True])
+def test_a_material_that_was_not_chosen_is_an_estimate_of_zero(tmp_path, assert_agrees, in_files):
+    known = unmix.Library.of(minerals(30).spectra, [f"kind {chr(97 + n // 5)}{chr(97 + n % 5)}" for n in range(30)])
+    pixels, truth = scene(20, 30, 1e-4, spectra=known.spectra[:2])
+    pixels[0] = np.nan
+    run = unmix.run(write_tiff(tmp_path / "a.tif", pixels), known, tmp_path / "out", model="sparse", report=False)
+    result, names = run.read(), [known.names[0], known.names[7]]
+    found = unmix.validate(run if in_files else result, dict(zip(names, truth.transpose(2, 0, 1), strict=True)))
+    assert_agrees(found, np.stack([result[names[0]], 0 * result.rmse], axis=-1), truth, names=names)
+    assert (found.unpaired_classes, found.unpaired_materials) == ((), (known.names[1],))

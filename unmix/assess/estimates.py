@@ -12,6 +12,7 @@ import numpy as np
 from affine import Affine
 
 from unmix.core.arrays import Array, Floats, Ints
+from unmix.core.class_pairing import key_of
 from unmix.core.errors import InputError, UnmixError
 from unmix.core.files import existing, is_hdf5, reading
 from unmix.data.grid import Grid, Window, apply
@@ -37,6 +38,13 @@ class Estimates:
     @property
     def materials(self) -> tuple[str, ...]:
         return self.result.materials
+
+    @cached_property
+    def unchosen(self) -> tuple[str, ...]:
+        """The library's materials that the model gave no band. Their estimate is 0."""
+        mapped = set(map(key_of, self.materials))
+        unchosen = self.result.record.get("model", {}).get("unchosen", ())
+        return tuple(name for name in unchosen if key_of(name) not in mapped)
 
     @property
     def is_image(self) -> bool:
@@ -75,12 +83,17 @@ class Estimates:
             return None
 
     def of_classes(self, members: Sequence[Sequence[int]]) -> Surface:
-        """The fraction of each class, which is the sum of some materials; then their deviations, if there are any."""
+        """The fraction of each class, which is the sum of some materials; then their deviations, if there are any.
+
+        The unchosen materials are numbered after the others, and add nothing.
+        """
         bands = [self.result.names.index(name) for name in self.materials]
+        members = [[index for index in own if index < len(bands)] for own in members]
         has_bars = any(output.name == "uncertainty" for output in self.result.outputs)
 
         def summed(values: Array) -> Floats:
-            return np.stack([values[..., list(own)].sum(axis=-1) for own in members], axis=-1)
+            sums = np.stack([values[..., list(own)].sum(axis=-1) for own in members], axis=-1)
+            return np.where(np.isnan(values).all(axis=-1, keepdims=True), np.nan, sums)
 
         def read(window: Window) -> Floats:
             fractions = self.read("abundances", window)[..., bands].astype(np.float64)

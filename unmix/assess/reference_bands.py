@@ -79,7 +79,7 @@ def _value_range(stored: Surface, within: Window, bands: Sequence[int]) -> Value
 
 def _unnamed(count: int, is_extracted: bool, totals: Totals) -> list[str]:
     """Bands without names follow the library's order, or else go by their numbers."""
-    materials = totals.pairing.materials
+    materials = totals.pairing.mapped
     numbers = [str(number) for number in range(1, count + 1)]
     if any(totals.pairing.changed(number) is not None for number in numbers):
         return numbers

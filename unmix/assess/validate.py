@@ -74,7 +74,7 @@ def validate(
     (0.075, -0.025)
     """
     with small_gdal_cache(), open_estimates(results) as estimates, ExitStack() as stack:
-        totals = Totals(Pairing(estimates.materials, rename))
+        totals = Totals(Pairing(estimates.materials, rename, estimates.unchosen))
         if estimates.has_shade:
             totals.notes.append("The shade is divided out, so that the materials sum to one.")
         if isinstance(reference, str | os.PathLike):

@@ -93,7 +93,7 @@ class Totals:
             item=self.item,
             skipped=dict(self._skipped),
             unpaired_classes=tuple(n for n in dict.fromkeys(classes) if n not in {*used_classes, *self.no_classes}),
-            unpaired_materials=tuple(name for name in materials if name not in used_materials),
+            unpaired_materials=tuple(name for name in self.pairing.mapped if name not in used_materials),
             notes=tuple(self.notes),
             points={pair.name: self._points(index) for index, pair in compared.items()},
         )

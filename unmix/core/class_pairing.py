@@ -1,6 +1,7 @@
 """Which of the reference's classes go with which materials."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -35,10 +36,10 @@ class Pair:
 class Pairing:
     """The materials' names, with the user's changes to either side."""
 
-    def __init__(self, materials: Sequence[str], rename: Any) -> None:
-        self.materials, self.changes = tuple(materials), parse_changes(rename)
-        keys = [key_of(name) for name in materials]
-        self._alike = {key for key in keys if keys.count(key) > 1}
+    def __init__(self, materials: Sequence[str], rename: Any, unchosen: Sequence[str] = ()) -> None:
+        """``unchosen`` are the library's other materials, which have no map."""
+        self.mapped, self.materials, self.changes = tuple(materials), (*materials, *unchosen), parse_changes(rename)
+        self._alike = {key for key, count in Counter(map(key_of, self.materials)).items() if count > 1}
 
     def _key(self, name: str) -> str:
         return name if key_of(name) in self._alike else key_of(name)
