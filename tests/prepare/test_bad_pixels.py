@@ -186,3 +186,15 @@ def test_water_that_was_clipped_at_one_count_is_no_fill(tmp_path):
     stored[0] = 9000
     left_out = np.isnan(unmix.solve(write_envi(tmp_path, stored, "<u2"), known).rmse)
     assert left_out.any(axis=1).tolist() == [True] + [False] * 59
+
+
+@pytest.mark.parametrize("unit", [1, 1e4])
+@pytest.mark.parametrize("least", [-np.inf, 0])
+def test_a_lake_with_no_shore_keeps_the_zeros_of_its_noisy_bands(unit, least):
+    random = np.random.default_rng(0)
+    lake = np.linspace(0.02, 0.007, 40) + random.normal(0, 2e-4, (200, 40))
+    lake[:, 30] = np.maximum(0.004 * np.round(random.normal(2.2, 1.3, 200)), least)  # a weak band, in coarse steps
+    assert 3 < np.sum(lake == 0) < 20
+    result = unmix.solve(lake * unit, library().scaled(unit), model="linear")
+    assert np.isfinite(result.abundances).all()
+    assert np.isfinite(result.library.spectra).all()

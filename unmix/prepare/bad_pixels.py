@@ -6,6 +6,7 @@ import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats
 from unmix.kernels.screening import FLAT_TOP_BANDS
+from unmix.prepare.noise import SPIKE_IN_SIGMAS
 from unmix.prepare.sample import Sample
 from unmix.prepare.screen import FillRule, Screen
 
@@ -127,11 +128,13 @@ def dropout_rule(screen: Screen, values: Array) -> Floats | None:
     if (offset[used] < 0).all():  # a stored zero is then far below any reflectance
         return limits
     gain = np.abs(screen.encoding.gain[used]) + np.finfo(float).tiny
-    level = float(np.quantile(np.abs(values[:: -(-len(values) // 500)] * gain), 0.9)) / gain
+    probe = values[:: -(-len(values) // 500)]
+    level = float(np.quantile(np.abs(probe * gain), 0.9)) / gain
     dark = values[(np.abs(values) <= NEAR_ZERO * level).any(axis=1)]
     near = (dark != 0) & (np.abs(dark) <= NEAR_ZERO * level)
     brightest = [np.where(near, _beside(dark, side), 0).max(axis=0, initial=0) for side in (0, 1)]
     own = np.array([np.maximum(2.0 * brightest[side], DARK * _beside(level, side)) for side in (0, 1)])
+    own = np.maximum(own, SPIKE_IN_SIGMAS * _scatter(probe))  # in a lake with no shore, noise alone reaches zero
     # Where a band never comes down to zero, and its zeros are mostly dropouts, all of them are.
     dropouts, zeros = is_dropout(values, own).sum(axis=0), (dark == 0).sum(axis=0)
     declared = screen.encoding.nodata == 0 and used.sum() < MULTISPECTRAL_BANDS
@@ -139,6 +142,14 @@ def dropout_rule(screen: Screen, values: Array) -> Floats | None:
     reaches_zero = ((values != 0) & (values <= AT_ZERO * level)).any(axis=0)
     limits[:, used] = np.where(mostly & ~reaches_zero, -np.inf, own)
     return limits
+
+
+def _scatter(values: Array) -> Floats:
+    """How far each band typically strays from those beside it. Medians keep the dropouts themselves out of it."""
+    if values.shape[1] < MULTISPECTRAL_BANDS:  # such bands differ by their materials, and not by noise
+        return np.zeros(values.shape[1])
+    bends = values - (_beside(values, 0) / 2 + _beside(values, 1) / 2)
+    return np.asarray(np.median(np.abs(bends - np.median(bends, axis=0)), axis=0))
 
 
 def is_dropout(values: Array, limits: Floats) -> Bools:
