@@ -74,7 +74,9 @@ def test_a_full_disk_or_another_process_only_costs_time(tmp_path, inflations, mo
     pixels, truth = scene(50, 70)
     with unmix.open_cube(write(tmp_path / "a.h5", pixels)) as cube:
         cube.read((0, 0, 5, 5))
-        assert len(list((tmp_path / "temporary").iterdir())) == 1
+        inflations.clear()
+        cube.read((0, 0, 5, 5))
+        assert not inflations
         np.testing.assert_array_equal(pickle.loads(pickle.dumps(cube)).read(), pixels.astype("f4"))
 
         def full(*_):

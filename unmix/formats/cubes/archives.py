@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 import threading
-import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from typing import Any
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError, MissingFileError, StorageError, UnmixError
 from unmix.core.files import first_bytes, reading, refusing
+from unmix.core.temporary import TemporaryFolder
 from unmix.data.cube import Cube, Source
 from unmix.data.grid import Window
 from unmix.formats.cubes.views import stored_dtype
@@ -63,13 +63,12 @@ class ZippedSource(Source):
     def unpacked(self) -> Cube:
         with self._lock, reading(self.archive):
             if self._cube is None:
-                self._folder = Path(tempfile.mkdtemp(prefix="unmix-"))
-                self._remove = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+                self._folder = TemporaryFolder()
                 try:
-                    with naming_archive(self.archive, self._folder):
-                        self._cube = self.opener(_unpack(self.archive, self.member, self._folder))
+                    with naming_archive(self.archive, self._folder.path):
+                        self._cube = self.opener(_unpack(self.archive, self.member, self._folder.path))
                 except BaseException:
-                    self._remove()
+                    self._folder.remove()
                     raise
                 source = self._cube.source
                 self.dtype, self.chunk, self.stored_dtype = source.dtype, source.chunk, stored_dtype(source)
@@ -77,14 +76,14 @@ class ZippedSource(Source):
 
     def read(self, window: Window) -> Array:
         cube = self.unpacked()
-        with naming_archive(self.archive, self._folder):
+        with naming_archive(self.archive, self._folder.path):
             return cube.source.read(window)
 
     def close(self) -> None:
         if self._cube is not None:
             self._cube.close()
             self._cube = None
-            self._remove()
+            self._folder.remove()
 
     def __reduce__(self) -> tuple[Any, ...]:
         known = {"dtype": self.dtype, "chunk": self.chunk, "stored_dtype": self.stored_dtype}
@@ -105,7 +104,8 @@ def _unpack(archive: Path, member: str, folder: Path) -> Path:
         size, free_bytes = sum(packed.getinfo(name).file_size for name in wanted), shutil.disk_usage(folder).free
         if size > free_bytes:
             raise StorageError(
-                f"Unpacking it needs {size:,} bytes, and {folder.parent} has {free_bytes:,}. Set TMPDIR elsewhere."
+                f"Unpacking it needs {size:,} bytes, and {tempfile.gettempdir()} has {free_bytes:,}. "
+                "Set TMPDIR elsewhere."
             )
         packed.extractall(folder, wanted)
     return folder.joinpath(*(part for part in PurePosixPath(member).parts if part not in ("..", "/")))

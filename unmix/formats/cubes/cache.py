@@ -4,9 +4,7 @@ import math
 import shutil
 import tempfile
 import threading
-import weakref
 from copy import copy as shallow_copy
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,7 +45,7 @@ class CachedSource(Source):
             _write(copy, whole, values)
             self._is_cached[chunks] = True
         except OSError:
-            self._copy = None  # other threads may still be reading it, so it goes when the cube is closed
+            self._copy = None
         return values[window.moved(-top, -left).slices]
 
     def _new_copy(self) -> RawSource | None:
@@ -57,17 +55,14 @@ class CachedSource(Source):
             max_size = SHARE_OF_FREE_SPACE * shutil.disk_usage(tempfile.gettempdir()).free
             if not MIN_BYTES <= size <= min(MAX_BYTES, max_size):
                 return None
-            with tempfile.NamedTemporaryFile(prefix="unmix-", delete=False) as file:
-                self._remove = weakref.finalize(self, Path(file.name).unlink, missing_ok=True)
+            copy = RawSource(self.source.path, shape, self.dtype, "bip").empty_copy()
         except OSError:
             return None
         self._is_cached = np.zeros([-(-size // step) for size, step in zip(shape, self.chunk, strict=False)], bool)
-        return RawSource(Path(file.name), shape, self.dtype, "bip")
+        return copy
 
     def close(self) -> None:
         self._copy, self._is_decided = None, False
-        if hasattr(self, "_remove"):
-            self._remove()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker of a cluster gets the compressed source alone, since it reads each block once."""

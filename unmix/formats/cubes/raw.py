@@ -2,9 +2,7 @@
 
 import math
 import operator
-import tempfile
 import threading
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +13,7 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
 from unmix.core.files import reading
+from unmix.core.temporary import temporary_file
 from unmix.data.cube import BLOCK_BYTES, Source
 from unmix.data.grid import Grid, Window
 
@@ -44,6 +43,12 @@ class RawSource(Source):
         for part in Grid((window.height, cols)).tiles(BLOCK_BYTES // row_bytes, cols):
             values[part.slices[0]] = self._read_runs(part.moved(window.row, 0))[:, window.slices[1]]
         return values
+
+    def empty_copy(self) -> "RawSource":
+        """The same layout in a temporary file, which goes when nothing refers to the copy."""
+        copy = replace(self)
+        copy.path = temporary_file(copy)
+        return copy
 
     def _allocate(self, rows: int, cols: int) -> Array:
         axes, shape = AXES[self.interleave], (rows, cols, self.shape[2])
@@ -79,17 +84,15 @@ class UnpackedSource(Source):
     def read(self, window: Window) -> Array:
         with self._lock, reading(self.layout.path):
             if self._copy is None:
-                with tempfile.NamedTemporaryFile(prefix="unmix-", delete=False) as file:
-                    self._remove = weakref.finalize(self, Path(file.name).unlink, missing_ok=True)
-                    self.unpack(file)  # type: ignore[arg-type]
-                self._copy = replace(self.layout, path=Path(file.name))
+                copy = self.layout.empty_copy()
+                with copy.path.open("r+b") as file:
+                    self.unpack(file)
+                self._copy = copy
             copy = self._copy
         return copy.read(window)
 
     def close(self) -> None:
-        if self._copy is not None:
-            self._copy = None
-            self._remove()
+        self._copy = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return UnpackedSource, (self.layout, self.unpack)

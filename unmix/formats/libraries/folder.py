@@ -1,7 +1,6 @@
 """Folders and ZIP archives with a file for each spectrum."""
 
 import re
-import tempfile
 import zipfile
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pathlib import Path, PurePath
 from unmix.core.errors import InputError
 from unmix.core.files import reading
 from unmix.core.names import some_of
+from unmix.core.temporary import TemporaryFolder
 from unmix.data.library import Library
 from unmix.formats.cubes.archives import naming_archive, open_zip
 from unmix.formats.libraries.building import NotASpectrumError, joined
@@ -71,7 +71,7 @@ def is_archive_of_spectra(path: Path) -> bool:
 
 def read_archive(path: Path) -> Library:
     """Read a ZIP archive as the folder that it unpacks to."""
-    with tempfile.TemporaryDirectory() as folder, naming_archive(path, Path(folder)):
+    with TemporaryFolder() as folder, naming_archive(path, folder):
         with open_zip(path) as archive:
             members = [member for member in archive.infolist() if _may_hold_spectra(PurePath(member.filename))]
             if not is_archive_of_spectra(path):
@@ -82,4 +82,4 @@ def read_archive(path: Path) -> Library:
                     "Unpack it, and name one of its folders."
                 )
             archive.extractall(folder, members)
-        return replace(read_folder(Path(folder)), files=(path,))
+        return replace(read_folder(folder), files=(path,))
