@@ -192,3 +192,21 @@ def test_a_material_that_was_not_chosen_is_an_estimate_of_zero(tmp_path, assert_
     found = unmix.validate(run if in_files else result, dict(zip(names, truth.transpose(2, 0, 1), strict=True)))
     assert_agrees(found, np.stack([result[names[0]], 0 * result.rmse], axis=-1), truth, names=names)
     assert (found.unpaired_classes, found.unpaired_materials) == ((), (known.names[1],))
+
+
+@pytest.mark.parametrize("place", ["pole", "antimeridian"])
+def test_a_reference_in_degrees_covers_a_scene_on_the_seams_of_the_globe(tmp_path, place):
+    crs, west, north, top = {
+        "pole": ("EPSG:3031", -52_300, 48_700, -88),
+        "antimeridian": ("EPSG:32660", 660_300, 5_050_000, 46),
+    }[place]
+    soil = np.broadcast_to(library().spectra[1], (10, 12, 40)) * np.random.default_rng(0).normal(1, 1e-4, (10, 12, 40))
+    cube = write_tiff(tmp_path / "cube.tif", soil, transform=Affine(10_000, 0, west, 0, -10_000, north), crs=crs)
+    known = np.ones((200, 7200, 1))
+    if place == "antimeridian":
+        known[:, 100:-100] = 0.5  # far from the scene
+    degrees = Affine(0.05, 0, -180, 0, -0.01, top)
+    reference = write_tiff(tmp_path / "soil.tif", known, transform=degrees, crs="EPSG:4326")
+    found = unmix.validate(unmix.solve(cube, library(), model="linear"), reference)
+    assert (found.samples, found.skipped) == (120, {})
+    assert found.classes["soil"].mae < 1e-3

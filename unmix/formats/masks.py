@@ -10,12 +10,12 @@ import numpy as np
 
 from unmix.core.arrays import Array, Bools
 from unmix.core.errors import InputError, UsageError
-from unmix.core.files import existing, reading, refusing
+from unmix.core.files import existing, reading
 from unmix.data.cube import Cube
-from unmix.data.grid import Grid, Window, apply, shifted
+from unmix.data.grid import Grid, Window, shifted
 from unmix.formats.cubes import emit, is_gdal_path, open_cube
 from unmix.formats.gdal import open_dataset
-from unmix.formats.regridding import both_on_map
+from unmix.formats.regridding import both_on_map, part_under
 from unmix.formats.vectors import Vectors, is_vector_file, read_vectors
 
 STRIP_PIXELS = 1 << 20
@@ -113,7 +113,7 @@ def _regridded(selection: Selection, source: Grid, target: Grid, stack: ExitStac
 
     # Where either has no coordinate system, both are taken to have the same one. Any will do.
     source_crs, target_crs = (source.crs, target.crs) if source.crs and target.crs else ("EPSG:3857", "EPSG:3857")
-    needed = _part_under(replace(source, crs=source_crs), replace(target, crs=target_crs))
+    needed = part_under(target.whole, target, source)  # a mask may cover a whole country
     if needed is None:
         return lambda window: np.zeros(window[2:], bool)
     part, name = source.crop(needed), stack.enter_context(MemoryFile()).name
@@ -126,30 +126,6 @@ def _regridded(selection: Selection, source: Grid, target: Grid, stack: ExitStac
     # By default GDAL may be off by an eighth of a pixel.
     warped = stack.enter_context(WarpedVRT(stack.enter_context(open_dataset(name)), tolerance=1e-9, **place))
     return lambda window: np.asarray(warped.read(1, window=window.ranges) != 0)
-
-
-def _part_under(source: Grid, target: Grid) -> Window | None:
-    """The window of a mask that a cube can need, since a mask may cover a whole country.
-
-    Unlike `part_under`, it reaches over a pole and across the antimeridian.
-    """
-    import rasterio
-    from rasterio.warp import transform_bounds
-
-    assert source.transform is not None and target.transform is not None
-    x, y = apply(target.transform, *np.meshgrid([0, target.shape[1]], [0, target.shape[0]]))
-    west, south, east, north = x.min(), y.min(), x.max(), y.max()
-    if source.crs != target.crs:
-        # GDAL's own error classes are private.
-        with refusing("Its coordinate system cannot be converted to the cube's", Exception), rasterio.Env():
-            west, south, east, north = transform_bounds(target.crs, source.crs, west, south, east, north, 101)
-    if not np.isfinite([west, south, east, north]).all() or west > east:  # it crosses the date line
-        return source.whole
-    cols, rows = apply(~source.transform, *np.meshgrid([west, east], [south, north]))
-    margin = 2 + 0.01 * max(np.ptp(rows), np.ptp(cols))
-    top, left = (max(int(ends.min() - margin), 0) for ends in (rows, cols))
-    bottom, right = min(int(rows.max() + margin), source.shape[0]), min(int(cols.max() + margin), source.shape[1])
-    return Window(top, left, bottom - top, right - left) if top < bottom and left < right else None
 
 
 def _shapes(vectors: Vectors, kind: str, grid: Grid) -> Selection:

@@ -16,6 +16,8 @@ MIN_STEPS, MAX_STEPS = 8, 48
 """Along each side of a pixel, where it has to be sampled."""
 PIXEL_TOLERANCE = 1e-6
 """An overlap of less than this, in pixels, is rounding."""
+EDGE_POINTS = 101
+NOT_CONVERTIBLE = "Its coordinate system cannot be converted to the cube's"
 
 
 def _same_system(one: Grid, other: Grid) -> bool:
@@ -41,8 +43,7 @@ def transform_pixels(cols: Array, rows: Array, start: Grid, end: Grid) -> Floats
     assert start.transform is not None and end.transform is not None
     x, y = apply(start.transform, cols, rows)
     if not _same_system(start, end):
-        # GDAL's own error classes are private.
-        with refusing("Its coordinate system cannot be converted to the cube's", Exception):
+        with refusing(NOT_CONVERTIBLE, Exception):  # GDAL's own error classes are private
             moved = np.reshape(transform(start.crs, end.crs, x.ravel(), y.ravel()), (2, *x.shape))
         x, y = np.where(np.isfinite(moved), moved, np.nan)
     return apply(~end.transform, x, y)
@@ -52,12 +53,31 @@ def part_under(window: Window, start: Grid, end: Grid) -> Window | None:
     """The pixels of ``end`` that a window of ``start`` touches."""
     rows, cols = np.meshgrid(*(np.linspace(*ends, 21) for ends in window.ranges))
     places = transform_pixels(cols, rows, start, end).reshape(2, -1)
+    if not _same_system(start, end):
+        places = np.hstack([places, _bounds_of(start.crop(window), end)])
     places = places[:, np.isfinite(places).all(axis=0)]
     if not places.size:
         return None
     left, top = np.clip(np.floor(places.min(axis=1) + PIXEL_TOLERANCE), 0, end.shape[::-1]).astype(int).tolist()
     right, bottom = np.clip(np.ceil(places.max(axis=1) - PIXEL_TOLERANCE), 0, end.shape[::-1]).astype(int).tolist()
     return Window(top, left, bottom - top, right - left) if top < bottom and left < right else None
+
+
+def _bounds_of(start: Grid, end: Grid) -> Floats:
+    """Corners in ``end``'s pixels that enclose ``start``. A lattice alone would miss a pole or the antimeridian."""
+    import rasterio
+    from rasterio.warp import transform_bounds
+
+    assert start.transform is not None and end.transform is not None
+    x, y = apply(start.transform, *np.meshgrid([0, start.shape[1]], [0, start.shape[0]]))
+    with refusing(NOT_CONVERTIBLE, Exception), rasterio.Env():
+        bounds = transform_bounds(start.crs, end.crs, x.min(), y.min(), x.max(), y.max(), EDGE_POINTS)
+    west, south, east, north = bounds if np.isfinite(bounds).all() else [np.nan] * 4
+    if west > east:  # across the antimeridian
+        west, east = -180, 180
+    corners = apply(~end.transform, *np.meshgrid([west, east], [south, north])).reshape(2, -1)
+    margin = np.ptp(corners, axis=1, keepdims=True) / EDGE_POINTS  # an edge may bulge between its points
+    return np.hstack([corners - margin, corners + margin])
 
 
 def pixels_within(window: Window, start: Grid, end: Grid) -> float:
@@ -123,6 +143,13 @@ def _sampled(source: Surface, target: Grid, window: Window, steps: int) -> Float
     across, down = (first + (second + 0.5) / steps) / steps, (second + (first + 0.5) / steps) / steps
     top = corners[:, :-1, :-1] * (1 - across) + corners[:, :-1, 1:] * across
     bottom = corners[:, 1:, :-1] * (1 - across) + corners[:, 1:, 1:] * across
-    x, y = np.floor(np.nan_to_num(top + (bottom - top) * down, nan=-1).clip(-1, 2**31)).astype(int).reshape(2, -1)
+    places = top + (bottom - top) * down
+    # In a pixel on a pole or the antimeridian, the points do not lie between the corners.
+    rows, cols = rows[:-1, :-1], cols[:-1, :-1]
+    centres = transform_pixels(cols + 0.5, rows + 0.5, target, source.grid)
+    torn = (np.abs(places.mean(axis=-1) - centres) > 0.5).any(axis=0)
+    if torn.any():
+        places[:, torn] = transform_pixels(cols[torn, None] + across, rows[torn, None] + down, target, source.grid)
+    x, y = np.floor(np.nan_to_num(places, nan=-1).clip(-1, 2**31)).astype(int).reshape(2, -1)
     values = source.at(y, x).reshape(window.height, window.width, steps**2, source.depth)
     return np.array([np.nan_to_num(values).mean(axis=2), (~np.isnan(values)).mean(axis=2)])
