@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -51,6 +52,8 @@ def test_the_fit_has_the_error_and_the_fractions_that_the_maps_have(tmp_path, sp
     np.testing.assert_allclose(pixel.spectrum[used], SHADED[7, 9, used], rtol=1e-6)
     assert np.sqrt(np.mean(pixel.residual[used] ** 2)) == pytest.approx(result.rmse[at], rel=1e-4)
     assert (pixel.outputs["rmse"], pixel.notes) == (result.rmse[at], ())
+    os.utime(tmp_path / "cube.img", (0, 0))  # as a copy has another date
+    assert unmix.inspect(run, 7, 9).fractions == pixel.fractions
 
 
 def test_a_choice_under_the_continuum_is_not_made_again():
@@ -136,3 +139,16 @@ def test_results_of_earlier_releases(name):
     pixel = unmix.inspect(folder, 2, 3, cube=pixels)
     assert list(pixel.fractions.values()) == stored.abundances[2, 3].tolist()
     assert np.isfinite(pixel.fit).any()
+
+
+@pytest.mark.parametrize("options", [{}, {"smooth": True}, {"model": "scaled"}, {"mask": np.ones((20, 30), bool)}])
+@pytest.mark.parametrize("changed", [PIXELS[::-1], PIXELS * 0.5, PIXELS * np.nan], ids=["other", "darker", "empty"])
+def test_a_cube_that_has_changed_is_refused(tmp_path, options, changed):
+    run = unmix.run(write_envi(tmp_path, PIXELS), library(), tmp_path / "maps", report=False, **options)
+    assert unmix.inspect(run, 7, 9, cube=PIXELS.astype("f4")).notes == unmix.inspect(run, 7, 9).notes
+    pixels = PIXELS.copy()
+    pixels[7] = changed[7]
+    write_envi(tmp_path, pixels)
+    for cube in (None, pixels):
+        with pytest.raises(unmix.UnmixError, match="has changed since"):
+            unmix.inspect(run, 7, 9, cube=cube)

@@ -15,13 +15,16 @@ from unmix.core.parameters import describe_parameters
 from unmix.core.settings import LibraryUse, Reading
 from unmix.core.workers import Workers
 from unmix.data.bands import Bands
-from unmix.data.grid import Grid
+from unmix.data.grid import Grid, Window
 from unmix.data.library import classes_of
 from unmix.data.maps import Maps
 from unmix.models.smooth import SMOOTHED
 from unmix.pipeline.fitting import job_for, open_for
+from unmix.pipeline.job import Job
+from unmix.pipeline.record import file_stamps
 from unmix.pipeline.request import stored_model_of
 from unmix.pipeline.settings import Settings
+from unmix.pipeline.tiles import solve_window
 from unmix.prepare.sample import gather
 from unmix.prepare.scene import Scene
 from unmix.prepare.sources import is_plain_array
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 NOT_IN_THE_VALUES = ("window", "mask", "invert_mask", "mask_flags")
+ROUNDING = 1e-4  # maps are float32, and another machine rounds otherwise
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +129,8 @@ def inspect_pixel(estimates: Estimates, where: Where, data: Any, results: Any) -
             factor = result.library.factor / model.model.library.factor
             settings = replace(settings, library=LibraryUse(library_scale=factor))
         job = job_for(scene, model, settings)[0] if model else None
+        if np.isfinite(values["abundances"]).all() and not _has_the_runs_files(scene, result):
+            notes += _checked_again(job, result, Window(row, col, 1, 1), values)
     screen, unit = (job.screen, job.unit) if job else (scene.whole.screen, 1.0)
     observed, (spectrum, fit) = screen.physical(stored), np.full((2, bands.count), np.nan)
     spectrum[screen.used] = observed[0] * unit
@@ -177,6 +183,33 @@ def _require_same_cube(scene: Scene, estimates: Estimates) -> None:
         raise InputError(
             f"The cube has {rows} rows, {cols} columns and {bands} bands, unlike the one that was unmixed."
         )
+
+
+def _has_the_runs_files(scene: Scene, result: Maps) -> bool:
+    """By their sizes and dates, which a move keeps. Those of a folder say nothing of its content."""
+    files = scene.cube.files
+    then, now = (
+        {(stamp["bytes"], stamp["modified_ns"]) for stamp in stamps}
+        for stamps in (result.record.get("inputs", []), file_stamps(files))
+    )
+    return bool(files) and all(map(Path.is_file, files)) and now <= then
+
+
+def _checked_again(job: Job | None, result: Maps, pixel: Window, stored: dict[str, Array]) -> list[str]:
+    """Refuse a pixel that no longer gets its stored results. The note is for one that cannot be unmixed as it was."""
+    settings = result.record.get("settings", {})
+    had_other_neighbours = job and job.model.halo and (settings.get("mask") or settings.get("window"))
+    if job is None or had_other_neighbours or settings.get("uncertainty"):
+        return ["It cannot be checked that this is the cube that was unmixed."]
+    (tile,) = solve_window(job, pixel)
+    same_fractions = np.allclose(tile.layers["abundances"].ravel(), stored["abundances"], atol=ROUNDING)
+    brightness = np.abs(job.model.spectra).max() * job.unit
+    if not same_fractions or not np.allclose(tile.layers["rmse"], stored["rmse"], atol=ROUNDING * brightness):
+        raise InputError(
+            "The cube has changed since it was unmixed: this pixel no longer gets the stored results. "
+            "Run it again, or give the earlier one as `cube`."
+        )
+    return []
 
 
 def _locate(where: Where, grid: Grid, estimates: Estimates) -> tuple[int, int]:
