@@ -1,7 +1,10 @@
 import csv
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
+import rasterio
 from affine import Affine
 from building import (
     MAP_INFO,
@@ -12,6 +15,7 @@ from building import (
     library,
     point,
     scene,
+    write_csv,
     write_envi,
     write_layer,
     write_tiff,
@@ -112,3 +116,40 @@ def test_bad_input_gets_one_line_and_nothing_is_lost(run, tmp_path):
     assert (table.read_text(), good.read_bytes(), (tmp_path / "z.csv").exists()) == ("mine", before, False)
     with pytest.raises(unmix.UnmixError, match="no position on the map"):
         unmix.zones(unmix.solve(PIXELS, library()), good)
+
+
+def test_no_command_replaces_results_or_their_inputs(tmp_path):
+    cubes = [write_tiff(tmp_path / f"{name}.tif", PIXELS) for name in "ab"]
+    out = unmix.run(cubes, spectra := write_csv(tmp_path / "spectra.csv"), tmp_path / "out").folder
+    layer = write_layer(tmp_path / "a.geojson", SHAPES, "EPSG:4326", soil=[0.5] * 5).rename(tmp_path / "a.json")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    for target in (spectra, out / "scenes.csv", out / "endmembers.csv", out / "b/../a/endmembers.csv"):
+        for results in (out, out / "a"):
+            assert "would be replaced" in command("zones", results, layer, "-o", target, "--overwrite", status=1)
+    for target in (layer, out / "batch.json", out / "a/quicklook.png"):
+        command("validate", out / "a", layer, "-o", target, status=1)
+    command("inspect", out / "a", 5, 5, "-o", out / "a/quicklook.png", status=1)
+    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("other", ["shapes", "raster"])
+def test_a_geopackage_keeps_its_other_layers(run, tmp_path, other):
+    project = tmp_path / "project.gpkg"
+    if other == "shapes":
+        write_layer(project, SHAPES, district=DISTRICTS)
+    else:
+        with rasterio.open(project, "w", "GPKG", 4, 4, 1, "EPSG:32611", TRANSFORM, "float32") as raster:
+            raster.write(np.full((1, 4, 4), 7, "f4"))
+    for count in (3, 2):
+        table = unmix.zones(run, write_layer(tmp_path / f"{count}.gpkg", SHAPES[:count]))
+        table.save(project, overwrite=True)
+        assert len(raw.read(project, layer="zones")[2]) == count
+    if other == "shapes":
+        assert raw.read(project, layer="project")[3][0].tolist() == DISTRICTS
+    else:
+        with rasterio.open(project) as raster:
+            assert (raster.read() == 7).all()
+    with closing(sqlite3.connect(project)) as editor:  # as QGIS holds it
+        editor.executescript("PRAGMA journal_mode=WAL; CREATE TABLE notes (text)")
+        with pytest.raises(unmix.UnmixError, match="open in another program"):
+            table.save(project, overwrite=True)

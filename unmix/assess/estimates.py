@@ -1,6 +1,7 @@
 """Results from memory or from a folder, a window at a time."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -45,6 +46,14 @@ class Estimates:
         mapped = set(map(key_of, self.materials))
         unchosen = self.result.record.get("model", {}).get("unchosen", ())
         return tuple(name for name in unchosen if key_of(name) not in mapped)
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The files that the run read, the cube's first. Only its command names those that a whole batch shares."""
+        record = self.result.record
+        words = shlex.split(record.get("command_again") or "")
+        paths = [*(stamp["path"] for stamp in record.get("inputs", [])), *filter(os.path.isfile, words)]
+        return tuple(map(Path, paths))
 
     @property
     def is_image(self) -> bool:
@@ -163,9 +172,8 @@ class Estimates:
             return self.result.grid
         if not record.get("cube", {}).get("transform"):
             return self.grid
-        files = [Path(stamp["path"]) for stamp in record.get("inputs", [])[:1]]
         # Only HDF5 products have lookup tables, and opening another cube may mean unpacking it.
-        whole = self.whole_cube if any(file.is_file() and is_hdf5(file) for file in files) else None
+        whole = self.whole_cube if any(file.is_file() and is_hdf5(file) for file in self.inputs[:1]) else None
         if whole and whole.lookup:
             return whole.crop(self.window or whole.whole)
         rows, cols = self.cube_shape

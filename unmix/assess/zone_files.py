@@ -1,33 +1,42 @@
 """Writing a table of zones as CSV or as a GeoPackage."""
 
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from unmix.core.arrays import Array, Ints
 from unmix.core.cells import write_csv
 from unmix.core.errors import OutputExistsError, StorageError, UsageError
-from unmix.core.files import replacing
+from unmix.core.files import is_among, replacing
 from unmix.core.quiet import ignoring
+from unmix.formats.result_folder import written_files
 from unmix.formats.vectors import Vectors
 
 
-def require_writable(path: Path, inputs: tuple[Path, ...], overwrite: bool) -> None:
+def require_writable(path: Path, polygons: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
+    """``inputs`` are those of the runs that made the results."""
     if path.suffix.lower() not in (".csv", ".gpkg"):
         raise UsageError(f"`output` must end in .csv or .gpkg, and {path} does not.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise OutputExistsError(f"{path} holds the polygons, and would be replaced. Choose another `output`.")
+    kept = {
+        "holds the polygons": polygons,
+        "is an input of the results": inputs,
+        "is part of a folder of results": written_files(path.parent),
+    }
+    for reason, files in kept.items():
+        if is_among(path, files):
+            raise OutputExistsError(f"{path} {reason}, and would be replaced. Choose another `output`.")
     if os.path.lexists(path) and not overwrite:
         raise OutputExistsError(f"{path} exists. Use `overwrite=True` to replace it, or another `output`.")
 
 
-def save_zones(path: Path, columns: Mapping[str, Array], layer: Vectors, features: Ints, overwrite: bool) -> Path:
-    require_writable(path, layer.files, overwrite)
+def save_zones(path: Path, columns: Mapping[str, Array], layer: Vectors, features: Ints) -> Path:
     with replacing(path) as drafts:
         if path.suffix.lower() == ".csv":
             rows = zip(*(map(_rounded, values.tolist()) for values in columns.values()), strict=True)
             write_csv(drafts / path.name, [columns, *rows])
         else:
+            _copy_other_layers(path, drafts / path.name)
             _write_geopackage(drafts / path.name, columns, layer, features)
     return path
 
@@ -37,6 +46,14 @@ def _rounded(value: object) -> object:
     if not isinstance(value, float):
         return value
     return int(value) if value.is_integer() else float(f"{value:.15g}")
+
+
+def _copy_other_layers(path: Path, draft: Path) -> None:
+    """In a GeoPackage that exists, GDAL replaces only the layer that it writes."""
+    if any(os.path.lexists(f"{path.resolve()}{ending}") for ending in ("-wal", "-journal")):  # they hold part of it
+        raise OutputExistsError(f"{path} is open in another program. Close it there, or choose another `output`.")
+    if path.is_file():
+        shutil.copyfile(path, draft)
 
 
 def _write_geopackage(path: Path, columns: Mapping[str, Array], layer: Vectors, features: Ints) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from unmix.assess.estimates import Estimates
-from unmix.assess.zone_files import save_zones
+from unmix.assess.zone_files import require_writable, save_zones
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.files import reading
@@ -45,6 +45,7 @@ class Zones:
     materials: tuple[str, ...]
     features: Any
     _layer: Vectors
+    _inputs: tuple[Path, ...]
 
     def __getitem__(self, column: str) -> Any:
         return self.columns[column]
@@ -60,7 +61,8 @@ class Zones:
         path : path
             Ending in ``.csv``, or in ``.gpkg`` for a GeoPackage with the polygons.
         overwrite : bool, default False
-            Replace a file of that name. The polygons' own file is never replaced.
+            Replace a file of that name, or only the layer ``zones`` of a GeoPackage. The polygons, results and their
+            inputs are never replaced.
 
         Returns
         -------
@@ -72,7 +74,9 @@ class Zones:
         UnmixError
             If the file exists or cannot be written.
         """
-        return save_zones(Path(os.fspath(path)).expanduser(), self.columns, self._layer, self.features, overwrite)
+        file = Path(os.fspath(path)).expanduser()
+        require_writable(file, self._layer.files, self._inputs, overwrite)
+        return save_zones(file, self.columns, self._layer, self.features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +89,7 @@ class _InPolygons:
     area: Floats
     no_result: Floats
     overlaps: Any
+    inputs: tuple[Path, ...]
 
     def columns(self, materials: Sequence[str]) -> Floats:
         """Means, areas and the rest, as (columns, polygons). A material that the scene lacks is 0 in its results."""
@@ -125,7 +130,8 @@ def zonal_table(scenes: Iterable[tuple[str | None, Estimates]], layer: Vectors) 
         attributes[unused_name(field, [*columns, *first, *attributes])] = _typed(values)
     if not own_fields:
         attributes[unused_name("zone", columns)] = features + 1
-    return Zones(attributes | first | columns, materials, features, layer)
+    inputs = tuple(path for own in totals.values() for path in own.inputs)
+    return Zones(attributes | first | columns, materials, features, layer, inputs)
 
 
 def _typed(values: Sequence[Any]) -> Any:
@@ -152,4 +158,4 @@ def _totals(estimates: Estimates, layer: Vectors) -> _InPolygons:
     # The parts of pixels come in single precision.
     no_result = np.clip(1 - pixels / np.where(sizes > 0, sizes, np.inf), 0, 1).round(6)
     mean_of, area_of = (dict(zip(names, values, strict=False)) for values in (means.T, areas))
-    return _InPolygons(mean_of, area_of, pixels, area, no_result, inside > 0)
+    return _InPolygons(mean_of, area_of, pixels, area, no_result, inside > 0, estimates.inputs)

@@ -59,14 +59,14 @@ def validate(results: str, reference: str, output: str | None, rename: str | Non
 @click.option(
     "-o", "--output", metavar="FILE", help="A .csv, or a .gpkg with the polygons. [default: <results>_zones.csv]"
 )
-@click.option("--overwrite", is_flag=True, help="Replace that file.")
+@click.option("--overwrite", is_flag=True, help="Replace that file, or a GeoPackage's layer 'zones'.")
 def zones(results: str, polygons: str, output: str | None, overwrite: bool) -> None:
     """Write each material's mean and area in each polygon, for a folder of results or a batch."""
     from unmix.assess.zone_files import require_writable
     from unmix.formats.vectors import LAYER_MARK
 
     path = _output_path(output, results, "zones.csv")
-    require_writable(path, (Path(polygons.partition(LAYER_MARK)[0]).expanduser(),), overwrite)
+    require_writable(path, (Path(polygons.partition(LAYER_MARK)[0]).expanduser(),), (), overwrite)
     table = unmix.zones(results, polygons)
     table.save(path, overwrite=overwrite)
     empty = sum(map(math.isnan, table[table.materials[0]]))

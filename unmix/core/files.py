@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
@@ -102,6 +102,11 @@ def beside(path: Path, *names: str) -> list[Path]:
         alike = [other for other in neighbours if other.name.lower() == name.lower() and other.is_file()]
         found += [other for other in alike if other.name == name] or alike
     return list(dict.fromkeys(found))
+
+
+def is_among(path: Path, others: Iterable[Path]) -> bool:
+    """Whether a file is one of some others, by any name or link."""
+    return path.exists() and any(other.exists() and path.samefile(other) for other in others)
 
 
 def is_tiff(path: Path) -> bool:

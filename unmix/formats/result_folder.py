@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from unmix.core.errors import OutputExistsError
+from unmix.core.files import is_among
 from unmix.core.version import __version__
 
 FORMAT_VERSION = 2
@@ -69,7 +70,7 @@ def check_writable(folder: Path, names: Collection[str], inputs: Collection[Path
         )
     targets = [folder / name for name in names if os.path.lexists(folder / name)]
     for path in [*old, *targets]:
-        if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        if is_among(path, inputs):
             raise OutputExistsError(f"{path} is an input of this run, and would be replaced. Choose another `output`.")
     for path in targets:
         if path not in old:

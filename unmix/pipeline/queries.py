@@ -1,7 +1,8 @@
 """Asking results about polygons, or about one pixel."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from typing import Any
 
 from unmix.assess.estimates import Estimates, open_estimates
@@ -46,11 +47,11 @@ def zones(results: PathLike | Result, polygons: PathLike) -> Zones:
     >>> table = zones("maps", "districts.gpkg")  # doctest: +SKIP
     >>> table["water"], table["water area_m2"]  # doctest: +SKIP
     """
-    with small_gdal_cache():
-        return zonal_table(_scenes(results), read_vectors(polygons, "Polygon"))
+    with small_gdal_cache(), closing(_scenes(results)) as scenes:
+        return zonal_table(scenes, read_vectors(polygons, "Polygon"))
 
 
-def _scenes(results: PathLike | Result) -> Iterator[tuple[str | None, Estimates]]:
+def _scenes(results: PathLike | Result) -> Generator[tuple[str | None, Estimates], None, None]:
     batch = stored_record(existing(results) / BATCH_RECORD) if isinstance(results, str | os.PathLike) else None
     folders: dict[str | None, Any] = {None: results}
     if batch:
