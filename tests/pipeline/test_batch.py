@@ -1,4 +1,6 @@
 import csv
+import os
+import time
 
 import numpy as np
 import pytest
@@ -198,3 +200,39 @@ def test_a_cluster_runs_a_batch_and_outlives_a_worker(tmp_path, cluster):
     assert table(remote.folder) == table(local.folder)
     for name in local.runs:
         np.testing.assert_array_equal(remote.runs[name].read().abundances, local.runs[name].read().abundances)
+
+
+def edit(folder, names):
+    for name in names:
+        (folder / name).write_text("mine")
+        os.utime(folder / name, (time.time() + 1,) * 2)
+
+
+def edited(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*.*") if path.read_bytes() == b"mine"}
+
+
+def test_a_resumed_batch_loses_no_edit_and_leaves_nothing_out_of_date(tmp_path):
+    paths, out = cubes(tmp_path), tmp_path / "out"
+    styles = {"abundances.qml", "materials.qlr", "line0/rmse.qml", "line0/materials.qlr"}
+    others = {"scenes.csv", "report.html", "abundances.vrt.ovr", "abundances.vrt.aux.xml"}
+    unmix.run(paths[:2], library(), out)
+    edit(out, styles | others)
+    unmix.run(paths[:2], library(), out)
+    assert edited(out) == styles | others
+
+    unmix.run(paths, library(), out)
+    aside = {"scenes_edited.csv", "report_edited.html"}
+    assert edited(out) == styles | aside
+    assert list(table(out)) == ["line0", "line1", "line2"]
+
+    for seed in (7, 8):
+        edit(out, ["abundances.vrt.ovr"])
+        pixels, truth = scene(30, 30, 1e-3, seed)
+        write_envi(tmp_path, pixels, name="line0", map_info=MAP_INFO)
+        unmix.run(paths, library(), out)
+        assert edited(out) == styles | aside
+        np.testing.assert_allclose(read_map(out / "abundances.vrt"), truth, atol=0.03)
+
+    unmix.run(paths, library(), out, overwrite=True)
+    assert edited(out) == aside

@@ -139,16 +139,16 @@ def test_the_table_and_the_chart_agree_on_the_change_between_starts(data, tmp_pa
     assert charted == pytest.approx(max(own["variation_degrees"] for own in record["materials"]), abs=0.02)
 
 
-def test_the_command_at_the_foot_repeats_the_run_from_any_folder(tmp_path, monkeypatch):
+def test_the_command_at_the_foot_repeats_the_run_and_the_records_does_from_any_folder(tmp_path, monkeypatch):
     write_envi(folder := tmp_path / "my work", scene(noise=1e-3)[0], map_info=MAP_INFO)
     write_csv(folder / "a.csv")
     write_layer(folder / "area.gpkg", [box(0, 0, 5, 8)])
     monkeypatch.chdir(folder)
     command("cube.hdr", "-e", "a.csv", "--mask", "area.gpkg", "--exclude-bands", "3-5", "-o", "out")
     again = re.search(r'id="again">([^<]*)', Path("out/report.html").read_text(encoding="utf-8"))[1]
-    for place in (folder, tmp_path):
+    for place, line in {folder: html.unescape(again), tmp_path: read_record(folder / "out")["command_again"]}.items():
         monkeypatch.chdir(place)
-        command(*shlex.split(html.unescape(again))[1:])
+        command(*shlex.split(line)[1:])
         np.testing.assert_array_equal(*(read_map(folder / own / "abundances.tif") for own in ("out", "out_again")))
 
 
@@ -236,3 +236,21 @@ def test_hundreds_of_materials_stay_legible(tmp_path):
         palette = dataset.colormap(1)
     assert min(max(palette[value][:3]) for value in range(1, 321)) > 70
     assert palette[321][:3] == (0, 0, 0)
+
+
+@pytest.mark.parametrize("output", ["out", "."])
+@pytest.mark.parametrize("cubes", [["a.hdr"], ["a.hdr", "../b.hdr", "~/c.hdr", "missing.hdr", "short.hdr"]])
+def test_no_page_names_a_folder_that_was_not_typed(tmp_path, monkeypatch, cubes, output):
+    folder = tmp_path / "secret home/secret client/O'Secret"
+    for place, name in zip((folder, *folder.parents), "abc", strict=False):
+        write_envi(place, scene(noise=1e-3)[0], name=name, map_info=MAP_INFO)
+    write_envi(folder, name="short", lines=11)
+    write_csv(folder / "spectra.csv")
+    write_layer(folder / "area.gpkg", [box(0, 0, 5, 8)])
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("HOME", str(folder.parents[1]))
+    command(*cubes, "-e", "spectra.csv", "--mask", "area.gpkg", "-o", output, status=int(len(cubes) > 1))
+    pages = [path.read_text(encoding="utf-8") for path in folder.rglob("report.html")]
+    assert len(pages) == (4 if len(cubes) > 1 else 1)
+    assert not [found for page in pages for found in re.findall(rf"(?i).{{,40}}(?:secret|{tmp_path.name})", page)]
+    assert all("a.hdr" in page for page in pages)

@@ -75,12 +75,16 @@ def _tidy(cell: str) -> str:
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
-    """Write a table for a spreadsheet. Strings stay text, and None and NaN become empty cells."""
+    path.write_bytes(as_csv(rows))
+
+
+def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
+    """A table for a spreadsheet. Strings stay text, and None and NaN become empty cells."""
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows(map(_as_cell, row) for row in rows)
     text = buffer.getvalue()
     encoding = "utf-8" if text.isascii() else "utf-8-sig"  # Excel needs the byte order mark
-    path.write_text(text, encoding, errors="replace", newline="")
+    return text.encode(encoding, errors="replace")
 
 
 def _as_cell(value: object) -> object:

@@ -7,8 +7,9 @@ import hashlib
 import logging
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
+from datetime import date
 from pathlib import Path
 
 from unmix.core.errors import BatchError, OtherBandsError, OutputExistsError, UnmixError
@@ -18,6 +19,7 @@ from unmix.core.workers import Workers, serial_blas
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.data.library_files import LIBRARY_FILES, write_library
+from unmix.formats.edited_files import keeping_styles, renew
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
 from unmix.formats.libraries.builtin import Cover
@@ -40,12 +42,12 @@ from unmix.pipeline.common_model import Common, failure, fit_across
 from unmix.pipeline.fingerprint import fingerprint
 from unmix.pipeline.fitting import materials_for
 from unmix.pipeline.joining import is_count
-from unmix.pipeline.mosaic import MOSAIC, MOSAIC_FILES, write_mosaic
+from unmix.pipeline.mosaic import MOSAIC, MOSAIC_FILES, mosaic_files
 from unmix.pipeline.record import describe_origins, file_stamps
 from unmix.pipeline.request import Request
 from unmix.pipeline.result import SOURCE_PIXELS_FILE, model_files
 from unmix.pipeline.scene_names import file_behind, scene_names
-from unmix.pipeline.scene_table import write_scene_table
+from unmix.pipeline.scene_table import scene_table
 from unmix.pipeline.settings import Settings
 from unmix.pipeline.single import Run, run_scene
 from unmix.prepare.classes import with_new_names
@@ -150,7 +152,10 @@ def run_batch(
     for name in filter(lambda name: _is_of_a_batch(folder / name), failed):
         failed[name] += " Its folder still holds its earlier results."
     runs = {name: runs[name] for name in scenes if name in runs}
-    batch = Batch(folder, _finish(folder, attempt.record, scenes, runs, failed), runs, tuple(done), failed)
+    record = attempt.record | plain(start)  # the cubes, and the folder that they were named from, may be others now
+    if len(runs) > len(done) or "date" not in record:
+        record["date"] = date.today().isoformat()
+    batch = Batch(folder, _finish(folder, record, scenes, runs, failed), runs, tuple(done), failed)
     if failed:
         raise BatchError(f"{len(failed)} of {len(scenes)} cubes failed:\n" + "\n".join(failed.values()), batch)
     return batch
@@ -233,17 +238,17 @@ def _finish(
     with writing(folder):
         while superseded and not failed:
             _remove_results(folder / superseded.pop())
-        write_scene_table(folder / TABLE, scenes, runs, failed)
-        mosaic, reason = write_mosaic(folder, runs)
-        files = [*(name for name in record["files"] if name not in (*MOSAIC_FILES, PAGE)), *mosaic]
-        record = record | {"files": files, "no_mosaic": reason}
-        if record["settings"]["report"]:
-            from unmix.pipeline.batch_page import write_batch_page
-
-            write_batch_page(folder / PAGE, record, runs, failed)
-            files.append(PAGE)
+        mosaic, reason = mosaic_files(folder, runs)
         known = record["scenes"] | {name: str(path) for name, path in scenes.items()}
-        record = record | {"scenes": known, "superseded": superseded, "failed": failed, "finished": True}
+        record = record | {"scenes": known, "superseded": superseded, "failed": failed, "no_mosaic": reason}
+        contents = {TABLE: scene_table(scenes, runs, failed)} | {name: mosaic.get(name) for name in MOSAIC_FILES}
+        if record["settings"]["report"]:
+            from unmix.pipeline.batch_page import batch_page
+
+            contents[PAGE] = batch_page(folder / PAGE, record, runs)
+        digests = renew(folder, contents, record.get("digests", {}))
+        files = [*(name for name in record["files"] if name not in contents), *digests]
+        record |= {"files": files, "digests": digests, "finished": True}
         write_record(folder / f".{BATCH_RECORD}", record)
         (folder / f".{BATCH_RECORD}").replace(folder / BATCH_RECORD)
     return record
@@ -303,7 +308,7 @@ def _run_one(
         return replace(run_scene(cube, request, folder, own, start | {"source": str(cube)}, workers), preview=None)
 
     try:
-        with claimed(folder):
+        with claimed(folder), nullcontext() if settings.writing.overwrite else keeping_styles(folder):
             if isinstance(request, StoredModel):
                 return run_with(request, settings.library.library_scale)
             with suppress(OtherBandsError):

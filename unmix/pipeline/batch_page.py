@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from datetime import date
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -21,14 +21,18 @@ from unmix.report import phrases
 from unmix.report.colours import MAGMA, material_colours
 from unmix.report.images import ramp_image
 from unmix.report.page import as_data_url
+from unmix.report.sharing import for_sharing
 from unmix.report.templating import render
 
 MOST_MATERIALS, MOST_DRAWN, MOST_LISTED = 12, 100, 1000
 LARGEST_SIDE, MOST_PICTURE_PIXELS = 240, 3_500_000  # a picture takes up to a byte for each pixel
 
 
-def write_batch_page(path: Path, record: Record, runs: dict[str, Run], failed: dict[str, str]) -> None:
-    folder, names = path.parent, material_names(runs.values())
+def batch_page(path: Path, record: Record, runs: dict[str, Run]) -> bytes:
+    """The page that belongs at ``path``. It is the same as long as the record and the runs are."""
+    record = for_sharing(record | {"page": str(path)})
+    runs = {scene: replace(run, record=for_sharing(run.record)) for scene, run in runs.items()}
+    folder, names, failed = path.parent, material_names(runs.values()), record["failed"]
     colours = dict(zip(names, material_colours(names), strict=True))
     means = {scene: by_material(run, "mean_abundance") for scene, run in runs.items()}
     largest = largest_first(runs.values())[:MOST_MATERIALS]
@@ -50,12 +54,12 @@ def write_batch_page(path: Path, record: Record, runs: dict[str, Run], failed: d
             rmse = _as_reflectance(runs[scene], _thinned(folder / scene / "rmse.tif", [1], side)[0])
             error_pictures[scene] = _picture(rmse, MAGMA, top)
 
-    page = render(
+    return render(
         "batch.html",
-        title=folder.name,
+        title=Path(record["page"]).parent.name or "Results",
         record=record,
         say=phrases,
-        today=date.today(),
+        today=record["date"],
         runs=dict(list(runs.items())[:MOST_LISTED]),
         scenes=len(runs),
         failed={scene: phrases.shortened(as_flags(cause), 500) for scene, cause in list(failed.items())[:MOST_LISTED]},
@@ -64,7 +68,6 @@ def write_batch_page(path: Path, record: Record, runs: dict[str, Run], failed: d
         **{"shown": shown, "more": len(names) - len(shown), "colours": colours, "means": means, "errors": errors},
         **{"pictures": pictures, "error_pictures": error_pictures, "top": top, "magma": MAGMA, "drawn": len(drawn)},
     )
-    path.write_bytes(page)
 
 
 def _as_reflectance(run: Run, values: Any) -> Any:

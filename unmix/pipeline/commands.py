@@ -28,7 +28,8 @@ def describe_commands(cubes: Sequence[Any], endmembers: Any, output: Path, setti
     joins_others = any(is_list_of_libraries(given.get(name)) for name in ("known", "match"))
     given = {name: _absolute(value) if all_keywords()[name].takes_a_file else value for name, value in given.items()}
     again = [*map(_absolute, cubes), *_endmember_words(map(_absolute, sources)), *_words(given)]
-    again += ["-o", f"{output.resolve()}_again", "--overwrite"]
+    named = output / "unmix" if output.name in ("", "..") else output
+    again += ["-o", f"{named.absolute()}_again", "--overwrite"]
     # What was only in memory, such as an array or a model of one's own, has no word in a command.
     is_typable = not any(re.fullmatch(r"<\w+>", word) for word in again) and settings.flat()["model"] in MODELS
     reading = {name: value for name, value in given.items() if name in describe_parameters(Reading)}
@@ -36,6 +37,7 @@ def describe_commands(cubes: Sequence[Any], endmembers: Any, output: Path, setti
         "command": shlex.join(["unmix", *typed]),
         "command_again": shlex.join(["unmix", *again]) if is_typable and not joins_others else None,
         "reading_options": shlex.join(_words(reading)),
+        "working_folder": str(Path.cwd()),
     }
 
 

@@ -1,5 +1,7 @@
 """All scenes of a batch as one virtual raster, with the materials' names and styles."""
 
+import hashlib
+import json
 import math
 import shutil
 from dataclasses import dataclass
@@ -31,27 +33,26 @@ class _Source:
     names: list[str]
 
 
-def write_mosaic(folder: Path, runs: dict[str, Run]) -> tuple[tuple[str, ...], str | None]:
-    """The files that were written or, if there are none, the reason."""
+def mosaic_files(folder: Path, runs: dict[str, Run]) -> tuple[dict[str, bytes], str | None]:
+    """The content of each file or, if there are none, the reason. It is the same as long as the runs are."""
     import rasterio
 
-    for name in MOSAIC_FILES:
-        for ending in ("", ".aux.xml", ".ovr"):
-            (folder / (name + ending)).unlink(missing_ok=True)
     shutil.rmtree(folder / TURNED, ignore_errors=True)
     try:
         sources = _sources(folder, runs)
         grid = _covering([source.grid for source in sources])
     except (InputError, rasterio.RasterioIOError) as error:
-        return (), str(error)
+        return {}, str(error)
     names = material_names(runs.values())
     shown = sorted(map(names.index, largest_first(runs.values())[:MOST_SHOWN]))
     # GDAL draws the last source on top.
     placed = [(source, _box(source.grid, grid)) for source in reversed(sources)]
-    (folder / MOSAIC).write_bytes(render("mosaic.vrt", grid=grid, names=names, sources=placed))
-    (folder / STYLE).write_bytes(render("style.qml", **fractions_style(len(names))))
-    (folder / LAYER_FILE).write_bytes(layer_file(MOSAIC, names, shown, grid.crs))
-    return MOSAIC_FILES, None
+    made_from = hashlib.sha256(json.dumps([run.record for run in runs.values()]).encode()).hexdigest()
+    return {
+        MOSAIC: render("mosaic.vrt", grid=grid, names=names, sources=placed, made_from=made_from),
+        STYLE: render("style.qml", **fractions_style(len(names))),
+        LAYER_FILE: layer_file(MOSAIC, names, shown, grid.crs, next(iter(runs.values())).record["batch"]),
+    }, None
 
 
 def _sources(folder: Path, runs: dict[str, Run]) -> list[_Source]:

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from pathlib import Path
 
-from unmix.core.cells import write_csv
+from unmix.core.cells import as_csv
 from unmix.core.errors import as_flags
 from unmix.core.settings import PathLike
 from unmix.pipeline.single import Run
@@ -29,7 +28,7 @@ def largest_first(runs: Collection[Run]) -> list[str]:
     return sorted(material_names(runs), key=lambda name: -sum(own[name] or 0 for own in means))
 
 
-def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]) -> None:
+def scene_table(scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]) -> bytes:
     names = material_names(runs.values())
     measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
     rows: list[list[object]] = []
@@ -42,4 +41,4 @@ def write_scene_table(path: Path, scenes: dict[str, PathLike], runs: dict[str, R
         amounts = [own[material] for own in (by_material(runs[name], key) for key in MEASURES) for material in names]
         rows.append([name, str(cube), "done", *fit, *amounts, record["verdict"]["grade"]])
     headings = ["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures, "verdict"]
-    write_csv(path, [headings, *rows])
+    return as_csv([headings, *rows])

@@ -8,6 +8,7 @@ import re
 import shlex
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 from importlib.resources import files
 from pathlib import Path
@@ -26,6 +27,7 @@ from unmix.report.images import dominant_image, scene_image
 from unmix.report.layout import MapLayout
 from unmix.report.payload import payload
 from unmix.report.quicklook import map_picture, quicklook_picture
+from unmix.report.sharing import for_sharing
 from unmix.report.sketch import Sketch
 from unmix.report.templating import render
 
@@ -45,6 +47,7 @@ _drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all
 
 
 def write_report(folder: Path, preview: Maps, sketch: Sketch, codes: Array, unit: float) -> None:
+    preview = replace(preview, record=for_sharing(preview.record))
     record, is_image, script = preview.record, preview.rmse.ndim == 2, _script()
     _write_quicklook(folder / "quicklook.png", preview)
     content = payload(preview, sketch, codes, unit) | {
@@ -117,7 +120,7 @@ def _about(preview: Maps) -> dict[str, str]:
     record, wavelengths, source = preview.record, preview.library.bands.centres, _source(preview.record)
     path, crs = source and Path(source["path"]), preview.grid and preview.grid.on_map.crs
     facts = {
-        "title": f"{path.parent.name}/{path.name}" if path else "Data from memory",
+        "title": Path(path.parent.name, path.name).as_posix() if path else "Data from memory",
         "File": source and f"{path}, last changed on {date.fromtimestamp(source['modified_ns'] / 1e9)}",
         "Content": phrases.cube(record),
         "Wavelengths": f"{wavelengths[0]:.0f} to {wavelengths[-1]:.0f} nm" if len(wavelengths) else "not stated",

@@ -19,13 +19,15 @@ def write_styles(folder: Path, preview: Maps, legend: Legend) -> None:
         (folder / f"{name}.qml").write_bytes(render("style.qml", **style))
 
     crs = preview.grid and preview.grid.on_map.crs
-    (folder / LAYER_FILE).write_bytes(layer_file("abundances.tif", preview.names, shown_materials(preview), crs))
+    layers = layer_file("abundances.tif", preview.names, shown_materials(preview), crs, secrets.token_hex(8))
+    (folder / LAYER_FILE).write_bytes(layers)
 
 
-def layer_file(source: str, names: Sequence[str], shown: Sequence[int], crs: Any) -> bytes:
+def layer_file(source: str, names: Sequence[str], shown: Sequence[int], crs: Any, token: str) -> bytes:
+    """``token`` is random, and tells these layers from others in a project."""
     colours = material_colours(names)
     layers = [
-        {"id": f"unmix_{secrets.token_hex(8)}", "name": names[index], "band": index + 1, "colour": colours[index]}
+        {"id": f"unmix_{token[:16]}_{index}", "name": names[index], "band": index + 1, "colour": colours[index]}
         for index in shown
     ]
     return render("layers.qlr", layers=layers, source=source, wkt=crs.wkt if crs else "")
