@@ -76,7 +76,9 @@ def test_extracted_endmembers_have_no_order_to_go_by():
     assert found.classes["endmember 1"].mae == pytest.approx(0, abs=1e-6)
 
 
-@pytest.mark.parametrize("folder", sorted((Path(__file__).parents[1] / "stored").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parents[1].glob("stored/format_*")), ids=lambda path: path.name
+)
 def test_every_stored_format(folder, assert_agrees):
     result = unmix.read_result(folder)
     fractions = result.abundances[..., : len(result.materials)]
