@@ -64,6 +64,7 @@ from unmix.models.base import Model
     shared = {
         "CommonKeywords": set.intersection(*wanted.values()),
         "ReadingKeywords": wanted["CountKeywords"] & wanted["PickKeywords"],
+        "FindingKeywords": wanted["ExtractKeywords"] & wanted["XarrayKeywords"],
     }
     for name, own in (shared | wanted).items():
         subsets = [other for other in written if written[other] <= own]

@@ -225,7 +225,7 @@ def rewritten(path, change):
     [
         (lambda path: path.write_bytes(path.read_bytes()[:2000]), "damaged"),
         (lambda path: path.write_bytes(b""), "damaged"),
-        (lambda path: path.write_bytes(path.read_bytes().replace(b"leaf", b"loaf")), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:500] + bytes(8) + path.read_bytes()[508:]), "damaged"),
         (lambda path: np.savez(path, values=np.ones(3)), "unmix did not write it"),
         (lambda path: rewritten(path, lambda text, _: text.update(model_format=99)), "Upgrade unmix"),
         (lambda path: rewritten(path, lambda text, _: text.pop("model_format")), "not a model"),
@@ -281,7 +281,10 @@ def test_a_model_that_holds_code_still_runs_and_says_why_it_is_not_saved(tmp_pat
 
 def test_a_model_does_not_hold_the_users_folders(tmp_path, cubes):
     path = library().save(tmp_path / "client_project/library.csv")
-    assert b"client_project" not in unmix.fit(cubes[0], path).save(tmp_path / "model.npz").read_bytes()
+    with np.load(unmix.fit(cubes[0], path).save(tmp_path / "model.npz")) as arrays:
+        text = arrays["description"].tobytes().decode()
+    assert "leaf" in text
+    assert "client_project" not in text
 
 
 @pytest.mark.parametrize("name", ["format_1", "format_1_scaled", "format_1_mesma", "format_2"])

@@ -60,7 +60,7 @@ def test_reused_endmembers_keep_their_error_bars_even_when_edited(tmp_path, cube
     values = np.loadtxt(table, delimiter=",", skiprows=1)[:, [0, 3, 1, 2]]
     np.savetxt(table, values, "%.6g", ";", header="nm;soil;lake;leaf", comments="")
     assert unmix.read_library(table).names == ("soil", "lake", "leaf")
-    np.testing.assert_allclose(bars(table).mean(axis=(0, 1)), first.mean(axis=(0, 1))[[2, 0, 1]], rtol=0.15)
+    np.testing.assert_allclose(bars(unmix.read_library(table).select("lake, leaf, soil")), first, atol=1e-4)
     np.savetxt(table, values * [1, 2, 2, 2], "%.6g", ";", header="nm;a;b;c", comments="")
     assert type(unmix.read_library(table)) is unmix.Library
 

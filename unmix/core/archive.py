@@ -24,7 +24,7 @@ def write_archive(path: Path, description: Any, named: Mapping[str, Array]) -> N
 
     text = json.dumps(description, default=as_json).encode()
     with path.open("wb") as file:
-        np.savez(file, description=np.frombuffer(text, np.uint8), **arrays)  # type: ignore[arg-type]
+        np.savez_compressed(file, description=np.frombuffer(text, np.uint8), **arrays)  # type: ignore[arg-type]
 
 
 def read_archive(path: Path) -> tuple[Any, dict[str, Array]]:

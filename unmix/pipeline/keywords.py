@@ -37,6 +37,18 @@ class ReadingKeywords(CommonKeywords, total=False):
     band_dim: str | None
 
 
+class FindingKeywords(CommonKeywords, total=False):
+    extractor: str | Extractor | None
+    transform: str | None
+    seed: int | None
+    counter: str | None
+    known: Any
+    match: Any
+    select: str | Sequence[str] | None
+    class_column: str | None
+    library_scale: float | None
+
+
 class CountKeywords(ReadingKeywords, total=False):
     counter: str | None
 
@@ -45,13 +57,8 @@ class PickKeywords(ReadingKeywords, total=False):
     class_column: str | None
 
 
-class ExtractKeywords(CountKeywords, PickKeywords, total=False):
-    extractor: str | Extractor | None
-    transform: str | None
-    known: Any
-    match: Any
-    select: str | Sequence[str] | None
-    library_scale: float | None
+class ExtractKeywords(FindingKeywords, CountKeywords, PickKeywords, total=False):
+    pass
 
 
 class ApplyKeywords(CommonKeywords, total=False):
@@ -66,20 +73,11 @@ class ApplyKeywords(CommonKeywords, total=False):
     band_dim: str | None
 
 
-class XarrayKeywords(CommonKeywords, total=False):
+class XarrayKeywords(FindingKeywords, total=False):
     model: str | Model | None
-    extractor: str | Extractor | None
-    transform: str | None
     smooth: bool | None
-    seed: int | None
-    counter: str | None
-    known: Any
-    match: Any
-    select: str | Sequence[str] | None
-    class_column: str | None
     rename: Any
     prune: int | None
-    library_scale: float | None
     error_bars: bool | None
     iterations: int | None
     calibrate: Any

@@ -84,3 +84,10 @@ def test_hints_of_soil_and_dry_plants():
         for own, o in zip(found.spectra, found.origins, strict=True)
     }
     assert hints == {0: "vegetation", 1: "dry plants", 2: "soil", 3: None}
+
+
+def test_snow_is_not_open_water():
+    from unmix.prepare.open_water import is_open_water
+
+    snow = np.interp(NM, [400, 850, 1300, 1500, 2500], [0.95, 0.85, 0.4, 0.02, 0.02])
+    assert is_open_water(np.array([WATER, snow]), NM).tolist() == [True, False]
