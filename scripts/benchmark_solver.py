@@ -23,6 +23,7 @@ from unmix.pipeline.simulation import invented_spectra
 
 COUNTS = (3, 4, 6, 12, 30)
 PIXELS, SLOW_PIXELS, CHECKED_PIXELS = 300_000, 4000, 1000
+MANY_PIXELS = 1_500_000
 SNR_DB = 30
 SUM_WEIGHT = 1e4
 SCENES = {
@@ -109,24 +110,22 @@ def real_row(scene: str, count: int, threads: ThreadPoolExecutor) -> list[object
     solver = LeastSquares(spectra, sum_to_one=True)
     weights, left = solver.by_multiplying(solver.basis @ (pixels - solver.centre).T)
     error = np.delete(np.abs(weights.T - optimum(pixels, spectra)), left, axis=0).max()
-    many = np.resize(pixels, (PIXELS, pixels.shape[1]))
+    finished = f"{1 - len(left) / len(pixels):.2%}"
+    sizes = (
+        against_peers(np.resize(pixels, (size, pixels.shape[1])), spectra, threads) for size in (PIXELS, MANY_PIXELS)
+    )
+    return [scene, count, finished, f"{error:.0e}", *sizes]
+
+
+def against_peers(many: np.ndarray, spectra: np.ndarray, threads: ThreadPoolExecutor) -> str:
     actions = (
         lambda: unmix.solve(many, spectra, threads=THREADS),
         lambda: by_spams(spectra, many),
         lambda: list(threads.map(np.max, np.split(many, THREADS))),
     )
     # In turn, so that a slow moment of the machine falls on all three.
-    ours, peer, one_pass = np.median([[best_time(action)[0] for action in actions] for _ in range(5)], axis=0)
-    finished = f"{1 - len(left) / len(pixels):.2%}"
-    return [
-        scene,
-        count,
-        finished,
-        f"{error:.0e}",
-        f"{ours / PIXELS * 1e9:.0f}",
-        f"{peer / ours:.1f}",
-        f"{ours / one_pass:.1f}",
-    ]
+    ours, peer, one_pass = np.median([[best_time(action, 2)[0] for action in actions] for _ in range(5)], axis=0)
+    return f"{ours / len(many) * 1e9:.0f} ns, {peer / ours:.1f} × SPAMS, {ours / one_pass:.1f} passes"
 
 
 def method_row(sum_to_one: bool) -> list[object]:
@@ -156,7 +155,7 @@ def main() -> None:
         list(processes.map(abs, range(THREADS)))  # start them before any other threads exist
         tables = {
             "real": (
-                ["Scene", "Endmembers", "Finished by the update", "Error", "ns per pixel", "Times SPAMS", "Passes"],
+                ["Scene", "Endmembers", "Finished by the update", "Error", f"{PIXELS:,} pixels", f"{MANY_PIXELS:,}"],
                 (real_row(scene, count, threads) for scene in SCENES for count in (3, 4)),
             ),
             "methods": (["Multiplicative / pivoting", *map(str, range(2, 8))], map(method_row, (True, False))),

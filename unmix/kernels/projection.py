@@ -32,7 +32,9 @@ def project_by_pixel(
     bands = stored.shape[1]
     spare = -bands % 4  # the last four bands overlap those before by so many, which count only once
     columns = np.where(used < bands // 4 * 4, used, used + spare)
-    table = np.zeros((BASIS + len(basis) + 1, bands + spare))
+    shape = BASIS + len(basis) + 1, bands + spare
+    table = workspace(shape[0] * shape[1] // 4)[: shape[0] * shape[1]].reshape(shape)  # aligned, it loads faster
+    table.fill(0.0)
     table[: BASIS + len(basis), columns] = np.vstack([gain[used], offset[used], np.ones(len(used)), basis])
     _by_pixel(stored, table, ignored, limits, coordinates, energy, suspects, workspace(bands // 4 + 1))
 

@@ -26,8 +26,7 @@ def solve_all(job: Job, workers: Workers, poor_rmse: float | None = None) -> tup
         for tile in solve_window(job, window):
             for name, layer in tile.layers.items():
                 target = maps[name][tile.window.slices]
-                for band, values in enumerate(layer):  # far faster than one copy whose innermost axis is so short
-                    target[..., band] = values.reshape(target.shape[:2])
+                target[:] = layer.T.reshape(target.shape)
             tallies += [] if poor_rmse is None else [Tally.of(tile, job.outputs, job.cube.grid, poor_rmse)]
         return tallies
 

@@ -31,8 +31,10 @@ def plan_windows(job: Job, workers: Workers) -> list[Window]:
         block_pixels = cube.block_pixels
         if sum(len(output.band_names) for output in job.outputs) > MANY_OUTPUT_BANDS:
             block_pixels = model.tile_pixels
-        # A small cube is cut finer, so that no thread stands idle.
-        block_pixels = min(block_pixels, max(math.prod(cube.grid.shape) // (2 * workers.count), FEWEST_BLOCK_PIXELS))
+        # Every thread gets as many windows, and at least two, so that none stands idle.
+        pixels = math.prod(cube.grid.shape)
+        each = max(math.ceil(pixels / (workers.count * block_pixels)), 2)
+        block_pixels = min(block_pixels, max(math.ceil(pixels / (workers.count * each)), FEWEST_BLOCK_PIXELS))
     if not model.halo:
         return cube.blocks(block_pixels)
     rows, height = cube.shape[0], cube.image_height
