@@ -123,6 +123,7 @@ class StoredModel:
 
         library = self.model.library.moved(to_scene, bands).scaled(units.factor)
         notes = [*(f"At fitting: {note}" for note in library.notes), *(() if units.conversion else scene.units.notes)]
+        notes[:0] = ["The model was fitted earlier, and is applied as it is."] if self.files else []
         library = replace(library, files=self.files, notes=(*notes, *units.notes))
         reflectance, unit = self.reflectance and self.reflectance * units.factor, (self.reflectance or 1) * units.factor
         model = self.model if (np.diff(places) > 0).all() else InBandOrder(self.model, np.argsort(np.argsort(places)))

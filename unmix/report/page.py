@@ -41,6 +41,7 @@ WHY_DROPPED = {
     "often missing": "So many pixels lack them that it is better to lose the bands than the pixels.",
     "mostly saturated": "They are at the sensor's limit in most pixels.",
     "excluded": "An option of this run left them out.",
+    "not used by the model": "The model was fitted without them.",
     "not covered by the library": "The library's spectra have no values there.",
 }
 _drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all threads
