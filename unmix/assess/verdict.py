@@ -67,9 +67,8 @@ class _Judge:
         window = record["cube"]["window"] or {}
         self.top, self.left = window.get("row", 0), window.get("column", 0)
         self.is_extracted = any(origin.support for origin in model.library.origins)
-        self.measure, self.limits = (
-            ("features", FEATURE_MISFIT) if thresholds.is_of_features else ("brightness", MISFIT)
-        )
+        self.measure = "features" if thresholds.is_of_features else "brightness"
+        self.limits = FEATURE_MISFIT if thresholds.is_of_features else MISFIT
 
     def _finding(self, grade: str, cause: str, mark: str | None, next_step: str) -> Iterator[Finding]:
         if grade != GOOD:
@@ -170,10 +169,8 @@ class _Judge:
     def endmembers(self) -> Iterator[Finding]:
         if not self.record["library"]["from_this_scene"] or self.valid < SMALL_SCENE:
             return
-        library, fewer = (
-            self.model.library,
-            f"If it is no real material, try `endmembers={len(self.model.library) - 1}`.",
-        )
+        library = self.model.library
+        fewer = f"If it is no real material, try `endmembers={len(library) - 1}`."
         for name, origin, filled in zip(
             library.names, library.origins, self.tally.sums["filled"][self.model.class_of], strict=False
         ):

@@ -1,5 +1,6 @@
 """What all readers and writers need: finding files, decoding text, safe replacing, and errors that name the file."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -107,6 +108,11 @@ def beside(path: Path, *names: str) -> list[Path]:
 def is_among(path: Path, others: Iterable[Path]) -> bool:
     """Whether a file is one of some others, by any name or link."""
     return path.exists() and any(other.exists() and path.samefile(other) for other in others)
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_tiff(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """Writing a library as a table, as an ENVI library, and as ``<name>.unmix.npz`` for what those cannot hold."""
 
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from unmix.core.archive import write_archive
 from unmix.core.arrays import Floats
 from unmix.core.cells import write_csv
 from unmix.core.errors import InputError, OutputExistsError
-from unmix.core.files import replacing
+from unmix.core.files import digest_of, replacing
 from unmix.data.band_names import band_key
 from unmix.data.bands import Bands
 from unmix.data.headings import ATTRIBUTE_MARK, has_words, marked
@@ -138,8 +137,3 @@ def write_sidecar(library: Spectra, forms: Sequence[Sequence[Path]]) -> None:
     described["forms"] = [{path.suffix.lower(): digest_of(path) for path in files} for files in forms]
     arrays = {name: value for name, value in vars(library).items() if name in ("spectra", "deviations")}
     write_archive(sidecar_of(forms[0][0]), described, arrays)
-
-
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -112,9 +112,8 @@ def _sine_from(spectrum: Floats, main: Floats, others: Floats, least_signal: flo
 def joined(known: Library, others: Endmembers | None) -> Endmembers:
     """The known materials first, each named by its class."""
     first = as_endmembers(replace(known, names=known.column("class"), attributes={}, rows=()), DEVIATIONS)
-    first = replace(
-        first, origins=(NO_ORIGIN,) * len(first), count=None, extractor=None
-    )  # they may come from another scene
+    # They may come from another scene.
+    first = replace(first, origins=(NO_ORIGIN,) * len(first), count=None, extractor=None)
     if others is None:
         return first
     count = others.count and replace(

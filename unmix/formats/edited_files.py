@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from unmix.core.files import replacing
+from unmix.core.files import digest_of, replacing
 from unmix.core.names import unused_name
 from unmix.formats.result_folder import RUN_RECORD, SIDECARS, stored_record, written_files
 
@@ -19,12 +19,12 @@ def renew(folder: Path, contents: Mapping[str, bytes | None], earlier: Mapping[s
 
     ``earlier`` are the digests of what was written before, as this returns them.
     """
-    digests = {name: _digest(content) for name, content in contents.items() if content is not None}
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items() if content is not None}
     for name, content in contents.items():
         path = folder / name
         if path.exists() and digests.get(name) == earlier.get(name):
             continue
-        if path.exists() and _digest(path.read_bytes()) not in (earlier.get(name), digests.get(name)):
+        if path.exists() and digest_of(path) not in (earlier.get(name), digests.get(name)):
             path.rename(_aside(path))
         for ending in ("", *SIDECARS):  # overviews and statistics would show the earlier values
             (folder / (name + ending)).unlink(missing_ok=True)
@@ -49,10 +49,6 @@ def keeping_styles(folder: Path) -> Iterator[None]:
 
 def _bands(folder: Path) -> list[str]:
     return [material["name"] for material in (stored_record(folder / RUN_RECORD) or {}).get("materials", [])]
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def _aside(path: Path) -> Path:

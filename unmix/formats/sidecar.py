@@ -13,10 +13,11 @@ import numpy as np
 
 from unmix.core.archive import read_archive
 from unmix.core.errors import InputError
+from unmix.core.files import digest_of
 from unmix.data.bands import Bands
 from unmix.data.endmembers import Endmembers, as_endmembers
 from unmix.data.library import Library
-from unmix.data.library_files import digest_of, sidecar_of
+from unmix.data.library_files import sidecar_of
 from unmix.data.origins import Count, CountTrial, Match, Origin
 
 SAME_SPECTRUM = 1e-3  # of its peak, which allows for a spreadsheet's rounding

@@ -99,6 +99,7 @@ def read_model_file(path: Path) -> Any:
     if digest(heading.get("objects", [])) != heading.get("sha256"):
         raise InputError("It is damaged: it has changed since unmix wrote it.")
     objects: list[Any] = []
+    classes = _known_classes()
 
     def restored(entry: Any) -> Any:
         match entry:
@@ -111,7 +112,7 @@ def read_model_file(path: Path) -> Any:
             case {"object": place}:
                 return objects[place]
             case {"class": name, "attributes": attributes}:
-                value: Any = object.__new__(_class_named(name))
+                value: Any = object.__new__(_class_named(name, classes))
                 vars(value).update({key: restored(own) for key, own in attributes})
                 return value
         return entry
@@ -132,10 +133,13 @@ def _with_subclasses(kind: Any) -> Iterator[type]:
         yield from _with_subclasses(subclass)
 
 
-def _class_named(name: str) -> type:
-    """A script's own class is found under whichever name the script was imported."""
+def _known_classes() -> dict[str, type]:
     list(MODELS.values())  # which imports the package's own
-    known = {_name_of(own): own for kind in KINDS for own in _with_subclasses(kind)}
+    return {_name_of(own): own for kind in KINDS for own in _with_subclasses(kind)}
+
+
+def _class_named(name: str, known: dict[str, type]) -> type:
+    """A script's own class is found under whichever name the script was imported."""
     module, _, bare = name.rpartition(":")
     elsewhere = [kind for own, kind in known.items() if module and own.endswith(f":{bare}")]
     if name not in known and len(elsewhere) != 1:

@@ -111,17 +111,16 @@ class StoredModel:
             placed[:, places] = spectra[:, used]
             return placed
 
-        typical, needs = (
-            (self.pixels or self.model.library).moved(to_scene, bands),
-            replace(self.needs, reflectance=False),
-        )
+        library = self.model.library.moved(to_scene, bands)
+        typical = self.pixels.moved(to_scene, bands) if self.pixels else library
+        needs = replace(self.needs, reflectance=False)
         own_unit = reflectance_unit(self.pixels.spectra[:, used]) if self.pixels else self.reflectance
         units = reconcile_units(typical, scene, survey.screen, factor, needs, own_unit)
         if units.conversion:
             survey = survey.converted(units.conversion.gain, units.conversion.offset)
         survey = survey.converted(1, -units.shift) if units.shift else survey
 
-        library = self.model.library.moved(to_scene, bands).scaled(units.factor)
+        library = library.scaled(units.factor)
         notes = [*(f"At fitting: {note}" for note in library.notes), *(() if units.conversion else scene.units.notes)]
         notes[:0] = ["The model was fitted earlier, and is applied as it is."] if self.files else []
         library = replace(library, files=self.files, notes=(*notes, *units.notes))

@@ -13,7 +13,7 @@ from datetime import date
 from pathlib import Path
 
 from unmix.core.errors import BatchError, OtherBandsError, OutputExistsError, UnmixError
-from unmix.core.files import writing
+from unmix.core.files import replacing, writing
 from unmix.core.settings import LibraryUse, PathLike
 from unmix.core.workers import Workers, serial_blas
 from unmix.data.endmembers import Endmembers
@@ -249,8 +249,8 @@ def _finish(
         digests = renew(folder, contents, record.get("digests", {}))
         files = [*(name for name in record["files"] if name not in contents), *digests]
         record |= {"files": files, "digests": digests, "finished": True}
-        write_record(folder / f".{BATCH_RECORD}", record)
-        (folder / f".{BATCH_RECORD}").replace(folder / BATCH_RECORD)
+        with replacing(folder / BATCH_RECORD) as drafts:
+            write_record(drafts / BATCH_RECORD, record)
     return record
 
 

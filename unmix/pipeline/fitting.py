@@ -85,7 +85,9 @@ def fit_to(
             f"'{problem.materials[0]}' is the only material, so it would fill every pixel. Give it as `known` in place "
             "of `endmembers`, and the scene's other materials are found around it."
         )
-    fitted, pixels = smoothed(fitted, problem) if settings.methods.smooth else fitted, None
+    if settings.methods.smooth:
+        fitted = smoothed(fitted, problem)
+    pixels = None
     if use.library_scale and library is request and len(values := problem.sample(PROBE_SPECTRA)):
         spectra = np.full((len(values), scene.cube.bands.count), np.nan)
         spectra[:, problem.screen.used] = values * problem.unit

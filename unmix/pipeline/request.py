@@ -46,9 +46,8 @@ def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings
             match = match.select(use.select)
         if match is not None and use.class_column:
             match = replace(match, names=match.column(use.class_column), attributes={})
-    return None if endmembers is None else int(endmembers), replace(
-        settings, extraction=replace(extraction, match=match)
-    )
+    count = None if endmembers is None else int(endmembers)
+    return count, replace(settings, extraction=replace(extraction, match=match))
 
 
 def _read_model(source: Any, settings: Settings) -> StoredModel:

@@ -1,4 +1,4 @@
-"""The files that go with any result, and `Result.save` and `Library.save`."""
+"""`Result`, and the files that go with any result."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,10 +14,7 @@ from unmix.core.names import renamed
 from unmix.core.settings import PathLike
 from unmix.data.endmembers import Endmembers
 from unmix.data.grid import Grid
-from unmix.data.library_files import (
-    LIBRARY_FILES,
-    write_library,
-)
+from unmix.data.library_files import LIBRARY_FILES, write_library
 from unmix.data.maps import Maps, Tile
 from unmix.data.outputs import Output, merged, with_new_bands
 from unmix.formats.geojson import write_source_pixels

@@ -67,7 +67,7 @@ class Fitted(StoredModel):
         UnmixError
             If the data lacks some of those bands, or its unit stays in doubt.
         """
-        Settings.of("apply", options)
+        Settings.of("apply", options)  # which refuses those that only `solve` takes
         return solve(data, self, **options)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> Path:

@@ -65,8 +65,9 @@ def bands_to_pair(library: Library, bands: Bands, excluded: Bools) -> Bands:
 def _on_bands(library: Library, bands: Bands, survey: Survey, needs: Needs) -> tuple[Library, Survey]:
     excluded = np.isin(np.arange(1, bands.count + 1), survey.screen.dropped.get("excluded", []))
     target = bands_to_pair(library, bands, excluded)
-    note = resampling_note(library.bands, bands if pairs_in_order(library.bands, bands) else target)
-    if note and (library.files or not pairs_in_order(library.bands, bands)):
+    is_in_order = pairs_in_order(library.bands, bands)
+    note = resampling_note(library.bands, bands if is_in_order else target)
+    if note and (library.files or not is_in_order):
         library = library.noting(note)
     own_bands, library = library.bands, library.resample(target)
     if needs.chooses:

@@ -36,10 +36,8 @@ class Extremes:
         return self.best_of(parts)[0]
 
     def best_of(self, parts: list[Scored]) -> Scored:
-        stored, index = (
-            np.concatenate([own.stored for own, _ in parts]),
-            np.concatenate([own.index for own, _ in parts]),
-        )
+        stored = np.concatenate([own.stored for own, _ in parts])
+        index = np.concatenate([own.index for own, _ in parts])
         scores = np.concatenate([own for _, own in parts], axis=1)
         kept = self.highest(scores, index)
         return Sample(stored[kept], index[kept]), scores[:, kept]

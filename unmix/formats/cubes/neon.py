@@ -24,9 +24,9 @@ def read_neon(path: Path, file: Any, name: str | None) -> Cube | None:
     bands = Bands.from_file(count, spectral["Wavelength"], spectral.get("FWHM"))
     good = bands.good
     for holder in (group, dataset):
-        for name in ("Band_Window_1_Nanometers", "Band_Window_2_Nanometers"):
-            if name in holder.attrs and bands.wavelengths is not None:
-                start, end = np.ravel(holder.attrs[name]).astype(float)
+        for window in ("Band_Window_1_Nanometers", "Band_Window_2_Nanometers"):
+            if window in holder.attrs and bands.wavelengths is not None:
+                start, end = np.ravel(holder.attrs[window]).astype(float)
                 good &= (bands.wavelengths < start) | (bands.wavelengths > end)
 
     place = group["Metadata/Coordinate_System"]
