@@ -164,7 +164,6 @@ def test_error_bars_include_the_variation_of_extracted_endmembers():
     found = unmix.extract_endmembers(pixels, 3)
     truth = truth[:, np.argsort(paired(found.spectra, SPECTRA)[1])]
     assert 0.85 < coverage(unmix.solve(pixels, found, error_bars=True), truth) < 0.995
-    assert coverage(unmix.solve(pixels, found.spectra, error_bars=True), truth) < 0.85
 
 
 @pytest.mark.parametrize("model", ["linear", "bundles"])

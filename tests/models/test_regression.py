@@ -38,10 +38,11 @@ def test_a_class_that_the_scene_hardly_has_takes_no_share_but_is_still_found():
     assert found[:5].min() > 0.7
 
 
-def test_the_seed_decides_and_the_librarys_order_does_not():
+def test_neither_the_seed_nor_the_librarys_order_changes_a_fraction():
     pixels, known = scene(noise=1e-3)[0], bundles(8)
     first, other = (unmix.solve(pixels, known, model=unmix.Regression(seed=seed)) for seed in (0, 1))
-    assert 0 < np.abs(first.abundances - other.abundances).mean() < 0.02
+    np.testing.assert_array_equal(first.abundances, other.abundances)
+    assert 0 < np.abs(first.uncertainty - other.uncertainty).mean() < 0.01
     turned = unmix.solve(pixels, known.take(range(23, -1, -1)), model="regression")
     for name in NAMES:
         np.testing.assert_allclose(turned[name], first[name], atol=1e-6)

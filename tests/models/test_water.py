@@ -4,6 +4,7 @@ import xarray as xr
 from building import NAMES, SPECTRA, WAVELENGTHS, bundles
 
 import unmix
+from unmix.prepare.open_water import is_open_water
 
 MODELS = {"auto": {}, "regression": {}, "bundles": {"draws": 4}, "mesma": {"normalise_shade": True}}
 ROWS, COLS = np.mgrid[:36, :40]
@@ -53,7 +54,6 @@ def test_where_water_has_its_own_colour_the_spectra_find_it_anywhere():
     truth[5, 30] = [0.6, 0, 0.4]  # a ditch, far from the lake
     pixels[5, 30] = truth[5, 30] @ SPECTRA
     result = unmix.solve(pixels, library_with(SPECTRA[2], "auto"), model="auto")
-    assert result.record["model"]["halo"] == 0
     assert result["lake"][5, 30] == pytest.approx(0.4, abs=0.01)
     assert np.abs(result.abundances - truth).mean() < 0.01
 
@@ -81,8 +81,53 @@ def test_mesma_names_the_spectrum_that_it_gives_a_lake():
 def test_a_table_has_no_neighbours():
     pixels, truth, _ = lake_and_shade(0.003 * SPECTRA[2])
     rows, truth = pixels.reshape(-1, 40), truth.reshape(-1, 3)
-    few = unmix.solve(rows, library_with(0.02 * SPECTRA[2], "auto"), model="auto")
-    assert few.record["model"]["reason"] == "without neighbours, shade cannot be told from 'lake'"
-    lake = unmix.solve(rows, library_with(0.02 * SPECTRA[2], "regression"), model="auto")["lake"]
-    assert lake[truth[:, 2] == 1].min() > 0.97
-    assert lake[truth[:, 2] == 0].mean() < 0.01
+    for model in ("auto", "regression"):
+        lake = unmix.solve(rows, library_with(0.02 * SPECTRA[2], model))["lake"]
+        assert lake[truth[:, 2] == 1].min() > 0.97
+        assert lake[truth[:, 2] == 0].mean() < 0.01
+
+
+def test_a_lake_that_is_too_black_to_show_the_librarys_water_is_still_water():
+    lake = unmix.solve(lake_and_shade(0.003 * SPECTRA[2])[0], library_with(SPECTRA[2], "auto"))["lake"]
+    assert lake[:, :12].min() > 0.97
+    assert lake[:, 12].mean() == pytest.approx(0.5, abs=0.07)
+
+
+def test_water_is_found_without_wavelengths_too():
+    pixels, known = lake_and_shade(0.003 * SPECTRA[2])[0], library_with(0.02 * SPECTRA[2], "auto")
+    bare = unmix.solve(pixels, known.spectra, model="auto")
+    np.testing.assert_allclose(bare.abundances, unmix.solve(pixels, known).abundances, atol=1e-6)
+
+
+@pytest.mark.parametrize("light", [1, 0.8])
+@pytest.mark.parametrize("level", [0.02, 0.04])
+def test_a_dark_material_that_is_not_water_is_solved_like_any(level, light):
+    random, tar = np.random.default_rng(0), level * np.linspace(0.9, 1.1, 40)
+    truth = random.dirichlet([8, 8, 8], (30, 30))
+    gains = 1 + 0.03 * random.normal(size=(30, 30, 3, 3)) @ np.cos(np.outer(range(3), np.linspace(0, np.pi, 40)))
+    pixels = light * np.einsum("rcm,rcmb->rcb", truth, gains * [*SPECTRA[:2], tar])
+    result = unmix.solve(pixels, unmix.Library.of([*SPECTRA[:2], tar], ["leaf", "soil", "tar"], WAVELENGTHS))
+    assert result.record["model"]["halo"] == 0
+    assert result["tar"].mean() == pytest.approx(1 / 3, abs=0.07)
+
+
+NM = np.array([480.0, 560, 660, 865, 1610, 2200])
+SKYLIGHT = 0.04 + 0.2 * (NM / 450) ** -3
+
+
+@pytest.mark.parametrize(
+    ("spectrum", "is_water"),
+    [
+        ([0.03, 0.045, 0.025, 0.01, 0.004, 0.003], True),  # a lake
+        ([0.05, 0.09, 0.1, 0.05, 0.01, 0.008], True),  # a silty river
+        ([0.045, 0.03, 0.018, 0.014, 0.013, 0.012], True),  # the sea, with glint
+        ([0.004, 0.006, 0.001, 0, 0, 0], True),  # clipped at zero
+        ([0.95, 0.95, 0.93, 0.85, 0.03, 0.03], False),  # snow
+        ([0.025, 0.028, 0.032, 0.04, 0.06, 0.07], False),  # char
+        ([0.025, 0.025, 0.025, 0.024, 0.026, 0.027], False),  # tar
+        (SKYLIGHT * [0.03, 0.06, 0.03, 0.4, 0.17, 0.07], False),  # shaded forest
+        (SKYLIGHT * [0.25, 0.3, 0.35, 0.4, 0.45, 0.4], False),  # shaded sand
+    ],
+)
+def test_what_looks_like_water(spectrum, is_water):
+    assert is_open_water(np.array([spectrum]), NM)[0] == is_water

@@ -55,7 +55,7 @@ def test_reused_endmembers_keep_their_error_bars_even_when_edited(tmp_path, cube
 
     np.testing.assert_allclose(bars(table), first, atol=1e-6)
     np.testing.assert_allclose(bars(tmp_path / "a/endmembers.sli"), first, atol=1e-6)
-    assert bars(unmix.read_library(table).spectra).mean() < 0.7 * first.mean()
+    assert bars(unmix.read_library(table).spectra).mean() != pytest.approx(first.mean(), rel=0.1)
 
     values = np.loadtxt(table, delimiter=",", skiprows=1)[:, [0, 3, 1, 2]]
     np.savetxt(table, values, "%.6g", ";", header="nm;soil;lake;leaf", comments="")

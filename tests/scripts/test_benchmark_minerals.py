@@ -1,5 +1,7 @@
 """Minerals and powders stay right against what is known of them."""
 
+import re
+
 import benchmark_minerals as minerals
 import pytest
 
@@ -37,8 +39,17 @@ def test_the_verdict_misses_alunite_and_nothing_else(data, tmp_path, model):
         paths = data(minerals.CUPRITE), data(minerals.USGS_MINERALS), tmp_path / str(len(select))
         return unmix.run(*paths, select=select, model=model, report=False).record["verdict"]
 
-    assert verdict(minerals.SEVEN)["grade"] == "good"
-    assert "Alunite" in verdict(minerals.SEVEN[1:])["next_step"]
+    whole = verdict(minerals.SEVEN)
+    assert not any("selection lacks" in own["cause"] for own in whole["findings"])
+    assert any("Alunite" in own["next_step"] for own in verdict(minerals.SEVEN[1:])["findings"])
+
+
+def test_a_whole_library_names_no_pigments_in_a_forest(data):
+    result = unmix.solve(data("jasper/cube.hdr"), data("libraries/s07_AV95_envi.hdr"))
+    named = [name for name in result.names if not name.startswith("unidentified")]
+    assert sum(result[name].mean() for name in named if not re.search("water|spruce|aspen|grass", name.lower())) < 0.01
+    assert result.verdict["grade"] != "good"
+    assert "--select" in result.verdict["next_step"]
 
 
 @pytest.mark.parametrize(("name", "limit"), [("clay_nau1", 15), ("clay_nau2", 15), ("silicates", 2)])

@@ -14,7 +14,7 @@ from unmix.prepare.screen import Status
 
 CELLS = 6  # each way, for saying where pixels of some kind lie
 POOR_SHARE, VERY_POOR_SHARE, VERY_POOR = 0.02, 0.0005, 3.0
-BLACK_SHADE, WIDE_DEVIATION = 0.9, 0.4
+BLACK_SHADE = 0.9
 OPTIMAL_WITHIN = 1e-3
 AVERAGED_ROLES = ("quantity", "deviations")
 
@@ -61,9 +61,6 @@ class Tally:
             values = layers[output.name]
             if output.name == "shade":
                 sums["marked black"] = by_cell(values[0] > BLACK_SHADE)
-            if output.role == "deviations":
-                is_wide = values >= WIDE_DEVIATION
-                sums["marked wide"], sums["wide by material"] = by_cell(is_wide.any(axis=0)), is_wide.sum(axis=1)
             if output.role == "excess":
                 sums["not optimal"] = np.sum(values > OPTIMAL_WITHIN)
                 tally.excess = float(values[0].max(where=modelled, initial=0))
@@ -95,7 +92,7 @@ class Tally:
         return np.asarray(totals / np.where(counts, counts, np.nan))
 
     def marked(self, mark: str) -> int:
-        """How many pixels are poor, unmodelled, black, or have wide error bars."""
+        """How many pixels are poor, unmodelled or black."""
         return int(np.sum(self.sums.get(f"marked {mark}", 0)))
 
     def densest(self, mark: str, grid: Grid) -> dict[str, Any] | None:

@@ -1,56 +1,80 @@
-"""How well a model fits a scene as a whole, by which single pixels are then judged."""
+"""What a sample of a scene says of a model: the error to expect, and the misfit by which single pixels are judged."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from unmix.assess.causes import likely_cause
 from unmix.assess.missing import Missing, find_missing
+from unmix.core.arrays import Floats
 from unmix.data.library import Library
+from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.base import FittedModel
-from unmix.models.misfit import NEAR_NOISE, brighter_pixels, brightness, known_noise
+from unmix.models.misfit import ODD, PROBE_PIXELS, brightness, known_noise, representative_rows
 from unmix.models.transformed import MEANINGS
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.problem import Problem
 
-ABOVE_NOISE, ABOVE_USUAL = 1.5, 4.0
-ABOVE_USUAL_IN_FEATURES = 2.5  # without brightness and background, errors are more even
-LEAST_POOR_MISFIT, GENERAL_MISFIT, POOR_MISFIT = 0.01, 0.08, 0.2  # of the scene's brightness
-GENERAL_SHARE = 0.25
+LEAST_POOR_MISFIT, POOR_MISFIT = 0.01, 0.2  # of the scene's brightness
+JUDGED_PIXELS = 500
+MEAN_PER_DEVIATION = np.sqrt(2 / np.pi)  # of a Gaussian's absolute value
 
 
 @dataclass(frozen=True)
 class FitThresholds:
+    expected_errors: Floats
+    """For each material, the mean absolute error of its fraction."""
     poor_rmse: float
     """The RMSE, in the cube's unit, above which a pixel holds something that the endmembers lack."""
     misfit: float
     """The usual RMSE beyond the noise, as a share of the brightness."""
     noise: float
     missing: Missing | None
+    cause: str
+    """What may spoil the fit, other than a missing material, with the next step."""
     is_of_features: bool = False
     """Whether the misfit is a share of the features that a transform leaves, in place of the brightness."""
 
     @classmethod
     def of(cls, model: FittedModel, problem: Problem, unselected: Library | None) -> "FitThresholds":
-        """Real materials vary, so an error above the noise is normal.
-
-        Poor is well above the scene's usual error, or a large part of its brightness. If many pixels do fit to the
-        noise, then all should, unless the misfit is both widespread and slight.
-        """
-        values, noise = brighter_pixels(problem), problem.scene_noise / problem.unit
-        rmse, level = model.apply_alone(values)["rmse"][0], max(float(brightness(values).mean()), 1e-300)
-        rmse, threshold, misfit = rmse[np.isfinite(rmse)], POOR_MISFIT * level, 0.0
+        """Real materials vary, so an error above the noise is normal. Poor is well above the scene's usual error."""
+        values, noise = problem.sample(PROBE_PIXELS), problem.scene_noise / problem.unit
         transform = model.transform if model.transform and model.transform.name in MEANINGS else None
-        if len(rmse):
-            low, usual = np.quantile(rmse, [0.1, 0.5])
-            if transform:  # a pixel without features fits to its noise under any library, and sets no standard
-                threshold = ABOVE_USUAL_IN_FEATURES * usual
-            else:
-                threshold = min(threshold, ABOVE_NOISE * noise if low < NEAR_NOISE * noise else ABOVE_USUAL * usual)
-            is_general = np.mean(rmse > threshold) > GENERAL_SHARE
-            threshold = max(threshold, (GENERAL_MISFIT if is_general else LEAST_POOR_MISFIT) * level)
-            sure_noise = 0.0 if (bands := known_noise(problem)) is None else overall_noise(bands)
-            if transform:
-                level = max(float(np.median(brightness(transform(values)))), 1e-300)
-            misfit = float(np.sqrt(max(usual**2 - sure_noise**2, 0))) / level
-        threshold = float(max(threshold, ABOVE_NOISE * noise)) * problem.unit
-        return cls(threshold, misfit, problem.scene_noise, find_missing(model, problem, unselected), bool(transform))
+        levels, rmse = brightness(values), model.apply_alone(values)["rmse"][0]
+        # Dark water fits well under any model, so the brighter pixels set the standard, or the library in a dark scene.
+        is_bright = levels >= np.minimum(levels.sum() / max(len(levels), 1), levels.max(initial=0))
+        level = max(_median(levels[is_bright]), float(brightness(problem.spectra).mean()) / 2, 1e-300)
+        usual = _median(rmse[is_bright]) or (POOR_MISFIT * level if np.isnan(rmse).all() else 0.0)
+        threshold = max(min(ODD * usual, POOR_MISFIT * level), LEAST_POOR_MISFIT * level, ODD / 2 * noise)
+        if transform:
+            level = max(_median(brightness(transform(values[is_bright]))), 1e-300)
+        sure_noise = 0.0 if (bands := known_noise(problem)) is None else overall_noise(bands)
+        misfit = float(np.sqrt(max(_median(rmse[is_bright]) ** 2 - sure_noise**2, 0))) / level
+        is_poor = ~(rmse <= threshold)
+        return cls(
+            _expected_errors(model, problem.sample(JUDGED_PIXELS)),
+            threshold * problem.unit,
+            misfit,
+            problem.scene_noise,
+            find_missing(model, problem, unselected),
+            likely_cause(model, problem, values[is_poor if is_poor.any() else is_bright][:JUDGED_PIXELS]),
+            bool(transform),
+        )
+
+
+def _median(values: Floats) -> float:
+    return float(np.median(known)) if len(known := values[np.isfinite(values)]) else 0.0
+
+
+def _expected_errors(model: FittedModel, values: Floats) -> Floats:
+    """From the error bars; or for a model that has none, from how far it is from non-negative least squares."""
+    layers, count = model.with_error_bars().apply_alone(values), len(model.materials)
+    if len(layers.get("uncertainty", ())) >= count:
+        errors = MEAN_PER_DEVIATION * layers["uncertainty"]
+    else:
+        rows = representative_rows(model.spectra, model.class_of)
+        plain = np.eye(count)[model.class_of[rows]].T @ fit_mixtures(model.spectra[rows], values)[0].T
+        own, plain = (side / np.maximum(side.sum(axis=0), 1e-300) for side in (layers["abundances"][:count], plain))
+        errors = np.minimum(np.abs(own - plain[: len(own)]), 1)
+    errors = errors[:, np.isfinite(errors).all(axis=0)]
+    return np.asarray(errors.sum(axis=1) / max(errors.shape[1], 1))

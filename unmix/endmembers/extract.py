@@ -13,12 +13,16 @@ from unmix.endmembers import EXTRACTORS
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import FEW_BANDS, Cloud, Found
 from unmix.endmembers.count import count_materials
+from unmix.endmembers.minimum_volume import MinimumVolume
 from unmix.endmembers.outliers import FEWEST_PIXELS
 from unmix.endmembers.pool import Pool, require_few_bands
 from unmix.endmembers.refined import Refined, Refiner
+from unmix.kernels.least_squares import fit_mixtures
+from unmix.models.misfit import PROBE_PIXELS
 from unmix.prepare.values import looks_like_radiance
 
 DEVIATIONS = 32
+FEW_PIXELS = 10
 RESOLUTION = 1e-7  # of float32, which most cubes are at best
 
 
@@ -117,9 +121,22 @@ def _deviations(cloud: Cloud, found: Found, random: np.random.Generator) -> Floa
     deviations = np.zeros((len(found.spectra), DEVIATIONS, cloud.pixels.shape[1]))
     if rivals := found.paired_rivals():
         deviations += np.stack([rivals[draw % len(rivals)] - found.spectra for draw in range(DEVIATIONS)], axis=1)
+    if _may_lack_pure_pixels(cloud, found):  # then the materials may lie as far out as the smallest simplex says
+        enclosing = MinimumVolume().find(cloud, len(found.spectra), random).spectra
+        deviations += (replace(found, rivals=[enclosing]).paired_rivals()[0] - found.spectra)[:, None]
     for own, spectrum, members in zip(deviations, found.spectra, found.members, strict=True):
         if found.variable and len(members) > 1:
             own += cloud.pixels[random.choice(members, DEVIATIONS)] - spectrum
         else:
             own += cloud.noise * random.standard_normal(own.shape) / np.sqrt(len(members))
     return deviations
+
+
+def _may_lack_pure_pixels(cloud: Cloud, found: Found) -> bool:
+    """Whether a material is common in the mixtures, while its endmember rests on a handful of pixels."""
+    count, support = len(found.spectra), np.array(found.support or [len(members) for members in found.members])
+    if not 1 < count <= len(cloud.mean) or (support >= FEW_PIXELS).all():
+        return False
+    pixels = cloud.pixels[:: 1 + len(cloud) // PROBE_PIXELS]
+    is_common = fit_mixtures(found.spectra, pixels, sum_to_one=True)[0].mean(axis=0) > 1 / (2 * count)
+    return bool((is_common & (support < FEW_PIXELS)).any())

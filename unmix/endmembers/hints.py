@@ -8,14 +8,12 @@ from unmix.core.arrays import Floats
 from unmix.data.bands import Bands
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
-from unmix.endmembers.naming import CLOSE_DEGREES
+from unmix.endmembers.naming import class_that_stands_out
 from unmix.formats.libraries.builtin import read_earthlib
 from unmix.prepare.open_water import is_open_water
 from unmix.prepare.values import looks_like_radiance, reflectance_unit
 
 BARE_GROUND = {"soil": "soil", "dry": "dry plants"}
-RIVALS = ("green", "built")
-CLEARLY_FARTHER = 1.2  # times the angle
 FEWEST_BANDS, LEAST_BRIGHTNESS = 6, 0.05
 
 
@@ -49,14 +47,13 @@ def _by_shape(spectrum: Floats, bands: Bands) -> str | None:
 
 
 def _by_examples(spectrum: Floats, examples: Library) -> str | None:
-    """Roads and roofs can look just like soil, so a hint needs every other kind of ground to be clearly farther."""
+    """A town, with its roofs and gardens, can look just like bare ground. So each example may have some green in it."""
     shared = examples.covered & np.isfinite(spectrum)
     if shared.sum() < FEWEST_BANDS or spectrum[shared].mean() < LEAST_BRIGHTNESS:
         return None
-    angles, classes = spectral_angles(spectrum[None, shared], examples.spectra[:, shared])[0], examples.column("class")
-    nearest = {name: angles[np.equal(classes, name)].min() for name in (*BARE_GROUND, *RIVALS)}
-    least = min(nearest.values())
-    close = [name for name, angle in nearest.items() if angle <= CLEARLY_FARTHER * least]
-    if least > CLOSE_DEGREES or set(close) & set(RIVALS):
-        return None
-    return " or ".join(BARE_GROUND[name] for name in close)
+    own, spectra = spectrum[shared], examples.spectra[:, shared]
+    green = np.median(spectra[np.equal(examples.column("class"), "green")], axis=0)
+    pairs = np.stack([spectra, np.broadcast_to(green, spectra.shape)], axis=2)
+    mixtures = (pairs @ np.maximum(np.linalg.pinv(pairs) @ own, 0)[..., None])[..., 0]
+    angles = np.minimum(*(spectral_angles(own[None], side)[0] for side in (spectra, mixtures)))
+    return BARE_GROUND.get(class_that_stands_out(angles, examples) or "")

@@ -16,7 +16,6 @@ from unmix.endmembers.naming import CLOSE_DEGREES
 from unmix.endmembers.pool import Pool
 from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.misfit import brightness
-from unmix.models.water import DARK
 from unmix.prepare.open_water import is_open_water
 from unmix.prepare.units import ratio_of_units
 from unmix.prepare.values import reflectance_unit
@@ -24,7 +23,6 @@ from unmix.prepare.values import reflectance_unit
 MOSTLY, FAR_BETTER = 0.5, 0.35
 SPREADS, WIDEST_DEGREES = 1.5, 8.0
 MIXTURE_DEGREES = 2.5  # with the others' help, an absent material comes near an endmember too easily
-SAME_DARK = 0.1  # of the scene's brightness
 FEWEST_BANDS = 3
 
 
@@ -70,12 +68,13 @@ def _is_free(number: int, known: Library) -> bool:
 
 def _needed(known: Library, found: Endmembers, pool: Pool, fewest: int) -> list[int]:
     """Each known material takes the place of one endmember at most, the closest pair first."""
-    shared, level = known.covered & found.covered, float(brightness(pool.pixels).mean())
+    shared = known.covered & found.covered
     distances = np.array(
-        [[_distance(own[shared], found, index, shared, level) for index in range(len(found))] for own in known.spectra]
+        [[_distance(own[shared], found, index, shared) for index in range(len(found))] for own in known.spectra]
     )
     if (wavelengths := pool.bands.wavelengths_of(shared)) is not None and (unit := reflectance_unit(pool.pixels)):
         ours, theirs = (is_open_water(side.spectra[:, shared] / unit, wavelengths) for side in (found, known))
+        # Water is too dark to have a steady shape.
         distances[np.ix_(theirs, ours)] = np.minimum(distances[np.ix_(theirs, ours)], 1)
     kept = list(range(len(found)))
     while len(kept) > fewest and distances.min() <= 1:
@@ -85,11 +84,9 @@ def _needed(known: Library, found: Endmembers, pool: Pool, fewest: int) -> list[
     return kept
 
 
-def _distance(known: Floats, found: Endmembers, index: int, shared: Bools, level: float) -> float:
+def _distance(known: Floats, found: Endmembers, index: int, shared: Bools) -> float:
     """Up to 1 where an endmember is the known material. Either may be a little mixed with the other endmembers."""
     own, others = found.spectra[index, shared], np.delete(found.spectra[:, shared], index, axis=0)
-    if brightness(own) < DARK * level:  # too dark to have a shape
-        return float(brightness(known - own) / (SAME_DARK * level))
     # A known spectrum is one example of its material, as is each of the endmember's own pixels.
     pixels = own + found.deviations[index][:, shared]
     spread = np.median(brightness(fit_mixtures(own[None], pixels)[1]) / brightness(pixels))

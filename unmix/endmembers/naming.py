@@ -11,6 +11,7 @@ from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
 from unmix.data.origins import Match
 from unmix.endmembers.cloud import FEW_BANDS
+from unmix.models.choosing import RIVAL
 from unmix.prepare.align import without_incomplete
 from unmix.prepare.classes import class_column, minerals_of, names_mineral
 from unmix.prepare.transforms import Continuum, transform_for
@@ -18,7 +19,6 @@ from unmix.prepare.values import looks_like_radiance, reflectance_unit
 
 CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle mapper
 CLOSE_IN_FEATURES = 15.0  # without the continuum, which all spectra share, angles are far wider
-RIVAL = 1.5  # times the least angle
 MAJORITY = 0.65  # of the rivals
 LEAST_OVERLAP = 0.5
 LISTED_MATCHES = 3
@@ -74,6 +74,12 @@ def with_matches(found: Endmembers, library: Library, transform: str | None) -> 
     if has_unnamed:
         found = found.noting("An endmember keeps its number where no spectrum or class of the library stands out.")
     return found
+
+
+def class_that_stands_out(angles: Floats, library: Library) -> str | None:
+    """The class that most of a library's closest spectra belong to, by their angles from some other spectrum."""
+    rivals = _Ranking.of(angles, np.zeros(len(angles), bool), angles <= CLOSE_DEGREES).rivals
+    return _Namer(replace(library, names=library.column("class"))).name(rivals)
 
 
 def _rankings(

@@ -9,11 +9,11 @@ from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.models.base import FittedModel, Model
 from unmix.models.choosing import ChosenSpectra
-from unmix.models.hapke import Hapke, calibration_parameter
+from unmix.models.hapke import Albedo, Hapke, calibration_parameter
+from unmix.models.held_out import better_form, held_out_errors
 from unmix.models.linear import FittedLeastSquares, Linear, iterations_parameter
 from unmix.models.regression import MOST_CLASSES, Regression
 from unmix.models.shaded import fit_with_any_shade
-from unmix.models.signs import can_show_signs, fits_as_powder, fits_only_absorptions, leaves_more_than_noise
 from unmix.models.sparse import Sparse
 from unmix.models.transformed import needs_under, under
 from unmix.prepare.classes import class_column
@@ -21,7 +21,7 @@ from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Continuum
 
 FEW_SPECTRA = 12
-PEAKS_FROM_BANDS = 500
+COMPARED = 4  # spectra of a whole library, since many together fit in any form
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +29,8 @@ class Auto(Model):
     """The model that suits the library and the scene. The result says which it is, and why.
 
     A library with many spectra gets `Regression` if they form classes, and `Sparse` if not. Extracted endmembers, or
-    a few given ones, get `Linear`, with shade as one more endmember if the scene has shade. A few given ones get
-    `Hapke` where that fits clearly better. The continuum is removed where bare ground is darker than the spectra, and
-    they fit only its absorptions.
+    a few given ones, get `Linear`, with shade as one more endmember unless the light is even. A few given ones get
+    `Hapke`, or a transform, where that predicts held-out bands clearly better.
 
     Examples
     --------
@@ -71,7 +70,7 @@ class Auto(Model):
         (count, bands), classes = problem.spectra.shape, len(problem.materials)
         if self.iterations is not None:
             model = Linear(error_bars=self.error_bars, iterations=self.iterations, seed=self.seed)
-            linear = FittedLeastSquares(problem, model, True, iterations=self.iterations, allow_for_misfit=True)
+            linear = FittedLeastSquares(problem, model, True, iterations=self.iterations)
             return linear.chosen("linear", "a number of iterations was given")
         if self.calibrate is not None:
             return self._hapke(problem).chosen("hapke", "a calibration was given")
@@ -83,15 +82,14 @@ class Auto(Model):
         if is_many and classes < count and classes <= MOST_CLASSES:
             reason = f"the library's {count:,} spectra show how its {classes} classes vary"
             return Regression(seed=self.seed).fit(problem).chosen("regression", reason)
-        if count <= bands and can_show_signs(problem) and leaves_more_than_noise(problem):
-            if cause := fits_as_powder(problem):
-                return self._hapke(problem).chosen("hapke", cause)
-            if cause := fits_only_absorptions(problem):
-                return self._features(problem, Continuum.name, cause)
-        fitted = fit_with_any_shade(problem, self.error_bars, self.seed)
-        if not problem.has_neighbours and bands > PEAKS_FROM_BANDS and not isinstance(problem.library, Endmembers):
-            fitted.advice = "the peaks lie on a background, as in Raman spectra: try `transform='derivative'`"
-        return fitted
+        form = better_form(scores := held_out_errors(problem))
+        if form is None:
+            fitted = fit_with_any_shade(problem, self.error_bars, self.seed)
+        elif form == Albedo.name:
+            fitted = self._hapke(problem).chosen("hapke", _reason(scores, form))
+        else:
+            fitted = self._features(problem, form, _reason(scores, form))
+        return _with_scores(fitted, scores)
 
     def _hapke(self, problem: Problem) -> FittedModel:
         return Hapke(calibrate=self.calibrate, error_bars=self.error_bars, seed=self.seed).fit(problem)
@@ -104,13 +102,21 @@ class Auto(Model):
         model = Sparse(error_bars=self.error_bars, transform=self.transform, seed=self.seed)
         reason = f"the library has {len(problem.spectra):,} spectra to choose from"
         choice = ChosenSpectra(under(self.transform, problem))
-        if self.transform is None and can_show_signs(problem) and not choice.is_exact:
+        scores = {}
+        if self.transform is None and not choice.is_exact and Continuum.name in held_out_errors(problem.take([0, 1])):
             by_features = ChosenSpectra(under(Continuum.name, problem))
-            if further := fits_only_absorptions(problem.take(by_features.common)):
-                model, choice, reason = (
-                    replace(model, transform=Continuum.name),
-                    by_features,
-                    f"{reason}; {further}",
-                )
+            scores = held_out_errors(problem.take(by_features.largest(COMPARED)))
+            if better_form(scores) == Continuum.name:
+                model, choice = replace(model, transform=Continuum.name), by_features
+                reason += f"; {_reason(scores, Continuum.name)}"
         name = f"sparse with the {model.transform} transform" if model.transform else "sparse"
-        return model.fit_choice(problem, choice).chosen(name, reason)
+        return _with_scores(model.fit_choice(problem, choice).chosen(name, reason), scores)
+
+
+def _reason(scores: dict[str, float], form: str) -> str:
+    return f"it leaves {scores[form]:.0%} of the error of linear mixtures, in bands that were held out"
+
+
+def _with_scores(fitted: FittedModel, scores: dict[str, float]) -> FittedModel:
+    fitted.details["held_out_error"] = {"linear": 1.0} | scores
+    return fitted

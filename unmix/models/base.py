@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,9 +21,8 @@ Layers = dict[str, Array]
 
 # Layers that are no outputs, but that a model may give to the steps that follow it.
 WEIGHTS = "weights of the spectra"
-LIGHT = "light"  # the sum of the weights of all spectra but those of water that looks like shade
-LIGHT_DEVIATION = "standard deviation of the light"
-WATER = "water"  # the fraction of such water, as far as it is known
+LIGHT = "light"  # the sum of the weights of all spectra but those of water
+WATER = "water"  # the sum of those
 DECLARED = (
     *("outputs", "halo", "library", "spectra", "materials", "class_of", "transform"),
     *("notes", "choice", "details", "advice", "may_leave_unmodelled", "tile_pixels"),
@@ -154,6 +154,7 @@ class FittedModel(ABC):
     advice: str = ""
     may_leave_unmodelled: bool = False
     transform: Transform | None = None
+    gives_error_bars: bool = False
 
     def __init__(self, problem: Problem, outputs: Sequence[Output], halo: int = 0) -> None:
         self.outputs, self.halo, self.library = tuple(outputs), halo, problem.library
@@ -195,6 +196,18 @@ class FittedModel(ABC):
         """
         self.choice = (name, reason)
         return self
+
+    def with_error_bars(self) -> Self:
+        """Switch on any error bars that the model can give, but that are not among its outputs.
+
+        Returns
+        -------
+        FittedModel
+            A copy, whose ``gives_error_bars`` is set. The verdict takes its expected error from them.
+        """
+        changed = copy(self)
+        changed.gives_error_bars = True
+        return changed
 
     def apply_alone(self, values: Floats) -> Layers:
         """Unmix spectra as if none had a neighbour.
@@ -252,6 +265,11 @@ class Step(FittedModel):
     def __init__(self, inner: FittedModel) -> None:
         vars(self).update({name: getattr(inner, name) for name in DECLARED})
         self.inner, self.details = inner, dict(inner.details)
+
+    def with_error_bars(self) -> Self:
+        changed = copy(self)
+        changed.inner = self.inner.with_error_bars()
+        return changed
 
     def reconstruct(self, values: Floats) -> Floats:
         return self.inner.reconstruct(values)

@@ -58,7 +58,7 @@ class Bundles(Model):
         if self.fractions != "area":
             return FittedBundles(problem, self, None)
         water = Water.like_shade(problem)
-        return with_shade_and_water(FittedBundles(problem, self, water), water, problem)
+        return with_shade_and_water(FittedBundles(problem, self, water), water)
 
 
 @dataclass(frozen=True, eq=False)

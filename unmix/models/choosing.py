@@ -4,6 +4,7 @@ import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.core.errors import InputError
+from unmix.data.library import spectral_angles
 from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.clusters import Clusters, gains_of_adding
 from unmix.models.misfit import LEAST_MISFIT, NEAR_NOISE, PROBE_PIXELS, brightness
@@ -17,6 +18,7 @@ RARE_PIXELS, RARE_CLUSTERS = 128, 16
 NOISIEST = 2.0  # the pixels that fit worst are also those with the most noise, in variance
 MOST_CHOSEN, TRIED_AT_ONCE, MOST_ROUNDS = 60, 10, 5
 NOT_ADDITIVE = 0.15  # the absorptions of a mixture are not quite the sum of its parts'
+RIVAL = 1.5  # a spectrum stands out if every other is so many times as far
 BY_CHANCE = 4.0  # what a needless spectrum may gain in any one cluster, in variances of its noise
 
 
@@ -34,7 +36,14 @@ class ChosenSpectra:
             # A mixed sample would take pixels from its own minerals, and split their maps.
             is_wanted = is_deep & ~np.array(are_mixtures(problem.library))
             self._candidates = np.flatnonzero(is_wanted if is_wanted.any() else is_deep)
-        self.common = self._search(self._clusters.means, self._clusters.sizes, [])
+        self._means = self._clusters.means
+        self.common = self._search(self._means, self._clusters.sizes, [])
+
+    def largest(self, count: int) -> Ints:
+        """Those of the common spectra that give most of the scene's signal."""
+        spectra = self.problem.spectra[self.common]
+        signal = self._clusters.sizes @ fit_mixtures(spectra, self._clusters.means)[0] * brightness(spectra)
+        return np.asarray(self.common[np.argsort(-signal, kind="stable")[:count]])
 
     def with_rare(self) -> Ints:
         """Also those that only the worst-fitted pixels of the whole scene call for."""
@@ -43,8 +52,26 @@ class ChosenSpectra:
             return self.common
         worst = problem.farthest_from(problem.spectra[self.common], RARE_PIXELS)
         rare = Clusters.of(worst, RARE_CLUSTERS, problem.in_form)
-        means, sizes = np.vstack([clusters.means, rare.means]), np.append(clusters.sizes, rare.sizes / NOISIEST)
-        return self._search(means, sizes, self.common.tolist())
+        self._means = np.vstack([clusters.means, rare.means])
+        return self._search(self._means, np.append(clusters.sizes, rare.sizes / NOISIEST), self.common.tolist())
+
+    def stands_out(self, chosen: Ints, material: int) -> bool:
+        """Whether the evidence singles a chosen material out, in the group of pixels that has most of it.
+
+        Either it is most of that group, and among its closest spectra; or no other spectrum could take its place.
+        """
+        spectra, class_of = self.problem.spectra, self.problem.class_of
+        is_own, (weights, residuals) = class_of[chosen] == material, fit_mixtures(spectra[chosen], self._means)
+        signal = weights * brightness(spectra[chosen])
+        shares = signal[:, is_own].sum(axis=1) / np.maximum(signal.sum(axis=1), 1e-300)
+        group, others = self._means[[shares.argmax()]], spectra[chosen[~is_own]]
+        angles = spectral_angles(group, spectra)[0]
+        if shares.max() > 1 / 2 and angles[class_of == material].min() <= RIVAL * angles.min():
+            return True
+        gains = gains_of_adding(spectra, others, fit_mixtures(others, group)[1])[0]
+        rivals = [row for row in np.argsort(-gains, kind="stable") if class_of[row] != material][:TRIED_AT_ONCE]
+        errors = [brightness(fit_mixtures(np.vstack([others, spectra[row]]), group)[1])[0] for row in rivals]
+        return bool(min(errors, default=np.inf) > RIVAL * brightness(residuals[shares.argmax()]))
 
     def _search(self, means: Floats, sizes: Array, start: list[int]) -> Ints:
         least = self._noise**2 / sizes

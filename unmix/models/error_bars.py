@@ -7,7 +7,7 @@ import numpy as np
 from unmix.core.arrays import Floats
 from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import product
-from unmix.models.misfit import PROBE_PIXELS, SMOOTH, effective_freedom
+from unmix.models.misfit import misfit_freedom
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
@@ -25,27 +25,14 @@ class ErrorBars:
     All pixels share the draws. They come in opposite pairs and have exactly the noise's covariance.
 
     ``gains`` are what the solver's spectra were multiplied by, with more entries for any that were added to them.
-    With ``allow_for_misfit``, a smooth residual is not taken for noise, which would average out over the bands. It
-    shows that the materials vary, and they are taken to vary by as much again in each direction that the fit hides.
     """
 
-    def __init__(
-        self,
-        solver: LeastSquares,
-        problem: Problem,
-        seed: int,
-        gains: Floats | None = None,
-        allow_for_misfit: bool = False,
-    ) -> None:
+    def __init__(self, solver: LeastSquares, problem: Problem, seed: int, gains: Floats | None = None) -> None:
         self.solver = solver
         size, bands = solver.basis.shape
-        self.freedom = max(bands - size, 1)
+        # The deviations of extracted endmembers say themselves how the materials vary.
+        self.freedom = misfit_freedom(problem) if problem.deviations is None else max(bands - size, 1)
         profile = _noise_profile(problem, bands)
-        if allow_for_misfit and problem.deviations is None:  # those allow for it already
-            values = problem.sample(PROBE_PIXELS) - solver.centre
-            residuals = values - values @ solver.basis.T @ solver.basis
-            if effective_freedom(residuals / np.maximum(profile, 0.1)) < SMOOTH * self.freedom:
-                self.freedom = 1
         random = np.random.default_rng(seed)
         pairs = max(FEWEST_PAIRS, size)
         white = np.linalg.qr(random.standard_normal((pairs, size)))[0] * np.sqrt(pairs)

@@ -13,19 +13,20 @@ from unmix.data.outputs import Output
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
 from unmix.models.calibration import Calibrated, calibration_for
-from unmix.models.linear import FittedLeastSquares, Linear, Scaled
-from unmix.models.shaded import has_shade
+from unmix.models.error_bars import WIDEST_DEVIATION
+from unmix.models.linear import FittedLeastSquares, Scaled
 from unmix.models.transformed import FittedTransformed
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Transform
 
 CROSS_SECTION = (
-    "These fractions, and any error bars, are shares of the grains' cross-section. Shares of mass can be 10 points or "
-    "more away, since fine or light grains count for more."
+    "These fractions are shares of the grains' cross-section. Shares of mass can be 10 points or more away, since fine "
+    "or light grains count for more, and the error bars allow for that."
 )
 MASS = "These fractions are shares of mass, or of whatever the calibration's samples were measured in."
 ALBEDO_SCALE = Output("scale", description="Each pixel's albedo, relative to the mixture of the spectra's.")
+WEIGHT_SPREAD = 0.4  # of the logarithm of density times grain size, between the powders of one mixture
 MOST_ABOVE_ONE = 0.1  # of a spectrum's bands
 
 
@@ -113,9 +114,9 @@ class FittedHapke(FittedTransformed):
         self.albedo = Albedo(model.incidence, model.emergence)
         problem, is_calibrated = problem.transformed(self.albedo), model.calibrate is not None
         # Packing and a tilted surface change a powder's brightness, as shade does a scene's.
-        is_even = not has_shade(problem)
-        plain = (Linear if is_even else Scaled)(error_bars=model.error_bars or is_calibrated, seed=model.seed)
-        inner = FittedLeastSquares(problem, plain, sum_to_one=is_even, allow_for_misfit=not is_calibrated)
+        plain = Scaled(error_bars=model.error_bars or is_calibrated, seed=model.seed)
+        inner = FittedLeastSquares(problem, plain, sum_to_one=False)
+        self._weight_spread = 0 if is_calibrated else WEIGHT_SPREAD
         super().__init__(inner, self.albedo)
         del self.details["transform"]  # which stands for the option of that name
         self.notes += (MASS if is_calibrated else f"{CROSS_SECTION} Known samples, as `calibrate`, give mass.",)
@@ -127,4 +128,9 @@ class FittedHapke(FittedTransformed):
         layers = self.inner.apply(pixels.with_values(self.albedo(values)))
         modelled = self.albedo.reflectance(product(self.spectra.T, layers[WEIGHTS]))
         layers["rmse"] = self.rmse(squared_lengths(values.T - modelled))
+        if "uncertainty" in layers:
+            shares = layers["abundances"]
+            others = np.maximum(squared_lengths(shares) - shares**2, 0)
+            of_weights = self._weight_spread * shares * np.sqrt((1 - shares) ** 2 + others)
+            layers["uncertainty"] = np.minimum(np.hypot(layers["uncertainty"], of_weights), WIDEST_DEVIATION)
         return layers

@@ -7,8 +7,8 @@ from unmix.kernels.products import product, squared_lengths
 from unmix.kernels.radial import radial_sums
 from unmix.models.synthetic import Mixtures
 
-CENTRES = 400
-WHITENING = 0.25  # the power of the variance within classes that features are divided by; 0.5 would remove it
+CENTRES = 200
+WHITENING = 0.4  # the power of the variance within classes that features are divided by; 0.5 would remove it
 BLACK = 0.1  # of the mixtures' brightness: below it, a pixel's shape counts for less
 
 

@@ -138,7 +138,7 @@ class Scaled(Model):
             problem.spectra[is_flat] = 0  # or its rounding would count as much as a deep absorption
             if flat := [name for name, own in zip(problem.library.names, is_flat, strict=True) if own]:
                 notes.append(f"{some_of(flat)}: no absorption in these bands, and so no share.")
-        inner = FittedLeastSquares(problem, self, sum_to_one=False, fractions=fractions, allow_for_misfit=True)
+        inner = FittedLeastSquares(problem, self, sum_to_one=False, fractions=fractions)
         inner.notes += tuple(notes)
         return FittedTransformed(inner, problem.transform)
 
@@ -151,7 +151,6 @@ class FittedLeastSquares(FittedModel):
         sum_to_one: bool,
         fractions: str = "area",
         iterations: int | None = None,
-        allow_for_misfit: bool = False,
     ) -> None:
         if problem.stated_noise is not None:  # which is of no other use
             model = replace(model, error_bars=True)
@@ -167,10 +166,9 @@ class FittedLeastSquares(FittedModel):
         self.details["solver"] = self.solver.method if iterations is None else "plain multiplicative"
         self._classes = class_matrix(self, fractions)
         self._require_unique_fractions(problem.library.names)
-        self._error_bars = None
-        if model.error_bars:
-            self._error_bars = ErrorBars(self.solver, problem, model.seed, allow_for_misfit=allow_for_misfit)
-        else:
+        self.gives_error_bars = model.error_bars  # the verdict needs them in any case
+        self.error_bars = ErrorBars(self.solver, problem, model.seed) if model.error_bars or problem.is_judged else None
+        if not model.error_bars:
             self.tile_pixels = tile_pixels_for(count, MOST_TILE_PIXELS)
 
     def _require_unique_fractions(self, names: tuple[str, ...]) -> None:
@@ -202,9 +200,9 @@ class FittedLeastSquares(FittedModel):
         layers[WEIGHTS] = weights
         if not solver.sum_to_one:
             layers["scale"] = column_sums(weights)
-        if self._error_bars:
+        if self.error_bars and self.gives_error_bars:
             stated = pixels.uncertainty
-            layers["uncertainty"] = self._error_bars.measure(weights, squared_errors, stated, self._fractions)
+            layers["uncertainty"] = self.error_bars.measure(weights, squared_errors, stated, self._fractions)
         return layers
 
     def _fractions(self, weights: Floats, coordinates: Floats) -> Floats:

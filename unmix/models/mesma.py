@@ -124,7 +124,7 @@ class Mesma(Model):
     def fit(self, problem: Problem) -> FittedModel:
         water = Water.like_shade(problem)
         fitted = FittedMesma(problem, self, water)
-        return MesmaWithWater(fitted, water, problem) if water else fitted
+        return MesmaWithWater(fitted, water) if water else fitted
 
 
 class FittedMesma(FittedModel):
@@ -232,11 +232,10 @@ class MesmaWithWater(WithWater):
         if (unmodelled := np.isnan(rmse) & pixels.valid).any():
             coordinates, energy = (part[..., unmodelled] for part in pixels.project(water.mixtures.basis))
             weights = water.mixtures.solve(coordinates)
-            light[unmodelled] = column_sums(weights[:-1])[0]
+            light[unmodelled] = column_sums(weights[: water.land_count])[0]
             errors = self.rmse(water.mixtures.squared_errors(coordinates, energy, weights))[0]
             rmse[unmodelled] = np.where(errors <= mesma.model.max_rmse, errors, np.nan)
-        darkness = self.darkness(light)
-        share = np.minimum(darkness, water.max_fraction(darkness, pixels))
+        share = self.by_place(light, water.is_open(pixels, light), pixels)
         rmse[unmodelled & (share <= mesma.model.shade_range[1])] = np.nan
         own, spectrum = fractions[water.index], chosen[water.index]
         is_free = (spectrum < 0) | water.rows[spectrum]  # the class may have taken a bright spectrum

@@ -6,6 +6,7 @@ from unmix.core.arrays import Floats, Ints
 from unmix.kernels.least_squares import fit_mixtures
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.problem import Problem
+from unmix.prepare.transforms import Continuum, Derivative
 
 PROBE_PIXELS = 2000
 MOST_SPECTRA = 16  # a whole library would also fit what it should not
@@ -13,25 +14,15 @@ MOST_CANDIDATES = 500
 FEWEST_BANDS_FOR_NOISE = 20  # with fewer, what the other bands cannot predict is mostly signal
 NEAR_NOISE = 1.2
 LEAST_MISFIT = 1e-6  # of the brightness: the rounding of values
-SMOOTH, EVEN = 0.25, 0.9  # the share of their freedom that residuals use
+EVEN = 0.9  # the share of their freedom that residuals of noise use
+ODD = 4.0  # times the median misfit
 FEWEST_FREE_BANDS = 3
+MISFIT_DIRECTIONS = 10  # a real misfit spreads over about so many
 
 
 def brightness(spectra: Floats) -> Floats:
     """The root mean square over the last axis, which is the scale of an RMSE."""
     return np.asarray(np.sqrt(np.mean(spectra**2, axis=-1)))
-
-
-def gram_matrix(values: Floats) -> Floats:
-    """The smaller of VᵀV and VVᵀ, which have the same eigenvalues but for zeros."""
-    return values @ values.T if len(values) < values.shape[1] else values.T @ values
-
-
-def brighter_pixels(problem: Problem) -> Floats:
-    """Dark water fits well under any model, so the brighter part of a scene sets the standard."""
-    values = problem.sample(PROBE_PIXELS)
-    levels = brightness(values)
-    return values[levels >= min(levels.mean(), levels.max())] if len(values) else values
 
 
 def known_noise(problem: Problem) -> Floats | None:
@@ -41,45 +32,72 @@ def known_noise(problem: Problem) -> Floats | None:
     return problem.noise if problem.spectra.shape[1] >= FEWEST_BANDS_FOR_NOISE else None
 
 
-def leaves_only_noise(values: Floats, spectra: Floats, problem: Problem) -> bool:
-    """Whether all that some spectra cannot explain in (pixels, bands) values is noise, by its size or its evenness."""
-    free = spectra.shape[1] - len(spectra)
-    if free < FEWEST_FREE_BANDS or not len(values):
+def usual_pixels(problem: Problem) -> Floats:
+    """A sample without the pixels that the library fits far worse than the rest, such as a cloud's."""
+    values = problem.sample(PROBE_PIXELS)
+    if not len(values):
+        return values
+    misfits = brightness(_residuals(values, problem))
+    return np.asarray(values[misfits <= ODD * np.median(misfits) + LEAST_MISFIT * brightness(values)])
+
+
+def leaves_only_noise(values: Floats, problem: Problem) -> bool:
+    """Whether all that the library cannot explain in (pixels, bands) values is noise, by its size or its evenness."""
+    count, bands = problem.spectra.shape
+    if (free := bands - count) < FEWEST_FREE_BANDS or not len(values):
         return False
-    residuals = values - values @ np.linalg.pinv(spectra) @ spectra
-    misfit, noise = brightness(residuals).mean() * np.sqrt(spectra.shape[1] / free), known_noise(problem)
-    if misfit <= LEAST_MISFIT * brightness(values).max() or effective_freedom(residuals) >= EVEN * free:
+    residuals = _residuals(values, problem)
+    misfit, noise = brightness(residuals).mean() * np.sqrt(bands / free), known_noise(problem)
+    if misfit <= LEAST_MISFIT * brightness(values).max() or _directions(residuals) >= EVEN * free:
         return True
     return noise is not None and bool(misfit <= NEAR_NOISE * overall_noise(noise))
 
 
-def effective_freedom(residuals: Floats) -> float:
-    """In how many independent ways (pixels, bands) residuals vary.
+def misfit_freedom(problem: Problem) -> float:
+    """What a squared error is divided by, to give the variance in each direction that the fit hides.
 
-    Noise has as many as there are bands. A real misfit is smooth and has only a few, so it does not average out.
+    For noise, that is the number of free bands. A real misfit is smooth and does not average out. It shows that the
+    materials vary, and they are taken to vary by its whole size.
     """
+    free, noise = max(problem.spectra.shape[1] - len(problem.spectra), 1), known_noise(problem)
+    residuals = _residuals(usual_pixels(problem), problem)
+    if noise is not None and noise.any():
+        residuals /= np.maximum(noise / overall_noise(noise), 0.1)
+    least = MISFIT_DIRECTIONS if isinstance(problem.transform, Continuum | Derivative) else 1  # these leave none smooth
+    return float(np.clip(_directions(residuals) ** 2 / EVEN**2 / free, least, free))
+
+
+def _residuals(values: Floats, problem: Problem) -> Floats:
+    return np.asarray(values - values @ np.linalg.pinv(problem.spectra) @ problem.spectra)
+
+
+def _directions(residuals: Floats) -> float:
+    """In how many independent ways (pixels, bands) residuals vary. A single one is taken to be smooth."""
     pixels, bands = residuals.shape
-    if pixels < 2:
-        return float(bands)
     directions = residuals / np.maximum(np.linalg.norm(residuals, axis=1, keepdims=True), 1e-300)
     # The mean squared cosine between two pixels' residuals is one over that number.
-    overlap = (gram_matrix(directions) ** 2).sum() - ((directions**2).sum(axis=1) ** 2).sum()
+    gram = directions @ directions.T if pixels < bands else directions.T @ directions
+    overlap = (gram**2).sum() - ((directions**2).sum(axis=1) ** 2).sum()
     return float(np.clip(pixels * (pixels - 1) / max(overlap, 1e-300), 1, bands))
 
 
-def representatives(spectra: Floats, class_of: Ints) -> Floats:
+def representatives(spectra: Floats, class_of: Ints, most: int = MOST_SPECTRA) -> Floats:
+    return spectra[representative_rows(spectra, class_of, most)]
+
+
+def representative_rows(spectra: Floats, class_of: Ints, most: int = MOST_SPECTRA) -> Ints:
     """The most central spectrum of each class, and then in turn the one that those before it fit worst."""
-    if len(spectra) <= MOST_SPECTRA:
-        return spectra
+    if len(spectra) <= most:
+        return np.arange(len(spectra))
     chosen = []
     for index in np.unique(class_of):
         rows = np.flatnonzero(class_of == index)
         chosen.append(rows[brightness(spectra[rows] - spectra[rows].mean(axis=0)).argmin()])
     candidates = np.argsort(brightness(spectra), kind="stable")[:: -(-len(spectra) // MOST_CANDIDATES)]
     values = spectra[candidates]
-    while len(chosen) < MOST_SPECTRA:
+    while len(chosen) < most:
         errors = brightness(fit_mixtures(spectra[chosen], values)[1])
         if errors.max() <= 1e-9 * brightness(values).max():
             break
         chosen.append(candidates[errors.argmax()])
-    return spectra[chosen]
+    return np.array(chosen)

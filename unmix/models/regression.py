@@ -10,23 +10,23 @@ from unmix.core.parameters import error_bars_parameter, seed_parameter
 from unmix.data.outputs import Output
 from unmix.kernels.least_squares import LeastSquares, fit_mixtures
 from unmix.kernels.products import product, squared_lengths
-from unmix.models.base import LIGHT, LIGHT_DEVIATION, WATER, FittedModel, Layers, Model
+from unmix.models.base import LIGHT, FittedModel, Layers, Model
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
 from unmix.models.kernel_ridge import KernelRidge
-from unmix.models.misfit import PROBE_PIXELS, brightness, representatives
+from unmix.models.misfit import brightness, representatives
 from unmix.models.shade_and_water import with_shade_and_water
-from unmix.models.synthetic import OFFSET, Mixer, Mixtures
-from unmix.models.water import HALO, Water, dark_spectra
+from unmix.models.synthetic import Mixer
+from unmix.models.water import HALO, Water
+from unmix.prepare.open_water import is_open_water
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 
 MOST_CLASSES = 30
 TILE_PIXELS = 8008  # its arrays do not grow with the library
-MIXTURES, TRIALS = 8000, 3000
-RIDGE, SMOOTH_RIDGE = 0.1, 1.0
-LARGE_SHARE, RARE, LEAST_ODDS = 0.5, 0.25, 0.05
+MIXTURES, TRIALS, RIDGE = 24_000, 4000, 3.0
 LEAST_ERROR = 0.02
-MISFIT_WEIGHT, USUAL_MISFIT = 2.0, 0.05  # of a pixel's brightness
+LEAST_OWN_MISFIT, USUAL_MISFIT = 0.01, 0.05  # of a spectrum's brightness
+FOLDS, MOST_COMPARED = 10, 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,79 +63,77 @@ class Regression(Model):
         problem.require_classes(MOST_CLASSES, type(self).__name__.lower())
         if not problem.spectra.any():
             raise InputError("The library's spectra are all zero.")
-        water = Water.of(problem, 2 * OFFSET * float(brightness(problem.spectra).mean()))
-        return with_shade_and_water(FittedRegression(problem, self, water), water, problem)
+        water = Water.like_shade(problem)
+        return with_shade_and_water(FittedRegression(problem, self, water), water)
 
 
 class FittedRegression(FittedModel):
+    """It learns from the library alone, without any ``water`` that looks like shade. The scene only widens its bars."""
+
     def __init__(self, problem: Problem, model: Regression, water: Water | None) -> None:
         super().__init__(problem, model.outputs_in_advance(problem.materials))
         self.tile_pixels = TILE_PIXELS
-        random, mixer = np.random.default_rng(model.seed), Mixer(problem, dark_spectra(problem))
-        self._basis, self._kinds, self._present = mixer.basis, len(mixer.sizes), np.flatnonzero(mixer.sizes)
+        is_land = ~water.rows if water else np.ones(len(self.spectra), bool)
+        # The draws are fixed, as the nodes of a quadrature are. The seed only draws the trials, for the error bars.
+        random, mixer = np.random.default_rng(0), Mixer(problem, is_land)
+        self._basis, self._present = mixer.basis, np.flatnonzero(mixer.sizes)
         self._simplex = LeastSquares(np.eye(len(self._present)), sum_to_one=True)
         self._cone = LeastSquares(representatives(self.spectra, self.class_of), sum_to_one=False, sparse=True)
 
-        even = mixer.mix(MIXTURES // 2, np.ones(self._kinds), random)
-        self._ridge = ridge = KernelRidge(even)
-        # The light is learnt where water is common, so that a shore is not taken for dry land.
-        targets = np.vstack([even.fractions[self._present], even.light / ridge.lengths(even.points)])
-        first, for_light = np.split(ridge.learn(even.points, targets, RIDGE), [-1])
-
-        odds = self._odds_in_scene(problem, first, even)
-        if water and not water.is_distinct:  # then the neighbours decide
-            odds[-1] = 0
-        training, trials = mixer.mix(MIXTURES, odds, random), mixer.mix(TRIALS, odds, random)
+        training, trials = mixer.mix(MIXTURES, random), mixer.mix(TRIALS, np.random.default_rng([1, model.seed]))
+        self._ridge = ridge = KernelRidge(training)
         for_fractions = ridge.learn(training.points, training.fractions[self._present], RIDGE)
-        errors = self._on_simplex(ridge.predict(for_fractions, trials.points)) - trials.fractions
-        if water:
-            errors[water.index] += errors[-1]
-        errors = np.abs(errors[:-1])
-        for_errors = ridge.learn(trials.points, errors, SMOOTH_RIDGE)
+        errors = np.abs(self._on_simplex(ridge.predict(for_fractions, trials.points)) - trials.fractions)
+        for_errors = ridge.learn(trials.points, errors, RIDGE)
         expected = np.maximum(ridge.predict(for_errors, trials.points), LEAST_ERROR)
-        self._widening = float(np.quantile(errors / expected, TWO_SIGMA_COVERAGE)) / 2
+        self._widening = float(np.quantile((errors / expected)[self._present], TWO_SIGMA_COVERAGE)) / 2
+        self.details["misfit_to_library"] = strangeness = _strangeness(problem, self._basis)
+        self._widening *= max(strangeness, 1)
+
+        points, light = training.points[:, :TRIALS], training.light[:TRIALS]
+        if water:  # so that a shore's light is that of its land
+            wet = np.maximum(random.uniform(-1, 1, TRIALS), 0)
+            own = np.unique(self.spectra[water.rows], axis=0)  # which sorts them
+            lakes = self._basis @ random.choice(own, TRIALS).T * random.uniform(0, 2, TRIALS)
+            points, light = points * (1 - wet) + lakes * wet, light * (1 - wet)
+        for_light = ridge.learn(points, light[None] / ridge.lengths(points), RIDGE)
         self._weights = np.vstack([for_fractions, for_errors, for_light])
 
-    def _odds_in_scene(self, problem: Problem, weights: Floats, even: Mixtures) -> Floats:
-        """How often to draw each kind. One that is rare in the scene would otherwise get a little of every pixel.
-
-        Only a large share of a pixel is sure evidence of a kind, so the odds follow how often it has one.
-        """
-        in_scene, in_mixtures = (
-            self._ridge.predict(weights, points) > LARGE_SHARE
-            for points in (self._basis @ problem.sample(PROBE_PIXELS).T, even.points[:, :PROBE_PIXELS])
-        )
-        # Some pixels in each kind's favour keep the odds even for a table of a few spectra.
-        seen, expected = in_scene.sum(axis=1) + 3, in_mixtures.mean(axis=1) * in_scene.shape[1] + 3
-        odds = np.ones(self._kinds)
-        odds[self._present] = seen / expected
-        # Like classes share pixels, and so seldom have a large part. For water, shade makes up for that.
-        odds[:-1] /= RARE
-        return np.clip(odds, LEAST_ODDS, 1).round(2)
-
     def _on_simplex(self, estimates: Floats) -> Floats:
-        """The nearest fractions that are never negative and sum to one, with zeros for a kind that has no spectra."""
-        simplex, fractions = self._simplex, np.zeros((self._kinds, estimates.shape[1]))
+        """The nearest fractions that are never negative and sum to one, with zeros for a class that was not learnt."""
+        simplex, fractions = self._simplex, np.zeros((len(self.materials), estimates.shape[1]))
         fractions[self._present] = simplex.solve(product(simplex.basis, estimates - simplex.centre[:, None]))
         return fractions
 
     def apply(self, pixels: Pixels) -> Layers:
-        points = pixels.project(self._basis)[0]
-        estimates, errors, light = np.split(self._ridge.predict(self._weights, points), [len(self._present), -1])
-        fractions, deviations = self._on_simplex(estimates), self._widening * np.maximum(errors, LEAST_ERROR)
         coordinates, energy = pixels.project(self._cone.basis)
         squared_errors = self._cone.squared_errors(coordinates, energy, self._cone.solve(coordinates))
+        points = pixels.project(self._basis)[0]
+        estimates, errors, light = np.split(self._ridge.predict(self._weights, points), [len(self._present), -1])
         # The errors on mixtures say nothing about a pixel that is unlike them all.
-        misfit = np.sqrt(squared_errors / np.maximum(energy, 1e-300)) * (1 - fractions[-1])
-        novelty = MISFIT_WEIGHT * np.maximum(misfit - USUAL_MISFIT, 0)
+        novelty = np.maximum(np.sqrt(squared_errors / np.maximum(energy, 1e-300)) - USUAL_MISFIT, 0)
+        deviations = np.hypot(self._widening * np.maximum(errors, LEAST_ERROR), 2 * novelty)
         return {
-            "abundances": fractions[:-1],
+            "abundances": self._on_simplex(estimates),
             "rmse": self.rmse(squared_errors),
-            "uncertainty": np.minimum(np.hypot(deviations, novelty), WIDEST_DEVIATION),
-            WATER: fractions[-1],
+            "uncertainty": np.minimum(deviations, WIDEST_DEVIATION),
             LIGHT: np.maximum(light[0], 0) * np.sqrt(squared_lengths(points)),
-            LIGHT_DEVIATION: np.full(pixels.count, LEAST_ERROR),
         }
 
     def reconstruct(self, values: Floats) -> Floats:
         return values - fit_mixtures(self._cone.spectra, values)[1]
+
+
+def _strangeness(problem: Problem, basis: Floats) -> float:
+    """How much worse a library fits the scene's median land than it fits its own held-out spectra."""
+    spectra, values = problem.spectra, problem.sample(MOST_COMPARED)
+    spectra = spectra[np.lexsort(spectra.T[::-1])][:: -(-len(spectra) // MOST_COMPARED)] @ basis.T
+    if not len(values := values[~is_open_water(values, problem.wavelengths)] @ basis.T):
+        return 0.0
+
+    def misfits(library: Floats, others: Floats) -> Floats:
+        return np.asarray(brightness(fit_mixtures(library, others)[1]) / (brightness(others) + 1e-300))
+
+    fold = np.arange(len(spectra)) % FOLDS
+    own = np.concatenate([misfits(spectra[fold != index], spectra[fold == index]) for index in set(fold)])
+    return round(float(np.median(misfits(spectra, values)) / max(np.median(own), LEAST_OWN_MISFIT)), 2)

@@ -5,18 +5,19 @@ import numpy as np
 from unmix.core.arrays import Floats
 from unmix.data.outputs import Output
 from unmix.kernels.products import column_sums
-from unmix.models.base import LIGHT, LIGHT_DEVIATION, WATER, FittedModel, Layers, Step
+from unmix.models.base import LIGHT, WATER, FittedModel, Layers, Step
 from unmix.models.error_bars import WIDEST_DEVIATION
-from unmix.models.misfit import PROBE_PIXELS
-from unmix.models.water import DARK, SIGMAS, Water
+from unmix.models.misfit import MISFIT_DIRECTIONS
+from unmix.models.water import MOSTLY_DARK, Water
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.problem import Problem
 
-SHORE_DEVIATION = 0.2  # of the land's brightness
+RESOLVED = 0.07  # a pixel's spectrum decides alone if it gives water to this deviation, and not at all from twice that
+LEAST_MISFIT = 0.005  # of the land's brightness; a pixel that fits better does so by chance
+SHORE_DEVIATION, HIDDEN_DEVIATION = 0.2, 0.3  # of a shore's land, and of the shade elsewhere
 
 
-def with_shade_and_water(model: FittedModel, water: Water | None, problem: Problem) -> FittedModel:
-    return WithShade(WithWater(model, water, problem) if water else model)
+def with_shade_and_water(model: FittedModel, water: Water | None, freedom: float | None = None) -> FittedModel:
+    return WithShade(WithWater(model, water, freedom) if water else model)
 
 
 class WithShade(Step):
@@ -34,37 +35,46 @@ class WithShade(Step):
 class WithWater(Step):
     """Gives water its share of each pixel, and divides the rest as the model divides the land.
 
-    The model's fractions leave out the water that looks like shade. Any that it is sure of, it gives as `WATER`.
+    The model's fractions leave the water out, and it gives that spectrum's weight as `WATER`. ``freedom`` is that of
+    its residuals, if a pixel's own RMSE shows how well that weight is known.
     """
 
-    def __init__(self, inner: FittedModel, water: Water, problem: Problem) -> None:
+    def __init__(self, inner: FittedModel, water: Water, freedom: float | None = None) -> None:
         super().__init__(inner)
-        self.water, self.halo = water, inner.halo + water.halo
+        self.water, self.freedom, self.halo = water, freedom, inner.halo + water.halo
         self.notes += () if water.is_distinct else (water.note,)
-        # A library may be much brighter than the scene, so darkness is judged against the scene's own land.
-        values = problem.sample(PROBE_PIXELS // 4)
-        light = inner.apply_alone(values)[LIGHT] if len(values) else np.empty(0)
-        self.usual_light = min(float(np.median(land)), 1.0) if len(land := light[light > DARK]) else 1.0
 
-    def darkness(self, light: Floats) -> Floats:
-        """The part of each pixel that is water or shade."""
-        return np.asarray(np.clip(1 - light / self.usual_light, 0, 1))
+    def by_place(self, light: Floats, is_open: np.ndarray, pixels: Pixels) -> Floats:
+        """Water's share if only its place tells: all of open water, and the dark part of its shores."""
+        is_wet = self.water.around(is_open, np.where(pixels.valid, light, 1), pixels.shape)
+        if not is_wet.any():
+            return np.zeros(pixels.count)
+        full = self.water.full_light(np.where(pixels.valid, light, 0), pixels.shape)
+        return np.where(is_open, 1, is_wet * np.maximum(1 - light / full, 0))
 
     def apply(self, pixels: Pixels) -> Layers:
-        layers = self.inner.apply(pixels)
-        land, darkness, sure = layers["abundances"], self.darkness(layers[LIGHT]), layers.get(WATER, 0)
-        most = self.water.max_fraction(darkness, pixels)
-        layers[WATER] = np.maximum(sure, np.minimum(darkness, most))
-        total = column_sums(land)[0]
-        land, share = land / np.where(total > 0, total, 1), np.where(total > 0, layers[WATER], 1)
+        layers, water = self.inner.apply(pixels), self.water
+        light, weight = layers[LIGHT], layers.get(WATER, np.zeros(pixels.count))
+        is_open = water.is_open(pixels, light)
+        misfit = np.hypot(layers["rmse"][0], LEAST_MISFIT * water.level)
+        deviation = misfit / np.sqrt(max(self.freedom or 1, MISFIT_DIRECTIONS)) / max(water.contrast, 1e-300)
+        trust = np.clip(2 - deviation / RESOLVED, 0, 1) if self.freedom else np.zeros(pixels.count)
+        trust = np.maximum(trust, water.is_distinct)
+        # A lake may be too black to show the library's water at all.
+        is_black = is_open & (weight + light < MOSTLY_DARK / 2)
+        trust[water.around(is_black, np.where(pixels.valid, light, 1), pixels.shape)] = 0
+        placed = self.by_place(light, is_open, pixels)
+        share = trust * weight / np.maximum(weight + light, 1e-300) + (1 - trust) * placed
+        layers[WATER] = trust * weight + (1 - trust) * np.where(is_open, 1, light * placed / (1 - placed + 1e-300))
+
+        total = column_sums(layers["abundances"])[0]
+        land, share = layers["abundances"] / np.where(total > 0, total, 1), np.where(total > 0, share, 1)
         layers["abundances"] = land * (1 - share)
-        layers["abundances"][self.water.index] += share
+        layers["abundances"][water.index] += share
         if "uncertainty" in layers:
             # Land at a shore may be darker than usual, and elsewhere water may pass for shade.
-            at_shore = np.hypot(SHORE_DEVIATION * (1 - share), layers.get(LIGHT_DEVIATION, 0) / self.usual_light)
-            hidden = 0.0 if self.water.is_distinct else np.maximum(darkness - share, 0) / SIGMAS
-            land[self.water.index] = 1  # the other classes give way to water in proportion
-            doubt = land * np.where(most < 1, hidden, at_shore)
-            own = layers["uncertainty"] * (1 - share + sure)  # these are errors in the part that is left
-            layers["uncertainty"] = np.minimum(np.hypot(own, doubt), WIDEST_DEVIATION)
+            of_place = np.where(placed > 0, SHORE_DEVIATION * (1 - placed), HIDDEN_DEVIATION * np.maximum(1 - light, 0))
+            land[water.index] = 1  # the other classes give way to water in proportion
+            doubt = land * (trust * np.minimum(deviation, WIDEST_DEVIATION) + (1 - trust) * of_place)
+            layers["uncertainty"] = np.minimum(np.hypot(layers["uncertainty"] * (1 - share), doubt), WIDEST_DEVIATION)
         return layers

@@ -6,53 +6,50 @@ from unmix.core.arrays import Floats
 from unmix.data.endmembers import Endmembers
 from unmix.data.outputs import Output
 from unmix.kernels.least_squares import LeastSquares, fit_mixtures
-from unmix.kernels.products import product
-from unmix.models.base import LIGHT, LIGHT_DEVIATION, MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, tile_pixels_for
+from unmix.kernels.products import column_sums, product
+from unmix.models.base import LIGHT, MOST_TILE_PIXELS, WATER, WEIGHTS, FittedModel, Layers, tile_pixels_for
 from unmix.models.error_bars import ErrorBars
 from unmix.models.linear import FittedLeastSquares, Linear
 from unmix.models.misfit import (
-    LEAST_MISFIT,
-    PROBE_PIXELS,
-    SMOOTH,
+    FEWEST_BANDS_FOR_NOISE,
+    FEWEST_FREE_BANDS,
     brightness,
-    effective_freedom,
-    gram_matrix,
     known_noise,
+    leaves_only_noise,
+    misfit_freedom,
+    usual_pixels,
 )
 from unmix.models.shade_and_water import with_shade_and_water
 from unmix.models.shares import class_matrix
-from unmix.models.water import Water, dark_spectra, has_own_shade
+from unmix.models.water import Water, has_own_shade
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
-from unmix.prepare.unit_evidence import misfit
 
 CLEAR_EXCESS = 1.5  # in variance, beyond what a finite sample adds
-LEAST_SHADE, BETTER_FIT = 0.01, 0.9
+LEAST_SHADE = 0.01
 SUNNIEST = 1.5  # an endmember is a typical pixel, and a slope that faces the sun is brighter
+DARK = 0.25  # of the brightest spectrum
 
 
 def fit_with_any_shade(problem: Problem, error_bars: bool, seed: int) -> FittedModel:
-    """The linear model, with shade if the scene has some. Its ``choice`` says why."""
-    model = Linear(error_bars=error_bars, seed=seed)
-    linear = FittedLeastSquares(problem, model, sum_to_one=True, allow_for_misfit=True)
+    """The linear model with shade; or without it, which is the same but for noise, where the light is even."""
+    linear = FittedLeastSquares(problem, Linear(error_bars=error_bars, seed=seed), sum_to_one=True)
     if has_own_shade(problem.materials):
         return linear.chosen("linear", "the library has its own spectrum for shade")
-    water = Water.like_shade(problem)
-    if water and not problem.has_neighbours:
-        return linear.chosen("linear", f"without neighbours, shade cannot be told from '{water.name}'")
-    if not water and not has_shade(problem):
+    water, values = Water.of(problem), usual_pixels(problem)
+    shows_no_misfit = not water and problem.spectra.shape[1] < len(problem.spectra) + FEWEST_FREE_BANDS
+    if (shows_no_misfit or leaves_only_noise(values, problem)) and is_evenly_lit(values, problem):
         return linear.chosen("linear", "the scene shows no shade")
-    reason = f"shade would pass for '{water.name}'" if water else "the brightness of like mixtures varies"
     shaded = FittedShaded(problem, water, error_bars or problem.stated_noise is not None, seed)
-    return with_shade_and_water(shaded, water, problem).chosen("linear with shade", reason)
+    freedom = shaded.freedom if problem.spectra.shape[1] >= FEWEST_BANDS_FOR_NOISE else None
+    return with_shade_and_water(shaded, water, freedom).chosen("linear with shade", "the light may vary")
 
 
-def has_shade(problem: Problem) -> bool:
-    """Whether the pixels' brightness strays from that of mixtures by more than their other misfit explains."""
-    values, spectra = problem.sample(PROBE_PIXELS), problem.spectra
-    count, bands = spectra.shape
+def is_evenly_lit(values: Floats, problem: Problem) -> bool:
+    """Whether the pixels' brightness strays from that of mixtures by no more than noise would make it."""
+    spectra, (count, bands) = problem.spectra, problem.spectra.shape
     if not len(values) or not LeastSquares(spectra, sum_to_one=False).independent:
-        return False
+        return bool(problem.spectra.any(axis=1).all())  # a spectrum of zeros would take any shade
     # With no constraint at all, the weights of a pixel sum to its brightness.
     unmixer = np.linalg.pinv(spectra)
     weights, gauge = values @ unmixer, unmixer.sum(axis=1)
@@ -61,65 +58,65 @@ def has_shade(problem: Problem) -> bool:
         # Noise tilts the plane of extracted spectra, so the pixels' own best plane is the fairer measure.
         thickness = np.linalg.eigvalsh(np.cov(np.linalg.qr(spectra.T)[0].T @ values.T))[0]
         straying = min(straying, (weights.sum(axis=1).mean() - 1) ** 2 + thickness * (gauge @ gauge))
-    residuals = values - weights @ spectra
-    freedom = min(effective_freedom(residuals), max(bands - count, 1))
-    # Where materials vary, the misfit hides the brightness among like spectra, but the constraints bring it out.
-    is_varied = (
-        freedom < SMOOTH * (bands - count) and brightness(residuals).mean() > LEAST_MISFIT * brightness(values).max()
-    )
-    if is_varied and misfit(values, spectra, False) < BETTER_FIT * misfit(values, spectra, True):
-        return True
-    if count == bands:  # then nothing is left over, and only the other bands' predictions hint at the noise
-        expected = np.inf if problem.noise is None else gauge**2 @ problem.noise**2
-    else:  # the misfit along the brightness may be as large as in the worst other direction
-        expected = np.linalg.eigvalsh(gram_matrix(residuals))[-1] / len(values) * (gauge @ gauge)
-    if (noise := known_noise(problem)) is not None:
-        expected = max(expected, gauge**2 @ noise**2)
-    return bool(straying > max(expected * (CLEAR_EXCESS + 5 * np.sqrt(2 / len(values))), LEAST_SHADE**2))
+    if (noise := problem.noise if count == bands else known_noise(problem)) is None:
+        noise = np.full(bands, brightness((values - weights @ spectra).ravel()) / np.sqrt(1 - count / bands + 1e-300))
+    by_noise = gauge**2 @ noise**2  # from 1 up, the noise would hide any shade
+    limit = by_noise * (CLEAR_EXCESS + 5 * np.sqrt(2 / len(values)))
+    return bool(by_noise < 1 and straying <= max(limit, LEAST_SHADE**2))
 
 
 class FittedShaded(FittedModel):
-    """``water`` is the dark material, if the spectra cannot tell it from shade."""
+    """Each pixel's light is free, as far as its spectrum shows it. The fractions leave any ``water`` out."""
 
     def __init__(self, problem: Problem, water: Water | None, error_bars: bool, seed: int) -> None:
         outputs = [Output.fractions(problem.materials), Output.rmse(), Output.shade()]
-        outputs += [Output.deviations(problem.materials)] if error_bars else []
-        super().__init__(problem, outputs)
-        self._darkest = self.class_of[brightness(self.spectra).argmin()]
+        super().__init__(problem, [*outputs, Output.deviations(problem.materials)] if error_bars else outputs)
+        levels = brightness(self.spectra)
+        self._darkest = self.class_of[levels.argmin()]
+        self._is_water = water.rows if water else np.zeros(len(levels), bool)
         # Water keeps its own brightness, or the faintest trace of its colour would count for much.
-        self._gains = np.where(dark_spectra(problem), 1, SUNNIEST)
-        lit_spectra = self.spectra * self._gains[:, None]
-        self._classes = class_matrix(self, "area") * self._gains * (~water.rows if water else 1)
-        # Water that is quite black, or a mixture of the others and black, serves as the shade itself.
-        if LeastSquares(self.spectra, sum_to_one=False).independent:
-            self._gains, self._classes = np.append(self._gains, 0), np.pad(self._classes, ((0, 0), (0, 1)))
-            lit_spectra = np.pad(lit_spectra, ((0, 1), (0, 0)))
-        self.solver = LeastSquares(lit_spectra, sum_to_one=True)
-        self.details["solver"] = self.solver.method
-        self._error_bars = None
-        if error_bars:
-            self._error_bars = ErrorBars(self.solver, problem, seed, self._gains, allow_for_misfit=True)
-        else:
+        self._gains = np.where(self._is_water, 1, SUNNIEST)
+        self._classes = np.pad(class_matrix(self, "area") * self._gains * ~self._is_water, ((0, 0), (0, 1)))
+        self.solver = solver = LeastSquares(np.pad(self.spectra * self._gains[:, None], ((0, 1), (0, 0))), True)
+        self.details["solver"], self.freedom = solver.method, misfit_freedom(problem)
+        self._in_full_light = None
+        if (levels[~self._is_water] < DARK * levels.max()).any():
+            self._in_full_light = LeastSquares((self.spectra - solver.centre) @ solver.basis.T, sum_to_one=True)
+        self.error_bars, self.gives_error_bars = ErrorBars(solver, problem, seed, np.append(self._gains, 0)), error_bars
+        if not error_bars:
             self.tile_pixels = tile_pixels_for(len(self.spectra), MOST_TILE_PIXELS)
 
     def apply(self, pixels: Pixels) -> Layers:
         coordinates, energy = pixels.project(self.solver.basis, self.solver.centre)
-        weights = self.solver.solve(coordinates)
+        weights = self._with_light_prior(self.solver.solve(coordinates), coordinates, energy)
         squared_errors = self.solver.squared_errors(coordinates, energy, weights)
-        found = self._fractions_and_light(weights, coordinates)
-        layers = {"abundances": found[:-1], LIGHT: found[-1], "rmse": self.rmse(squared_errors)}
-        layers[WEIGHTS] = (weights * self._gains[:, None])[: len(self.spectra)]
-        if self._error_bars:
-            bars = self._error_bars.measure(weights, squared_errors, pixels.uncertainty, self._fractions_and_light)
-            layers["uncertainty"], layers[LIGHT_DEVIATION] = bars[:-1], bars[-1]
-        return layers
+        of_spectra = weights[:-1] * self._gains[:, None]
+        layers = {"abundances": self._fractions(weights, coordinates), "rmse": self.rmse(squared_errors)}
+        light, water = product(np.array([~self._is_water, self._is_water], float), of_spectra)
+        if self.gives_error_bars:
+            layers["uncertainty"] = self.error_bars.measure(
+                weights, squared_errors, pixels.uncertainty, self._fractions
+            )
+        return layers | {LIGHT: light, WATER: water, WEIGHTS: of_spectra}
 
-    def _fractions_and_light(self, weights: Floats, coordinates: Floats) -> Floats:
-        amounts = product(np.vstack([self._classes, self._classes.sum(axis=0)]), weights)
-        is_black = amounts[-1] == 0
-        amounts[self._darkest] += is_black
-        amounts[:-1] /= amounts[-1] + is_black
-        return amounts
+    def _with_light_prior(self, weights: Floats, coordinates: Floats, energy: Floats) -> Floats:
+        """A dark material and shade are much alike. Where the misfit hides which it is, the light is taken as full.
+
+        This is the optimum between the two fits under a Gaussian prior on the light, of mean 1 and deviation 1.
+        """
+        if (linear := self._in_full_light) is None:
+            return weights
+        lit = linear.solve(product(linear.basis, coordinates - linear.centre[:, None])) / self._gains[:, None]
+        lit = np.vstack([lit, 1 - column_sums(lit)])
+        free_error, lit_error = (self.solver.squared_errors(coordinates, energy, own) for own in (weights, lit))
+        gain, change = np.maximum(lit_error - free_error, 0), product(self._gains[None], weights[:-1])[0] - 1
+        return np.asarray(lit + (weights - lit) * gain / (gain + free_error / self.freedom * change**2 + 1e-300))
+
+    def _fractions(self, weights: Floats, coordinates: Floats) -> Floats:
+        amounts = product(self._classes, weights)
+        total = column_sums(amounts)[0]
+        amounts[self._darkest] += total == 0
+        return np.asarray(amounts / (total + (total == 0)))
 
     def reconstruct(self, values: Floats) -> Floats:
         return values - fit_mixtures(self.solver.spectra, values, sum_to_one=True)[1]

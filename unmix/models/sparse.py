@@ -17,6 +17,7 @@ from unmix.models.transformed import needs_under, under
 from unmix.prepare.problem import Needs, Problem
 
 RUNNERS_UP = 3
+UNIDENTIFIED = "unidentified"
 PIXELS_AT_ONCE = 2000
 
 
@@ -27,6 +28,7 @@ class Sparse(Model):
     It averages like pixels, solves those against the whole library, and drops each spectrum without which they fit
     as well as their noise allows. A second look at the pixels that fit worst keeps rare materials. Only the chosen
     materials get bands, the largest first. Samples of one mineral form one material, unless the library has classes.
+    A material that the evidence does not single out is called unidentified, and its candidates are listed.
 
     Examples
     --------
@@ -51,13 +53,16 @@ class Sparse(Model):
 
     def fit_choice(self, problem: Problem, choice: ChosenSpectra) -> FittedModel:
         chosen = self._largest_first(problem, choice.with_rare())
-        fitted, count = self._fit_few(problem.take(chosen)), len(problem.spectra)
+        few, materials = problem.take(chosen), dict.fromkeys(problem.class_of[chosen])
+        doubted = [] if choice.is_exact else [index for index in materials if not choice.stands_out(chosen, index)]
+        numbered = {problem.materials[index]: f"{UNIDENTIFIED} {number}" for number, index in enumerate(doubted, 1)}
+        fitted = self._fit_few(few.with_classes([numbered.get(name, name) for name in few.library.column("class")]))
         fitted.choice = None
-        fitted.notes += (f"Chose {len(chosen)} of {count:,} spectra, which endmembers.csv holds.",)
-        if not choice.is_exact:
-            fitted.notes += ("A material may stand in for a close runner-up, and a small one may only fit artefacts.",)
-        fitted.details["runners_up"] = dict(_runners_up(choice.problem, chosen))
-        fitted.details["unchosen"] = [name for name in problem.materials if name not in fitted.details["runners_up"]]
+        fitted.notes += (f"Chose {len(chosen)} of {len(problem.spectra):,} spectra, which endmembers.csv holds.",)
+        closest = _runners_up(choice.problem, chosen, doubted)
+        fitted.details["runners_up"] = {numbered.get(name, name): listed for name, listed in closest}
+        fitted.details["unchosen"] = [name for name in problem.materials if name not in few.materials]
+        fitted.details[UNIDENTIFIED] = list(numbered.values())
         return fitted
 
     def _fit_few(self, problem: Problem) -> FittedModel:
@@ -73,13 +78,13 @@ class Sparse(Model):
         return np.asarray(chosen[np.lexsort((few.class_of, -totals[few.class_of]))])
 
 
-def _runners_up(problem: Problem, chosen: Ints) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-    """For each chosen material, the unchosen ones that are most like it."""
+def _runners_up(problem: Problem, chosen: Ints, doubted: list[int]) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    """For each chosen material, the unchosen ones that are most like it, after itself if it gets no name."""
     class_of, angles = problem.class_of, spectral_angles(problem.spectra[chosen], problem.spectra)
     is_unchosen = ~np.isin(class_of, class_of[chosen])
     for index in dict.fromkeys(class_of[chosen]):
         least = angles[class_of[chosen] == index].min(axis=0)
-        closest: dict[str, float] = {}
+        closest = {problem.materials[index]: 0.0} if index in doubted else {}
         for row in filter(is_unchosen.__getitem__, np.argsort(least, kind="stable")):
             closest.setdefault(problem.materials[class_of[row]], round(float(least[row]), 3))
             if len(closest) == RUNNERS_UP:

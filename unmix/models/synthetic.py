@@ -10,10 +10,12 @@ from unmix.prepare.problem import Problem
 
 COMPONENTS = 20
 MOST_PARTS = 4
-LIGHT_SPREAD = 0.2  # the deviation of the logarithm of each part's brightness
+SAME_CLASS = 0.3  # how often a further part is of the first one's class, since like things lie together
+WELL_SAMPLED = 10  # spectra; a class with fewer is drawn less often, or it would get a little of every pixel
+LIGHT_SPREAD = 0.15  # the deviation of the logarithm of each part's brightness
 SHADOWED_SHARE, DEEPEST_SHADOW = 0.1, 0.25
 # What calibration and the atmosphere leave behind: a gain and an offset that tilt and bend across the bands.
-WAVES, GAIN, OFFSET = 2, 0.05, 0.03
+WAVES, GAIN, OFFSET = 3, 0.05, 0.03
 LEAST_NOISE = 0.01  # of the library's brightness
 
 
@@ -22,23 +24,19 @@ class Mixtures:
     points: Floats
     """(components, mixtures) coordinates."""
     fractions: Floats
-    """(kinds, mixtures)."""
+    """(classes, mixtures)."""
     light: Floats
-    """The sum of the weights of the spectra that are not dark."""
+    """The sum of the weights of the spectra."""
 
 
 class Mixer:
-    """Mixes in the coordinates of ``basis``, which spans the library and the ways in which it is varied.
+    """Mixes some rows of a library, in the coordinates of ``basis``, which spans them and the ways they are varied."""
 
-    A kind is a class. Dark spectra are one more kind, the last, whether there are any or not.
-    """
-
-    def __init__(self, problem: Problem, is_dark: Bools) -> None:
+    def __init__(self, problem: Problem, rows: Bools) -> None:
         # In an order of their own, so that a sorted library gives the same result.
-        order = np.lexsort(problem.spectra.T[::-1])
-        spectra, self._is_dark = problem.spectra[order], is_dark[order]
-        self._kind_of = np.where(is_dark, len(problem.materials), problem.class_of)[order]
-        self.sizes = np.bincount(self._kind_of, minlength=len(problem.materials) + 1)
+        order = np.flatnonzero(rows)[np.lexsort(problem.spectra[rows].T[::-1])]
+        spectra, self._class_of = problem.spectra[order], problem.class_of[order]
+        self.sizes = np.bincount(self._class_of, minlength=len(problem.materials))
 
         level, bands = float(brightness(spectra).mean()), spectra.shape[1]
         place = np.arange(bands) if problem.wavelengths is None else problem.wavelengths
@@ -51,7 +49,7 @@ class Mixer:
         # Each band counts alike, however dark. A noisy one counts for less.
         scales = np.hypot(brightness(spectra.T), noise / GAIN)
         rows = np.vstack([gained.reshape(-1, bands) / np.sqrt(len(spectra)), offsets]) / scales
-        size = max(COMPONENTS, 2 * len(problem.materials))
+        size = max(COMPONENTS, 2 * np.count_nonzero(self.sizes))
         _, strengths, axes = np.linalg.svd(rows, full_matrices=False)
         axes = axes[:size][strengths[:size] > 1e-6 * strengths[0]]
         self.basis = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None] / scales
@@ -59,21 +57,22 @@ class Mixer:
         additive = np.vstack([offsets @ self.basis.T, noise[:, None] * self.basis.T])
         self._additive = np.linalg.cholesky(additive.T @ additive)
 
-    def mix(self, count: int, odds: Floats, random: np.random.Generator) -> Mixtures:
-        """``odds`` say how often each kind is drawn, however many spectra it has."""
-        chances = (odds / np.maximum(self.sizes, 1))[self._kind_of]
+    def mix(self, count: int, random: np.random.Generator) -> Mixtures:
+        chances = 1 / np.maximum(self.sizes, WELL_SAMPLED)[self._class_of]
         rows = random.choice(len(chances), (count, MOST_PARTS), p=chances / chances.sum())
+        members, first = np.argsort(self._class_of, kind="stable"), self._class_of[rows[:, :1]]
+        alike = members[np.cumsum(self.sizes)[first] - 1 - (random.random(rows.shape) * self.sizes[first]).astype(int)]
+        rows[:, 1:] = np.where(random.random(rows.shape) < SAME_CLASS, alike, rows)[:, 1:]
         is_used = np.arange(MOST_PARTS) < random.integers(1, MOST_PARTS + 1, (count, 1))
         shares = random.exponential(size=rows.shape) * is_used
         shares /= shares.sum(axis=1, keepdims=True)
 
         light = np.exp(LIGHT_SPREAD * random.standard_normal(rows.shape))
         light *= np.where(random.random((count, 1)) < SHADOWED_SHARE, random.uniform(DEEPEST_SHADOW, 1, (count, 1)), 1)
-        # One lake can be black, and the next twice as bright as the library's.
-        weights = shares * np.where(self._is_dark[rows], random.uniform(0, 2, rows.shape), light)
+        weights = shares * light
         gains = np.column_stack([np.ones(count), random.standard_normal((count, WAVES))])
         points = self._additive @ random.standard_normal((len(self.basis), count))
         for part in range(MOST_PARTS):
             points += np.einsum("m,mg,mgc->cm", weights[:, part], gains, self._spectra[rows[:, part]])
-        fractions = [(shares * (self._kind_of[rows] == kind)).sum(axis=1) for kind in range(len(self.sizes))]
-        return Mixtures(points, np.array(fractions), (weights * ~self._is_dark[rows]).sum(axis=1))
+        fractions = [(shares * (self._class_of[rows] == index)).sum(axis=1) for index in range(len(self.sizes))]
+        return Mixtures(points, np.array(fractions), weights.sum(axis=1))

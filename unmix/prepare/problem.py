@@ -104,7 +104,7 @@ class Problem:
         self._use(library)
         self.aside = None if aside is None else aside.spectra[:, self.screen.used] / self.unit
         self.wavelengths = library.bands.wavelengths_of(self.screen.used)
-        self.has_neighbours = scene.cube.has_neighbours
+        self.has_neighbours, self.is_judged = scene.cube.has_neighbours, not scene.as_given
         self._scene, self._survey, self._gain = scene, survey, float(survey.screen.encoding.gain.mean())
 
     def _use(self, library: Library) -> None:
@@ -130,6 +130,23 @@ class Problem:
         narrowed = copy(self)
         narrowed._use(self.library.take(indices))
         return narrowed
+
+    def with_classes(self, classes: Iterable[str]) -> Self:
+        """The same problem, with another class for each spectrum.
+
+        Parameters
+        ----------
+        classes : iterable of str
+            One for each spectrum.
+
+        Returns
+        -------
+        Problem
+            With those as its ``materials``.
+        """
+        changed = copy(self)
+        changed._use(replace(self.library, attributes={"class": tuple(classes)}))
+        return changed
 
     def transformed(self, transform: Transform | None) -> Self:
         """The same problem, whose spectra and samples come in another form."""

@@ -150,7 +150,7 @@ def method(record: Record) -> str | None:
 
 
 def findings(record: Record) -> list[str]:
-    """The verdict's reasons, the gravest first."""
+    """The expected error with the verdict's gravest finding, and then the others."""
     verdict = record["verdict"]
     parts = ("cause", "place", "next_step")
-    return [" ".join(filter(None, map(finding.get, parts))) for finding in verdict["findings"] or [verdict]]
+    return [" ".join(filter(None, map(finding.get, parts))) for finding in [verdict, *verdict["findings"][1:]]]

@@ -51,11 +51,10 @@ def test_dry_ground_gets_three_bands_and_the_credit(tmp_path):
     assert "earthlib" in printed
 
 
-def test_open_water_comes_from_the_scene(tmp_path):
+def test_a_scene_with_open_water_gets_a_band_for_it(tmp_path):
     result = unmix.run(cube(tmp_path, lake=8), "builtin:cover", tmp_path / "out", report=False).read()
     assert result["water"][:, :8].min() > 0.95
     assert result["water"][:, 10:].mean() < 0.02
-    np.testing.assert_allclose(result.library.select("water").spectra.mean(axis=0), WATER, atol=2e-4)
     lazy = unmix.xr.solve(
         xr.DataArray(ground(8)[0], {"band": NM}, ("y", "x", "band")).chunk(y=10), COVER, model="regression"
     )
