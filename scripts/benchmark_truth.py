@@ -30,20 +30,20 @@ ROOF, PAVEMENT, WATER = 1, 2, 6
 TARGET_M2 = 9
 SENTINEL_BANDS = ("B2", "B3", "B4", "B5", "B6", "B7", "B8", "B8A", "B11", "B12")
 CONSTANTS = {
-    "synthetic.LIGHT_SPREAD": (0.1, 0.3),
-    "synthetic.GAIN": (0.025, 0.1),
+    "synthetic.LIGHT_SPREAD": (0.08, 0.3),
+    "synthetic.GAIN": (0.02, 0.07),
     "synthetic.OFFSET": (0.015, 0.06),
-    "synthetic.WAVES": (1, 4),
-    "synthetic.LEAST_NOISE": (0.005, 0.02),
+    "synthetic.WAVES": (2, 4),
+    "synthetic.LEAST_NOISE": (0.008, 0.03),
     "synthetic.MOST_PARTS": (3, 6),
+    "synthetic.SAME_CLASS": (0.2, 0.6),
+    "synthetic.WELL_SAMPLED": (10, 40),
     "synthetic.COMPONENTS": (15, 30),
-    "kernel_ridge.WHITENING": (0.12, 0.35),
-    "regression.RIDGE": (0.01, 1),
-    "regression.RARE": (0.12, 0.5),
-    "water.DARK": (0.15, 0.25),
-    "water.OPEN_WATER": (0.85, 0.95),
-    "water.MOSTLY_WATER": (0.4, 0.6),
-    "water.DISTINCT_SHARE": (0.35, 0.7),
+    "kernel_ridge.WHITENING": (0.3, 0.5),
+    "regression.RIDGE": (1, 10),
+    "water.DISTINCT": (0.04, 0.09),
+    "water.MOSTLY_DARK": (0.4, 0.6),
+    "shade_and_water.RESOLVED": (0.05, 0.1),
     "shaded.SUNNIEST": (1.25, 2),
 }
 
@@ -160,7 +160,6 @@ def flatness_rows() -> Rows:
     def spans(runs: list[list[float]]) -> list[str]:
         return [" / ".join(f"{value:.1f}" for value in column) for column in zip(*runs, strict=True)]
 
-    yield ["Seeds 0, 1 and 2", *spans([figures(seed=seed) for seed in range(3)])]
     for constant, values in CONSTANTS.items():
         runs = []
         for value in values:

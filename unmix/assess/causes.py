@@ -6,10 +6,11 @@ from unmix.core.arrays import Floats
 from unmix.data.bands import describe_bands
 from unmix.models.base import FittedModel
 from unmix.models.misfit import FEWEST_BANDS_FOR_NOISE
-from unmix.prepare.open_water import MOST_GREEN, region_weights
+from unmix.prepare.open_water import region_weights
 from unmix.prepare.problem import Problem
 from unmix.prepare.unit_evidence import common_offset
 
+CLOUD = 0.25  # reflectance in the blue and the green, which hardly any ground has
 FEW_BANDS_SHARE = 0.05
 
 
@@ -19,7 +20,7 @@ def likely_cause(model: FittedModel, problem: Problem, values: Floats) -> str:
         return ""
     if problem.reflectance and problem.wavelengths is not None:
         blue, green, *_ = region_weights(problem.wavelengths, values.shape[1]) @ np.median(values, axis=0)
-        if green > MOST_GREEN and 2 * blue > green and problem.has_neighbours:
+        if min(blue, green) > CLOUD and problem.has_neighbours:
             return "They are bright and white, like cloud or snow: leave them out with `mask`."
     if values.shape[1] >= FEWEST_BANDS_FOR_NOISE:
         errors = np.nan_to_num(values - model.reconstruct(values)) ** 2

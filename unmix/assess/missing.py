@@ -10,7 +10,7 @@ from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.base import FittedModel
 from unmix.models.choosing import CLUSTERS, SAMPLE_PIXELS
 from unmix.models.clusters import Clusters, gains_of_adding
-from unmix.models.held_out import better_form, held_out_errors
+from unmix.models.held_out import CLEARLY_BETTER, held_out_errors
 from unmix.models.misfit import LEAST_MISFIT, brightness
 from unmix.models.transformed import under
 from unmix.prepare.classes import mineral_of, minerals_of
@@ -87,7 +87,7 @@ def _form(model: FittedModel, problem: Problem) -> Transform | None:
     """Where the spectra fit only the absorptions, almost any other would help with the rest."""
     if model.transform:
         return model.transform
-    is_mineral = not problem.needs.chooses and better_form(held_out_errors(problem)) == Continuum.name
+    is_mineral = not problem.needs.chooses and held_out_errors(problem).get(Continuum.name, 1) < CLEARLY_BETTER
     return under(Continuum.name, problem).transform if is_mineral else None
 
 

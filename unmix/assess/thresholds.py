@@ -10,11 +10,12 @@ from unmix.core.arrays import Floats
 from unmix.data.library import Library
 from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.base import FittedModel
-from unmix.models.misfit import ODD, PROBE_PIXELS, brightness, known_noise, representative_rows
+from unmix.models.misfit import PROBE_PIXELS, brightness, known_noise, representative_rows
 from unmix.models.transformed import MEANINGS
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.problem import Problem
 
+ABOVE_USUAL = 4.0
 LEAST_POOR_MISFIT, POOR_MISFIT = 0.01, 0.2  # of the scene's brightness
 JUDGED_PIXELS = 500
 MEAN_PER_DEVIATION = np.sqrt(2 / np.pi)  # of a Gaussian's absolute value
@@ -45,7 +46,7 @@ class FitThresholds:
         is_bright = levels >= np.minimum(levels.sum() / max(len(levels), 1), levels.max(initial=0))
         level = max(_median(levels[is_bright]), float(brightness(problem.spectra).mean()) / 2, 1e-300)
         usual = _median(rmse[is_bright]) or (POOR_MISFIT * level if np.isnan(rmse).all() else 0.0)
-        threshold = max(min(ODD * usual, POOR_MISFIT * level), LEAST_POOR_MISFIT * level, ODD / 2 * noise)
+        threshold = max(min(ABOVE_USUAL * usual, POOR_MISFIT * level), LEAST_POOR_MISFIT * level, 2 * noise)
         if transform:
             level = max(_median(brightness(transform(values[is_bright]))), 1e-300)
         sure_noise = 0.0 if (bands := known_noise(problem)) is None else overall_noise(bands)

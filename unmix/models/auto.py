@@ -10,7 +10,7 @@ from unmix.data.library import Library
 from unmix.models.base import FittedModel, Model
 from unmix.models.choosing import ChosenSpectra
 from unmix.models.hapke import Albedo, Hapke, calibration_parameter
-from unmix.models.held_out import better_form, held_out_errors
+from unmix.models.held_out import CLEARLY_BETTER, better_form, held_out_errors
 from unmix.models.linear import FittedLeastSquares, Linear, iterations_parameter
 from unmix.models.regression import MOST_CLASSES, Regression
 from unmix.models.shaded import fit_with_any_shade
@@ -106,7 +106,7 @@ class Auto(Model):
         if self.transform is None and not choice.is_exact and Continuum.name in held_out_errors(problem.take([0, 1])):
             by_features = ChosenSpectra(under(Continuum.name, problem))
             scores = held_out_errors(problem.take(by_features.largest(COMPARED)))
-            if better_form(scores) == Continuum.name:
+            if scores.get(Continuum.name, 1) < CLEARLY_BETTER:
                 model, choice = replace(model, transform=Continuum.name), by_features
                 reason += f"; {_reason(scores, Continuum.name)}"
         name = f"sparse with the {model.transform} transform" if model.transform else "sparse"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
+from unmix.core.arrays import Bools, Floats
 from unmix.data.endmembers import Endmembers
 from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.hapke import Albedo, Hapke
@@ -27,15 +27,24 @@ def held_out_errors(problem: Problem) -> dict[str, float]:
     if spectra.shape[1] < max(FEWEST_BANDS_FOR_NOISE, len(spectra)) or len(spectra) < 2:
         return {}
     fold = np.argsort(np.argsort(problem.wavelengths, kind="stable")) * RUNS // spectra.shape[1] % FOLDS
-    folds, scores = [fold == index for index in range(FOLDS)], {}
+    folds, scores = [fold == index for index in range(FOLDS)], dict[str, float]()
     linear = [_predicted(spectra, values, held) for held in folds]
-    for form in _forms(problem, values):
+
+    def score(form: Transform) -> None:
         pixels, in_form = form(values), form(spectra)
         own, theirs = np.empty((2, *values.shape))
         for held, mixtures in zip(folds, linear, strict=True):
             own[:, held], theirs[:, held] = _predicted(in_form, pixels, held)[:, held], form(mixtures)[:, held]
         ratios = (brightness(own - pixels) + 1e-12) / (brightness(theirs - pixels) + 1e-12)
         scores[form.name] = round(float(np.median(ratios)), 3)
+
+    if problem.reflectance and (spectra <= 1).all():
+        score(Albedo(Hapke.incidence, Hapke.emergence))
+    continuum = transform_for(Continuum.name, problem.wavelengths, spectra)
+    if problem.reflectance and np.median(brightness(continuum(values)) / (brightness(values) + 1e-300)) < BARE_GROUND:
+        score(continuum)
+    if not problem.reflectance or better_form(scores) == Continuum.name:  # a background may lie under peaks, too
+        score(transform_for(Derivative.name, problem.wavelengths, spectra))
     return scores
 
 
@@ -44,14 +53,5 @@ def better_form(scores: dict[str, float]) -> str | None:
     return min((name for name in scores if scores[name] < CLEARLY_BETTER), key=scores.__getitem__, default=None)
 
 
-def _forms(problem: Problem, values: Floats) -> list[Transform]:
-    if problem.reflectance is None:
-        return [transform_for(Derivative.name, problem.wavelengths, problem.spectra)]
-    continuum = transform_for(Continuum.name, problem.wavelengths, problem.spectra)
-    is_bare = np.median(brightness(continuum(values)) / (brightness(values) + 1e-300)) < BARE_GROUND
-    forms: list[Transform] = [continuum] if is_bare else []
-    return forms if (problem.spectra > 1).any() else [*forms, Albedo(Hapke.incidence, Hapke.emergence)]
-
-
-def _predicted(spectra: Floats, values: Floats, held: np.ndarray) -> Floats:
+def _predicted(spectra: Floats, values: Floats, held: Bools) -> Floats:
     return np.asarray(fit_mixtures(spectra[:, ~held], values[:, ~held])[0] @ spectra)

@@ -235,7 +235,7 @@ class MesmaWithWater(WithWater):
             light[unmodelled] = column_sums(weights[: water.land_count])[0]
             errors = self.rmse(water.mixtures.squared_errors(coordinates, energy, weights))[0]
             rmse[unmodelled] = np.where(errors <= mesma.model.max_rmse, errors, np.nan)
-        share = self.by_place(light, water.is_open(pixels, light), pixels)
+        share = self.by_place(light, pixels)
         rmse[unmodelled & (share <= mesma.model.shade_range[1])] = np.nan
         own, spectrum = fractions[water.index], chosen[water.index]
         is_free = (spectrum < 0) | water.rows[spectrum]  # the class may have taken a bright spectrum

@@ -15,7 +15,7 @@ FEWEST_BANDS_FOR_NOISE = 20  # with fewer, what the other bands cannot predict i
 NEAR_NOISE = 1.2
 LEAST_MISFIT = 1e-6  # of the brightness: the rounding of values
 EVEN = 0.9  # the share of their freedom that residuals of noise use
-ODD = 4.0  # times the median misfit
+ODD = 7.0  # median absolute deviations, which are 4.7 standard deviations
 FEWEST_FREE_BANDS = 3
 MISFIT_DIRECTIONS = 10  # a real misfit spreads over about so many
 
@@ -38,7 +38,9 @@ def usual_pixels(problem: Problem) -> Floats:
     if not len(values):
         return values
     misfits = brightness(_residuals(values, problem))
-    return np.asarray(values[misfits <= ODD * np.median(misfits) + LEAST_MISFIT * brightness(values)])
+    middle = np.median(misfits)
+    limit = middle + ODD * np.median(np.abs(misfits - middle)) + LEAST_MISFIT * brightness(values)
+    return np.asarray(values[misfits <= limit])
 
 
 def leaves_only_noise(values: Floats, problem: Problem) -> bool:
@@ -72,13 +74,13 @@ def _residuals(values: Floats, problem: Problem) -> Floats:
 
 
 def _directions(residuals: Floats) -> float:
-    """In how many independent ways (pixels, bands) residuals vary. A single one is taken to be smooth."""
+    """In how many independent ways (pixels, bands) residuals vary. A few are taken to be smooth, and so to vary in few."""
     pixels, bands = residuals.shape
     directions = residuals / np.maximum(np.linalg.norm(residuals, axis=1, keepdims=True), 1e-300)
     # The mean squared cosine between two pixels' residuals is one over that number.
     gram = directions @ directions.T if pixels < bands else directions.T @ directions
     overlap = (gram**2).sum() - ((directions**2).sum(axis=1) ** 2).sum()
-    return float(np.clip(pixels * (pixels - 1) / max(overlap, 1e-300), 1, bands))
+    return float(np.clip((pixels * (pixels - 1) + 1) / (overlap + 1), 1, bands))
 
 
 def representatives(spectra: Floats, class_of: Ints, most: int = MOST_SPECTRA) -> Floats:

@@ -44,28 +44,27 @@ class WithWater(Step):
         self.water, self.freedom, self.halo = water, freedom, inner.halo + water.halo
         self.notes += () if water.is_distinct else (water.note,)
 
-    def by_place(self, light: Floats, is_open: np.ndarray, pixels: Pixels) -> Floats:
+    def by_place(self, light: Floats, pixels: Pixels) -> Floats:
         """Water's share if only its place tells: all of open water, and the dark part of its shores."""
-        is_wet = self.water.around(is_open, np.where(pixels.valid, light, 1), pixels.shape)
-        if not is_wet.any():
+        if not (is_open := self.water.is_open(pixels, light < MOSTLY_DARK)).any():
             return np.zeros(pixels.count)
         full = self.water.full_light(np.where(pixels.valid, light, 0), pixels.shape)
-        return np.where(is_open, 1, is_wet * np.maximum(1 - light / full, 0))
+        return np.where(is_open, 1, self.water.around(is_open, light, pixels) * np.maximum(1 - light / full, 0))
 
     def apply(self, pixels: Pixels) -> Layers:
         layers, water = self.inner.apply(pixels), self.water
         light, weight = layers[LIGHT], layers.get(WATER, np.zeros(pixels.count))
-        is_open = water.is_open(pixels, light)
-        misfit = np.hypot(layers["rmse"][0], LEAST_MISFIT * water.level)
-        deviation = misfit / np.sqrt(max(self.freedom or 1, MISFIT_DIRECTIONS)) / max(water.contrast, 1e-300)
-        trust = np.clip(2 - deviation / RESOLVED, 0, 1) if self.freedom else np.zeros(pixels.count)
-        trust = np.maximum(trust, water.is_distinct)
-        # A lake may be too black to show the library's water at all.
-        is_black = is_open & (weight + light < MOSTLY_DARK / 2)
-        trust[water.around(is_black, np.where(pixels.valid, light, 1), pixels.shape)] = 0
-        placed = self.by_place(light, is_open, pixels)
-        share = trust * weight / np.maximum(weight + light, 1e-300) + (1 - trust) * placed
-        layers[WATER] = trust * weight + (1 - trust) * np.where(is_open, 1, light * placed / (1 - placed + 1e-300))
+        trust = np.full(pixels.count, float(water.is_distinct))
+        if self.freedom and not water.is_distinct:
+            trust = np.clip(2 - self._deviation(layers) / RESOLVED, 0, 1)
+        if trust.any():  # a lake may be too black to show the library's water at all
+            trust[water.around(water.is_open(pixels, weight + light < MOSTLY_DARK / 2), light, pixels)] = 0
+        share, placed = weight / np.maximum(weight + light, 1e-300), np.zeros(pixels.count)
+        if (trust < 1).any():
+            placed = self.by_place(light, pixels)
+            share = trust * share + (1 - trust) * placed
+            amount = np.where(placed < 1, light * placed / (1 - placed + 1e-300), 1)
+            layers[WATER] = trust * weight + (1 - trust) * amount
 
         total = column_sums(layers["abundances"])[0]
         land, share = layers["abundances"] / np.where(total > 0, total, 1), np.where(total > 0, share, 1)
@@ -75,6 +74,11 @@ class WithWater(Step):
             # Land at a shore may be darker than usual, and elsewhere water may pass for shade.
             of_place = np.where(placed > 0, SHORE_DEVIATION * (1 - placed), HIDDEN_DEVIATION * np.maximum(1 - light, 0))
             land[water.index] = 1  # the other classes give way to water in proportion
-            doubt = land * (trust * np.minimum(deviation, WIDEST_DEVIATION) + (1 - trust) * of_place)
+            doubt = land * (trust * np.minimum(self._deviation(layers), WIDEST_DEVIATION) + (1 - trust) * of_place)
             layers["uncertainty"] = np.minimum(np.hypot(layers["uncertainty"] * (1 - share), doubt), WIDEST_DEVIATION)
         return layers
+
+    def _deviation(self, layers: Layers) -> Floats:
+        """Of the water that each pixel's spectrum shows."""
+        misfit = np.hypot(layers["rmse"][0], LEAST_MISFIT * self.water.level)
+        return np.asarray(misfit / np.sqrt(max(self.freedom or 1, MISFIT_DIRECTIONS)) / (self.water.contrast + 1e-300))

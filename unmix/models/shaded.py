@@ -28,6 +28,7 @@ from unmix.prepare.problem import Problem
 CLEAR_EXCESS = 1.5  # in variance, beyond what a finite sample adds
 LEAST_SHADE = 0.01
 SUNNIEST = 1.5  # an endmember is a typical pixel, and a slope that faces the sun is brighter
+LIGHT_DEVIATION = 2.0  # so wide that a duller day is not taken for more of a dark material
 DARK = 0.25  # of the brightest spectrum
 
 
@@ -53,11 +54,13 @@ def is_evenly_lit(values: Floats, problem: Problem) -> bool:
     # With no constraint at all, the weights of a pixel sum to its brightness.
     unmixer = np.linalg.pinv(spectra)
     weights, gauge = values @ unmixer, unmixer.sum(axis=1)
-    straying = np.mean((weights.sum(axis=1) - 1) ** 2)
+    excess = weights.sum(axis=1) - 1
+    # Shade only darkens, so a few bright pixels, such as a cloud's, are no sign of it.
+    straying = max(2 * np.mean(np.minimum(excess, 0) ** 2), np.median(excess) ** 2)
     if isinstance(problem.library, Endmembers) and 1 < count < len(values):
         # Noise tilts the plane of extracted spectra, so the pixels' own best plane is the fairer measure.
         thickness = np.linalg.eigvalsh(np.cov(np.linalg.qr(spectra.T)[0].T @ values.T))[0]
-        straying = min(straying, (weights.sum(axis=1).mean() - 1) ** 2 + thickness * (gauge @ gauge))
+        straying = min(straying, excess.mean() ** 2 + thickness * (gauge @ gauge))
     if (noise := problem.noise if count == bands else known_noise(problem)) is None:
         noise = np.full(bands, brightness((values - weights @ spectra).ravel()) / np.sqrt(1 - count / bands + 1e-300))
     by_noise = gauge**2 @ noise**2  # from 1 up, the noise would hide any shade
@@ -102,7 +105,7 @@ class FittedShaded(FittedModel):
     def _with_light_prior(self, weights: Floats, coordinates: Floats, energy: Floats) -> Floats:
         """A dark material and shade are much alike. Where the misfit hides which it is, the light is taken as full.
 
-        This is the optimum between the two fits under a Gaussian prior on the light, of mean 1 and deviation 1.
+        This is the optimum between the two fits under a Gaussian prior on the light, whose mean is 1.
         """
         if (linear := self._in_full_light) is None:
             return weights
@@ -110,7 +113,8 @@ class FittedShaded(FittedModel):
         lit = np.vstack([lit, 1 - column_sums(lit)])
         free_error, lit_error = (self.solver.squared_errors(coordinates, energy, own) for own in (weights, lit))
         gain, change = np.maximum(lit_error - free_error, 0), product(self._gains[None], weights[:-1])[0] - 1
-        return np.asarray(lit + (weights - lit) * gain / (gain + free_error / self.freedom * change**2 + 1e-300))
+        penalty = free_error / self.freedom * (change / LIGHT_DEVIATION) ** 2
+        return np.asarray(lit + (weights - lit) * gain / (gain + penalty + 1e-300))
 
     def _fractions(self, weights: Floats, coordinates: Floats) -> Floats:
         amounts = product(self._classes, weights)

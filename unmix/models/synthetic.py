@@ -6,17 +6,18 @@ import numpy as np
 
 from unmix.core.arrays import Bools, Floats
 from unmix.models.misfit import brightness, known_noise
+from unmix.prepare.noise import overall_noise
 from unmix.prepare.problem import Problem
 
 COMPONENTS = 20
 MOST_PARTS = 4
-SAME_CLASS = 0.3  # how often a further part is of the first one's class, since like things lie together
-WELL_SAMPLED = 10  # spectra; a class with fewer is drawn less often, or it would get a little of every pixel
+SAME_CLASS = 0.4  # how often a further part is of the first one's class, since like things lie together
+WELL_SAMPLED = 20  # spectra; a class with fewer is drawn less often, or it would get a little of every pixel
 LIGHT_SPREAD = 0.15  # the deviation of the logarithm of each part's brightness
 SHADOWED_SHARE, DEEPEST_SHADOW = 0.1, 0.25
 # What calibration and the atmosphere leave behind: a gain and an offset that tilt and bend across the bands.
-WAVES, GAIN, OFFSET = 3, 0.05, 0.03
-LEAST_NOISE = 0.01  # of the library's brightness
+WAVES, GAIN, OFFSET = 3, 0.035, 0.03
+LEAST_NOISE = 0.015  # of the library's brightness
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +44,11 @@ class Mixer:
         waves = np.cos(np.pi * np.arange(WAVES + 1)[:, None] * (place - place.min()) / max(np.ptp(place), 1e-300))
         gained = np.stack([spectra, *(spectra * wave * GAIN * np.sqrt(2 / WAVES) for wave in waves[1:])])
         offsets = waves * level * OFFSET * np.sqrt(2 / (WAVES + 2))
-        noise = known_noise(problem)
-        noise = np.maximum(np.zeros(bands) if noise is None else noise, LEAST_NOISE * level)
+        # Most sensors have less noise than is drawn in any case, and then the scene changes nothing.
+        sensor = 0.0 if (known := known_noise(problem)) is None else overall_noise(known)
+        noise = np.full(bands, max(LEAST_NOISE * level, sensor / 2))
 
-        # Each band counts alike, however dark. A noisy one counts for less.
+        # Each band counts alike, down to a darkness at which the noise takes over.
         scales = np.hypot(brightness(spectra.T), noise / GAIN)
         rows = np.vstack([gained.reshape(-1, bands) / np.sqrt(len(spectra)), offsets]) / scales
         size = max(COMPONENTS, 2 * np.count_nonzero(self.sizes))

@@ -4,8 +4,9 @@ from functools import reduce
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats
+from unmix.core.arrays import Array, Bools, Floats
 from unmix.core.names import plain_name
+from unmix.data.endmembers import Endmembers
 from unmix.kernels.least_squares import LeastSquares, fit_mixtures
 from unmix.models.misfit import brightness, representatives
 from unmix.prepare.open_water import is_open_water, looks_like_water, region_weights
@@ -15,7 +16,6 @@ from unmix.prepare.problem import Problem
 DISTINCT = 0.06  # of the land's brightness: twice the misfit that real scenes leave
 HALO = 3  # pixels: two from open water through those that are mostly dark, and one more for the shore
 MOSTLY_DARK = 0.5  # of the light
-LIGHT_POWER = 4
 SHADE_NAMES = ("shade", "shadow", "shadows")
 
 
@@ -29,7 +29,7 @@ class Water:
     Attributes
     ----------
     rows : ndarray
-        Which of the library's spectra look like water. They are of one class.
+        Which of the library's spectra are water. A swimming pool may be of their class, but is too bright.
     index : int
         That class.
     contrast : float
@@ -44,12 +44,16 @@ class Water:
 
     def __init__(self, problem: Problem, rows: Bools) -> None:
         self.rows, self.index = rows, int(problem.class_of[rows][0])
-        self.name, self.halo = problem.materials[self.index], HALO * problem.has_neighbours
-        land = representatives(problem.spectra[~rows], problem.class_of[~rows])
+        self.name = problem.materials[self.index]
+        is_land = problem.class_of != self.index
+        land = representatives(problem.spectra[is_land], problem.class_of[is_land])
         contrasts = brightness(fit_mixtures(land, problem.spectra[rows])[1])
         self.contrast = float(np.quantile(contrasts, 0.5, method="lower"))
-        self.level = float(brightness(problem.spectra[~rows]).mean())
+        self.level = float(brightness(problem.spectra[is_land]).mean())
         self.is_distinct = self.contrast > DISTINCT * self.level
+        # Distinct water needs its neighbours only where a lake is blacker than the library's, and a scene's own is not.
+        is_own = self.is_distinct and isinstance(problem.library, Endmembers)
+        self.halo = HALO if problem.has_neighbours and not is_own else 0
         own = representatives(problem.spectra[rows], problem.class_of[rows], 3)
         self.mixtures = LeastSquares(np.vstack([land, own]), sum_to_one=False, sparse=True)
         self.land_count, self._regions = len(land), region_weights(problem.wavelengths, problem.spectra.shape[1])
@@ -60,10 +64,10 @@ class Water:
         class_of, levels = problem.class_of, brightness(problem.spectra)
         is_water = is_open_water(problem.spectra, problem.wavelengths) & (levels < MOSTLY_DARK * levels.max())
         is_water &= (2 * np.bincount(class_of, is_water) >= np.bincount(class_of))[class_of]
-        if not is_water.any() or has_own_shade(problem.materials):
+        if not is_water.any() or len(problem.materials) == 1 or has_own_shade(problem.materials):
             return None
-        darkest = np.where(is_water, levels, np.inf).argmin()
-        return cls(problem, is_water & (class_of == class_of[darkest]))
+        is_own = class_of == class_of[np.where(is_water, levels, np.inf).argmin()]
+        return cls(problem, is_own & (levels <= 2 * levels[is_own & is_water].max()))
 
     @classmethod
     def like_shade(cls, problem: Problem) -> "Water | None":
@@ -76,17 +80,17 @@ class Water:
         rule = "in or beside open water" if self.halo else "in a spectrum of open water"
         return f"'{self.name}' looks like shade, so a dark part counts as that material only {rule}."
 
-    def is_open(self, pixels: Pixels, light: Floats) -> Bools:
-        """Which pixels look like water. One that the library's land explains in good light does not count."""
-        if not (is_dark := pixels.valid & (light < MOSTLY_DARK)).any():
+    def is_open(self, pixels: Pixels, is_dark: Bools) -> Bools:
+        """Which of some dark pixels look like water."""
+        if not (is_dark := is_dark & pixels.valid).any():
             return is_dark
         return is_dark & looks_like_water(pixels.project(self._regions)[0], self._regions)
 
-    def around(self, seeds: Bools, light: Floats, shape: tuple[int, ...]) -> Bools:
+    def around(self, seeds: Bools, light: Floats, pixels: Pixels) -> Bools:
         """Some pixels of open water, with their bays and shores."""
         if not self.halo or not seeds.any():
             return seeds
-        wet, is_dark = seeds.reshape(shape), (seeds | (light < MOSTLY_DARK)).reshape(shape)
+        wet, is_dark = seeds.reshape(pixels.shape), (pixels.valid & (light < MOSTLY_DARK)).reshape(pixels.shape)
         for _ in range(self.halo - 1):
             wet = _nearby(wet, np.logical_or) & is_dark
         return np.asarray(_nearby(wet, np.logical_or).ravel())
@@ -96,12 +100,12 @@ class Water:
 
         It is a mean in which the brightest pixels count most, since they have the least water.
         """
-        weights = light**LIGHT_POWER
+        weights = np.square(np.square(light))
         total, weight = (_nearby(own.reshape(shape), np.add, self.halo) for own in (weights * light, weights))
         return np.asarray(np.maximum(total / (weight + 1e-300), MOSTLY_DARK).ravel())
 
 
-def _nearby(values: np.ndarray, join: np.ufunc, reach: int = 1) -> np.ndarray:
+def _nearby(values: Array, join: np.ufunc, reach: int = 1) -> Array:
     """Join the values in a square around each pixel, in an order that does not depend on the tile."""
     padded, (rows, cols), steps = np.pad(values, reach), values.shape, range(2 * reach + 1)
     by_rows = reduce(join, (padded[step : step + rows] for step in steps))

@@ -11,7 +11,7 @@ from unmix.formats.libraries.builtin import WATER, Cover
 from unmix.prepare.survey import Survey
 
 REGIONS_NM = {"blue": (440, 515), "green": (515, 600), "near infrared": (770, 1100), "shortwave": (1500, 2400)}
-BLACK, MOST_GREEN, MOST_INFRARED = 0.01, 0.2, 0.05  # reflectance
+BLACK, MOST_GREEN, MOST_SHORTWAVE = 0.01, 0.15, 0.03  # reflectance
 INFRARED_TO_GREEN = 0.7
 GREEN_TO_BLUE, INFRARED_SLOPE = 1.1, 0.1
 LEAST_SHARE = 0.002  # of a scene, for the built-in library to get water
@@ -48,9 +48,10 @@ def looks_like_water(means: Floats, weights: Floats) -> Bools:
     has_blue, has_green, has_near, has_shortwave = (bool(region.any()) for region in weights)
     if not (has_green and has_near):
         return np.zeros(len(green), bool)
-    infrared = shortwave if has_shortwave else near  # silt brightens the near infrared, and only glint the shortwave
+    # Silt brightens the near infrared, and only glint the shortwave.
+    infrared, most = (shortwave, MOST_SHORTWAVE) if has_shortwave else (near, 2 * MOST_SHORTWAVE)
     is_black = np.maximum(green, np.maximum(near, infrared)) < BLACK
-    falls = (near < green + BLACK / 2) & (infrared < np.minimum(INFRARED_TO_GREEN * green, MOST_INFRARED))
+    falls = (near < green + BLACK / 2) & (infrared < np.minimum(INFRARED_TO_GREEN * green, most))
     # Under blue skylight, shaded ground falls all the way from the blue to the shortwave. Water's infrared is level.
     is_skylit = (green < GREEN_TO_BLUE * blue) & (np.minimum(shortwave, near - shortwave) > INFRARED_SLOPE * blue)
     return np.asarray(is_black | (falls & (green < MOST_GREEN) & ~(is_skylit & has_blue)))
