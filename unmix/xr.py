@@ -17,7 +17,7 @@ from unmix.data.grid import Window
 from unmix.data.library import Library
 from unmix.data.maps import Tile
 from unmix.data.outputs import Output
-from unmix.formats.data_arrays import band_dimension, is_on_cluster, pixel_dimensions
+from unmix.formats.data_arrays import as_data_array, band_dimension, is_on_cluster, pixel_dimensions
 from unmix.formats.libraries.builtin import Cover
 from unmix.models.misfit import PROBE_PIXELS
 from unmix.pipeline.fitting import job_for, materials_for, open_for, unselected
@@ -33,6 +33,7 @@ from unmix.prepare.bad_bands import excluded_bands
 from unmix.prepare.problem import Problem
 from unmix.prepare.scene import Scene, open_described
 from unmix.prepare.screen import Screen
+from unmix.prepare.series import with_one_offset
 
 if TYPE_CHECKING:
     import xarray
@@ -42,7 +43,10 @@ __all__ = ["solve"]
 
 @with_keywords("xr.solve")
 def solve(
-    data: "xarray.DataArray", endmembers: Any, band_dim: str | None = None, **options: Unpack[XarrayKeywords]
+    data: "xarray.DataArray | xarray.Dataset",
+    endmembers: Any,
+    band_dim: str | None = None,
+    **options: Unpack[XarrayKeywords],
 ) -> "xarray.Dataset":
     """Unmix a DataArray with any order of dimensions and any chunks, keeping its coordinates and CRS.
 
@@ -51,8 +55,9 @@ def solve(
 
     Parameters
     ----------
-    data : xarray.DataArray
-        Wavelengths, scale and fill value are taken from its coordinates and attributes.
+    data : xarray.DataArray or xarray.Dataset
+        Wavelengths, scale and fill value are taken from its coordinates and attributes. A Dataset may have a variable
+        for each band. A quality layer among the bands leaves the clouds out.
     endmembers : Library, path, DataArray, array, list, int, "auto" or Fitted
         As for `unmix.solve`.
     band_dim : str, optional
@@ -84,9 +89,10 @@ def solve(
         import dask.array
         import xarray
         from dask.delayed import delayed
-    if not isinstance(data, xarray.DataArray):
-        raise InputError(f"Expected a DataArray, not a {type(data).__name__}.")
+    if not isinstance(data := as_data_array(data), xarray.DataArray):
+        raise InputError(f"Expected a DataArray or a Dataset, not a {type(data).__name__}.")
     request, settings = read_request(endmembers, Settings.of("xr.solve", {"band_dim": band_dim, **options}))
+    given, data = data, with_one_offset(data, settings.reading)
     fitting, band = _Fitting(data, request, settings), band_dimension(data, band_dim)
     pixel_dims, has_neighbours = pixel_dimensions(data, band)
 
@@ -104,7 +110,7 @@ def solve(
     stacked = _apply(values, solver, halo, sum(len(output.band_names) for output in outputs))
     if not data.chunks:
         stacked = stacked.compute(scheduler="synchronous")
-    return _as_dataset(stacked, outputs, data, ordered.dims).assign_attrs(attributes)
+    return _as_dataset(stacked, outputs, given, ordered.dims).assign_attrs(attributes)
 
 
 class _Fitting:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import rasterio
+import xarray
 from affine import Affine
 from building import NAMES, TRANSFORM, TRUTH, library, minerals, read_map, scene, write_envi, write_tiff
 from pyogrio import raw
@@ -210,3 +211,19 @@ def test_a_reference_in_degrees_covers_a_scene_on_the_seams_of_the_globe(tmp_pat
     found = unmix.validate(unmix.solve(cube, library(), model="linear"), reference)
     assert (found.samples, found.skipped) == (120, {})
     assert found.classes["soil"].mae < 1e-3
+
+
+def test_a_variable_for_each_class_in_percent(image, noisy, tmp_path, assert_agrees):
+    x, y = 500000 + 15 * (np.arange(12) + 0.5), 4100000 - 15 * (np.arange(10) + 0.5)
+    layers = {name: (("y", "x"), 100 * noisy[1][..., index]) for index, name in enumerate(NAMES)}
+    known = xarray.Dataset(layers | {"error": layers["leaf"], "crs": 0}, {"x": x, "y": y})
+    known.sortby("y").to_netcdf(tmp_path / "known.nc", engine="scipy")
+    for reference in (known, tmp_path / "known.nc"):
+        assert_agrees(unmix.validate(image, reference), image.read().abundances, noisy[1])
+
+
+def test_real_fractional_cover_pairs_by_its_abbreviations(data):
+    result = unmix.solve(data("products/dea_reflectance.nc"), "builtin:cover", sensor="landsat8")
+    found = unmix.validate(result, data("products/dea_cover.nc"))
+    assert list(found.classes) == ["green", "dry", "soil"]
+    assert found.mean.mae < 0.2

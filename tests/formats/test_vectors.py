@@ -1,18 +1,19 @@
 """Polygons that cross themselves, or bend in another coordinate system, against areas that are known."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 from affine import Affine
-from building import PIXELS, SPECTRA, TRANSFORM, write_tiff
+from building import PIXELS, SPECTRA, TRANSFORM, point, write_layer, write_tiff
 from rasterio.crs import CRS
-from rasterio.warp import transform
+from rasterio.warp import transform, transform_geom
 
 import unmix
 from unmix.data.grid import Grid
 from unmix.formats.places import places_of
-from unmix.formats.vectors import Feature, Vectors
+from unmix.formats.vectors import Feature, Vectors, read_vectors
 
 DEGREES, UTM = CRS.from_epsg(4326), CRS.from_epsg(32611)
 BOW_TIE = [(0, 0), (8, 8), (8, 0), (0, 8), (0, 0)]
@@ -75,3 +76,37 @@ def test_zones_and_masks_take_both_loops_of_a_ring(tmp_path):
     zones = unmix.zones(unmix.solve(cube, SPECTRA), path)
     assert (zones["pixels"][0], zones["no_result"][0]) == (pytest.approx(16), 0)
     assert unmix.solve(cube, SPECTRA, mask=path).valid.sum(axis=1)[:5].tolist() == [2, 6, 6, 2, 0]
+
+
+def test_a_shapefile_in_a_zipped_folder(tmp_path):
+    (folder := tmp_path / "all/my picks").mkdir(parents=True)
+    write_layer(folder / "a.shp", [point(2, 3)], cover=["leaf"])
+    (folder.parent / "__MACOSX").mkdir()
+    (folder.parent / "__MACOSX/._a.shp").write_bytes(b"\0")
+    vectors = read_vectors(shutil.make_archive(tmp_path / "picks", "zip", folder.parent))
+    assert (vectors.features[0].attributes, vectors.crs.to_epsg()) == ({"cover": "leaf"}, 32611)
+
+
+@pytest.mark.parametrize(
+    ("folders", "names", "classes"),
+    [
+        ("leaf soil", "Untitled Placemark,Untitled Placemark", "leaf soil"),
+        ("leaf soil", "Point 1,Point 2", "leaf soil"),
+        ("leaf soil leaf", "by the road,", "leaf soil"),
+        ("June July", "grass,sand", "grass sand"),
+    ],
+)
+def test_kml_that_is_sorted_into_folders(tmp_path, folders, names, classes):
+    def placemarks(row):
+        return "".join(placemark(name, row, col) for col, name in enumerate(names.split(",")))
+
+    def placemark(name, row, col):
+        lon, lat = transform_geom("EPSG:32611", "EPSG:4326", point(row, col))["coordinates"]
+        name = f"{name} {row}" if name.startswith("by") else name
+        return f"<Placemark><name>{name}</name><Point><coordinates>{lon},{lat}</coordinates></Point></Placemark>"
+
+    text = "".join(
+        f"<Folder><name>{folder}</name>{placemarks(row)}</Folder>" for row, folder in enumerate(folders.split())
+    )
+    (tmp_path / "a.kml").write_text(f"<kml><Document><Folder><name>My places</name>{text}</Folder></Document></kml>")
+    assert unmix.solve(write_tiff(tmp_path / "a.tif"), tmp_path / "a.kml").names == tuple(classes.split())

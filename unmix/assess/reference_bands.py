@@ -100,7 +100,8 @@ def _from_fractions(stored: Surface, within: Window, names: list[str], totals: T
             raise InputError(f"The bands {some_of(same)} are the same class. Keep one of them.")
     found = _value_range(stored, within, totals.paired)
     unit = 100 if found.most > MAX_FRACTION else 1
-    if is_out_of_range(np.array([found.least, found.most]) / unit, unit).any():
+    # A map in percent may come from unmixing too, and overshoot. But 127 is the no-data value of signed bytes.
+    if is_out_of_range(np.array([found.least, found.most]) / unit, 1).any() or found.most == np.iinfo(np.int8).max:
         raise InputError(
             f"Its values run from {found.least:g} to {found.most:g}, so they are neither fractions nor percent. "
             "Declare its no-data value or its scale in the file."

@@ -23,6 +23,8 @@ from unmix.data.bands import Bands
 from unmix.data.cube import Cube, cube_from_array
 from unmix.data.maps import Maps
 from unmix.formats.cubes import is_gdal_path, open_cube
+from unmix.formats.cubes.cf import open_cf
+from unmix.formats.data_arrays import as_data_array, cube_from_data_array, is_dataset
 from unmix.formats.geotiff import small_gdal_cache
 from unmix.formats.records import Records, holds_records, read_records, records_of
 from unmix.formats.vectors import LAYER_MARK
@@ -44,7 +46,7 @@ def validate(
     ----------
     results : path, Run or Result
         A folder of results, or a result in memory.
-    reference : path, array, dict or DataFrame
+    reference : path, array, dict, DataFrame or Dataset
         A file with a table, points, polygons, a raster of fractions or a raster of classes. An array has the shape of
         the abundances, or holds a class for each pixel. A dict holds an array for each class, a table's columns, or
         the fractions of each spectrum.
@@ -111,8 +113,9 @@ def _open_file(source: str, estimates: Estimates) -> Records | Cube:
     if not estimates.is_image:
         existing(source)
         raise InputError("The results are for a table of spectra, so the reference must be a table too, such as a CSV.")
+    is_cf = not is_gdal_path(source) and Path(source).suffix.lower() in (".nc", ".nc4", ".zarr")
     try:
-        return open_cube(source)
+        return open_cf(existing(source), every_image=True) if is_cf else open_cube(source)
     except InputError as error:
         if "no format that unmix reads" not in str(error):
             raise
@@ -122,6 +125,8 @@ def _open_file(source: str, estimates: Estimates) -> Records | Cube:
 def _of_values(reference: Any, estimates: Estimates) -> Records | Cube:
     if isinstance(reference, Cube) and estimates.is_image:
         return reference
+    if is_dataset(reference) and estimates.is_image:
+        return cube_from_data_array(as_data_array(reference, every_image=True))
     if hasattr(reference, "columns") and hasattr(reference, "reset_index"):  # a DataFrame, whose index may be names
         has_names = reference.index.name is not None or reference.index.dtype.kind not in "iu"
         return records_of(dict((reference.reset_index() if has_names else reference).items()))

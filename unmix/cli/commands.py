@@ -37,7 +37,7 @@ Find the materials in a cube or a table of spectra, and their fractions.
 Examples:
   unmix cube.hdr                        count the materials, find and map them
   unmix cube.hdr --known target.csv     one known material among the others
-  unmix cube.hdr -e builtin:cover       green, dry and soil, with no library
+  unmix landsat.tar -e builtin:cover    green, dry and soil, with no library
   unmix cube.hdr -e field.sli --select 'asphalt,grass*,water'
   unmix samples.csv -e library.csv      a row of fractions for each spectrum
   unmix june.hdr july.hdr -e 4          one set of endmembers for both
@@ -106,14 +106,15 @@ def main(data: tuple[str, ...], endmembers: tuple[str, ...], progress_lines: boo
 
 
 @click.command(params=[*as_options(describe_parameters(Reading))], cls=Command)
-@click.argument("file")
-def info(file: str, **options: Any) -> None:
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+def info(files: tuple[str, ...], **options: Any) -> None:
     """Say what a cube or library holds, and which bands and pixels a run would leave out."""
     from unmix.cli.summary import labelled
     from unmix.pipeline.info import describe
 
     with messages(quiet=False):
-        click.echo(labelled([("File", click.format_filename(file)), *describe(file, **options)]))
+        facts = describe(list(files) if len(files) > 1 else files[0], **options)
+        click.echo(labelled([*(("File", click.format_filename(file)) for file in files), *facts]))
 
 
 @click.command(cls=Command, context_settings={"show_default": True})

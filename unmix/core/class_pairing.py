@@ -14,6 +14,8 @@ from unmix.core.names import printable, some_of
 HINTED = re.compile(r"(.+?) \((.+)\?\)")
 AMOUNT = r"(?:fractions?|frac|abundances?|proportion|share|cover|percent(?:age)?|pct|true|truth|ref(?:erence)?|%)"
 AMOUNT_AROUND = re.compile(rf"^(?:{AMOUNT}[\s_.-]+(?:of )?)+|(?:[\s_.-]+{AMOUNT}|\s*[(\[]{AMOUNT}[)\]]|%)+$", re.I)
+ABBREVIATIONS = {"pv": "green", "gv": "green", "npv": "dry", "bs": "soil"}
+"""Of fractional cover: photosynthetic or green vegetation, non-photosynthetic vegetation, and bare soil."""
 SHAPEFILE_LETTERS = 10
 MOST_LISTED = 12
 
@@ -64,7 +66,10 @@ class Pairing:
         groups: dict[str, list[int]] = {}
         titles: dict[str, str] = {}
         for index, name in enumerate(classes):
-            if (title := self._as_material(name, known, spellings)) is not None:
+            title, full = self._as_material(name, known, spellings), ABBREVIATIONS.get(key_of(name))
+            if title is None and self.changed(name) is None and full in known - set(map(self._key, classes)):
+                title = full
+            if title is not None:
                 groups.setdefault(self._key(title), []).append(index)
                 titles.setdefault(self._key(title), title)
         members: dict[str, list[int]] = {}

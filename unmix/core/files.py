@@ -74,12 +74,14 @@ def replacing(*paths: Path) -> Iterator[Path]:
                 Path(drafts, path.name).replace(path)
 
 
-def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES, more_encodings: Iterable[str] = ()) -> str:
     from charset_normalizer import from_bytes
 
     if (size := path.stat().st_size) > max_bytes:
         raise InputError(f"It has {size:,} bytes, and the limit for such a file is {max_bytes:,}.")
-    decoded = from_bytes(path.read_bytes(), threshold=100, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    decoded = from_bytes(
+        path.read_bytes(), threshold=100, cp_isolation=["utf_8", "utf_16", "cp1252", *more_encodings]
+    ).best()
     if decoded is None:
         raise InputError("It is not text in a known encoding. Save it as UTF-8.")
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")

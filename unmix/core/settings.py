@@ -64,18 +64,25 @@ class Reading(Parameters):
         None,
         "FILE",
         "path or array",
-        help="Keep only a raster's non-zero pixels, those of polygons or points, or what an EMIT mask leaves "
-        "unflagged.",
+        help="Keep only a raster's non-zero pixels, those of polygons or points, or what a quality layer such "
+        "as SCL or QA_PIXEL calls clear.",
     )
-    invert_mask: bool = flag(help="Leave those pixels out and keep the rest, as for a cloud mask.")
+    invert_mask: bool = flag(help="Leave those pixels out and keep the rest, as for a raster that is 1 in clouds.")
     mask_flags: Sequence[str] | None = parameter(
         None,
         "FLAG,...",
         "str or list of str",
         expected="names of flags",
         convert=_names,
-        help="The flags of an EMIT mask that leave a pixel out. By default, all but the older ones for cloud, where "
-        "there is a newer.",
+        help="The flags of a quality layer that leave a pixel out, such as cloud,shadow; or none. By default cloud, "
+        "cirrus, shadow and defects, and snow if the given endmembers hold none.",
+    )
+    resolution: float | None = number(
+        None,
+        "finite and above 0",
+        lambda value: 0 < value < 1e9,
+        "SIZE",
+        help="The pixel size for a scene of several files, such as 10. By default, that of its shortwave bands.",
     )
     range: Ranges | None = wanted_wavelengths(help="Use only these wavelengths, in nm or µm, such as 2000-2500.")
     exclude: Ranges | None = wavelength_ranges(
@@ -134,8 +141,6 @@ class Reading(Parameters):
         super().__post_init__()
         if self.invert_mask and self.mask is None:
             raise UsageError("`invert_mask` needs a `mask`.")
-        if self.mask_flags is not None and self.mask is None:
-            raise UsageError("`mask_flags` needs an EMIT mask as `mask`.")
         if self.dark is not None and self.white is None:
             raise UsageError("`dark` needs a `white` reference.")
         if self.white is not None and (self.scale, self.offset) != (None, None):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 # The patterns apply to a name's words, in lower case and with single spaces between them.
-CODE = re.compile(r"(?:\bb|\b(?:sr|toa) band ?|\bband ?(?=0?8a\b))0*(\d{1,3}[a-z]?)\b")
+CODE = re.compile(r"(?:\bb|\b(?:sr|toa|nadir reflectance) band ?|\bband ?(?=0?8a\b))0*(\d{1,3}[a-z]?)\b")
 POSITION = re.compile(r"\b(band|layer|lyr|channel|ch) ?\d+\b")
 WAVELENGTH = re.compile(r"\b\d[\d ]*(nm|[uµμ]m|nanomet\w+|micromet\w+|microns?)\b")
 STATISTIC = re.compile(r"\b(mean|median|first|band|reflectance|refl|sr)\b")
@@ -13,7 +13,7 @@ THERMAL_OR_PANCHROMATIC = re.compile(r"\b(thermal|lwir\d*|tirs?\d*|vcid|st b\d+|
 OTHER_LAYER = re.compile(
     r"^st |^sr aerosol"
     r"|\b(alpha|transparency|temp|temperature|lst|b?qa\d*|quality|scl|aot|wvp|msk|tci|c?f?mask|clouds?|cld|snw"
-    r"|opacity|[sv][az]a|zenith|azimuth|dem|dsm|dtm|chm|elevation|slope|aspect|vv|vh|hh|hv"
+    r"|state 1km|state 500m|opacity|[sv][az]a|zenith|azimuth|dem|dsm|dtm|chm|elevation|slope|aspect|vv|vh|hh|hv"
     r"|[gm]?nd[a-z]{1,2}i\d*|ndre|evi2?|[mo]?savi2?|nbr2?|bsi|lai)\b"
 )
 COLOURS = (
@@ -22,6 +22,7 @@ COLOURS = (
 )  # fmt: skip
 SYNONYMS = {
     "aerosol": "coastal", "coastalaerosol": "coastal", "coastalblue": "coastal", "ultrablue": "coastal",
+    "greeni": "green531", "greenii": "green",
     "b": "blue", "g": "green", "r": "red", "re": "rededge", "reg": "rededge",
     "re1": "rededge1", "re2": "rededge2", "re3": "rededge3",
     "nearinfrared": "nir", "nearir": "nir", "nirnarrow": "nir08", "narrownir": "nir08", "rededge4": "nir08",

@@ -1,8 +1,8 @@
 """A cube of pixels that is read a window at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from unmix.core.arrays import Array, Bools, Floats, as_floats
 from unmix.core.errors import InputError
 from unmix.data.bands import Bands
 from unmix.data.grid import Grid, Window
+from unmix.data.quality import Flags
 
 MOST_BANDS = 20_000
 MOST_ROWS_OR_COLUMNS = 2_000_000
@@ -123,6 +124,19 @@ class Layout:
         return values.transpose(*self.order, *range(len(self.order), values.ndim)) if self.order else values
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """What a satellite product's name or metadata says of a cube."""
+
+    name: str = ""
+    """The scene's, where it has several files."""
+    sensor: str | None = None
+    is_settled: bool = False
+    """Whether the encoding is the product's own, so that nothing is left to guess."""
+    offset: float | None = None
+    """The offset in reflectance that its processing baseline or date implies, unless someone has taken it off."""
+
+
 @dataclass(frozen=True, eq=False)
 class Cube:
     """An image with a spectrum in every pixel, read a window at a time. `open_cube` makes one.
@@ -152,9 +166,14 @@ class Cube:
     notes: tuple[str, ...] = ()
     origin: tuple[int, int] = (0, 0)
     """The source's row and column at this cube's top left."""
-    packed_mask: Array | None = None
-    """One bit per pixel, set where the user's mask leaves it out."""
+    left_out: Mapping[str, Array] = field(default_factory=dict)
+    """For the user's mask and each reason of a quality layer, one bit per pixel. The first that is set counts."""
     layout: Layout | None = None
+    quality: "Cube | None" = None
+    """The product's quality layer, unless that is among the bands."""
+    flags: Flags | None = None
+    """Those that leave pixels out, of a quality layer that is among the bands."""
+    product: Provenance = Provenance()
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -199,11 +218,8 @@ class Cube:
         return values
 
     def masked(self, window: Window) -> Bools | None:
-        """Which pixels of a window the user's mask leaves out."""
-        if self.packed_mask is None:
-            return None
-        rows, cols = window.slices
-        return np.unpackbits(self.packed_mask[rows], axis=1)[:, cols].astype(bool)
+        """Which pixels of a window are left out, by the user's mask or a quality layer."""
+        return np.any(list(unpacked(self.left_out, window).values()), axis=0) if self.left_out else None
 
     def crop(self, window: tuple[int, int, int, int]) -> "Cube":
         """Cut a rectangle out, without reading it.
@@ -219,9 +235,11 @@ class Cube:
             Those pixels, with their georeferencing.
         """
         area = Window(*window)
-        grid, masked = self.grid.crop(area), self.masked(area)
-        packed = None if masked is None else np.packbits(masked, axis=1)
-        return replace(self, grid=grid, origin=area.moved(*self.origin)[:2], packed_mask=packed)
+        grid, quality = self.grid.crop(area), self.quality
+        packed = {reason: np.packbits(pixels, axis=1) for reason, pixels in unpacked(self.left_out, area).items()}
+        if quality and quality.grid.transform is None:  # on a map, it finds its own place
+            quality = quality.crop(area)
+        return replace(self, grid=grid, origin=area.moved(*self.origin)[:2], left_out=packed, quality=quality)
 
     @property
     def block_pixels(self) -> int:
@@ -252,6 +270,8 @@ class Cube:
     def close(self) -> None:
         """Release its files, and remove any unpacked copy."""
         self.source.close()
+        if self.quality:
+            self.quality.close()
 
     def __enter__(self) -> Self:
         return self
@@ -262,6 +282,15 @@ class Cube:
     def __repr__(self) -> str:
         rows, cols, bands = self.shape
         return f"<Cube: {self.format}, {rows} rows, {cols} columns, {bands} bands>"
+
+
+def unpacked(planes: Mapping[str, Array], window: Window) -> dict[str, Bools]:
+    """A window of images that have one bit for each pixel."""
+    (start, stop), skipped = window.ranges[1], window.col % 8
+    parts = {
+        key: np.unpackbits(bits[window.slices[0], start // 8 : -(-stop // 8)], axis=1) for key, bits in planes.items()
+    }
+    return {key: part[:, skipped : skipped + window.width].view(bool) for key, part in parts.items()}
 
 
 def _spans(origin: int, length: int, step: int) -> list[tuple[int, int]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.core.cells import is_missing, is_number
-from unmix.data.band_names import band_key, is_band_name, is_code
+from unmix.data.band_names import band_key, is_band_name, is_code, other_layers
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -17,7 +17,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 UNIT = r"nm|[uµμ]m|nanomet\w+|micromet\w+|microns?"
 WAVELENGTH_LABEL = _pattern(
-    rf"\W*((cent\w+[ _])?wave ?(length|number).*|(wl|wvl?|wave|lambda|λ|{UNIT})([\W_]*({UNIT}))?\W*)"
+    rf"\W*((cent\w+[ _])?wave ?(length|number)(?![\W_]*\d{{3}}).*|(wl|wvl?|wave|lambda|λ|{UNIT})([\W_]*({UNIT}))?\W*)"
 )
 BAND_LABEL = _pattern(r"\W*(bands?|channel)([ _]?(number|no|id|index|names?))?\W*")
 INDEX_LABEL = _pattern(r"\W*index\W*|unnamed: 0|")
@@ -37,6 +37,8 @@ ATTRIBUTE_MARK = "attribute: "
 
 # 450, 450 nm, X450, R_450, Band 3.
 NUMBERED_LABEL = _pattern(rf"([^\d]*?)[ _.(]?(\d[\d.,]*)(?:[ _]?\(?(?:{UNIT}))?\)?")
+WORDED_LABEL = _pattern(rf"(.*?[^\W_])[\W_]+?(\d[\d.,]*)[ _]?\(?({UNIT})?\)?")
+BAND_WORDS = _pattern(r"(band|channel|swir|nir)[ _]?\d*")
 USUAL_PREFIX = _pattern(r"|x|r|w|wl|wvl|nm|refl?|rfl|reflectance|wavelength")
 COUNTING_PREFIX = re.compile(r"(?i:b|band|channel|layer|rvalue)|SAMPLE")  # the last two are QGIS's
 MALFORMED_NUMBER = _pattern(r"#.*|-?inf|[\dOlI.,]*\d[\dOlI.,]*|\d{3}[\W\d]*")
@@ -77,6 +79,9 @@ def band_headings(labels: Sequence[str]) -> BandHeadings:
         sizes = sorted(map(len, unusual.values()))
         usual = unusual if len(sizes) == 1 or sizes[-1] > sizes[-2] else usual
     prefix, numbers = max(usual.items(), key=lambda item: len(item[1]), default=("", {}))
+    worded = _with_worded(labels, numbers)
+    if len(worded) > len(numbers) and (numbers or not all(_names_a_band(labels[position]) for position in worded)):
+        return BandHeadings(list(worded), list(worded.values()), prefix=prefix if numbers else "nm")
 
     if 2 * len(numbers) > len(labels) and prefix.lower() != "b":
         return BandHeadings(list(numbers), list(numbers.values()), prefix=prefix)
@@ -87,6 +92,33 @@ def band_headings(labels: Sequence[str]) -> BandHeadings:
     if len(named) >= max(len(numbers), 2) and starts_low:
         return BandHeadings(named, names=tuple(labels[position] for position in named))
     return BandHeadings(list(numbers), list(numbers.values()), prefix=prefix)
+
+
+def _with_worded(labels: Sequence[str], numbers: dict[int, str]) -> dict[int, str]:
+    """Add the headings that have words before their wavelength, as in 'Red edge 705', if they fit in with the rest.
+
+    Such words are a colour, a band or a usual prefix. Others count only between two bands, or before a unit.
+    """
+    found, values = dict(numbers), [rough_value(number) for number in numbers.values()]
+    if numbers and min(values) < SHORTEST_NM and all(value.is_integer() for value in values):
+        return numbers  # they count the bands
+    for position, label in enumerate(labels):
+        if position in numbers or ATTRIBUTE_MARK in label or not (own := WORDED_LABEL.fullmatch(label)):
+            continue
+        before = [rough_value(numbers[other]) for other in (position - 1, position + 1) if other in numbers]
+        is_between = len(before) == 2 and min(before) < rough_value(own[2]) < max(before)
+        is_band = USUAL_PREFIX.fullmatch(own[1]) or BAND_WORDS.fullmatch(own[1]) or is_band_name(own[1])
+        if not other_layers([own[1], ""])[0] and (is_band or is_between or (own[3] and before)):
+            found[position] = own[2]
+    if len(found) < 3 or len(found) == len(numbers):
+        return numbers
+    found = dict(sorted(found.items()))
+    ordered = np.array([rough_value(number) for number in found.values()])
+    added = np.flatnonzero([position not in numbers for position in found])
+    steps = np.diff(ordered) * np.sign(ordered[-1] - ordered[0])
+    fits = (steps[np.clip([added - 1, added], 0, len(steps) - 1)] > 0).all() and ordered.max() < 20 * ordered.min()
+    has_wavelengths = ordered.min() >= SHORTEST_NM or (ordered != ordered.round()).any()
+    return found if fits and has_wavelengths else numbers
 
 
 def _names_a_band(label: str) -> bool:

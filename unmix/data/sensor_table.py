@@ -1,5 +1,7 @@
 """The bands of common multispectral sensors, in nm, as their makers publish them."""
 
+import math
+import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -65,6 +67,25 @@ SENTINEL2 = Sensor(
         "B1 B2 B3 B4 B5 B6 B7 B8 B8A B9 B10 B11 B12",
     ),
 )  # fmt: skip
+FIRST_BASELINE_WITH_OFFSET, FIRST_DATE_WITH_OFFSET = 4, "20220125"
+
+
+def sentinel2_offset(date: object, baseline: object, is_taken_off: object = False) -> float:
+    """The offset in reflectance, or NaN. The baseline counts first, since old dates have been processed again.
+
+    >>> sentinel2_offset("2018-06-01", None), sentinel2_offset("20180601", "05.00")
+    (0.0, -0.1)
+    """
+    day = re.match(r"(\d{4})-?(\d\d)-?(\d\d)", str(date))
+    if str(is_taken_off).lower() in ("true", "1", "1.0"):
+        return 0.0
+    if number := re.fullmatch(
+        r"N?(\d\d?)\.?(\d\d?)", baseline.decode() if isinstance(baseline, bytes) else str(baseline)
+    ):
+        return -0.1 if int(number[1]) >= FIRST_BASELINE_WITH_OFFSET else 0.0
+    return math.nan if day is None else -0.1 if "".join(day.groups()) >= FIRST_DATE_WITH_OFFSET else 0.0
+
+
 SENTINEL2B_BANDS = _sentinel2_bands(
     (442.3, 21), (492.1, 66), (559.0, 36), (665.0, 31), (703.8, 15), (739.1, 15), (779.7, 20), (833.0, 106),
     (864.0, 21), (943.2, 21), (1376.9, 30), (1610.4, 94), (2185.7, 185),
@@ -121,6 +142,30 @@ OLI = Sensor(
     LANDSAT,
 )
 
+
+def _mss(name: str, title: str, first: int) -> Sensor:
+    figures = (("green", 550, 100), ("red", 650, 100), ("rededge", 750, 100), ("nir", 950, 300))
+    bands = tuple(SensorBand(f"B{number}", *band) for number, band in enumerate(figures, first))
+    return Sensor(name, title, (), bands, (tuple(band.name for band in bands),))
+
+
+IN_10000THS = (ProductEncoding("the product", 1e-4),)
+MODIS = Sensor(
+    "modis",
+    "MODIS",
+    IN_10000THS,
+    (
+        SensorBand("B1", "red", 645, 50),
+        SensorBand("B2", "nir", 858.5, 35),
+        SensorBand("B3", "blue", 469, 20),
+        SensorBand("B4", "green", 555, 20),
+        SensorBand("B5", "nir12", 1240, 20),
+        SensorBand("B6", "swir1", 1640, 24),
+        SensorBand("B7", "swir2", 2130, 50),
+    ),
+    _stacks("B1 B2 B3 B4 B5 B6 B7"),
+)
+
 DRONE = Sensor("drone", "a drone camera", (ProductEncoding("a drone mosaic", 1 / 32768),))
 
 
@@ -148,8 +193,15 @@ OTHER_CAMERAS = (
     _camera("mavic3m", "DJI Mavic 3M", green=(560, 32), red=(650, 32), rededge=(730, 32), nir=(860, 52)),
 )  # fmt: skip
 
+SUPERDOVE = _camera(
+    "planetscope", "PlanetScope", coastal=(441.5, 21), blue=(490, 50), green531=(531, 36), green=(565, 36),
+    yellow=(610, 20), red=(665, 30), rededge=(705, 16), nir=(865, 40),
+)  # fmt: skip
+DOVE = _camera("dove", "PlanetScope's first Doves", blue=(485, 60), green=(545, 90), red=(630, 80), nir=(820, 80))
+PLANETSCOPE = replace(SUPERDOVE, encodings=IN_10000THS, stacks=(*DOVE.stacks, *SUPERDOVE.stacks), family=None)
+
 # The sensors that names or centres can tell apart.
-DISTINCT_SENSORS = (SENTINEL2, TM_OR_ETM, OLI, REDEDGE, *OTHER_CAMERAS)
+DISTINCT_SENSORS = (SENTINEL2, TM_OR_ETM, OLI, MODIS, PLANETSCOPE, REDEDGE, *OTHER_CAMERAS)
 NAMED_SENSORS = (
     SENTINEL2,
     replace(SENTINEL2, name="sentinel2b", title="Sentinel-2B", bands=SENTINEL2B_BANDS),
@@ -158,6 +210,13 @@ NAMED_SENSORS = (
     replace(TM_OR_ETM, name="landsat7", title="Landsat 7", bands=ETM_BANDS),
     replace(OLI, name="landsat8", title="Landsat 8"),
     replace(OLI, name="landsat9", title="Landsat 9"),
+    _mss("mss1-3", "MSS on Landsat 1 to 3", 4),
+    _mss("mss4-5", "MSS on Landsat 4 or 5", 1),
+    replace(OLI, name="hls-l30", title="HLS L30", encodings=IN_10000THS),
+    replace(SENTINEL2, name="hls-s30", title="HLS S30", encodings=IN_10000THS),
+    MODIS,
+    PLANETSCOPE,
+    replace(DOVE, encodings=IN_10000THS, family=None),
     REDEDGE,
     _camera("altum", "MicaSense Altum", **MICASENSE, thermal=(11000, 6000)),
     *OTHER_CAMERAS,

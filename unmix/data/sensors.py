@@ -9,7 +9,18 @@ from unmix.core.arrays import Bools
 from unmix.core.errors import InputError, UsageError
 from unmix.data.band_names import band_key, is_band_name, is_code, only_count, other_layers, words_of
 from unmix.data.bands import Bands, describe_bands
-from unmix.data.sensor_table import DISTINCT_SENSORS, NAMED_SENSORS, OLI, SENTINEL2, TM_OR_ETM, Sensor, SensorBand
+from unmix.data.quality import UDM2_BANDS
+from unmix.data.sensor_table import (
+    DISTINCT_SENSORS,
+    MODIS,
+    NAMED_SENSORS,
+    OLI,
+    PLANETSCOPE,
+    SENTINEL2,
+    TM_OR_ETM,
+    Sensor,
+    SensorBand,
+)
 
 __all__ = ["SENSORS", "Sensor", "identify"]
 
@@ -23,6 +34,13 @@ SPELLINGS = {
     "landsat7": r"(landsat|le?)0?7(etm)?|(landsat)?etm",
     "landsat8": r"(landsat|lc?)0?8(oli)?|(landsat)?oli",
     "landsat9": r"(landsat|lc?)0?9(oli2?)?",
+    "mss1-3": r"mss13",
+    "mss4-5": r"mss45",
+    "hls-l30": r"(hls)?l30",
+    "hls-s30": r"(hls)?s30",
+    "modis": r"modis|m[oyc]d(09|43)\w*",
+    "planetscope": r"planet(scope)?|superdove|psbsd",
+    "dove": r"dove(classic)?|ps2",
     "rededge": r"(micasense)?rededge(mx?|p|3)?",
     "altum": r"(micasense)?altum(pt)?",
     "rededge-dual": r"(micasense)?(rededge(mx|p)?)?dual(camera)?",
@@ -36,7 +54,10 @@ SIGNS = {
     r"\b(sr b(and)? ?\d|qa pixel|pixel qa|qa radsat|bqa)": (TM_OR_ETM, OLI),
     r"\b(st b6|vcid|atmos opacity)\b": (TM_OR_ETM,),
     r"\b(st b10|sr b(and)? ?6|qa aerosol)\b": (OLI,),
+    r"\b(sur refl|nadir reflectance|m[oyc]d(09|43))": (MODIS,),
+    r"\bgreen i\b": (PLANETSCOPE,),
 }
+AIR_COLOURS = ("nir09", "cirrus")  # water vapour absorbs their light before it reaches the ground
 MAIN_COLOURS = {"blue", "green", "red", "nir", "swir1", "swir2"}
 FEWEST_NAMES, FEWEST_CENTRES = 3, 4
 SHORTEST_THERMAL_NM = 5000.0
@@ -60,7 +81,7 @@ def identify(bands: Bands, sensor: str | None = None) -> tuple[Bands, Sensor | N
     found: Sensor | None
     notes: list[str] = []
     if sensor is not None:
-        found = sensor_named(sensor)
+        found = _hls_of(bands) if words_of(str(sensor)) == "hls" else sensor_named(sensor)
         assignment, notes = _assign_to(found, bands)
     else:
         found, assignment = _recognise(bands)
@@ -89,9 +110,29 @@ def sensor_named(name: str) -> Sensor:
     )
 
 
+def _hls_of(bands: Bands) -> Sensor:
+    """The two products number their bands differently, but are adjusted to agree in those that they share."""
+    codes = set(filter(is_code, keys_of(bands)))
+    if codes & {"B8", "B8A", "B12"} or (not codes and bands.count >= len(SENTINEL2.stacks[-2])):
+        return SENSORS["hls-s30"]
+    if codes - {"B1", "B2", "B3", "B4"}:
+        raise UsageError("The bands' numbers fit both products of HLS. Give `sensor='hls-l30'` or `sensor='hls-s30'`.")
+    return SENSORS["hls-l30"]
+
+
+def sees_only_air(bands: Bands) -> Bools:
+    """A satellite's bands for cirrus and water vapour."""
+    assignment = _recognise(bands)[1] or [None] * bands.count
+    colours = [band.colour if band else key for band, key in zip(assignment, keys_of(bands), strict=True)]
+    return np.isin(colours, AIR_COLOURS)
+
+
 def reflectance_bands(bands: Bands) -> Bools:
     """The bands whose names do not say that they hold something else."""
-    return np.ones(bands.count, bool) if bands.names is None else ~np.array(other_layers(bands.names), bool)
+    if bands.names is None:
+        return np.ones(bands.count, bool)
+    is_udm2 = set(UDM2_BANDS[:-2]) <= set(words := list(map(words_of, bands.names)))
+    return np.logical_not(other_layers(bands.names)) & ~(is_udm2 & np.isin(words, UDM2_BANDS))
 
 
 def keys_of(bands: Bands) -> list[str]:
@@ -123,9 +164,13 @@ def sensors_fitting_names(bands: Bands) -> list[Sensor]:
     keys = keys_of(bands)
     if names_only_count(bands) or not any(keys):
         return []
-    fitting = [sensor for sensor in _allowed_by_signs(bands) if _fits_names(sensor, bands)]
-    # Only these sensors' users skip band 6, which is thermal.
-    if TM_OR_ETM in fitting and set(filter(is_code, keys)) == set(TM_OR_ETM.stacks[0]):
+    allowed = _allowed_by_signs(bands)
+    fitting = [sensor for sensor in allowed if _fits_names(sensor, bands)]
+    if len(allowed) > 1 and not any(map(is_code, keys)):  # their own products' names have a sign
+        return [sensor for sensor in fitting if sensor not in (MODIS, PLANETSCOPE)]
+    # Landsat's users skip band 6, which is thermal. So do those of MODIS, whose numbers have a leading zero.
+    is_padded = any(re.search(r"\bb0", words_of(name)) for name in bands.names or ())
+    if TM_OR_ETM in fitting and set(filter(is_code, keys)) == set(TM_OR_ETM.stacks[0]) and not is_padded:
         return [TM_OR_ETM]
     return fitting
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from unmix.core.arrays import Bools, Floats
 from unmix.core.errors import InputError
 from unmix.core.files import read_text, reading, refusing
+from unmix.data.band_names import other_layers
 from unmix.data.bands import Bands, describe_bands
 from unmix.formats.envi_header import Header, wavelengths_in_names
 
@@ -24,6 +26,7 @@ STAC_KEYS = {
     "full_width_half_max": "fwhm um",
     "enmapbox:bad_band_multiplier": "bbl",
 }
+NUMBER_AND_UNIT = re.compile(r"^([\d.eE+-]*[\d.])\s*[(\[]?[^\W\d]*[)\]]?$")
 ALPHA_NAME = re.compile(r"(band\W*\d*\W*)?alpha([ _](band|channel|mask))?\W*", re.IGNORECASE)
 
 
@@ -39,6 +42,8 @@ class Tags:
     whole: Header = field(default_factory=lambda: Header([]))
     each: Sequence[Header] = ()
     descriptions: Sequence[str] = ()
+    is_strict: bool = True
+    """Whether a list that cannot be read is an error, as in a header. GDAL's tags may hold anything."""
 
     def names(self, count: int) -> Sequence[str]:
         for names in (
@@ -56,14 +61,19 @@ class Tags:
         holders = [*self.each, self.whole]
         unit = next((text for holder in holders for key in UNIT_KEYS if (text := holder.text(key))), "")
         for key in keys:
-            if any(texts := [band.text(key) for band in self.each]):
-                values = Header([(key, ",".join(text.split()[0] if text else "nan" for text in texts))]).numbers(key)
-                assert values is not None
-                return (values * 1000, "nm") if key.endswith(" um") else (values, unit)
+            with suppress(InputError):  # a description, such as 620-670nm
+                if any(texts := [band.text(key) for band in self.each]):
+                    numbers = ",".join(NUMBER_AND_UNIT.sub(r"\1", text) or "nan" for text in texts)
+                    if (values := Header([(key, numbers)]).numbers(key)) is not None and len(values) == len(texts):
+                        return (values * 1000, "nm") if key.endswith(" um") else (values, unit)
         for key in keys:
-            if key != "bandwidth" and (values := self.whole.numbers(key)) is not None:
-                return self._of_kept_bands(values), unit
+            with nullcontext() if self.is_strict else suppress(InputError):
+                if key != "bandwidth" and (values := self.whole.numbers(key)) is not None:
+                    return self._of_kept_bands(values), unit
         return None
+
+    def unread(self) -> list[str]:
+        return [text for holder in (*self.each[:1], self.whole) if (text := holder.text("wavelength"))]
 
     def _of_kept_bands(self, values: Floats) -> Floats:
         """When GDAL copies some of the bands, it leaves the lists for all of them in place."""
@@ -115,12 +125,14 @@ def declared_bands(count: int, files: Sequence[Tags], marked_alpha: Sequence[int
 
     notes: tuple[str, ...] = ()
     if centres is not None and (known := np.isfinite(centres) & ~alpha).any():
-        if 2 * known.sum() <= (~alpha).sum():
+        if 2 * known.sum() <= (~alpha & ~np.array(other_layers(names or [""]))).sum():
             notes = (f"Only {known.sum()} of its {count} bands have a wavelength, so none is used.",)
         else:
             bands = _with_wavelengths(bands, known, centres, unit, widths, width_unit)
             if bands.wavelengths is not None and (lacking := ~known & ~alpha).any():
                 notes = (f"It gives no wavelength for {describe_bands(np.flatnonzero(lacking) + 1)}.",)
+    elif centres is None and (text := next((own for tags in files for own in tags.unread()), None)):
+        notes = (f"Its wavelengths are not numbers, as in '{text[:40]}', so they are not used.",)
     return DeclaredBands(bands, np.flatnonzero(alpha).tolist(), notes)
 
 

@@ -11,12 +11,20 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
 from unmix.core.files import refusing
+from unmix.core.names import some_of
 from unmix.data.cube import Cube, Layout, Source
 from unmix.data.grid import Grid, Window
 from unmix.data.library import Library
 from unmix.formats.band_tags import DeclaredBands, declared_bands
-from unmix.formats.cubes.cf_attributes import band_tags, cf_encoding
-from unmix.formats.cubes.cf_grid import cf_grid, grid_mapping, stated_crs
+from unmix.formats.cubes.cf_attributes import (
+    band_tags,
+    cf_encoding,
+    cube_variables,
+    layer_name,
+    missing_values,
+    provenance_of,
+)
+from unmix.formats.cubes.cf_grid import cf_grid, grid_mapping, mapping_names, stated_crs
 from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, role_in, role_of
 
 RIOXARRAY_KEYS = {"scales": "scale_factor", "offsets": "add_offset"}
@@ -24,6 +32,37 @@ RIOXARRAY_KEYS = {"scales": "scale_factor", "offsets": "add_offset"}
 
 def is_data_array(data: object) -> bool:
     return "xarray" in sys.modules and isinstance(data, sys.modules["xarray"].DataArray)
+
+
+def is_dataset(data: object) -> bool:
+    return "xarray" in sys.modules and isinstance(data, sys.modules["xarray"].Dataset)
+
+
+def as_data_array(data: Any, every_image: bool = False) -> Any:
+    """A Dataset's cube, or its variables as bands. With Dask's arrays nothing is read. Anything else passes."""
+    if not is_dataset(data):
+        return data
+    mappings = {name for own in data.data_vars.values() for name in mapping_names(own.encoding | own.attrs)}
+    data = data.set_coords(sorted(mappings & set(data.data_vars)))
+    images = {str(name): own for name, own in data.data_vars.items() if own.ndim and own.dtype.kind in "fiub"}
+    names = cube_variables({name: dict(own.sizes) for name, own in images.items()}, every_image)
+    if not names:
+        raise InputError(f"The Dataset's variables ({some_of(list(images))}) are not named as bands. Give one cube.")
+    layers = [images[name] for name in names]
+    if len(layers) == 1 and not every_image:
+        return layers[0]
+    fills = [missing_values(layer.attrs) for layer in layers]
+    if any(own != fills[0] for own in fills):
+        layers, fills = [layer.where(~layer.isin(own)) for layer, own in zip(layers, fills, strict=True)], [[]]
+    stacked = data[names].assign(dict(zip(names, layers, strict=True))).to_dataarray("band")
+    own = [images[name].attrs for name in names]
+    stacked.attrs |= {
+        key: value for key, value in (images[names[0]].encoding | own[0]).items() if key == "grid_mapping"
+    }
+    stacked.attrs |= {"_FillValue": fills[0][0]} if fills[0] else {}
+    stacked.attrs["scales"] = [attributes.get("scale_factor", 1.0) for attributes in own]
+    stacked.attrs["offsets"] = [attributes.get("add_offset", 0.0) for attributes in own]
+    return stacked.assign_coords(band=list(map(layer_name, names, own)))
 
 
 def band_dimension(data: Any, given: str | None = None) -> Hashable:
@@ -96,7 +135,8 @@ def cube_from_data_array(data: Any, band_dim: str | None = None) -> Cube:
     by_band = {cf: data.attrs[own] for own, cf in RIOXARRAY_KEYS.items() if own in data.attrs}
     encoding = cf_encoding(data.attrs | by_band, data.sizes[band])
     source = DataArraySource(ordered)
-    return Cube(source, declared.bands, grid, encoding, "DataArray", notes=declared.notes, layout=layout)
+    product = provenance_of(data)
+    return Cube(source, declared.bands, grid, encoding, "DataArray", (), declared.notes, layout=layout, product=product)
 
 
 def _grid(ordered: Any) -> Grid:

@@ -33,7 +33,7 @@ class Header:
 
     @classmethod
     def read(cls, path: Path) -> "Header":
-        text = read_text(path, MAX_HEADER_BYTES).strip()
+        text = read_text(path, MAX_HEADER_BYTES, ("cp932", "latin_1")).strip()
         lines = iter(text.split("\n"))
         if not next(lines).upper().startswith("ENVI"):
             if is_esri_header(text):
@@ -50,13 +50,13 @@ class Header:
                 key, value = fields.pop()[0], line  # a list that opens on the line after its key
             parts = [value.strip()]
             if parts[0].startswith("{"):
-                depth = value.count("{") - value.count("}")
+                depth = _depth(value)
                 while depth > 0:
                     if (following := next(lines, None)) is None:
                         raise InputError(f"The '{{' after '{key.strip()[:40]}' is never closed.")
                     if not _is_comment(following):
                         parts.append(following)
-                        depth += following.count("{") - following.count("}")
+                        depth += _depth(following)
                 parts = ["\n".join(parts)[1:].rpartition("}")[0]]
             fields.append((key, parts[0]))
         return cls(fields)
@@ -161,6 +161,11 @@ class Header:
         if np.allclose(stored.gain, 1 / scale, atol=0):  # the same scale, stated twice
             scale = 1.0
         return Encoding(stored.gain / scale, stored.offset / scale, base.nodata if nodata is None else nodata)
+
+
+def _depth(line: str) -> int:
+    """In Shift-JIS and GBK, the second byte of a letter may be that of an opening brace."""
+    return len(re.findall(r"(?<![^\x00-\x7f])\{", line)) - line.count("}")
 
 
 def _is_comment(line: str) -> bool:

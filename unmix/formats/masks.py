@@ -1,7 +1,8 @@
-"""Masks: a raster on any grid, polygons, points, or EMIT's flags."""
+"""Masks: a raster on any grid, polygons, points, or a quality layer."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,60 +10,69 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Array, Bools
-from unmix.core.errors import InputError, UsageError
+from unmix.core.errors import InputError
 from unmix.core.files import existing, reading
 from unmix.data.cube import Cube
 from unmix.data.grid import Grid, Window, shifted
+from unmix.data.quality import REASONS, Flags, with_layer_names
 from unmix.formats.cubes import emit, is_gdal_path, open_cube
 from unmix.formats.gdal import open_dataset
 from unmix.formats.regridding import both_on_map, part_under
 from unmix.formats.vectors import Vectors, is_vector_file, read_vectors
 
 STRIP_PIXELS = 1 << 20
-Selection = Callable[[Window], Bools]
-"""Which pixels of a window a mask selects."""
+OUTSIDE, SELECTED = 0, 1
+CODES = {"masked": OUTSIDE} | {reason: code for code, reason in enumerate(REASONS, 2)}
+Selection = Callable[[Window], Array]
+"""For each pixel of a window, whether a mask selects it; or else one of `CODES`."""
+Mask = Cube | Vectors | Array
 
 
-def with_mask(cube: Cube, mask: Any, invert: bool = False, flags: Sequence[str] | None = None) -> Cube:
+@contextmanager
+def open_mask(mask: Any) -> Iterator[Mask]:
+    """From an array or a path. One that is open passes."""
+    if isinstance(mask, np.ndarray | list | Cube | Vectors):
+        yield mask if isinstance(mask, Cube | Vectors) else np.nan_to_num(np.asarray(mask)) != 0
+        return
+    is_file = not (isinstance(mask, str) and is_gdal_path(mask))
+    if is_file and is_vector_file(mask):
+        polygons = read_vectors(mask, "Polygon")
+        yield polygons if polygons.parts("Polygon") else read_vectors(mask, "Point")
+        return
+    with emit.open_mask(existing(mask)) if is_file and emit.is_mask(existing(mask)) else open_cube(mask) as raster:
+        yield replace(raster, bands=with_layer_names(raster.bands, Path(mask).name))
+
+
+def flags_in(mask: Mask | None) -> Flags | None:
+    """A user's own mask of 0 and 1 is no quality layer, though its name may say which one it was made from."""
+    if not isinstance(mask, Cube) or (flags := Flags.among(mask.bands.names)) is None:
+        return None
+    if mask.bands.count > 1:
+        return flags
+    found: set[float] = set()
+    for window in _strips(mask.grid):
+        found.update(np.unique(np.nan_to_num(mask.read(window))).tolist())
+        if not found <= {0, 1}:
+            return flags
+    return None if 1 in found else flags
+
+
+def with_mask(cube: Cube, mask: Any, invert: bool = False, flags: Flags | None = None) -> Cube:
     """Leave out all but what a mask selects: its non-zero pixels, the inside of its polygons, or its points.
 
-    EMIT's mask selects the pixels that have none of ``flags``. A boolean array selects where it is true.
+    A quality layer selects the pixels that have none of ``flags``.
     """
-    is_array = isinstance(mask, np.ndarray | list)
-    is_file = not is_array and not (isinstance(mask, str) and is_gdal_path(mask))
-    is_shapes = is_file and is_vector_file(mask)
-    is_emit = is_file and not is_shapes and _is_emit_mask(existing(mask))
-    if flags is not None and not is_emit:
-        raise UsageError("`mask_flags` chooses among the flags of an EMIT mask file, and `mask` is not one.")
-    if is_array:
-        chosen = np.nan_to_num(np.asarray(mask)) != 0
-        if chosen.ndim < 3 and chosen.size == cube.shape[1] and cube.shape[0] == 1:
-            chosen = chosen.reshape(1, -1)
-        if chosen.shape != cube.grid.shape:
-            raise InputError(f"The mask has shape {chosen.shape}, and the pixels have {cube.grid.shape}.")
-        return _masked(cube, lambda window: chosen[window.slices], invert)
     with ExitStack() as stack:
-        if is_shapes:
-            vectors, kind = read_vectors(mask, "Polygon"), "Polygon"
-            if not vectors.parts(kind):
-                vectors, kind = read_vectors(mask, "Point"), "Point"
-            stack.enter_context(reading(vectors.files[0]))
-            selection, files = _on_map(cube.grid, _shapes(vectors, kind, cube.grid.on_map)), vectors.files
-        elif is_emit:
-            files = (existing(mask),)
-            stack.enter_context(reading(files[0]))
-            selection, used = _unflagged(files[0], cube.grid, flags, stack)
-            cube = replace(cube, notes=(*cube.notes, f"The mask's flags are {', '.join(used)}."))
+        if isinstance(mask := stack.enter_context(open_mask(mask)), np.ndarray):
+            return _masked(cube, _array(mask, cube.grid), invert)
+        cube = replace(cube, files=tuple(dict.fromkeys([*cube.files, *mask.files])))
+        if mask.files:
+            stack.enter_context(reading(mask.files[0]))
+        if isinstance(mask, Vectors):
+            selection = _on_map(cube.grid, _shapes(mask, cube.grid.on_map))
         else:
-            raster = stack.enter_context(open_cube(mask))
-            stack.enter_context(reading(Path(mask)))
-            selection, files = _raster(raster, cube.grid, stack), raster.files
-        return _masked(replace(cube, files=(*cube.files, *files)), selection, invert)
-
-
-def _is_emit_mask(path: Path) -> bool:
-    with reading(path):
-        return path.is_file() and emit.is_mask(path)
+            selection = _placed(_flagged(mask, flags) if flags else _non_zero(mask), mask.grid, cube.grid, stack)
+        return _masked(cube, selection, invert)
 
 
 def _strips(grid: Grid) -> Iterator[Window]:
@@ -71,43 +81,73 @@ def _strips(grid: Grid) -> Iterator[Window]:
 
 
 def _masked(cube: Cube, selection: Selection, invert: bool) -> Cube:
-    strips, overlaps, keeps = [], False, False
+    rows, cols = cube.grid.shape
+    planes: dict[str, Array] = defaultdict(lambda: np.zeros((rows, -(-cols // 8)), np.uint8))
+    overlaps = False
     for window in _strips(cube.grid):
-        selected = selection(window)
-        overlaps, keeps = overlaps or bool(selected.any()), keeps or bool((selected != invert).any())
-        strips.append(np.packbits(selected == invert, axis=1))
-    if not keeps:
-        cause = "covers the whole cube" if overlaps else "selects no pixel of the cube: it is empty, or lies elsewhere"
+        codes = selection(window) != SELECTED if invert else selection(window)
+        overlaps = overlaps or bool(codes.any())
+        for reason, code in CODES.items():
+            if (pixels := codes == code).any():
+                planes[reason][window.slices[0]] = np.packbits(pixels, axis=1)
+    if not overlaps:
+        cause = "covers the whole cube" if invert else "selects no pixel of the cube: it is empty, or lies elsewhere"
         raise InputError(f"The mask {cause}.")
-    packed = np.concatenate(strips)
-    return replace(cube, packed_mask=packed if cube.packed_mask is None else packed | cube.packed_mask)
+    for reason, bits in cube.left_out.items():
+        planes[reason] |= bits
+    return replace(cube, left_out={reason: planes[reason] for reason in CODES if reason in planes})
+
+
+def _array(chosen: Bools, grid: Grid) -> Selection:
+    if chosen.ndim < 3 and chosen.size == grid.shape[1] and grid.shape[0] == 1:
+        chosen = chosen.reshape(1, -1)
+    if chosen.shape != grid.shape:
+        raise InputError(f"The mask has shape {chosen.shape}, and the pixels have {grid.shape}.")
+    return lambda window: chosen[window.slices]
+
+
+def _non_zero(raster: Cube) -> Selection:
+    if raster.bands.good[1:].any():  # an alpha band may follow
+        raise InputError(f"A mask must have one band or be a quality layer, and it has {raster.bands.count} bands.")
+    return lambda window: np.asarray(np.nan_to_num(raster.read(window)[..., 0]) != 0)
+
+
+def _flagged(layer: Cube, flags: Flags) -> Selection:
+    def codes_in(window: Window) -> Array:
+        codes = np.full(window[2:], SELECTED, np.uint8)
+        for reason, pixels in reversed(flags.reasons(layer.read_stored(window)).items()):
+            codes[pixels] = CODES[reason]
+        return codes
+
+    return codes_in
+
+
+def _placed(selection: Selection, own: Grid, grid: Grid, stack: ExitStack) -> Selection:
+    """From a raster's own grid to the cube's. Either may be in sensor geometry."""
+    if own.lookup and grid.transform is not None:
+        placed = own.lookup.place(selection(own.whole), OUTSIDE)
+        return _regridded(lambda window: placed[window.slices], own.on_map, grid, stack)
+    if own.lookup and grid.lookup and not own.on_map.transform.almost_equals(grid.on_map.transform):  # type: ignore[union-attr]
+        raise InputError("It belongs to another scene: the two lie in different places.")
+    if not both_on_map(own, grid) or (own.shape, own.transform, own.crs) == (grid.shape, grid.transform, grid.crs):
+        return selection
+    return _on_map(grid, _regridded(selection, own, grid.on_map, stack))
 
 
 def _on_map(grid: Grid, selection: Selection) -> Selection:
     """Map a selection back to sensor geometry through a lookup table, where there is one."""
     if grid.lookup is None:
         return selection
-    chosen = np.zeros(grid.shape, bool)
+    codes = np.zeros(grid.shape, np.uint8)
     for window in _strips(grid.on_map):
-        index = grid.lookup.index[window.slices]
-        chosen.ravel()[index[selection(window) & (index >= 0)]] = True
-    return lambda window: chosen[window.slices]
-
-
-def _raster(raster: Cube, grid: Grid, stack: ExitStack) -> Selection:
-    if raster.bands.good[1:].any():  # an alpha band may follow
-        raise InputError(f"A mask must have one band, and it has {raster.bands.count}.")
-
-    def own(window: Window) -> Bools:
-        return np.asarray(np.nan_to_num(raster.read(window)[..., 0]) != 0)
-
-    if not both_on_map(raster.grid, grid):
-        return own
-    return _on_map(grid, _regridded(own, raster.grid, grid.on_map, stack))
+        index, found = grid.lookup.index[window.slices], selection(window)
+        known = (found != OUTSIDE) & (index >= 0)
+        codes.ravel()[index[known]] = found[known]
+    return lambda window: codes[window.slices]
 
 
 def _regridded(selection: Selection, source: Grid, target: Grid, stack: ExitStack) -> Selection:
-    """Take the source pixel under the centre of each target pixel. GDAL warps a copy that has one bit a pixel."""
+    """Take the source pixel under the centre of each target pixel. GDAL warps a compressed copy."""
     from rasterio.io import MemoryFile
     from rasterio.vrt import WarpedVRT
 
@@ -117,7 +157,7 @@ def _regridded(selection: Selection, source: Grid, target: Grid, stack: ExitStac
     if needed is None:
         return lambda window: np.zeros(window[2:], bool)
     part, name = source.crop(needed), stack.enter_context(MemoryFile()).name
-    layout = {"driver": "GTiff", "count": 1, "dtype": "uint8", "nbits": 1, "compress": "packbits"}
+    layout = {"driver": "GTiff", "count": 1, "dtype": "uint8", "compress": "deflate", "zlevel": 1}
     place = {"height": needed.height, "width": needed.width, "transform": part.transform, "crs": source_crs}
     with open_dataset(name, "w", **layout, **place) as copy:
         for window in _strips(part):
@@ -125,12 +165,13 @@ def _regridded(selection: Selection, source: Grid, target: Grid, stack: ExitStac
     place = {"height": target.shape[0], "width": target.shape[1], "transform": target.transform, "crs": target_crs}
     # By default GDAL may be off by an eighth of a pixel.
     warped = stack.enter_context(WarpedVRT(stack.enter_context(open_dataset(name)), tolerance=1e-9, **place))
-    return lambda window: np.asarray(warped.read(1, window=window.ranges) != 0)
+    return lambda window: np.asarray(warped.read(1, window=window.ranges))
 
 
-def _shapes(vectors: Vectors, kind: str, grid: Grid) -> Selection:
+def _shapes(vectors: Vectors, grid: Grid) -> Selection:
     from rasterio.features import is_valid_geom, rasterize
 
+    kind = "Polygon" if vectors.parts("Polygon") else "Point"
     if not vectors.parts(kind):
         raise InputError("It holds no valid polygons or points.")
     if grid.transform is None or grid.crs is None:
@@ -144,18 +185,3 @@ def _shapes(vectors: Vectors, kind: str, grid: Grid) -> Selection:
         return burnt.astype(bool)
 
     return inside
-
-
-def _unflagged(path: Path, grid: Grid, wanted: Sequence[str] | None, stack: ExitStack) -> tuple[Selection, list[str]]:
-    """The pixels that are clear, and the flags that decided it."""
-    flags, own = emit.read_flags(path)
-    used = emit.choose_flags(list(flags), wanted)
-    clear, names = ~np.any([flags[name] for name in used], axis=0), [emit.short_flag_name(name) for name in used]
-    if own.shape == grid.shape and grid.transform is None:
-        if own.lookup and grid.lookup and not own.on_map.transform.almost_equals(grid.on_map.transform):  # type: ignore[union-attr]
-            raise InputError("It belongs to another EMIT scene: the two lie in different places.")
-        return (lambda window: clear[window.slices]), names
-    if own.lookup is None or grid.transform is None:
-        raise InputError(f"It is for a scene of {own.shape} rows and columns, and the cube has {grid.shape}.")
-    placed = own.lookup.place(clear, False)
-    return _regridded(lambda window: placed[window.slices], own.on_map, grid, stack), names

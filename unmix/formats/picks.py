@@ -1,5 +1,6 @@
 """Places that stand for materials: points, polygons, a table of pixels or coordinates, or a raster of labels."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
@@ -18,8 +19,10 @@ from unmix.data.grid import Grid
 from unmix.data.headings import has_words
 from unmix.formats.places import Place, places_of, points_of, position_of, require_crs
 from unmix.formats.records import Records
+from unmix.formats.vectors import FOLDER
 
 CLASS_HEADINGS = ("class", "classes", "class name", "classname", "material", "endmember", "label", "category", "type")
+NO_CLASS = re.compile(r"(untitled )?(placemark|polygon|path|point|plot|site|sample|area|roi)?[\W_]*\d*", re.IGNORECASE)
 MOST_PIXELS = 400  # of a class
 MIN_COVERAGE = 0.9  # of a pixel
 
@@ -116,7 +119,9 @@ class PickedPlaces(Picks):
             return column
         worded = [column for column in range(len(records.headings)) if has_words(records.cells(column))]
         grouping = [column for column in worded if 1 < len(set(records.cells(column))) < len(records.rows)]
-        named = records.find("name")
+        named, folder = records.find("name"), records.find(FOLDER)
+        if folder is not None and (named not in grouping or any(map(NO_CLASS.fullmatch, records.cells(named or 0)))):
+            return folder
         if named is not None and named in (grouping or worded):
             return named
         if grouping or len(worded) == 1:

@@ -20,7 +20,7 @@ from unmix.formats.libraries.envi_roi import is_roi_export
 from unmix.formats.picked_labels import PickedLabels
 from unmix.formats.picks import PickedPlaces, Picks, records_from_pixels
 from unmix.formats.places import position_of
-from unmix.formats.records import TEXT_SUFFIXES, Records, holds_records, read_records, records_of
+from unmix.formats.records import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Records, holds_records, read_records, records_of
 from unmix.formats.vectors import LAYER_MARK
 
 MOST_TABLE_BYTES = 4 << 20  # a larger table holds spectra
@@ -42,6 +42,10 @@ def read_picks(source: Any, class_column: str | None) -> Picks | None:
     with reading(path):
         if path.suffix.lower() in TEXT_SUFFIXES and path.is_file():
             records = _table_of_places(path)
+        elif path.suffix.lower() in WORKBOOK_SUFFIXES:
+            records = None
+            with suppress(InputError):
+                records = sheet if _holds_places(sheet := read_records(path)) else None
         elif is_library(path):
             return None
         elif holds_records(source):

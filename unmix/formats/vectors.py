@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ SUFFIXES = (*GEOJSON_SUFFIXES, ".shp", ".kml", ".kmz", ".fgb", ".gml")
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 NESTING = {"Point": 0, "MultiPoint": 1, "LineString": 1, "MultiLineString": 2, "Polygon": 2, "MultiPolygon": 3}
 LAYER_MARK = "|layername="  # as QGIS names a layer
+FOLDER, REPEATED_FOLDER = "folder", re.compile(r" \(#\d+\)$")  # as GDAL numbers a name that it has met before
 LONGEST_EDGE_METRES = 1000  # a parallel at 60° leaves a chord of this length by 3 cm
 MAX_ADDED_CORNERS = 100_000
 Geometry = dict[str, Any]
@@ -136,8 +138,7 @@ def is_vector_file(source: Any) -> bool:
     path, layer = _file_and_layer(source)
     suffix = path.suffix.lower()
     if suffix == ".zip" and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            return any(name.lower().endswith(".shp") for name in archive.namelist())
+        return bool(_shapefiles_in(path))
     if suffix == ".gpkg" and layer is None:
         import pyogrio
 
@@ -176,24 +177,42 @@ def _read_layers(path: Path, wanted: str | None, kind: str | None) -> Vectors:
         files += beside(path, *(path.stem + suffix for suffix in SHAPEFILE_PARTS))
         if not any(file.suffix.lower() == ".shx" for file in files):
             raise MissingFileError(f"A shapefile is several files, and {path.stem}.shx is not beside it.")
-    names = [name for name, shapes in pyogrio.list_layers(path) if shapes]
-    if wanted is not None and wanted not in names:
+    sources: list[Path | str] = [path]
+    if path.suffix.lower() == ".zip":  # GDAL looks only at an archive's top
+        sources = [f"/vsizip/{path.absolute()}/{member}" for member in _shapefiles_in(path)]
+    listed = [
+        (name, own, index) for own in sources for index, (name, shapes) in enumerate(pyogrio.list_layers(own)) if shapes
+    ]
+    if wanted is not None and wanted not in (names := [name for name, *_ in listed]):
         raise InputError(f"It has no layer '{wanted}'. It has {', '.join(names)}.")
-    layers = {name: _read_layer(path, name, tuple(files)) for name in ([wanted] if wanted else names)}
-    layers = {name: layer for name, layer in layers.items() if kind is None or layer.parts(kind)}
-    # KML's layers are only folders.
-    if len(layers) > 1 and path.suffix.lower() not in (".kml", ".kmz"):
-        raise InputError(
-            f"It has several layers ({', '.join(layers)}). Name one, as in '{path}{LAYER_MARK}{next(iter(layers))}'."
-        )
-    features = tuple(feature for layer in layers.values() for feature in layer.features)
-    return Vectors(features, next((layer.crs for layer in layers.values()), None), tuple(files))
+    listed = [entry for entry in listed if wanted in (None, entry[0])]
+    layers = [(name, _read_layer(own, index, tuple(files))) for name, own, index in listed]
+    layers = [(name, layer) for name, layer in layers if (layer.parts(kind) if kind else layer.features or wanted)]
+    features = [feature for _, layer in layers for feature in layer.features]
+    if len(layers) > 1:
+        if path.suffix.lower() not in (".kml", ".kmz"):
+            raise InputError(
+                f"It has several layers ({', '.join(name for name, _ in layers)}). "
+                f"Name one, as in '{path}{LAYER_MARK}{layers[0][0]}'."
+            )
+        # KML's layers are only folders, by which people sort their places into classes.
+        folders = [REPEATED_FOLDER.sub("", name) for name, layer in layers for _ in layer.features]
+        features = [
+            replace(own, attributes={FOLDER: name} | own.attributes)
+            for own, name in zip(features, folders, strict=True)
+        ]
+    return Vectors(tuple(features), next((layer.crs for _, layer in layers), None), tuple(files))
 
 
-def _read_layer(source: Path | bytes, name: str | None, files: tuple[Path, ...]) -> Vectors:
+def _shapefiles_in(path: Path) -> list[str]:
+    with zipfile.ZipFile(path) as archive:
+        return [name for name in archive.namelist() if name.lower().endswith(".shp") and "__MACOSX" not in name]
+
+
+def _read_layer(source: Path | str | bytes, index: int, files: tuple[Path, ...]) -> Vectors:
     from pyogrio import raw
 
-    about, _, shapes, columns = raw.read(source, layer=name, force_2d=True, datetime_as_string=True)
+    about, _, shapes, columns = raw.read(source, layer=index, force_2d=True, datetime_as_string=True)
     # pyogrio gives WKB, and GDAL's own writer turns that into GeoJSON. It reprojects nothing.
     text = io.BytesIO()
     raw.write(text, shapes, [], [], driver="GeoJSON", layer="shapes", geometry_type="Unknown")
@@ -214,7 +233,7 @@ def _read_geojson(path: Path) -> Vectors:
         named = (document.pop("crs", None) or {}).get("properties", {}).get("name")
         if "type" not in document:
             raise ValueError("it has no 'type'")
-    vectors = _read_layer(json.dumps(document).encode(), None, (path,))
+    vectors = _read_layer(json.dumps(document).encode(), 0, (path,))
     return replace(vectors, crs=parse_crs(str(named)) if named else None)
 
 

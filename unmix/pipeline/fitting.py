@@ -38,7 +38,9 @@ MOST_PICKED = 50  # spectra of a class
 def open_for(data: Any, request: Request, settings: Settings, workers: Workers, **how: bool) -> Iterator[Scene]:
     """``how`` is for `open_scene`."""
     needed_of = request.needed_of if isinstance(request, StoredModel) else None
-    opening = open_scene(data, settings.reading, workers, settings.methods.uncertainty, needed_of=needed_of, **how)
+    given = request.model.library if isinstance(request, StoredModel) else request
+    endmembers, stated = given if isinstance(given, Library | Picks) else None, settings.methods.uncertainty
+    opening = open_scene(data, settings.reading, workers, stated, needed_of=needed_of, endmembers=endmembers, **how)
     with serial_blas(), opening as scene:
         yield scene
 

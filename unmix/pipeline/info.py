@@ -12,16 +12,20 @@ from unmix.core.files import existing, reading
 from unmix.core.names import printable, some_of
 from unmix.core.settings import PathLike, Reading
 from unmix.core.workers import Workers, serial_blas
+from unmix.data.band_names import is_band_name
 from unmix.data.bands import Bands, describe_bands
-from unmix.data.cube import Encoding
+from unmix.data.cube import Cube, Encoding
 from unmix.data.grid import Grid
 from unmix.data.library import Library
+from unmix.data.quality import Flags, is_layer_name
 from unmix.formats.cubes import emit, envi, is_gdal_path, stored_dtype
 from unmix.formats.cubes.aviris_classic import read_band_table
+from unmix.formats.cubes.patterns import is_pattern
 from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header
 from unmix.formats.libraries import is_library, read_library
 from unmix.formats.libraries.builtin import is_builtin
+from unmix.formats.masks import STRIP_PIXELS, flags_in, open_mask
 from unmix.prepare.bad_pixels import MULTISPECTRAL_BANDS
 from unmix.prepare.scene import open_scene
 from unmix.prepare.screen import STATUS_REASONS, Status
@@ -30,13 +34,13 @@ from unmix.prepare.values import UNIT_NAMES, looks_like_radiance, reflectance_un
 Facts = Iterator[tuple[str, str]]
 
 
-def describe(file: PathLike, **options: Any) -> list[tuple[str, str]]:
-    """Labelled facts about a cube, a header alone, a library, an EMIT mask or an AVIRIS band table."""
+def describe(file: PathLike | list[str], **options: Any) -> list[tuple[str, str]]:
+    """Labelled facts about a cube, a header alone, a library, a quality layer or an AVIRIS band table."""
     settings = Reading(**{name: value for name, value in options.items() if value is not None})
     with serial_blas():
         if is_builtin(file):
             return list(_library(read_library(file)))
-        if isinstance(file, str) and is_gdal_path(file):
+        if isinstance(file, list) or is_pattern(file) or (isinstance(file, str) and is_gdal_path(file)):
             return list(_cube(file, settings))
         with reading(path := existing(file)):
             return list(_facts(path, settings))
@@ -50,8 +54,14 @@ def _facts(path: Path, settings: Reading) -> Facts:
         return _cube(path, settings)
     if path.suffix.lower() == ".spc":
         return iter([("Format", "AVIRIS band table"), *_bands(read_band_table(path))])
-    if emit.is_mask(path):
-        return _emit_mask(path)
+    if emit.is_mask(path) or is_layer_name(path.stem):
+        with open_mask(path) as mask:
+            if (
+                isinstance(mask, Cube)
+                and (flags := flags_in(mask))
+                and not any(map(is_band_name, mask.bands.names or ()))
+            ):
+                return iter(list(_quality_layer(mask, flags)))
     if envi.recognises(path) and (header_path := envi.find_header(path)):
         header = Header.read(header_path)
         try:
@@ -112,7 +122,7 @@ def _header_alone(header: Header, why: str) -> Facts:
     yield from (("Note", note) for note in (*notes, why))
 
 
-def _cube(path: PathLike, settings: Reading) -> Facts:
+def _cube(path: PathLike | list[str], settings: Reading) -> Facts:
     with open_scene(path, settings, Workers(), may_be_empty=True) as scene:
         cube, survey = scene.cube, scene.survey
     yield "Format", cube.format
@@ -148,8 +158,10 @@ def _library(library: Library) -> Facts:
     yield from (("Note", note) for note in library.notes)
 
 
-def _emit_mask(path: Path) -> Facts:
-    flags, grid = emit.read_flags(path)
-    yield "Format", "EMIT mask, for --mask"
-    yield from _grid(grid)
-    yield from (("Flagged", f"{flagged.mean():.2%}: {name}") for name, flagged in flags.items())
+def _quality_layer(layer: Cube, flags: Flags) -> Facts:
+    yield "Format", f"{flags.layer}, a quality layer for --mask"
+    yield from _grid(layer.grid)
+    counts: Counter[str] = Counter()
+    for window in layer.blocks(STRIP_PIXELS):
+        counts.update({name: pixels.sum() for name, pixels in flags.each(layer.read_stored(window)).items()})
+    yield from (("Flagged", f"{count / np.prod(layer.grid.shape):.2%}: {name}") for name, count in counts.items())

@@ -12,6 +12,8 @@ from unmix.models.base import Model
 
 
 class CommonKeywords(TypedDict, total=False):
+    mask_flags: Sequence[str] | None
+    resolution: float | None
     range: Ranges | None
     exclude: Ranges | None
     exclude_bands: Ranges | None
@@ -31,7 +33,6 @@ class ReadingKeywords(CommonKeywords, total=False):
     window: Sequence[int] | None
     mask: Any
     invert_mask: bool | None
-    mask_flags: Sequence[str] | None
     white: Any
     dark: Any
     band_dim: str | None
@@ -67,7 +68,6 @@ class ApplyKeywords(CommonKeywords, total=False):
     window: Sequence[int] | None
     mask: Any
     invert_mask: bool | None
-    mask_flags: Sequence[str] | None
     white: Any
     dark: Any
     band_dim: str | None

@@ -10,6 +10,8 @@ from unmix.core.workers import Progress
 from unmix.data.cube import Cube
 from unmix.data.library import Library
 from unmix.formats.cubes import is_gdal_path
+from unmix.formats.cubes.patterns import is_paths
+from unmix.formats.cubes.scenes import scenes_of
 from unmix.formats.staging import claimed
 from unmix.pipeline.batch import Batch, run_batch
 from unmix.pipeline.cluster import start_workers
@@ -18,7 +20,7 @@ from unmix.pipeline.keyword_table import with_keywords
 from unmix.pipeline.keywords import RunKeywords
 from unmix.pipeline.record import describe_settings
 from unmix.pipeline.request import read_request
-from unmix.pipeline.scene_names import cube_name
+from unmix.pipeline.scene_names import cube_name, describe_source
 from unmix.pipeline.settings import Settings
 from unmix.pipeline.single import Run, run_scene
 
@@ -56,7 +58,7 @@ def run(
     ----------
     cubes : path, Cube, Library, DataArray, array, or list of paths
         An image, which gives GeoTIFFs, or a table of spectra, which gives CSV tables. The cubes of a list are a batch,
-        and share one fitted model.
+        and share one fitted model. The files of one scene's bands count as one cube.
     endmembers : int, "auto", Library, path, array, dict, list or Fitted, default "auto"
         How many materials to find, their spectra, or their places. With "auto" they are counted. A list of libraries or
         of their paths is joined. A fitted model, its file or its results is applied as it is.
@@ -70,7 +72,7 @@ def run(
     Returns
     -------
     Run or Batch
-        A `Batch` for a list, even of one cube.
+        A `Batch` for several scenes, and for a list of one cube.
 
     Raises
     ------
@@ -89,19 +91,23 @@ def run(
     """
     given, is_batch = Settings.of("run", options), isinstance(cubes, list | tuple)
     sources = list(cubes) if is_batch else [cubes]
-    if is_batch and not (sources and all(isinstance(source, str | os.PathLike) for source in sources)):
+    if is_batch and not is_paths(sources):
         raise UsageError("Give one cube, or a list of the paths of several.")
+    typed = sources
+    if is_paths(sources):
+        sources = scenes_of(typed)
+        is_batch = len(sources) > 1 or (is_batch and sources == typed)
     if len(sources) > 1 and given.methods.uncertainty is not None:
         raise UsageError("`uncertainty` belongs to one cube. Run each cube alone, with the batch's endmembers.csv.")
     folder = Path(output).expanduser() if output is not None else _default_folder(sources[0], is_batch)
-    start = describe_settings(endmembers, given) | describe_commands(sources, endmembers, folder, given)
+    start = describe_settings(endmembers, given) | describe_commands(typed, endmembers, folder, given)
     request, settings = read_request(endmembers, given)
     with claimed(folder), start_workers(settings.execution, progress) as workers:
         if is_batch or settings.execution.scheduler is not None:
             settings, sources = settings.portable(), list(map(_absolute, sources))
         if is_batch:
             return run_batch(sources, request, folder.absolute(), settings, start, workers)
-        return run_scene(sources[0], request, folder, settings, start, workers)
+        return run_scene(sources[0], request, folder, settings, start | describe_source(sources[0]), workers)
 
 
 def _absolute(source: Any) -> Any:

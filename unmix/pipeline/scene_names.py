@@ -1,14 +1,22 @@
 """Names for the folders of results, from the names of cubes."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
+from unmix.core.errors import UnmixError
 from unmix.core.names import unused_name
 from unmix.core.settings import PathLike
+from unmix.formats.cubes.band_files import scenes_among, scenes_in
 from unmix.formats.cubes.gdal_paths import is_gdal_path, local_file
+from unmix.formats.cubes.patterns import is_paths, is_pattern, matching
+from unmix.formats.cubes.product_table import METADATA_NAME, PRODUCTS
+from unmix.formats.cubes.scenes import scenes_of
 
 
 def file_behind(cube: PathLike) -> Path:
@@ -20,11 +28,32 @@ def cube_name(cube: PathLike) -> str:
     """A cube's name without its endings: ``line`` for ``line.img.hdr``, and ``a_rfl`` for ``NETCDF:"a.nc":rfl``."""
     if isinstance(cube, str) and is_gdal_path(cube):
         inner = re.split(r'[/:"]', cube.strip('/"'))[-1]
+        if any(re.fullmatch(product.scene, inner) for product in PRODUCTS):
+            return inner
         return "_".join(dict.fromkeys(cube_name(Path(part)) for part in (file_behind(cube), inner)))
     path = Path(cube)
+    if is_pattern(cube) or METADATA_NAME.fullmatch(path.name):
+        with suppress(UnmixError, OSError, IndexError):  # which opening it will name
+            return (scenes_among(matching(cube)) if is_pattern(cube) else scenes_in(path))[0].name
     name = Path(path.name.removesuffix(".gz")).stem if not path.is_dir() else path.resolve().name
-    known = Path(name).suffix.lower() in (".img", ".dat", ".bil", ".bip", ".bsq", ".raw")
+    known = Path(name).suffix.lower() in (".safe", ".img", ".dat", ".bil", ".bip", ".bsq", ".raw")
     return (Path(name).stem if known else name) or "cube"
+
+
+def describe_source(data: Any) -> dict[str, str]:
+    """For a record: the name that opens the data again, where the first of its files would not."""
+    if is_paths(data) and len(scenes := scenes_of(data)) == 1:
+        data = scenes[0]
+    if not isinstance(data, str | os.PathLike):
+        return {}
+    if is_gdal_path(text := os.fspath(data)):
+        return (
+            {"source": re.sub(r'(?<=")[^"]+(?=")', lambda file: str(Path(file[0]).absolute()), text)}
+            if '"' in text
+            else {}
+        )
+    path = Path(text).expanduser().absolute()
+    return {} if path.is_file() else {"source": str(path)}
 
 
 def scene_names(paths: Sequence[PathLike], reserved: Sequence[str] = ()) -> dict[str, PathLike]:

@@ -25,6 +25,7 @@ from unmix.pipeline.memory import as_result, in_callers_layout, solve_all, with_
 from unmix.pipeline.record import describe_job, describe_settings, with_verdict
 from unmix.pipeline.request import Request, read_request, stored_model_of
 from unmix.pipeline.result import Result
+from unmix.pipeline.scene_names import describe_source
 from unmix.pipeline.settings import Settings
 from unmix.prepare.sources import is_plain_array
 
@@ -201,6 +202,7 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
     """
     request, settings, as_given = _read_call(data, endmembers, options)
     start, workers, has_pictures = describe_settings(endmembers, settings), settings.workers(), not is_plain_array(data)
+    start |= describe_source(data)
 
     def attempt(quick: bool) -> Result:
         with open_for(data, request, settings, workers, as_given=as_given, quick=quick) as scene:

@@ -12,7 +12,7 @@ from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.settings import Reading
 from unmix.data.cube import Cube, Encoding
-from unmix.data.sensor_table import SENTINEL2, ProductEncoding
+from unmix.data.sensor_table import DRONE, SENTINEL2, ProductEncoding
 from unmix.data.sensors import SENSORS, Sensor
 from unmix.prepare.bad_pixels import MULTISPECTRAL_BANDS
 from unmix.prepare.survey import Survey
@@ -23,6 +23,9 @@ PROBE_VALUES, FLOOR_QUANTILE = 50_000, 0.005
 # The reflectance of each band's darkest pixels. Products overshoot zero a little, or over water by more.
 LEAST_FLOOR, LEAST_FLOOR_OVER_WATER, DARK_FLOOR, BRIGHTEST_FLOOR = -0.015, -0.06, 0.06, 0.6
 RED_NM = 640
+DARK_REGIONS_NM = ((430, 700), (1500, 2400))  # where leaves and water are darkest
+# In so many of the pixels, a median between these shows an offset. Values that are lower still are no reflectance.
+PROBE_PIXELS, NEGATIVE_SHARE, NEGATIVE_REFLECTANCE = 2000, 0.05, (-0.25, -0.04)
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,9 @@ def with_sensor_encoding(
     encoding = survey.screen.encoding
     pixels = survey.pixels(PROBE_VALUES // survey.screen.used.sum() + 1)
     has_scale = settings.scale is not None or settings.white is not None or bool((encoding.gain != 1).any())
-    if not len(pixels):
+    if survey.is_transformed:
+        return survey, UnitEvidence(notes=("The bands are taken for components, such as those of MNF.",))
+    if not len(pixels) or cube.product.is_settled:
         return survey, UnitEvidence(has_scale)
     awaited = (settings.offset or 0.0) if _awaits_scale(cube, settings) else 0.0
     if not has_scale and peak_of(pixels) <= BRIGHTEST:
@@ -88,19 +93,40 @@ def with_sensor_encoding(
     wavelengths = cube.bands.wavelengths_of(survey.screen.used)
     shifted = [reading for reading in readings if _shows_offset(floors * reading.gain + reading.offset, wavelengths)]
     # Only the satellites' products are sure to be stored in one of their sensor's ways.
-    if sensor is None or not any(product.offset for product in sensor.encodings) or not readings:
+    if sensor is None or DRONE in (sensor, sensor.family) or not readings:
         if awaited:
             raise InputError("An `offset` in reflectance needs a `scale`, since the cube declares none.")
         doubts = [reading for reading in shifted if reading.offset]
         return survey, UnitEvidence(has_scale, tuple(doubts if sensor is None else readings), bool(doubts))
 
-    chosen, is_doubtful = _likeliest(readings, shifted, floors)
+    by_values, is_doubtful = _likeliest(readings, shifted, floors)
+    # Catalogues take the offset off and keep the baseline. Then the reading with it is not among those that can be.
+    implied = [own for own in readings if own.product in SENTINEL2.encodings and own.offset == cube.product.offset]
+    chosen, is_doubtful = (implied[0], False) if implied else (by_values, is_doubtful)
     others = [Conversion(other.product, other.gain / chosen.gain, 0) for other in readings if other is not chosen]
     others = [replace(other, offset=other.product.offset - chosen.product.offset * other.gain) for other in others]
     notes = [] if (chosen.gain, chosen.offset) == (1, 0) else [chosen.note]
-    if is_doubtful:
+    if is_doubtful or chosen is not by_values:
         notes.append(f"The values could also be those of {others[0].product.label}; `offset` settles that.")
     return survey.converted(chosen.gain, chosen.offset), UnitEvidence(True, tuple(others), is_doubtful, tuple(notes))
+
+
+def refuse_negative(cube: Cube, survey: Survey, settings: Reading) -> None:
+    """Correction leaves water a little below zero, but not far, in most bands of a region, and in many pixels."""
+    wavelengths, pixels = cube.bands.wavelengths_of(survey.screen.used), survey.pixels(PROBE_PIXELS)
+    if wavelengths is None or not len(pixels) or settings.offset == 0 or survey.is_transformed:
+        return
+    unit = 1 if peak_of(pixels) <= BRIGHTEST else 1e4
+    regions = [own for start, end in DARK_REGIONS_NM if (own := (wavelengths > start) & (wavelengths < end)).any()]
+    level = min((np.quantile(np.median(pixels[:, own], axis=1), NEGATIVE_SHARE) for own in regions), default=0) / unit
+    if NEGATIVE_REFLECTANCE[0] < level < NEGATIVE_REFLECTANCE[1]:
+        applied = float(survey.screen.encoding.offset[survey.screen.used].min()) / unit
+        advice = "Add it again, as with `offset=0.1` for Sentinel-2, or give `offset=0` if the values are right."
+        raise InputError(
+            f"Its reflectance is far below zero: {level:.2f} or less in {NEGATIVE_SHARE:.0%} of the pixels. An "
+            "offset seems to have been taken off twice. "
+            + (f"Give `offset=0` in place of the {applied:.2g} that was applied." if applied < 0 else advice)
+        )
 
 
 def _readings(

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats
-from unmix.data.cube import BLOCK_PIXELS, Cube
+from unmix.data.cube import BLOCK_PIXELS, Cube, unpacked
 from unmix.data.grid import Grid, Window
 from unmix.kernels.projection import project_by_band, project_by_pixel
 from unmix.kernels.screening import find_fill, judge_suspects
-from unmix.prepare.screen import Screen, Status
+from unmix.prepare.screen import Screen, Status, with_reasons
 
 
 class Pixels:
@@ -135,7 +135,14 @@ class Pixels:
         if fill := screen.fill:
             find_fill(self._lines, used, fill.flat_from, fill.negative_from, fill.patterns, status)
         status[missing] = Status.MISSING
-        return status if self._placed is None else np.where(status, status, self._placed.ravel()).astype(np.uint8)
+        placed = None if self._placed is None else self._placed.ravel()
+        if screen.flags:
+            flagged = with_reasons(np.zeros(self.shape, np.uint8), screen.flags.reasons(self.stored)).ravel()
+            placed = flagged if placed is None else np.where(placed, placed, flagged)
+        if placed is None:
+            return status
+        # A cloud counts as cloud even where it is saturated.
+        return np.where((status == 0) | (placed >= Status.NO_DATA.value), placed, status).astype(np.uint8)
 
     @cached_property
     def valid(self) -> Bools:
@@ -172,9 +179,11 @@ def cut_into_tiles(window: Window, pixels: int, least_rows: int = 1) -> Iterator
 
 
 def status_by_place(cube: Cube, screen: Screen, window: Window) -> Array | None:
-    """A `Status` for each pixel of a window, from the user's mask and the screen's bad places."""
-    placed, masked = screen.places.status_in(window), cube.masked(window)
-    return placed if masked is None else np.where(masked, np.uint8(Status.MASKED), 0 if placed is None else placed)
+    """A `Status` for each pixel of a window, from the cube's masks and the screen's bad places."""
+    placed = screen.places.status_in(window)
+    if not cube.left_out:
+        return placed
+    return with_reasons(np.zeros(window[2:], np.uint8) if placed is None else placed, unpacked(cube.left_out, window))
 
 
 def _as_lines(stored: Array, by_pixel: bool) -> Array:

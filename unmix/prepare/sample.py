@@ -84,9 +84,11 @@ def _gather_block(cube: Cube, wanted: tuple[Window, Ints]) -> Sample:
 
 
 def has_spectrum(stored: Array, screen: Screen) -> Bools:
-    """Which of (pixels, bands) stored values surely are no fill, judged before it is known which bands are good."""
+    """Which of (pixels, bands) stored values surely are no fill or cloud, whichever bands prove good."""
     present = ~screen.is_missing(stored) & screen.used
     found = present.any(axis=1)
+    for flagged in screen.flags.reasons(stored).values() if screen.flags else ():
+        found &= ~flagged
     if screen.finds_fill:
         if screen.used.sum() >= FEWEST_BANDS_TO_BE_FLAT:
             first = np.take_along_axis(stored, present.argmax(axis=1)[:, None], axis=1)

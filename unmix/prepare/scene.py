@@ -14,11 +14,14 @@ from unmix.core.workers import Workers
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube
 from unmix.data.grid import Window
+from unmix.data.library import Library
 from unmix.data.sensors import Sensor, identify
-from unmix.formats.data_arrays import is_data_array
-from unmix.formats.masks import with_mask
+from unmix.formats.data_arrays import as_data_array, is_data_array
+from unmix.formats.picks import Picks
 from unmix.formats.wavelengths import with_wavelengths
-from unmix.prepare.encodings import UnitEvidence, with_given_scale, with_sensor_encoding
+from unmix.prepare.encodings import UnitEvidence, refuse_negative, with_given_scale, with_sensor_encoding
+from unmix.prepare.masking import with_masks
+from unmix.prepare.series import with_one_offset
 from unmix.prepare.sources import laid_like, opened, with_references
 from unmix.prepare.survey import (
     Survey,
@@ -41,7 +44,7 @@ class Scene:
     uncropped: Cube
     """With the mask alone."""
     whole: Survey
-    """The survey of the cube without them."""
+    """The survey of the cube's clear pixels, without them."""
     units: UnitEvidence
     declared_gain: float
     """The file's own, which the survey's may differ from."""
@@ -66,10 +69,12 @@ def open_described(data: Any, settings: Reading) -> Iterator[tuple[Cube, Sensor 
     """A cube with all that its file and the user say about its bands, and its sensor. No pixel is read."""
     if settings.band_dim is not None and not is_data_array(data):
         raise UsageError("`band_dim` applies only to a DataArray.")
-    with opened(data, settings.band_dim) as cube:
+    with opened(with_one_offset(data, settings), settings.band_dim, settings.resolution) as cube:
         with _naming(cube):
             bands = cube.bands if settings.wavelengths is None else with_wavelengths(cube.bands, settings.wavelengths)
-            bands, sensor, notes = identify(bands, settings.sensor)
+            bands, sensor, notes = identify(
+                bands, settings.sensor or (cube.product.sensor if bands is cube.bands else None)
+            )
         yield replace(cube, bands=bands, notes=(*cube.notes, *notes)), sensor
 
 
@@ -84,9 +89,11 @@ def open_scene(
     quick: bool = False,
     may_be_empty: bool = False,
     needed_of: Callable[[Bands], Bools] | None = None,
+    endmembers: Library | Picks | None = None,
 ) -> Iterator[Scene]:
-    """``needed_of`` tells which of the cube's bands a fitted model needs."""
+    """``needed_of`` tells which of the cube's bands a fitted model needs. Any ``endmembers`` decide about snow."""
     with ExitStack() as stack:
+        data = as_data_array(data)
         cube, sensor = stack.enter_context(open_described(data, settings))
         stated = None if uncertainty is None else stack.enter_context(opened(uncertainty, settings.band_dim))
         if stated is not None and stated.shape != cube.shape:
@@ -96,19 +103,22 @@ def open_scene(
         if settings.white is not None:
             stack.callback(cube.close)  # a whole frame of reference is read as the cube is
         stamps = _stamps([*cube.files, *(stated.files if stated else ())])
-        masked = _masked(cube, settings, data)
+        mask = None if settings.mask is None else laid_like(cube, settings.mask, data, settings.band_dim)
+        with _naming(cube) if mask is None else nullcontext():
+            cube, masked = with_masks(cube, mask, settings, endmembers)
         part = _cropped(masked, settings)
         with _naming(cube):
             surveyor = survey_as_given if as_given else survey_if_clean if quick else survey_cube
             needed = needed_of(cube.bands) if needed_of else None
-            whole = surveyor(replace(cube, packed_mask=None), settings, workers, needed)
+            whole = surveyor(cube, settings, workers, needed)
             if needed is not None:
                 require_bands(whole.screen, needed)
             units = UnitEvidence()
             if not as_given or settings.offset is not None:
                 whole, units = with_sensor_encoding(cube, whole, sensor, settings)
+                refuse_negative(cube, whole, settings)
             survey = whole
-            if part.packed_mask is not None or settings.window is not None:
+            if masked is not cube or settings.window is not None:
                 survey = survey_part(whole, part, Window(*settings.window or cube.grid.whole)[:2], workers)
             if not (as_given or may_be_empty):
                 require_pixels(survey)
@@ -118,7 +128,7 @@ def open_scene(
 
 
 def _naming(cube: Cube) -> Any:
-    return reading(cube.files[0]) if cube.files else nullcontext()
+    return reading(Path(cube.product.name or cube.files[0])) if cube.files else nullcontext()
 
 
 def _in_physical_values(cube: Cube, settings: Reading) -> Cube:
@@ -127,13 +137,6 @@ def _in_physical_values(cube: Cube, settings: Reading) -> Cube:
     if settings.white is not None:
         return with_references(cube, settings.white, settings.dark)
     return with_given_scale(cube, settings)
-
-
-def _masked(cube: Cube, settings: Reading, data: Any) -> Cube:
-    if settings.mask is None:
-        return cube
-    mask = laid_like(cube, settings.mask, data, settings.band_dim)
-    return with_mask(cube, mask, settings.invert_mask, settings.mask_flags)
 
 
 def _cropped(cube: Cube, settings: Reading) -> Cube:

@@ -1,5 +1,6 @@
 """What is left out of a cube: which bands, and how to tell the pixels that hold no data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from unmix.core.arrays import Array, Bools, Floats
 from unmix.data.cube import Encoding
 from unmix.data.grid import Window
+from unmix.data.quality import Flags
 from unmix.kernels import screening
 
 
@@ -22,6 +24,8 @@ class Status(IntEnum):
     MASKED = 3
     SATURATED = screening.SATURATED
     DEAD = screening.DEAD
+    # By a quality layer. The names are those of `REASONS`.
+    NO_DATA, DEFECTIVE, CLOUD, CIRRUS, SHADOW, NEAR_CLOUD, HAZE, SNOW, WATER, FLAGGED = range(6, 16)
 
 
 STATUS_REASONS = {
@@ -30,7 +34,24 @@ STATUS_REASONS = {
     Status.SATURATED: "saturated",
     Status.DEAD: "a band is dead or has dropped to zero",
     Status.MASKED: "outside the mask",
+    Status.NO_DATA: "no data",
+    Status.DEFECTIVE: "defective",
+    Status.CLOUD: "cloud",
+    Status.CIRRUS: "cirrus",
+    Status.SHADOW: "cloud shadow",
+    Status.NEAR_CLOUD: "beside a cloud",
+    Status.HAZE: "haze or aerosol",
+    Status.SNOW: "snow",
+    Status.WATER: "water",
+    Status.FLAGGED: "another flag",
 }
+
+
+def with_reasons(status: Array, reasons: Mapping[str, Bools]) -> Array:
+    """Give each pixel the first of some reasons that applies to it, in place of the status that it has."""
+    for reason, pixels in reversed(list(reasons.items())):
+        status = np.where(pixels, np.uint8(Status[reason.upper()]), status)
+    return status
 
 
 def _none() -> Floats:
@@ -112,6 +133,8 @@ class Screen:
     places: Places = field(default_factory=Places)
     dropped: dict[str, list[int]] = field(default_factory=dict)
     """For each reason, the bands that it removed, counted from 1."""
+    flags: Flags | None = None
+    """Those of a quality layer that lies among the bands."""
 
     @classmethod
     def plain(cls, count: int) -> Self:

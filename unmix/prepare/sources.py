@@ -11,12 +11,21 @@ import numpy as np
 
 from unmix.core.errors import InputError
 from unmix.core.files import existing, reading
+from unmix.data.bands import Bands
 from unmix.data.cube import Cube, Layout, cube_from_array
 from unmix.data.library import Library
+from unmix.data.quality import is_layer_name
 from unmix.formats.cubes import is_gdal_path, open_cube
 from unmix.formats.cubes.calibration import calibrated
+from unmix.formats.cubes.patterns import is_paths, is_pattern
 from unmix.formats.cubes.spectral_image import is_spectral_image
-from unmix.formats.data_arrays import cube_from_data_array, is_data_array, mask_from_data_array
+from unmix.formats.data_arrays import (
+    as_data_array,
+    cube_from_data_array,
+    is_data_array,
+    is_dataset,
+    mask_from_data_array,
+)
 from unmix.formats.libraries import as_library, is_library, read_library
 
 TABLE_FORMAT = "table of spectra"
@@ -25,29 +34,29 @@ TABLE_FORMAT = "table of spectra"
 def is_plain_array(data: Any) -> bool:
     """Whether data is numbers alone, with no word on its bands or units."""
     described = isinstance(data, str | os.PathLike | Cube | Library) or hasattr(data, "spectra")
-    return not (described or is_spectral_image(data) or is_data_array(data))
+    return not (described or is_paths(data) or is_spectral_image(data) or is_data_array(data) or is_dataset(data))
 
 
 @contextmanager
-def opened(data: Any, band_dim: str | None = None) -> Iterator[Cube]:
+def opened(data: Any, band_dim: str | None = None, resolution: float | None = None) -> Iterator[Cube]:
     """A path, a cube, an image of ``spectral``, a DataArray, a library or an array. What is opened here is closed."""
     if isinstance(data, Cube):
         yield data
-    elif is_data_array(data):
+    elif is_data_array(data := as_data_array(data)):
         yield cube_from_data_array(data, band_dim)
     elif is_plain_array(data):
         yield cube_from_array(data)
     elif (table := _table(data)) is not None:
         yield cube_from_table(table)
     else:
-        with open_cube(data) as cube:
+        with open_cube(data, resolution) as cube:
             yield cube
 
 
 def _table(data: Any) -> Library | None:
     if hasattr(data, "spectra"):
         return as_library(data)
-    if not isinstance(data, str | os.PathLike) or (isinstance(data, str) and is_gdal_path(data)):
+    if not isinstance(data, str | os.PathLike) or (isinstance(data, str) and is_gdal_path(data)) or is_pattern(data):
         return None
     with reading(path := existing(data)):
         return read_library(path) if is_library(path) else None
@@ -68,7 +77,10 @@ def cube_from_table(table: Library) -> Cube:
 def laid_like(cube: Cube, mask: Any, data: Any, band_dim: str | None) -> Any:
     """A mask with the axes of the caller's pixels, in the cube's rows and columns. A path stays as it is."""
     if is_data_array(mask):
-        mask = mask_from_data_array(mask, data, band_dim)
+        values = laid_like(cube, mask_from_data_array(mask, data, band_dim), data, band_dim)
+        if not is_layer_name(str(mask.name)) or values.dtype == bool:
+            return values
+        return replace(cube_from_array(values[..., None]), bands=Bands(1, names=(str(mask.name),)))
     if cube.layout is None or not isinstance(mask, np.ndarray | list):
         return mask
     order = cube.layout.order or range(len(cube.layout.shape))

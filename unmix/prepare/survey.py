@@ -10,16 +10,19 @@ import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats
 from unmix.core.errors import InputError, OtherBandsError
+from unmix.core.names import percent
 from unmix.core.settings import Reading
 from unmix.core.workers import Workers
 from unmix.data.bands import describe_bands
 from unmix.data.cube import Cube, Encoding
+from unmix.data.sensors import sees_only_air
 from unmix.prepare import bad_bands, bad_pixels
 from unmix.prepare.bad_places import find_black_fill, find_dead_columns
+from unmix.prepare.components import noise_of_components
 from unmix.prepare.noise import MOST_NOISE_PIXELS, band_noise
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.sample import Sample, gather, has_spectrum, joined, sample_size, search_everywhere, spread_indices
-from unmix.prepare.screen import FillRule, PixelRules, Places, Screen, Status, bits_at
+from unmix.prepare.screen import STATUS_REASONS, FillRule, PixelRules, Places, Screen, Status, bits_at, with_reasons
 
 QUICK_SAMPLE_PIXELS, RULE_PIXELS = 256, 5000
 NOT_IN_MODEL = "not used by the model"
@@ -39,6 +42,8 @@ class Survey:
     known_noise: Floats | None = None
     is_quick: bool = False
     """Whether the sample is only a few pixels, which `with_full_sample` makes up for."""
+    is_transformed: bool = False
+    """Whether the bands are components, such as those of MNF."""
 
     def pixels(self, most: int) -> Floats:
         """Physical values in the used bands, of at most so many pixels spread over the sample."""
@@ -64,7 +69,7 @@ class Survey:
 def survey_cube(
     cube: Cube, settings: Reading, workers: Workers, needed: Bools | None = None, size: int | None = None
 ) -> Survey:
-    """Screen a cube that has no mask. Of the bands that a fitted model has ``needed``, only those with no data go."""
+    """Screen a cube without the user's mask. Bands that a fitted model has ``needed`` go only if they have no data."""
     keep, (screen, named) = settings.keep, _first_screen(cube, settings, needed)
     forced = named if needed is None else needed
     spread = gather(cube, spread_indices(cube.grid.shape, size or sample_size(cube)), workers, "Sampling")
@@ -78,6 +83,13 @@ def survey_cube(
         screen = bad_bands.without_often_missing(screen, missing, bad_bands.OFTEN_MISSING, forced, "often missing")
     if "fill" not in keep:
         screen = replace(screen, fill=bad_pixels.fill_rule(screen, sample, with_spectra))
+    probe = sample.thinned(RULE_PIXELS).stored
+    probe = probe[~(screen.is_missing(probe) & screen.used).any(axis=1) & probe.any(axis=1)]
+    if (level := noise_of_components(screen.physical(probe))) is not None:
+        # The other rules expect spectra, which are positive and alike from band to band.
+        screen = replace(screen, fill=screen.fill and replace(screen.fill, negative_from=-np.inf))
+        noise_levels = np.full(cube.bands.count, level)
+        return replace(_survey(cube, screen, spread, sample, complete, noise_levels), is_transformed=True)
 
     noise, data = None, sample.take(Pixels(sample.stored[None], screen).valid & with_spectra)
     if len(data):
@@ -100,7 +112,8 @@ def survey_part(whole: Survey, part: Cube, origin: tuple[int, int], workers: Wor
     """Sample the pixels that a mask or a window leaves, under the whole cube's screen."""
     screen = replace(whole.screen, places=whole.screen.places.moved(*origin))
     spread = gather(part, spread_indices(part.grid.shape, sample_size(part)), workers, "Sampling")
-    return _survey(part, screen, spread, *_with_enough_data(part, screen, spread, workers))
+    noise = whole.known_noise if whole.is_transformed else None
+    return _survey(part, screen, spread, *_with_enough_data(part, screen, spread, workers), noise)
 
 
 def survey_if_clean(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> Survey:
@@ -135,6 +148,13 @@ def with_full_sample(cube: Cube, survey: Survey) -> Survey:
 def require_pixels(survey: Survey) -> None:
     if len(survey.sample):
         return
+    flagged = {status: share for status, share in survey.shares.items() if status > Status.NO_DATA and share}
+    if flagged:
+        shares = ", ".join(f"{percent(share)} {STATUS_REASONS[status]}" for status, share in flagged.items())
+        raise InputError(
+            f"There are no clear pixels: its quality layer shows {shares}. To unmix some of those, name fewer "
+            "`mask_flags`, or give `mask_flags='none'`."
+        )
     kinds = {Status.FILL: "fill", Status.SATURATED: "saturated", Status.DEAD: "dead"}
     found = [kind for status, kind in kinds.items() if survey.shares[status]]
     others = "".join(f", or {kind}" for kind in found if kind != "fill")
@@ -148,7 +168,7 @@ def _first_screen(cube: Cube, settings: Reading, needed: Bools | None) -> tuple[
     kept = bad_bands.numbered_bands(cube.bands, settings, "keep_bands")
     screen = bad_bands.without_named_bands(_declared_screen(cube), cube.bands, settings, kept)
     if needed is None:
-        return screen, kept
+        return screen.without(sees_only_air(cube.bands) & ~kept, "no view of the ground"), kept
     require_bands(screen, needed)
     return screen.without(~needed, NOT_IN_MODEL), kept
 
@@ -164,9 +184,10 @@ def require_bands(screen: Screen, needed: Bools) -> None:
 def _declared_screen(cube: Cube) -> Screen:
     nodata, count = cube.encoding.nodata_as(cube.source.dtype), cube.bands.count
     if nodata != 0:
-        return Screen(np.ones(count, bool), cube.encoding, nodata)
+        return Screen(np.ones(count, bool), cube.encoding, nodata, flags=cube.flags)
     # Dark water is often exactly 0 in some bands. The rule for dropouts tells that from a band that is missing.
-    return Screen(np.ones(count, bool), cube.encoding, fill=FillRule(np.inf, -np.inf, np.zeros((1, count))))
+    fill = FillRule(np.inf, -np.inf, np.zeros((1, count)))
+    return Screen(np.ones(count, bool), cube.encoding, fill=fill, flags=cube.flags)
 
 
 def _with_enough_data(
@@ -174,7 +195,7 @@ def _with_enough_data(
 ) -> tuple[Sample, bool]:
     """The sample, with more from the whole cube if it is mostly empty; and whether it is all that there is."""
     size, complete = size or sample_size(cube), len(spread) == cube.shape[0] * cube.shape[1]
-    sample = spread.take(~_is_masked(cube, spread))
+    sample = spread.take(_status_by_place(cube, Places(), spread) == Status.VALID)
     if complete or has_spectrum(sample.stored, screen).sum() >= size // 4:
         return sample, complete
     found = search_everywhere(cube, screen, size, workers)
@@ -216,15 +237,13 @@ def _sparing_black_water(screen: Screen, cube: Cube, data: Sample, spread: Sampl
     return spared if np.sum(zero_share > bad_pixels.NEARLY_BLACK) > 6 * np.sum(zero_share == 1) else screen
 
 
-def _is_masked(cube: Cube, sample: Sample) -> Bools:
-    if cube.packed_mask is None:
-        return np.zeros(len(sample), bool)
-    return bits_at(cube.packed_mask, *np.divmod(sample.index, cube.shape[1]))
+def _status_by_place(cube: Cube, places: Places, sample: Sample) -> Array:
+    at = np.divmod(sample.index, max(cube.shape[1], 1))
+    return with_reasons(places.status(*at), {reason: bits_at(bits, *at) for reason, bits in cube.left_out.items()})
 
 
 def status_of(cube: Cube, screen: Screen, sample: Sample) -> Array:
-    placed = screen.places.status(*np.divmod(sample.index, max(cube.shape[1], 1)))
-    return Pixels(sample.stored[None], screen, np.where(_is_masked(cube, sample), Status.MASKED, placed)).status
+    return Pixels(sample.stored[None], screen, _status_by_place(cube, screen.places, sample)).status
 
 
 def _survey(

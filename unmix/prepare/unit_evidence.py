@@ -6,7 +6,7 @@ from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.data.library import spectral_angles
 from unmix.kernels.least_squares import fit_mixtures
-from unmix.prepare.values import looks_like_radiance
+from unmix.prepare.values import BRIGHTEST, DARKEST_SNOW, looks_like_radiance, peak_of, reflectance_unit, snow_at
 
 SUN_SHAPE_NM = 1200  # over a shorter range, sunlight is a mere slope, as any material may have
 SUN_KELVIN, SECOND_RADIATION_CONSTANT = 5778, 1.4388e7  # nm·K
@@ -60,6 +60,16 @@ def common_offset(pixels: Floats, spectra: Floats) -> float:
     if _spread(offsets) > OFFSET_SPREAD:
         return 0.0
     return offset if misfit(pixels, spectra, False) > OFFSET_GAIN * misfit(pixels - offset, spectra, False) else 0.0
+
+
+def with_snow(pixels: Floats, spectra: Floats, wavelengths: Floats | None) -> Floats:
+    """Add snow to spectra that lack it, if the scene is snowy. Its brightness and slope would pass for radiance."""
+    unit, peak = reflectance_unit(spectra), peak_of(pixels)
+    is_bright = any(DARKEST_SNOW < peak / own < BRIGHTEST for own in (1, 1e4))
+    if wavelengths is None or unit is None or not is_bright or looks_like_radiance(pixels, wavelengths):
+        return spectra
+    more = np.vstack([spectra, unit * snow_at(wavelengths)])
+    return more if misfit(pixels, more, False) < misfit(pixels, spectra, False) / 2 else spectra
 
 
 def refuse_radiance(pixels: Floats, spectra: Floats, wavelengths: Floats | None, angle: float) -> None:

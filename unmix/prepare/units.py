@@ -16,7 +16,7 @@ from unmix.prepare.encodings import Conversion, UnitEvidence
 from unmix.prepare.problem import Needs
 from unmix.prepare.scene import Scene
 from unmix.prepare.screen import Screen
-from unmix.prepare.unit_evidence import FreeFit, common_offset, misfit, refuse_radiance
+from unmix.prepare.unit_evidence import FreeFit, common_offset, misfit, refuse_radiance, with_snow
 from unmix.prepare.values import (
     BRIGHTEST,
     DARKEST,
@@ -127,11 +127,13 @@ def _from_fit(
 ) -> Units:
     if as_stored := _library_as_stored(pixels, spectra, scene.whole.screen):
         return as_stored
+    spectra = with_snow(pixels, spectra, wavelengths)
     conversion = _better_reading(pixels, spectra, scene.units)
     if conversion:
         pixels = pixels * conversion.gain + conversion.offset
     fit = FreeFit(pixels, spectra)
-    refuse_radiance(pixels, spectra, wavelengths, fit.angle)
+    if not (scene.cube.product.is_settled and scene.units.is_declared) or looks_like_radiance(spectra, wavelengths):
+        refuse_radiance(pixels, spectra, wavelengths, fit.angle)
     is_declared = scene.units.is_declared or conversion is not None
     ours, theirs = _pair_of_units(pixels, spectra, fit, is_declared, needs, unit)
     factor, notes = ours / theirs, [conversion.note] if conversion else []

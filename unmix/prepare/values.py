@@ -14,6 +14,16 @@ PEAKS_OF_UNITS = {1.0: (0, BRIGHTEST), 100.0: (5, 120), 1e4: (1500, 15000)}
 VAPOUR_BANDS = [(940, 870, 1020), (1130, 1050, 1240)]
 OXYGEN_BAND = (761, 750, 780)
 LIT_NM, MOST_UNLIT = (450, 900), 0.1
+# Snow of medium grains, roughly: nm and reflectance.
+SNOW = (
+    (400, 600, 800, 900, 1030, 1100, 1250, 1350, 1500, 1650, 1800, 2000, 2250, 2500),
+    (0.95, 0.95, 0.87, 0.82, 0.63, 0.72, 0.43, 0.44, 0.03, 0.09, 0.17, 0.01, 0.12, 0.02),
+)
+DARKEST_SNOW = 0.3  # in its brightest band
+
+
+def snow_at(wavelengths: Floats) -> Floats:
+    return np.asarray(np.interp(wavelengths, *SNOW))
 
 
 def peak_of(spectra: Floats) -> float:

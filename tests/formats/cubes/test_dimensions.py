@@ -17,7 +17,7 @@ from building import PIXELS, TRANSFORM, WAVELENGTHS, assert_unmixes, write_tiff
 from rasterio.crs import CRS
 
 import unmix
-from unmix.formats.cubes import is_cube_folder
+from unmix.formats.cubes import is_product
 from unmix.formats.data_arrays import cube_from_data_array
 
 X, Y = 500000 + 15 * (np.arange(12) + 0.5), 4100000 - 15 * (np.arange(10) + 0.5)
@@ -173,7 +173,7 @@ def test_cubes_as_gdal_writes_them(tmp_path, driver, name):
     cube = unmix.open_cube(tmp_path / name)
     np.testing.assert_allclose(cube.read(), PIXELS, atol=1e-6)
     assert (cube.grid.transform, cube.grid.crs.to_epsg()) == (TRANSFORM, 32611)
-    assert driver != "Zarr" or is_cube_folder(tmp_path / name)
+    assert driver != "Zarr" or is_product(tmp_path / name)
 
 
 def test_one_of_several_cubes_is_named_as_in_gdal(tmp_path):

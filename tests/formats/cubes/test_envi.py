@@ -282,3 +282,13 @@ def test_the_cube_lies_where_gdal_draws_it(tmp_path, map_info, wkt):
         np.testing.assert_allclose(grid.transform[:6], drawn.transform[:6])
         corner = [grid.transform.c], [grid.transform.f]
         np.testing.assert_allclose(rasterio.warp.transform(grid.crs, drawn.crs, *corner), corner, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [("東京湾の反射率　マップ、倍率", "cp932"), ("本", "cp932"), ("高光谱数据", "gbk"), ("Ѓорче Петров", "cp1251")],
+)
+def test_a_description_in_another_encoding(tmp_path, words, encoding):
+    header = write_envi(tmp_path)
+    header.write_bytes(header.read_text().replace("ENVI\n", f"ENVI\ndescription = {{\n{words} }}\n").encode(encoding))
+    assert_unmixes(header)

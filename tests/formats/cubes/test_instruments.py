@@ -26,7 +26,6 @@ from rasterio.crs import CRS
 
 import unmix
 from unmix.formats.cubes import raw, variables
-from unmix.formats.masks import with_mask
 
 EMIT_MASK = "instruments/EMIT_L2A_MASK_001_20220827T060753_9999999_999.nc"
 
@@ -75,7 +74,7 @@ def test_emit_lands_where_its_latitudes_and_longitudes_say(data, tmp_path):
     pixels_off = np.abs(result.abundances[rows, cols, :2] * span + least - written) / result.grid.transform.a
     assert pixels_off.mean() < 0.5
     assert np.quantile(pixels_off, 0.99) < 1.5
-    assert run.record["pixels"]["masked"] == {"outside the mask": 21}
+    assert run.record["pixels"]["masked"] == {"haze or aerosol": 21}
 
 
 def test_an_emit_mask_uses_only_its_flags(tmp_path):
@@ -89,22 +88,39 @@ def test_an_emit_mask_uses_only_its_flags(tmp_path):
     assert "--mask" in command(mask, status=1)
 
 
+def write_emit_mask(path):
+    """Each band marks the row of its own number, and the aggregate has all of the older flags."""
+    names = ["Cloud Flag", "Cirrus Flag", "Water Flag", "Spacecraft Flag", "Dilated Cloud Flag", "AOD550"]
+    names += ["SpecTf-Cloud Probability", "SpecTf-Cloud Flag", "SpecTf-Buffer Distance", "Aggregate Flag"]
+    values = np.repeat(np.eye(10)[:, None], 12, axis=1)
+    values[:, :, 9], values[:, :, 8] = values[:, :, :6].max(axis=2), 4 * values[:, :, 8] - 1
+    with h5py.File(write_emit(path), "r+") as file:
+        file["mask"], file["sensor_band_parameters/mask_bands"] = values, names
+    return path
+
+
+def rows_left_out(cube, **options):
+    return np.flatnonzero(~unmix.solve(cube, library(), **options).valid.any(axis=1)).tolist()
+
+
 def test_an_emit_mask_takes_the_best_cloud_flag_or_those_that_are_chosen(tmp_path):
-    cube, mask = unmix.open_cube(write_emit(tmp_path / "emit.nc")), write_emit(tmp_path / "mask.nc")
-    names = ["Cloud Flag", "Cirrus Flag", "Dilated Cloud Flag", "Aggregate Flag", "SpecTf-Cloud Probability"]
-    with h5py.File(mask, "r+") as file:  # each band marks the row of its own number
-        file["mask"] = np.repeat(np.eye(10, 6)[:, None], 12, axis=1)
-        file["sensor_band_parameters/mask_bands"] = [*names, "SpecTf-Cloud Flag"]
-    for flags, rows in [(None, [1, 5]), (["cloud"], [0]), (["Dilated Cloud Flag", "spectf"], [2, 5])]:
-        left_out = with_mask(cube, mask, flags=flags).masked(cube.grid.whole)
-        assert np.flatnonzero(left_out.all(axis=1)).tolist() == rows
-    with pytest.raises(
-        unmix.UnmixError, match=r"no flag 'snow'.*cloud, cirrus, dilated-cloud, aggregate, spectf-cloud"
-    ):
-        with_mask(cube, mask, flags=["snow"])
-    for other in (np.ones((10, 12)), write_tiff(tmp_path / "mask.tif", np.ones((10, 12, 1)))):
-        with pytest.raises(unmix.UnmixError, match=r"`mask_flags`.*EMIT"):
-            with_mask(cube, other, flags=["cloud"])
+    cube, mask = write_emit(tmp_path / "emit.nc"), write_emit_mask(tmp_path / "mask.nc")
+    for flags, rows in [(None, [1, 2, 3, 5, 7, 8]), (["cloud"], [0]), (["Dilated Cloud Flag", "spectf"], [4, 7])]:
+        assert rows_left_out(cube, mask=mask, mask_flags=flags) == rows
+    with pytest.raises(unmix.UnmixError, match=r"no flag 'snow'.*cloud, cirrus, water"):
+        rows_left_out(cube, mask=mask, mask_flags="snow")
+    for other in (np.ones((10, 12)), write_tiff(tmp_path / "mask.tif", np.ones((10, 12, 1))), None):
+        with pytest.raises(unmix.UnmixError, match=r"`mask_flags`.*quality layer"):
+            rows_left_out(cube, mask=other, mask_flags="cloud")
+
+
+def test_emit_finds_its_own_mask_and_keeps_its_water(tmp_path):
+    cube = write_emit(tmp_path / "EMIT_L2A_RFL_001_20220827T060753_2223904_013.nc")
+    write_emit_mask(tmp_path / "EMIT_L2A_MASK_002_20220827T060805_2223904_014.nc")
+    assert rows_left_out(cube) == []
+    write_emit_mask(tmp_path / "EMIT_L2A_MASK_002_20220827T060753_2223904_013.nc")
+    assert rows_left_out(cube) == [1, 3, 5, 7, 8]
+    assert rows_left_out(unmix.open_cube(cube).crop((2, 0, 5, 5))) == [1, 3]
 
 
 def write_aviris_netcdf(path, pixels=PIXELS, **storage):
@@ -149,11 +165,12 @@ def test_aviris_reflectance_that_is_on_the_map_is_not_placed_again(tmp_path):
 @pytest.mark.parametrize("layout", ["GRIDS", "SWATHS"])
 def test_tanager(tmp_path, layout):
     path, pixels, truth = tmp_path / "scene.h5", PIXELS.copy(), TRUTH.copy()
-    pixels[0], pixels[..., 7], truth[:2] = -9999, 3, np.nan
+    pixels[0], pixels[..., 7], truth[:4] = -9999, 3, np.nan
     with h5py.File(path, "w") as file:
         fields = file.create_group(f"HDFEOS/{layout}/HYP/Data Fields")
         cube = fields.create_dataset("surface_reflectance", data=pixels.transpose(2, 0, 1), dtype="f4", compression=1)
         cube.attrs.update(wavelengths=WAVELENGTHS, fwhm=[6.0] * 40, good_wavelengths=np.arange(40) != 7)
+        fields["beta_cloud_mask"], fields["beta_cirrus_mask"] = (np.mgrid[:10, :12][0] == [[[2]], [[3]]]).astype("u1")
         fields["surface_reflectance_uncertainty"] = np.full((40, 10, 12), 0.25)
         fields["nodata_pixels"] = (np.mgrid[:10, :12][0] == 1).astype("u1")
         fields.parent.attrs["epsg_code"] = 32611

@@ -235,3 +235,23 @@ def test_real_ecosis_table(data):
     found = unmix.read_library(data("field/ecosis.csv"))
     assert found.column("NDVI680800") == tuple(row["NDVI680800"] for row in rows)
     np.testing.assert_array_equal(found.spectra, [[float(row[str(nm)]) for nm in range(330, 1131)] for row in rows])
+
+
+def test_each_spectrum_of_a_mixed_folder_is_resampled_as_it_is_alone(data):
+    folder, bands = data("libraries/splib07"), unmix.open_cube(data("moffett/cube.hdr")).bands
+    mixed = unmix.read_library(folder)
+    for file in folder.glob("*_AREF.txt"):
+        alone = unmix.read_library(file)
+        found = mixed.select(alone.names).scaled(2).resample(bands)
+        np.testing.assert_allclose(found.spectra, 2 * alone.resample(bands).spectra, atol=1e-5)
+
+
+def test_a_folder_keeps_the_widths_of_each_instrument(tmp_path):
+    for name, step, width in [("BECK", 5, 20), ("ASDFR", 2, 2)]:
+        microns = np.arange(2000, 2400, step) / 1000
+        write_usgs(tmp_path, "splib07a", f"Wavelengths {name} microns", microns)
+        write_usgs(tmp_path, "splib07a", f"Bandpass (FWHM) {name}", np.full(len(microns), width / 1000))
+        write_usgs(tmp_path, "splib07a", f"Clay {name}a AREF", 0.6 - 0.3 * np.exp(-(((microns - 2.2) / 0.02) ** 2)))
+    fine, coarse = unmix.read_library(tmp_path).resample(unmix.Bands(3, [2180, 2200, 2220], [20] * 3)).spectra[:, 1]
+    # A Gaussian dip of variance 200, blurred by one of (20² - 2²) / 2.355²; the coarse one is as wide already.
+    np.testing.assert_allclose([fine, coarse], [0.6 - 0.3 * np.sqrt(200 / (200 + 71.4)), 0.3], atol=1e-3)

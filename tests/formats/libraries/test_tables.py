@@ -3,6 +3,7 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
+import openpyxl
 import pytest
 from building import NAMES, SPECTRA, WAVELENGTHS, library
 
@@ -201,3 +202,31 @@ def test_real_samples_read_whole_and_in_order(data, name):
     assert found.names == tuple(row[0] for row in rows)
     np.testing.assert_array_equal(found.bands.wavelengths, np.array(header[1:], float))
     np.testing.assert_array_equal(found.spectra, np.array([row[1:] for row in rows], float))
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        "Wavelength 450,550,650,705,850",
+        "Reflectance 450 nm,550 nm,650 nm,705 nm,850 nm",
+        "450,550,650,Red edge 705,850",
+        "R450,R550,peak 650,R705,Refl 850",
+        "Blue 450,Green 550,Red 650,Red edge 705,NIR 850",
+        "Band 1 (450 nm),Band 2 (550 nm),Band 3 (650 nm),Band 4 (705 nm),Band 5 (850 nm)",
+    ],
+)
+def test_a_word_before_a_wavelength_keeps_its_band(read, headings):
+    found = read(f"name,plot 300,{headings},NDVI 900\noak,1,.1,.2,.3,.4,.5,.7\nloam,2,.2,.2,.25,.3,.33,.1\n")
+    assert (found.bands.wavelengths.tolist(), found.spectra[0, -1]) == ([450, 550, 650, 705, 850], 0.5)
+
+
+@pytest.mark.parametrize("in_rows", [False, True])
+def test_a_workbook_is_read_as_its_table_is(tmp_path, in_rows):
+    book, rows = openpyxl.Workbook(), [["wavelength", *NAMES], *np.column_stack([WAVELENGTHS, SPECTRA.T]).tolist()]
+    book.active.append(["Measured in June"])
+    sheet = book.create_sheet("spectra")
+    for row in [["Field spectra"], [], *(zip(*rows, strict=True) if in_rows else rows)]:
+        sheet.append(row)
+    book.save(path := tmp_path / "a.xlsx")
+    assert_is_the_library(unmix.read_library(path))
+    np.testing.assert_allclose(unmix.solve(path, path).abundances, np.eye(3), atol=1e-6)

@@ -8,21 +8,26 @@ from typing import Any
 from unmix.core.errors import InputError, MissingFileError
 from unmix.core.files import existing, is_hdf5, reading
 from unmix.data.cube import Cube
-from unmix.formats.cubes import archives, aviris_classic, cf, enmap, envi, matlab, netcdf3, vrt, zarr_folder
+from unmix.formats.cubes import archives, aviris_classic, cf, enmap, envi, matlab, netcdf3, stac, vrt, zarr_folder
 from unmix.formats.cubes.aviris_netcdf import read_aviris_netcdf
+from unmix.formats.cubes.band_files import only_scene, scenes_among, scenes_in
 from unmix.formats.cubes.emit import read_emit
 from unmix.formats.cubes.gdal_paths import archive_in, is_gdal_path, local_file, variable_in
 from unmix.formats.cubes.hdf5 import open_hdf5
 from unmix.formats.cubes.neon import read_neon
+from unmix.formats.cubes.patterns import is_paths, is_pattern, matching
 from unmix.formats.cubes.prisma import read_prisma
+from unmix.formats.cubes.product_table import METADATA_NAME
 from unmix.formats.cubes.raster import open_raster
 from unmix.formats.cubes.satellite_metadata import with_satellite_metadata
+from unmix.formats.cubes.scenes import scenes_of
 from unmix.formats.cubes.spectral_image import is_spectral_image, open_spectral_image
+from unmix.formats.cubes.stacks import open_band_files
 from unmix.formats.cubes.tanager import read_tanager
 from unmix.formats.cubes.views import stored_dtype
 from unmix.formats.gdal import open_dataset
 
-__all__ = ["is_cube_folder", "is_gdal_path", "open_cube", "stored_dtype"]
+__all__ = ["is_gdal_path", "is_product", "open_cube", "stored_dtype"]
 
 HDF5_PRODUCTS = (read_emit, read_aviris_netcdf, read_tanager, read_neon, read_prisma)
 """Each takes a path, the open file and perhaps a variable's name, and gives None for what is not its own."""
@@ -44,19 +49,24 @@ READERS: list[tuple[Callable[[Path], bool], Callable[[Path], Cube]]] = [
 ]
 
 
-def is_cube_folder(folder: Path) -> bool:
-    """Whether a folder is a product, such as EnMAP's, or a Zarr cube, and not a folder of spectra."""
-    return zarr_folder.recognises(folder) or bool(enmap.products_in(folder))
+def is_product(path: Path) -> bool:
+    """Whether a folder or a text file stands for an image, and holds no spectra."""
+    if not path.is_dir():
+        return bool(METADATA_NAME.fullmatch(path.name))
+    return zarr_folder.recognises(path) or bool(enmap.products_in(path) or scenes_in(path))
 
 
-def open_cube(source: Any) -> Cube:
+def open_cube(source: Any, resolution: float | None = None) -> Cube:
     """Open a cube without reading its pixels.
 
     Parameters
     ----------
-    source : str, path or image of the ``spectral`` package
-        A header, a data file, a product's folder or ZIP file, or one of GDAL's own paths, such as
-        ``NETCDF:"scene.nc":reflectance``. docs/formats.md lists the formats.
+    source : str, path, list of paths, or image of the ``spectral`` package
+        A header, a data file, a product's folder, archive or metadata, a STAC item, the files of a scene's bands or a
+        wildcard for them, or one of GDAL's own paths, such as ``NETCDF:"scene.nc":reflectance``. docs/formats.md
+        lists the formats.
+    resolution : float, optional
+        The pixel size for a scene of several files. By default, that of its shortwave bands.
 
     Returns
     -------
@@ -68,25 +78,35 @@ def open_cube(source: Any) -> Cube:
     if is_spectral_image(source):
         return open_spectral_image(source)
     if isinstance(source, str) and is_gdal_path(source):
-        return _open_gdal_path(source)
-    return _open_file(existing(source))
+        return _open_gdal_path(source, resolution)
+    if not (is_paths(source) or is_pattern(source)):
+        return _open_file(existing(source), resolution)
+    if len(scenes := scenes_of(source if is_paths(source) else [source])) > 1:
+        raise InputError(f"These files are {len(scenes)} scenes, and only `unmix.run` takes more than one.")
+    if is_pattern(scenes[0]):
+        return open_band_files(only_scene(scenes_among(matching(scenes[0]))), resolution)
+    return open_cube(scenes[0], resolution)
 
 
-def _open_file(path: Path) -> Cube:
+def _open_file(path: Path, resolution: float | None = None) -> Cube:
     with reading(path):
+        if path.is_dir() and zarr_folder.recognises(path):
+            return cf.open_cf(path)
+        if scenes := scenes_in(path):
+            return open_band_files(only_scene(scenes), resolution)
         if path.is_dir():
-            if zarr_folder.recognises(path):
-                return cf.open_cf(path)
             products = enmap.products_in(path)
             if len(products) != 1:
-                raise InputError("It is a folder. Name the cube in it.")
+                raise InputError("It is a folder, and no product. Name the cube in it.")
             path = products[0]
         if not path.stat().st_size:
             raise InputError("It is empty.")
         if path.suffix.lower() == ".spc":
             raise InputError("It is a table of AVIRIS bands, not a cube. Name the image beside it.")
-        if archives.is_zip(path):
-            return archives.open_zipped(path, "", _open_file)
+        if archives.is_archive(path):
+            return archives.open_zipped(path, "", partial(_open_file, resolution=resolution))
+        if stac.recognises(path):
+            return stac.open_item(path, resolution)
         reader = next((reader for recognises, reader in READERS if recognises(path)), _open_with_gdal)
         return with_satellite_metadata(reader(path))
 
@@ -104,15 +124,15 @@ def _open_with_gdal(name: Path | str) -> Cube:
         return vrt.inherit(cube, behind, [band for _, band in shown])
 
 
-def _open_gdal_path(text: str) -> Cube:
+def _open_gdal_path(text: str, resolution: float | None) -> Cube:
     """Our own readers take what they can, so that a file means the same by either name."""
     file = local_file(text)
     if file is None and not text.startswith("/vsimem/"):
         raise MissingFileError(f"{text}: There is no such file on this computer.")
-    name, opener = text, _open_file
+    name, opener = text, partial(_open_file, resolution=resolution)
     if (named := variable_in(text)) is not None:
         name, opener = named[0], partial(_open_variable, name=named[1])
-    if name.startswith("/vsizip/") and (zipped := archive_in(name)):
+    if name.startswith(("/vsizip/", "/vsitar/")) and (zipped := archive_in(name)):
         return archives.open_zipped(*zipped, opener)
     if not is_gdal_path(name):
         return opener(existing(name))

@@ -1,12 +1,13 @@
-"""Cubes in ZIP files. They are unpacked once, since a packed file can only be read from its start."""
+"""Cubes in ZIP and TAR files. They are unpacked once, since a packed file can only be read from its start."""
 
 import os
 import shutil
+import tarfile
 import tempfile
 import threading
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -18,6 +19,8 @@ from unmix.core.files import first_bytes, reading, refusing
 from unmix.core.temporary import TemporaryFolder
 from unmix.data.cube import Cube, Source
 from unmix.data.grid import Window
+from unmix.formats.cubes.band_files import BAND_IN_NAME
+from unmix.formats.cubes.product_table import product_of
 from unmix.formats.cubes.views import stored_dtype
 
 CUBE_NAMES = (
@@ -28,11 +31,46 @@ CUBE_NAMES = (
 )
 """How the names of cubes end. A kind counts only if the archive has none of an earlier kind."""
 SIDECARS = (".hdr", ".xml", ".txt", ".json", ".spc", ".gain")
+TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2")
 Opener = Callable[[Path], Cube]
 
 
-def is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and first_bytes(path, 2) == b"PK"
+def is_archive(path: Path) -> bool:
+    name = path.name.lower()
+    return name.endswith(TAR_ENDINGS) or (name.endswith(".zip") and first_bytes(path, 2) == b"PK")
+
+
+def _sizes_in(archive: Path) -> dict[str, int]:
+    """The size of each file, by its name."""
+    if archive.suffix.lower() == ".zip":
+        with open_zip(archive) as zipped:
+            sizes = {own.filename: own.file_size for own in zipped.infolist() if not own.is_dir()}
+    else:
+        with _open_tar(archive) as packed:
+            sizes = {own.name: own.size for own in packed if own.isfile()}
+    return {name: size for name, size in sizes.items() if "__MACOSX" not in name and "/._" not in f"/{name}"}
+
+
+def _scenes(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(found[1] for name in names if (found := product_of(PurePosixPath(name).name))))
+
+
+def scenes_in(archive: Path) -> list[str]:
+    """A name for each satellite's scene in it."""
+    return [_gdal_name(archive.absolute(), scene) for scene in _scenes(_sizes_in(archive))]
+
+
+def _gdal_name(archive: Path, member: str) -> str:
+    return f"/vsi{'zip' if archive.suffix.lower() == '.zip' else 'tar'}/{archive}/{member}"
+
+
+@contextmanager
+def _open_tar(path: Path) -> Iterator[tarfile.TarFile]:
+    with (
+        refusing("The archive cannot be unpacked", tarfile.TarError, zlib.error, EOFError),
+        tarfile.open(path) as packed,
+    ):
+        yield packed
 
 
 @contextmanager
@@ -93,33 +131,44 @@ class ZippedSource(Source):
 def open_zipped(archive: Path, member: str, opener: Opener) -> Cube:
     """Open a file or folder in an archive. With no member, open the only cube in it."""
     source = ZippedSource(archive, member.strip("/"), opener)
-    return replace(source.unpacked(), source=source, files=(archive,))
+    cube = source.unpacked()
+    return replace(cube, source=source, files=(archive,), quality=cube.quality and replace(cube.quality, files=()))
 
 
 def _unpack(archive: Path, member: str, folder: Path) -> Path:
-    with open_zip(archive) as packed:
-        names = [name for name in packed.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-        member = member or _only_cube(archive, names)
-        wanted = _needed_for(member, names)
-        size, free_bytes = sum(packed.getinfo(name).file_size for name in wanted), shutil.disk_usage(folder).free
-        if size > free_bytes:
-            raise StorageError(
-                f"Unpacking it needs {size:,} bytes, and {tempfile.gettempdir()} has {free_bytes:,}. "
-                "Set TMPDIR elsewhere."
-            )
-        packed.extractall(folder, wanted)
+    sizes = _sizes_in(archive)
+    names = list(sizes)
+    if member in (scenes := _scenes(names)):
+        member, names = ".", [name for name in names if not any(other in name for other in scenes if other != member)]
+    member = member or _only_cube(archive, names)
+    wanted = _needed_for(member, names)
+    size, free_bytes = sum(sizes[name] for name in wanted), shutil.disk_usage(folder).free
+    if size > free_bytes:
+        raise StorageError(
+            f"Unpacking it needs {size:,} bytes, and {tempfile.gettempdir()} has {free_bytes:,}. Set TMPDIR elsewhere."
+        )
+    if archive.suffix.lower() == ".zip":
+        with open_zip(archive) as zipped:
+            zipped.extractall(folder, wanted)
+    else:
+        with _open_tar(archive) as packed:
+            packed.extractall(folder, (own for own in packed if own.name in wanted), filter="data")
     return folder.joinpath(*(part for part in PurePosixPath(member).parts if part not in ("..", "/")))
 
 
 def _only_cube(archive: Path, names: list[str]) -> str:
+    if _scenes(names):
+        return "."
     for endings in CUBE_NAMES:
         found = [name for name in names if name.lower().endswith(endings)]
         if found and ".zgroup" in endings:
             return str(PurePosixPath(min(found, key=len)).parent)
         if len(found) == 1:
             return found[0]
+        if found and sum(bool(BAND_IN_NAME.search(name)) for name in found if ".hdr" not in endings) > 1:
+            return "."
         if found:
-            raise InputError(f"It holds {len(found)} images. Name one of them, such as /vsizip/{archive}/{found[0]}")
+            raise InputError(f"It holds {len(found)} images. Name one of them, such as {_gdal_name(archive, found[0])}")
     raise InputError("It holds no cube in a format that unmix knows.")
 
 
@@ -129,7 +178,13 @@ def _needed_for(member: str, names: list[str]) -> list[str]:
         return names
     if inside := [name for name in names if name.startswith(member + "/")]:
         return inside
-    if member not in names:
+    if member not in map(os.path.normpath, names) and member not in names:
         raise MissingFileError(f"It holds no {member}.")
+    if found := product_of(PurePosixPath(member).name):
+        return [name for name in names if found[1] in name]
     stem = os.path.splitext(member.lower())[0].replace("-metadata", "-spectral_image")  # noqa: PTH122 (keeps the folder)
-    return [name for name in names if name.lower().startswith(stem) or name.lower().endswith(SIDECARS)]
+    return [
+        name
+        for name in names
+        if name.lower().removeprefix("./").startswith(stem.removeprefix("./")) or name.lower().endswith(SIDECARS)
+    ]

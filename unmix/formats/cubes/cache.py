@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import threading
 from copy import copy as shallow_copy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.data.cube import Source
 from unmix.data.grid import Window
-from unmix.formats.cubes.raw import ChunkedSource, RawSource
+from unmix.formats.cubes.raw import RawSource
 
 MIN_BYTES, MAX_BYTES = 16 << 20, 4 << 30
 SHARE_OF_FREE_SPACE = 0.25
@@ -21,8 +22,8 @@ SHARE_OF_FREE_SPACE = 0.25
 class CachedSource(Source):
     """It only saves time. Where there is no space for the copy, every pass decompresses the cube."""
 
-    def __init__(self, source: ChunkedSource) -> None:
-        self.source, self.dtype, self.chunk = source, source.dtype, source.chunk
+    def __init__(self, source: Source, shape: tuple[int, int, int], path: Path) -> None:
+        self.source, self.shape, self.path, self.dtype, self.chunk = source, shape, path, source.dtype, source.chunk
         self._lock, self._is_decided = threading.Lock(), False
         self._copy: RawSource | None = None
 
@@ -49,13 +50,13 @@ class CachedSource(Source):
         return values[window.moved(-top, -left).slices]
 
     def _new_copy(self) -> RawSource | None:
-        shape = self.source.shape
+        shape = self.shape
         size = math.prod(shape) * self.dtype.itemsize
         try:
             max_size = SHARE_OF_FREE_SPACE * shutil.disk_usage(tempfile.gettempdir()).free
             if not MIN_BYTES <= size <= min(MAX_BYTES, max_size):
                 return None
-            copy = RawSource(self.source.path, shape, self.dtype, "bip").empty_copy()
+            copy = RawSource(self.path, shape, self.dtype, "bip").empty_copy()
         except OSError:
             return None
         self._is_cached = np.zeros([-(-size // step) for size, step in zip(shape, self.chunk, strict=False)], bool)

@@ -17,9 +17,19 @@ from unmix.data.cube import Cube, Encoding, Source
 from unmix.data.grid import Grid
 from unmix.formats.band_tags import Tags, declared_bands, merged
 from unmix.formats.cubes import hdf5, netcdf3, zarr_folder
-from unmix.formats.cubes.cf_attributes import BAND_LISTS, band_list, band_tags, cf_encoding, missing_values
+from unmix.formats.cubes.cf_attributes import (
+    BAND_LISTS,
+    SCENE_FACTS,
+    band_list,
+    band_tags,
+    cf_encoding,
+    cube_variables,
+    layer_name,
+    missing_values,
+    provenance_of,
+)
 from unmix.formats.cubes.cf_grid import cf_grid, grid_mapping, mapping_names, stated_crs
-from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, axes_of, role_in, role_of, text_of
+from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, TIME_NAMES, axes_of, role_in, role_of, text_of
 from unmix.formats.cubes.variables import Axes, Variable
 from unmix.formats.cubes.views import FlippedSource, JoinedSource, MaskedSource, with_nodata
 from unmix.formats.envi_map import parse_crs
@@ -28,57 +38,79 @@ from unmix.formats.gdal import open_dataset
 if TYPE_CHECKING:
     from rasterio.crs import CRS
 
-CUBE_NAME = re.compile(r"(surface_)?(reflectance|refl|rfl|rhos)|(toa_)?radiance", re.IGNORECASE)
-SINGLE_BAND_NAME = re.compile(r"(?:sr_)?b(?:and)?_?(\d+)(a?)", re.IGNORECASE)
+DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 
 
-def open_cf(path: Path, name: str | None = None) -> Cube:
+def open_cf(path: Path, name: str | None = None, every_image: bool = False) -> Cube:
+    """``name`` is that of the cube's variable, or one date of a series. See `cube_variables` for ``every_image``."""
     if path.is_dir() and zarr_folder.recognises(path.parent) and name is None and not (path / ".zgroup").exists():
         path, name = path.parent, path.name  # one array of a group, whose coordinates lie beside it
     store = zarr_folder if path.is_dir() else hdf5 if is_hdf5(path) else netcdf3
     variables, attributes = store.list_variables(path)
+    name, date = (None, name) if name and DATE.fullmatch(name) else (name, None)
     with refusing("Its coordinates or attributes are malformed", ValueError, TypeError, LookupError):
-        layers = [_unsigned(layer) for layer in _choose(path, variables, name)]
-        cube = _assemble(layers, _as_data_array(layers[0], variables), attributes)
-    return replace(cube, format="Zarr" if path.is_dir() else "netCDF", files=(path,))
+        layers = [_unsigned(layer) for layer in _choose(path, variables, name, every_image)]
+        data = _as_data_array(layers[0], variables)
+        if date or (data.sizes.get("time", 1) > 1 and len(layers) > 1):
+            index = _index_of(date, data, path)
+            layers, data = [replace(own, offset=None, first=index) for own in layers], data.isel(time=[index])
+        cube = _assemble(layers, data, attributes)
+        product = provenance_of(data.assign_attrs({key: attributes[key] for key in SCENE_FACTS if key in attributes}))
+    return replace(cube, format="Zarr" if path.is_dir() else "netCDF", files=(path,), product=product)
 
 
-def _choose(path: Path, variables: Sequence[Variable], name: str | None) -> list[Variable]:
-    """The cube; or the images that are its bands, as GDAL writes them."""
-    images = [variable for variable in variables if len(variable.shape) > 1 and variable.dtype.kind in "fiub"]
+def _gdal_name(path: Path, part: str) -> str:
+    return f'{"ZARR" if path.is_dir() else "NETCDF"}:"{path}":{part}'
+
+
+def _index_of(date: str | None, data: Any, path: Path) -> int:
+    """The one image whose time begins so."""
+    times = [str(time)[:19] for time in data["time"].to_numpy()] if "time" in data.dims else []
+    if len(found := [index for index, time in enumerate(times) if date and time.startswith(date)]) == 1:
+        return found[0]
+    if not times:
+        raise InputError("It has no dates to choose from.")
+    raise InputError(
+        f"It holds {len(times)} dates, from {times[0][:10]} to {times[-1][:10]}. "
+        f"Name one, as in {_gdal_name(path, times[found[0]] if found else times[0][:10])}"
+    )
+
+
+def _choose(path: Path, variables: Sequence[Variable], name: str | None, every_image: bool) -> list[Variable]:
+    """The cube, or the images that are its bands."""
+    images = {own.name: own for own in variables if len(own.shape) > 1 and own.dtype.kind in "fiub"}
     if name is not None:
         # GDAL writes the spaces in a name as underscores.
-        found = [image for image in images if name.replace(" ", "_") in (image.name.replace(" ", "_"), image.own_name)]
+        found = [key for key, own in images.items() if name.replace(" ", "_") in (key.replace(" ", "_"), own.own_name)]
         if len(found) != 1:
-            raise InputError(f"It has no image named '{name}'. It has {', '.join(i.name for i in images) or 'none'}.")
-        return found
-    cubes = [image for image in images if sum(length > 1 for length in image.shape) > 2]
-    cubes = cubes or [image for image in images if any(role_of(name, {}) == BANDS for name in image.dimensions)]
-    numbered = [(int(m[1]), m[2], image) for image in images if (m := SINGLE_BAND_NAME.fullmatch(image.own_name))]
-    if not cubes and len({(image.shape, image.dimensions) for *_, image in numbered}) == 1:
-        return [image for *_, image in sorted(numbered, key=lambda entry: entry[:2])]
-    found = [cube for cube in cubes if CUBE_NAME.fullmatch(cube.own_name)] or cubes or images
-    if not found:
+            raise InputError(f"It has no image named '{name}'. It has {', '.join(images) or 'none'}.")
+    elif not images:
         raise InputError("It holds no image.")
-    if len(found) > 1:
+    elif not (found := cube_variables({key: own.sizes for key, own in images.items()}, every_image)):
+        deepest = max(images, key=lambda key: len(images[key].shape))
         raise InputError(
-            f"It holds several images ({', '.join(image.name for image in found[:12])}). "
-            f'Name the cube, as in {"ZARR" if path.is_dir() else "NETCDF"}:"{path}":{found[0].name}'
+            f"It holds several images ({', '.join(list(images)[:12])}). "
+            f"Name the cube, as in {_gdal_name(path, deepest)}"
         )
-    return found
+    return [images[key] for key in found]
 
 
 def _as_data_array(image: Variable, variables: Sequence[Variable]) -> Any:
     """The image with its coordinates, band lists and grid mapping. Its pixels are zeros that take no memory."""
     import xarray
 
-    dims = [name if name and image.dimensions.count(name) == 1 else axis for axis, name in enumerate(image.dimensions)]
-    group, coords = image.name.removesuffix(image.own_name), {}
+    dims, group, coords = list(image.sizes), image.name.removesuffix(image.own_name), {}
     for other in sorted(variables, key=lambda other: other.name != group + other.own_name):  # its own group first
         if other.own_name in coords:
             continue
         if other.own_name in mapping_names(image.attributes):
             coords[other.own_name] = xarray.Variable((), 0, other.attributes)
+        elif other.own_name in (*SCENE_FACTS, *TIME_NAMES) and set(other.sizes) <= {"time"} & set(dims):
+            said = {key: text_of(other.attributes[key]) for key in ("units", "calendar") if key in other.attributes}
+            fact = xarray.Dataset({"fact": (list(other.sizes), other.read(), said)})
+            with suppress(ValueError, OverflowError):  # a unit of time that has no fixed length
+                fact = xarray.decode_cf(fact)
+            coords["time" if other.own_name in TIME_NAMES else other.own_name] = fact["fact"].variable
         elif (axis := _axis_along(other, image)) is not None:
             coords[other.own_name] = xarray.Variable([dims[axis]], _labels(other), other.attributes)
     pixels = np.broadcast_to(np.int8(0), image.shape)
@@ -107,6 +139,9 @@ def _labels(variable: Variable) -> Array:
 
 
 def _axes(image: Variable, data: Any) -> Axes:
+    if data.sizes.get("time") == 1:  # so that it is not taken for the bands
+        inner = iter(_axes(image, data.isel(time=0)))
+        return [None if dim == "time" else next(inner) for dim in data.dims]
     roles = [role_in(data, dim) for dim in data.dims]
     if BANDS not in roles and data.ndim > 2:  # a list of wavelengths may fit only one axis
         fits = [
@@ -114,11 +149,14 @@ def _axes(image: Variable, data: Any) -> Axes:
         ]
         if len(fits) == 1:
             roles[fits[0]] = BANDS
-    if (axes := axes_of(roles, image.shape)) is not None:
+    if (axes := axes_of(roles, data.shape)) is not None:
         return axes
     sizes = ", ".join(f"{name or 'unnamed'}: {size}" for name, size in zip(image.dimensions, image.shape, strict=True))
-    if sum(length > 1 for length in image.shape) > 3:
-        raise InputError(f"'{image.name}' has more than three dimensions ({sizes}). Save one image of it.")
+    if sum(length > 1 for length in data.shape) > 3:
+        advice = (
+            f"Name one date, as in {_gdal_name(image.path, '2020-06-01')}" if "time" in data.dims else "Save one image."
+        )
+        raise InputError(f"'{image.name}' has more than three dimensions ({sizes}). {advice}")
     raise InputError(
         f"Its layout is not that of a known product, and the dimensions of '{image.name}' ({sizes}) "
         "do not tell its rows from its bands. Name them y, x and wavelength."
@@ -129,15 +167,19 @@ def _assemble(layers: list[Variable], data: Any, of_file: Mapping[str, Any]) -> 
     """The pixels come from the file's own reader, which is faster than xarray's. All else comes from ``data``."""
     first, axes = layers[0], _axes(layers[0], data)
     dims = dict(zip(axes, data.dims, strict=True))
-    parts = [layer.as_cube(axes) for layer in layers]
+    parts = [layer.as_cube([dict(zip(data.dims, axes, strict=True))[dim] for dim in layer.sizes]) for layer in layers]
     sources = [_masked(source, layer.attributes) for (source, _), layer in zip(parts, layers, strict=True)]
     source, (rows, _, count), tags = sources[0], parts[0][1], Tags()
     if len(layers) > 1:
-        source, count = JoinedSource([(source, np.array([0])) for source in sources]), len(layers)
+        source, count = JoinedSource([(source, None) for source in sources]), len(layers)
         each = [merged({key: text_of(value) for key, value in layer.attributes.items()}) for layer in layers]
-        numbered_by_gdal = first.own_name.startswith("Band")
-        tags = Tags(each=each, descriptions=[] if numbered_by_gdal else [layer.own_name for layer in layers])
-    elif BANDS in dims:
+        names = (
+            [] if re.match(r"Band\d", first.own_name) else [layer_name(own.own_name, own.attributes) for own in layers]
+        )
+        tags = Tags(each=each, descriptions=names)
+    elif BANDS not in dims:
+        tags = Tags(descriptions=[] if re.match(r"Band\d", first.own_name) else [first.own_name])
+    else:
         tags = band_tags(data, dims[BANDS], is_spectral=role_in(data, dims[BANDS]) == BANDS)
     declared = declared_bands(count, [tags])
     crs = stated_crs(data, of_file) or _crs_from_parameters(first, data)

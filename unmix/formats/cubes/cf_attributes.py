@@ -8,16 +8,69 @@ import numpy as np
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
-from unmix.data.cube import Encoding
+from unmix.data.band_names import band_key, is_band_name, spectral_order
+from unmix.data.cube import Encoding, Provenance
+from unmix.data.quality import is_layer_name
+from unmix.data.sensor_table import sentinel2_offset
 from unmix.formats.band_tags import Tags, merged
 from unmix.formats.cubes.dimensions import BANDS, role_of, text_of
 
 BAND_LISTS = {
     "wavelength": re.compile(r"(?i)(cent(er|re|ral)_?)?wave_?lengths?(_\w+)?|wl|wvl|lambda|band_cent(er|re)s?"),
-    "fwhm": re.compile(r"(?i)fwhms?(_\w+)?|band_?widths?"),
+    "fwhm": re.compile(r"(?i)fwhms?(_\w+)?|band_?widths?|full_width_half_max"),
     "bbl": re.compile(r"(?i)bbl|good_(wavelengths|bands)"),
 }
 MISSING_KEYS = ("_FillValue", "missing_value", "data_ignore_value", "nodata")
+CUBE_NAME = re.compile(r"(surface_)?(reflectance|refl|rfl|rhos)|(toa_)?radiance", re.IGNORECASE)
+NUMBERED_BAND = re.compile(r"band_?(\d+)", re.IGNORECASE)
+SCENE_FACTS = ("time", "s2:processing_baseline", "earthsearch:boa_offset_applied")
+
+
+def cube_variables(images: Mapping[str, Mapping[Any, int]], every_image: bool = False) -> list[str]:
+    """From the sizes of each image's dimensions: the one cube, or those that are a band each. Empty if in doubt.
+
+    ``every_image`` takes all of one size as bands, as for a reference with a variable for each class.
+    """
+    own = {name: name.rpartition("/")[2] for name in images}
+    spectral = [name for name, sizes in images.items() if any(role_of(str(dim), {}) == BANDS for dim in sizes)]
+    spectral = [name for name in spectral if len(images[name]) > 1]
+    bands = [name for name in images if is_band_name(own[name]) or NUMBERED_BAND.fullmatch(own[name])]
+    deep = [name for name, sizes in images.items() if sum(size > 1 for dim, size in sizes.items() if dim != "time") > 2]
+    cubes = deep or spectral
+    if not cubes and every_image:
+        bands = [name for name, sizes in images.items() if len(sizes) > 1]
+    elif not cubes and len(bands) > 1:
+        keys = [band_key(NUMBERED_BAND.sub(r"B\1", own[name])) for name in bands]
+        bands = [bands[index] for index in spectral_order(keys) or range(len(bands))]
+        bands += [name for name in images if is_layer_name(own[name]) and images[name] == images[bands[0]]]
+    else:
+        bands = [name for name in cubes if CUBE_NAME.fullmatch(own[name])] or cubes
+        bands = bands or [name for name, sizes in images.items() if len(sizes) > 2] or list(images)
+        return bands if len(bands) == 1 else []
+    return bands if all(images[name] == images[bands[0]] for name in bands) else []
+
+
+def layer_name(name: str, attributes: Mapping[str, Any]) -> str:
+    """The Open Data Cube's fmask holds classes, and not the bits of HLS."""
+    return "oa_fmask" if name == "fmask" and "flags_definition" in attributes else name
+
+
+def implied_offsets(data: Any) -> Any:
+    """Sentinel-2's offset by a DataArray's baseline or date: one, or one for each date. None if it has neither."""
+    import xarray
+
+    facts = [data.coords[key].compute() if key in data.coords else data.attrs.get(key) for key in SCENE_FACTS]
+    if all(fact is None for fact in facts) or not data.size:
+        return None
+    if getattr(facts[0], "dtype", np.dtype(float)).kind == "M":
+        facts[0] = facts[0].astype("datetime64[s]").astype(str)
+    offsets = xarray.apply_ufunc(np.vectorize(sentinel2_offset, [float]), *facts)
+    return None if np.isnan(offsets).any() else offsets
+
+
+def provenance_of(data: Any) -> Provenance:
+    offsets = implied_offsets(data)
+    return Provenance(offset=None if offsets is None or np.ptp(np.asarray(offsets)) else float(np.max(offsets)))
 
 
 def missing_values(attributes: Mapping[str, Any]) -> list[float]:
@@ -47,8 +100,6 @@ def band_list(data: Any, dim: Hashable, kind: str) -> tuple[Array, str] | None:
         try:
             values = merged({kind: text_of(value)}).numbers(kind) if isinstance(value, str | bytes) else np.ravel(value)
         except InputError:
-            if key in (kind, f"{kind}s"):
-                raise
             continue  # a description, such as wavelength_range
         if values is not None and len(values) == data.sizes[dim]:
             return values, text_of(data.attrs.get(f"{key}_units", ""))

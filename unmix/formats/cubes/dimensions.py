@@ -12,6 +12,7 @@ NAMES = {
     COLUMNS: r"x(_?dim)?|ortho_x|r?lon(g|gitude)?s?|eastings?|col(umn)?s?|samples?|pixels(_per_line)?|a?cross_?track",
     BANDS: r".*(band|wavelength|wavenumber|channel).*|wl|wvl|wave?l?|lambda|spectral",
 }
+TIME_NAMES = ("time", "t", "date")
 ATTRIBUTES = {
     ROWS: r"y|(grid_)?latitude|projection_y_coordinate|degrees?[_ ]?n(orth)?",
     COLUMNS: r"x|(grid_)?longitude|projection_x_coordinate|degrees?[_ ]?e(ast)?",

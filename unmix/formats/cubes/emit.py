@@ -1,15 +1,13 @@
 """EMIT's netCDF products: pixels in sensor geometry, and a lookup table that places them."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from unmix.core.arrays import Bools
 from unmix.core.errors import InputError
-from unmix.core.files import is_hdf5
+from unmix.core.files import is_hdf5, reading
 from unmix.data.bands import Bands
-from unmix.data.cube import Cube, check_dimensions
+from unmix.data.cube import Cube, Encoding, check_dimensions
 from unmix.data.grid import Grid
 from unmix.formats.cubes.cf_attributes import cf_encoding
 from unmix.formats.cubes.cf_grid import gdal_transform, through_lookup_table
@@ -19,13 +17,13 @@ from unmix.formats.envi_map import parse_crs
 
 VARIABLES = ("reflectance", "reflectance_uncertainty", "radiance")
 WAVELENGTHS, MASK_BANDS = "sensor_band_parameters/wavelengths", "sensor_band_parameters/mask_bands"
-OLDER_CLOUD_FLAGS = ("cloud", "dilated-cloud", "aggregate")
-"""These come from a test of brightness, which also fires on desert and snow."""
+GRANULE = re.compile(r"EMIT_L[12]\w_(?:RFL|RAD)_\d{3}_(\d{8}T\d{6})")
 
 
 def is_mask(path: Path) -> bool:
-    if not is_hdf5(path):
-        return False
+    with reading(path):
+        if not (path.is_file() and is_hdf5(path)):
+            return False
     with open_hdf5(path) as file:
         return MASK_BANDS in file
 
@@ -41,7 +39,8 @@ def read_emit(path: Path, file: Any, name: str | None) -> Cube | None:
     table = file["sensor_band_parameters"]
     bands = Bands.from_file(count, file[WAVELENGTHS], table.get("fwhm"), table.get("good_wavelengths"))
     grid, label = _grid(file, (rows, cols)), f"EMIT {dataset.name.lstrip('/')}"
-    return Cube(source, bands, grid, cf_encoding(attributes_of(dataset), count, FILL), label, (path,))
+    encoding = cf_encoding(attributes_of(dataset), count, FILL)
+    return Cube(source, bands, grid, encoding, label, (path,), quality=_mask_beside(path))
 
 
 def _grid(file: Any, shape: tuple[int, int]) -> Grid:
@@ -54,35 +53,15 @@ def _grid(file: Any, shape: tuple[int, int]) -> Grid:
     return through_lookup_table(shape, rows, cols, Grid((height, width), transform, crs))
 
 
-def read_flags(path: Path) -> tuple[dict[str, Bools], Grid]:
-    """A mask file's flags by name. Its aerosol and water-vapour bands are not flags."""
+def open_mask(path: Path) -> Cube:
     with open_hdf5(path) as file:
-        names = [text_of(name) for name in file[MASK_BANDS][()]]
-        values = file["mask"][()]
-        flags = {name: values[..., i] > 0.5 for i, name in enumerate(names) if "flag" in name.lower()}
-        if not flags:
-            raise InputError(f"None of its bands is a flag: {', '.join(names)}.")
-        return flags, _grid(file, values.shape[:2])
+        source, (rows, cols, count) = source_of(path, file["mask"], "bip")
+        bands = Bands(count, names=tuple(text_of(name) for name in file[MASK_BANDS][()]))
+        return Cube(source, bands, _grid(file, (rows, cols)), Encoding.of(count), "EMIT mask", (path,))
 
 
-def short_flag_name(name: str) -> str:
-    """A flag's name as users type it.
-
-    >>> short_flag_name("SpecTf-Cloud Flag"), short_flag_name("dilated_cloud")
-    ('spectf-cloud', 'dilated-cloud')
-    """
-    return "-".join(word for word in re.findall(r"[a-z0-9]+", name.lower()) if word != "flag")
-
-
-def choose_flags(present: Sequence[str], wanted: Sequence[str] | None = None) -> list[str]:
-    """The flags that were asked for. By default all of them, but only the best of those for clouds."""
-    by_short_name = {short_flag_name(name): name for name in present}
-    if wanted is None:
-        has_spectf = any(short.startswith("spectf") for short in by_short_name)
-        return [name for short, name in by_short_name.items() if not (has_spectf and short in OLDER_CLOUD_FLAGS)]
-    known = by_short_name | {short.removesuffix("-cloud"): name for short, name in by_short_name.items()}
-    unknown = [name for name in wanted if short_flag_name(name) not in known]
-    if unknown or not wanted:
-        fault = f"It has no flag '{unknown[0]}'" if unknown else "No flag is chosen"
-        raise InputError(f"{fault}. Choose `mask_flags` from {', '.join(by_short_name)}.")
-    return list(dict.fromkeys(known[short_flag_name(name)] for name in wanted))
+def _mask_beside(path: Path) -> Cube | None:
+    """The granule's own mask, which has the same time in its name. Of several versions, the latest."""
+    found = GRANULE.match(path.name)
+    masks = sorted(path.parent.glob(f"EMIT_L2A_MASK_???_{found[1]}*.nc")) if found else []
+    return open_mask(masks[-1]) if masks else None

@@ -10,7 +10,7 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.core.files import reading, refusing
 from unmix.data.cube import Source
-from unmix.formats.cubes.dimensions import axes_of, role_of, text_of
+from unmix.formats.cubes.dimensions import COLUMNS, ROWS, axes_of, role_of, text_of
 from unmix.formats.cubes.hdf5_chunks import can_inflate, read_inflated
 from unmix.formats.cubes.raw import AXES
 from unmix.formats.cubes.variables import DAMAGE_ERRORS, Variable
@@ -83,8 +83,10 @@ def list_variables(path: Path) -> tuple[list[Variable], dict[str, Any]]:
         return found, attributes_of(file)
 
 
-def source_of(path: Path, dataset: Any, interleave: str) -> tuple[Source, tuple[int, int, int]]:
-    """A product's cube, and its (rows, cols, bands). The names of its dimensions count before the usual interleave."""
+def source_of(path: Path, dataset: Any, interleave: str | None) -> tuple[Source, tuple[int, int, int]]:
+    """A product's cube, and its (rows, cols, bands). Named dimensions count first. An image has no interleave."""
     variable = variable_of(path, dataset)
     named = axes_of([role_of(name, {}) for name in variable.dimensions], variable.shape)
-    return variable.as_cube(named if named and dataset.ndim > 2 else AXES[interleave])
+    return variable.as_cube(
+        named if named and dataset.ndim > 2 else AXES[interleave] if interleave else (ROWS, COLUMNS)
+    )

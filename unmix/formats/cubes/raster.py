@@ -1,6 +1,7 @@
 """GeoTIFF, and whatever else rasterio opens."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,11 @@ from unmix.formats.band_tags import Tags, declared_bands, merged, read_stac_tags
 from unmix.formats.cubes import vrt
 from unmix.formats.cubes.gdal_paths import local_file
 from unmix.formats.cubes.raw import ChunkedSource
-from unmix.formats.cubes.views import MaskedSource, with_nodata
+from unmix.formats.cubes.views import MaskedSource, stored_dtype, with_nodata
 from unmix.formats.envi_header import Header
 from unmix.formats.gdal import grid_of, holds_last_block, open_dataset
+
+SCALE_TAGS = {"scale": 1.0, "offset": 0.0}
 
 
 def _is_whole(path: Path | str, tiff: Any) -> bool:
@@ -97,7 +100,14 @@ def open_raster(name: Path | str, header: Header | None = None) -> Cube:
             notes,
         )
         cube = with_nodata(cube, dataset.nodatavals)
-    encoding = own.whole.encoding(cube.bands.count, cube.encoding)
+    encoding = cube.encoding
+    with suppress(InputError):  # a tag may hold anything
+        encoding = own.whole.encoding(cube.bands.count, encoding)
+        # Downloads from Earth Engine have these from its catalogue. Another program may mean the pixel size by scale.
+        is_tagged = any(0 < (band.number("scale") or 0) < 0.01 for band in own.each)
+        if is_tagged and not encoding.converts and stored_dtype(source).kind != "f":
+            gains, offsets = ([band.number(key) or usual for band in own.each] for key, usual in SCALE_TAGS.items())
+            encoding = Encoding.of(cube.bands.count, gains, offsets, encoding.nodata)
     return replace(cube, encoding=header.encoding(cube.bands.count, encoding) if header else encoding)
 
 
@@ -123,7 +133,7 @@ def _tags_of(dataset: Any) -> Tags:
         descriptions = []
     elif not any(descriptions):
         descriptions = vrt.names_from_files(vrt.origins(dataset))
-    return Tags(merged(dataset.tags(), dataset.tags(ns="ENVI")), each, descriptions)
+    return Tags(merged(dataset.tags(), dataset.tags(ns="ENVI")), each, descriptions, is_strict=False)
 
 
 def _alpha_bands(dataset: Any, tags: list[Tags]) -> list[int]:

@@ -8,17 +8,18 @@ from affine import Affine
 
 from unmix.core.errors import InputError
 from unmix.data.bands import Bands
-from unmix.data.cube import Cube
+from unmix.data.cube import Cube, Encoding
 from unmix.data.grid import Grid
 from unmix.formats.cubes.cf_attributes import cf_encoding
-from unmix.formats.cubes.dimensions import COLUMNS, ROWS, text_of
-from unmix.formats.cubes.hdf5 import FILL, choose, number_of, source_of, variable_of
-from unmix.formats.cubes.views import MaskedSource
+from unmix.formats.cubes.dimensions import text_of
+from unmix.formats.cubes.hdf5 import FILL, choose, number_of, source_of
+from unmix.formats.cubes.views import JoinedSource, MaskedSource
 from unmix.formats.envi_map import parse_crs
 
 GRID, SWATH = "HDFEOS/GRIDS/HYP", "HDFEOS/SWATHS/HYP"
 QUANTITIES = ("surface_reflectance", "toa_radiance", "surface_reflectance_uncertainty")
 VARIABLES = tuple(f"{group}/Data Fields/{quantity}" for group in (GRID, SWATH) for quantity in QUANTITIES)
+MASKS = ("beta_cloud_mask", "beta_cirrus_mask")
 
 
 def read_tanager(path: Path, file: Any, name: str | None) -> Cube | None:
@@ -26,7 +27,7 @@ def read_tanager(path: Path, file: Any, name: str | None) -> Cube | None:
         return None
     source, (rows, cols, count) = source_of(path, dataset, "bsq")
     if (flags := dataset.parent.get("nodata_pixels")) is not None and flags.shape == (rows, cols):
-        source = MaskedSource(source, mask=variable_of(path, flags).as_cube((ROWS, COLUMNS))[0], mask_is_flag=True)
+        source = MaskedSource(source, mask=source_of(path, flags, None)[0], mask_is_flag=True)
     lists = dataset.attrs if "wavelengths" in dataset.attrs else choose(file, VARIABLES).attrs
     bands = Bands.from_file(count, lists["wavelengths"], lists.get("fwhm"), lists.get("good_wavelengths"))
     grid, notes = Grid((rows, cols)), ["It is a swath, so the maps have no position. The ortho product has one."]
@@ -34,7 +35,11 @@ def read_tanager(path: Path, file: Any, name: str | None) -> Cube | None:
         grid, notes = _grid(file, rows, cols), []
     encoding = cf_encoding(dataset.attrs, count, FILL)
     label = "Tanager " + dataset.name.rpartition("/")[2].replace("_", " ")
-    return Cube(source, bands, grid, encoding, label, (path,), tuple(notes))
+    quality, masks = None, {name: dataset.parent[name] for name in MASKS if name in dataset.parent}
+    if masks:
+        layers = JoinedSource([(source_of(path, mask, None)[0], None) for mask in masks.values()])
+        quality = Cube(layers, Bands(len(masks), names=tuple(masks)), grid, Encoding.of(len(masks)))
+    return Cube(source, bands, grid, encoding, label, (path,), tuple(notes), quality=quality)
 
 
 def _grid(file: Any, rows: int, cols: int) -> Grid:

@@ -13,14 +13,14 @@ from unmix.core.errors import InputError
 from unmix.data.cube import Source, check_dimensions
 from unmix.data.grid import Window
 from unmix.formats.cubes.cache import CachedSource
-from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS
+from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, TIME_NAMES
 from unmix.formats.cubes.raw import AXES, ChunkedSource, RawSource
 from unmix.formats.cubes.views import TransposedSource
 
 DAMAGE_ERRORS = (ValueError, TypeError, LookupError, RuntimeError)
 """What h5py, SciPy and zarr raise on a damaged file."""
 Axes = Sequence[int | None]
-"""For each axis of an array: ROWS, COLUMNS, BANDS, or None for an extra one of length 1."""
+"""For each axis of an array: ROWS, COLUMNS, BANDS, or None for an extra one, such as time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,8 @@ class Variable(ABC):
     offset: int | None = None
     """Where the values start in the file, if they lie there plainly, one after the other."""
     is_compressed: bool = False
+    first: int = 0
+    """Which image is read along an extra axis."""
 
     @abstractmethod
     def read(self, index: Any = ...) -> Array: ...
@@ -46,6 +48,13 @@ class Variable(ABC):
     def own_name(self) -> str:
         """Its name without its group."""
         return self.name.rpartition("/")[2]
+
+    @property
+    def sizes(self) -> dict[Any, int]:
+        """As xarray has them. A dimension with no name of its own goes by its position."""
+        names = ["time" if name in TIME_NAMES else name for name in self.dimensions]
+        keys = (name if name and names.count(name) == 1 else axis for axis, name in enumerate(names))
+        return dict(zip(keys, self.shape, strict=True))
 
     def as_cube(self, axes: Axes) -> tuple[Source, tuple[int, int, int]]:
         """Its values, and their (rows, cols, bands)."""
@@ -59,7 +68,8 @@ class Variable(ABC):
         if self.offset is None:
             chunked = VariableSource(self, axes, (rows, cols, bands))
             source = chunked.streamable()
-            return CachedSource(chunked) if self.is_compressed and source is chunked else source, chunked.shape
+            is_cached = self.is_compressed and source is chunked
+            return CachedSource(chunked, chunked.shape, self.path) if is_cached else source, chunked.shape
         # Plain reads run in parallel, which h5py's do not.
         order = tuple(role for role in axes if role is not None)
         interleave = next((name for name in AXES if AXES[name] == order), "bsq")
@@ -76,6 +86,6 @@ class VariableSource(ChunkedSource):
 
     def read_bands(self, window: Window, bands: slice) -> Array:
         wanted = (*window.slices, bands)
-        values = self.variable.read(tuple(0 if role is None else wanted[role] for role in self.axes))
+        values = self.variable.read(tuple(self.variable.first if role is None else wanted[role] for role in self.axes))
         values = values.astype(self.dtype, copy=False).transpose(np.argsort([r for r in self.axes if r is not None]))
         return values if BANDS in self.axes else values[..., None]

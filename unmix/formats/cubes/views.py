@@ -51,14 +51,15 @@ class FlippedSource(View):
 
 
 class JoinedSource(Source):
-    """Chosen bands of several sources, one after the other."""
+    """Chosen bands of several sources, one after the other. None chooses all."""
 
-    def __init__(self, parts: Sequence[tuple[Source, Ints]]) -> None:
+    def __init__(self, parts: Sequence[tuple[Source, Ints | None]]) -> None:
         self.parts, self.dtype = parts, np.result_type(*(source.dtype for source, _ in parts))
         self.chunk = max(source.chunk for source, _ in parts)
+        self.stored_dtype = np.result_type(*(stored_dtype(source) for source, _ in parts))
 
     def read(self, window: Window) -> Array:
-        lines = [source.read(window).transpose(0, 2, 1).take(bands, axis=1) for source, bands in self.parts]
+        lines = [source.read(window).transpose(0, 2, 1)[:, ... if own is None else own] for source, own in self.parts]
         return np.concatenate(lines, axis=1).transpose(0, 2, 1)
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from unmix.core.files import existing, reading
 from unmix.data.library import Library
-from unmix.formats.cubes import is_cube_folder
+from unmix.formats.cubes import is_product
 from unmix.formats.cubes.envi import find_header
 from unmix.formats.cubes.envi import recognises as is_envi
 from unmix.formats.data_arrays import is_data_array, library_from_data_array
@@ -16,6 +16,7 @@ from unmix.formats.libraries.folder import is_archive_of_spectra, read_archive, 
 from unmix.formats.libraries.matlab import is_matlab_library
 from unmix.formats.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, read_file, without_deleted_values
 from unmix.formats.libraries.spectrometers import is_asd
+from unmix.formats.records import WORKBOOK_SUFFIXES
 from unmix.formats.sidecar import with_sidecar
 
 __all__ = ["as_library", "is_library", "read_library"]
@@ -52,9 +53,11 @@ def read_library(source: Any) -> Library:
 def is_library(path: Path) -> bool:
     """Whether a path holds spectra, and not an image."""
     suffix = path.suffix.lower()
+    if is_product(path):
+        return False
     if path.is_dir():
-        return not is_cube_folder(path)
-    if suffix in (*TEXT_SUFFIXES, *SPECTROMETER_SUFFIXES, ".sli"):
+        return True
+    if suffix in (*TEXT_SUFFIXES, *SPECTROMETER_SUFFIXES, *WORKBOOK_SUFFIXES, ".xls", ".sli"):
         return True
     if not path.is_file():
         return False

@@ -18,8 +18,9 @@ from unmix.formats.libraries.envi_roi import is_roi_export, read_roi_export
 from unmix.formats.libraries.matlab import read_matlab_library
 from unmix.formats.libraries.relab import is_relab, read_relab
 from unmix.formats.libraries.spectrometers import is_asd, is_sed, is_svc, read_asd, read_sed, read_svc
-from unmix.formats.libraries.table import read_table
+from unmix.formats.libraries.table import read_table, read_workbook
 from unmix.formats.libraries.usgs import USGS_TITLE, BandList, band_lists_in, read_usgs
+from unmix.formats.records import WORKBOOK_SUFFIXES
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
 SPECTROMETER_SUFFIXES = (".asd", ".sig", ".sed")
@@ -30,6 +31,8 @@ def read_file(path: Path, usgs_lists_in: Callable[[Path], list[BandList]] = band
     suffix = path.suffix.lower()
     if suffix in VECTOR_SUFFIXES:
         library = read_enmapbox_library(path)
+    elif suffix in WORKBOOK_SUFFIXES:
+        library = read_workbook(path)
     elif suffix == ".mat":
         library = read_matlab_library(path)
     elif is_asd(path):
@@ -49,7 +52,7 @@ def _check_is_text(path: Path) -> None:
     if suffix == ".asd" and b"\0" in first_bytes(path, 256):
         raise InputError("It does not begin as an ASD file of version 1 to 8 does.")
     if first_bytes(path, 4) in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
-        raise InputError("It is a workbook or an archive. Save it as CSV, or unpack it.")
+        raise InputError("It is a workbook or an archive. Save it as CSV or .xlsx, or unpack it.")
     if is_tiff(path) or is_hdf5(path) or suffix == ".spc":
         raise InputError("It is not a spectral library.")
 

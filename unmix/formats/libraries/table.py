@@ -1,9 +1,13 @@
-"""Libraries in CSV and other delimited text: telling their layout, and writing them."""
+"""Libraries in CSV, other delimited text and workbooks: telling their layout."""
+
+from pathlib import Path
 
 import numpy as np
 
 from unmix.core.arrays import Array
-from unmix.core.cells import is_number
+from unmix.core.cells import as_csv, is_number
+from unmix.core.errors import InputError
+from unmix.core.names import some_of
 from unmix.data.band_names import is_band_name
 from unmix.data.headings import (
     BAND_LABEL,
@@ -19,6 +23,7 @@ from unmix.data.library import Library
 from unmix.formats.libraries.long_table import read_long_table
 from unmix.formats.libraries.table_cells import numeric_share, table_cells
 from unmix.formats.libraries.wide_table import read_wide_table
+from unmix.formats.vectors import ogr_errors
 
 
 def read_table(text: str) -> Library:
@@ -31,6 +36,25 @@ def read_table(text: str) -> Library:
         return read_wide_table(cells.T, lines.T, transposed=True)
     library = read_long_table(cells, lines)
     return read_wide_table(cells, lines, transposed=False) if library is None else library
+
+
+def read_workbook(path: Path) -> Library:
+    """The first sheet that holds spectra."""
+    from pyogrio import list_layers, raw
+
+    found, errors = {}, []
+    with ogr_errors("The workbook cannot be read"):
+        for sheet, _ in list_layers(path):
+            options = {"HEADERS": "DISABLE", "FIELD_TYPES": "STRING"}
+            columns = raw.read(path, layer=sheet, read_geometry=False, **options)[3]
+            try:
+                found[sheet] = read_table("sep=,\n" + as_csv(zip(*columns, strict=True)).decode("utf-8-sig"))
+            except InputError as error:
+                errors.append(error)
+    if not found:
+        raise errors[0] if errors else InputError("It is empty.")
+    first, *others = found
+    return found[first].noting(*[f"Only the sheet '{first}' is read, and not {some_of(others)}."] * bool(others))
 
 
 def _is_named_rows_without_headings(cells: Array) -> bool:
