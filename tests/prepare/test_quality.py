@@ -128,6 +128,7 @@ def test_a_dataset_with_its_quality_layer(tmp_path):
     [
         ((0, 1000), {}),
         ((0, 0), {}),
+        ((1000, 1000), {}),
         ((1000, 1000), {"s2:processing_baseline": ("time", ["05.00", "05.09"])}),
         ((1000, 0), {"s2:processing_baseline": ("time", ["05.00", "03.01"])}),
         ((0, 0), {"s2:processing_baseline": ("time", ["03.01", "05.09"])}),
@@ -159,7 +160,7 @@ def test_the_date_settles_an_offset_that_haze_would_hide(tmp_path, name, offset)
 
 def test_real_overcast_dates_before_2022_get_no_offset(data):
     path = data("products/romania_series.nc")
-    for date in ("2018-01-07", "2015-08-01"):
+    for date in ("2018-09-29", "2020-09-03"):
         notes = command("info", f'NETCDF:"{path}":{date}', "--mask-flags", "none")
         assert "Sentinel-2 before 2022 stores" in notes
 
@@ -221,3 +222,19 @@ def test_components_keep_all_their_pixels_and_bands(tmp_path):
     result = unmix.solve(cube, unmix.Library.of((SPECTRA - mean) @ axes, NAMES))
     np.testing.assert_allclose(result.abundances, truth, atol=0.01)
     assert result.record["bands"]["used"] == 25
+
+
+def test_centres_in_a_coordinate_that_has_none_for_the_quality_layer(tmp_path):
+    data = dataset(SCL=codes(4, 9, 3)).to_dataarray("band")
+    centres = np.array([MSI[name][0] / 1000 if name in MSI else None for name in data.band.values], object)
+    names = ["SCL", *(f"asset {letter}" for letter in "abcdefghij")]
+    data = data.assign_coords(band=names, center_wavelength=("band", centres))
+    assert_clear_pixels_unmix(data)
+    run = unmix.run(data.expand_dims("time"), field_library(), tmp_path, report=False)
+    assert run.record["pixels"]["valid"] == ROWS * COLS - 180
+
+
+def test_a_stack_that_is_named_for_its_scene_has_that_sensor(tmp_path):
+    values = [*(reflectance(*OLI[number]) * 1e4 for number in range(2, 8)), codes(64, 66, 72)]
+    names = [*(f"B0{number}" for number in range(2, 8)), "Fmask"]
+    assert_clear_pixels_unmix(write(tmp_path / "HLS.L30.T11SKA.2023152T180000.v2.0.tif", values, "int16", names=names))

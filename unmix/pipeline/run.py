@@ -12,6 +12,7 @@ from unmix.data.library import Library
 from unmix.formats.cubes import is_gdal_path
 from unmix.formats.cubes.patterns import is_paths
 from unmix.formats.cubes.scenes import scenes_of
+from unmix.formats.data_arrays import as_data_array, is_data_array
 from unmix.formats.staging import claimed
 from unmix.pipeline.batch import Batch, run_batch
 from unmix.pipeline.cluster import start_workers
@@ -90,6 +91,8 @@ def run(
     (30, 40, 3)
     """
     given, is_batch = Settings.of("run", options), isinstance(cubes, list | tuple)
+    if is_data_array(cubes := as_data_array(cubes)) and cubes.sizes.get("time") == 1:  # as data cubes give one date
+        cubes = cubes.isel(time=0)
     sources = list(cubes) if is_batch else [cubes]
     if is_batch and not is_paths(sources):
         raise UsageError("Give one cube, or a list of the paths of several.")

@@ -82,9 +82,9 @@ def with_sensor_encoding(
     has_scale = settings.scale is not None or settings.white is not None or bool((encoding.gain != 1).any())
     if survey.is_transformed:
         return survey, UnitEvidence(notes=("The bands are taken for components, such as those of MNF.",))
-    if not len(pixels) or cube.product.is_settled:
-        return survey, UnitEvidence(has_scale)
     awaited = (settings.offset or 0.0) if _awaits_scale(cube, settings) else 0.0
+    if not len(pixels) or (cube.product.is_settled and not awaited):
+        return survey, UnitEvidence(has_scale)
     if not has_scale and peak_of(pixels) <= BRIGHTEST:
         return survey.converted(1, awaited) if awaited else survey, UnitEvidence()
 
@@ -100,8 +100,10 @@ def with_sensor_encoding(
         return survey, UnitEvidence(has_scale, tuple(doubts if sensor is None else readings), bool(doubts))
 
     by_values, is_doubtful = _likeliest(readings, shifted, floors)
-    # Catalogues take the offset off and keep the baseline. Then the reading with it is not among those that can be.
-    implied = [own for own in readings if own.product in SENTINEL2.encodings and own.offset == cube.product.offset]
+    # Catalogues take the offset off and keep the baseline and the date. Then the darkest values are too low for it.
+    stated = 0.0 if cube.flags and cube.flags.layer == "Fmask" else cube.product.offset  # HLS has none
+    implied = [own for own in readings if own.product in SENTINEL2.encodings and own.offset == stated]
+    implied = [own for own in implied if floors.min() * own.gain + own.offset >= LEAST_FLOOR or not own.offset]
     chosen, is_doubtful = (implied[0], False) if implied else (by_values, is_doubtful)
     others = [Conversion(other.product, other.gain / chosen.gain, 0) for other in readings if other is not chosen]
     others = [replace(other, offset=other.product.offset - chosen.product.offset * other.gain) for other in others]

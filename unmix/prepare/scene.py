@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from unmix.core.arrays import Bools
 from unmix.core.errors import InputError, UsageError
 from unmix.core.files import reading
@@ -71,6 +73,9 @@ def open_described(data: Any, settings: Reading) -> Iterator[tuple[Cube, Sensor 
         raise UsageError("`band_dim` applies only to a DataArray.")
     with opened(with_one_offset(data, settings), settings.band_dim, settings.resolution) as cube:
         with _naming(cube):
+            size = cube.grid.transform and np.hypot(cube.grid.transform.a, cube.grid.transform.d)
+            if settings.resolution and not np.isclose(settings.resolution, size or 0, rtol=0.02):
+                raise UsageError("`resolution` applies only to a scene that has a file for each band.")
             bands = cube.bands if settings.wavelengths is None else with_wavelengths(cube.bands, settings.wavelengths)
             bands, sensor, notes = identify(
                 bands, settings.sensor or (cube.product.sensor if bands is cube.bands else None)

@@ -20,7 +20,7 @@ from unmix.core.temporary import TemporaryFolder
 from unmix.data.cube import Cube, Source
 from unmix.data.grid import Window
 from unmix.formats.cubes.band_files import BAND_IN_NAME
-from unmix.formats.cubes.product_table import product_of
+from unmix.formats.cubes.product_table import METADATA_NAME, product_of
 from unmix.formats.cubes.views import stored_dtype
 
 CUBE_NAMES = (
@@ -174,7 +174,7 @@ def _only_cube(archive: Path, names: list[str]) -> str:
 
 def _needed_for(member: str, names: list[str]) -> list[str]:
     """A folder's files; or a file, those that share its name, and the small ones that may describe it."""
-    if member == "." or member.lower().endswith(".vrt"):
+    if member == "." or member.lower().endswith(".vrt") or METADATA_NAME.fullmatch(PurePosixPath(member).name):
         return names
     if inside := [name for name in names if name.startswith(member + "/")]:
         return inside

@@ -13,7 +13,8 @@ from unmix.data.quality import is_layer_name
 from unmix.formats.cubes.product_table import METADATA_NAME, MTD, PRODUCTS, Product, product_of
 from unmix.formats.cubes.raster import open_raster
 
-RASTER_SUFFIXES = (".tif", ".tiff", ".jp2")
+RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".img", ".vrt")
+SIDECAR_SUFFIXES = (".xml", ".json", ".txt", ".jpg", ".jpeg", ".png", ".ovr", ".tfw", ".prj", ".qml")
 _COLOURS = "|".join(sorted((name for name in (*COLOURS, *SYNONYMS) if len(name) > 2), key=len, reverse=True))
 BAND_IN_NAME = re.compile(
     r"(?<![a-z0-9])((?:sr_|sur_refl_|nadir_reflectance_)?b(?:and)?_?\d{1,3}a?|\d{3,4}_?nm|(?:red[ _-]edge|swir)[ _]?\d?"
@@ -44,8 +45,8 @@ class BandFiles:
         """Whether a file is one of them, or another part of the scene, such as a thermal band or a thumbnail."""
         if self.root != root_of(path) or not (is_safe(self.root) or path.name.startswith(self.start)):
             return False
-        is_other = path.suffix.lower() not in (*RASTER_SUFFIXES, ".hdr") or other_layers([path.stem, ""])[0]
-        return bool(self.product) or is_other or path in self.bands
+        is_other = path.suffix.lower() in SIDECAR_SUFFIXES or other_layers([path.stem.removeprefix(self.start), ""])[0]
+        return bool(self.product) or is_other or path.stem in (own.stem for own in self.bands)
 
     def quality_file(self) -> Path | None:
         is_whole = is_safe(self.root) or any(path.absolute().parent != self.root for path in self.bands)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,11 @@ def implied_offsets(data: Any) -> Any:
 
 
 def provenance_of(data: Any) -> Provenance:
-    offsets = implied_offsets(data)
-    return Provenance(offset=None if offsets is None or np.ptp(np.asarray(offsets)) else float(np.max(offsets)))
+    """Old dates may have been processed again, with the offset. Several of them together show that by their values."""
+    if (offsets := implied_offsets(data)) is None or np.ptp(offsets := np.ravel(offsets)):
+        return Provenance()
+    is_by_date = not {*SCENE_FACTS[1:]} & {*data.coords, *data.attrs}
+    return Provenance(offset=None if is_by_date and len(offsets) > 1 and not offsets[0] else float(offsets[0]))
 
 
 def missing_values(attributes: Mapping[str, Any]) -> list[float]:
@@ -92,8 +96,9 @@ def band_list(data: Any, dim: Hashable, kind: str) -> tuple[Array, str] | None:
     """A value for each band, and its unit: from a coordinate along the dimension, or from an attribute."""
     for name in sorted(data.coords, key=lambda name: (name != dim, name not in (kind, f"{kind}s"))):
         coordinate = data.coords[name]
-        if coordinate.dims == (dim,) and coordinate.dtype.kind in "fiub" and BAND_LISTS[kind].fullmatch(str(name)):
-            return coordinate.to_numpy(), text_of(coordinate.attrs.get("units", ""))
+        if coordinate.dims == (dim,) and coordinate.dtype.kind in "fiubO" and BAND_LISTS[kind].fullmatch(str(name)):
+            with suppress(ValueError, TypeError):  # stackstac has None for a layer with no wavelength
+                return coordinate.to_numpy().astype(float), text_of(coordinate.attrs.get("units", ""))
     for key, value in data.attrs.items():
         if not BAND_LISTS[kind].fullmatch(str(key)) or key.lower().endswith(("unit", "units")) or value is None:
             continue

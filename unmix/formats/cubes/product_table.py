@@ -52,8 +52,12 @@ def product_of(name: str) -> tuple[Product, str] | None:
     return None
 
 
-def sensor_of(product: Product, scene: str) -> str:
-    if product.sensor:
-        return product.sensor
-    number = int(scene[2:4].lstrip("0")[0])
-    return f"landsat{number}" if scene[1].upper() != "M" else "mss1-3" if number < 4 else "mss4-5"
+def sensor_in(name: str) -> str | None:
+    """The sensor of the scene that a name mentions."""
+    for product in PRODUCTS:
+        if (found := re.search(product.scene, name, re.IGNORECASE)) and not product.sensor:
+            number = int(found[0][2:4].lstrip("0")[0])
+            return f"landsat{number}" if found[0][1] not in "Mm" else "mss1-3" if number < 4 else "mss4-5"
+        if found:
+            return product.sensor
+    return None

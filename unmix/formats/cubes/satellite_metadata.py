@@ -11,10 +11,12 @@ import numpy as np
 
 from unmix.core.errors import InputError
 from unmix.core.files import read_text, read_xml, reading, refusing
+from unmix.data.band_names import is_code
 from unmix.data.cube import Cube, Encoding, Provenance
 from unmix.data.grid import Grid
 from unmix.data.sensor_table import sentinel2_offset
-from unmix.formats.cubes.product_table import METADATA_NAME
+from unmix.data.sensors import keys_of, names_only_count
+from unmix.formats.cubes.product_table import METADATA_NAME, sensor_in
 from unmix.formats.cubes.views import stored_dtype
 
 # Such as B04, SR_B4 or a band's file name. "Band 4" only counts the bands of the stack.
@@ -51,7 +53,9 @@ def with_satellite_metadata(cube: Cube) -> Cube:
     if not (cube.files and 1 < cube.bands.count <= MOST_BANDS):
         return cube
     if cube.product == Provenance():
-        cube = replace(cube, product=Provenance(offset=offset_by_name(cube.files[0])))
+        is_numbered = cube.bands.wavelengths is None and any(map(is_code, keys_of(cube.bands)))
+        sensor = sensor_in(cube.files[0].name) if is_numbered and not names_only_count(cube.bands) else None
+        cube = replace(cube, product=Provenance(sensor=sensor, offset=offset_by_name(cube.files[0])))
     if cube.encoding.converts or stored_dtype(cube.source).newbyteorder("=") != np.uint16:
         return cube
     named = {scene for file in cube.files if not METADATA_NAME.fullmatch(file.name) and (scene := _scene_in(file.name))}
@@ -72,8 +76,6 @@ def with_satellite_metadata(cube: Cube) -> Cube:
 
 def offset_by_name(path: Path) -> float | None:
     """What the baseline or the date in the name of a Sentinel-2 file, or of a product's folder above it, implies."""
-    if ".v" in path.name and "HLS." in path.name:
-        return 0.0
     baseline = re.findall(r"MSIL\w\w_\d{8}T\d{6}_(N\d{4})", str(path.absolute()))
     dates = [part for part in _scene_in(path.name) or () if len(part) == 8]
     offset = sentinel2_offset(next(iter(dates), None), baseline[-1] if baseline else None)
@@ -142,7 +144,7 @@ def _applied(product: Metadata, cube: Cube) -> Cube:
         cube,
         bands=replace(cube.bands, declared_good=good),
         encoding=Encoding.of(cube.bands.count, gain, offset, nodata),
-        product=Provenance(is_settled=True),
+        product=replace(cube.product, is_settled=True),
         files=tuple(dict.fromkeys([*cube.files, product.path])),
         notes=(
             *cube.notes,

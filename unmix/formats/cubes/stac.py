@@ -18,7 +18,7 @@ from unmix.data.quality import is_layer_name
 from unmix.data.sensor_table import sentinel2_offset
 from unmix.data.sensors import sensor_named
 from unmix.formats.cubes.cf_attributes import SCENE_FACTS
-from unmix.formats.cubes.product_table import product_of, sensor_of
+from unmix.formats.cubes.product_table import product_of, sensor_in
 from unmix.formats.cubes.stacks import Layer, open_layer, open_quality, stacked
 
 Json = dict[str, Any]
@@ -38,7 +38,7 @@ def open_item(path: Path, resolution: float | None) -> Cube:
         layers = [_described(asset, name, properties) for name, asset in _band_assets(assets).items()]
         product, scene = product_of(Path(layers[0].location).name) or (None, "")
         offset = sentinel2_offset(*(properties.get(key) for key in ("datetime", *SCENE_FACTS[1:])))
-        facts = Provenance(path.name, sensor_of(product, scene) if product else _sensor(properties), offset=offset)
+        facts = Provenance(path.name, sensor_in(scene) or _sensor(properties), offset=offset)
     cube = stacked(layers, product, facts, resolution, is_stated=True)
     quality = next(
         (open_quality(assets[key]["href"], key) for key in sorted(assets, key=len) if is_layer_name(key)), None

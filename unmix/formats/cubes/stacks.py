@@ -21,7 +21,7 @@ from unmix.data.quality import with_layer_names
 from unmix.data.sensors import AIR_COLOURS, by_name, sensor_named
 from unmix.formats.cubes.band_files import BandFiles
 from unmix.formats.cubes.cache import CachedSource
-from unmix.formats.cubes.product_table import Product, sensor_of
+from unmix.formats.cubes.product_table import Product, sensor_in
 from unmix.formats.cubes.raster import open_raster
 from unmix.formats.cubes.satellite_metadata import offset_by_name, read_metadata
 from unmix.formats.cubes.views import JoinedSource, stored_dtype, with_nodata
@@ -99,11 +99,13 @@ def open_band_files(scene: BandFiles, resolution: float | None) -> Cube:
         layers = [
             with_scale(own, *stated[key]) for own, key in zip(layers, keys, strict=True) if key in stated
         ] or layers
-    facts = Provenance(
-        scene.name, product and sensor_of(product, scene.start), offset=offset_by_name(next(iter(scene.bands)))
-    )
+    facts = Provenance(scene.name, product and sensor_in(scene.start), offset=offset_by_name(next(iter(scene.bands))))
     cube = stacked(layers, product, facts, resolution, is_stated=metadata is not None)
     files = (*filter(None, [metadata]), *cube.files)
+    if product and not quality:
+        cube = replace(
+            cube, notes=(*cube.notes, "It has no quality layer that unmix reads, so clouds are not left out.")
+        )
     return replace(cube, files=files, quality=open_quality(quality, quality.name) if quality else None)
 
 
