@@ -48,7 +48,9 @@ def test_what_names_tell(names, sensor, centres):
         ([485, 560, 660, 835, 1650, 11450, 2220], "landsat5"),
         ([475, 560, 668, 840, 717], "rededge"),
         ([550, 660, 735, 790], "sequoia"),
-        ([490, 565, 665, 865], None),
+        ([490, 565, 665, 865], "planetscope"),
+        ([645, 858, 469, 555], "modis"),
+        ([510, 575, 680, 900], None),
     ],
 )
 def test_centres_tell_the_sensor_and_are_kept(centres, sensor):
@@ -95,7 +97,7 @@ def test_a_named_sensor(bands, sensor, centres):
 @pytest.mark.parametrize(
     ("bands", "sensor", "message"),
     [
-        (Bands(6), "modis", "must be one of sentinel2"),
+        (Bands(6), "aster", "must be one of sentinel2"),
         (Bands(5), "landsat8", "usual stack has 6 or 7 or 11 bands"),
         (Bands(7, declared_good=[1] * 6 + [0]), "landsat8", "no names that tell"),
         (named("B4,B8A,B11"), "landsat8", "no band named 'B8A'"),

@@ -190,7 +190,8 @@ def test_one_of_several_cubes_is_named_as_in_gdal(tmp_path):
 def test_axes_in_doubt_are_refused(tmp_path):
     for data, message in [
         (dataset().rename(x="a", y="b", wavelength="c"), r"\(b: 10, a: 12, c: 40\) do not tell its rows from"),
-        (dataset().assign(rho=dataset().rho.expand_dims(time=[1, 2])), "more than three dimensions"),
+        (dataset().assign(rho=dataset().rho.expand_dims(depth=[1, 2])), "more than three dimensions"),
+        (dataset().assign(rho=dataset().rho.expand_dims(time=[1, 2])), "2 dates"),
     ]:
         with pytest.raises(unmix.UnmixError, match=message):
             unmix.open_cube(save(data, tmp_path))

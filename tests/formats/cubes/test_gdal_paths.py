@@ -1,4 +1,5 @@
 import tarfile
+import tempfile
 import zipfile
 
 import numpy as np
@@ -55,3 +56,13 @@ def test_what_is_missing_or_damaged_is_named(tmp_path, archive):
     ]:
         with pytest.raises(unmix.UnmixError, match=message):
             unmix.open_cube(name)
+
+
+def test_no_name_in_a_tar_file_leads_out_of_its_folder(tmp_path, monkeypatch):
+    (temporary := tmp_path / "deep/temporary").mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        tar.add(write_tiff(tmp_path / "b.tif"), "../../outside.tif")
+    with unmix.open_cube(tmp_path / "a.tar") as cube:
+        np.testing.assert_allclose(cube.read(), PIXELS, atol=1e-6)
+        assert [temporary in path.parents for path in tmp_path.rglob("outside.tif")] == [True]

@@ -1,6 +1,8 @@
 """Cubes in ZIP and TAR files. They are unpacked once, since a packed file can only be read from its start."""
 
+import io
 import os
+import re
 import shutil
 import tarfile
 import tempfile
@@ -132,7 +134,8 @@ def open_zipped(archive: Path, member: str, opener: Opener) -> Cube:
     """Open a file or folder in an archive. With no member, open the only cube in it."""
     source = ZippedSource(archive, member.strip("/"), opener)
     cube = source.unpacked()
-    return replace(cube, source=source, files=(archive,), quality=cube.quality and replace(cube.quality, files=()))
+    quality, product = cube.quality and replace(cube.quality, files=()), replace(cube.product, name="")
+    return replace(cube, source=source, files=(archive,), quality=quality, product=product)
 
 
 def _unpack(archive: Path, member: str, folder: Path) -> Path:
@@ -152,20 +155,26 @@ def _unpack(archive: Path, member: str, folder: Path) -> Path:
             zipped.extractall(folder, wanted)
     else:
         with _open_tar(archive) as packed:
-            packed.extractall(folder, (own for own in packed if own.name in wanted), filter="data")
-    return folder.joinpath(*(part for part in PurePosixPath(member).parts if part not in ("..", "/")))
+            for own in filter(lambda own: own.isfile() and own.name in wanted, packed):
+                (path := _within(folder, own.name)).parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(packed.extractfile(own) or io.BytesIO(), file)
+    return _within(folder, member)
+
+
+def _within(folder: Path, name: str) -> Path:
+    """No name in an archive may lead out of the folder."""
+    return folder.joinpath(*(part for part in re.split(r"[/\\]", name) if part != ".." and not Path(part).drive))
 
 
 def _only_cube(archive: Path, names: list[str]) -> str:
-    if _scenes(names):
-        return "."
     for endings in CUBE_NAMES:
         found = [name for name in names if name.lower().endswith(endings)]
         if found and ".zgroup" in endings:
             return str(PurePosixPath(min(found, key=len)).parent)
         if len(found) == 1:
             return found[0]
-        if found and sum(bool(BAND_IN_NAME.search(name)) for name in found if ".hdr" not in endings) > 1:
+        if _scenes(found) or sum(bool(BAND_IN_NAME.search(name)) for name in found if ".hdr" not in endings) > 1:
             return "."
         if found:
             raise InputError(f"It holds {len(found)} images. Name one of them, such as {_gdal_name(archive, found[0])}")

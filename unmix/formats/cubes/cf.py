@@ -38,7 +38,7 @@ from unmix.formats.gdal import open_dataset
 if TYPE_CHECKING:
     from rasterio.crs import CRS
 
-DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
+DATE, GDAL_BAND = re.compile(r"\d{4}-\d\d-\d\d.*"), re.compile(r"Band\d+")
 
 
 def open_cf(path: Path, name: str | None = None, every_image: bool = False) -> Cube:
@@ -51,7 +51,7 @@ def open_cf(path: Path, name: str | None = None, every_image: bool = False) -> C
     with refusing("Its coordinates or attributes are malformed", ValueError, TypeError, LookupError):
         layers = [_unsigned(layer) for layer in _choose(path, variables, name, every_image)]
         data = _as_data_array(layers[0], variables)
-        if date or (data.sizes.get("time", 1) > 1 and len(layers) > 1):
+        if date or (data.sizes.get("time", 1) > 1 and data.ndim + (len(layers) > 1) > 3):
             index = _index_of(date, data, path)
             layers, data = [replace(own, offset=None, first=index) for own in layers], data.isel(time=[index])
         cube = _assemble(layers, data, attributes)
@@ -153,10 +153,7 @@ def _axes(image: Variable, data: Any) -> Axes:
         return axes
     sizes = ", ".join(f"{name or 'unnamed'}: {size}" for name, size in zip(image.dimensions, image.shape, strict=True))
     if sum(length > 1 for length in data.shape) > 3:
-        advice = (
-            f"Name one date, as in {_gdal_name(image.path, '2020-06-01')}" if "time" in data.dims else "Save one image."
-        )
-        raise InputError(f"'{image.name}' has more than three dimensions ({sizes}). {advice}")
+        raise InputError(f"'{image.name}' has more than three dimensions ({sizes}). Save one image of it.")
     raise InputError(
         f"Its layout is not that of a known product, and the dimensions of '{image.name}' ({sizes}) "
         "do not tell its rows from its bands. Name them y, x and wavelength."
@@ -169,18 +166,15 @@ def _assemble(layers: list[Variable], data: Any, of_file: Mapping[str, Any]) -> 
     dims = dict(zip(axes, data.dims, strict=True))
     parts = [layer.as_cube([dict(zip(data.dims, axes, strict=True))[dim] for dim in layer.sizes]) for layer in layers]
     sources = [_masked(source, layer.attributes) for (source, _), layer in zip(parts, layers, strict=True)]
-    source, (rows, _, count), tags = sources[0], parts[0][1], Tags()
+    source, (rows, _, count) = sources[0], parts[0][1]
+    if BANDS in dims and len(layers) == 1:
+        tags = band_tags(data, dims[BANDS], is_spectral=role_in(data, dims[BANDS]) == BANDS)
+    else:
+        each = [merged({key: text_of(value) for key, value in layer.attributes.items()}) for layer in layers]
+        names = [layer_name(own.own_name, own.attributes) for own in layers if not GDAL_BAND.fullmatch(own.own_name)]
+        tags = Tags(each=each, descriptions=names)
     if len(layers) > 1:
         source, count = JoinedSource([(source, None) for source in sources]), len(layers)
-        each = [merged({key: text_of(value) for key, value in layer.attributes.items()}) for layer in layers]
-        names = (
-            [] if re.match(r"Band\d", first.own_name) else [layer_name(own.own_name, own.attributes) for own in layers]
-        )
-        tags = Tags(each=each, descriptions=names)
-    elif BANDS not in dims:
-        tags = Tags(descriptions=[] if re.match(r"Band\d", first.own_name) else [first.own_name])
-    else:
-        tags = band_tags(data, dims[BANDS], is_spectral=role_in(data, dims[BANDS]) == BANDS)
     declared = declared_bands(count, [tags])
     crs = stated_crs(data, of_file) or _crs_from_parameters(first, data)
     grid, south_first, notes = cf_grid(data, dims[ROWS], dims[COLUMNS], crs)
