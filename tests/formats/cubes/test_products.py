@@ -218,6 +218,7 @@ LISTED = {"raster:bands": [{"nodata": 0, "scale": 1e-4, "offset": -0.1}]}
         (1000, {"raster:scale": 1e-4, "raster:offset": -0.1, "bands": [{"name": "any"}]}, {}),
         (0, LISTED, {"earthsearch:boa_offset_applied": True}),
         (1000, {}, {"s2:processing_baseline": "05.09"}),
+        (1000, {"raster:bands": [{"scale": 1e-4}]}, {"s2:processing_baseline": "05.09"}),
         (0, {}, {"s2:processing_baseline": "03.01"}),
     ],
 )

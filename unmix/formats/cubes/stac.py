@@ -35,11 +35,13 @@ def open_item(path: Path, resolution: float | None) -> Cube:
             raise InputError(f"It holds {len(items)} STAC items. Save each in its own file.")
         item, properties = items[0], items[0]["properties"]
         assets = {key: asset | {"href": _location(asset["href"], item, path)} for key, asset in item["assets"].items()}
-        layers = [_described(asset, name, properties) for name, asset in _band_assets(assets).items()]
+        chosen = _band_assets(assets)
+        layers = [_described(asset, name, properties) for name, asset in chosen.items()]
+        is_stated = all("offset" in band for asset in chosen.values() for band in _bands_of(asset))
         product, scene = product_of(Path(layers[0].location).name) or (None, "")
         offset = sentinel2_offset(*(properties.get(key) for key in ("datetime", *SCENE_FACTS[1:])))
         facts = Provenance(path.name, sensor_in(scene) or _sensor(properties), offset=offset)
-    cube = stacked(layers, product, facts, resolution, is_stated=True)
+    cube = stacked(layers, product, facts, resolution, is_stated)
     quality = next(
         (open_quality(assets[key]["href"], key) for key in sorted(assets, key=len) if is_layer_name(key)), None
     )
