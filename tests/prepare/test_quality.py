@@ -1,5 +1,7 @@
 """Clouds are left out by a scene's own quality layer, and its scale comes from what it says of itself."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 import rasterio
@@ -222,6 +224,8 @@ def test_components_keep_all_their_pixels_and_bands(tmp_path):
     result = unmix.solve(cube, unmix.Library.of((SPECTRA - mean) @ axes, NAMES))
     np.testing.assert_allclose(result.abundances, truth, atol=0.01)
     assert result.record["bands"]["used"] == 25
+    found = unmix.solve(cube, 3).abundances
+    assert min(np.abs(found[..., order] - truth).mean() for order in permutations(range(3))) < 0.01
 
 
 def test_centres_in_a_coordinate_that_has_none_for_the_quality_layer(tmp_path):

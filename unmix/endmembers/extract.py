@@ -19,6 +19,7 @@ from unmix.endmembers.pool import Pool, require_few_bands
 from unmix.endmembers.refined import Refined, Refiner
 from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.misfit import PROBE_PIXELS
+from unmix.prepare.components import noise_of_components
 from unmix.prepare.values import looks_like_radiance
 
 DEVIATIONS = 32
@@ -76,20 +77,23 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
     )
 
 
-def _sensor_offset(pool: Pool) -> float:
+def _sensor_offset(pool: Pool) -> Floats | float:
     """What raw radiance adds to every value. It would make all spectra look alike in shape.
 
     Air lets no light through in some bands, so the lowest value is the offset.
     """
+    if noise_of_components(pool.pixels) is not None:
+        # Components lie around zero, where spectra have no shape. So zero is moved away, along the last of them.
+        return np.append(np.zeros(pool.pixels.shape[1] - 1), -np.abs(pool.pixels).max())
     if not looks_like_radiance(pool.pixels, pool.bands.wavelengths_of(pool.used)):
         return 0.0
     return max(float(np.median(pool.pixels, axis=0).min()), 0.0)
 
 
-def _cloud_of(pool: Pool, offset: float) -> Cloud:
+def _cloud_of(pool: Pool, offset: Floats | float) -> Cloud:
     """With few bands, regression takes signal for noise. The cloud's thinnest direction is a closer bound."""
     require_few_bands(pool.used)
-    cloud = Cloud(pool.pixels - offset if offset else pool.pixels, pool.noise)
+    cloud = Cloud(pool.pixels - offset if np.any(offset) else pool.pixels, pool.noise)
     pixels, bands = pool.pixels.shape
     if bands >= FEW_BANDS or pixels < FEWEST_PIXELS:
         return cloud

@@ -13,6 +13,7 @@ from unmix.models.linear import FittedLeastSquares, Linear
 from unmix.models.misfit import (
     FEWEST_BANDS_FOR_NOISE,
     FEWEST_FREE_BANDS,
+    PROBE_PIXELS,
     brightness,
     known_noise,
     leaves_only_noise,
@@ -22,6 +23,7 @@ from unmix.models.misfit import (
 from unmix.models.shade_and_water import with_shade_and_water
 from unmix.models.shares import class_matrix
 from unmix.models.water import Water, has_own_shade
+from unmix.prepare.components import noise_of_components
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
 
@@ -37,6 +39,8 @@ def fit_with_any_shade(problem: Problem, error_bars: bool, seed: int) -> FittedM
     linear = FittedLeastSquares(problem, Linear(error_bars=error_bars, seed=seed), sum_to_one=True)
     if has_own_shade(problem.materials):
         return linear.chosen("linear", "the library has its own spectrum for shade")
+    if noise_of_components(problem.sample(PROBE_PIXELS)) is not None:
+        return linear.chosen("linear", "in components, zero is no shade")
     water, values = Water.of(problem), usual_pixels(problem)
     shows_no_misfit = not water and problem.spectra.shape[1] < len(problem.spectra) + FEWEST_FREE_BANDS
     if (shows_no_misfit or leaves_only_noise(values, problem)) and is_evenly_lit(values, problem):

@@ -74,7 +74,7 @@ def fit_across(
 ) -> Common:
     """The first cube that can be read gives the bands and the units, and the first that holds a pick its spectra."""
     picks = next((given for given in (request, settings.extraction.known) if isinstance(given, Picks)), None)
-    shared, paths = (settings, len(scenes), picks, is_count(request)), list(scenes.values())
+    shared, paths = (settings, len(scenes), picks, request), list(scenes.values())
     shares = (
         workers.map(_share_of, shared, paths, "Sampling")
         if by_scene
@@ -126,11 +126,14 @@ def _as_scene(pool: Pool, first: _Share) -> Scene:
 
 
 def _share_of(
-    shared: tuple[Settings, int, Picks | None, bool], path: PathLike, workers: Workers | None = None
+    shared: tuple[Settings, int, Picks | None, Library | Picks | int | None],
+    path: PathLike,
+    workers: Workers | None = None,
 ) -> _Share | str:
-    (settings, cubes, picks, extracts), workers = shared, workers or Workers(1)
+    (settings, cubes, picks, request), workers = shared, workers or Workers(1)
+    extracts, given = is_count(request), request if isinstance(request, Library | Picks) else None
     try:
-        with open_scene(path, settings.reading, workers) as scene:
+        with open_scene(path, settings.reading, workers, endmembers=given) as scene:
             survey, budget = scene.survey, max(2 * sample_size(scene.cube) // max(cubes, 2), 1)
             sample = survey.sample.thinned(max(budget, FEWEST_PIXELS))
             complete = (survey.complete and len(survey.sample) <= budget) or not extracts  # then no pass is made

@@ -32,7 +32,7 @@ from unmix.prepare.sources import is_plain_array
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NOT_IN_THE_VALUES = ("window", "mask", "invert_mask", "mask_flags")
+NOT_IN_THE_VALUES = ("window", "mask", "invert_mask")
 ROUNDING = 1e-4  # maps are float32, and another machine rounds otherwise
 
 
@@ -170,6 +170,8 @@ def _reading(result: Maps) -> dict[str, Any]:
     for name in {"white", "dark", "wavelengths"} & given.keys():
         places = (stamp["path"] for stamp in inputs if Path(stamp["path"]).name == Path(str(given[name])).name)
         given[name] = next(places, given[name])
+    if "mask" in given:  # the flags may be those of the mask, which is not read
+        given.pop("mask_flags", None)
     if "nodata" in given:
         given["nodata"] = float(given["nodata"])
     return {name: value for name, value in given.items() if name not in NOT_IN_THE_VALUES}

@@ -100,7 +100,7 @@ def describe_job(job: Job, scene: Scene, start: Record) -> Record:
         "model": {**job.stored.description} | declared | model.details,
         "inputs": file_stamps(job.files),
         "cube": {
-            "name": cube.files[0].name if cube.files else "array",
+            "name": cube.product.name or (cube.files[0].name if cube.files else "array"),
             "format": cube.format,
             "shape": list(cube.shape),
             "is_image": cube.has_neighbours,
