@@ -105,6 +105,24 @@ def test_a_column_that_happens_to_group_a_few_spectra_merges_none():
     assert unmix.solve(scene()[0], few, model="auto").names == NAMES
 
 
+@pytest.mark.parametrize("model", ["auto", "regression", "sparse"])
+def test_a_column_that_may_or_may_not_hold_the_classes_is_refused(model):
+    many, pixels = bundles(5), scene(noise=1e-3)[0]
+    columns = {"date": ("May", "June", "July") * 5, "kind": NAMES * 5}
+    dated = unmix.Library(many.spectra, many.names, many.bands, columns)
+    with pytest.raises(unmix.UnmixError, match=r"'date'.*'kind' could.*`class_column`"):
+        unmix.solve(pixels, dated, model=model)
+    assert set(unmix.solve(pixels, dated, model=model, class_column="kind").names) == set(NAMES)
+
+
+@pytest.mark.parametrize("heading", ["Material", "Land cover", "LEVEL_1", "class name"])
+@pytest.mark.parametrize("each", [4, 5])
+def test_a_column_that_says_so_holds_the_classes_for_any_number_of_spectra(heading, each):
+    many = bundles(each)
+    columns = {"date": ("May",) * each + ("June",) * 2 * each, heading: NAMES * each}
+    assert unmix.solve(scene()[0], unmix.Library(many.spectra, many.names, many.bands, columns)).names == NAMES
+
+
 def test_a_librarys_own_shade_stays_a_band():
     pixels, _, light = shaded_scene(noise=1e-4)
     own = unmix.Library.of([*SPECTRA, 0 * SPECTRA[0]], [*NAMES, "Shade"], WAVELENGTHS)

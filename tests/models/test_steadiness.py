@@ -70,7 +70,7 @@ def test_duller_light_hardly_moves_the_means(landscape):
 
 def test_a_batch_gives_what_single_runs_give(landscape, tmp_path):
     pixels, known, _ = landscape
-    cubes = [write_envi(tmp_path, part, name=name) for name, part in dict(a=pixels[:15], b=0.8 * pixels[15:]).items()]
+    cubes = [write_envi(tmp_path, part, name=name) for name, part in [("a", pixels[:15]), ("b", 0.8 * pixels[15:])]]
     batch = unmix.run(cubes, known, tmp_path / "out", report=False)
     for cube, run in zip(cubes, batch.runs.values(), strict=True):
         assert np.abs(run.read().abundances - fractions(cube, known)).mean() < 0.002

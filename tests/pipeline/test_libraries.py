@@ -99,7 +99,10 @@ def test_the_built_in_library_keeps_its_further_classes():
         ([LAND, LAKE.scaled(1e4)], "different units.* in library 2"),
         ([LAND, unmix.Library.of(SPECTRA[2:, 1:])], "40 bands of library 1 cannot be paired with the 39"),
         ([LAND, unmix.Library.of([[0.1, 0.2, 0.1]], wavelengths=[3000, 3010, 3020])], "cover none of the bands"),
-        ([grouped([0, 1], "class", "aa"), grouped([2, 2], "type", "bb")], "'class' in library 1, 'type' in library 2"),
+        (
+            [grouped([0, 1], "class", "aa"), grouped([2, 2], "cover", "bb")],
+            "'class' in library 1, 'cover' in",
+        ),
         ([LAND, {"lake": [(0, 0)]}], "holds places.*`known`"),
         ([3, LAND], "`known`"),
     ],

@@ -54,11 +54,14 @@ def test_tiles_within_one_block_see_each_other():
     assert_right(unmix.solve(PIXELS, SPECTRA, model=SmallTiles()).layers)
 
 
-def test_masked_pixels_and_those_outside_a_window_are_no_neighbours(tmp_path):
+def test_masked_pixels_are_no_neighbours_and_those_around_a_window_are(tmp_path):
     kept = np.random.default_rng(0).random(TRUTH.shape[:2]) > 0.2
     options = {"mask": kept, "window": (2, 3, 30, 20), "block_pixels": 50}
     result = unmix.solve(write_envi(tmp_path, PIXELS), library(), model=Blurred(), **options)
-    assert_right(result.layers, np.where(kept[..., None], TRUTH, np.nan)[2:32, 3:23])
+    whole = unmix.solve(write_envi(tmp_path, PIXELS), library(), model=Blurred(), mask=kept)
+    assert_right(whole.layers, np.where(kept[..., None], TRUTH, np.nan))
+    for name, layer in result.layers.items():
+        np.testing.assert_array_equal(layer, whole.layers[name][2:32, 3:23])
 
 
 def test_run_writes_styles_reports_and_reads_back_the_new_outputs(tmp_path):

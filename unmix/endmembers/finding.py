@@ -44,6 +44,6 @@ def find_in_scene(
     if extraction.known is None:
         return named(extracted(count))
     known = extraction.known if use.select is None else extraction.known.select(use.select)
-    known = class_means(on_scene(with_classes(known, use, any_column=False), pool, use.library_scale))
+    known = class_means(on_scene(with_classes(known, use), pool, use.library_scale))
     others = others_around(known, count, pool, extracted)
     return joined(known, others and named(others))

@@ -101,7 +101,7 @@ def _rankings(
 
 class _Namer:
     def __init__(self, library: Library) -> None:
-        column = class_column(library, any_column=True)
+        column = class_column(library)
         self.names, self.has_classes = library.names, column is not None
         self.classes = library.column(column) if column else minerals_of(library)
 

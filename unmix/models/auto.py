@@ -58,11 +58,10 @@ class Auto(Model):
         return Hapke().needs if self.calibrate is not None else needs_under(self.transform, Needs(uncertainty=True))
 
     def needs_for(self, library: Library) -> Needs:
-        """A few spectra are each a material, even if some column of their table happens to group them."""
         is_few = len(library) <= FEW_SPECTRA or isinstance(library, Endmembers)
         if is_few or self.iterations is not None or self.calibrate is not None:
             return self.needs
-        classes = len(set(library.column(class_column(library, any_column=True) or "name")))
+        classes = len(set(library.column(class_column(library) or "name")))
         has_classes = classes < len(library) and classes <= MOST_CLASSES
         return replace(self.needs, whole_library=True, chooses=bool(self.transform) or not has_classes)
 

@@ -13,6 +13,7 @@ from unmix.prepare.transforms import Continuum, Derivative, Transform, transform
 PROBE_PIXELS = 300
 FOLDS, RUNS = 4, 16  # bands are held out in runs, since neighbours share their misfit
 CLEARLY_BETTER = 0.55
+PEAKS = 0.25  # where a spectrum's mean lies in its range. Reflectance has dips, and lies higher.
 BARE_GROUND = 0.15  # the mean depth of absorption. Scenes with green plants have 0.2 to 0.5.
 
 
@@ -38,13 +39,13 @@ def held_out_errors(problem: Problem) -> dict[str, float]:
         ratios = (brightness(own - pixels) + 1e-12) / (brightness(theirs - pixels) + 1e-12)
         scores[form.name] = round(float(np.median(ratios)), 3)
 
+    continuum = transform_for(Continuum.name, problem.wavelengths, spectra)
+    if np.median((spectra.mean(axis=1) - spectra.min(axis=1)) / (np.ptp(spectra, axis=1) + 1e-300)) < PEAKS:
+        score(transform_for(Derivative.name, problem.wavelengths, spectra))
+    elif problem.reflectance and np.median(brightness(continuum(values)) / (brightness(values) + 1e-300)) < BARE_GROUND:
+        score(continuum)
     if problem.reflectance and (spectra <= 1).all():
         score(Albedo(Hapke.incidence, Hapke.emergence))
-    continuum = transform_for(Continuum.name, problem.wavelengths, spectra)
-    if problem.reflectance and np.median(brightness(continuum(values)) / (brightness(values) + 1e-300)) < BARE_GROUND:
-        score(continuum)
-    if not problem.reflectance or better_form(scores) == Continuum.name:  # a background may lie under peaks, too
-        score(transform_for(Derivative.name, problem.wavelengths, spectra))
     return scores
 
 

@@ -74,17 +74,13 @@ def _residuals(values: Floats, problem: Problem) -> Floats:
 
 
 def _directions(residuals: Floats) -> float:
-    """In how many independent ways (pixels, bands) residuals vary. A few are taken to be smooth, and so to vary in few."""
+    """In how many independent ways (pixels, bands) residuals vary. A few pixels cannot show many."""
     pixels, bands = residuals.shape
     directions = residuals / np.maximum(np.linalg.norm(residuals, axis=1, keepdims=True), 1e-300)
     # The mean squared cosine between two pixels' residuals is one over that number.
     gram = directions @ directions.T if pixels < bands else directions.T @ directions
     overlap = (gram**2).sum() - ((directions**2).sum(axis=1) ** 2).sum()
     return float(np.clip((pixels * (pixels - 1) + 1) / (overlap + 1), 1, bands))
-
-
-def representatives(spectra: Floats, class_of: Ints, most: int = MOST_SPECTRA) -> Floats:
-    return spectra[representative_rows(spectra, class_of, most)]
 
 
 def representative_rows(spectra: Floats, class_of: Ints, most: int = MOST_SPECTRA) -> Ints:

@@ -13,7 +13,7 @@ from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import LIGHT, FittedModel, Layers, Model
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
 from unmix.models.kernel_ridge import KernelRidge
-from unmix.models.misfit import brightness, representatives
+from unmix.models.misfit import brightness, representative_rows
 from unmix.models.shade_and_water import with_shade_and_water
 from unmix.models.synthetic import Mixer
 from unmix.models.water import HALO, Water
@@ -78,7 +78,8 @@ class FittedRegression(FittedModel):
         random, mixer = np.random.default_rng(0), Mixer(problem, is_land)
         self._basis, self._present = mixer.basis, np.flatnonzero(mixer.sizes)
         self._simplex = LeastSquares(np.eye(len(self._present)), sum_to_one=True)
-        self._cone = LeastSquares(representatives(self.spectra, self.class_of), sum_to_one=False, sparse=True)
+        rows = representative_rows(self.spectra, self.class_of)
+        self._cone = LeastSquares(self.spectra[rows], sum_to_one=False, sparse=True)
 
         training, trials = mixer.mix(MIXTURES, random), mixer.mix(TRIALS, np.random.default_rng([1, model.seed]))
         self._ridge = ridge = KernelRidge(training)

@@ -12,7 +12,7 @@ from unmix.models.water import MOSTLY_DARK, Water
 from unmix.prepare.pixels import Pixels
 
 RESOLVED = 0.07  # a pixel's spectrum decides alone if it gives water to this deviation, and not at all from twice that
-LEAST_MISFIT = 0.005  # of the land's brightness; a pixel that fits better does so by chance
+LEAST_MISFIT = 0.005  # of the materials' brightness; a pixel that fits better does so by chance
 SHORE_DEVIATION, HIDDEN_DEVIATION = 0.2, 0.3  # of a shore's land, and of the shade elsewhere
 
 

@@ -4,16 +4,20 @@ from functools import reduce
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools, Floats
+from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.core.names import plain_name
 from unmix.data.endmembers import Endmembers
 from unmix.kernels.least_squares import LeastSquares, fit_mixtures
-from unmix.models.misfit import brightness, representatives
+from unmix.models.misfit import (
+    MOST_SPECTRA,
+    brightness,
+    representative_rows,
+)
 from unmix.prepare.open_water import is_open_water, looks_like_water, region_weights
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
 
-DISTINCT = 0.06  # of the land's brightness: twice the misfit that real scenes leave
+DISTINCT = 0.06  # of the materials' mean brightness: twice the misfit that real scenes leave
 HALO = 3  # pixels: two from open water through those that are mostly dark, and one more for the shore
 MOSTLY_DARK = 0.5  # of the light
 SHADE_NAMES = ("shade", "shadow", "shadows")
@@ -24,7 +28,7 @@ def has_own_shade(materials: tuple[str, ...]) -> bool:
 
 
 class Water:
-    """A library's water. All that it knows comes from the library, and none of it from the scene.
+    """A library's water. Nothing here depends on the scene's pixels.
 
     Attributes
     ----------
@@ -37,7 +41,7 @@ class Water:
     is_distinct : bool
         Whether that is enough for the spectra to decide in any scene.
     level : float
-        The land's brightness.
+        The materials' mean brightness.
     mixtures : LeastSquares
         For ``land_count`` of the land's spectra and then a few of the water's, at any brightness.
     """
@@ -45,17 +49,15 @@ class Water:
     def __init__(self, problem: Problem, rows: Bools) -> None:
         self.rows, self.index = rows, int(problem.class_of[rows][0])
         self.name = problem.materials[self.index]
-        is_land = problem.class_of != self.index
-        land = representatives(problem.spectra[is_land], problem.class_of[is_land])
-        contrasts = brightness(fit_mixtures(land, problem.spectra[rows])[1])
-        self.contrast = float(np.quantile(contrasts, 0.5, method="lower"))
-        self.level = float(brightness(problem.spectra[is_land]).mean())
+        land = _representatives(problem, problem.class_of != self.index, MOST_SPECTRA)
+        contrasts = brightness(fit_mixtures(problem.spectra[land], problem.spectra[rows])[1])
+        self.contrast, self.level = float(np.quantile(contrasts, 0.5, method="lower")), _level_of(problem)
         self.is_distinct = self.contrast > DISTINCT * self.level
         # Distinct water needs its neighbours only where a lake is blacker than the library's, and a scene's own is not.
         is_own = self.is_distinct and isinstance(problem.library, Endmembers)
         self.halo = HALO if problem.has_neighbours and not is_own else 0
-        own = representatives(problem.spectra[rows], problem.class_of[rows], 3)
-        self.mixtures = LeastSquares(np.vstack([land, own]), sum_to_one=False, sparse=True)
+        own = _representatives(problem, rows, 3)
+        self.mixtures = LeastSquares(problem.spectra[[*land, *own]], sum_to_one=False, sparse=True)
         self.land_count, self._regions = len(land), region_weights(problem.wavelengths, problem.spectra.shape[1])
 
     @classmethod
@@ -103,6 +105,14 @@ class Water:
         weights = np.square(np.square(light))
         total, weight = (_nearby(own.reshape(shape), np.add, self.halo) for own in (weights * light, weights))
         return np.asarray(np.maximum(total / (weight + 1e-300), MOSTLY_DARK).ravel())
+
+
+def _representatives(problem: Problem, chosen: Bools, most: int) -> Ints:
+    return np.flatnonzero(chosen)[representative_rows(problem.spectra[chosen], problem.class_of[chosen], most)]
+
+
+def _level_of(problem: Problem) -> float:
+    return float(np.mean(np.bincount(problem.class_of, brightness(problem.spectra)) / np.bincount(problem.class_of)))
 
 
 def _nearby(values: Array, join: np.ufunc, reach: int = 1) -> Array:

@@ -20,12 +20,12 @@ from unmix.formats.picks import Picks
 from unmix.models.base import FittedModel, Model
 from unmix.models.smooth import smoothed
 from unmix.models.stored import StoredModel
-from unmix.pipeline.job import COLOUR, Job
+from unmix.pipeline.job import COLOUR, Job, Surroundings
 from unmix.pipeline.record import describe_model
 from unmix.pipeline.request import Request
 from unmix.pipeline.settings import Settings
 from unmix.prepare.align import align
-from unmix.prepare.classes import with_classes
+from unmix.prepare.classes import require_known_classes, with_classes
 from unmix.prepare.picking import Picked
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.scene import Scene, open_scene
@@ -50,11 +50,16 @@ def job_for(scene: Scene, request: Request, settings: Settings) -> tuple[Job, Pr
         stored, (model, problem) = request, request.meet(scene, settings.library.library_scale)
         library = problem.library
     else:
-        stored, problem = fit_to(scene, request, settings)
-        model, library = stored.model, stored.model.library
+        # With given endmembers, a window changes nothing. Those that are found belong to the window.
+        whole = scene.without_window() if isinstance(request, Library | Picks) else scene
+        stored, problem = fit_to(whole, request, settings)
+        model, library, problem = stored.model, stored.model.library, problem.within(scene)
     screen = problem.uncertainty_screen
     stated = (scene.uncertainty, screen) if scene.uncertainty and screen else None
-    return Job(scene.cube, problem.screen, stored, model, library, problem.reflectance, problem.unit, stated), problem
+    job = Job(scene.cube, problem.screen, stored, model, library, problem.reflectance, problem.unit, stated)
+    if model.halo and scene.cube.shape != scene.uncropped.shape:
+        job = replace(job, surroundings=Surroundings(scene.uncropped, scene.uncropped_uncertainty, scene.origin))
+    return job, problem
 
 
 def fit_to(
@@ -102,8 +107,10 @@ def materials_for(model: Model, library: Library, use: LibraryUse) -> tuple[Libr
     library, aside = model.set_aside(library)
     if use.select is not None:
         library = library.select(use.select)
-    needs = model.needs_for(with_classes(library, use, any_column=False) if use.class_column else library)
-    return with_classes(library, use, needs.whole_library, by_mineral=needs.chooses), aside, needs
+    needs = model.needs_for(with_classes(library, use) if use.class_column else library)
+    if needs.whole_library or use.prune:
+        require_known_classes(library, use)
+    return with_classes(library, use, by_mineral=needs.chooses), aside, needs
 
 
 def _from_picked(picked: Library, model: Model, use: LibraryUse) -> tuple[Library, LibraryUse]:

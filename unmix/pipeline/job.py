@@ -18,6 +18,15 @@ COLOUR = Output("colour", ("red", "green", "blue"), role="picture")
 
 
 @dataclass(frozen=True, eq=False)
+class Surroundings:
+    """The cube that a window was cut from, which holds the neighbours of the pixels at its edge."""
+
+    cube: Cube
+    uncertainty: Cube | None
+    origin: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
 class Job:
     cube: Cube
     screen: Screen
@@ -32,6 +41,7 @@ class Job:
     """What the model's values are multiplied by, to be in that unit."""
     uncertainty: tuple[Cube, Screen] | None = None
     colour_bands: tuple[int, ...] = ()
+    surroundings: Surroundings | None = None
 
     @property
     def outputs(self) -> tuple[Output, ...]:
@@ -48,6 +58,11 @@ class Job:
     @property
     def files(self) -> list[Path]:
         return [*self.cube.files, *self.library.files, *(self.uncertainty[0].files if self.uncertainty else ())]
+
+    def in_surroundings(self, wide: Surroundings) -> "Job":
+        screen = replace(self.screen, places=self.screen.places.moved(-wide.origin[0], -wide.origin[1]))
+        stated = (wide.uncertainty, self.uncertainty[1]) if wide.uncertainty and self.uncertainty else None
+        return replace(self, cube=wide.cube, screen=screen, uncertainty=stated, surroundings=None)
 
     def with_colour(self) -> "Job":
         """Also keep three bands for pictures: true colour where the cube has it, else spread over its range."""

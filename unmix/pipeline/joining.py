@@ -111,7 +111,7 @@ def _on_coarsest_bands(parts: list[Library], labels: list[str]) -> list[Library]
 
 def _with_one_class_column(parts: list[Library], labels: list[str], column: str | None) -> list[Library]:
     """A library that lacks the chosen column keeps its own classes."""
-    own_columns = [class_column(part, any_column=True) for part in parts]
+    own_columns = [class_column(part) for part in parts]
     if column is None:
         if len({plain_name(own) for own in own_columns if own}) > 1:
             found = ", ".join(f"'{own}' in {label}" for own, label in zip(own_columns, labels, strict=True) if own)

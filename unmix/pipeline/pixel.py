@@ -200,7 +200,7 @@ def _has_the_runs_files(scene: Scene, result: Maps) -> bool:
 def _checked_again(job: Job | None, result: Maps, pixel: Window, stored: dict[str, Array]) -> list[str]:
     """Refuse a pixel that no longer gets its stored results. The note is for one that cannot be unmixed as it was."""
     settings = result.record.get("settings", {})
-    had_other_neighbours = job and job.model.halo and (settings.get("mask") or settings.get("window"))
+    had_other_neighbours = job and job.model.halo and settings.get("mask")
     if job is None or had_other_neighbours or settings.get("uncertainty"):
         return ["It cannot be checked that this is the cube that was unmixed."]
     (tile,) = solve_window(job, pixel)

@@ -58,7 +58,7 @@ def describe_window(scene: Scene) -> Record | None:
     """Where the pixels lie in the whole cube, unless they are all of it."""
     if scene.cube.shape == scene.uncropped.shape:
         return None
-    row, col = np.subtract(scene.cube.origin, scene.uncropped.origin).tolist()
+    row, col = scene.origin
     return {"row": row, "column": col, "of": list(scene.uncropped.grid.shape)}
 
 

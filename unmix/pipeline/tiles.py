@@ -5,6 +5,7 @@ Memory, files and Dask are all fed by `solve_window`, so they cannot disagree.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,6 +49,10 @@ def plan_windows(job: Job, workers: Workers) -> list[Window]:
 
 def solve_window(job: Job, window: Window) -> Iterator[Tile]:
     """Read a window once, and yield its tiles."""
+    if wide := job.surroundings:
+        for tile in solve_window(job.in_surroundings(wide), window.moved(*wide.origin)):
+            yield replace(tile, window=tile.window.moved(-wide.origin[0], -wide.origin[1]))
+        return
     cube, halo, height = job.cube, job.model.halo, job.cube.image_height
     read = _grown(window, halo, Window(window.row // height * height, 0, height, cube.shape[1])) if halo else window
     stored, placed = cube.read_stored(read), status_by_place(cube, job.screen, read)

@@ -3,23 +3,23 @@
 import re
 from dataclasses import replace
 
-from unmix.core.class_pairing import parse_changes
+from unmix.core.class_pairing import key_of, parse_changes
 from unmix.core.errors import InputError
-from unmix.core.names import one_spelling, renamed
+from unmix.core.names import one_spelling, renamed, some_of
 from unmix.core.settings import LibraryUse
 from unmix.data.library import Library
 
+CLASS_COLUMNS = ("class", "classes", "classname", "material", "cover", "landcover", "level1")
 FILE_NAME = re.compile(r"\S+\.[a-z]{3}\s+(?=\S)")
 WORD = re.compile(r"[^\W\d_][^\W\d_A-Z]+")
 
 
-def with_classes(library: Library, use: LibraryUse, any_column: bool, by_mineral: bool = False) -> Library:
+def with_classes(library: Library, use: LibraryUse, by_mineral: bool = False) -> Library:
     """Leave one attribute, ``class``: the output band that each spectrum adds to.
 
-    Where no column is named for the classes, they may come from ``any_column`` that groups the spectra, or else
-    ``by_mineral`` from their names.
+    Without a column of classes they are the names, or ``by_mineral`` the minerals in those.
     """
-    column = use.class_column or class_column(library, any_column or bool(use.prune))
+    column = use.class_column or class_column(library)
     if column is None and by_mineral and len(set(minerals := one_spelling(minerals_of(library)))) > 1:
         classes, rule = minerals, "the mineral in their names"
     else:
@@ -41,14 +41,26 @@ def with_new_names(library: Library, use: LibraryUse) -> Library:
     return replace(library, names=tuple(names), attributes={"class": new})
 
 
-def class_column(library: Library, any_column: bool) -> str | None:
-    """The column that groups the spectra, if there is one."""
+def class_column(library: Library) -> str | None:
+    """The column that says that it holds the classes, if one does and a class repeats in it."""
+    grouping = _grouping_columns(library)
+    return next((label for name in CLASS_COLUMNS for label in grouping if key_of(label) == name), None)
+
+
+def require_known_classes(library: Library, use: LibraryUse) -> None:
+    """Where classes matter, another column that groups the spectra could hold them, or dates or sites."""
+    if use.class_column or any(key_of(label) in CLASS_COLUMNS for label in library.attributes):
+        return
     tidy = _tidy(library).attributes
-    grouping = [label for label, values in tidy.items() if len(set(values)) < len(values)]
-    named = [label for label in grouping if label.strip().lower() in ("class", "classes")]
-    if any_column:
-        named += [label for label in grouping if all(tidy[label])]
-    return next(iter(named), None)
+    if columns := [label for label in _grouping_columns(library) if all(tidy[label]) and len(set(tidy[label])) > 1]:
+        raise InputError(
+            f"No column of the library says that it holds the classes, and {some_of(columns, 8)} could. Name it as "
+            "`class_column`, or give `class_column='name'` if each name is a material."
+        )
+
+
+def _grouping_columns(library: Library) -> list[str]:
+    return [label for label, values in _tidy(library).attributes.items() if len(set(values)) < len(values)]
 
 
 def minerals_of(library: Library) -> tuple[str, ...]:

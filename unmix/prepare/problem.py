@@ -148,6 +148,24 @@ class Problem:
         changed._use(replace(self.library, attributes={"class": tuple(classes)}))
         return changed
 
+    def within(self, window: Scene) -> Self:
+        """The same problem in a window of its scene.
+
+        Parameters
+        ----------
+        window : Scene
+            That part.
+
+        Returns
+        -------
+        Problem
+            With the same spectra, and a sample of that part.
+        """
+        part = copy(self)
+        part._scene, part._survey = window, replace(self._survey, sample=window.survey.sample)
+        part.screen = replace(self.screen, places=window.survey.screen.places)
+        return part
+
     def transformed(self, transform: Transform | None) -> Self:
         """The same problem, whose spectra and samples come in another form."""
         changed = copy(self)

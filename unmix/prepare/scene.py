@@ -58,6 +58,20 @@ class Scene:
     """The stated standard deviation of each value."""
     as_given: bool = False
     """Whether its numbers are taken as they are, with no screening and no check of units."""
+    uncropped_uncertainty: Cube | None = None
+    is_masked: bool = False
+    """Whether the user gave a mask."""
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        """The row and column at which the window begins."""
+        return self.cube.origin[0] - self.uncropped.origin[0], self.cube.origin[1] - self.uncropped.origin[1]
+
+    def without_window(self) -> "Scene":
+        if self.cube.shape == self.uncropped.shape:
+            return self
+        survey = survey_part(self.whole, self.uncropped, (0, 0), self.workers) if self.is_masked else self.whole
+        return replace(self, cube=self.uncropped, survey=survey, uncertainty=self.uncropped_uncertainty)
 
     def require_unchanged(self) -> None:
         """Results from a file that was rewritten meanwhile would be part old and part new."""
@@ -127,9 +141,9 @@ def open_scene(
                 survey = survey_part(whole, part, Window(*settings.window or cube.grid.whole)[:2], workers)
             if not (as_given or may_be_empty):
                 require_pixels(survey)
-        if stated and settings.window is not None:
-            stated = stated.crop(Window(*settings.window))
-        yield Scene(part, survey, masked, whole, units, declared_gain, stamps, workers, stated, as_given)
+        cropped = stated.crop(Window(*settings.window)) if stated and settings.window is not None else stated
+        scene = Scene(part, survey, masked, whole, units, declared_gain, stamps, workers, cropped, as_given)
+        yield replace(scene, uncropped_uncertainty=stated, is_masked=masked is not cube)
 
 
 def _naming(cube: Cube) -> Any:
