@@ -1,5 +1,7 @@
 from . import adaptive as adaptive
 from . import xr as xr
+from .assess.sampling import Plots as Plots
+from .assess.sampling import sample as sample
 from .assess.validate import validate as validate
 from .assess.validation import Agreement as Agreement
 from .assess.validation import Validation as Validation

@@ -120,7 +120,7 @@ class _Fitting:
         self.data, self.request, self.settings = data, request, settings
 
     def outputs_in_advance(self) -> tuple[Output, ...] | None:
-        if not isinstance(self.request, Library):
+        if not isinstance(self.request, Library) or self.settings.calibration is not None:
             return None
         model = self.settings.model
         library = materials_for(model, self.request, self.settings.library)[0]

@@ -98,7 +98,7 @@ def test_stored_weights_serve_a_cube(tmp_path):
     assert read_record(tmp_path / "b")["model"]["calibration"] == read_record(tmp_path / "a")["model"]["calibration"]
     again = unmix.solve(cube, spectra, model=unmix.Hapke(calibrate=unmix.read_result(tmp_path / "a")))
     np.testing.assert_allclose(again.uncertainty, read_map(tmp_path / "b/uncertainty.tif"), rtol=1e-5)
-    assert "no names" in command(
+    assert "must say where its rows lie" in command(
         cube, "-e", spectra, "--calibrate", tmp_path / "known.csv", "-o", tmp_path / "c", status=1
     )
 
@@ -140,10 +140,10 @@ def test_a_bad_table_is_refused_with_its_cause(change, message):
         unmix.solve(table, library(), model="hapke", calibrate=columns)
 
 
-def test_results_without_a_calibration_and_other_models_are_refused(tmp_path):
+def test_results_without_a_calibration_and_weights_for_other_models_are_refused(tmp_path):
     table, mass, _ = powders(12)
     plain = unmix.solve(table, library(), model="hapke").save(tmp_path / "plain")
     with pytest.raises(unmix.UnmixError, match="hold no calibration"):
         unmix.solve(table, library(), model="hapke", calibrate=plain)
-    with pytest.raises(unmix.UnmixError, match="applies only to"):
-        unmix.solve(table, library(), model="linear", calibrate=known(mass, 8))
+    with pytest.raises(unmix.UnmixError, match="need `model='hapke'`"):
+        unmix.solve(table, library(), model="linear", calibrate=unmix.solve(table, library(), calibrate=known(mass, 8)))

@@ -298,11 +298,12 @@ def test_results_without_a_model_are_inspected_and_not_applied(tmp_path, name):
         unmix.solve(cube, folder)
 
 
-@pytest.mark.parametrize("name", [*MODELS, "calibrated", "renamed"])
+@pytest.mark.parametrize("name", [*MODELS, "calibrated", "corrected", "landsat", "renamed"])
 def test_models_of_format_1_give_what_they_gave(name):
     """These files are never rewritten."""
     with np.load(TESTS / "stored/model_format_1/expected.npz") as expected:
-        result = unmix.read_model(TESTS / f"stored/model_format_1/{name}.npz").apply(expected["pixels"])
+        pixels = expected["landsat" if name == "landsat" else "pixels"]
+        result = unmix.read_model(TESTS / f"stored/model_format_1/{name}.npz").apply(pixels)
         layers = {key.removeprefix(f"{name} "): expected[key] for key in expected if key.startswith(f"{name} ")}
     assert set(layers) == set(result.layers)
     for layer, values in layers.items():

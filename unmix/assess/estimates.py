@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -92,7 +93,7 @@ class Estimates:
             return None
 
     def of_classes(self, members: Sequence[Sequence[int]]) -> Surface:
-        """The fraction of each class, which is the sum of some materials; then their deviations, if there are any.
+        """The fraction of each class, which is the sum of some materials; then any deviations; then row and column.
 
         The unchosen materials are numbered after the others, and add nothing.
         """
@@ -117,7 +118,26 @@ class Estimates:
             return np.concatenate([summed(fractions / lit), own], axis=-1)
 
         depth = len(members) * (2 if has_bars else 1)
-        return Surface(self.grid, depth, read, self.chunk, len(self.result.names))
+        return Surface(self.grid, depth + 2, lambda own: with_cells(read(own), own), self.chunk, len(self.result.names))
+
+    def places(self, cells: Floats) -> Floats:
+        """What tells samples apart in any run, from their (samples, 2) mean row and column in `of_classes`.
+
+        That is their map coordinates, their place in the whole cube, or in a table a checksum of their name.
+        """
+        rows, cols = cells.T
+        if not self.is_image:
+            labels = self.labels
+            names = (labels[int(col)].encode(errors="replace") for col in np.nan_to_num(cols))
+            return np.column_stack([np.fromiter(map(zlib.crc32, names), float), np.zeros(len(cols))])
+        if self.grid.transform is None:
+            return cells + (self.window[:2] if self.window else 0)
+        return np.column_stack([*apply(self.grid.transform, cols + 0.5, rows + 0.5)])
+
+    @property
+    def pixel_size(self) -> float:
+        """In the unit of `places`."""
+        return abs(self.grid.transform.determinant) ** 0.5 if self.is_image and self.grid.transform else 1.0
 
     def of_pixel(self, row: int, col: int, cube: Grid) -> tuple[int, int, dict[str, Floats]]:
         """Every output at a pixel of the whole cube, whose grid is ``cube``, after that pixel's row and column.
@@ -185,6 +205,12 @@ class Estimates:
                 "Give the reference in map coordinates, not in rows and columns."
             )
         return grid if is_turned else self.grid
+
+
+def with_cells(values: Floats, window: Window) -> Floats:
+    """(rows, cols, bands) values with each pixel's row and column as two more bands, where it has a value."""
+    cells = np.moveaxis(np.mgrid[window.slices], 0, -1)
+    return np.concatenate([values, np.where(np.isnan(values).all(axis=-1, keepdims=True), np.nan, cells)], axis=-1)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The fractions in a raster: a band for each class, or one band of classes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,6 +59,18 @@ def read_bands(cube: Cube, within: Window, class_column: str | None, is_extracte
     if class_column is not None:
         raise InputError("`class_column` chooses among columns of labels, and this raster holds fractions.")
     return _from_fractions(stored, within, names, totals)
+
+
+def classes_of_raster(cube: Cube, class_column: str | None, rename: Mapping[str, str]) -> list[str]:
+    """With no materials to pair them with: the names of its bands, of its legend, or that the user gave to numbers."""
+    if numbers := [old for old in rename if old.lstrip("-").isdecimal()]:
+        return numbers
+    nothing, names = Pairing((), None), printable(cube.bands.names or ())
+    if cube.bands.count == 1 and (legend := _chosen(read_legends(cube.files), class_column, nothing)):
+        return [name for name in legend.values() if is_label(name, nothing)]
+    if not any(key_of(name).rstrip("0123456789") not in UNNAMED for name in names):
+        raise InputError("Its bands or classes have no names. Give them as NUMBER=NAME with `rename`.")
+    return list(names)
 
 
 def _value_range(stored: Surface, within: Window, bands: Sequence[int]) -> ValueRange:

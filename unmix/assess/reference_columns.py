@@ -19,7 +19,7 @@ from unmix.assess.known_fractions import (
 from unmix.assess.validation_totals import Totals
 from unmix.core.arrays import Bools, Floats
 from unmix.core.cells import is_missing, is_number
-from unmix.core.class_pairing import Pair, Pairing, key_of, listed
+from unmix.core.class_pairing import AMOUNT_AROUND, Pair, Pairing, key_of, listed
 from unmix.core.errors import InputError
 from unmix.core.names import printable
 from unmix.formats.records import Records
@@ -27,6 +27,7 @@ from unmix.formats.records import Records
 CLASS_HEADING = re.compile(r"class|label|cover|type|categor|level|zone|material|code|^lc|^dn$", re.I)
 AMOUNT_HEADING = re.compile(r"(?:(?:frac|fraction|abundance|proportion|share|cover|percent|pct|%)[\s_()\[\]]*)+", re.I)
 ID_HEADING = re.compile(r"(?:.*[\s_]|f|object)?id|index|no|nr|number|", re.I)
+NO_CLASS_HEADING = re.compile(rf"plot|class|label|code|{AMOUNT_HEADING.pattern}", re.I)
 PERCENT_HEADING = re.compile(r"%|percent|pct", re.I)
 
 Columns = tuple[Floats, Bools]
@@ -49,6 +50,20 @@ def read_fractions(
     if not free:
         raise InputError("It has neither a column for each class, nor a column of labels.")
     return _from_numbers(records, free, totals)  # which says what is wrong
+
+
+def classes_of_table(records: Records, taken: Collection[int], class_column: str | None) -> list[str]:
+    """With no materials to pair them with: the columns of fractions, or else of percent, or else a column's labels."""
+    free, nothing = [column for column in range(len(records.headings)) if column not in taken], Pairing((), None)
+    numeric = [column for column in free if _is_numeric(records.cells(column))]
+    for unit in () if class_column else (1, 100):
+        values = {own: _like_fractions(records, own, unit) for own in numeric}
+        names = [records.headings[own] for own, shares in values.items() if shares is not None and (shares > 0).any()]
+        if names := [name for name in names if not NO_CLASS_HEADING.fullmatch(name)]:
+            return [AMOUNT_AROUND.sub("", name) or name for name in names]
+    if (column := records.require(class_column) if class_column else _label_column(records, free, nothing)) is None:
+        raise InputError("It has neither columns of fractions that are filled in, nor a column of labels.")
+    return [name for name in dict.fromkeys(_labels(records, column)) if is_label(name, nothing)]
 
 
 def _is_numeric(cells: Sequence[str]) -> bool:

@@ -96,7 +96,9 @@ def _on_results(results: Surface, reference: Surface, within: Window, totals: To
         means[shares < MIN_KNOWN - PIXEL_TOLERANCE] = np.nan
         is_partial = (shares > 0).any(axis=-1) & np.isnan(means).all(axis=-1)
         totals.skip(f"with a reference for less than {MIN_KNOWN:.0%} of the pixel", is_partial.sum())
-        totals.add(means[~is_partial], results.read(window)[~is_partial])
+        for block in results.blocks(window):  # since spectra are far deeper than a reference
+            part = block.moved(-window.row, -window.col).slices
+            totals.add(means[part][~is_partial[part]], results.read(block)[~is_partial[part]])
 
 
 def _on_reference(results: Surface, reference: Surface, within: Window, totals: Totals) -> None:

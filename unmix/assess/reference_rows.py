@@ -8,8 +8,9 @@ import numpy as np
 
 from unmix.assess.estimates import Estimates
 from unmix.assess.reference_columns import read_fractions
+from unmix.assess.sampling import STRATUM, WEIGHT
 from unmix.assess.validation_totals import MIN_WITH_RESULT, NO_REFERENCE, OUTSIDE, Totals
-from unmix.core.arrays import Ints
+from unmix.core.arrays import Floats, Ints
 from unmix.core.class_pairing import key_of
 from unmix.core.errors import InputError
 from unmix.core.names import some_of
@@ -44,10 +45,28 @@ def compare_by_name(estimates: Estimates, records: Records, class_column: str | 
     if unknown:
         totals.notes.append(f"The results have no spectrum named {some_of(list(unknown), 3)}.")
     names = [names[row] for row in kept]
-    fractions, is_sample = read_fractions(records.take(kept), names, taken, class_column, totals)
+    records = records.take(kept)
+    fractions, is_sample = read_fractions(records, names, [*taken, *design_columns(records)], class_column, totals)
     rows, cols = _in_turn(names, np.flatnonzero(is_sample), spectra, labels)
     totals.skip(NO_REFERENCE, len(labels) - len(set(cols.tolist())))
-    return totals.add(fractions[rows], estimates.of_classes(totals.members).at(np.zeros_like(cols), cols))
+    results = estimates.of_classes(totals.members).at(np.zeros_like(cols), cols)
+    return totals.add(fractions[rows], results, _weights(records, totals)[rows])
+
+
+def design_columns(records: Records) -> tuple[int, ...]:
+    """Those of the stratum and the weight, in a table from `sample`. A weight alone may be that of a powder."""
+    stratum, weight = records.find(STRATUM), records.find(WEIGHT)
+    return () if stratum is None or weight is None else (stratum, weight)
+
+
+def _weights(records: Records, totals: Totals) -> Floats:
+    if not (design := design_columns(records)):
+        return np.ones(len(records.rows))
+    weights = records.numbers(design[1:])[:, 0]
+    if not (is_right := (weights > 0) & (weights < np.inf)).all():
+        raise InputError(f"{records.where(int(is_right.argmin()))} needs a weight above 0, as `sample` gave it.")
+    totals.notes.append(f"Each {records.item} counts by its weight.")
+    return weights
 
 
 def _require_same_order(records: Records, labels: Sequence[str], totals: Totals) -> None:
@@ -93,7 +112,7 @@ def compare_at_places(estimates: Estimates, records: Records, class_column: str 
             f"or 'longitude' and 'latitude'. Its columns are {some_of(records.headings, 12)}."
         )
     totals.item = records.item
-    fractions, is_sample = read_fractions(records, keys, taken, class_column, totals)
+    fractions, is_sample = read_fractions(records, keys, [*taken, *design_columns(records)], class_column, totals)
     sizes = np.array([place.size for place in places])
     totals.skip("with no point or area", (is_sample & (sizes <= 0)).sum())
     used = np.flatnonzero(is_sample & (sizes > 0))
@@ -103,7 +122,7 @@ def compare_at_places(estimates: Estimates, records: Records, class_column: str 
     is_inside = (inside > 0) & (inside >= least)
     means[with_result < least] = np.nan
     totals.skip(OUTSIDE, (~is_inside).sum())
-    totals.add(fractions[used][is_inside], means[is_inside])
+    totals.add(fractions[used][is_inside], means[is_inside], _weights(records, totals)[used][is_inside])
 
 
 def _places_in_table(estimates: Estimates, records: Records, position: Position, totals: Totals) -> list[Place]:

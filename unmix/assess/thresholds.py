@@ -71,7 +71,8 @@ def _expected_errors(model: FittedModel, values: Floats) -> Floats:
     """From the error bars; or for a model that has none, from how far it is from non-negative least squares."""
     layers, count = model.with_error_bars().apply_alone(values), len(model.materials)
     if len(layers.get("uncertainty", ())) >= count:
-        errors = MEAN_PER_DEVIATION * layers["uncertainty"]
+        factor = model.details.get("learning", {}).get("error_per_deviation", MEAN_PER_DEVIATION)
+        errors = factor * layers["uncertainty"]
     else:
         rows = representative_rows(model.spectra, model.class_of)
         plain = np.eye(count)[model.class_of[rows]].T @ fit_mixtures(model.spectra[rows], values)[0].T

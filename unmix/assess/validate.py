@@ -12,6 +12,7 @@ import numpy as np
 from unmix.assess.estimates import Estimates, open_estimates
 from unmix.assess.reference_rasters import compare_raster
 from unmix.assess.reference_rows import compare_at_places, compare_by_name
+from unmix.assess.sampling import Plots
 from unmix.assess.validation import Validation
 from unmix.assess.validation_totals import Totals
 from unmix.core.arrays import Array
@@ -27,6 +28,7 @@ from unmix.formats.cubes.cf import open_cf
 from unmix.formats.data_arrays import as_data_array, cube_from_data_array, is_dataset
 from unmix.formats.geotiff import small_gdal_cache
 from unmix.formats.records import Records, holds_records, read_records, records_of
+from unmix.formats.result_tables import labels_of
 from unmix.formats.vectors import LAYER_MARK
 
 
@@ -46,7 +48,7 @@ def validate(
     ----------
     results : path, Run or Result
         A folder of results, or a result in memory.
-    reference : path, array, dict, DataFrame or Dataset
+    reference : path, array, dict, DataFrame, Dataset, Plots or Result
         A file with a table, points, polygons, a raster of fractions or a raster of classes. An array has the shape of
         the abundances, or holds a class for each pixel. A dict holds an array for each class, a table's columns, or
         the fractions of each spectrum.
@@ -59,7 +61,8 @@ def validate(
     Returns
     -------
     Validation
-        The error, the bias and the coverage by the error bars for each class, and their scatter plot.
+        The error, the bias and the coverage by the error bars for each class, its corrected mean and area with
+        their intervals, and the scatter plot.
 
     Raises
     ------
@@ -76,21 +79,30 @@ def validate(
     (0.075, -0.025)
     """
     with small_gdal_cache(), open_estimates(results) as estimates, ExitStack() as stack:
-        totals = Totals(Pairing(estimates.materials, rename, estimates.unchosen))
+        totals = Totals(Pairing(estimates.materials, rename, estimates.unchosen), estimates)
         if estimates.has_shade:
             totals.notes.append("The shade is divided out, so that the materials sum to one.")
-        if isinstance(reference, str | os.PathLike):
-            source = _file_in(os.fspath(reference))
-            stack.enter_context(reading(Path(source.partition(LAYER_MARK)[0])))
-            opened = _open_file(source, estimates)
-        else:
-            opened = _of_values(reference, estimates)
-        if isinstance(opened, Records):
-            (compare_at_places if estimates.is_image else compare_by_name)(estimates, opened, class_column, totals)
-        else:
-            cube = opened if opened is reference else stack.enter_context(opened)  # a caller's cube stays open
-            compare_raster(estimates, cube, class_column, totals)
+        compare(estimates, open_reference(reference, estimates, stack), class_column, totals)
         return totals.finish()
+
+
+def open_reference(reference: Any, estimates: Estimates, stack: ExitStack) -> Records | Cube:
+    """Until the stack is closed, errors name the reference's file."""
+    if isinstance(reference, str | os.PathLike):
+        source = _file_in(os.fspath(reference))
+        stack.enter_context(reading(Path(source.partition(LAYER_MARK)[0])))
+        opened = _open_file(source, estimates)
+    else:
+        opened = _of_values(reference, estimates)
+    stays_open = isinstance(opened, Records) or opened is reference
+    return opened if stays_open else stack.enter_context(opened)  # type: ignore[arg-type]
+
+
+def compare(estimates: Estimates, reference: Records | Cube, class_column: str | None, totals: Totals) -> None:
+    if isinstance(reference, Records):
+        (compare_at_places if estimates.is_image else compare_by_name)(estimates, reference, class_column, totals)
+    else:
+        compare_raster(estimates, reference, class_column, totals)
 
 
 def _file_in(source: str) -> str:
@@ -123,6 +135,14 @@ def _open_file(source: str, estimates: Estimates) -> Records | Cube:
 
 
 def _of_values(reference: Any, estimates: Estimates) -> Records | Cube:
+    if isinstance(reference, Plots):
+        return records_of(reference.columns)
+    if isinstance(reference, Maps) and reference.rmse.ndim == 1:
+        return records_of({"name": labels_of(reference), **{name: reference[name] for name in reference.materials}})
+    if isinstance(reference, Maps):
+        placed = reference.on_map()
+        cube = _of_values({name: placed[name] for name in placed.materials}, estimates)
+        return replace(cube, grid=placed.grid) if placed.grid and isinstance(cube, Cube) else cube
     if isinstance(reference, Cube) and estimates.is_image:
         return reference
     if is_dataset(reference) and estimates.is_image:

@@ -15,6 +15,8 @@ from unmix.formats.result_folder import plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MEASURES = ("mae", "rmse", "bias", "covered", "deviation", "samples")
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -36,6 +38,12 @@ class Agreement:
         How many samples were compared.
     reference, materials : tuple of str
         The reference's classes and the results' materials that make up this class.
+    mapped : float or None
+        The class's mean fraction over the whole result.
+    estimate, low, high : float or None
+        That mean, corrected for the bias, and its 95% interval. They hold only for samples that were placed at random.
+    area_m2, low_m2, high_m2 : float or None
+        The same as areas, if the result has a position on the map.
     """
 
     mae: float
@@ -46,6 +54,13 @@ class Agreement:
     samples: int
     reference: tuple[str, ...] = ()
     materials: tuple[str, ...] = ()
+    mapped: float | None = None
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+    area_m2: float | None = None
+    low_m2: float | None = None
+    high_m2: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +115,9 @@ class Validation:
         """
         content = {
             "classes": {name: asdict(own) for name, own in self.classes.items()},
-            "mean": {key: value for key, value in asdict(self.mean).items() if not isinstance(value, tuple)},
+            "mean": {
+                key: getattr(self.mean, key) for key in ("mae", "rmse", "bias", "covered", "deviation", "samples")
+            },
             "item": self.item,
             "skipped": dict(self.skipped),
             "unpaired": {"classes": self.unpaired_classes, "materials": self.unpaired_materials},
@@ -127,7 +144,8 @@ class Validation:
         Parameters
         ----------
         path : path
-            A ``.json`` file for the numbers, which gets the figure beside it; or a ``.png`` file for the figure alone.
+            A ``.json`` or ``.csv`` file for the numbers, which gets the figure beside it; or a ``.png`` file for the
+            figure alone.
 
         Returns
         -------

@@ -50,6 +50,8 @@ def judge(record: Record, model: FittedModel, grid: Grid, tally: Tally, threshol
         fit = f"to within {thresholds.misfit:.1%} of their {judged.measure}"
     first = findings[0] if findings else Finding(GOOD, f"The model fits the {items(record)} {fit}.", "", "")
     lead = f"Expect a fraction to be off by {_in_points(expected)}; only known fractions can confirm that."
+    if learnt := model.details.get("learning"):
+        lead = f"Expect a fraction to be off by {_in_points(expected)}, going by {learnt['samples']:,} known samples."
     if first.grade != _grade(expected, EXPECTED_ERROR):
         lead = f"The error bars give {_in_points(expected)} for a fraction, but here the error may be far larger."
     found = {"cause": f"{lead} {first.cause}", "findings": list(map(asdict, findings))}
@@ -174,7 +176,9 @@ class _Judge:
         name = self.record["materials"][min(int(errors.argmax()), len(self.record["materials"]) - 1)]["name"]
         cause = f"The least certain is '{name}', at {_in_points(errors.max())}."
         next_step = "Merge materials that are alike with `rename`, or use spectra that are closer to the scene's."
-        if (times := self.model.details.get("misfit_to_library", 0)) > 1:
+        if "learning" in self.model.details:
+            next_step = "More known samples, spread over all kinds of ground, would help most."
+        elif (times := self.model.details.get("misfit_to_library", 0)) > 1:
             cause += f" The library fits the scene {times:.1f} times as badly as it fits itself."
             next_step = "Use spectra from this scene, or from the same season and sensor."
         elif self.is_extracted:

@@ -1,9 +1,10 @@
-"""Writing a table of zones as CSV or as a GeoPackage."""
+"""Writing a table of zones or plots as CSV or as a GeoPackage."""
 
 import os
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from unmix.core.arrays import Array, Ints
 from unmix.core.cells import write_csv
@@ -31,13 +32,22 @@ def require_writable(path: Path, polygons: Iterable[Path], inputs: Iterable[Path
 
 
 def save_zones(path: Path, columns: Mapping[str, Array], layer: Vectors, features: Ints) -> Path:
+    is_degrees = "CRS84" in layer.crs.wkt if layer.crs else layer.fit_degrees()
+    crs = "EPSG:4326" if is_degrees else layer.crs and layer.crs.wkt
+    return save_table(path, columns, "zones", "MultiPolygon", (layer.features[row].outline() for row in features), crs)
+
+
+def save_table(
+    path: Path, columns: Mapping[str, Array], layer: str, kind: str, shapes: Iterable[Any], crs: Any
+) -> Path:
+    """The rest is for a GeoPackage: the name of its layer, and the rows' shapes with their kind and their system."""
     with replacing(path) as drafts:
         if path.suffix.lower() == ".csv":
             rows = zip(*(map(_rounded, values.tolist()) for values in columns.values()), strict=True)
             write_csv(drafts / path.name, [columns, *rows])
         else:
             _copy_other_layers(path, drafts / path.name)
-            _write_geopackage(drafts / path.name, columns, layer, features)
+            _write_geopackage(drafts / path.name, columns, list(shapes), layer=layer, geometry_type=kind, crs=crs)
     return path
 
 
@@ -56,17 +66,14 @@ def _copy_other_layers(path: Path, draft: Path) -> None:
         shutil.copyfile(path, draft)
 
 
-def _write_geopackage(path: Path, columns: Mapping[str, Array], layer: Vectors, features: Ints) -> None:
+def _write_geopackage(path: Path, columns: Mapping[str, Array], shapes: list[Any], **options: Any) -> None:
     import shapely
     from pyogrio import errors, raw
 
-    geometries = shapely.to_wkb([feature.outline() for feature in layer.features])[features]
-    is_degrees = "CRS84" in layer.crs.wkt if layer.crs else layer.fit_degrees()
-    crs = "EPSG:4326" if is_degrees else layer.crs and layer.crs.wkt
     own_columns = {"FID": "unmix_fid", "GEOMETRY_NAME": "unmix_geom"}  # the table may have a 'fid' of its own
     try:
         with ignoring(UserWarning), ignoring(RuntimeWarning):
-            options = {"layer": "zones", "crs": crs, "geometry_type": "MultiPolygon", "layer_options": own_columns}
-            raw.write(path, geometries, list(columns.values()), list(columns), driver="GPKG", **options)
+            options |= {"driver": "GPKG", "layer_options": own_columns}
+            raw.write(path, shapely.to_wkb(shapes), list(columns.values()), list(columns), **options)
     except (errors.DataSourceError, errors.DataLayerError) as error:
         raise StorageError(f"The GeoPackage cannot be written: {error}") from error

@@ -13,7 +13,7 @@ import click
 import unmix
 from unmix.cli.console import Command, messages, progress_display
 from unmix.cli.options import as_options, option_groups
-from unmix.cli.queries import inspect, validate, zones
+from unmix.cli.queries import inspect, sample, validate, zones
 from unmix.core.errors import BatchError
 from unmix.core.parameters import describe_parameters, either
 from unmix.core.settings import Reading
@@ -31,6 +31,7 @@ Find the materials in a cube or a table of spectra, and their fractions.
   --model NAME             {models}.
   --error-bars             Also give a standard deviation for each fraction.
   --select NAME,...        Use only these spectra of the library.
+  --calibrate KNOWN        Learn from plots or samples with known fractions.
   --mask FILE              Keep only the pixels of a raster or polygons.
   --help-all               Show every option.
 
@@ -43,7 +44,7 @@ Examples:
   unmix june.hdr july.hdr -e 4          one set of endmembers for both
 
 Other commands, each with its own --help:
-  unmix info, unmix validate, unmix zones, unmix inspect, unmix simulate"""
+  info, validate, sample, zones, inspect and simulate, as in: unmix info --help"""
 
 
 def _reduce_startup_time() -> None:
@@ -62,7 +63,9 @@ class MainCommand(Command):
     def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> click.Context:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # an old console lacks some signs, and some names' letters
-        if args and (other := {own.name: own for own in (info, validate, zones, inspect, simulate)}.get(args[0])):
+        if args and (
+            other := {own.name: own for own in (info, validate, sample, zones, inspect, simulate)}.get(args[0])
+        ):
             with other.make_context(f"{info_name} {args[0]}", args[1:], **extra) as context:
                 other.invoke(context)
                 context.exit()

@@ -1,4 +1,4 @@
-"""The commands that read results: ``validate``, ``zones`` and ``inspect``."""
+"""The commands that read results: ``validate``, ``sample``, ``zones`` and ``inspect``."""
 
 import math
 import os
@@ -28,7 +28,9 @@ def _output_path(output: str | None, results: str, ending: str) -> Path:
 @click.command(cls=Command)
 @click.argument("results")
 @click.argument("reference")
-@click.option("-o", "--output", metavar="FILE.json", help="Write the numbers here, and the scatter plot beside them.")
+@click.option(
+    "-o", "--output", metavar="FILE", help="A .json or .csv for the numbers. The scatter plot goes beside it."
+)
 @click.option(
     "--rename",
     metavar="OLD=NEW,...",
@@ -51,6 +53,22 @@ def validate(results: str, reference: str, output: str | None, rename: str | Non
     name = Path(reference.partition(LAYER_MARK)[0]).stem[:50] or "reference"
     written = found.save(_output_path(output, results, f"vs_{name}.png"))
     click.echo(f"Wrote {' and '.join(map(click.format_filename, written))}", err=True)
+
+
+@click.command(cls=Command)
+@click.argument("results")
+@click.option("-n", "count", default=100, show_default=True, help="How many plots.")
+@click.option("-o", "--output", metavar="FILE", help="A .csv, or a .gpkg of points. [default: <results>_plots.csv]")
+@click.option("--seed", default=0, show_default=True, help="The same seed gives the same plots.")
+@click.option("--overwrite", is_flag=True, help="Replace that file, or a GeoPackage's layer 'plots'.")
+def sample(results: str, count: int, output: str | None, seed: int, overwrite: bool) -> None:
+    """Place plots at random in a folder of results, with an empty column for each material.
+
+    Fill those in, and give the file to unmix validate or as --calibrate.
+    """
+    path = _output_path(output, results, "plots.csv")
+    plots = unmix.sample(results, count, path, seed=seed, overwrite=overwrite)
+    click.echo(f"Wrote {click.format_filename(path)}: {len(plots):,} plots. Fill in their fractions.", err=True)
 
 
 @click.command(cls=Command)

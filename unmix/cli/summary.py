@@ -54,6 +54,7 @@ def run_summary(run: "Run", printed: Collection[str] = ()) -> str:
         "Count": [phrases.count(record)],
         "Model": [phrases.choice(record)],
         "Method": [phrases.method(record)],
+        "Calibrated": [phrases.learning(record)],
         "Materials": [*aligned(materials), rest, phrases.shares_of(record)],
         "Fit": phrases.fit(record),
         "Also": phrases.further_outputs(record),
@@ -79,6 +80,7 @@ def batch_summary(batch: "Batch") -> str:
     sections: dict[str, Sequence[str | None]] = {
         "Note": list(map(as_flags, batch.record.get("notes", []))),
         "Count": [phrases.count(batch.record)],
+        "Calibrated": [*dict.fromkeys(phrases.learning(run.record) for run in batch.runs.values())],
         "Scenes": aligned(rows),
         "Failed": [", ".join(batch.failed)],
         "Mosaic": [str(batch.mosaic or f"none. {batch.record['no_mosaic']}")],

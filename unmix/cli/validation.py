@@ -7,7 +7,7 @@ from unmix.cli.summary import aligned, in_sections
 from unmix.core.class_pairing import key_of
 from unmix.core.errors import as_flags
 from unmix.core.names import some_of
-from unmix.report.phrases import MOST_LISTED
+from unmix.report.phrases import MOST_LISTED, areas
 
 
 def validation_summary(found: Validation) -> str:
@@ -39,8 +39,23 @@ def validation_summary(found: Validation) -> str:
             if has_bars
             else "The results have no error bars.",
         ],
+        "Whole": [
+            *aligned(_whole_result(found)),
+            "The map's mean, corrected for its bias. This needs samples placed at random, as by unmix sample.",
+        ],
     }
     return in_sections(sections)
+
+
+def _whole_result(found: Validation) -> list[list[str]]:
+    classes = dict(list(found.classes.items())[:MOST_LISTED])
+    sizes = iter(areas([size for own in classes.values() for size in (own.area_m2, own.low_m2, own.high_m2)]))
+    rows = []
+    for name, own in classes.items():
+        mapped, estimate, low, high = (f"{share or 0:.1%}" for share in (own.mapped, own.estimate, own.low, own.high))
+        area, least, most = next(sizes), next(sizes), next(sizes)
+        rows.append([name, mapped, estimate, f"{low} to {high}", area, area and f"{least} to {most}"])
+    return [["", "Mapped", "Estimate", "95% interval", *(["Area", "95% interval"] if rows[0][4] else ["", ""])], *rows]
 
 
 def _made_of(name: str, own: Agreement) -> str:

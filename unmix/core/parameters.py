@@ -180,6 +180,16 @@ def transform_parameter() -> Any:
     )
 
 
+def calibration_parameter() -> Any:
+    return parameter(
+        None,
+        "KNOWN",
+        "path, array, dict, DataFrame, Run or Result",
+        help="Known fractions to learn a correction and its error bars from: anything that validate takes as a "
+        "reference. With no library, its classes become the materials. Or the results of an earlier calibration.",
+    )
+
+
 class Catalogue(Mapping[str, type[T]], Generic[T]):
     """Classes by the names that the command gives them. Each is imported when it is first needed."""
 

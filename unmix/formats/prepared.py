@@ -1,5 +1,6 @@
 """A table of samples that were prepared with known amounts of each material."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,7 +32,10 @@ def prepared_fractions(records: Records, materials: Sequence[str], labels: Seque
     }
     if not any(named.values()):
         raise InputError(f"No row has the name of one of the data's spectra, such as {some_of(labels, 3)}.")
-    return records.cells(max(named, key=named.__getitem__)), _as_fractions(records, records.numbers(used))
+    names = records.cells(max(named, key=named.__getitem__))
+    if repeated := [name for name, count in Counter(map(key_of, names)).items() if count > 1]:
+        raise InputError(f"It has more than one row for '{next(own for own in names if key_of(own) == repeated[0])}'.")
+    return names, _as_fractions(records, records.numbers(used))
 
 
 def _as_fractions(records: Records, amounts: Floats) -> Floats:

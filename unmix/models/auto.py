@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unmix.core.errors import UsageError
-from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter
+from unmix.core.parameters import calibration_parameter, error_bars_parameter, seed_parameter, transform_parameter
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.models.base import FittedModel, Model
 from unmix.models.choosing import ChosenSpectra
-from unmix.models.hapke import Albedo, Hapke, calibration_parameter
+from unmix.models.hapke import Albedo, Hapke
 from unmix.models.held_out import CLEARLY_BETTER, better_form, held_out_errors
 from unmix.models.linear import FittedLeastSquares, Linear, iterations_parameter
 from unmix.models.regression import MOST_CLASSES, Regression
@@ -49,17 +49,16 @@ class Auto(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = [name for name in ("iterations", "transform", "calibrate") if getattr(self, name) is not None]
-        if len(given) > 1:
-            raise UsageError(f"`{given[0]}` and `{given[1]}` belong to different models. Give one of them.")
+        if self.iterations is not None and self.transform:
+            raise UsageError("`iterations` and `transform` belong to different models. Give one of them.")
 
     @property
     def needs(self) -> Needs:
-        return Hapke().needs if self.calibrate is not None else needs_under(self.transform, Needs(uncertainty=True))
+        return needs_under(self.transform, Needs(uncertainty=True))
 
     def needs_for(self, library: Library) -> Needs:
         is_few = len(library) <= FEW_SPECTRA or isinstance(library, Endmembers)
-        if is_few or self.iterations is not None or self.calibrate is not None:
+        if is_few or self.iterations is not None:
             return self.needs
         classes = len(set(library.column(class_column(library) or "name")))
         has_classes = classes < len(library) and classes <= MOST_CLASSES
@@ -71,8 +70,6 @@ class Auto(Model):
             model = Linear(error_bars=self.error_bars, iterations=self.iterations, seed=self.seed)
             linear = FittedLeastSquares(problem, model, True, iterations=self.iterations)
             return linear.chosen("linear", "a number of iterations was given")
-        if self.calibrate is not None:
-            return self._hapke(problem).chosen("hapke", "a calibration was given")
         if problem.needs.chooses:
             return self._sparse(problem)
         if self.transform:
@@ -85,13 +82,12 @@ class Auto(Model):
         if form is None:
             fitted = fit_with_any_shade(problem, self.error_bars, self.seed)
         elif form == Albedo.name:
-            fitted = self._hapke(problem).chosen("hapke", _reason(scores, form))
+            fitted = (
+                Hapke(error_bars=self.error_bars, seed=self.seed).fit(problem).chosen("hapke", _reason(scores, form))
+            )
         else:
             fitted = self._features(problem, form, _reason(scores, form))
         return _with_scores(fitted, scores)
-
-    def _hapke(self, problem: Problem) -> FittedModel:
-        return Hapke(calibrate=self.calibrate, error_bars=self.error_bars, seed=self.seed).fit(problem)
 
     def _features(self, problem: Problem, transform: str, reason: str) -> FittedModel:
         fitted = Linear(error_bars=self.error_bars, transform=transform, seed=self.seed).fit(problem)

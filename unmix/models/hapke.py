@@ -8,11 +8,10 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
-from unmix.core.parameters import error_bars_parameter, number, parameter, seed_parameter
+from unmix.core.parameters import calibration_parameter, error_bars_parameter, number, seed_parameter
 from unmix.data.outputs import Output
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
-from unmix.models.calibration import Calibrated, calibration_for
 from unmix.models.error_bars import WIDEST_DEVIATION
 from unmix.models.linear import FittedLeastSquares, Scaled
 from unmix.models.transformed import FittedTransformed
@@ -24,7 +23,6 @@ CROSS_SECTION = (
     "These fractions are shares of the grains' cross-section. Shares of mass can be 10 points or more away, since fine "
     "or light grains count for more, and the error bars allow for that."
 )
-MASS = "These fractions are shares of mass, or of whatever the calibration's samples were measured in."
 ALBEDO_SCALE = Output("scale", description="Each pixel's albedo, relative to the mixture of the spectra's.")
 WEIGHT_SPREAD = 0.4  # of the logarithm of density times grain size, between the powders of one mixture
 MOST_ABOVE_ONE = 0.1  # of a spectrum's bands
@@ -32,16 +30,6 @@ MOST_ABOVE_ONE = 0.1  # of a spectrum's bands
 
 def _angle(default: float, help: str) -> Any:
     return number(default, "from 0 to below 90 degrees", lambda value: 0 <= value < 90, "DEGREES", help=help)
-
-
-def calibration_parameter() -> Any:
-    return parameter(
-        None,
-        "FILE",
-        "path, dict, Run or Result",
-        help="A table of known fractions for some of the data's spectra, by their names, which gives fractions by mass "
-        "with error bars from Hapke's model. Or the results of an earlier calibration, whose weights are then used.",
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,10 +69,7 @@ class Hapke(Model):
         for name, spectrum in zip(problem.library.names, problem.spectra, strict=True):
             if np.mean(spectrum > 1) > MOST_ABOVE_ONE:
                 raise InputError(f"Hapke's model needs reflectance up to 1, and '{name}' reaches {spectrum.max():.3g}.")
-        fitted = FittedHapke(problem, self)
-        if self.calibrate is None:
-            return fitted
-        return Calibrated(fitted, calibration_for(self.calibrate, problem, fitted, (self.incidence, self.emergence)))
+        return FittedHapke(problem, self)
 
 
 class Albedo(Transform):
@@ -111,16 +96,15 @@ class Albedo(Transform):
 
 class FittedHapke(FittedTransformed):
     def __init__(self, problem: Problem, model: Hapke) -> None:
-        self.albedo = Albedo(model.incidence, model.emergence)
-        problem, is_calibrated = problem.transformed(self.albedo), model.calibrate is not None
+        self.angles = (model.incidence, model.emergence)
+        self.albedo = Albedo(*self.angles)
         # Packing and a tilted surface change a powder's brightness, as shade does a scene's.
-        plain = Scaled(error_bars=model.error_bars or is_calibrated, seed=model.seed)
-        inner = FittedLeastSquares(problem, plain, sum_to_one=False)
-        self._weight_spread = 0 if is_calibrated else WEIGHT_SPREAD
+        plain = Scaled(error_bars=model.error_bars, seed=model.seed)
+        inner = FittedLeastSquares(problem.transformed(self.albedo), plain, sum_to_one=False)
         super().__init__(inner, self.albedo)
         del self.details["transform"]  # which stands for the option of that name
-        self.notes += (MASS if is_calibrated else f"{CROSS_SECTION} Known samples, as `calibrate`, give mass.",)
-        described = {"abundances": Output.fractions(self.materials, MASS if is_calibrated else CROSS_SECTION)}
+        self.notes += (f"{CROSS_SECTION} Known samples, as `calibrate`, give mass.",)
+        described = {"abundances": Output.fractions(self.materials, CROSS_SECTION)}
         self.outputs = tuple((described | {"scale": ALBEDO_SCALE}).get(own.name, own) for own in self.outputs)
 
     def apply(self, pixels: Pixels) -> Layers:
@@ -131,6 +115,6 @@ class FittedHapke(FittedTransformed):
         if "uncertainty" in layers:
             shares = layers["abundances"]
             others = np.maximum(squared_lengths(shares) - shares**2, 0)
-            of_weights = self._weight_spread * shares * np.sqrt((1 - shares) ** 2 + others)
+            of_weights = WEIGHT_SPREAD * shares * np.sqrt((1 - shares) ** 2 + others)
             layers["uncertainty"] = np.minimum(np.hypot(layers["uncertainty"], of_weights), WIDEST_DEVIATION)
         return layers

@@ -25,7 +25,9 @@ from unmix.kernels.least_squares import LeastSquares
 from unmix.models import MODELS
 from unmix.models.base import FittedModel, Model
 from unmix.models.bundles import Draw
+from unmix.models.correction import Correction
 from unmix.models.error_bars import ErrorBars
+from unmix.models.gaussian_process import GaussianProcess
 from unmix.models.kernel_ridge import KernelRidge
 from unmix.models.water import Water
 from unmix.prepare.problem import Needs
@@ -34,6 +36,7 @@ from unmix.prepare.transforms import Transform
 MODEL_FORMAT = 1
 KINDS = (
     *(FittedModel, Model, Transform, LeastSquares, ErrorBars, KernelRidge, Water, Draw, Needs),
+    *(Correction, GaussianProcess),
     *(Library, Bands, Output, Origin, Match, Count, CountTrial),
 )
 

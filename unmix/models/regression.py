@@ -12,6 +12,7 @@ from unmix.kernels.least_squares import LeastSquares, fit_mixtures
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import LIGHT, FittedModel, Layers, Model
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
+from unmix.models.field_cover import with_field_cover
 from unmix.models.kernel_ridge import KernelRidge
 from unmix.models.misfit import brightness, representative_rows
 from unmix.models.shade_and_water import with_shade_and_water
@@ -64,7 +65,7 @@ class Regression(Model):
         if not problem.spectra.any():
             raise InputError("The library's spectra are all zero.")
         water = Water.like_shade(problem)
-        return with_shade_and_water(FittedRegression(problem, self, water), water)
+        return with_shade_and_water(with_field_cover(FittedRegression(problem, self, water), problem), water)
 
 
 class FittedRegression(FittedModel):

@@ -37,6 +37,7 @@ from unmix.formats.result_folder import (
 )
 from unmix.formats.staging import claimed, staged
 from unmix.models.stored import StoredModel
+from unmix.pipeline.calibrating import split_rename
 from unmix.pipeline.cluster import ClusterWorkers
 from unmix.pipeline.common_model import Common, failure, fit_across
 from unmix.pipeline.fingerprint import fingerprint
@@ -189,7 +190,8 @@ def _begin(
     common, stored = None, request if isinstance(request, StoredModel) else None
     if isinstance(request, Library):
         library, (shown, _, needs) = request, materials_for(settings.model, request, settings.library)
-        shown = shown if isinstance(shown, Cover) else with_new_names(shown, settings.library)
+        use = settings.library if settings.calibration is None else split_rename(settings.library, shown)[0]
+        shown = shown if isinstance(shown, Cover) else with_new_names(shown, use)
         # Each scene holds its own few spectra of a whole library. After an error, each cube says what is wrong with it.
         with suppress(UnmixError):
             stored = None if needs.chooses or settings.methods.uncertainty is not None else across().stored

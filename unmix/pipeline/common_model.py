@@ -1,5 +1,6 @@
 """One model for several cubes, fitted across all of them in memory that does not grow with their number."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,7 +19,9 @@ from unmix.data.pairing import pairs_in_order
 from unmix.data.resampling import resample
 from unmix.endmembers.pool import Pool, extreme_rows, gather_pool
 from unmix.formats.picks import Picks
+from unmix.models.learning import Samples
 from unmix.models.stored import StoredModel
+from unmix.pipeline.calibrating import FromSamples
 from unmix.pipeline.fitting import fit_to
 from unmix.pipeline.joining import is_count
 from unmix.pipeline.scene_names import file_behind
@@ -67,7 +70,7 @@ def failure(cube: PathLike, error: Exception) -> str:
 
 def fit_across(
     scenes: dict[str, PathLike],
-    request: Library | Picks | int | None,
+    request: Library | Picks | FromSamples | int | None,
     settings: Settings,
     workers: Workers,
     by_scene: bool,
@@ -112,8 +115,26 @@ def fit_across(
     if pool.used.sum() < min(3, first.probe.used.sum()):
         raise InputError("The cubes have too few usable bands in common.")
     spectra = picked.library(picks) if picks and picked else None
-    stored, _ = fit_to(_as_scene(pool, first), request, settings, spectra, pool)
+    visit = partial(_visit, {scenes[name]: factor for name, factor in factors.items()}, pool.bands, settings)
+    stored, _ = fit_to(_as_scene(pool, first), request, settings, spectra, pool, visit)
     return Common(stored, grids, factors, failed)
+
+
+def _visit(factors: dict[PathLike, float], bands: Bands, settings: Settings, work: Callable[[Scene], Any]) -> list[Any]:
+    """Known samples come on the first cube's bands and in its unit. They need not lie in every cube."""
+    found, errors = [], []
+    for path, factor in factors.items():
+        try:
+            with open_scene(path, replace(settings.reading, window=None), Workers(1)) as scene:
+                own = work(scene)
+                if isinstance(own, Samples):
+                    own = replace(own, spectra=_converted(scene.cube.bands, bands, factor, own.spectra))
+                found.append(own)
+        except InputError as error:
+            errors.append(error)
+    if not found:
+        raise errors[0]
+    return found
 
 
 def _as_scene(pool: Pool, first: _Share) -> Scene:
@@ -126,7 +147,7 @@ def _as_scene(pool: Pool, first: _Share) -> Scene:
 
 
 def _share_of(
-    shared: tuple[Settings, int, Picks | None, Library | Picks | int | None],
+    shared: tuple[Settings, int, Picks | None, Library | Picks | FromSamples | int | None],
     path: PathLike,
     workers: Workers | None = None,
 ) -> _Share | str:

@@ -12,6 +12,7 @@ from unmix.endmembers.pool import gather_pool
 from unmix.formats.picks import Picks
 from unmix.formats.spectra_or_places import read_picks
 from unmix.models.stored import StoredModel
+from unmix.pipeline.calibrating import FromSamples
 from unmix.pipeline.keyword_table import with_keywords
 from unmix.pipeline.keywords import CountKeywords, ExtractKeywords, PickKeywords
 from unmix.pipeline.request import read_request
@@ -53,7 +54,7 @@ def extract_endmembers(data: Any, count: int | str = "auto", **options: Unpack[E
            [0.3, 0.4, 0.4]])
     """
     request, settings = read_request(count, Settings.of("extract_endmembers", options))
-    if isinstance(request, StoredModel | Library | Picks):
+    if isinstance(request, StoredModel | Library | Picks | FromSamples):
         raise UsageError("The count must be a whole number or 'auto'.")
     if settings.extraction.match is None:
         settings.refuse(("transform",), "needs a library as `match`")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from unmix.core.class_pairing import parse_changes
 from unmix.core.errors import InputError
 from unmix.core.settings import LibraryUse
 from unmix.core.workers import Workers, serial_blas
@@ -20,6 +21,15 @@ from unmix.formats.picks import Picks
 from unmix.models.base import FittedModel, Model
 from unmix.models.smooth import smoothed
 from unmix.models.stored import StoredModel
+from unmix.pipeline.calibrating import (
+    FromSamples,
+    Visit,
+    calibrated,
+    library_from_samples,
+    model_for,
+    reference_of,
+    split_rename,
+)
 from unmix.pipeline.job import COLOUR, Job, Surroundings
 from unmix.pipeline.record import describe_model
 from unmix.pipeline.request import Request
@@ -51,7 +61,7 @@ def job_for(scene: Scene, request: Request, settings: Settings) -> tuple[Job, Pr
         library = problem.library
     else:
         # With given endmembers, a window changes nothing. Those that are found belong to the window.
-        whole = scene.without_window() if isinstance(request, Library | Picks) else scene
+        whole = scene.without_window() if isinstance(request, Library | Picks | FromSamples) else scene
         stored, problem = fit_to(whole, request, settings)
         model, library, problem = stored.model, stored.model.library, problem.within(scene)
     screen = problem.uncertainty_screen
@@ -64,17 +74,23 @@ def job_for(scene: Scene, request: Request, settings: Settings) -> tuple[Job, Pr
 
 def fit_to(
     scene: Scene,
-    request: Library | Picks | int | None,
+    request: Library | Picks | FromSamples | int | None,
     settings: Settings,
     picked: Library | None = None,
     pool: Pool | None = None,
+    visit: Visit | None = None,
 ) -> tuple[StoredModel, Problem]:
     """Fit the model to the spectra that were given or picked, or to those that are found in the scene.
 
-    A batch brings the spectra at any places, and the pool for extraction, from all its cubes.
+    A batch brings the spectra at any places, and the pool for extraction, from all its cubes. It can also visit them.
     """
-    model, use = settings.model, settings.library
-    if isinstance(request, Picks):
+    use, known, samples = settings.library, settings.calibration, None
+    model, choice = model_for(settings.model, known, isinstance(request, FromSamples))
+    visit = visit or (lambda work: [work(scene.without_window())])
+    if isinstance(request, FromSamples):
+        reference = reference_of(known, parse_changes(use.rename), use.class_column)
+        (library, samples), use = library_from_samples(request, reference, scene, visit), LibraryUse(library_scale=1)
+    elif isinstance(request, Picks):
         library, use = _from_picked(picked or Picked.of(request, scene).library(request), model, use)
     elif isinstance(request, Library):
         library = request
@@ -82,7 +98,9 @@ def fit_to(
         library = find_in_scene(scene, request, settings.extractor, settings.extraction, use, picked, pool)
         use = LibraryUse(library_scale=1, rename=use.rename)
     materials, aside, needs = materials_for(model, library, use)
-    problem = align(materials, aside, scene, use, replace(needs, sample=needs.sample or settings.methods.smooth))
+    use, of_reference = (use, {}) if known is None else split_rename(use, materials)
+    looks_at_scene = needs.sample or settings.methods.smooth or known is not None
+    problem = align(materials, aside, scene, use, replace(needs, sample=looks_at_scene))
     fitted = model.fit(problem)
     _check_declaration(fitted, type(model).__name__, problem.has_neighbours)
     # Pruning one class is a job of its own, whose result is the smaller library.
@@ -94,12 +112,16 @@ def fit_to(
         )
     if settings.methods.smooth:
         fitted = smoothed(fitted, problem)
+    fitted = fitted.chosen(*choice) if choice else fitted
+    if known is not None:
+        fitted = calibrated(fitted, problem, known, of_reference, visit, samples)
     pixels = None
     if use.library_scale and library is request and len(values := problem.sample(PROBE_SPECTRA)):
         spectra = np.full((len(values), scene.cube.bands.count), np.nan)
         spectra[:, problem.screen.used] = values * problem.unit
         pixels = Library.of(spectra)
-    return StoredModel(fitted, problem.reflectance, pixels, needs, scene.as_given, describe_model(model)), problem
+    description = describe_model(settings.model)
+    return StoredModel(fitted, problem.reflectance, pixels, needs, scene.as_given, description), problem
 
 
 def materials_for(model: Model, library: Library, use: LibraryUse) -> tuple[Library, Library | None, Needs]:

@@ -75,12 +75,12 @@ class ApplyKeywords(CommonKeywords, total=False):
 
 class XarrayKeywords(FindingKeywords, total=False):
     model: str | Model | None
+    calibrate: Any
     smooth: bool | None
     rename: Any
     prune: int | None
     error_bars: bool | None
     iterations: int | None
-    calibrate: Any
     fractions: str | None
     levels: Sequence[int] | None
     fraction_range: Sequence[float] | None

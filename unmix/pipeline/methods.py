@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from unmix.core.parameters import (
     Catalogue,
     Parameters,
+    calibration_parameter,
     either,
     flag,
     parameter,
@@ -51,6 +52,7 @@ class Methods(Parameters):
         "refined", EXTRACTORS, "find", "str or Extractor", help="How endmembers are found: {}."
     )
     transform: str | None = transform_parameter()
+    calibrate: Any = calibration_parameter()
     smooth: bool = flag(
         help="Let each pixel borrow from the neighbours that differ from it by no more than noise. Edges are kept."
     )

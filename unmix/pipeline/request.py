@@ -1,6 +1,7 @@
 """What ``endmembers`` asks for: a fitted model, spectra, places to take them from, a number to find, or a count."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from unmix.core.class_pairing import parse_changes
@@ -9,19 +10,24 @@ from unmix.core.parameters import is_whole
 from unmix.data.library import Library
 from unmix.data.maps import Maps
 from unmix.formats.picks import Picks
+from unmix.formats.result_folder import Record
 from unmix.formats.spectra_or_places import spectra_or_places
 from unmix.models.stored import StoredModel
+from unmix.pipeline.calibrating import FromSamples, earlier_calibration
 from unmix.pipeline.joining import is_count, is_list_of_libraries, is_model, read_libraries
 from unmix.pipeline.keyword_table import keywords_of, sections
 from unmix.pipeline.settings import Settings
 from unmix.prepare.survey import OTHER_BANDS
 
-Request = StoredModel | Library | Picks | int | None
+Request = StoredModel | Library | Picks | FromSamples | int | None
 """None asks for the materials to be counted."""
 
 
 def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings]:
     """Read the libraries before any time is spent on the cube. ``known`` and ``match`` come back ready for use."""
+    earlier = earlier_calibration(settings.calibration) or {}
+    if earlier.get("learning", {}).get("method", "weights") != "weights" and not _names_weights(settings, earlier):
+        return _calibrated_earlier(endmembers, settings), settings
     if not is_count(endmembers):
         settings.refuse(
             ("known", "match", "extractor", "counter"), "applies only when endmembers are found in the scene"
@@ -36,6 +42,9 @@ def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings
     settings.refuse(("prune",), "needs a library as `endmembers`")
     extraction, use = settings.extraction, settings.library
     match = None if extraction.match is None else read_libraries(extraction.match, use.class_column)
+    if settings.calibration is not None and not earlier and extraction.known is None and match is None:
+        settings.refuse(("extractor", "counter", "select", "library_scale"), "does not apply to the known classes")
+        return FromSamples(None if endmembers is None else int(endmembers)), settings
     if extraction.known is not None:
         extraction = replace(extraction, known=read_given(extraction.known, settings))
     else:
@@ -48,6 +57,21 @@ def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings
             match = replace(match, names=match.column(use.class_column), attributes={})
     count = None if endmembers is None else int(endmembers)
     return count, replace(settings, extraction=replace(extraction, match=match))
+
+
+def _names_weights(settings: Settings, earlier: Record) -> bool:
+    """The ``run.json`` of calibrated powders stands for their weights alone, which hold on any bands."""
+    return "calibration" in earlier and str(settings.calibration).lower().endswith(".json")
+
+
+def _calibrated_earlier(endmembers: Any, settings: Settings) -> StoredModel:
+    """A correction belongs to the model that it was learnt for, so that is applied whole."""
+    source = settings.calibration
+    stored = stored_model_of(Path(source).parent if str(source).lower().endswith(".json") else source)
+    given = None if is_count(endmembers) else read_given(endmembers, settings)
+    if isinstance(given, Library) and not set(given.names) & set(stored.model.library.names):
+        raise InputError("The calibration was learnt for other endmembers. Give its results alone, as `endmembers`.")
+    return stored
 
 
 def _read_model(source: Any, settings: Settings) -> StoredModel:

@@ -76,6 +76,12 @@ class Settings:
         for name in filter(self.changed().__contains__, names):
             raise UsageError(f"`{name}` {reason}.")
 
+    @property
+    def calibration(self) -> Any:
+        """``calibrate``, whether it came as a keyword or in the model."""
+        own = getattr(self.model, "calibrate", None) if type(self.model) in MODELS.values() else None
+        return self.methods.calibrate if own is None else own
+
     def workers(self) -> Workers:
         return Workers(self.execution.threads, block_pixels=self.execution.block_pixels)
 

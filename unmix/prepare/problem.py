@@ -192,6 +192,11 @@ class Problem:
         """
         return self.in_form(self._survey.pixels(most) / self.unit)
 
+    def in_own_unit(self, spectra: Floats) -> Floats:
+        """From physical values on all the cube's bands, as the scene was read before it met the library."""
+        first, own = self._scene.survey.screen.encoding, self.screen.encoding
+        return np.asarray(((spectra - first.offset) / first.gain * own.gain + own.offset)[:, self.screen.used])
+
     def places(self, most: int) -> Ints:
         """The row and column of each pixel of `sample`."""
         return np.column_stack(np.divmod(self._survey.sample.thinned(most).index, self._scene.cube.shape[1]))
@@ -203,16 +208,6 @@ class Problem:
         return self.screen.physical(
             wanted.in_cube(self._scene.cube, self._scene.workers, "Finding rare materials").stored
         )
-
-    @property
-    def labels(self) -> tuple[str, ...] | None:
-        """For a table of spectra, their names."""
-        return layout.labels if (layout := self._scene.cube.layout) else None
-
-    def of_table(self, rows: Ints) -> Floats:
-        """Some spectra of a table by their ascending positions, with NaN for those that are left out."""
-        pixels = Pixels(gather(self._scene.cube, rows, Workers(1)).stored[None], self.screen)
-        return np.where(pixels.valid[:, None], self.in_form(pixels.values()), np.nan)
 
     def noise_draws(self, noise: Floats, count: int) -> Floats:
         """(count, bands) examples of what some noise becomes under the transform, which may correlate the bands."""

@@ -19,6 +19,7 @@ from PIL import Image
 
 from unmix.core.arrays import Array
 from unmix.core.errors import as_flags
+from unmix.core.quiet import ignoring
 from unmix.data.bands import describe_bands
 from unmix.data.maps import Maps
 from unmix.report import phrases
@@ -69,6 +70,7 @@ def write_report(folder: Path, preview: Maps, sketch: Sketch, codes: Array, unit
         dropped=list(_dropped(preview)),
         copy=_page_limits(preview, sketch),
         pictures=_pictures(preview) if is_image else {},
+        scatter_plots=_scatter_plots(record),
         layout=MapLayout.of(preview).caption if is_image else "",
         samples=[] if is_image else _samples(preview, sketch.step),
         # In a script, only "<" could end the text or begin a comment.
@@ -111,6 +113,27 @@ def _pictures(preview: Maps) -> dict[str, str]:
         pictures["The scene"] = as_data_url(map_picture(layout, scene, *size), format="jpeg", quality=75)
     dominant = map_picture(layout, dominant_image(preview), *size).quantize(64, Image.Quantize.FASTOCTREE)
     return pictures | {"Each pixel's largest material": as_data_url(dominant, format="png", compress_level=3)}
+
+
+def _scatter_plots(record: Any) -> dict[str, str]:
+    """The estimates of the known samples, before any calibration and when held out of it."""
+    if not (learnt := record["model"].get("learning")):
+        return {}
+    from matplotlib import style
+
+    from unmix.report.scatter import draw_scatter
+
+    known, pictures = np.array(learnt["known"], float), {}
+    stages = {"before": "Before calibration", "held_out": "After it, each sample as it was estimated when held out"}
+    for stage in list(stages)[: 1 if learnt["method"] == "none" else 2]:
+        both = np.stack([known, learnt[stage]], axis=-1).swapaxes(0, 1)
+        points = {name: own[~np.isnan(own[:, 0])] for name, own in zip(learnt["materials"], both, strict=True)}
+        points = dict([item for item in points.items() if len(item[1])][: phrases.FEW_MATERIALS])
+        captions = {name: f"error {100 * np.abs(np.diff(own)).mean():.1f} points" for name, own in points.items()}
+        with _drawing, style.context("default"), ignoring(UserWarning):  # about letters that the font lacks
+            draw_scatter(points, captions).savefig(file := io.BytesIO(), format="png", dpi=110)
+        pictures[stages[stage]] = as_data_url(Image.open(file), format="png")
+    return pictures
 
 
 def _source(record: Any) -> dict[str, Any] | None:

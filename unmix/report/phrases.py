@@ -142,6 +142,19 @@ def choice(record: Record) -> str | None:
     return f"{model['chosen']}, because {model['reason']}" if "chosen" in model else None
 
 
+def learning(record: Record) -> str | None:
+    """What known samples changed."""
+    if not (learnt := record["model"].get("learning")):
+        return None
+    before, tested = 100 * learnt["errors"]["none"], "in spatial blocks" if learnt["in_blocks"] else "in turn"
+    start = f"On {learnt['samples']:,} known samples, held out {tested}, the error"
+    if learnt["method"] == "none":
+        after = 100 * min(error for name, error in learnt["errors"].items() if name != "none")
+        return f"{start} is {before:.1f} points, and {after:.1f} with a correction. That is no help, so none is made."
+    how = "Hapke's weights" if learnt["method"] == "weights" else "the correction"
+    return f"{start} is {before:.1f} points before {how} and {100 * learnt['errors'][learnt['method']]:.1f} after."
+
+
 def method(record: Record) -> str | None:
     """Which extractor and which solver ran."""
     extractor, solver = record.get("extractor"), record["model"].get("solver")

@@ -15,8 +15,8 @@ PREFIX = "builtin:"
 CLASSES = {"vegetation": "green", "npv": "dry", "bare": "soil", "built": "built", "burned": "burned"}
 USUAL_CLASSES, FURTHER_CLASSES, WATER = ("green", "dry", "soil"), ("built", "burned"), "water"
 CREDIT = (
-    "The library is earthlib's (Christopher Anderson, MIT licence): soils from ICRAF and ISRIC, canopies simulated "
-    "with PROSAIL, and field spectra."
+    "The library is earthlib's (Christopher Anderson, MIT licence), from the soils of ICRAF and ISRIC, canopies "
+    "simulated with PROSAIL, and field spectra of the Joint Fire Science Program, UCSB, UW, BNL, NASA and USGS."
 )
 
 

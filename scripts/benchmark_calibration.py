@@ -1,0 +1,144 @@
+"""Learning from known samples, judged on other groups of them; and intervals for areas.
+
+python scripts/benchmark_calibration.py
+"""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from warnings import catch_warnings
+
+import numpy as np
+from measuring import print_table, real_data
+
+import unmix
+
+KNOWN_SAMPLES = {"berlin": 30, "slovenia": 30, "tally_lake": 30, "australia": 100, "relab_mixtures": 20, "alcohols": 30}
+FURTHER = {"slovenia_later": 30, "indian_pines": 30, "clay_nau1": 13, "raman": 20}
+ROWS_IN_GROUP, SPLITS, DRAWS, PLOTS = 50, 20, 400, 50
+
+
+@dataclass(frozen=True)
+class Truth:
+    spectra: unmix.Library
+    classes: list[str]
+    fractions: np.ndarray
+    groups: np.ndarray
+    endmembers: object
+
+    def known(self, rows: np.ndarray) -> dict[str, object]:
+        columns = dict(zip(self.classes, self.fractions[rows].T, strict=True))
+        return {"name": [self.spectra.names[row] for row in rows]} | columns
+
+    def split(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Some samples of one half of the groups, and all of the other half."""
+        random = np.random.default_rng(seed)
+        rank = random.permutation(self.groups.max() + 1)[self.groups]
+        is_seen = rank <= max(rank.max() // 2, np.sort(rank)[count - 1])
+        return np.sort(random.choice(np.flatnonzero(is_seen), count, replace=False)), np.flatnonzero(~is_seen)
+
+
+@cache
+def truth_of(name: str) -> Truth:
+    """Without a table of groups, rows that follow each other are a group."""
+    folder = real_data(f"truth/{name}")
+    (_, *classes), *rows = csv.reader((folder / "truth.csv").read_text().splitlines())
+    groups = np.arange(len(rows)) // (ROWS_IN_GROUP if len(rows) > 2 * ROWS_IN_GROUP else 1)
+    if (folder / "groups.csv").exists():
+        groups = np.loadtxt(folder / "groups.csv", str, delimiter=",", skiprows=1)[:, 1]
+    library = folder / "library.csv" if (folder / "library.csv").exists() else len(classes)
+    fractions, spectra = np.array([row[1:] for row in rows], float), unmix.read_library(folder / "samples.csv")
+    return Truth(spectra, classes, fractions, np.unique(groups, return_inverse=True)[1], library)
+
+
+def calibrated(name: str, count: int, seed: int) -> tuple[float, float, float]:
+    """On the unseen groups: the error and the expected error in points, and the percentage covered."""
+    truth = truth_of(name)
+    seen, unseen = truth.split(count, seed)
+    result = unmix.solve(truth.spectra, truth.endmembers, calibrate=truth.known(seen))
+    mean = unmix.validate(result, truth.known(unseen)).mean
+    return 100 * mean.mae, 100 * result.verdict["expected_error"], 100 * mean.covered
+
+
+def peers(name: str, count: int, seed: int) -> list[float]:
+    """The errors of scikit-learn's Gaussian process and random forest, which get the spectra alone."""
+    from sklearn.ensemble import RandomForestRegressor
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    truth = truth_of(name)
+    (seen, unseen), spectra = truth.split(count, seed), truth.spectra.spectra - truth.spectra.spectra.mean(axis=0)
+    spectra = spectra / np.sqrt((spectra**2).sum(axis=1).mean())
+    process = GaussianProcessRegressor(
+        kernels.ConstantKernel() * kernels.Matern() + kernels.WhiteKernel(), normalize_y=True
+    )
+    errors = []
+    for peer in (process, RandomForestRegressor(random_state=0)):
+        with catch_warnings(action="ignore"):
+            estimates = np.maximum(peer.fit(spectra[seen], truth.fractions[seen]).predict(spectra[unseen]), 0)
+        errors.append(100 * np.abs(estimates / estimates.sum(axis=1, keepdims=True) - truth.fractions[unseen]).mean())
+    return errors
+
+
+def learning_rows() -> Iterator[list[object]]:
+    for name, count in (KNOWN_SAMPLES | FURTHER).items():
+        truth, plain = truth_of(name), ""
+        if not isinstance(truth.endmembers, int):
+            result = unmix.solve(truth.spectra, truth.endmembers)
+            errors = [
+                unmix.validate(result, truth.known(truth.split(count, seed)[1])).mean.mae for seed in range(SPLITS)
+            ]
+            plain = f"{100 * np.mean(errors):.1f}"
+        error, expected, covered = np.mean([calibrated(name, count, seed) for seed in range(SPLITS)], axis=0)
+        others = np.mean([peers(name, count, seed) for seed in range(SPLITS)], axis=0)
+        yield [name, count, plain, f"{error:.1f}", f"{expected:.1f}", f"{covered:.0f}%", *(f"{e:.1f}" for e in others)]
+
+
+def intervals(stratified: bool, draws: int = DRAWS) -> dict[str, tuple[float, float]]:
+    """For each of Berlin's classes, how often its interval holds the true mean, and its width beside the plots' own."""
+    from scipy.stats import t
+
+    truth = truth_of("berlin")
+    result, means = unmix.solve(truth.spectra, truth.endmembers), truth.fractions.mean(axis=0)
+    holds, widths, own_widths = [], [], []
+    for seed in range(draws):
+        rows, design = np.random.default_rng(seed).choice(len(truth.fractions), PLOTS, replace=False), {}
+        own_widths.append(2 * t.ppf(0.975, PLOTS - 1) * truth.fractions[rows].std(axis=0, ddof=1) / np.sqrt(PLOTS))
+        if stratified:
+            design = unmix.sample(result, PLOTS, seed=seed).columns
+            rows = np.array(list(map(truth.spectra.names.index, design["name"])))
+        classes = unmix.validate(result, design | truth.known(rows)).classes
+        low, high = np.array([[classes[name].low, classes[name].high] for name in truth.classes]).T
+        holds.append((low <= means) & (means <= high))
+        widths.append(high - low)
+    ratios = np.mean(widths, axis=0) / np.mean(own_widths, axis=0)
+    return dict(zip(truth.classes, zip(np.mean(holds, axis=0), ratios, strict=True), strict=True))
+
+
+def unseen_cover_error() -> float:
+    """Of builtin:cover, on the Australian transects that JRSRP's package does not hold."""
+    truth, rows = truth_of("australia"), _unseen_rows()
+    return 100 * unmix.validate(unmix.solve(truth.spectra, "builtin:cover"), truth.known(rows)).mean.mae
+
+
+def jrsrp_error() -> float:
+    from fractionalcover3.data import get_model
+    from fractionalcover3.unmixcover import unmix_fractional_cover
+
+    truth, rows = truth_of("australia"), _unseen_rows()
+    soil, green, dry = unmix_fractional_cover(truth.spectra.spectra[rows].T[:, None].copy(), get_model())[:, 0]
+    return 100 * np.abs(np.column_stack([green, dry, soil]) - truth.fractions[rows]).mean()
+
+
+def _unseen_rows() -> np.ndarray:
+    names = real_data("truth/australia/unseen.txt").read_text().split()
+    return np.flatnonzero(np.isin(truth_of("australia").spectra.names, names))
+
+
+if __name__ == "__main__":
+    headings = ["Set", "Known", "Plain", "Calibrated", "Expected", "Covered", "Gaussian process", "Random forest"]
+    print_table(headings, learning_rows())
+    ways = {"At random": intervals(False), "By `unmix sample`": intervals(True)}
+    cells = ([way, *(f"{holds:.0%}; {ratio:.2f}" for holds, ratio in own.values())] for way, own in ways.items())
+    print_table([f"{PLOTS} plots", *truth_of("berlin").classes], cells)
+    print(f"\nOn unseen transects, builtin:cover errs by {unseen_cover_error():.2f} and JRSRP by {jrsrp_error():.2f}.")
