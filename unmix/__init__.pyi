@@ -22,6 +22,9 @@ from .formats.libraries import read_library as read_library
 from .models.base import FittedModel as FittedModel
 from .models.base import Model as Model
 from .pipeline.batch import Batch as Batch
+from .pipeline.change import Change as Change
+from .pipeline.change import change as change
+from .pipeline.composite import composite as composite
 from .pipeline.extraction import count_endmembers as count_endmembers
 from .pipeline.extraction import extract_endmembers as extract_endmembers
 from .pipeline.extraction import pick_endmembers as pick_endmembers

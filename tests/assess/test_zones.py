@@ -85,18 +85,13 @@ def test_a_result_in_memory_and_a_rotated_one(tmp_path):
     assert (table["zone"][0], table["leaf"][0]) == pytest.approx((1, TRUTH[4:10, 6:16, 0].mean()), abs=1e-5)
 
 
-def test_a_batch_has_a_row_for_each_polygon_and_scene_that_overlap(tmp_path):
-    west = write_tiff(tmp_path / "west.tif", PIXELS[:, :10])
-    east = write_tiff(tmp_path / "east.tif", PIXELS[:, 10:], transform=TRANSFORM * Affine.translation(10, 0))
-    batch = unmix.run([west, east], library(), tmp_path / "out", report=False)
-    table = unmix.zones(batch, write_layer(tmp_path / "a.gpkg", SHAPES[::2], district=DISTRICTS[::2]))
-    assert list(zip(table["district"], table["scene"], strict=True)) == [
-        ("whole", "west"),
-        ("whole", "east"),
-        ("gap", "west"),
-        ("far", ""),
-    ]
-    assert table["leaf area_m2"][:2].sum() == pytest.approx(225 * TRUTH[4:10, 6:16, 0].sum(), rel=1e-5)
+def test_scenes_of_one_place_have_a_row_each_even_without_dates(tmp_path):
+    scenes = [write_tiff(tmp_path / f"{name}.tif", PIXELS[:, :cols]) for name, cols in (("june", 30), ("july", 10))]
+    batch = unmix.run(scenes, library(), tmp_path / "out", report=False)
+    table = unmix.zones(batch, write_layer(tmp_path / "a.gpkg", SHAPES[::3], district=["whole", "east"]))
+    rows = [("whole", "june", 1), ("whole", "july", 0.4), ("east", "june", 0.5)]
+    assert list(zip(table["district"], table["scene"], table["clear"], strict=True)) == rows
+    assert table["leaf area_m2"][1] == pytest.approx(225 * TRUTH[4:10, 6:10, 0].sum(), rel=1e-5)
 
 
 def test_bad_input_gets_one_line_and_nothing_is_lost(run, tmp_path):

@@ -39,7 +39,7 @@ def open_results(folder, points):
     rasters = [*Path(folder).glob("*.tif"), *Path(folder).glob("*.vrt")]
     seen = {path.stem: look_at(QgsRasterLayer(str(path)), points) for path in rasters}
     project = QgsProject.instance()
-    QgsLayerDefinition.loadLayerDefinition(f"{folder}/materials.qlr", project, project.layerTreeRoot())
+    QgsLayerDefinition.loadLayerDefinition(str(next(Path(folder).glob("*.qlr"))), project, project.layerTreeRoot())
     return seen | {"materials": [look_at(node.layer(), points) for node in project.layerTreeRoot().findLayers()]}
 
 

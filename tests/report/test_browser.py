@@ -268,3 +268,14 @@ def test_a_page_is_dark_by_choice_and_readable_in_print_and_without_scripts(visi
         assert own.locator("#materials").is_visible()
         assert own.locator("img").first.is_visible()
         assert not own.locator("#map").is_visible()
+
+
+def test_a_series_is_stepped_through_by_date(visit, tmp_path):
+    cubes = [write_envi(tmp_path, scene(seed=month)[0], name=f"a_2020-0{month}-01") for month in (7, 5, 6)]
+    page = visit(unmix.run(cubes, library(), tmp_path / "out").folder)
+    shown = page.locator(".date:visible h3")
+    assert shown.inner_text().startswith("2020-05-01")
+    page.get_by_text("Later").click()
+    assert shown.inner_text().startswith("2020-06-01")
+    page.locator("#dates").press("End")
+    assert shown.inner_text().startswith("2020-07-01")

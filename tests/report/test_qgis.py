@@ -27,7 +27,7 @@ from building import (
 
 import unmix
 from unmix.models import MODELS
-from unmix.report.colours import material_colours, to_rgb
+from unmix.report.colours import LOST_TO_GAINED, material_colours, to_rgb
 
 SYSTEM_PYTHON, HERE = "/usr/bin/python3", Path(__file__).parent
 SCRIPT = str(HERE.parents[1] / "scripts" / "qgis_unmix.py")
@@ -197,3 +197,19 @@ def test_qgis_refuses_a_cube_that_is_given_twice(qgis_process, tmp_path):
 def test_the_dialog_offers_every_model():
     offered = re.search(r"(?m)^MODELS = (.*)", Path(SCRIPT).read_text(encoding="utf-8"))[1]
     assert set(json.loads(offered)) == set(MODELS)
+
+
+def test_qgis_shows_loss_in_brown_and_gain_in_green(qgis, tmp_path):
+    runs = []
+    for name, west in (("before", [0.7, 0.2, 0.1]), ("after", [0.2, 0.7, 0.1])):
+        truth = np.where(np.arange(30)[:, None] < 10, west, [0.7, 0.2, 0.1]) * np.ones((20, 1, 1))
+        cube = write_envi(
+            tmp_path, truth @ SPECTRA + scene(20, 30, 0.001, len(name), 0 * SPECTRA)[0], name=name, map_info=MAP_INFO
+        )
+        runs.append(unmix.run(cube, library(), tmp_path / name, model="linear", report=False))
+    seen = qgis("open_results", unmix.change(*runs).folder, [point(10, col)["coordinates"] for col in (5, 20)])
+    brown, pale, green = (to_rgb(colour) for colour in LOST_TO_GAINED[::2])
+    assert seen["significant"]["labels"] == ["lost", "same", "gained"]
+    assert [layer["name"] for layer in seen["materials"]] == list(NAMES)
+    for layer, changed in ((seen["significant"], brown), (seen["change"], brown), (seen["materials"][1], green)):
+        np.testing.assert_allclose(np.array(layer["colours"])[:, :3], [changed, pale], atol=12)

@@ -1,18 +1,19 @@
 """Results from memory or from a folder, a window at a time."""
 
 import os
-import shlex
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from affine import Affine
 
+from unmix.assess.fractions import Fractions
+from unmix.assess.stack import Stack, batch_record
 from unmix.core.arrays import Array, Floats, Ints
 from unmix.core.class_pairing import key_of
 from unmix.core.errors import InputError, UnmixError
@@ -22,7 +23,8 @@ from unmix.data.maps import Maps
 from unmix.data.surface import Surface
 from unmix.formats.cubes import open_cube
 from unmix.formats.gdal import grid_of, open_dataset
-from unmix.formats.geotiff import north_up_grid
+from unmix.formats.geotiff import TILE, north_up_grid
+from unmix.formats.result_folder import inputs_of
 from unmix.formats.result_tables import labels_of
 from unmix.formats.stored_results import read_stored
 
@@ -36,6 +38,8 @@ class Estimates:
     read: Callable[[str, Window], Array]
     """A window of an output, by its name, as (rows, cols, bands)."""
     chunk: tuple[int, int] = (1, 1)
+    series: Fractions | None = None
+    """For a batch, its dates. The estimates are then the typical ones."""
 
     @property
     def materials(self) -> tuple[str, ...]:
@@ -50,11 +54,7 @@ class Estimates:
 
     @property
     def inputs(self) -> tuple[Path, ...]:
-        """The files that the run read, the cube's first. Only its command names those that a whole batch shares."""
-        record = self.result.record
-        words = shlex.split(record.get("command_again") or "")
-        paths = [*(stamp["path"] for stamp in record.get("inputs", [])), *filter(os.path.isfile, words)]
-        return tuple(map(Path, paths))
+        return inputs_of(self.result.record)
 
     @property
     def is_image(self) -> bool:
@@ -217,9 +217,20 @@ def with_cells(values: Floats, window: Window) -> Floats:
 def open_estimates(results: Any) -> Iterator[Estimates]:
     if not isinstance(results, Maps | str | os.PathLike):
         raise InputError(f"The results must be a folder, a Run or a Result, not a {type(results).__name__}.")
+    if batch_record(results):
+        yield joined(Fractions.of(Stack.of(results)))
+        return
     result = results if isinstance(results, Maps) else read_stored(results, with_maps=False)
     with ExitStack() as stack:
         yield _in_memory(result) if result.layers else _in_files(result, existing(results), stack)
+
+
+def joined(fractions: Fractions) -> Estimates:
+    result = Maps({}, fractions.outputs, fractions.library, record=fractions.described())
+    read = lru_cache(1)(fractions.read)
+    return Estimates(
+        result, fractions.grid, lambda name, own: read(own)[name].transpose(1, 2, 0), (TILE, TILE), fractions
+    )
 
 
 def _in_memory(result: Maps) -> Estimates:

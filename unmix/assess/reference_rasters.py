@@ -94,7 +94,7 @@ def _on_results(results: Surface, reference: Surface, within: Window, totals: To
     totals.skip(NO_REFERENCE, math.prod(results.grid.shape) - shared.height * shared.width)
     for window, means, shares in averaged(reference, results.grid, shared):
         means[shares < MIN_KNOWN - PIXEL_TOLERANCE] = np.nan
-        is_partial = (shares > 0).any(axis=-1) & np.isnan(means).all(axis=-1)
+        is_partial = np.asarray((shares > 0).any(axis=-1) & np.isnan(means).all(axis=-1))
         totals.skip(f"with a reference for less than {MIN_KNOWN:.0%} of the pixel", is_partial.sum())
         for block in results.blocks(window):  # since spectra are far deeper than a reference
             part = block.moved(-window.row, -window.col).slices

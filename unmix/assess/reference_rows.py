@@ -3,19 +3,26 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from unmix.assess.estimates import Estimates
+from unmix.assess.estimates import Estimates, joined
+from unmix.assess.fractions import Fractions
 from unmix.assess.reference_columns import read_fractions
 from unmix.assess.sampling import STRATUM, WEIGHT
 from unmix.assess.validation_totals import MIN_WITH_RESULT, NO_REFERENCE, OUTSIDE, Totals
 from unmix.core.arrays import Floats, Ints
 from unmix.core.class_pairing import key_of
+from unmix.core.dates import date_in
 from unmix.core.errors import InputError
 from unmix.core.names import some_of
 from unmix.formats.places import Place, Position, means_in, places_of, points_of, position_of
 from unmix.formats.records import Records
+
+DATE_HEADINGS = ("date", "day", "time", "datetime", "survey date", "obs date")
+NEAREST_DAYS = 30
 
 
 def compare_by_name(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
@@ -112,6 +119,9 @@ def compare_at_places(estimates: Estimates, records: Records, class_column: str 
             f"or 'longitude' and 'latitude'. Its columns are {some_of(records.headings, 12)}."
         )
     totals.item = records.item
+    dated = records.find(*DATE_HEADINGS) if estimates.series and estimates.series.stack.is_series else None
+    if dated is not None:
+        keys, taken = list(zip(keys, records.cells(dated), strict=True)), [*taken, dated]
     fractions, is_sample = read_fractions(records, keys, [*taken, *design_columns(records)], class_column, totals)
     sizes = np.array([place.size for place in places])
     totals.skip("with no point or area", (is_sample & (sizes <= 0)).sum())
@@ -121,8 +131,34 @@ def compare_at_places(estimates: Estimates, records: Records, class_column: str 
     least = 0.0 if totals.has_labels else MIN_WITH_RESULT * sizes[used]
     is_inside = (inside > 0) & (inside >= least)
     means[with_result < least] = np.nan
+    if estimates.series and dated is not None:
+        days = [_day_of(records, row, dated) for row in used.tolist()]
+        means = _at_nearest_dates(estimates.series, [places[index] for index in used], days, least, totals)
     totals.skip(OUTSIDE, (~is_inside).sum())
     totals.add(fractions[used][is_inside], means[is_inside], _weights(records, totals)[used][is_inside])
+
+
+def _day_of(records: Records, row: int, column: int) -> int:
+    if (day := date_in(cell := records.rows[row].cells[column])) is None:
+        raise InputError(f"{records.where(row)} has '{cell[:40]}' as its date. Write that as 2018-06-01.")
+    return day.toordinal()
+
+
+def _at_nearest_dates(series: Fractions, places: list[Place], days: list[int], least: Any, totals: Totals) -> Floats:
+    totals.notes.append(f"Each is compared with its nearest clear date, within {NEAREST_DAYS} days.")
+    totals.is_by_date, nearest = True, np.full(len(places), NEAREST_DAYS + 1)
+    found = np.full((len(places), totals.estimates.of_classes(totals.members).depth), np.nan)
+    for day, scenes in zip(series.days, series.dates, strict=True):
+        apart = np.abs(np.subtract(days, day.toordinal()))
+        rows, surface = (
+            np.flatnonzero(apart < nearest),
+            joined(replace(series, stack=scenes)).of_classes(totals.members),
+        )
+        means, _, with_result = means_in(surface, [places[row] for row in rows])
+        is_clear = (with_result > 0) & (with_result >= np.broadcast_to(least, len(places))[rows])
+        rows, means = rows[is_clear], means[is_clear]
+        found[rows, : means.shape[1] - 2], found[rows, -2:], nearest[rows] = means[:, :-2], means[:, -2:], apart[rows]
+    return found
 
 
 def _places_in_table(estimates: Estimates, records: Records, position: Position, totals: Totals) -> list[Place]:

@@ -46,8 +46,9 @@ def validate(
 
     Parameters
     ----------
-    results : path, Run or Result
-        A folder of results, or a result in memory.
+    results : path, Run, Batch or Result
+        A folder of results, or a result in memory. The tiles of a batch are joined. In a series, a row with a ``date``
+        is compared with its nearest clear one, and anything else with the composite of all.
     reference : path, array, dict, DataFrame, Dataset, Plots or Result
         A file with a table, points, polygons, a raster of fractions or a raster of classes. An array has the shape of
         the abundances, or holds a class for each pixel. A dict holds an array for each class, a table's columns, or

@@ -41,6 +41,7 @@ class Totals:
 
     def __init__(self, pairing: Pairing, estimates: Estimates) -> None:
         self.pairing, self.estimates, self.item, self.has_labels = pairing, estimates, "sample", False
+        self.is_by_date = False
         self.notes: list[str] = []
         self.no_classes: list[str] = []
         """Columns that are not worth listing as unpaired, such as a plot's number."""
@@ -121,6 +122,9 @@ class Totals:
             learnt -= self._samples
         self.skip(LEARNT, learnt)
         self.require_samples("compared")
+        if self.estimates.series and self.estimates.series.stack.is_series:
+            what = "The areas are those of" if self.is_by_date else "With no column 'date', it is compared with"
+            self.notes.append(f"{what} the composite of all dates. For one period, validate its own composite.")
         areas = list(self._areas.of(self.estimates.of_classes(self.members)))
         compared = {index: pair for index, pair in enumerate(self._pairs) if self._sums["samples"][index]}
         classes, materials = self._classes, self.pairing.materials

@@ -14,6 +14,7 @@ import unmix
 from unmix.cli.console import Command, messages, progress_display
 from unmix.cli.options import as_options, option_groups
 from unmix.cli.queries import inspect, sample, validate, zones
+from unmix.cli.through_time import change, composite
 from unmix.core.errors import BatchError
 from unmix.core.parameters import describe_parameters, either
 from unmix.core.settings import Reading
@@ -30,7 +31,7 @@ Find the materials in a cube or a table of spectra, and their fractions.
   --overwrite              Replace earlier results there.
   --model NAME             {models}.
   --error-bars             Also give a standard deviation for each fraction.
-  --select NAME,...        Use only these spectra of the library.
+  --select NAME,...        Use only these spectra, as in asphalt,water.
   --calibrate KNOWN        Learn from plots or samples with known fractions.
   --mask FILE              Keep only the pixels of a raster or polygons.
   --help-all               Show every option.
@@ -39,12 +40,11 @@ Examples:
   unmix cube.hdr                        count the materials, find and map them
   unmix cube.hdr --known target.csv     one known material among the others
   unmix landsat.tar -e builtin:cover    green, dry and soil, with no library
-  unmix cube.hdr -e field.sli --select 'asphalt,grass*,water'
   unmix samples.csv -e library.csv      a row of fractions for each spectrum
   unmix june.hdr july.hdr -e 4          one set of endmembers for both
 
-Other commands, each with its own --help:
-  info, validate, sample, zones, inspect and simulate, as in: unmix info --help"""
+Other commands, each with its own help, as in: unmix info --help
+  info, validate, sample, zones, inspect, composite, change and simulate"""
 
 
 def _reduce_startup_time() -> None:
@@ -63,9 +63,8 @@ class MainCommand(Command):
     def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> click.Context:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # an old console lacks some signs, and some names' letters
-        if args and (
-            other := {own.name: own for own in (info, validate, sample, zones, inspect, simulate)}.get(args[0])
-        ):
+        others = {own.name: own for own in (info, validate, sample, zones, inspect, composite, change, simulate)}
+        if args and (other := others.get(args[0])):
             with other.make_context(f"{info_name} {args[0]}", args[1:], **extra) as context:
                 other.invoke(context)
                 context.exit()

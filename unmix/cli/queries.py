@@ -102,7 +102,8 @@ def zones(results: str, polygons: str, output: str | None, overwrite: bool) -> N
 def inspect(results: str, place: tuple[str, ...], output: str | None, **where: Any) -> None:
     """Print one pixel's fractions, and draw its spectrum, the model's fit and the residual.
 
-    ROW and COL count from 0 in the whole cube. For a table, give a spectrum's name, or its number from 1.
+    ROW and COL count from 0 in the whole cube. For a table, give a spectrum's name, or its number from 1. For a
+    series or a composite, it draws the fractions through time.
     """
     from unmix.formats.marked_files import INSPECTED, save_marked
 

@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from unmix.core.errors import as_flags
+from unmix.core.names import some_of
 from unmix.report import phrases
 
 if TYPE_CHECKING:
     from unmix.pipeline.batch import Batch
     from unmix.pipeline.single import Run
 
-BATCH_COLUMNS = 8
+BATCH_COLUMNS, MOST_ROWS = 8, 30
 
 
 def labelled(facts: Iterable[tuple[str, str]]) -> str:
@@ -77,11 +78,15 @@ def batch_summary(batch: "Batch") -> str:
         remarks = [run.record["verdict"]["grade"], *(["done before"] if name in batch.reused else [])]
         fractions = [phrases.percent(means[name][material]) for material in names]
         rows.append([name, *fractions, f"{run.record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
+    if len(rows) > MOST_ROWS:
+        rows[MOST_ROWS // 2 : -MOST_ROWS // 2] = [["…", *[""] * len(names), "", "scenes.csv has them all"]]
+    unclear = [own["date"] for own in batch.record["unclear"].values()]
     sections: dict[str, Sequence[str | None]] = {
         "Note": list(map(as_flags, batch.record.get("notes", []))),
         "Count": [phrases.count(batch.record)],
         "Calibrated": [*dict.fromkeys(phrases.learning(run.record) for run in batch.runs.values())],
         "Scenes": aligned(rows),
+        "Left out": [f"{len(unclear)} with nothing clear: {some_of(unclear, 5)}" if unclear else None],
         "Failed": [", ".join(batch.failed)],
         "Mosaic": [str(batch.mosaic or f"none. {batch.record['no_mosaic']}")],
         "Wrote": [f"{batch.folder}; start with {batch.folder / start}"],

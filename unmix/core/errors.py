@@ -40,6 +40,10 @@ class OtherBandsError(InputError):
     """Data lacks bands that a fitted model needs."""
 
 
+class NothingClearError(InputError):
+    """Every pixel of a scene is cloud, or missing."""
+
+
 class UnknownNameError(UnmixError, KeyError):
     """No material has that name."""
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
@@ -174,6 +175,8 @@ class Cube:
     flags: Flags | None = None
     """Those that leave pixels out, of a quality layer that is among the bands."""
     product: Provenance = Provenance()
+    day: date | None = None
+    """When it was taken, if its metadata says."""
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -3,6 +3,7 @@
 import math
 import re
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,6 +81,7 @@ def transform_from_map_info(items: list[str]) -> Affine:
     return shifted(at_tie_point, 1 - tie_col, 1 - tie_row)
 
 
+@lru_cache
 def parse_crs(text: str) -> "CRS":
     """A coordinate system from WKT or a code, by its EPSG name where it has one."""
     import rasterio

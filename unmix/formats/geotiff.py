@@ -45,6 +45,15 @@ def north_up_grid(grid: Grid) -> Grid:
     return Grid((height, width), Affine(size, 0, x.min(), 0, -size, y.max()), grid.crs)
 
 
+def thinned(path: Path, side: int, bands: Sequence[int] | None = None) -> Array:
+    """A map with at most ``side`` rows and columns, as (bands, rows, cols) floats with NaN for no data."""
+    with open_dataset(path) as dataset:
+        bands = dataset.indexes if bands is None else bands
+        shape = [max(1, round(size * min(side / max(dataset.shape), 1))) for size in dataset.shape]
+        values = dataset.read(bands, out_shape=(len(bands), *shape)).astype(np.float32)
+        return np.where(values == dataset.nodata, np.nan, values)
+
+
 class MapWriter:
     """One GeoTIFF. Integer maps hold categories, so they are never averaged."""
 

@@ -3,7 +3,9 @@
 import json
 import math
 import os
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +49,15 @@ def stored_record(path: Path) -> dict[str, Any] | None:
         return None
     ours = isinstance(record, dict) and record.get("program") == "unmix" and isinstance(record.get("files"), list)
     return record if ours else None
+
+
+def inputs_of(record: Mapping[str, Any]) -> tuple[Path, ...]:
+    """The files that a run read, the cube's first. Only its command names those that a whole batch shares."""
+    words = _words_of(record.get("command_again") or "")
+    return tuple(map(Path, [*(stamp["path"] for stamp in record.get("inputs", [])), *filter(os.path.isfile, words)]))
+
+
+_words_of = lru_cache(1)(shlex.split)  # which is slow, and the same for all the scenes of a batch
 
 
 def written_files(folder: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
-from unmix.core.files import existing, reading
+from unmix.core.files import existing, reading, refusing
 from unmix.core.settings import PathLike
 from unmix.data.grid import Grid
 from unmix.data.library import Library
@@ -20,13 +20,17 @@ from unmix.formats.staging import was_interrupted
 
 def read_stored(folder: PathLike, with_maps: bool) -> Maps:
     """Without its maps, the result of an image has no layers and no grid. The caller then reads them in parts."""
-    path = existing(folder)
-    with reading(path):
+    record = read_record(path := existing(folder))
+    with reading(path), refusing(f"Its {RUN_RECORD} is damaged", KeyError, TypeError):
+        return _read(path, record, with_maps)
+
+
+def read_record(path: Path) -> Record:
+    """A folder's record, with the keys of the latest format."""
+    with reading(path), refusing(f"Its {RUN_RECORD} is damaged", KeyError, TypeError):
         record = _record(path)
-        try:
-            return _read(path, _from_format_1(record) if record["format"] == 1 else record, with_maps)
-        except (KeyError, TypeError) as error:
-            raise InputError(f"Its {RUN_RECORD} is damaged: {error!r}.") from error
+        record = _from_format_1(record) if record["format"] == 1 else record
+        return record | {"outputs": list(record["outputs"])}
 
 
 def _record(path: Path) -> Record:
@@ -38,6 +42,8 @@ def _record(path: Path) -> Record:
         raise InputError(f"It is not a folder of results: it has no {RUN_RECORD} from unmix.")
     if "simulation" in record:
         raise InputError("It holds a simulated scene, not results. Its truth is in abundances.tif and endmembers.csv.")
+    if "change" in record:
+        raise InputError("It holds a change, and no fractions. Open its maps or its report.")
     if record.get("format") not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"It is in format {record.get('format')}, from unmix {record.get('version')}. Upgrade unmix.")
     return record

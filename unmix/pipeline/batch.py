@@ -7,19 +7,21 @@ import hashlib
 import logging
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path
 
-from unmix.core.errors import BatchError, OtherBandsError, OutputExistsError, UnmixError
+from unmix.core.dates import date_in
+from unmix.core.errors import BatchError, OutputExistsError, UnmixError, UsageError
 from unmix.core.files import replacing, writing
 from unmix.core.settings import LibraryUse, PathLike
 from unmix.core.workers import Workers, serial_blas
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.data.library_files import LIBRARY_FILES, write_library
-from unmix.formats.edited_files import keeping_styles, renew
+from unmix.formats.cubes.scenes import is_date_of_series
+from unmix.formats.edited_files import renew
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
 from unmix.formats.libraries.builtin import Cover
@@ -27,7 +29,6 @@ from unmix.formats.picks import Picks
 from unmix.formats.result_folder import (
     BATCH_RECORD,
     MODEL_FILE,
-    RUN_RECORD,
     Record,
     check_writable,
     plain,
@@ -35,25 +36,27 @@ from unmix.formats.result_folder import (
     write_record,
     written_files,
 )
-from unmix.formats.staging import claimed, staged
+from unmix.formats.staging import staged
 from unmix.models.stored import StoredModel
-from unmix.pipeline.calibrating import split_rename
+from unmix.pipeline.batch_scene import date_of, finished, is_of_a_batch, run_one
+from unmix.pipeline.calibrating import earlier_calibration, split_rename
 from unmix.pipeline.cluster import ClusterWorkers
-from unmix.pipeline.common_model import Common, failure, fit_across
+from unmix.pipeline.common_model import Common, Unclear, fit_across
 from unmix.pipeline.fingerprint import fingerprint
 from unmix.pipeline.fitting import materials_for
 from unmix.pipeline.joining import is_count
 from unmix.pipeline.mosaic import MOSAIC, MOSAIC_FILES, mosaic_files
-from unmix.pipeline.record import describe_origins, file_stamps
+from unmix.pipeline.record import describe_origins
 from unmix.pipeline.request import Request
 from unmix.pipeline.result import SOURCE_PIXELS_FILE, model_files
 from unmix.pipeline.scene_names import file_behind, scene_names
 from unmix.pipeline.scene_table import scene_table
 from unmix.pipeline.settings import Settings
-from unmix.pipeline.single import Run, run_scene
+from unmix.pipeline.single import Run
 from unmix.prepare.classes import with_new_names
 
 TABLE, PAGE = "scenes.csv", "report.html"
+MOST_PAGES = 12  # dates that each get their own report
 TOP_FILES = (*LIBRARY_FILES, MODEL_FILE, SOURCE_PIXELS_FILE, *MOSAIC_FILES, PAGE, TABLE, BATCH_RECORD)
 
 
@@ -72,7 +75,7 @@ class Batch:
     reused : tuple of str
         Those that an earlier attempt had finished.
     failed : dict of str to str
-        The other scenes, each with the cause.
+        The scenes that could not be unmixed, each with the cause. Dates with nothing clear are not among them.
     """
 
     folder: Path
@@ -83,8 +86,13 @@ class Batch:
 
     @property
     def mosaic(self) -> Path | None:
-        """The VRT of all scenes' abundances, if they share a coordinate system."""
+        """The VRT of all scenes' abundances, if they share a coordinate system and are no series."""
         return self.folder / MOSAIC if MOSAIC in self.record["files"] else None
+
+    @property
+    def unclear(self) -> tuple[str, ...]:
+        """The scenes of dates that have no clear pixel, and so no results."""
+        return tuple(self.record["unclear"])
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -117,8 +125,12 @@ def run_batch(
     scenes = scene_names(paths, TOP_FILES)
     if isinstance(request, Cover):  # so that all scenes have the same bands
         request = replace(request, always_has_water=True)
-    key, earlier = fingerprint(request, settings, scenes.values()), stored_record(folder / BATCH_RECORD)
-    overwrite = settings.writing.overwrite
+    is_long = len(set(map(date_in, scenes))) > MOST_PAGES
+    learns = settings.calibration is not None and earlier_calibration(settings.calibration) is None
+    if learns and (is_long or is_date_of_series(paths[0])):
+        raise UsageError("Known samples belong to one date. Use `calibrate` on that, and its results as `endmembers`.")
+    earlier, overwrite = stored_record(folder / BATCH_RECORD), settings.writing.overwrite
+    key = fingerprint(request, settings, _fitted_on(scenes, None if overwrite else earlier))
     if earlier and earlier.get("fingerprint") != key and not overwrite:
         raise OutputExistsError(
             f"{folder} holds a batch with other settings, cubes or endmembers, or from another version. "
@@ -137,29 +149,44 @@ def run_batch(
 
     # Scenes count as done only if they were made with exactly these spectra.
     stamp = hashlib.sha256(attempt.record["attempt"].encode() + attempt.library.spectra.tobytes()).hexdigest()
-    done = {name: run for name, path in scenes.items() if (run := _finished(folder / name, path, stamp))}
-    runs, failed = dict(done), dict(attempt.failed)
+    done = {name: run for name, path in scenes.items() if (run := finished(folder / name, path, stamp))}
+    runs, failed, unclear = dict(done), dict(attempt.failed), dict[str, Record]()
     missing = {name: path for name, path in scenes.items() if name not in done and name not in failed}
+    if is_long:  # a page takes several times as long as a small date
+        settings = replace(settings, writing=replace(settings.writing, report=False))
     for name, outcome in _run_all(missing, request, attempt, folder, settings, start | {"batch": stamp}, workers):
         if isinstance(outcome, Run):
             runs[name] = outcome
             attempt.ensure_published()
+        elif isinstance(outcome, Unclear) and (day := date_of(scenes[name], name)):
+            unclear[name] = {"date": day.isoformat(), "cause": outcome.cause.removeprefix(f"{scenes[name]}: ")}
         else:
-            failed[name] = outcome
-        logging.getLogger("unmix").info("%s: %s", name, "done" if name in runs else "failed")
+            failed[name] = outcome.cause if isinstance(outcome, Unclear) else outcome
+        status = "done" if name in runs else "nothing clear" if name in unclear else "failed"
+        logging.getLogger("unmix").info("%s: %s", name, status)
     if attempt.publish:
-        raise BatchError(f"No cube could be unmixed, so {folder} is as it was:\n" + "\n".join(failed.values()))
+        causes = [*failed.values(), *(own["cause"] for own in unclear.values())]
+        raise BatchError(f"No cube could be unmixed, so {folder} is as it was:\n" + "\n".join(causes))
 
-    for name in filter(lambda name: _is_of_a_batch(folder / name), failed):
+    for name in filter(lambda name: is_of_a_batch(folder / name), failed):
         failed[name] += " Its folder still holds its earlier results."
     runs = {name: runs[name] for name in scenes if name in runs}
     record = attempt.record | plain(start)  # the cubes, and the folder that they were named from, may be others now
+    record["unclear"] = {name: own for name, own in record.get("unclear", {}).items() if name not in scenes} | unclear
     if len(runs) > len(done) or "date" not in record:
         record["date"] = date.today().isoformat()
     batch = Batch(folder, _finish(folder, record, scenes, runs, failed), runs, tuple(done), failed)
-    if failed:
-        raise BatchError(f"{len(failed)} of {len(scenes)} cubes failed:\n" + "\n".join(failed.values()), batch)
+    if failed or not runs:
+        causes = [*failed.values()] or [own["cause"] for own in unclear.values()]
+        raise BatchError(f"{len(causes)} of {len(scenes)} cubes failed:\n" + "\n".join(causes), batch)
     return batch
+
+
+def _fitted_on(scenes: dict[str, PathLike], earlier: Record | None) -> list[str]:
+    """The cubes that decide the endmembers. Dates that are added to a series keep those that it has."""
+    cubes, first = list(map(str, scenes.values())), (earlier or {}).get("fitted_on", [])
+    added = [name for name, cube in scenes.items() if str(cube) not in first]
+    return first if first and added and set(first) <= set(cubes) and all(map(date_in, added)) else cubes
 
 
 def _takes_whole_scenes(workers: Workers, scenes: int) -> bool:
@@ -180,7 +207,7 @@ def _begin(
     superseded = [name for name in (*earlier.get("scenes", ()), *earlier.get("superseded", ())) if name not in scenes]
     superseded = [name for name in dict.fromkeys(superseded) if Path(name).name == name and name != ".."]
     for name in (*scenes, *superseded):
-        check_writable(folder / name, [], inputs, overwrite or _is_of_a_batch(folder / name))
+        check_writable(folder / name, [], inputs, overwrite or is_of_a_batch(folder / name))
 
     def across() -> Common:
         assert not isinstance(request, StoredModel)
@@ -204,6 +231,7 @@ def _begin(
     record = start | {
         "attempt": secrets.token_hex(8),
         "scenes": {name: str(path) for name, path in scenes.items()},
+        "fitted_on": list(map(str, scenes.values())),
         "superseded": superseded,
         "unit_factors": common.factors if common else {},
         "endmembers": [{"name": n} | origin for n, origin in zip(shown.names, describe_origins(shown), strict=False)],
@@ -243,7 +271,9 @@ def _finish(
         mosaic, reason = mosaic_files(folder, runs)
         known = record["scenes"] | {name: str(path) for name, path in scenes.items()}
         record = record | {"scenes": known, "superseded": superseded, "failed": failed, "no_mosaic": reason}
-        contents = {TABLE: scene_table(scenes, runs, failed)} | {name: mosaic.get(name) for name in MOSAIC_FILES}
+        contents = {TABLE: scene_table(scenes, runs, failed, record["unclear"])} | {
+            name: mosaic.get(name) for name in MOSAIC_FILES
+        }
         if record["settings"]["report"]:
             from unmix.pipeline.batch_page import batch_page
 
@@ -257,24 +287,12 @@ def _finish(
 
 
 def _remove_results(folder: Path) -> None:
-    if not _is_of_a_batch(folder):
+    if not is_of_a_batch(folder):
         return
     for path in reversed(written_files(folder)):  # the record last, since it lists the others
         path.unlink()
     if not any(folder.iterdir()):
         folder.rmdir()
-
-
-def _is_of_a_batch(folder: Path) -> bool:
-    return "batch" in (stored_record(folder / RUN_RECORD) or {})
-
-
-def _finished(folder: Path, cube: PathLike, stamp: str) -> Run | None:
-    record = stored_record(folder / RUN_RECORD)
-    if not record or record.get("batch") != stamp or record.get("source") != str(cube):
-        return None
-    unchanged = file_stamps(Path(stamp["path"]) for stamp in record["inputs"]) == record["inputs"]
-    return Run(folder, record) if unchanged and all((folder / name).exists() for name in record["files"]) else None
 
 
 def _run_all(
@@ -285,37 +303,12 @@ def _run_all(
     settings: Settings,
     start: Record,
     workers: Workers,
-) -> Iterator[tuple[str, Run | str]]:
+) -> Iterator[tuple[str, Run | Unclear | str]]:
     settings = replace(settings, extraction=replace(settings.extraction, match=None, known=None))
     if not isinstance(request, StoredModel | Library):  # the spectra come from the cubes, and are settled
         request, settings = attempt.library, replace(settings, library=LibraryUse(class_column="class"))
     shared = (attempt.stored, request, settings, start)
     tasks = [(path, folder / name, attempt.record["unit_factors"].get(name)) for name, path in scenes.items()]
     if _takes_whole_scenes(workers, len(scenes)):
-        return zip(scenes, workers.map(_run_one, shared, tasks, "Unmixing scenes"), strict=True)
-    return zip(scenes, (_run_one(shared, task, workers) for task in tasks), strict=True)
-
-
-def _run_one(
-    shared: tuple[StoredModel | None, StoredModel | Library, Settings, Record],
-    task: tuple[PathLike, Path, float | None],
-    workers: Workers | None = None,
-) -> Run | str:
-    (stored, request, settings, start), (cube, folder, factor) = shared, task
-    workers = workers or Workers(1, block_pixels=settings.execution.block_pixels)
-
-    def run_with(request: Request, factor: float | None) -> Run:
-        writing = replace(settings.writing, overwrite=settings.writing.overwrite or _is_of_a_batch(folder))
-        own = replace(settings, library=replace(settings.library, library_scale=factor), writing=writing)
-        return replace(run_scene(cube, request, folder, own, start | {"source": str(cube)}, workers), preview=None)
-
-    try:
-        with claimed(folder), nullcontext() if settings.writing.overwrite else keeping_styles(folder):
-            if isinstance(request, StoredModel):
-                return run_with(request, settings.library.library_scale)
-            with suppress(OtherBandsError):
-                if stored:  # any factor of the user's is part of it
-                    return run_with(stored, factor or (settings.library.library_scale and 1))
-            return run_with(request, factor or settings.library.library_scale)
-    except Exception as error:  # whatever one cube does, the others go on
-        return failure(cube, error)
+        return zip(scenes, workers.map(run_one, shared, tasks, "Unmixing scenes"), strict=True)
+    return zip(scenes, (run_one(shared, task, workers) for task in tasks), strict=True)

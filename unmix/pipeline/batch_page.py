@@ -1,8 +1,14 @@
 """A batch's own ``report.html``: its scenes side by side on common scales, with links to their pages."""
 
+import base64
+import hashlib
+import io
 import math
+from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,16 +17,15 @@ import numpy as np
 import rasterio
 from PIL import Image
 
-from unmix.core.arrays import Array
 from unmix.core.errors import as_flags
-from unmix.formats.gdal import open_dataset
+from unmix.formats.geotiff import thinned
 from unmix.formats.result_folder import Record
 from unmix.pipeline.scene_table import by_material, largest_first, material_names
 from unmix.pipeline.single import Run
 from unmix.report import phrases
 from unmix.report.colours import MAGMA, material_colours
-from unmix.report.images import ramp_image
-from unmix.report.page import as_data_url
+from unmix.report.history import draw_history
+from unmix.report.images import as_data_url, ramp_url
 from unmix.report.sharing import for_sharing
 from unmix.report.templating import render
 
@@ -40,19 +45,24 @@ def batch_page(path: Path, record: Record, runs: dict[str, Run]) -> bytes:
     errors = {scene: _as_reflectance(run, run.record["fit"]["mean_rmse"] or 0) for scene, run in runs.items()}
     top = float(f"{2.5 * max(errors.values(), default=0):.2g}") or 1.0
 
-    drawn = [scene for scene, run in runs.items() if run.record["cube"]["is_image"]][:MOST_DRAWN]
+    days = {scene: day for scene, run in runs.items() if (day := run.record["cube"].get("date"))}
+    is_dated = len(days) == len(runs) and len(set(days.values())) > 1
+    if is_dated:
+        runs = dict(sorted(runs.items(), key=lambda item: days[item[0]]))
+    drawn = [scene for scene, run in runs.items() if run.record["cube"]["is_image"]]
+    drawn = drawn[:: -(-len(drawn) // MOST_LISTED) or 1] if is_dated else drawn[:MOST_DRAWN]
     side = min(LARGEST_SIDE, math.isqrt(MOST_PICTURE_PIXELS // max(len(drawn) * (len(shown) + 1), 1)))
     pictures: dict[str, dict[str, str]] = {name: {} for name in shown}
     error_pictures: dict[str, str] = {}
     for scene in drawn:
         with suppress(rasterio.RasterioIOError):  # a map that has been damaged since has no picture
             own = list(by_material(runs[scene], "mean_abundance"))
-            present = [name for name in shown if name in own]
-            fractions = _thinned(folder / scene / "abundances.tif", [own.index(name) + 1 for name in present], side)
-            for name, values in zip(present, fractions, strict=True):
-                pictures[name][scene] = _picture(values, ("#ffffff", colours[name]), 1)
-            rmse = _as_reflectance(runs[scene], _thinned(folder / scene / "rmse.tif", [1], side)[0])
-            error_pictures[scene] = _picture(rmse, MAGMA, top)
+            fractions = thinned(folder / scene / "abundances.tif", side)
+            for name in (name for name in shown if name in own):
+                pictures[name][scene] = ramp_url(fractions[own.index(name)], ("#ffffff", colours[name]), 1)
+            rmse = _as_reflectance(runs[scene], thinned(folder / scene / "rmse.tif", side)[0])
+            error_pictures[scene] = ramp_url(rmse, MAGMA, top)
+    script = (files("unmix.report") / "templates" / "dates.js").read_text(encoding="utf-8")
 
     return render(
         "batch.html",
@@ -60,10 +70,19 @@ def batch_page(path: Path, record: Record, runs: dict[str, Run]) -> bytes:
         record=record,
         say=phrases,
         today=record["date"],
-        runs=dict(list(runs.items())[:MOST_LISTED]),
+        runs=runs,
+        listed=dict(list(runs.items())[:MOST_LISTED]),
         scenes=len(runs),
         failed={scene: phrases.shortened(as_flags(cause), 500) for scene, cause in list(failed.items())[:MOST_LISTED]},
-        links={scene: f"{quote(scene, errors='surrogateescape')}/{path.name}" for scene in runs},
+        links={
+            scene: f"{quote(scene, errors='surrogateescape')}/{path.name}"
+            for scene, run in runs.items()
+            if path.name in run.record["files"]
+        },
+        days=days if is_dated else {},
+        history=_history(runs, days, names) if is_dated else None,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         notes=list(map(as_flags, record.get("notes", []))),
         **{"shown": shown, "more": len(names) - len(shown), "colours": colours, "means": means, "errors": errors},
         **{"pictures": pictures, "error_pictures": error_pictures, "top": top, "magma": MAGMA, "drawn": len(drawn)},
@@ -75,16 +94,14 @@ def _as_reflectance(run: Run, values: Any) -> Any:
     return values / (run.record["cube"]["reflectance_unit"] or 1)
 
 
-def _thinned(path: Path, bands: list[int], side: int) -> Array:
-    with open_dataset(path) as dataset:
-        shape = [max(1, round(size * min(side / max(dataset.shape), 1))) for size in dataset.shape]
-        return np.asarray(dataset.read(bands, out_shape=(len(bands), *shape)) if bands else [])
-
-
-def _picture(values: Array, colours: tuple[str, ...], top: float) -> str:
-    """A palette of 255 levels, and one more that is clear."""
-    image = Image.fromarray(
-        np.where(np.isnan(values), 255, np.clip(np.nan_to_num(values) / top, 0, 1) * 254).astype("u1")
-    )
-    image.putpalette(ramp_image(np.linspace(0, 255 / 254, 256), colours)[:, :3].tobytes())
-    return as_data_url(image, format="png", transparency=255, compress_level=3)
+def _history(runs: dict[str, Run], days: dict[str, str], names: list[str]) -> str:
+    """The tiles of one date count by their clear pixels."""
+    dates = sorted(set(days.values()))
+    sums = np.zeros((len(dates), len(names) + 1))
+    for scene, run in runs.items():
+        means = [*(by_material(run, "mean_abundance")[name] or 0 for name in names), 1]
+        sums[bisect_left(dates, days[scene])] += np.multiply(means, run.record["pixels"]["valid"])
+    fractions = dict(zip(names, (sums / np.maximum(sums[:, -1:], 1)).T, strict=False))
+    figure = draw_history("The mean of the clear pixels", list(map(date.fromisoformat, dates)), fractions)
+    figure.savefig(file := io.BytesIO(), format="png", dpi=130)
+    return as_data_url(Image.open(file), format="png")

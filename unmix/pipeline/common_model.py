@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.core.errors import BatchError, InputError, UnmixError
+from unmix.core.errors import BatchError, InputError, NothingClearError, UnmixError
 from unmix.core.settings import PathLike
 from unmix.core.workers import Workers
 from unmix.data.bands import Bands
@@ -18,6 +18,7 @@ from unmix.data.library import Library
 from unmix.data.pairing import pairs_in_order
 from unmix.data.resampling import resample
 from unmix.endmembers.pool import Pool, extreme_rows, gather_pool
+from unmix.formats.cubes.scenes import is_date_of_series
 from unmix.formats.picks import Picks
 from unmix.models.learning import Samples
 from unmix.models.stored import StoredModel
@@ -63,9 +64,17 @@ class _Share:
     has_neighbours: bool
 
 
+@dataclass(frozen=True)
+class Unclear:
+    """A scene that has nothing clear. In a series that is no failure."""
+
+    cause: str
+
+
 def failure(cube: PathLike, error: Exception) -> str:
     message = str(error) if isinstance(error, UnmixError) else repr(error)
-    return message if file_behind(cube).name in message else f"{cube}: {message}"
+    is_named = file_behind(cube).name in message and not is_date_of_series(cube)
+    return message if is_named else f"{cube}: {message.removeprefix(f'{file_behind(cube)}: ')}"
 
 
 def fit_across(
@@ -87,9 +96,12 @@ def fit_across(
     picked: Picked | None = None
     typical: list[Pool] = []
     extremes: list[Pool] = []
-    grids, factors, failed = [], {}, {}
+    grids, factors, failed, unclear = [], {}, {}, []
     for number, (name, share) in enumerate(zip(scenes, shares, strict=True)):
-        grids.append(Grid((0, 0)) if isinstance(share, str) else share.grid)
+        grids.append(share.grid if isinstance(share, _Share) else Grid((0, 0)))
+        if isinstance(share, Unclear):
+            unclear.append(share.cause)
+            continue
         try:
             if isinstance(share, str):
                 raise InputError(share)
@@ -108,7 +120,7 @@ def fit_across(
         if sum(len(pool.pixels) for pool in extremes) > MOST_EXTREMES:
             extremes = [(joined := _joined(extremes)).take(extreme_rows(_on_shared_bands(joined).pixels))]
     if first is None:
-        raise BatchError("No cube could be read:\n" + "\n".join(failed.values()))
+        raise BatchError("No cube could be read:\n" + "\n".join([*failed.values(), *unclear[:3]]))
     pool = _joined([*typical, *extremes])
     typical.clear()
     pool = _on_shared_bands(pool)
@@ -150,7 +162,7 @@ def _share_of(
     shared: tuple[Settings, int, Picks | None, Library | Picks | FromSamples | int | None],
     path: PathLike,
     workers: Workers | None = None,
-) -> _Share | str:
+) -> _Share | Unclear | str:
     (settings, cubes, picks, request), workers = shared, workers or Workers(1)
     extracts, given = is_count(request), request if isinstance(request, Library | Picks) else None
     try:
@@ -161,6 +173,8 @@ def _share_of(
             picked = None if picks is None else Picked.of(picks, scene)
             pool = gather_pool(scene.cube, replace(survey, sample=sample, complete=complete), workers)
             scene.require_unchanged()
+    except NothingClearError as error:
+        return Unclear(failure(path, error))
     except Exception as error:  # whatever one cube does, the others go on
         return failure(path, error)
     index = pool.places @ [scene.cube.shape[1], 1]

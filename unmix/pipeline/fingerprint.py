@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from unmix.core.settings import PathLike
 from unmix.core.version import __version__
+from unmix.data.cube import BLOCK_BYTES
 from unmix.data.library import Library
+from unmix.formats.cubes import open_cube
 from unmix.formats.data_arrays import is_data_array
 from unmix.formats.picks import PickedPlaces, Picks
 from unmix.models.model_file import digest
@@ -40,3 +44,13 @@ def _content(value: Any) -> Any:
     if isinstance(value, np.ndarray) or is_data_array(value):
         return hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
     return file_stamps([Path(value)]) if isinstance(value, os.PathLike) else str(value)
+
+
+def checksum(date_of_series: PathLike) -> str:
+    """Of one date's own content, since its file changes whenever dates are added."""
+    with open_cube(date_of_series) as cube:
+        described = [cube.shape, cube.grid.transform, cube.bands.names, cube.bands.wavelengths, vars(cube.encoding)]
+        found = hashlib.sha256(json.dumps(described, default=_content).encode())
+        for window in cube.grid.tiles(max(1, BLOCK_BYTES // (8 * math.prod(cube.shape[1:]))), cube.shape[1]):
+            found.update(np.ascontiguousarray(cube.read_stored(window)).data)
+        return found.hexdigest()

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from affine import Affine
 
-from unmix.core.errors import InputError
+from unmix.assess.stack import SceneMaps, Stack
+from unmix.core.errors import InputError, UnmixError
 from unmix.data.grid import Grid, apply
-from unmix.formats.gdal import grid_of, open_dataset
 from unmix.formats.geotiff import north_up_grid
 from unmix.pipeline.scene_table import largest_first, material_names
 from unmix.pipeline.single import Run
@@ -35,13 +35,11 @@ class _Source:
 
 def mosaic_files(folder: Path, runs: dict[str, Run]) -> tuple[dict[str, bytes], str | None]:
     """The content of each file or, if there are none, the reason. It is the same as long as the runs are."""
-    import rasterio
-
     shutil.rmtree(folder / TURNED, ignore_errors=True)
     try:
         sources = _sources(folder, runs)
         grid = _covering([source.grid for source in sources])
-    except (InputError, rasterio.RasterioIOError) as error:
+    except UnmixError as error:
         return {}, str(error)
     names = material_names(runs.values())
     shown = sorted(map(names.index, largest_first(runs.values())[:MOST_SHOWN]))
@@ -56,14 +54,14 @@ def mosaic_files(folder: Path, runs: dict[str, Run]) -> tuple[dict[str, bytes], 
 
 
 def _sources(folder: Path, runs: dict[str, Run]) -> list[_Source]:
-    sources = []
-    for name, run in runs.items():
-        if not run.record["cube"]["crs"]:
-            raise InputError(f"{name} has no coordinate system.")
-        with open_dataset(folder / name / "abundances.tif") as dataset:
-            sources.append(_Source(f"{name}/abundances.tif", grid_of(dataset), material_names([run])))
-    if not sources or any(source.grid.crs != sources[0].grid.crs for source in sources):
-        raise InputError("The scenes share no coordinate system.")
+    if unplaced := [name for name, run in runs.items() if not run.record["cube"]["crs"]]:
+        raise InputError(f"{unplaced[0]} has no coordinate system.")
+    scenes = [SceneMaps.of(folder / name, name) for name in runs]
+    if scenes and all(scene.day for scene in scenes) and Stack(scenes, {}).is_series:
+        raise InputError("The scenes are dates of one place. unmix composite joins those of a period.")
+    if not scenes or any(scene.grid.crs != scenes[0].grid.crs for scene in scenes):
+        raise InputError("The scenes share no coordinate system. unmix composite joins them.")
+    sources = [_Source(f"{scene.name}/abundances.tif", scene.grid, list(scene.names)) for scene in scenes]
     return [_turned(folder, source, number) if source.grid.rotated else source for number, source in enumerate(sources)]
 
 

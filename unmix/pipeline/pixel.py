@@ -1,7 +1,8 @@
 """One pixel of some results, with its spectrum from the cube and the model's fit to it."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,10 @@ class Pixel:
         As measured and as modelled, in the cube's physical unit, with NaN in the bands that were left out.
     notes : tuple of str
         Why it has no result, or how the fit differs from the run's.
+    dates : tuple of datetime.date
+        Those of a series or a composite. The fractions are then the typical ones, and there is no spectrum.
+    history : dict of str to ndarray
+        Each material's fraction on those dates, with NaN where the pixel was not clear.
     """
 
     row: int
@@ -73,6 +78,8 @@ class Pixel:
     spectrum: Floats
     fit: Floats
     notes: tuple[str, ...]
+    dates: tuple[date, ...] = ()
+    history: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def residual(self) -> Floats:
@@ -85,15 +92,18 @@ class Pixel:
         return f"row {self.row}, column {self.col}" if self.name is None else f"number {self.col + 1}, '{self.name}'"
 
     def figure(self) -> "Figure":
-        """Draw its fractions, and its spectrum with the fit and the residual.
+        """Draw its fractions, and its spectrum with the fit and the residual; or its fractions through time.
 
         Returns
         -------
         matplotlib.figure.Figure
             The figure.
         """
+        from unmix.report.history import draw_history
         from unmix.report.pixel import draw_pixel
 
+        if len(self.dates) > 1:
+            return draw_history(self.title.capitalize(), self.dates, self.history)
         return draw_pixel(self.title, self.fractions, self.uncertainty, self.bands, self.spectrum, self.fit)
 
 
@@ -120,7 +130,7 @@ def inspect_pixel(estimates: Estimates, where: Where, data: Any, results: Any) -
         data, model, settings, Workers(), as_given=bool(model and model.as_given and is_plain_array(data))
     ) as scene:
         _require_same_cube(scene, estimates)
-        wanted = _locate(where, scene.cube.grid, estimates)
+        wanted = locate(where, scene.cube.grid, estimates.window or scene.cube.grid.whole, estimates)
         row, col, values = estimates.of_pixel(*wanted, scene.cube.grid)
         fractions = dict(zip(result.names, values["abundances"].tolist(), strict=True))
         stored = gather(scene.cube, np.array([row * scene.cube.shape[1] + col]), scene.workers).stored
@@ -214,14 +224,14 @@ def _checked_again(job: Job | None, result: Maps, pixel: Window, stored: dict[st
     return []
 
 
-def _locate(where: Where, grid: Grid, estimates: Estimates) -> tuple[int, int]:
+def locate(where: Where, grid: Grid, within: Window, estimates: Estimates) -> tuple[int, int]:
     if (where.spectrum is None) != estimates.is_image:
         wanted = "a row and a column, or coordinates" if estimates.is_image else "a spectrum's name or number"
         raise InputError(f"These results are for {'an image' if estimates.is_image else 'a table'}. Give {wanted}.")
     if where.spectrum is not None:
         return 0, _in_table(where.spectrum, estimates)
     row, col = where.pixel or _under(where, grid)
-    (top, bottom), (left, right) = (estimates.window or grid.whole).ranges
+    (top, bottom), (left, right) = within.ranges
     if not (top <= row < bottom and left <= col < right):
         what = "That place" if where.pixel is None else f"Row {row}, column {col}"
         raise InputError(f"{what} is outside the results: rows {top} to {bottom - 1}, columns {left} to {right - 1}.")

@@ -1,20 +1,18 @@
 """Asking results about polygons, or about one pixel."""
 
-import os
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from typing import Any
 
-from unmix.assess.estimates import Estimates, open_estimates
+from unmix.assess.estimates import open_estimates
+from unmix.assess.stack import Stack
 from unmix.assess.zones import Zones, zonal_table
-from unmix.core.errors import InputError, UsageError
-from unmix.core.files import existing
+from unmix.core.errors import UsageError
 from unmix.core.parameters import is_whole
 from unmix.core.settings import PathLike
 from unmix.core.workers import serial_blas
 from unmix.formats.geotiff import small_gdal_cache
-from unmix.formats.result_folder import BATCH_RECORD, RUN_RECORD, stored_record
 from unmix.formats.vectors import read_vectors
+from unmix.pipeline.history import inspect_history
 from unmix.pipeline.pixel import Pixel, Where, inspect_pixel
 from unmix.pipeline.result import Result
 
@@ -47,24 +45,8 @@ def zones(results: PathLike | Result, polygons: PathLike) -> Zones:
     >>> table = zones("maps", "districts.gpkg")  # doctest: +SKIP
     >>> table["water"], table["water area_m2"]  # doctest: +SKIP
     """
-    with small_gdal_cache(), closing(_scenes(results)) as scenes:
-        return zonal_table(scenes, read_vectors(polygons, "Polygon"))
-
-
-def _scenes(results: PathLike | Result) -> Generator[tuple[str | None, Estimates], None, None]:
-    batch = stored_record(existing(results) / BATCH_RECORD) if isinstance(results, str | os.PathLike) else None
-    folders: dict[str | None, Any] = {None: results}
-    if batch:
-        # A scene that failed may still hold the results of an earlier batch.
-        names = [name for name in batch["scenes"] if name not in batch.get("failed", {})]
-        folders = {name: existing(results) / name for name in names if (existing(results) / name / RUN_RECORD).exists()}
-        if not folders or not batch["finished"]:
-            raise InputError(
-                f"{os.fspath(existing(results))}: The batch has no results yet. Run it again to finish it."
-            )
-    for name, folder in folders.items():
-        with open_estimates(folder) as estimates:
-            yield name, estimates
+    with small_gdal_cache():
+        return zonal_table(Stack.of(results), read_vectors(polygons, "Polygon"))
 
 
 def inspect(
@@ -80,8 +62,8 @@ def inspect(
 
     Parameters
     ----------
-    results : path, Run or Result
-        A folder of results, or a result in memory.
+    results : path, Run, Batch or Result
+        A folder of results, or a result in memory. A series or a composite gives the pixel's fractions through time.
     row : int or str, optional
         The row in the whole cube, counted from 0. For a table, a spectrum's name, or its number from 1.
     col : int, optional
@@ -114,6 +96,8 @@ def inspect(
     """
     where = _where(row, col, xy, lonlat)
     with serial_blas(), open_estimates(results) as estimates:
+        if "composite" in estimates.result.record:
+            return inspect_history(estimates, where, results)
         return inspect_pixel(estimates, where, cube, results)
 
 

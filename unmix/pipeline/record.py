@@ -12,6 +12,7 @@ import numpy as np
 from unmix.assess.tally import OPTIMAL_WITHIN, Tally
 from unmix.assess.thresholds import FitThresholds
 from unmix.assess.verdict import judge
+from unmix.core.dates import date_in
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, classes_of
 from unmix.data.outputs import Output, fraction_names
@@ -96,11 +97,14 @@ def describe_job(job: Job, scene: Scene, start: Record) -> Record:
     declared = {"halo": model.halo, "may_leave_unmodelled": model.may_leave_unmodelled, "advice": model.advice}
     if model.choice:
         declared |= dict(zip(("chosen", "reason"), model.choice, strict=True))
+    name = cube.product.name or (cube.files[0].name if cube.files else "array")
+    day = cube.day or date_in(name) or date_in(start.get("scene", ""))
     return start | {
         "model": {**job.stored.description} | declared | model.details,
         "inputs": file_stamps(job.files),
         "cube": {
-            "name": cube.product.name or (cube.files[0].name if cube.files else "array"),
+            "name": name,
+            "date": day and day.isoformat(),
             "format": cube.format,
             "shape": list(cube.shape),
             "is_image": cube.has_neighbours,

@@ -11,7 +11,7 @@ from unmix.data.cube import Cube
 from unmix.data.library import Library
 from unmix.formats.cubes import is_gdal_path
 from unmix.formats.cubes.patterns import is_paths
-from unmix.formats.cubes.scenes import scenes_of
+from unmix.formats.cubes.scenes import is_date_of_series, scenes_of
 from unmix.formats.data_arrays import as_data_array, is_data_array
 from unmix.formats.staging import claimed
 from unmix.pipeline.batch import Batch, run_batch
@@ -21,7 +21,7 @@ from unmix.pipeline.keyword_table import with_keywords
 from unmix.pipeline.keywords import RunKeywords
 from unmix.pipeline.record import describe_settings
 from unmix.pipeline.request import read_request
-from unmix.pipeline.scene_names import cube_name, describe_source
+from unmix.pipeline.scene_names import cube_name, describe_source, file_behind
 from unmix.pipeline.settings import Settings
 from unmix.pipeline.single import Run, run_scene
 
@@ -59,7 +59,8 @@ def run(
     ----------
     cubes : path, Cube, Library, DataArray, array, or list of paths
         An image, which gives GeoTIFFs, or a table of spectra, which gives CSV tables. The cubes of a list are a batch,
-        and share one fitted model. The files of one scene's bands count as one cube.
+        and share one fitted model. The files of one scene's bands count as one cube, and a file with a time axis as
+        one for each date.
     endmembers : int, "auto", Library, path, array, dict, list or Fitted, default "auto"
         How many materials to find, their spectra, or their places. With "auto" they are counted. A list of libraries or
         of their paths is joined. A fitted model, its file or its results is applied as it is.
@@ -119,6 +120,8 @@ def _absolute(source: Any) -> Any:
 
 
 def _default_folder(source: Any, is_batch: bool) -> Path:
+    if is_batch and is_date_of_series(source):
+        source, is_batch = file_behind(source), False
     if isinstance(source, Cube | Library) and source.files:
         source = source.files[0]
     if not isinstance(source, str | os.PathLike):

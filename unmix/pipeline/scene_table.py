@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from unmix.core.cells import as_csv
+from unmix.core.dates import date_in
 from unmix.core.errors import as_flags
 from unmix.core.settings import PathLike
+from unmix.formats.result_folder import Record
 from unmix.pipeline.single import Run
 
 MEASURES = ("mean_abundance", "area_m2")
@@ -28,17 +30,21 @@ def largest_first(runs: Collection[Run]) -> list[str]:
     return sorted(material_names(runs), key=lambda name: -sum(own[name] or 0 for own in means))
 
 
-def scene_table(scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]) -> bytes:
+def scene_table(
+    scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str], unclear: dict[str, Record]
+) -> bytes:
     names = material_names(runs.values())
     measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
     rows: list[list[object]] = []
     for name, cube in scenes.items():
-        if name in failed:
-            rows.append([name, str(cube), f"failed: {as_flags(failed[name])}", *[None] * (4 + len(measures))])
+        if name not in runs:
+            status, valid = (f"failed: {as_flags(failed[name])}", None) if name in failed else ("nothing clear", 0)
+            day = unclear[name]["date"] if name in unclear else date_in(name)
+            rows.append([name, str(cube), status, valid, *[None] * (3 + len(measures)), day])
             continue
         record = runs[name].record
         fit = [record["pixels"]["valid"], record["fit"]["mean_rmse"], (record["fit"]["poor"] or {}).get("share")]
         amounts = [own[material] for own in (by_material(runs[name], key) for key in MEASURES) for material in names]
-        rows.append([name, str(cube), "done", *fit, *amounts, record["verdict"]["grade"]])
-    headings = ["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures, "verdict"]
+        rows.append([name, str(cube), "done", *fit, *amounts, record["verdict"]["grade"], record["cube"].get("date")])
+    headings = ["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures, "verdict", "date"]
     return as_csv([headings, *rows])

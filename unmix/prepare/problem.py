@@ -193,7 +193,18 @@ class Problem:
         return self.in_form(self._survey.pixels(most) / self.unit)
 
     def in_own_unit(self, spectra: Floats) -> Floats:
-        """From physical values on all the cube's bands, as the scene was read before it met the library."""
+        """Bring pixels to the model's unit and bands.
+
+        Parameters
+        ----------
+        spectra : ndarray
+            (pixels, all the cube's bands) physical values, as the scene was read before it met the library.
+
+        Returns
+        -------
+        ndarray
+            (pixels, bands) values.
+        """
         first, own = self._scene.survey.screen.encoding, self.screen.encoding
         return np.asarray(((spectra - first.offset) / first.gain * own.gain + own.offset)[:, self.screen.used])
 

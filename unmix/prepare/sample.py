@@ -1,5 +1,6 @@
 """A bounded sample of a cube's pixels. It is the same for any format, block size, seed or thread count."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,7 +64,7 @@ def gather(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> Sample
         return Sample(np.empty((0, cube.bands.count), cube.source.dtype), index)
     rows, cols = np.divmod(index, cube.shape[1])
     windows = cube.blocks()
-    if cube.source.chunk[0] == 1:  # then a row can be read alone
+    if cube.source.chunk[0] == 1 and len(index) < math.prod(cube.grid.shape):  # then a row can be read alone
         spans = dict.fromkeys((window.col, window.width) for window in windows)
         windows = [Window(row, col, 1, width) for row in np.unique(rows).tolist() for col, width in spans]
     wanted = []

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats
-from unmix.core.errors import InputError, OtherBandsError
+from unmix.core.errors import NothingClearError, OtherBandsError
 from unmix.core.names import percent
 from unmix.core.settings import Reading
 from unmix.core.workers import Workers
@@ -151,7 +151,7 @@ def require_pixels(survey: Survey) -> None:
     flagged = {status: share for status, share in survey.shares.items() if status > Status.NO_DATA and share}
     if flagged:
         shares = ", ".join(f"{percent(share)} {STATUS_REASONS[status]}" for status, share in flagged.items())
-        raise InputError(
+        raise NothingClearError(
             f"There are no clear pixels: its quality layer shows {shares}. To unmix some of those, name fewer "
             "`mask_flags`, or give `mask_flags='none'`."
         )
@@ -160,7 +160,9 @@ def require_pixels(survey: Survey) -> None:
     others = "".join(f", or {kind}" for kind in found if kind != "fill")
     masked = ", or outside the mask" if survey.shares[Status.MASKED] else ""
     advice = f" If such values are data, use `keep='{','.join(found)}'`." if found else ""
-    raise InputError(f"There are no valid pixels: all are fill, the ignore value or NaN{others}{masked}.{advice}")
+    raise NothingClearError(
+        f"There are no valid pixels: all are fill, the ignore value or NaN{others}{masked}.{advice}"
+    )
 
 
 def _first_screen(cube: Cube, settings: Reading, needed: Bools | None) -> tuple[Screen, Bools]:

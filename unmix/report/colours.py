@@ -19,6 +19,8 @@ PALETTE = (
 TONES = ((0, 0.0), (255, 0.45), (0, 0.3))  # towards white or black, but never near the black of "unmodelled"
 MOST_SHOWN, MOST_FURTHER = 36, 8  # materials, and bands of other outputs
 MAGMA = ("#000004", "#51127c", "#b73779", "#fc8961", "#fcfdbf")
+LOST_TO_GAINED = ("#8c510a", "#d8b365", "#f5f5f5", "#5ab4ac", "#01665e")
+YEARS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 EXPECTED = {
     r"\b(water|lake|sea|river)\b": "#0072B2",
     r"\b(trees?|grass|leaf|pv|gv)\b|^green$|(?<!dry )(?<!synthetic )\bvegetation": "#009E73",
@@ -82,6 +84,11 @@ def display_limit(values: Array) -> float:
     finite = values[np.isfinite(values)]
     usual, high = np.quantile(finite, [0.5, 0.99]) if finite.size else (0, 0)
     return float(f"{max(high, 2.5 * usual):.2g}") or 1.0
+
+
+def change_limit(changes: Array) -> float:
+    """Both ends of a scale of change. Real change is rare, and noise should stay pale."""
+    return max(float(f"{np.quantile(np.abs(np.nan_to_num(changes)), 0.999):.1g}"), 0.1)
 
 
 def output_values(result: Maps, output: Output) -> Floats:

@@ -1,8 +1,12 @@
 """A result's maps as (rows, cols, 4) bytes of colour, which are clear where there is no pixel."""
 
+import base64
+import io
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from unmix.core.arrays import Array
 from unmix.data.maps import Maps
@@ -50,3 +54,16 @@ def ramp_image(values: Array, colours: Sequence[str], top: float = 1.0) -> Array
     image = np.array(table, np.uint8).T[np.clip(np.nan_to_num(values / top) * 255, 0, 255).astype(np.uint8)]
     image[np.isnan(values)] = 0
     return np.asarray(image)
+
+
+def ramp_url(values: Array, colours: Sequence[str], top: float) -> str:
+    """The same as a PNG in a page, with a palette of 255 levels and one more that is clear."""
+    levels = np.where(np.isnan(values), 255, np.clip(np.nan_to_num(values) / top, 0, 1) * 254)
+    image = Image.fromarray(levels.astype("u1"))
+    image.putpalette(ramp_image(np.linspace(0, 255 / 254, 256), colours)[:, :3].tobytes())
+    return as_data_url(image, format="png", transparency=255, compress_level=3)
+
+
+def as_data_url(image: Image.Image, **options: Any) -> str:
+    image.save(file := io.BytesIO(), **options)
+    return f"data:image/{options['format']};base64,{base64.b64encode(file.getvalue()).decode()}"

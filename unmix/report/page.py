@@ -24,7 +24,7 @@ from unmix.data.bands import describe_bands
 from unmix.data.maps import Maps
 from unmix.report import phrases
 from unmix.report.colours import material_colours, shown_materials
-from unmix.report.images import dominant_image, scene_image
+from unmix.report.images import as_data_url, dominant_image, scene_image
 from unmix.report.layout import MapLayout
 from unmix.report.payload import payload
 from unmix.report.quicklook import map_picture, quicklook_picture
@@ -97,11 +97,6 @@ def _write_quicklook(path: Path, preview: Maps) -> None:
 
     with _drawing, style.context("default"):
         figures.quicklook(preview).savefig(path, dpi=180, pil_kwargs={"compress_level": 1})
-
-
-def as_data_url(image: Image.Image, **options: Any) -> str:
-    image.save(file := io.BytesIO(), **options)
-    return f"data:image/{options['format']};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _pictures(preview: Maps) -> dict[str, str]:

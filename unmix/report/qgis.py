@@ -1,16 +1,30 @@
 """QGIS styles, which it loads by itself from beside each GeoTIFF, and a layer file of the materials."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from unmix.core.arrays import Array
 from unmix.data.maps import Maps
 from unmix.data.outputs import Output
-from unmix.report.colours import MAGMA, Legend, display_range, material_colours, output_values, shown_materials
+from unmix.report.colours import (
+    LOST_TO_GAINED,
+    MAGMA,
+    MOST_SHOWN,
+    YEARS,
+    Legend,
+    change_limit,
+    display_range,
+    material_colours,
+    output_values,
+    shown_materials,
+)
 from unmix.report.templating import render
 
-LAYER_FILE = "materials.qlr"
+LAYER_FILE, CHANGE_LAYERS = "materials.qlr", "changes.qlr"
 
 
 def write_styles(folder: Path, preview: Maps, legend: Legend) -> None:
@@ -26,11 +40,35 @@ def write_styles(folder: Path, preview: Maps, legend: Legend) -> None:
 def layer_file(source: str, names: Sequence[str], shown: Sequence[int], crs: Any, token: str) -> bytes:
     """``token`` is random, and tells these layers from others in a project."""
     colours = material_colours(names)
+    ramps = {index: ((colours[index],) * 2, 0, 1, 0) for index in shown}
+    return _layers(source, names, ramps, crs, token)
+
+
+def _layers(source: str, names: Sequence[str], ramps: Mapping[int, Any], crs: Any, token: str) -> bytes:
     layers = [
-        {"id": f"unmix_{token[:16]}_{index}", "name": names[index], "band": index + 1, "colour": colours[index]}
-        for index in shown
+        {"id": f"unmix_{token[:16]}_{index}", "name": names[index], "band": index + 1, "ramp": ramp}
+        for index, ramp in ramps.items()
     ]
     return render("layers.qlr", layers=layers, source=source, wkt=crs.wkt if crs else "")
+
+
+def write_change_styles(folder: Path, names: Sequence[str], crs: Any, maps: Mapping[str, Array]) -> None:
+    """Each map opens with its first material, and the layer file has them all."""
+    limit, signs = change_limit(maps["change"]), zip((-1, 0, 1), ("lost", "same", "gained"), strict=True)
+    styles: dict[str, dict[str, Any]] = {
+        "change": {"kind": "ramp", "colours": LOST_TO_GAINED, "least": -limit, "most": limit},
+        "significant": {
+            "kind": "palette",
+            "legend": [(sign, word, LOST_TO_GAINED[2 + 2 * sign]) for sign, word in signs],
+        },
+    }
+    if "when" in maps:
+        years = maps["when"][np.isfinite(maps["when"])].tolist() or [0.5]
+        styles["when"] = {"kind": "ramp", "colours": YEARS, "least": min(years) // 1, "most": max(years) // 1 + 1}
+    for name, style in styles.items():
+        (folder / f"{name}.qml").write_bytes(render("style.qml", **style))
+    ramps = dict.fromkeys(range(min(len(names), MOST_SHOWN)), (LOST_TO_GAINED, -limit, limit))
+    (folder / CHANGE_LAYERS).write_bytes(_layers("change.tif", names, ramps, crs, secrets.token_hex(8)))
 
 
 def fractions_style(bands: int) -> dict[str, Any]:

@@ -163,8 +163,9 @@ def test_files_of_several_scenes_are_a_batch_that_resumes(tmp_path):
     assert list(batch.runs) == [LANDSAT8, later]
     assert unmix.run(files, field_library(), tmp_path / "out", report=False).reused == (LANDSAT8, later)
     landsat_level2(tmp_path / "all", overcast, qa=codes(22280, 22280, 23888))
-    with pytest.raises(unmix.BatchError, match=r"20220202.*no clear pixels.*87.5% cloud, 12.5% cloud shadow"):
-        unmix.run(tmp_path / "all", field_library(), tmp_path / "more", report=False)
+    unclear = unmix.run(tmp_path / "all", field_library(), tmp_path / "more", report=False).record["unclear"]
+    assert unclear[overcast]["date"] == "2022-02-02"
+    assert "87.5% cloud, 12.5% cloud shadow" in unclear[overcast]["cause"]
     with pytest.raises(unmix.UnmixError, match="3 scenes"):
         unmix.open_cube(tmp_path / "all")
 

@@ -1,9 +1,11 @@
 """Any netCDF, HDF5 or Zarr cube whose dimensions have names, read by the CF conventions."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,8 @@ import numpy as np
 from affine import Affine
 
 from unmix.core.arrays import Array
-from unmix.core.errors import InputError
+from unmix.core.dates import date_in
+from unmix.core.errors import InputError, UnmixError
 from unmix.core.files import is_hdf5, refusing
 from unmix.data.cube import Cube, Encoding, Source
 from unmix.data.grid import Grid
@@ -30,7 +33,7 @@ from unmix.formats.cubes.cf_attributes import (
 )
 from unmix.formats.cubes.cf_grid import cf_grid, grid_mapping, mapping_names, stated_crs
 from unmix.formats.cubes.dimensions import BANDS, COLUMNS, ROWS, TIME_NAMES, axes_of, role_in, role_of, text_of
-from unmix.formats.cubes.variables import Axes, Variable
+from unmix.formats.cubes.variables import DAMAGE_ERRORS, Axes, Variable
 from unmix.formats.cubes.views import FlippedSource, JoinedSource, MaskedSource, with_nodata
 from unmix.formats.envi_map import parse_crs
 from unmix.formats.gdal import open_dataset
@@ -43,37 +46,80 @@ DATE, GDAL_BAND = re.compile(r"\d{4}-\d\d-\d\d.*"), re.compile(r"Band\d+")
 
 def open_cf(path: Path, name: str | None = None, every_image: bool = False) -> Cube:
     """``name`` is that of the cube's variable, or one date of a series. See `cube_variables` for ``every_image``."""
+    name, date = (None, name) if name and DATE.fullmatch(name) else (name, None)
+    with refusing("Its coordinates or attributes are malformed", ValueError, TypeError, LookupError):
+        if date and path.is_file() and not every_image:
+            path, layers, data, attributes = _described_series(path, (stat := path.stat())[:7], stat.st_ctime_ns)
+        else:
+            path, layers, data, attributes = _described(path, name, every_image)
+        if date or _is_series(layers, data):
+            index = _index_of(date, data, path)
+            layers, data = [own.at_time(index) for own in layers], data.isel(time=[index])
+        cube = _assemble(layers, data, attributes)
+        product = provenance_of(data.assign_attrs({key: attributes[key] for key in SCENE_FACTS if key in attributes}))
+        day = date_in(_times(data)[0]) if data.coords.get("time", np.empty(0)).size == 1 else None
+    return replace(cube, format="Zarr" if path.is_dir() else "netCDF", files=(path,), product=product, day=day)
+
+
+def dates_in(path: Path) -> list[str]:
+    """A name for each date of a series, in the order of time. Anything else has none, and opening it says why."""
+    with suppress(UnmixError, *DAMAGE_ERRORS):
+        path, layers, data, _ = _described(path, None, False)
+        if _is_series(layers, data) and all(map(DATE.fullmatch, labels := _labels_of(_times(data)))):
+            return [_gdal_name(path, label) for label in sorted(labels)]
+    return []
+
+
+def _described(path: Path, name: str | None, every_image: bool) -> tuple[Path, list[Variable], Any, dict[str, Any]]:
+    """The store, the cube's variables, the first as a DataArray, and the store's attributes."""
     if path.is_dir() and zarr_folder.recognises(path.parent) and name is None and not (path / ".zgroup").exists():
         path, name = path.parent, path.name  # one array of a group, whose coordinates lie beside it
     store = zarr_folder if path.is_dir() else hdf5 if is_hdf5(path) else netcdf3
     variables, attributes = store.list_variables(path)
-    name, date = (None, name) if name and DATE.fullmatch(name) else (name, None)
-    with refusing("Its coordinates or attributes are malformed", ValueError, TypeError, LookupError):
-        layers = [_unsigned(layer) for layer in _choose(path, variables, name, every_image)]
-        data = _as_data_array(layers[0], variables)
-        if date or (data.sizes.get("time", 1) > 1 and data.ndim + (len(layers) > 1) > 3):
-            index = _index_of(date, data, path)
-            layers, data = [replace(own, offset=None, first=index) for own in layers], data.isel(time=[index])
-        cube = _assemble(layers, data, attributes)
-        product = provenance_of(data.assign_attrs({key: attributes[key] for key in SCENE_FACTS if key in attributes}))
-    return replace(cube, format="Zarr" if path.is_dir() else "netCDF", files=(path,), product=product)
+    layers = [_unsigned(layer) for layer in _choose(path, variables, name, every_image)]
+    return path, layers, _as_data_array(layers[0], variables), attributes
+
+
+@lru_cache(1)
+def _described_series(path: Path, *stamp: object) -> tuple[Path, list[Variable], Any, dict[str, Any]]:
+    """Once for all its dates, as long as the file stays the same."""
+    return _described(path, None, False)
+
+
+def _is_series(layers: Sequence[Variable], data: Any) -> bool:
+    return bool(data.sizes.get("time", 1) > 1 and data.ndim + (len(layers) > 1) > 3)
 
 
 def _gdal_name(path: Path, part: str) -> str:
     return f'{"ZARR" if path.is_dir() else "NETCDF"}:"{path}":{part}'
 
 
+def _times(data: Any) -> list[str]:
+    return [text_of(time)[:19] for time in np.ravel(data["time"].to_numpy().astype(str))]
+
+
+def _labels_of(times: Sequence[str]) -> list[str]:
+    """Each image's day. Further images of that day, such as other tiles, are numbered.
+
+    >>> _labels_of(["2018-06-01T09:30:00", "2018-06-01T09:30:14", "2018-06-06T09:30:00"])
+    ['2018-06-01', '2018-06-01_2', '2018-06-06']
+    """
+    seen, labels = Counter[str](), []
+    for day in (time[:10] for time in times):
+        seen[day] += 1
+        labels.append(day if seen[day] == 1 else f"{day}_{seen[day]}")
+    return labels
+
+
 def _index_of(date: str | None, data: Any, path: Path) -> int:
-    """The one image whose time begins so."""
-    times = [str(time)[:19] for time in data["time"].to_numpy()] if "time" in data.dims else []
-    if len(found := [index for index, time in enumerate(times) if date and time.startswith(date)]) == 1:
-        return found[0]
-    if not times:
+    if "time" not in data.dims:
         raise InputError("It has no dates to choose from.")
-    raise InputError(
-        f"It holds {len(times)} dates, from {times[0][:10]} to {times[-1][:10]}. "
-        f"Name one, as in {_gdal_name(path, times[found[0]] if found else times[0][:10])}"
-    )
+    if date not in (labels := _labels_of(_times(data))):
+        raise InputError(
+            f"It holds {len(labels)} dates, from {min(labels)[:10]} to {max(labels)[:10]}, which a run takes as a "
+            f"batch. Here name one, as in {_gdal_name(path, labels[0])}"
+        )
+    return labels.index(date)
 
 
 def _choose(path: Path, variables: Sequence[Variable], name: str | None, every_image: bool) -> list[Variable]:

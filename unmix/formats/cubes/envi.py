@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from unmix.core.dates import date_in
 from unmix.core.errors import InputError, MissingFileError
 from unmix.core.files import beside, first_bytes, is_hdf5, is_tiff, read_text, reading, refusing
 from unmix.data.cube import Cube, Encoding, Source
@@ -83,7 +84,8 @@ def open_envi(path: Path) -> Cube:
             raise InputError("It is a spectral library, not a cube. Pass it as `endmembers`.")
         data_path = find_data(header_path, header) if path == header_path else path
         cube = _open_tiff(data_path, header) if is_tiff(data_path) else _open_raw(data_path, header)
-        return replace(cube, files=tuple(dict.fromkeys([header_path, data_path, *cube.files])))
+        files = tuple(dict.fromkeys([header_path, data_path, *cube.files]))
+        return replace(cube, files=files, day=date_in(header.text("acquisition time")))
 
 
 def _open_tiff(path: Path, header: Header) -> Cube:

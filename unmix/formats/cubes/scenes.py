@@ -4,15 +4,16 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from unmix.core.files import reading
+from unmix.core.files import is_hdf5, reading
 from unmix.core.settings import PathLike
-from unmix.formats.cubes import archives, zarr_folder
+from unmix.formats.cubes import archives, cf, netcdf3, zarr_folder
 from unmix.formats.cubes.band_files import scenes_among, scenes_in
+from unmix.formats.cubes.gdal_paths import is_gdal_path, variable_in
 from unmix.formats.cubes.patterns import is_pattern, matching, pattern_for
 
 
 def scenes_of(sources: Sequence[PathLike]) -> list[PathLike]:
-    """Wildcards are expanded, the files of a scene become one name, and a folder or archive of several is split."""
+    """Wildcards are expanded, the files of a scene become one name, and a folder, archive or series is split."""
     named = [own for source in sources for own in (matching(source) if is_pattern(source) else [source])]
     paths = [Path(source).expanduser() for source in named]
     scenes = scenes_among(filter(os.path.isfile, paths))
@@ -27,6 +28,17 @@ def scenes_of(sources: Sequence[PathLike]) -> list[PathLike]:
 
 
 def _parts(path: Path) -> list[str]:
-    if os.path.isdir(path) and not zarr_folder.recognises(path):  # noqa: PTH112
+    if os.path.isdir(path):  # noqa: PTH112
+        if zarr_folder.recognises(path):
+            return cf.dates_in(path.absolute())
         return [pattern_for(list(scene.bands)) for scene in scenes_in(path)]
-    return archives.scenes_in(path) if os.path.isfile(path) and archives.is_archive(path) else []  # noqa: PTH113
+    if not os.path.isfile(path):  # noqa: PTH113
+        return []
+    if is_hdf5(path) or netcdf3.recognises(path):
+        return cf.dates_in(path.absolute())
+    return archives.scenes_in(path) if archives.is_archive(path) else []
+
+
+def is_date_of_series(source: PathLike) -> bool:
+    named = variable_in(source) if isinstance(source, str) and is_gdal_path(source) else None
+    return bool(named and cf.DATE.fullmatch(named[1] or ""))

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 from urllib.request import url2pathname
 
+from unmix.core.dates import date_in
 from unmix.core.errors import InputError, UsageError
 from unmix.core.files import existing, read_text, refusing
 from unmix.data.band_names import is_band_name
@@ -45,7 +46,8 @@ def open_item(path: Path, resolution: float | None) -> Cube:
     quality = next(
         (open_quality(assets[key]["href"], key) for key in sorted(assets, key=len) if is_layer_name(key)), None
     )
-    return replace(cube, format="STAC item", files=(path, *cube.files), quality=quality)
+    day = date_in(str(properties.get("datetime") or properties.get("start_datetime")))
+    return replace(cube, format="STAC item", files=(path, *cube.files), quality=quality, day=day)
 
 
 def _location(href: str, item: Json, path: Path) -> Path | str:

@@ -1,8 +1,9 @@
 """Arrays with named dimensions, as HDF5, netCDF and Zarr keep them, and reading one as a cube."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,12 @@ class Variable(ABC):
         names = ["time" if name in TIME_NAMES else name for name in self.dimensions]
         keys = (name if name and names.count(name) == 1 else axis for axis, name in enumerate(names))
         return dict(zip(keys, self.shape, strict=True))
+
+    def at_time(self, index: int) -> "Variable":
+        """One date of a series. If the dates lie one after the other in the file, it is still read plainly."""
+        if self.offset is None or next(iter(self.sizes)) != "time":
+            return replace(self, offset=None, first=index)
+        return replace(self, offset=self.offset + index * math.prod(self.shape[1:]) * self.dtype.itemsize)
 
     def as_cube(self, axes: Axes) -> tuple[Source, tuple[int, int, int]]:
         """Its values, and their (rows, cols, bands)."""
