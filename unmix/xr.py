@@ -92,6 +92,8 @@ def solve(
     if not isinstance(data := as_data_array(data), xarray.DataArray):
         raise InputError(f"Expected a DataArray or a Dataset, not a {type(data).__name__}.")
     request, settings = read_request(endmembers, Settings.of("xr.solve", {"band_dim": band_dim, **options}))
+    if isinstance(request, Cover) and data.sizes.get("time", 1) > 1:  # as in a batch, for a flood on one date
+        request = replace(request, always_has_water=True)
     given, data = data, with_one_offset(data, settings.reading)
     fitting, band = _Fitting(data, request, settings), band_dimension(data, band_dim)
     pixel_dims, has_neighbours = pixel_dimensions(data, band)

@@ -78,6 +78,7 @@ def test_a_time_axis_is_a_batch_and_an_overcast_date_no_failure(batch):
     assert [row["date"] for row in rows] == list(map(str, DAYS))
     assert [row["status"] for row in rows] == ["nothing clear" if day == DAYS[OVERCAST] else "done" for day in DAYS]
     assert (batch.failed, batch.unclear, batch.mosaic) == ({}, (f"forest_{DAYS[OVERCAST]}",), None)
+    assert "28, from 2018-01-10 to 2020-12-25" in command("info", batch.folder.parent / "forest.nc")
     lazily = unmix.xr.solve(series().chunk(time=5), library(), model="linear").abundances
     for index in (0, 2, 20):
         found = batch.runs[f"forest_{DAYS[index]}"].read().abundances

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from unmix.core.dates import date_in
 from unmix.core.errors import MissingFileError, as_flags
 from unmix.core.files import existing, reading
 from unmix.core.names import printable, some_of
@@ -21,6 +22,7 @@ from unmix.data.quality import Flags, is_layer_name
 from unmix.formats.cubes import emit, envi, is_gdal_path, stored_dtype
 from unmix.formats.cubes.aviris_classic import read_band_table
 from unmix.formats.cubes.patterns import is_pattern
+from unmix.formats.cubes.scenes import is_date_of_series, scenes_of
 from unmix.formats.envi_header import Header
 from unmix.formats.envi_map import grid_from_header
 from unmix.formats.libraries import is_library, read_library
@@ -50,6 +52,10 @@ def _facts(path: Path, settings: Reading) -> Facts:
     # With options for reading, a table is described as the data of a run.
     if is_library(path) and settings == Reading():
         return _library(read_library(path))
+    if is_date_of_series((dates := scenes_of([path]))[0]):
+        first, last = (date_in(str(own).rpartition(":")[2]) for own in (dates[0], dates[-1]))
+        series = ("Dates", f"{len(dates):,}, from {first} to {last}. The rest is of the first.")
+        return iter([series, *_cube(dates[0], settings)])
     if path.is_dir():
         return _cube(path, settings)
     if path.suffix.lower() == ".spc":
