@@ -26,7 +26,7 @@ from unmix.formats.regridding import PIXEL_TOLERANCE, part_under, pixels_within,
 from unmix.formats.result_folder import BATCH_RECORD, RUN_RECORD, Record, inputs_of, stored_record
 from unmix.formats.stored_results import read_record, read_stored
 
-STACK_VALUES = 4_000_000  # that are held for one block
+STACK_VALUES = 10_000_000  # that are held for one block
 MOST_EMPTY = 100  # times the scenes' own pixels, in the grid that covers them
 
 

@@ -16,6 +16,7 @@ ROUNDS, OUTLYING = 4, 2.0  # a date that is so many times as far from the fit as
 RIDGE = 0.01  # keeps the seasons small at times of year that have no dates
 SPELL = 0.25  # in years. Weather moves the dates of one spell together, so they count as one.
 NEAR_PIXELS = 1000  # that share a date's haze and light
+NEAR_VALUES = 125_000  # pixels times dates, which bounds the memory for a long series
 
 
 def steps_in(series: Fractions, window: Window) -> dict[str, Array]:
@@ -23,17 +24,18 @@ def steps_in(series: Fractions, window: Window) -> dict[str, Array]:
     years, count = np.array([decimal_year(series.days[index]) for index in met]), len(series.materials)
     found = np.full((2 * count + 1, window.height, window.width), np.nan, np.float32)
     rows, cols = np.nonzero(np.sum(~np.isnan(values[:, 0]), axis=0) >= 2 * FEWEST_DATES)
-    for part in _neighbourhoods(rows, cols) if len(rows) else ():
+    size = max(min(NEAR_PIXELS, NEAR_VALUES // max(len(met), 1)), 4 * FEWEST_ALIKE)
+    for part in _neighbourhoods(rows, cols, size) if len(rows) else ():
         pixels = values[:, :, rows[part], cols[part]].transpose(2, 0, 1).astype(float, order="C")
         found[:, rows[part], cols[part]] = np.column_stack(largest_steps(pixels, years)).T
     return dict(zip(("change", "significant", "when"), np.split(found, [count, -1]), strict=True))
 
 
-def _neighbourhoods(rows: Ints, cols: Ints) -> list[Ints]:
-    """Pixels in compact groups of about the same size."""
+def _neighbourhoods(rows: Ints, cols: Ints, size: int) -> list[Ints]:
+    """Pixels in compact groups of about one size."""
     parts, done = [np.arange(len(rows))], list[Ints]()
     while parts:
-        if len(part := parts.pop()) < 1.5 * NEAR_PIXELS:
+        if len(part := parts.pop()) < 1.5 * size:
             done.append(part)
         else:
             along = max(rows[part], cols[part], key=np.ptp)
@@ -68,7 +70,11 @@ def largest_steps(values: Floats, years: Floats) -> tuple[Floats, Floats, Floats
     by_haze = factor[:, None] * np.median(np.abs(haze / noisiness[:, None]), axis=0).max()
     signs = signs_of(fit.step, np.clip(fit.usual_steps()[fit.first], -by_haze, by_haze), least[:, None])
 
-    when = (np.where(is_clear & ~is_after, years, years[0]).max(axis=1) + years[fit.first]) / 2
+    # The weights came from that date, and would hold on to it. So each date votes for the side that it is nearer to.
+    along = (np.nan_to_num(residuals) @ fit.step[..., None])[..., 0] / (np.sum(fit.step**2, axis=1)[:, None] + 1e-12)
+    votes = is_clear * (np.clip(along + is_after, 0, 1) - 1 / 2) / noisiness**2
+    first = years[np.where(can_begin, _from_each_on(votes), -np.inf).argmax(axis=1)]
+    when = (np.where(is_clear & (years < first[:, None]), years, years[0]).max(axis=1) + first) / 2
     unknown = np.where(can_begin.any(axis=1, keepdims=True), 0, np.nan)
     return fit.step + unknown, signs + unknown, np.where(signs.any(axis=1), when, np.nan) + unknown[:, 0]
 
