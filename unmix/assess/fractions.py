@@ -21,7 +21,7 @@ from unmix.formats.regridding import part_under
 from unmix.formats.result_folder import SIGNATURE, Record
 
 DEVIATION_PER_MAD, MEDIAN_PER_MEAN = 1.4826, 1.2533  # for a Gaussian: its deviation, and the error of its median
-NUMBERED = re.compile(r"endmember \d+\b.*")
+NUMBERED = re.compile(r"(endmember|unidentified) \d+\b.*")
 SAME_DEGREES = 1.0  # which allows for resampling
 MOST_TILES_MET = 8
 DATES = Output("dates", (), "uint16", 0, description="How many dates were clear.")

@@ -139,7 +139,10 @@ class Stack:
         # A scene that failed may still hold the results of an earlier batch.
         folder, unclear = existing(results), batch.get("unclear", {})
         names = [name for name in batch["scenes"] if name not in {*batch.get("failed", ()), *unclear}]
-        scenes = [SceneMaps.of(folder / name, name) for name in names if (folder / name / RUN_RECORD).exists()]
+        names = [name for name in names if (folder / name / RUN_RECORD).exists()]
+        if names and "spectra" in read_record(folder / names[0]):
+            raise InputError(f"{folder}: It holds a batch of tables. Name the folder of one of its scenes.")
+        scenes = [SceneMaps.of(folder / name, name) for name in names]
         if not scenes or not batch["finished"]:
             raise InputError(f"{folder}: The batch has no results yet. Run it again to finish it.")
         return cls(scenes, {name: date.fromisoformat(own["date"]) for name, own in unclear.items()}, True, (folder,))

@@ -49,18 +49,18 @@ def judge(record: Record, model: FittedModel, grid: Grid, tally: Tally, threshol
     if thresholds.misfit >= NO_MISFIT:
         fit = f"to within {thresholds.misfit:.1%} of their {judged.measure}"
     first = findings[0] if findings else Finding(GOOD, f"The model fits the {items(record)} {fit}.", "", "")
-    lead = f"Expect a fraction to be off by {_in_points(expected)}; only known fractions can confirm that."
+    lead = f"Expect a fraction to be off by {in_points(expected)}; only known fractions can confirm that."
     if learnt := model.details.get("learning"):
-        lead = f"Expect a fraction to be off by {_in_points(expected)}, going by {learnt['samples']:,} known samples."
+        lead = f"Expect a fraction to be off by {in_points(expected)}, going by {learnt['samples']:,} known samples."
     if first.grade != _grade(expected, EXPECTED_ERROR):
-        lead = f"The error bars give {_in_points(expected)} for a fraction, but here the error may be far larger."
+        lead = f"The error bars give {in_points(expected)} for a fraction, but here the error may be far larger."
     found = {"cause": f"{lead} {first.cause}", "findings": list(map(asdict, findings))}
     return {"expected_error": expected} | asdict(first) | found
 
 
-def _in_points(error: float) -> str:
+def in_points(error: float) -> str:
     """
-    >>> _in_points(0.064), _in_points(0.012), _in_points(0.002)
+    >>> in_points(0.064), in_points(0.012), in_points(0.002)
     ('about 6 points', 'about 1 point', 'under 1 point')
     """
     points = round(100 * error)
@@ -174,7 +174,7 @@ class _Judge:
         if (grade := _grade(errors.mean(), EXPECTED_ERROR)) == GOOD and errors.max() < EXPECTED_ERROR[1]:
             return
         name = self.record["materials"][min(int(errors.argmax()), len(self.record["materials"]) - 1)]["name"]
-        cause = f"The least certain is '{name}', at {_in_points(errors.max())}."
+        cause = f"The least certain is '{name}', at {in_points(errors.max())}."
         next_step = "Merge materials that are alike with `rename`, or use spectra that are closer to the scene's."
         if "learning" in self.model.details:
             next_step = "More known samples, spread over all kinds of ground, would help most."

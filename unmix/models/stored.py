@@ -68,7 +68,9 @@ class StoredModel:
         """From a model's file, or the folder of results or of a batch that holds one."""
         path = existing(source)
         if path.is_dir() and not (path := path / MODEL_FILE).exists():
-            raise InputError(f"{path.parent}: It has no {MODEL_FILE}, which came with 0.4.0. {OTHER_BANDS}")
+            raise InputError(
+                f"{path.parent}: It has no {MODEL_FILE}, as for a composite or before 0.4.0. {OTHER_BANDS}"
+            )
         with reading(path):
             try:
                 return cls(**read_model_file(path), files=(path.absolute(),))

@@ -10,7 +10,7 @@ import numpy as np
 from unmix.assess.fractions import Fractions
 from unmix.assess.stack import Stack, blocks_of
 from unmix.assess.tally import Tally
-from unmix.assess.verdict import GRADES
+from unmix.assess.verdict import GRADES, in_points
 from unmix.core.arrays import Array
 from unmix.core.dates import period
 from unmix.core.errors import UsageError
@@ -135,7 +135,7 @@ def _totals(fractions: Fractions, tally: Tally) -> Record:
         return totals
     grade = GRADES[median_high(GRADES.index(own["grade"]) for own in verdicts)]
     error = median_high(own["expected_error"] for own in verdicts)
-    cause = f"That is the grade of the middle scene, whose fractions should be off by about {100 * error:.0f} points."
+    cause = f"That is the grade of the middle scene, whose fractions should be off by {in_points(error)}."
     return totals | {
         "verdict": {"grade": grade, "expected_error": error, "cause": cause, "next_step": "", "findings": []}
     }
