@@ -173,7 +173,9 @@ def test_zones_validate_and_inspect_follow_a_series(batch, tmp_path):
     plots = {"row": [4, 4, 4], "col": [6, 6, 6], "date": [DAYS[0], DAYS[22] + timedelta(6), "1999-01-01"]}
     found = unmix.validate(batch, plots | {"soil": [truth_on(index)[4, 6, 1] for index in (0, 22, 0)]})
     assert (found.samples, found.skipped, found.mean.mae < 0.02) == (2, {"with no result": 1}, True)
-    with pytest.raises(unmix.UnmixError, match="Row 1 has '6/1/2018' as its date"):
+    saved = plots | {"date": ["10.01.2018", "14.06.2020", ""], "soil": [0.3, 0.5, 0.2]}
+    assert unmix.validate(batch, saved).points["soil"][:, 1].tolist() == found.points["soil"][:, 1].tolist()
+    with pytest.raises(unmix.UnmixError, match="'6/1/2018', could have the day or the month first"):
         unmix.validate(batch, {"row": [4], "col": [6], "date": ["6/1/2018"], "soil": [0.2]})
 
     pixel = unmix.inspect(batch, xy=(500100, 4099930))

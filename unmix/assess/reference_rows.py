@@ -14,8 +14,9 @@ from unmix.assess.reference_columns import read_fractions
 from unmix.assess.sampling import STRATUM, WEIGHT
 from unmix.assess.validation_totals import MIN_WITH_RESULT, NO_REFERENCE, OUTSIDE, Totals
 from unmix.core.arrays import Floats, Ints
+from unmix.core.cells import is_missing
 from unmix.core.class_pairing import key_of
-from unmix.core.dates import date_in
+from unmix.core.dates import dates_of
 from unmix.core.errors import InputError
 from unmix.core.names import some_of
 from unmix.formats.places import Place, Position, means_in, places_of, points_of, position_of
@@ -132,16 +133,12 @@ def compare_at_places(estimates: Estimates, records: Records, class_column: str 
     is_inside = (inside > 0) & (inside >= least)
     means[with_result < least] = np.nan
     if estimates.series and dated is not None:
-        days = [_day_of(records, row, dated) for row in used.tolist()]
+        cells = [records.rows[row].cells[dated] for row in used]
+        given = iter(dates_of([cell for cell in cells if not is_missing(cell)]))
+        days = [0 if is_missing(cell) else next(given).toordinal() for cell in cells]
         means = _at_nearest_dates(estimates.series, [places[index] for index in used], days, least, totals)
     totals.skip(OUTSIDE, (~is_inside).sum())
     totals.add(fractions[used][is_inside], means[is_inside], _weights(records, totals)[used][is_inside])
-
-
-def _day_of(records: Records, row: int, column: int) -> int:
-    if (day := date_in(cell := records.rows[row].cells[column])) is None:
-        raise InputError(f"{records.where(row)} has '{cell[:40]}' as its date. Write that as 2018-06-01.")
-    return day.toordinal()
 
 
 def _at_nearest_dates(series: Fractions, places: list[Place], days: list[int], least: Any, totals: Totals) -> Floats:

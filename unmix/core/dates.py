@@ -1,14 +1,16 @@
 """Dates: in the names of scenes, as users type them, and as decimal years."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 
-from unmix.core.errors import UsageError
+from unmix.core.errors import InputError, UsageError
 
 YEAR = r"(?<!\d)((?:19[7-9]|20[0-6])\d)"
 BY_MONTH = re.compile(YEAR + r"([-_./]?)(\d\d)\2(\d\d)(?!\d)")
 BY_DAY = re.compile(r"(?i)(?:\.T\d\d[A-Z]{3}\.|\.A|doy)" + YEAR + r"(\d{3})")  # HLS and MODIS
+WRITTEN_FORMS = ("%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 PERIOD = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?))?)?")
 
 
@@ -24,6 +26,25 @@ def date_in(text: str) -> date | None:
         with suppress(ValueError):
             return date(int(found[1]), int(found[3]), int(found[4]))
     return None
+
+
+def dates_of(cells: Sequence[str]) -> list[date]:
+    """A column of dates as a spreadsheet saves it. The day and the month must be told apart by some of them.
+
+    >>> [str(day) for day in dates_of(["7/4/2018", "7/16/2018 9:30"])]
+    ['2018-07-04', '2018-07-16']
+    """
+    if all(found := list(map(date_in, cells))):
+        return list(filter(None, found))
+    readings = set()
+    for form in WRITTEN_FORMS:
+        with suppress(ValueError):
+            days = (" ".join(re.split(r"[-./, ]+", cell.strip())[:3]) for cell in cells)
+            readings.add(tuple(datetime.strptime(day, form).date() for day in days))
+    if len(readings) != 1:
+        cause = "could have the day or the month first" if readings else "cannot all be read"
+        raise InputError(f"Its dates, such as '{cells[found.index(None)][:40]}', {cause}. Write them as 2018-06-01.")
+    return list(readings.pop())
 
 
 def period(start: object, end: object) -> tuple[date, date]:
