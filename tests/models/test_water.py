@@ -131,3 +131,12 @@ SKYLIGHT = 0.04 + 0.2 * (NM / 450) ** -3
 )
 def test_what_looks_like_water(spectrum, is_water):
     assert is_open_water(np.array([spectrum]), NM)[0] == is_water
+
+
+def test_a_slight_error_of_the_library_does_not_turn_a_flat_dark_material_into_shade():
+    random = np.random.default_rng(0)
+    spectra, truth = np.vstack([SPECTRA[:2], np.full(40, 0.008)]), random.dirichlet([0.8] * 3, (30, 30))
+    pixels = truth @ spectra + random.normal(0, 5e-4, (30, 30, 40))
+    error = 1.5e-4 * (1 + np.cos(np.arange(40)))
+    found = unmix.solve(pixels, unmix.Library.of(spectra + error, None, WAVELENGTHS))
+    assert np.abs(found.abundances - truth).mean() < 0.002

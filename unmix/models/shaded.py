@@ -59,8 +59,11 @@ def is_evenly_lit(values: Floats, problem: Problem) -> bool:
     unmixer = np.linalg.pinv(spectra)
     weights, gauge = values @ unmixer, unmixer.sum(axis=1)
     excess = weights.sum(axis=1) - 1
+    # The library errs within its own span by about as much as it does beyond it, which shifts all pixels alike.
+    drift = np.linalg.norm(gauge) * np.linalg.norm((values - weights @ spectra).mean(axis=0))
+    drift *= known_noise(problem) is not None  # otherwise that error counts as noise, below
     # Shade only darkens, so a few bright pixels, such as a cloud's, are no sign of it.
-    straying = max(2 * np.mean(np.minimum(excess, 0) ** 2), np.median(excess) ** 2)
+    straying = max(2 * np.mean(np.minimum(excess + drift, 0) ** 2), max(abs(np.median(excess)) - drift, 0) ** 2)
     if isinstance(problem.library, Endmembers) and 1 < count < len(values):
         # Noise tilts the plane of extracted spectra, so the pixels' own best plane is the fairer measure.
         thickness = np.linalg.eigvalsh(np.cov(np.linalg.qr(spectra.T)[0].T @ values.T))[0]

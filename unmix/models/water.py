@@ -100,11 +100,12 @@ class Water:
     def full_light(self, light: Floats, shape: tuple[int, ...]) -> Floats:
         """The light on the land near each pixel. A library may be brighter than the scene, or a day duller.
 
-        It is a mean in which the brightest pixels count most, since they have the least water.
+        It is a mean in which the brightest pixels count most, since they have the least water. Far from any land, or
+        where a mask hides it, the light is full.
         """
         weights = np.square(np.square(light))
         total, weight = (_nearby(own.reshape(shape), np.add, self.halo) for own in (weights * light, weights))
-        return np.asarray(np.maximum(total / (weight + 1e-300), MOSTLY_DARK).ravel())
+        return np.asarray(np.maximum((total + MOSTLY_DARK**4) / (weight + MOSTLY_DARK**4), MOSTLY_DARK).ravel())
 
 
 def _representatives(problem: Problem, chosen: Bools, most: int) -> Ints:
