@@ -131,7 +131,6 @@ def _columns(totals: Floats, materials: Sequence[str]) -> dict[str, Any]:
     means = np.array(amounts[: len(materials)]) / np.where(clear > 0, clear, np.nan)
     columns: dict[str, Any] = dict(zip(materials, means, strict=True))
     further = [*(f"{name} {AREA}" for name in materials), PIXELS, AREA, NO_RESULT]
-    # The parts of pixels come in single precision.
     values = [*amounts[len(materials) :], pixels, area, np.clip(1 - clear, 0, 1).round(6)]
     return columns | {unused_name(name, columns): own for name, own in zip(further, values, strict=True)}
 

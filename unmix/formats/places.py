@@ -18,6 +18,7 @@ MAP_UNITS = ("x", "easting", "utm x", "x coord", "xcoord"), ("y", "northing", "u
 PIXELS = ("col", "column", "sample"), ("row", "line")
 TILE = 512
 GATHERED_PIXELS = 200_000
+ROUNDING = 1e-8  # of a pixel's area
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +49,34 @@ class Place:
             yield self._covered(tile.moved(top, left))
 
     def _covered(self, window: Window) -> tuple[Ints, Ints, Floats]:
-        from exactextract import exact_extract
-        from exactextract.raster import NumPyRasterSource
+        shape, corner = (window.height, window.width), (window.col, window.row)
+        parts = np.zeros(shape)
+        for outer, *holes in self.polygons:
+            parts += _coverage(outer - corner, shape) - sum(_coverage(hole - corner, shape) for hole in holes)
+        rows, cols = np.nonzero(parts > ROUNDING)
+        return rows + window.row, cols + window.col, np.minimum(parts[rows, cols].round(9), 1)
 
-        # exactextract needs a north-up raster. In pixels, with the rows negated, every image is one.
-        (top, bottom), (left, right) = window.ranges
-        raster = NumPyRasterSource(np.zeros(window[2:], np.uint8), left, -bottom, right, -top)
-        rings = [[(ring * [1, -1]).tolist() for ring in polygon] for polygon in self.polygons]
-        feature = {"type": "Feature", "properties": {}, "geometry": {"type": "MultiPolygon", "coordinates": rings}}
-        found = exact_extract(raster, [feature], ["cell_id", "coverage"])[0]["properties"]
-        rows, cols = np.divmod(found["cell_id"], window.width)
-        return rows + top, cols + left, found["coverage"]
+
+def _coverage(ring: Floats, shape: tuple[int, int]) -> Floats:
+    """The part of each pixel that lies inside a closed ring, by Green's theorem.
+
+    The ring is cut at the pixels' edges. Each piece adds its signed height to all that lies to the right of it.
+    """
+    along = np.arange(len(ring), dtype=float)
+    cuts = [along]
+    for values, size in zip(ring.T, shape[::-1], strict=True):
+        cells = np.clip(np.floor(values), -1, size).astype(int)
+        counts = np.abs(np.diff(cells))
+        side = np.repeat(np.arange(len(counts)), counts)
+        edges = np.minimum(cells[side], cells[side + 1]) + np.cumsum(counts)[side] - np.arange(len(side))
+        cuts.append(side + (edges - values[side]) / (values[side + 1] - values[side]))
+    at = np.sort(np.concatenate(cuts))
+    x, y = (np.clip(np.interp(at, along, values), 0, size) for values, size in zip(ring.T, shape[::-1], strict=True))
+    (cols, left_part), rows = np.divmod((x[1:] + x[:-1]) / 2, 1), (y[1:] + y[:-1]) // 2
+    steps = np.zeros((shape[0] + 1, shape[1] + 2))
+    np.add.at(steps, (rows.astype(int), cols.astype(int)), np.diff(y) * (1 - left_part))
+    np.add.at(steps, (rows.astype(int), cols.astype(int) + 1), np.diff(y) * left_part)
+    return np.abs(np.cumsum(steps, axis=1)[:-1, :-2])
 
 
 def _area(ring: Floats) -> float:
