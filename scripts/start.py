@@ -2,6 +2,8 @@
 
 python3 scripts/start.py demo    unmix the sample scene
 python3 scripts/start.py test    run the tests; further arguments go to pytest
+
+On Windows, write py in place of python3.
 """
 
 import hashlib
@@ -28,7 +30,9 @@ def set_up(job: str, requirement: str) -> None:
         return
     print(f"Installing unmix in {ENVIRONMENT}. This takes a minute or two.", file=sys.stderr)
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", requirement], cwd=ROOT):
+    # An older wheel is better than a newer release that needs a compiler, as on Intel Macs.
+    install = ["install", "--quiet", "--prefer-binary", "--editable", requirement]
+    if subprocess.call([PYTHON, "-m", "pip", *install], cwd=ROOT):
         raise SystemExit("The installation failed; pip's messages are above.")
     stamp.write_text(wanted)
 

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -39,3 +40,32 @@ def cluster():
             for worker in workers:
                 worker.kill()
                 worker.wait()
+
+
+@pytest.fixture(scope="session")
+def qgis(tmp_path_factory):
+    """Calls a function of inside_qgis.py. UNMIX_QGIS may name the prefix of another QGIS, such as conda-forge's."""
+    prefix, profile = os.environ.get("UNMIX_QGIS", "/usr"), str(tmp_path_factory.mktemp("qgis"))
+    environment = {"PATH": f"{prefix}/bin:/bin", "HOME": profile, "LANG": "C.UTF-8", "QT_QPA_PLATFORM": "offscreen"}
+    environment |= {"QGIS_CUSTOM_CONFIG_PATH": profile, "QGIS_PREFIX_PATH": prefix, "PROJ_DATA": f"{prefix}/share/proj"}
+    environment |= {"PYTHONPATH": f"{prefix}/share/qgis/python"}
+    python = Path(prefix, "bin/python3")
+    if not python.exists() or subprocess.call(
+        [python, "-c", "import qgis.core"], env=environment, stderr=subprocess.DEVNULL
+    ):
+        pytest.skip("QGIS is not installed for the system's Python (Debian: python3-qgis)")
+
+    def call(function, *arguments):
+        command = [
+            python,
+            "-Xfaulthandler",
+            Path(__file__).with_name("inside_qgis.py"),
+            function,
+            json.dumps(arguments, default=str),
+        ]
+        run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        assert run.returncode == 0, run.stderr
+        return json.loads(run.stdout.splitlines()[-1])
+
+    call.environment = environment
+    return call

@@ -133,7 +133,7 @@ def compare_at_places(estimates: Estimates, records: Records, class_column: str 
     is_inside = (inside > 0) & (inside >= least)
     means[with_result < least] = np.nan
     if estimates.series and dated is not None:
-        cells = [records.rows[row].cells[dated] for row in used]
+        cells = [records.rows[row].cells[dated] for row in used.tolist()]
         given = iter(dates_of([cell for cell in cells if not is_missing(cell)]))
         days = [0 if is_missing(cell) else next(given).toordinal() for cell in cells]
         means = _at_nearest_dates(estimates.series, [places[index] for index in used], days, least, totals)

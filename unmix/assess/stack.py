@@ -20,6 +20,7 @@ from unmix.core.files import existing, reading
 from unmix.data.grid import Grid, Window, shifted
 from unmix.data.maps import Maps
 from unmix.data.surface import BLOCK_VALUES
+from unmix.formats.cubes.patterns import is_pattern, matching
 from unmix.formats.gdal import grid_of, open_dataset
 from unmix.formats.geotiff import TILE, north_up_grid
 from unmix.formats.regridding import PIXEL_TOLERANCE, part_under, pixels_within, transform_pixels
@@ -127,6 +128,8 @@ class Stack:
     @classmethod
     def of(cls, results: Any) -> "Stack":
         """From a batch, any results, or a list of those."""
+        if is_pattern(results):  # no shell of Windows expands it
+            return cls.of(matching(results))
         if isinstance(results, list | tuple):
             parts = list(map(cls.of, results))
             if not parts:

@@ -9,7 +9,7 @@ from typing import Any
 from unmix.core.arrays import Array, Ints
 from unmix.core.cells import write_csv
 from unmix.core.errors import OutputExistsError, StorageError, UsageError
-from unmix.core.files import is_among, replacing
+from unmix.core.files import is_among, replacing, require_closed
 from unmix.core.quiet import ignoring
 from unmix.formats.result_folder import written_files
 from unmix.formats.vectors import Vectors
@@ -29,6 +29,7 @@ def require_writable(path: Path, polygons: Iterable[Path], inputs: Iterable[Path
             raise OutputExistsError(f"{path} {reason}, and would be replaced. Choose another `output`.")
     if os.path.lexists(path) and not overwrite:
         raise OutputExistsError(f"{path} exists. Use `overwrite=True` to replace it, or another `output`.")
+    require_closed([path])
 
 
 def save_zones(path: Path, columns: Mapping[str, Array], layer: Vectors, features: Ints) -> Path:
@@ -73,7 +74,8 @@ def _write_geopackage(path: Path, columns: Mapping[str, Array], shapes: list[Any
     own_columns = {"FID": "unmix_fid", "GEOMETRY_NAME": "unmix_geom"}  # the table may have a 'fid' of its own
     try:
         with ignoring(UserWarning), ignoring(RuntimeWarning):
-            options |= {"driver": "GPKG", "layer_options": own_columns}
+            # An older QGIS warns of a newer version.
+            options |= {"driver": "GPKG", "layer_options": own_columns, "dataset_options": {"VERSION": "1.2"}}
             raw.write(path, shapely.to_wkb(shapes), list(columns.values()), list(columns), **options)
     except (errors.DataSourceError, errors.DataLayerError) as error:
         raise StorageError(f"The GeoPackage cannot be written: {error}") from error

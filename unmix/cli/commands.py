@@ -1,4 +1,4 @@
-"""The main job, ``info`` and ``simulate``."""
+"""The main job, ``info``, ``simulate`` and ``qgis-plugin``."""
 
 import atexit
 import gc
@@ -6,6 +6,7 @@ import io
 import os
 import sys
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import click
@@ -44,7 +45,7 @@ Examples:
   unmix june.hdr july.hdr -e 4          one set of endmembers for both
 
 Other commands, each with its own help, as in: unmix info --help
-  info, validate, sample, zones, inspect, composite, change and simulate"""
+  info, validate, sample, zones, inspect, composite, change, simulate, qgis-plugin"""
 
 
 def _reduce_startup_time() -> None:
@@ -63,8 +64,7 @@ class MainCommand(Command):
     def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> click.Context:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # an old console lacks some signs, and some names' letters
-        others = {own.name: own for own in (info, validate, sample, zones, inspect, composite, change, simulate)}
-        if args and (other := others.get(args[0])):
+        if args and (other := OTHERS.get(args[0])):
             with other.make_context(f"{info_name} {args[0]}", args[1:], **extra) as context:
                 other.invoke(context)
                 context.exit()
@@ -133,3 +133,19 @@ def simulate(folder: str, **recipe: Any) -> None:
     """Write a georeferenced ENVI cube, with its true endmembers.csv and abundances.tif."""
     header = unmix.simulate(folder, **recipe)
     click.echo(f"Wrote {header}, with the true endmembers.csv and abundances.tif beside it.", err=True)
+
+
+@click.command("qgis-plugin", cls=Command)
+@click.option("-o", "--output", default="unmix.zip", show_default=True, metavar="FILE.zip", help="The file to write.")
+def qgis_plugin(output: str) -> None:
+    """Write a plugin for QGIS, which runs this installation of unmix from the Processing Toolbox."""
+    from unmix.cli.qgis_plugin import write_plugin
+
+    write_plugin(Path(output).expanduser(), {"unmix": main, **OTHERS})
+    where = "Plugins, Manage and Install Plugins, Install from ZIP"
+    click.echo(f"Wrote {click.format_filename(output)}. In QGIS, choose {where}.", err=True)
+
+
+OTHERS: dict[str, click.Command] = {
+    str(own.name): own for own in (info, validate, sample, zones, inspect, composite, change, simulate, qgis_plugin)
+}

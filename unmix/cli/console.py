@@ -1,12 +1,15 @@
 """What all commands share: exit statuses, and messages and progress on stderr."""
 
+import _thread
 import logging
+import os
 import re
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -22,6 +25,10 @@ class Command(click.Command):
         usual = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
         self.context_settings = {**usual, **self.context_settings}
 
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        """On Windows, click would expand a wildcard in any argument, even ``--select veg*``."""
+        return super().main(*arguments, windows_expand_args=False, **keywords)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option in given:
@@ -33,7 +40,7 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         """The status is 1 for bad input and 2 for bad usage."""
         try:
-            with _interrupted_by_signals():
+            with _interrupted_by_signals(), _interrupted_by_file():
                 return super().invoke(ctx)
         except UsageError as error:
             raise click.UsageError(as_flags(str(error)), ctx) from error
@@ -44,7 +51,7 @@ class Command(click.Command):
 @contextmanager
 def _interrupted_by_signals() -> Iterator[None]:
     """Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
-    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
     # Only the main thread may set handlers, and nohup asks for SIGHUP to stay ignored.
     in_main_thread = threading.current_thread() is threading.main_thread()
     caught = [ending for ending in endings if in_main_thread and signal.getsignal(ending) == signal.SIG_DFL]
@@ -55,6 +62,25 @@ def _interrupted_by_signals() -> Iterator[None]:
     finally:
         for ending in caught:
             signal.signal(ending, signal.SIG_DFL)
+
+
+@contextmanager
+def _interrupted_by_file() -> Iterator[None]:
+    """Windows has no gentle signal for a program without a console. So a file that appears cancels it."""
+    ended = threading.Event()
+
+    def watch(path: Path) -> None:
+        while not ended.wait(0.1):
+            if path.exists():
+                _thread.interrupt_main(signal.SIGTERM)
+                return
+
+    if name := os.environ.get("UNMIX_CANCEL_FILE"):
+        threading.Thread(target=watch, args=[Path(name)], daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 class _Echo(logging.Handler):

@@ -34,7 +34,7 @@ def _output_path(output: str | None, results: str, ending: str) -> Path:
 @click.option(
     "--rename",
     metavar="OLD=NEW,...",
-    help="Name or merge classes and materials, as in 'roof=impervious,pavement=impervious' or '6=water'.",
+    help='Name or merge classes and materials, as in "roof=impervious,pavement=impervious" or "6=water".',
 )
 @click.option("--class-column", metavar="NAME", help="The column of class labels, if the wrong one is chosen.")
 def validate(results: str, reference: str, output: str | None, rename: str | None, class_column: str) -> None:

@@ -115,7 +115,7 @@ def parse_changes(rename: Any) -> dict[str, str]:
     elif rename is None or isinstance(rename, str):
         text = (rename or "").strip(", ")
         if text and not re.fullmatch(r"[^=]+=[^=,]*(?:,[^=]+=[^=,]*)*", text):
-            raise UsageError(f"`rename` must be pairs such as 'roof=impervious,6=water', not '{printable([text])[0]}'.")
+            raise UsageError(f'`rename` must be pairs such as "roof=impervious,6=water", not "{printable([text])[0]}".')
         items = re.findall(r"([^=]+)=([^=,]*),?", text)
     else:
         raise UsageError(f"`rename` must be a dict of old and new names, not a {type(rename).__name__}.")

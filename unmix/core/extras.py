@@ -13,5 +13,5 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise MissingExtraError(
-            f"{purpose} needs the {extra} extra ({error}). Run `pip install '.[{extra}]'` in unmix's folder."
+            f'{purpose} needs the {extra} extra ({error}). Run `pip install ".[{extra}]"` in the folder of unmix.'
         ) from error

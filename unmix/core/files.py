@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
-from unmix.core.errors import InputError, MissingFileError, StorageError, UnmixError
+from unmix.core.errors import InputError, MissingFileError, OutputExistsError, StorageError, UnmixError
 
 MAX_TEXT_BYTES = 256 << 20
+SHARING_VIOLATION = 32  # Windows's number for a file that is in use
 
 
 def existing(path: object) -> Path:
@@ -59,6 +60,19 @@ def writing(path: Path) -> Iterator[None]:
         raise StorageError(f"{path}: The results cannot be written: {error.strerror or error}") from error
 
 
+def require_closed(paths: Iterable[Path]) -> None:
+    """Windows moves no file that a program has open. Renaming one to itself finds that out, and changes nothing."""
+    for path in paths:
+        try:
+            path.rename(path)
+        except OSError as error:  # any other cause shows when the file is written
+            if getattr(error, "winerror", None) == SHARING_VIOLATION:
+                raise OutputExistsError(
+                    f"{path} is open in another program, such as QGIS or Excel, so it cannot be replaced. "
+                    "Close it there, or choose another `output`."
+                ) from None
+
+
 @contextmanager
 def replacing(*paths: Path) -> Iterator[Path]:
     """Yield a hidden folder for drafts of these files, under the same names. They replace the files if all goes well.
@@ -66,6 +80,7 @@ def replacing(*paths: Path) -> Iterator[Path]:
     The files must share a folder, which is made if need be.
     """
     parent = paths[0].parent
+    require_closed(paths)
     with writing(paths[0]):
         parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".unmix-", dir=parent) as drafts:

@@ -35,6 +35,7 @@ class Parameter:
     convert: Callable[[Any], Any] = lambda value: value
     """Gives the value in its standard form, or raises ValueError or TypeError."""
     argument_type: type = str
+    choices: tuple[str, ...] = ()
 
     @property
     def argument_count(self) -> int:
@@ -136,7 +137,8 @@ def choice(default: str | None, *others: str, help: str) -> Any:
         require(isinstance(value, str) and value.lower() in names)
         return str(value).lower()
 
-    return parameter(default, "NAME", "str", help=help, expected="one of " + ", ".join(names), convert=convert)
+    expected = "one of " + ", ".join(names)
+    return parameter(default, "NAME", "str", help=help, expected=expected, convert=convert, choices=names)
 
 
 def listed(value: Any, item: Callable[[Any], T]) -> tuple[T, ...]:

@@ -186,9 +186,9 @@ class LibraryUse(Parameters):
         None,
         "OLD=NEW,...",
         "str or dict",
-        expected="pairs such as 'endmember 3=soil'",
+        expected='pairs such as "endmember 3=soil"',
         convert=_pairs,
-        help="New names for materials, as in 'endmember 3=soil,endmember 4=soil'. Those that get the same name are "
+        help='New names for materials, as in "endmember 3=soil,endmember 4=soil". Those that get the same name are '
         "merged.",
     )
     prune: int | None = whole(

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import shlex
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from unmix.core.errors import OutputExistsError
-from unmix.core.files import is_among
+from unmix.core.files import is_among, require_closed
+from unmix.core.shell import words_of
 from unmix.core.version import __version__
 
 FORMAT_VERSION = 2
@@ -57,7 +57,7 @@ def inputs_of(record: Mapping[str, Any]) -> tuple[Path, ...]:
     return tuple(map(Path, [*(stamp["path"] for stamp in record.get("inputs", [])), *filter(os.path.isfile, words)]))
 
 
-_words_of = lru_cache(1)(shlex.split)  # which is slow, and the same for all the scenes of a batch
+_words_of = lru_cache(1)(words_of)  # which is slow, and the same for all the scenes of a batch
 
 
 def written_files(folder: Path) -> list[Path]:
@@ -86,4 +86,5 @@ def check_writable(folder: Path, names: Collection[str], inputs: Collection[Path
     for path in targets:
         if path not in old:
             raise OutputExistsError(f"{path} was not written by unmix, so it is not replaced. Choose another `output`.")
+    require_closed(old)
     return old

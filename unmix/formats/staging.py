@@ -16,11 +16,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from unmix.core.errors import OutputExistsError
+from unmix.core.errors import OutputExistsError, StorageError, UnmixError
 from unmix.core.files import writing
+from unmix.core.names import unused_name
 from unmix.formats.result_folder import BATCH_RECORD, RUN_RECORD, SIDECARS, check_writable
 
 LOCK, REPLACED, MOVES = ".lock", ".replaced", ".moves"
+KEPT = "new_results"
 
 
 @contextmanager
@@ -72,10 +74,24 @@ def staged(folder: Path, inputs: Collection[Path], overwrite: bool) -> Iterator[
         staging.mkdir()
         try:
             yield staging
-            _publish(staging, folder, inputs, overwrite)
+            try:
+                _publish(staging, folder, inputs, overwrite)
+            except OSError as error:
+                raise _with_results_kept(error, staging, folder) from error
         finally:
             if not (staging / MOVES).exists():  # if it does, earlier results may be in there
                 shutil.rmtree(staging, ignore_errors=True)
+
+
+def _with_results_kept(error: OSError, staging: Path, folder: Path) -> OSError:
+    """Finished results that cannot take their place get a visible folder of their own."""
+    if (staging / MOVES).exists():  # the next run finishes the moves
+        return error
+    shutil.rmtree(staging / REPLACED, ignore_errors=True)
+    kept = staging.rename(staging.with_name(unused_name(KEPT, (path.name for path in staging.parent.iterdir()))))
+    if isinstance(error, UnmixError):
+        return type(error)(f"{error} The new results are in {kept}.")
+    return StorageError(f"{error.filename or folder} cannot be moved: {error.strerror}. The new results are in {kept}.")
 
 
 def _prefix(folder: Path) -> str:

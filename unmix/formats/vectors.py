@@ -193,7 +193,7 @@ def _read_layers(path: Path, wanted: str | None, kind: str | None) -> Vectors:
         if path.suffix.lower() not in (".kml", ".kmz"):
             raise InputError(
                 f"It has several layers ({', '.join(name for name, _ in layers)}). "
-                f"Name one, as in '{path}{LAYER_MARK}{layers[0][0]}'."
+                f'Name one, as in "{path}{LAYER_MARK}{layers[0][0]}".'
             )
         # KML's layers are only folders, by which people sort their places into classes.
         folders = [REPEATED_FOLDER.sub("", name) for name, layer in layers for _ in layer.features]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from unmix.core.dates import date_in
 from unmix.core.errors import BatchError, OutputExistsError, UnmixError, UsageError
-from unmix.core.files import replacing, writing
+from unmix.core.files import replacing, require_closed, writing
 from unmix.core.settings import LibraryUse, PathLike
 from unmix.core.workers import Workers, serial_blas
 from unmix.data.endmembers import Endmembers
@@ -152,6 +152,8 @@ def run_batch(
     done = {name: run for name, path in scenes.items() if (run := finished(folder / name, path, stamp))}
     runs, failed, unclear = dict(done), dict(attempt.failed), dict[str, Record]()
     missing = {name: path for name, path in scenes.items() if name not in done and name not in failed}
+    if missing:
+        require_closed(path for own in ("", *missing) for path in written_files(folder / own))
     if is_long:  # a page takes several times as long as a small date
         settings = replace(settings, writing=replace(settings.writing, report=False))
     for name, outcome in _run_all(missing, request, attempt, folder, settings, start | {"batch": stamp}, workers):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from unmix.core.errors import as_flags
 from unmix.core.parameters import describe_parameters
 from unmix.core.settings import Reading
+from unmix.core.shell import command_line
 from unmix.formats.result_folder import Record
 from unmix.formats.vectors import LAYER_MARK
 from unmix.models import MODELS
@@ -34,9 +34,9 @@ def describe_commands(cubes: Sequence[Any], endmembers: Any, output: Path, setti
     is_typable = not any(re.fullmatch(r"<\w+>", word) for word in again) and settings.flat()["model"] in MODELS
     reading = {name: value for name, value in given.items() if name in describe_parameters(Reading)}
     return {
-        "command": shlex.join(["unmix", *typed]),
-        "command_again": shlex.join(["unmix", *again]) if is_typable and not joins_others else None,
-        "reading_options": shlex.join(_words(reading)),
+        "command": command_line(["unmix", *typed]),
+        "command_again": command_line(["unmix", *again]) if is_typable and not joins_others else None,
+        "reading_options": command_line(_words(reading)),
         "working_folder": str(Path.cwd()),
     }
 

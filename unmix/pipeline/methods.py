@@ -34,7 +34,9 @@ def _method(default: str, catalogue: Catalogue[Any], verb: str, types: str, help
 
     names = either(list(catalogue))
     expected = f"{names}, or an instance of one"
-    return parameter(default, "NAME", types, help=help.format(names), expected=expected, convert=convert)
+    return parameter(
+        default, "NAME", types, help=help.format(names), expected=expected, convert=convert, choices=tuple(catalogue)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

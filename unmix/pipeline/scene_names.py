@@ -27,7 +27,7 @@ def file_behind(cube: PathLike) -> Path:
 def cube_name(cube: PathLike) -> str:
     """A cube's name without its endings: ``line`` for ``line.img.hdr``, and ``a_rfl`` for ``NETCDF:"a.nc":rfl``."""
     if isinstance(cube, str) and is_gdal_path(cube):
-        inner = re.split(r'[/:"]', cube.strip('/"'))[-1]
+        inner = re.split(r'[/\\:"]', cube.strip('/\\"'))[-1]
         if any(re.fullmatch(product.scene, inner) for product in PRODUCTS):
             return inner
         return "_".join(dict.fromkeys(cube_name(Path(part)) for part in (file_behind(cube), inner)))

@@ -5,7 +5,6 @@ import hashlib
 import io
 import json
 import re
-import shlex
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +19,7 @@ from PIL import Image
 from unmix.core.arrays import Array
 from unmix.core.errors import as_flags
 from unmix.core.quiet import ignoring
+from unmix.core.shell import command_line
 from unmix.data.bands import describe_bands
 from unmix.data.maps import Maps
 from unmix.report import phrases
@@ -195,7 +195,7 @@ def _picks_command(preview: Maps) -> dict[str, str] | None:
     record, source = preview.record, _source(preview.record)
     if source is None:
         return None
-    return {"cube": shlex.quote(record.get("source", source["path"])), "options": record["reading_options"]}
+    return {"cube": command_line([record.get("source", source["path"])]), "options": record["reading_options"]}
 
 
 def _samples(preview: Maps, step: int) -> list[dict[str, Any]]:

@@ -132,7 +132,7 @@ def _open_gdal_path(text: str, resolution: float | None) -> Cube:
     name, opener = text, partial(_open_file, resolution=resolution)
     if (named := variable_in(text)) is not None:
         name, opener = named[0], partial(_open_variable, name=named[1])
-    if name.startswith(("/vsizip/", "/vsitar/")) and (zipped := archive_in(name)):
+    if name.startswith(("/vsizip", "/vsitar")) and (zipped := archive_in(name)):
         return archives.open_zipped(*zipped, opener)
     if not is_gdal_path(name):
         return opener(existing(name))

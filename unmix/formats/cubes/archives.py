@@ -2,6 +2,7 @@
 
 import io
 import os
+import posixpath
 import re
 import shutil
 import tarfile
@@ -187,7 +188,7 @@ def _needed_for(member: str, names: list[str]) -> list[str]:
         return names
     if inside := [name for name in names if name.startswith(member + "/")]:
         return inside
-    if member not in map(os.path.normpath, names) and member not in names:
+    if member not in map(posixpath.normpath, names) and member not in names:
         raise MissingFileError(f"It holds no {member}.")
     if found := product_of(PurePosixPath(member).name):
         return [name for name in names if found[1] in name]

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-PREFIX = re.compile(r"/vsi\w+/|vrt://|([A-Z][A-Z0-9_]+|(?i:netcdf|hdf5|zarr)):(?!//)")
-ARCHIVE = re.compile(r"/vsi(?:zip|tar|gzip|7z|rar)/(.*)", re.DOTALL)
+PREFIX = re.compile(r"/vsi\w+[/\\]|vrt://|([A-Z][A-Z0-9_]+|(?i:netcdf|hdf5|zarr)):(?!//)")
+ARCHIVE = re.compile(r"/vsi(?:zip|tar|gzip|7z|rar)[/\\](.*)", re.DOTALL)
 VARIABLE = re.compile(r'(?:NETCDF|HDF5|ZARR|MATLAB):(?:"([^"]+)"|((?:[a-z]:)?[^:]+))(?::(.*))?', re.IGNORECASE)
 
 
@@ -24,10 +24,10 @@ def archive_in(text: str) -> tuple[Path, str] | None:
     """The local archive that a ``/vsizip/`` path or its like names, and the path inside it."""
     if not (found := ARCHIVE.fullmatch(text)):
         return None
-    parts = re.sub(r"^\{(.*)\}", r"\1", found[1]).split("/")
+    parts = re.sub(r"^\{(.*)\}", r"\1", found[1]).replace(os.sep, "/").split("/")
     for end in range(1, len(parts) + 1):
         if os.path.isfile(archive := "/".join(parts[:end])):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-            return Path(archive), "/".join(parts[end:])
+            return Path(archive), "/".join(parts[end:]).replace("\\", "/")
     return None
 
 

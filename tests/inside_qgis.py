@@ -1,4 +1,4 @@
-"""Run by QGIS's own Python for test_qgis.py. It prints what QGIS makes of the results, as JSON."""
+"""Run by QGIS's own Python for the fixture `qgis`. It prints what QGIS makes of the results, as JSON."""
 
 import json
 import sys
@@ -59,28 +59,45 @@ def zonal_means(raster, polygons):
     return [[mean_in(feature, band + 1) for feature in zones.getFeatures()] for band in range(maps.bandCount())]
 
 
-def run_script(script, parameters, cancel_at):
-    import runpy
+def run_plugin(folder, steps, cancel_at=None):
+    """Run some algorithms as one model, and load its results as the desktop does.
 
-    from qgis.core import QgsProcessingContext, QgsProcessingFeedback, QgsProject
+    Each step is an algorithm's name and its parameters. A list of two names a step and one of its outputs.
+    """
+    from qgis import core
 
-    algorithm = runpy.run_path(script)["Unmix"]().create()
-    context, feedback, steps = QgsProcessingContext(), QgsProcessingFeedback(), []
-    context.setProject(QgsProject.instance())
-    feedback.progressChanged.connect(steps.append)
-    feedback.progressChanged.connect(lambda percent: percent >= cancel_at and feedback.cancel())
-    accepted, why_not = algorithm.checkParameterValues(parameters, context)
-    assert accepted, why_not
-    outputs, succeeded = algorithm.run(parameters, context, feedback)
-    return {
+    sys.path[:0] = [folder, core.QgsApplication.pkgDataPath() + "/python/plugins"]
+    import unmix_qgis
+    from processing.core.ProcessingConfig import ProcessingConfig
+    from processing.gui.Postprocessing import handleAlgorithmResults
+
+    ProcessingConfig.initialize()
+    (plugin := unmix_qgis.classFactory(None)).initGui()
+    model, source = core.QgsProcessingModelAlgorithm("chain", "tests"), core.QgsProcessingModelChildParameterSource
+    for name, (algorithm, parameters) in steps.items():
+        child = core.QgsProcessingModelChildAlgorithm(f"unmix:{algorithm}")
+        child.setChildId(name)
+        for key, value in parameters.items():
+            own = source.fromChildOutput(*value) if isinstance(value, list) else source.fromStaticValue(value)
+            child.addParameterSources(key, [own])
+        model.addChildAlgorithm(child)
+    context, feedback, percents = core.QgsProcessingContext(), core.QgsProcessingFeedback(), []
+    context.setProject(project := core.QgsProject.instance())
+    feedback.progressChanged.connect(percents.append)
+    feedback.progressChanged.connect(lambda percent: cancel_at and cancel_at <= percent < 100 and feedback.cancel())
+    outputs, succeeded = model.run({}, context, feedback)
+    handleAlgorithmResults(model, context, core.QgsProcessingFeedback())
+    layers = project.mapLayers().values()
+    seen = {
         "succeeded": succeeded,
-        "outputs": outputs,
-        "steps": steps,
+        "outputs": outputs.get("CHILD_RESULTS"),
+        "percents": percents,
         "log": feedback.textLog(),
-        "layers": [layer.name() for layer in QgsProject.instance().mapLayers().values() if layer.isValid()],
-        "to_load": list(context.layersToLoadOnCompletion()),
-        "imported_numba": "numba" in sys.modules,
+        "layers": {layer.name(): layer.renderer() and layer.renderer().type() for layer in layers if layer.isValid()},
+        "imported": sorted({"unmix", "numba", "click"} & set(sys.modules)),
     }
+    plugin.unload()
+    return seen
 
 
 if __name__ == "__main__":
