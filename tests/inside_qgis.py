@@ -87,7 +87,7 @@ def run_plugin(folder, steps, cancel_at=None):
     feedback.progressChanged.connect(lambda percent: cancel_at and cancel_at <= percent < 100 and feedback.cancel())
     outputs, succeeded = model.run({}, context, feedback)
     handleAlgorithmResults(model, context, core.QgsProcessingFeedback())
-    layers = project.mapLayers().values()
+    layers = [node.layer() for node in project.layerTreeRoot().findLayers()]
     seen = {
         "succeeded": succeeded,
         "outputs": outputs.get("CHILD_RESULTS"),

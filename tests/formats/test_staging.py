@@ -21,7 +21,7 @@ from pathlib import Path
 from unmix.formats.staging import claimed, staged
 
 real, count = os.rename, itertools.count()
-os.rename = lambda *paths: real(*paths) if next(count) < int(sys.argv[2]) else os._exit(9)
+os.rename = lambda old, new: real(old, new) if old == new or next(count) < int(sys.argv[2]) else os._exit(9)
 with claimed(Path(sys.argv[1])), staged(Path(sys.argv[1]), [], True) as staging:
     (staging / "run.json").write_text('{"program": "unmix", "files": ["a", "new"]}')
     (staging / "a").write_text("new")

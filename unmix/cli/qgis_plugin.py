@@ -34,7 +34,7 @@ MARK = b"Written by unmix qgis-plugin"
 # QGIS sets these for its own Python and GDAL, and they would break another. They get the values that they have now.
 VARIABLES = ("PYTHONHOME", "PYTHONPATH", "GDAL_DATA", "GDAL_DRIVER_PATH", "PROJ_DATA", "PROJ_LIB", "GEOTIFF_CSV")
 LEFT_OUT = ("quiet", "progress_lines", "output", "endmembers")
-MAIN_OPTIONS = ("model", "class_column", "calibrate", "mask", "error_bars", "north_up", "overwrite")
+MAIN_OPTIONS = ("model", "class_column", "calibrate", "error_bars", "north_up", "overwrite")
 LAYER_OPTIONS = ("calibrate", "known", "mask", "uncertainty", "white", "dark")
 ANY_MAP = "Any of their maps. For a series, choose the file batch.json."
 
@@ -137,7 +137,7 @@ def write_plugin(path: Path, commands: Mapping[str, click.Command]) -> None:
 
 
 def _described(name: str, algorithm: Algorithm, command: click.Command) -> dict[str, Any]:
-    parameters = command.get_params(click.Context(command))
+    parameters = command.get_params(click.Context(command, **command.context_settings))
     options = [own for own in parameters if isinstance(own, click.Option)]
     output = Input("OUTPUT", *algorithm.output, "Where the results are written.", "--output", is_required=True)
     words = [] if name == "unmix" else [name]

@@ -149,6 +149,7 @@ def test_all_six_chain_in_a_model_and_load_with_their_styles(qgis, plugins, tmp_
         "Significant change": "paletted",
         "Errors and areas": None,
     }
+    assert list(seen["layers"]).index("leaf") < list(seen["layers"]).index("Largest material")
     assert seen["imported"] == []
 
 

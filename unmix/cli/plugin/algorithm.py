@@ -112,7 +112,11 @@ class Styling(QgsProcessingLayerPostProcessorInterface):
         if path.with_suffix(".qml").exists():
             layer.loadNamedStyle(str(path.with_suffix(".qml")))
             file = path.with_name("changes.qlr" if path.stem == "significant" else "materials.qlr")
-            QgsLayerDefinition.loadLayerDefinition(str(file), project, project.layerTreeRoot())
+            root = project.layerTreeRoot()
+            if QgsLayerDefinition.loadLayerDefinition(str(file), project, root)[0]:
+                group = root.children()[-1]  # where the cube would hide it
+                root.insertChildNode(0, group.clone())
+                root.removeChildNode(group)
 
 
 STYLINGS: list[Styling] = []  # QGIS deletes each after its run, but does not keep its Python half alive until then

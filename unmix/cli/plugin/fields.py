@@ -83,7 +83,8 @@ def values_of(field: Field, algorithm: Any, parameters: dict[str, Any], context:
     if kind == "rasters":
         layers = given if isinstance(given, list) else [given]
         return [own if is_path(own) else _file_of(_as_layer(own, context)) for own in layers]
-    if is_path(given):
+    in_project = QgsProcessingUtils.mapLayerFromString(given, context, False) if isinstance(given, str) else None
+    if is_path(given) and not (isinstance(in_project, QgsVectorLayer) and in_project.isModified()):
         return [given]
     layer = None if kind == "shapes" else algorithm.parameterAsLayer(*asked)
     if layer is not None and not isinstance(layer, QgsVectorLayer):

@@ -65,7 +65,7 @@ def _follow(process: Any, cancel_file: Path, feedback: Any) -> list[str]:
             feedback.setProgress(int(progress[2]))
         else:
             printed.append(line)
-            feedback.pushConsoleInfo(line)
+            feedback.pushConsoleInfo(line.replace("  ", "\u00a0\u00a0"))  # the log would close up the columns
 
 
 def _forward(stream: IO[str], lines: "queue.Queue[Optional[str]]") -> None:
