@@ -185,13 +185,16 @@ def test_picks_saved_from_the_page_run_as_endmembers(visit, tmp_path, monkeypatc
         page.locator("#map").click(position=on_screen(page, folder / "rmse.tif", row - 10, col - 20)[0])
         page.fill("#pick-name", name)
         page.click("#pick-add")
+        assert abs(page.locator("#pick-add").bounding_box()["y"] - page.locator("#map").bounding_box()["y"]) < 50
     with page.expect_download() as download:
         page.click("#pick-save")
     download.value.save_as(tmp_path / "picks.csv")
     monkeypatch.chdir(tmp_path)
-    for line in page.locator("#next").inner_text().splitlines()[1::2]:
+    page.reload()
+    assert all(name in page.locator("#picks").text_content() for name in names)
+    for line in 2 * page.locator("#next pre").all_inner_texts():
         command(*shlex.split(line)[1:])
-    for output in ("picked", "known"):
+    for output in ("cube_picked", "cube_known"):
         result = unmix.read_result(output)
         assert list(result.names) == names
         np.testing.assert_allclose(result.library.spectra, SPECTRA, atol=1e-6)
@@ -279,3 +282,90 @@ def test_a_series_is_stepped_through_by_date(visit, tmp_path):
     assert shown.inner_text().startswith("2020-06-01")
     page.locator("#dates").press("End")
     assert shown.inner_text().startswith("2020-07-01")
+
+
+def test_every_row_of_a_long_table_can_be_found_by_its_whole_name(visit, tmp_path):
+    pixels, truth = scene(1, 2501, 1e-4)
+    pixels[0, 1247] += 0.02 * np.sin(np.arange(40))
+    names = [f"{'sample ' * 8}no{index}_{' of the plot' * 4}" for index in range(2501)]
+    run = unmix.run(write_csv(tmp_path / "a.csv", pixels[0], names), library(), tmp_path / "out", model="linear")
+    page = visit(run.folder)
+    assert "2501 of 2501" in page.locator("#matches").inner_text()
+    page.fill("#search", "NO2500_")
+    assert page.locator("#samples button").get_attribute("title") == names[2500]
+    page.locator("#samples button").click()
+    np.testing.assert_allclose(drawn_values(page, "fit")[0], pixels[0, 2500], atol=1e-3)
+    for index in (2500, 1247):
+        text = page.locator("#readout").inner_text()
+        assert text.startswith(names[index])
+        np.testing.assert_allclose(np.array(re.findall(r"([\d.]+)%", text), float), 100 * truth[0, index], atol=1)
+        page.get_by_text("Worst fit").click()
+
+
+def test_a_click_chooses_that_very_pixel_and_its_values_stay(visit, tmp_path):
+    page = visit(folder := unmixed(tmp_path, scene(210, 220, 1e-3)[0], model="linear"))
+    page.locator("#map").click(position=on_screen(page, folder / "rmse.tif", 101, 51)[0])
+    page.locator("#map").hover(position=on_screen(page, folder / "rmse.tif", 101, 200)[0])
+    assert readout(page)[0] == (101, 200)
+    page.locator("#readout").hover()
+    pixel, _, values = readout(page)
+    assert pixel == (101, 51)
+    assert values["leaf"][0] == pytest.approx(100 * read_map(folder / "abundances.tif")[101, 51, 0], abs=0.06)
+    assert "the nearest to row 101, column 51" in page.locator("#fit-title").inner_text()
+    page.fill("#pick-name", "a")
+    page.click("#pick-add")
+    assert "row 101, column 51" in page.locator("#picks").inner_text()
+
+
+def test_the_largest_fraction_is_on_the_scale_and_can_be_reached_on_a_thinned_page(visit, tmp_path):
+    truth = np.pad(scene(450, 480, spectra=SPECTRA[:2])[1], [(0, 0), (0, 0), (0, 1)])
+    truth[301, 77] = 0.33, 0.33, 0.34
+    pixels = truth @ SPECTRA
+    pixels[11, 13] += 0.01 * np.sin(np.arange(40))
+    page = visit(unmixed(tmp_path, pixels, model="linear"))
+    assert "one row and column in 2" in page.locator("#copy").inner_text()
+    page.select_option("#layer", label="lake")
+    assert page.locator("#high").inner_text() == "0.4"
+    page.click("#largest")
+    assert (readout(page)[0], readout(page)[2]["lake"]) == ((301, 77), [34])
+    page.get_by_text("Worst fit").click()
+    assert readout(page)[0] == (11, 13)
+    assert readout(page)[2]["leaf"][0] == pytest.approx(100 * truth[11, 13, 0], abs=1)
+
+
+def test_a_pixel_that_was_left_out_says_why(visit, tmp_path):
+    pixels, mask = scene(30, 40, 1e-3)[0], np.ones((30, 40), bool)
+    pixels[3, 4], mask[20:] = np.nan, False
+    page = visit(folder := unmixed(tmp_path, pixels, mask=mask))
+    for place, reason in {(3, 4): "ignore value or NaN", (25, 9): "outside the mask"}.items():
+        page.locator("#map").click(position=on_screen(page, folder / "rmse.tif", *place)[0])
+        assert f"left out: {reason}" in page.locator("#readout").inner_text()
+        assert page.locator("#pick-add").is_disabled()
+
+
+def test_after_back_the_menu_names_the_layer_that_is_drawn(visit, tmp_path):
+    page = visit(folder := unmixed(tmp_path))
+    page.select_option("#layer", label="soil")
+    page.goto((folder / "report.html").as_uri() + "?elsewhere")
+    page.go_back()
+    page.wait_for_timeout(300)  # a browser puts a form's values back after the page's script has run
+    assert (page.input_value("#layer") == "dominant") == page.locator("#stretch").is_hidden()
+
+
+def test_the_spectra_have_a_legend_and_stand_out_in_the_dark(visit, tmp_path):
+    cube = unmix.simulate(tmp_path / "scene", 9, rows=30, cols=30, bands=60)
+    run = unmix.run(cube, 9, tmp_path / "out")
+    page = visit(run.folder, color_scheme="dark")
+    assert page.locator("#spectra-legend > span").all_inner_texts() == list(run.preview.names)
+    assert np.median(Image.open(io.BytesIO(page.locator("#spectra").screenshot())).convert("L")) == 255
+    assert all(words in page.locator("#columns").inner_text() for words in ("Source pixels", "change between starts"))
+
+
+def test_a_printed_batch_keeps_all_its_columns(visit, tmp_path):
+    cubes = [unmix.simulate(tmp_path / f"{'flight_' * 8}{day}_{'line' * 6}", 12, rows=20, cols=20) for day in "ab"]
+    known = unmix.read_library(cubes[0].with_name("endmembers.csv"))
+    known = unmix.Library.of(known.spectra, [f"Montmorillonite_{index}" for index in range(12)])
+    page = visit(unmix.run(cubes, known, tmp_path / "out", model="linear").folder, 700)
+    page.emulate_media(media="print")
+    assert page.evaluate("document.documentElement.scrollWidth") == 700
+    assert len(set(page.locator("#scenes td.name").all_inner_texts())) == 2

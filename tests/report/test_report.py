@@ -254,3 +254,9 @@ def test_no_page_names_a_folder_that_was_not_typed(tmp_path, monkeypatch, cubes,
     assert len(pages) == (4 if len(cubes) > 1 else 1)
     assert not [found for page in pages for found in re.findall(rf"(?i).{{,40}}(?:secret|{tmp_path.name})", page)]
     assert all("a.hdr" in page for page in pages)
+
+
+def test_no_two_materials_share_a_colour():
+    names = ["shade", "shade 2", "water", "lake", "tree", "endmember 2 (vegetation?)", "soil", "dry"]
+    names += [f"mineral {index}" for index in range(3000)]
+    assert len({to_rgb(colour) for colour in material_colours(names)}) == len(names)

@@ -44,8 +44,8 @@ Examples:
   unmix samples.csv -e library.csv      a row of fractions for each spectrum
   unmix june.hdr july.hdr -e 4          one set of endmembers for both
 
-Other commands, each with its own help, as in: unmix info --help
-  info, validate, sample, zones, inspect, composite, change, simulate, qgis-plugin"""
+Other commands, each with its own --help: info, validate, sample, zones,
+inspect, composite, change, simulate and qgis-plugin."""
 
 
 def _reduce_startup_time() -> None:

@@ -73,6 +73,7 @@ def batch_page(path: Path, record: Record, runs: dict[str, Run]) -> bytes:
         runs=runs,
         listed=dict(list(runs.items())[:MOST_LISTED]),
         scenes=len(runs),
+        labels=dict(zip(runs, phrases.told_apart(list(runs)), strict=True)),
         failed={scene: phrases.shortened(as_flags(cause), 500) for scene, cause in list(failed.items())[:MOST_LISTED]},
         links={
             scene: f"{quote(scene, errors='surrogateescape')}/{path.name}"

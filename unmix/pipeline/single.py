@@ -23,6 +23,7 @@ from unmix.pipeline.settings import Settings
 from unmix.pipeline.streaming import sketch_for, unmixing
 from unmix.prepare.scene import Scene
 from unmix.report.colours import dominant_legend
+from unmix.report.sketch import Details
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
                 if sketch:
                     from unmix.report.page import write_report
 
-                    write_report(staging, preview, sketch, seen.codes, job.unit)
+                    write_report(staging, preview, Details(sketch, seen.codes, job.unit, seen.status, seen.notable))
             watch.lap("writing")
             record |= {} if is_image else {"spectra": list(labels_of(preview))}
             record |= {"timings_seconds": watch.seconds, "files": files}

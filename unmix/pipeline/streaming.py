@@ -21,11 +21,11 @@ from unmix.pipeline.tiles import plan_windows, solve_window
 from unmix.prepare.problem import Problem
 from unmix.prepare.screen import Status
 from unmix.report.colours import MOST_FURTHER, MOST_SHOWN, Legend, dominant_legend, to_rgb
-from unmix.report.sketch import MOST_PIXELS, MOST_SPECTRA, TRAINING_PIXELS, Sketch, step_for, thinned_shape
+from unmix.report.sketch import MOST_PIXELS, PAGE_VALUES, TRAINING_PIXELS, Notable, Sketch, step_for, thinned_shape
 
 PREVIEW_PIXELS, PREVIEW_VALUES = 250_000, 4_000_000
-PAGE_VALUES, PAGE_BANDS = 1_350_000, 2 * MOST_SHOWN + MOST_FURTHER + 4  # what the report has room for
-DOMINANT = "dominant"
+PAGE_BANDS = 2 * MOST_SHOWN + MOST_FURTHER + 4
+DOMINANT, STATUS = "dominant", "pixel status"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +87,13 @@ def solve_block(shared: tuple[Job, float, Sketch | None], window: Window) -> Blo
     tally, size, sketched = Tally(), (window.height, window.width), []
     maps = {output.name: np.empty((len(output.band_names), *size), output.dtype) for output in job.outputs}
     maps[DOMINANT] = np.empty((1, *size), _dominant_type(len(job.model.materials)))
+    maps[STATUS] = np.empty((1, *size), np.uint8)
     for tile in solve_window(job, window):
         tally.add(Tally.of(tile, job.outputs, job.cube.grid, threshold))
         sketched += [sketch.of_tile(tile, job.model, job.screen)] if sketch else []
         largest = dominant(tile.layers["abundances"][: len(job.model.materials)], tile.status == Status.VALID.value)
         part = tile.window.moved(-window.row, -window.col)
-        for name, values in (tile.layers | {DOMINANT: largest}).items():
+        for name, values in (tile.layers | {DOMINANT: largest, STATUS: tile.status}).items():
             maps[name][:, *part.slices] = values.reshape(-1, part.height, part.width)
     return Block(window, maps, tally, sketched)
 
@@ -105,30 +106,50 @@ def preview_step(job: Job) -> int:
 
 
 def sketch_for(job: Job, problem: Problem) -> Sketch:
-    shape, most = job.cube.grid.shape, MOST_PIXELS if job.cube.has_neighbours else MOST_SPECTRA
-    step = step_for(shape, most, preview_step(job))
+    step = step_for(shape := job.cube.grid.shape, MOST_PIXELS, preview_step(job))
     return Sketch.of(job.model, problem.sample(TRAINING_PIXELS), shape, step)
 
 
 class Preview:
-    """Every output as (rows, cols, bands), on one row and column in ``step``; and the codes of a sketch."""
+    """Every output as (rows, cols, bands), on one row and column in ``step``; and what else a page shows."""
 
     def __init__(self, job: Job, sketch: Sketch | None) -> None:
         shape = job.cube.grid.shape
         self.step, self.tally = preview_step(job), Tally()
         size = thinned_shape(shape, self.step)
         self.maps = {own.name: np.empty((*size, len(own.band_names)), own.dtype) for own in job.outputs}
+        self.status = np.empty((*size, 1), np.uint8)
         self.codes = sketch.empty(thinned_shape(shape, sketch.step)) if sketch else np.empty((0, 0))
+        self.notable: dict[int | str, Notable] = {}
+        """The best and the worst pixel, and that with the most of each material, which thinning would miss."""
+        self._largest = np.zeros(self.maps["abundances"].shape[-1])
 
     def add(self, block: Block) -> None:
         step, window = self.step, block.window
         top, left = -(-window.row // step), -(-window.col // step)
-        for name, target in self.maps.items():
+        for name, target in (self.maps | {STATUS: self.status}).items():
             kept = block.layers[name][:, top * step - window.row :: step, left * step - window.col :: step]
             target[top : top + kept.shape[1], left : left + kept.shape[2]] = kept.transpose(1, 2, 0)
         for rows, cols, codes in block.sketched:
             self.codes[rows, cols] = codes
         self.tally.add(block.tally)
+        if block.sketched and block.tally.modelled:
+            self._keep_notable(block)
+
+    def _keep_notable(self, block: Block) -> None:
+        def keep(key: int | str, row: int, col: int) -> None:
+            inside = row - block.window.row, col - block.window.col
+            self.notable[key] = Notable(row, col, {name: block.layers[name][:, *inside].copy() for name in self.maps})
+
+        fractions = block.layers["abundances"]
+        largest = np.fmax.reduce(fractions, axis=(1, 2))
+        for index in np.flatnonzero(largest > self._largest).tolist():
+            row, col = divmod(int(np.argmax(fractions[index] == largest[index])), block.window.width)
+            keep(index, row + block.window.row, col + block.window.col)
+        self._largest = np.fmax(self._largest, largest)
+        for end in ("best", "worst"):
+            if (own := getattr(block.tally, end)) == getattr(self.tally, end):
+                keep(end, *own[1:])
 
 
 @contextmanager

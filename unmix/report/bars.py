@@ -9,6 +9,7 @@ from unmix.data.maps import Maps
 from unmix.data.outputs import Output
 from unmix.report.canvas import GAP, MARGIN, TEXT, TITLE, WIDTH, Canvas, label
 from unmix.report.colours import NO_DATA, material_colours, output_values
+from unmix.report.phrases import told_apart
 
 MOST_NAMED = 60
 """More spectra than this are numbered, and their bars touch."""
@@ -72,7 +73,7 @@ def _bars(axes: Axes, result: Maps, starts: Floats, ends: Floats, colour: str) -
 def _panels(canvas: Canvas, result: Maps, titles: list[str]) -> list[Axes]:
     """Rows of panels that share the spectra's names, from the table's first row at the top."""
     count, unsolved = result.rmse.size, _numbers(result)[np.isnan(_rows(result, result.rmse)[:, 0])]
-    names = [label(name, 36) for name in result.labels] if result.labels and count <= MOST_NAMED else None
+    names = list(map(label, told_apart(result.labels, 36))) if result.labels and count <= MOST_NAMED else None
     left = MARGIN + 0.15 + CHARACTER_INCHES * (max(map(len, names)) if names else 7)
     height = BAR_INCHES * count + 0.1 if count <= MOST_NAMED else 4.0
     across = min(len(titles), PANELS_ACROSS)

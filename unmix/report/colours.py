@@ -1,8 +1,8 @@
 """One colour for each material and one scale for each output, the same in every figure and style."""
 
 import re
-from collections.abc import Sequence
-from itertools import cycle
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -21,13 +21,14 @@ MOST_SHOWN, MOST_FURTHER = 36, 8  # materials, and bands of other outputs
 MAGMA = ("#000004", "#51127c", "#b73779", "#fc8961", "#fcfdbf")
 LOST_TO_GAINED = ("#8c510a", "#d8b365", "#f5f5f5", "#5ab4ac", "#01665e")
 YEARS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+SHADE, UNMODELLED, NO_DATA = "#4A3B6B", "#000000", "#d4d4d4"
 EXPECTED = {
+    r"^shade": SHADE,
     r"\b(water|lake|sea|river)\b": "#0072B2",
     r"\b(trees?|grass|leaf|pv|gv)\b|^green$|(?<!dry )(?<!synthetic )\bvegetation": "#009E73",
     r"\b(dry plants|npv)\b|^dry$": "#C9BC20",
     r"\b(soil|dirt|sand)\b": "#E69F00",
 }
-SHADE, UNMODELLED, NO_DATA = "#4A3B6B", "#000000", "#d4d4d4"
 
 Legend = list[tuple[int, str, str]]
 """The value, label and colour of each category in the map of dominant materials."""
@@ -38,18 +39,26 @@ def to_rgb(colour: str) -> tuple[int, ...]:
 
 
 def material_colours(names: Sequence[str]) -> list[str]:
-    """Water is blue and vegetation green where a name says so. Further materials get lighter and darker tones."""
-    chosen = {index: SHADE for index, name in enumerate(names) if name.startswith("shade")}
+    """Water is blue and vegetation green where a name says so. No two materials have the same colour."""
+    chosen: dict[int, str] = {}
     for pattern, colour in EXPECTED.items():
         named = [i for i, name in enumerate(names) if i not in chosen and re.search(pattern, name.lower())]
         chosen |= dict.fromkeys(named[:1], colour)
+    unused = (colour for colour in _colours() if colour not in chosen.values())
+    return [chosen.get(index) or next(unused) for index in range(len(names))]
+
+
+def _colours() -> Iterator[str]:
+    """The palette, then its lighter and darker tones, and then as many more as there are materials."""
     tones = [
-        "#" + bytes(round(part + share * (towards - part)) for part in to_rgb(colour)).hex().upper()
+        tuple(round(part + share * (towards - part)) for part in to_rgb(colour))
         for towards, share in TONES
         for colour in PALETTE
     ]
-    unused = cycle(colour for colour in tones if colour not in chosen.values())
-    return [chosen.get(index) or next(unused) for index in range(len(names))]
+    # A step that shares no factor with their number meets each of the colours that are neither dark nor pale once.
+    others = ((72 + step * 1_545_821 % 160**3 // 160**part % 160 for part in range(3)) for step in range(1, 160**3))
+    for rgb in chain(tones, (own for own in map(tuple, others) if own not in tones)):
+        yield "#" + bytes(rgb).hex().upper()
 
 
 def spectrum_colours(result: Maps) -> list[str]:

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from unmix.core.arrays import Array
 from unmix.core.errors import as_flags
 from unmix.core.quiet import ignoring
 from unmix.core.shell import command_line
@@ -26,14 +25,15 @@ from unmix.report import phrases
 from unmix.report.colours import material_colours, shown_materials
 from unmix.report.images import as_data_url, dominant_image, scene_image
 from unmix.report.layout import MapLayout
-from unmix.report.payload import payload
+from unmix.report.payload import page_step, payload, sample_names
 from unmix.report.quicklook import map_picture, quicklook_picture
 from unmix.report.sharing import for_sharing
-from unmix.report.sketch import Sketch
+from unmix.report.sketch import Details, Sketch
 from unmix.report.templating import render
 
-MODULES = ("dom", "data", "chart", "map", "pixel", "picks", "main")  # each imports only from those before it
+MODULES = ("dom", "data", "chart", "map", "pixel", "picks", "samples", "main")  # each imports only from earlier ones
 PICTURE_SIDE, MOST_RANGES, MOST_NOTE_LETTERS = 560, 12, 2000
+PLAIN_ROWS = 200
 WHY_DROPPED = {
     "declared bad": "The file itself lists them as bad, or their names say that they are no spectral bands.",
     "junk": "They hold little but noise, as where water vapour takes all the light.",
@@ -48,11 +48,11 @@ WHY_DROPPED = {
 _drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all threads
 
 
-def write_report(folder: Path, preview: Maps, sketch: Sketch, codes: Array, unit: float) -> None:
+def write_report(folder: Path, preview: Maps, details: Details) -> None:
     preview = replace(preview, record=for_sharing(preview.record))
     record, is_image, script = preview.record, preview.rmse.ndim == 2, _script()
     _write_quicklook(folder / "quicklook.png", preview)
-    content = payload(preview, sketch, codes, unit) | {
+    content = payload(preview, details) | {
         "verdict": record["verdict"]["findings"],
         "next": _picks_command(preview),
     }
@@ -66,13 +66,15 @@ def write_report(folder: Path, preview: Maps, sketch: Sketch, codes: Array, unit
         rest=rest,
         areas=phrases.areas([record["materials"][index]["area_m2"] for index in listed]),
         colours=material_colours(preview.names),
+        names=phrases.told_apart(preview.names),
+        drawn=[index for index in shown_materials(preview) if index < len(preview.materials)],
         notes=[phrases.shortened(as_flags(note), MOST_NOTE_LETTERS) for note in record["notes"]],
         dropped=list(_dropped(preview)),
-        copy=_page_limits(preview, sketch),
+        copy=_page_limits(preview, details.sketch),
         pictures=_pictures(preview) if is_image else {},
         scatter_plots=_scatter_plots(record),
         layout=MapLayout.of(preview).caption if is_image else "",
-        samples=[] if is_image else _samples(preview, sketch.step),
+        samples=[] if is_image else _samples(preview),
         # In a script, only "<" could end the text or begin a comment.
         content=json.dumps(content, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,
@@ -171,14 +173,17 @@ def _dropped(preview: Maps) -> Iterator[dict[str, str]]:
 
 
 def _page_limits(preview: Maps, sketch: Sketch) -> list[str]:
-    record, sentences = preview.record, []
+    record, sentences, step = preview.record, [], page_step(preview)
     if preview.rmse.ndim < 2:
+        if step > 1:
+            sentences.append(f"This page holds one spectrum in {step}. abundances.csv has all.")
         if sketch.step > 1:
-            sentences.append(f"This page holds one spectrum in {sketch.step}. abundances.csv has all.")
-    elif preview.step > 1:
-        sentences.append(f"This page holds one row and column in {preview.step}, so it can miss a small patch.")
-    if preview.rmse.ndim == 2 and sketch.step > preview.step:
-        sentences.append(f"It has spectra for one row and column in {sketch.step}, and a click goes to the nearest.")
+            sentences.append(f"It can draw one spectrum in {sketch.step}.")
+    else:
+        if step > 1:
+            sentences.append(f"This page holds one row and column in {step}, so it can miss a small patch.")
+        if sketch.step > step:
+            sentences.append(f"It has spectra for one row and column in {sketch.step}, and draws the nearest.")
     if sketch.residual_axes is not None:
         sentences.append(f"Residuals are compressed to {len(sketch.residual_axes)} numbers, which hides their noise.")
     if len(sketch.bands) < record["bands"]["used"]:
@@ -190,28 +195,26 @@ def _page_limits(preview: Maps, sketch: Sketch) -> list[str]:
     return [*sentences, "Values are rounded. unmix inspect gives any pixel exactly."]
 
 
-def _picks_command(preview: Maps) -> dict[str, str] | None:
-    """The start of a command for picks that are saved from the page."""
+def _picks_command(preview: Maps) -> dict[str, str]:
+    """The parts of the commands for picks that are saved from the page. Their folders are named after the cube."""
     record, source = preview.record, _source(preview.record)
-    if source is None:
-        return None
-    return {"cube": command_line([record.get("source", source["path"])]), "options": record["reading_options"]}
+    cube, name = "CUBE", Path(record["cube"]["name"]).stem
+    if source is not None:
+        cube = command_line([record.get("source", source["path"])])
+    folders = {kind: command_line([f"{name}_{kind}"]) for kind in ("picked", "known")}
+    return {"cube": cube, "options": record["reading_options"], **folders}
 
 
-def _samples(preview: Maps, step: int) -> list[dict[str, Any]]:
-    """The rows of a table's bars."""
-    shown, colours, rows = shown_materials(preview), material_colours(preview.names), []
-    for index in range(0, preview.rmse.size, step):
-        fractions = np.nan_to_num(preview.abundances[index])
-        parts = [(colours[own], round(100 * float(fractions[own]), 1)) for own in shown if fractions[own] >= 0.0005]
-        largest, rmse = int(fractions.argmax()), float(preview.rmse[index])
-        rows.append(
-            {
-                "index": index,
-                "name": phrases.shortened(preview.labels[index]) if preview.labels else f"spectrum {index + 1}",
-                "parts": parts,
-                "largest": f"{phrases.shortened(preview.names[largest], 24)} {fractions[largest]:.0%}" if parts else "",
-                "rmse": "no result" if np.isnan(rmse) else f"{rmse:.2g}",
+def _samples(preview: Maps) -> Iterator[dict[str, Any]]:
+    """The first rows of a table, for a browser without scripts."""
+    materials = phrases.told_apart(preview.names, 24)
+    for index, name in enumerate(sample_names(preview)[:PLAIN_ROWS]):
+        fractions, rmse = preview.abundances[index], preview.rmse[index]
+        if np.isnan(rmse):
+            yield {"name": name, "largest": "", "rmse": "no result"}
+        else:
+            yield {
+                "name": name,
+                "largest": f"{materials[fractions.argmax()]} {fractions.max():.0%}",
+                "rmse": f"{rmse:.2g}",
             }
-        )
-    return rows

@@ -1,7 +1,10 @@
 """What the page's script is given: the maps, the sketch of spectra, and the charts. Arrays go as base64."""
 
 import base64
+import json
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ import numpy as np
 from unmix.core.arrays import Array, Floats
 from unmix.data.grid import Grid, Window, apply
 from unmix.data.maps import Maps
+from unmix.prepare.screen import STATUS_REASONS
 from unmix.report.colours import (
     MAGMA,
     MOST_FURTHER,
@@ -21,31 +25,61 @@ from unmix.report.colours import (
 )
 from unmix.report.images import dominant_materials, scene_image, source_pixels
 from unmix.report.lines import band_axis, rmse_histogram, spectrum_lines, with_gaps
-from unmix.report.phrases import shortened
-from unmix.report.sketch import Sketch
+from unmix.report.phrases import shortened, told_apart
+from unmix.report.sketch import PAGE_VALUES, Details
 
 Payload = dict[str, Any]
 LEVELS = 65534  # and one more for no value
 NO_PIXEL, NO_MODEL, OTHER = 255, 254, 253
 MOST_LINE_POINTS = 30_000
+MOST_NAME_LETTERS, MOST_NAME_BYTES = 300, 1_200_000
 WHITE, OTHER_COLOUR = "#ffffff", "#999999"
 
 
-def payload(preview: Maps, sketch: Sketch, codes: Array, unit: float) -> Payload:
-    """A table's spectra are one row of pixels, of which the page has those in the sketch."""
+def payload(preview: Maps, details: Details) -> Payload:
+    """A table's spectra are one row of pixels. Each layer has the thinned pixels, and then the notable ones."""
     record, is_image = preview.record, preview.rmse.ndim == 2
     window, (height, width, _) = record["cube"]["window"] or {}, record["cube"]["shape"]
-    step = preview.step if is_image else sketch.step
-    rows, cols = preview.rmse.shape if is_image else codes.shape
-    grid = {"rows": rows, "cols": cols, "step": step, "height": height, "width": width}
+    shown, step = shown_materials(preview), page_step(preview)
+    kept = slice(None, None, 1 if is_image else step)
+    notable = [own for key, own in details.notable.items() if key in (*shown, "best", "worst")]
+
+    def held(name: str, values: Array) -> Array:
+        thinned = values.reshape(preview.rmse.size, -1)[kept]
+        joined = np.vstack([thinned, *(own.values[name] for own in notable)])
+        return joined if values.ndim > preview.rmse.ndim else joined[:, 0]
+
+    pixels = replace(preview, layers={name: held(name, values) for name, values in preview.layers.items()})
+    status = details.status.ravel()[kept]
+    rows, cols = preview.rmse.shape if is_image else (1, len(status))
+    grid: Payload = {"rows": rows, "cols": cols, "step": step, "height": height, "width": width}
     grid |= {"top": window.get("row", 0), "left": window.get("column", 0)}
     content = {
         "grid": grid | (_placement(preview.grid, step) if is_image and preview.grid else {}),
-        "layers": list(_layers(preview, slice(None, None, 1 if is_image else step))),
-        "sketch": _sketch(preview, sketch, codes, unit),
+        "notable": [{"row": int(own.row + grid["top"]), "col": int(own.col + grid["left"])} for own in notable],
+        "layers": list(_layers(pixels, shown)),
+        "status": _packed(status, "u1"),
+        "reasons": {code.value: reason for code, reason in STATUS_REASONS.items()},
+        "sketch": _sketch(preview, details),
         "charts": _charts(preview),
     }
-    return content | (_pictures(preview) if is_image else {})
+    if is_image:
+        return content | _pictures(preview)
+    names = sample_names(preview)
+    return content | {"names": [*names[kept], *(names[own.col] for own in notable)]}
+
+
+def sample_names(preview: Maps) -> list[str]:
+    labels = preview.labels or [f"spectrum {index + 1}" for index in range(preview.rmse.size)]
+    return told_apart(labels, MOST_NAME_LETTERS)
+
+
+def page_step(preview: Maps) -> int:
+    """The page holds one row and column of an image in so many, or one spectrum of a table."""
+    if preview.rmse.ndim == 2:
+        return preview.step
+    values = preview.rmse.size * (2 * len(shown_materials(preview)) + MOST_FURTHER)
+    return math.ceil(max(values / PAGE_VALUES, len(json.dumps(sample_names(preview))) / MOST_NAME_BYTES))
 
 
 def _packed(values: Array, dtype: str) -> str:
@@ -60,18 +94,16 @@ def _quantised(values: Array) -> Payload:
     return {"least": least, "size": size, "levels": _packed(levels, "<u2")}
 
 
-def _layers(preview: Maps, kept: slice) -> Iterator[Payload]:
-    shown, colours, bars = shown_materials(preview), material_colours(preview.names), preview.uncertainty
+def _layers(preview: Maps, shown: list[int]) -> Iterator[Payload]:
+    names, colours, bars = told_apart(preview.names), material_colours(preview.names), preview.uncertainty
 
     def layer(kind: str, name: str, values: Array, ramp: tuple[str, ...], ends: tuple[float, float]) -> Payload:
-        return {"kind": kind, "name": shortened(name), "ramp": ramp, "ends": ends, **_quantised(values[..., kept])}
+        return {"kind": kind, "name": name, "ramp": ramp, "ends": ends, **_quantised(values)}
 
     for index in shown:
         values = preview.abundances[..., index]
-        # A material that never fills half a pixel would be nearly white from 0 to 1.
-        most = float(np.nanmax(values, initial=0))
-        top = 1.0 if most > 0.5 or most <= 0 else float(f"{most:.1g}")
-        yield layer("fraction", preview.names[index], values, (WHITE, colours[index]), (0, top))
+        ends = 0, _top_of_scale(float(np.nanmax(values, initial=0)))
+        yield layer("fraction", names[index], values, (WHITE, colours[index]), ends)
     further = [
         (output, name, values)
         for output in preview.outputs
@@ -81,11 +113,23 @@ def _layers(preview: Maps, kept: slice) -> Iterator[Payload]:
     ]
     for output, name, values in further[:MOST_FURTHER]:
         title = "RMSE" if output.role == "rmse" else f"{output.name}: {name}" if output.bands else name
-        yield layer("other", title, values, MAGMA, display_range(output, values))
+        yield layer("other", shortened(title), values, MAGMA, display_range(output, values))
     if bars is not None:
         top = display_limit(bars[..., shown].ravel()[:: 1 + bars.size // 100_000])
         for index in shown:
-            yield layer("deviation", preview.names[index], bars[..., index], MAGMA, (0, top))
+            yield layer("deviation", names[index], bars[..., index], MAGMA, (0, top))
+
+
+def _top_of_scale(largest: float) -> float:
+    """A material that never fills half a pixel would be nearly white from 0 to 1.
+
+    >>> _top_of_scale(0.034), _top_of_scale(0.7), _top_of_scale(1.03)
+    (0.04, 1.0, 1.1)
+    """
+    if largest <= 0 or 0.5 < largest < 1.0005:
+        return 1.0
+    steps = math.pow(10, max(-math.floor(math.log10(largest)), 1))
+    return math.ceil(round(largest * steps, 3)) / steps
 
 
 def _pictures(preview: Maps) -> Payload:
@@ -93,7 +137,8 @@ def _pictures(preview: Maps) -> Payload:
     position = np.full(len(preview.names) + 1, OTHER)
     position[shown], position[-1] = np.arange(len(shown)), NO_MODEL
     numbers, picture = np.where(preview.valid, position[largest], NO_PIXEL), scene_image(preview)
-    legend = {number: (shortened(preview.names[index]), colours[index]) for number, index in enumerate(shown)}
+    names = told_apart(preview.names)
+    legend = {number: (names[index], colours[index]) for number, index in enumerate(shown)}
     legend |= {OTHER: ("another material", OTHER_COLOUR), NO_MODEL: ("unmodelled", UNMODELLED)}
     return {
         "dominant": _packed(numbers, "u1"),
@@ -123,8 +168,9 @@ def _points(values: Floats) -> list[float | None]:
     return [float(f"{value:.5g}") if np.isfinite(value) else None for value in values.tolist()]
 
 
-def _sketch(preview: Maps, sketch: Sketch, codes: Array, unit: float) -> Payload:
+def _sketch(preview: Maps, details: Details) -> Payload:
     """``order`` gives the sketch's band at each point of a line, or null at a gap."""
+    sketch, codes = details.sketch, details.codes
     bands, positions = preview.library.bands, np.full(preview.library.bands.count, np.nan)
     used = np.flatnonzero(preview.library.covered)
     held = used[sketch.bands]
@@ -147,7 +193,7 @@ def _sketch(preview: Maps, sketch: Sketch, codes: Array, unit: float) -> Payload
         "order": [None if np.isnan(own) else int(own) for own in order[kept]],
         "fitAxes": _packed(sketch.fit_axes, "<f4"),
         "residualAxes": None if sketch.residual_axes is None else _packed(sketch.residual_axes, "<f4"),
-        "factors": _packed(codes["factors"] * unit, "<f4"),
+        "factors": _packed(codes["factors"] * details.unit, "<f4"),
         "fit": _packed(codes["fit"], "<i2"),
         "residual": _packed(codes["residual"], "i1"),
         "examples": examples,

@@ -1,6 +1,9 @@
 """Sentences about a run's record, which the command's summary and the report share."""
 
 import math
+import os
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,6 +41,24 @@ def shortened(name: str, most: int = MOST_LETTERS) -> str:
     'Mean reflectance…t, 2021'
     """
     return name if len(name) <= most else f"{name[: most - most // 3]}…{name[len(name) - most // 3 + 1 :]}"
+
+
+def told_apart(names: Sequence[str], most: int = MOST_LETTERS) -> list[str]:
+    """Shortened names. Those that would be the same show the part in which they differ.
+
+    >>> told_apart([f"Reflectance of plot {plot} in the northern field" for plot in (7, 12)], 20)
+    ['Reflec…7 in the nort…', 'Reflec…12 in the nor…']
+    """
+    short, alike = [shortened(name, most) for name in names], defaultdict(list)
+    for index in (index for index, name in enumerate(names) if len(name) > most):
+        alike[short[index]].append(index)
+    for group in alike.values():
+        if len(different := {names[index] for index in group}) > 1:
+            start = os.path.commonprefix(list(different))  # noqa: RUF071 (letter by letter is meant)
+            shared = len(re.sub(r"[^\W_]{0,8}\Z", "", start))  # from the beginning of that word
+            for index in group:
+                short[index] = f"{names[index][: most // 3]}…{names[index][shared:][: most - most // 3 - 1]}…"
+    return short
 
 
 def cube(record: Record) -> str:

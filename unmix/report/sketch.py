@@ -1,7 +1,9 @@
 """A compressed copy of some pixels' fits and residuals, for the report. It is made in the pass that unmixes them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from unmix.data.maps import Tile
 from unmix.models.base import FittedModel
 from unmix.prepare.screen import Screen, Status
 
-MOST_PIXELS, MOST_SPECTRA = 40_000, 500
+PAGE_VALUES = 1_350_000  # what a page has room for in its maps
+MOST_PIXELS = 40_000
 MOST_BYTES = 2_200_000
 MOST_BANDS, MOST_FIT_AXES = 1000, 24
 TRAINING_PIXELS = 1000
@@ -81,6 +84,24 @@ class Sketch:
             factors = np.abs(part).max(axis=1, keepdims=True) / np.iinfo(codes[name].dtype).max
             codes[name], codes["factors"][:, index] = np.rint(part / np.where(factors > 0, factors, 1)), factors[:, 0]
         return codes
+
+
+class Notable(NamedTuple):
+    """A pixel that the page holds even where it is thinned, with the bands of each output."""
+
+    row: int
+    col: int
+    values: Mapping[str, Array]
+
+
+class Details(NamedTuple):
+    """What a page shows beyond the preview."""
+
+    sketch: Sketch
+    codes: Array
+    unit: float
+    status: Array
+    notable: Mapping[int | str, Notable]
 
 
 def _band_step(count: int) -> int:

@@ -19,6 +19,7 @@ function dequantised(packed) {
 }
 
 export const layers = content.layers.map(dequantised);
+const status = unpacked(content.status, Uint8Array);
 const places = grid.places?.map(dequantised);
 
 /** The pixel nearest to a position, among those on one row and column in `step`. */
@@ -28,15 +29,43 @@ export function nearest({ row, col }, step) {
   return { row: snap(row, grid.top, grid.height), col: snap(col, grid.left, grid.width) };
 }
 
+export const isSame = (one, other) => one.row === other?.row && one.col === other?.col;
+
 /** Where a pixel is in arrays of so many columns, or -1 if they skip it. */
-export function indexOf({ row, col }, step = grid.step, cols = grid.cols) {
+function onGrid({ row, col }, step, cols) {
   const [down, across] = [(row - grid.top) / step, (col - grid.left) / step];
   return Number.isInteger(down) && Number.isInteger(across) ? down * cols + across : -1;
 }
 
+/** Where a pixel is in the layers, or -1. The notable ones follow those of the grid. */
+export function indexOf(pixel) {
+  const [index, extra] = [onGrid(pixel, grid.step, grid.cols), content.notable.findIndex((own) => isSame(own, pixel))];
+  return index < 0 && extra >= 0 ? status.length + extra : index;
+}
+
+export function pixelOf(index) {
+  if (index >= status.length) return content.notable[index - status.length];
+  return {
+    row: grid.top + grid.step * Math.floor(index / grid.cols),
+    col: grid.left + grid.step * (index % grid.cols),
+  };
+}
+
+export function largestIn(layer) {
+  let [largest, place] = [-Infinity, 0];
+  for (let index = 0; index < status.length + content.notable.length; index++) {
+    if (layer.at(index) > largest) [largest, place] = [layer.at(index), index];
+  }
+  return pixelOf(place);
+}
+
+/** Why a pixel was left out, if it was. */
+export const reasonAt = (pixel) => content.reasons[status[indexOf(pixel)]];
+
 /** The x and y of a pixel's centre, if the page knows them. */
 export function coordinates(pixel) {
-  if (places) return indexOf(pixel) < 0 ? null : places.map((axis) => axis.at(indexOf(pixel)));
+  const index = onGrid(pixel, grid.step, grid.cols);
+  if (places) return index < 0 ? null : places.map((axis) => axis.at(index));
   if (!grid.transform) return null;
   const [a, b, c, d, e, f] = grid.transform;
   const [across, down] = [pixel.col - grid.left + 0.5, pixel.row - grid.top + 0.5];
@@ -57,10 +86,10 @@ function decoded([codes, axes], index, factor) {
   return Array.from({ length: sketch.bands }, inBand);
 }
 
-/** A pixel's spectrum and fit, or null if it was left out. Where no model fits, there is no fit. */
+/** A pixel's spectrum and fit, or null if it was left out or is not held. Where no model fits, there is no fit. */
 export function spectrumAt(pixel) {
-  const index = indexOf(pixel, sketch.step, sketch.cols);
-  if (Number.isNaN(factors[2 * index])) return null;
+  const index = onGrid(pixel, sketch.step, sketch.cols);
+  if (index < 0 || Number.isNaN(factors[2 * index])) return null;
   const [fit, residual] = parts.map((part, which) => decoded(part, index, factors[2 * index + which]));
   return { spectrum: fit.map((value, band) => value + residual[band]), fit: factors[2 * index] ? fit : null };
 }

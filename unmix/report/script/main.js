@@ -1,26 +1,35 @@
 // Makes the page interactive. Without scripts, the tables and a picture still show.
 
 import { drawChart } from "./chart.js";
-import { content, grid, nearest, sketch, spectrumAt } from "./data.js";
+import { content, grid, isSame, largestIn, nearest, reasonAt, sketch, spectrumAt } from "./data.js";
 import { byId, element, rounded } from "./dom.js";
 import { MapView } from "./map.js";
 import { startPicks } from "./picks.js";
 import { isImage, nameOf, showSpectrum, showValues } from "./pixel.js";
+import { listSamples } from "./samples.js";
 
 document.documentElement.classList.add("has-script");
 const map = isImage ? new MapView({ point: showValues, choose }) : null;
 
-function select(pixel, found, title = nameOf(pixel)) {
+function select(pixel, found, title) {
   showValues(pixel);
   showSpectrum(title, found);
   if (!map) return;
-  Object.assign(map, { chosen: pixel, cursor: nearest(pixel, grid.step) }).draw();
-  byId("pick-add").disabled = !found;
+  Object.assign(map, { chosen: pixel, cursor: pixel }).draw();
+  byId("pick-add").disabled = Boolean(reasonAt(pixel));
 }
 
-function choose(position) {
-  const pixel = nearest(position, sketch.step);
-  select(pixel, spectrumAt(pixel));
+/** A large image has fewer spectra than pixels, and a neighbour's must then stand in. */
+function choose(pixel) {
+  const drawn = isImage && !reasonAt(pixel) ? nearest(pixel, sketch.step) : pixel;
+  const beside = isSame(drawn, pixel) ? "" : `, the nearest to ${nameOf(pixel)} whose spectrum this page holds`;
+  select(pixel, spectrumAt(drawn), nameOf(drawn) + beside);
+}
+
+function goToLargest() {
+  const pixel = largestIn(map.layer);
+  map.show({ rows: [pixel.row, pixel.row], columns: [pixel.col, pixel.col] }, 12 * grid.step);
+  choose(pixel);
 }
 
 /** The best, a typical and the worst pixel are held whole, even where the page is thinned. */
@@ -74,9 +83,5 @@ drawCharts(content.charts);
 if (map) {
   markVerdict();
   startPicks(map);
-} else {
-  for (const button of byId("samples").querySelectorAll("button")) {
-    const pixel = { row: 0, col: Number(button.dataset.index) };
-    button.addEventListener("click", () => select(pixel, spectrumAt(pixel), `${nameOf(pixel)}, ${button.textContent}`));
-  }
-}
+  byId("largest").addEventListener("click", goToLargest);
+} else listSamples(choose);

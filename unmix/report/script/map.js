@@ -1,6 +1,6 @@
 // The map: one layer at a time, to pan and zoom, with north up wherever the cube has a transform.
 
-import { content, grid, layers, nearest, unpacked } from "./data.js";
+import { content, grid, isSame, layers, nearest, unpacked } from "./data.js";
 import { byId, clamp, element, rounded, roundStep, swatch } from "./dom.js";
 
 const DRAG_FROM = 5; // screen pixels
@@ -62,8 +62,9 @@ export class MapView {
     if (choice === "scene" && content.sources.length) byId("legend").append("Dots mark the endmembers' purest pixels.");
     if (this.layer) {
       const [low, high] = this.layer.ends;
-      this.widest = (this.layer.kind === "fraction" ? 1 : high + 2 * (high - low)) - low;
+      this.widest = (this.layer.kind === "fraction" ? Math.max(high, 1) : high + 2 * (high - low)) - low;
       byId("top").value = Math.log10((high - low) / this.widest);
+      this.opening = byId("top").value;
     }
     this.paint();
   }
@@ -79,7 +80,8 @@ export class MapView {
       return (index) => colours.get(this.dominant[index]);
     }
     const { ramp, ends, at } = this.layer;
-    const span = Number((this.widest * 10 ** byId("top").value).toPrecision(2));
+    const stretched = Number((this.widest * 10 ** byId("top").value).toPrecision(2));
+    const span = byId("top").value === this.opening ? ends[1] - ends[0] : stretched; // the slider moves in steps
     byId("low").textContent = rounded(ends[0]);
     byId("high").textContent = rounded(ends[0] + span);
     byId("ramp").style.background = `linear-gradient(to right, ${ramp.join(", ")})`;
@@ -232,7 +234,7 @@ export class MapView {
   }
 
   setCursor(pixel) {
-    if (!pixel || (pixel.row === this.cursor?.row && pixel.col === this.cursor?.col)) return;
+    if (!pixel || isSame(pixel, this.cursor)) return;
     this.cursor = pixel;
     this.point(pixel);
     this.draw();
@@ -247,6 +249,8 @@ export class MapView {
       this.dragging = pointers.size > 1;
     });
     canvas.addEventListener("pointermove", (event) => this.pointerMoved(event.pointerId, place(event)));
+    // On its way to the panel, the pointer crosses other pixels.
+    canvas.addEventListener("pointerleave", () => this.setCursor(this.chosen));
     canvas.addEventListener("pointercancel", (event) => pointers.delete(event.pointerId));
     canvas.addEventListener("pointerup", (event) => {
       const pixel = pointers.delete(event.pointerId) && !this.dragging && this.pixelAt(place(event));

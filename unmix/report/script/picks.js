@@ -11,11 +11,24 @@ function asCell(name) {
 }
 
 function nextCommands(materials) {
-  const { cube, options } = content.next ?? { cube: "CUBE", options: "" };
-  const command = (option, folder) => ["unmix", cube, option, "picks.csv", options, "-o", folder].filter(Boolean);
-  const known = ["# Keep these, and find the other materials:", command("--known", "known").join(" ")];
-  const all = ["# If these are all the materials:", command("--endmembers", "picked").join(" ")];
-  return [...(materials > 1 ? all : []), ...known].join("\n");
+  const { cube, options, picked, known } = content.next;
+  const command = (purpose, option, folder) => {
+    const words = ["unmix", cube, option, "picks.csv", options, "-o", folder, "--overwrite"];
+    return [element("p", { className: "aside" }, purpose), element("pre", {}, words.filter(Boolean).join(" "))];
+  };
+  const all = materials > 1 ? command("If these are all the materials:", "--endmembers", picked) : [];
+  return [...all, ...command("To keep these, and find the other materials:", "--known", known)];
+}
+
+/** Picks outlive a reload, where the browser lets a page store them. They belong to this page and its cube. */
+function stored(picks) {
+  const key = `unmix picks ${location.pathname} ${content.next.cube} ${content.next.options}`;
+  try {
+    if (picks) localStorage.setItem(key, JSON.stringify(picks));
+    return JSON.parse(localStorage.getItem(key)) ?? [];
+  } catch {
+    return [];
+  }
 }
 
 function save(picks) {
@@ -31,6 +44,7 @@ function listPicks(map) {
   const rows = picks.map((pick, index) => {
     const remove = () => {
       picks.splice(index, 1);
+      stored(picks);
       listPicks(map);
     };
     const cells = [pick.name, nameOf(pick), element("button", { onclick: remove }, "Remove")];
@@ -38,8 +52,8 @@ function listPicks(map) {
   });
   byId("picks").replaceChildren(...rows);
   byId("pick-names").replaceChildren(...materials.map((value) => element("option", { value })));
-  byId("pick-save").disabled = !picks.length;
-  Object.assign(byId("next"), { hidden: !picks.length, textContent: nextCommands(materials.length) });
+  byId("picked").hidden = !picks.length;
+  byId("next").replaceChildren(...nextCommands(materials.length));
   map.draw();
 }
 
@@ -50,7 +64,10 @@ export function startPicks(map) {
     if (!name) return;
     const { row, col } = map.chosen;
     map.picks = [...map.picks.filter((pick) => pick.row !== row || pick.col !== col), { name, row, col }];
+    stored(map.picks);
     listPicks(map);
   });
   byId("pick-save").addEventListener("click", () => save(map.picks));
+  map.picks = stored();
+  listPicks(map);
 }

@@ -1,13 +1,14 @@
 // One pixel: its values, and the charts of its spectrum.
 
 import { drawChart } from "./chart.js";
-import { content, coordinates, grid, indexOf, layers, sketch } from "./data.js";
+import { content, coordinates, grid, indexOf, layers, reasonAt, sketch } from "./data.js";
 import { byId, element, rounded, swatch } from "./dom.js";
 
 const MOST_FRACTIONS = 12;
 
 export const isImage = "dominant" in content;
-export const nameOf = ({ row, col }) => (isImage ? `row ${row}, column ${col}` : `spectrum ${col + 1}`);
+export const nameOf = (pixel) =>
+  isImage ? `row ${pixel.row}, column ${pixel.col}` : (content.names[indexOf(pixel)] ?? `spectrum ${pixel.col + 1}`);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 function tableRow(name, value, more = "") {
@@ -33,10 +34,12 @@ function valueRows(index) {
 export function showValues(pixel) {
   const place = coordinates(pixel)?.map((value) => rounded(value, grid.places ? 7 : 10));
   const rows = indexOf(pixel) < 0 ? null : valueRows(indexOf(pixel));
-  const absent = rows ? "No result: it was left out, or no model fits it." : "This page does not hold its fractions.";
+  const cause = reasonAt(pixel) ? `It was left out: ${reasonAt(pixel)}.` : "No model fits it.";
+  const absent = rows ? cause : "This page does not hold its fractions.";
+  const where = isImage ? place && `x ${place[0]}, y ${place[1]}` : `Spectrum ${pixel.col + 1} of the table`;
   byId("readout").replaceChildren(
     element("strong", {}, nameOf(pixel)),
-    element("div", { className: "aside" }, place ? `x ${place[0]}, y ${place[1]}` : ""),
+    element("div", { className: "aside" }, where ?? ""),
     rows?.length ? element("table", {}, ...rows) : element("p", {}, absent),
   );
 }
@@ -47,7 +50,7 @@ export function showSpectrum(title, found) {
   const { spectrum, fit } = found ?? {};
   const residual = fit?.map((value, band) => (value === null ? null : spectrum[band] - value));
   const key = fit ? "Its fit is orange." : "No model fits it.";
-  byId("fit-title").textContent = found ? `This is ${title}. ${key}` : `There is no spectrum at ${title}.`;
+  byId("fit-title").textContent = found ? `This is ${title}. ${key}` : `This page has no spectrum of ${title}.`;
   const lines = [{ y: inOrder(spectrum) }, { y: inOrder(fit), colour: "var(--fit)" }];
   const xLabel = content.charts.axis;
   byId("fit").hidden = !found;
