@@ -1,6 +1,5 @@
 """Online filters that identify a system under constraints, one sample or one chunk at a time."""
 
-from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
@@ -9,15 +8,16 @@ from numpy.typing import ArrayLike
 from unmix.adaptive.checks import as_count, as_number, as_positive, as_samples, as_start, require_finite
 from unmix.core.arrays import Array, Floats
 from unmix.core.errors import InputError
-from unmix.kernels.filters import all_finite, multiplicative_lms, projected_lms
+from unmix.kernels.filters import NON_NEGATIVE, PROJECTED, SIMPLEX, learn, learn_one
 
 # As a share of the total. It is near the rounding error of the sum, so it biases nothing.
 FLOOR = 1e-15
 # Inputs are converted this many values at a time, so that a delay line's view is never copied whole.
 BLOCK_VALUES = 2**16
+DOUBLE, ZERO = np.dtype(np.float64), np.float64(0)
 
 
-class Filter(ABC):
+class Filter:
     """A linear filter ŷ = αᵀx that learns its weights α from the error e = y − ŷ.
 
     Parameters
@@ -41,7 +41,7 @@ class Filter(ABC):
         How many of their steps it shortened to keep the weights positive and finite.
     """
 
-    _keeps_sum: ClassVar[bool] = True
+    _rule: ClassVar[int]
 
     def __init__(
         self,
@@ -58,7 +58,8 @@ class Filter(ABC):
         self.shortened = 0
         self._total = as_positive(total, "total")
         n_weights = as_count(n_weights, "n_weights")
-        self._weights = as_start(start, n_weights, self._total, on_simplex=self._keeps_sum)
+        self._weights = as_start(start, n_weights, self._total, on_simplex=self._rule != NON_NEGATIVE)
+        self._least_weight = 0.0
         self._recorded: list[Floats] = []
 
     @property
@@ -111,6 +112,15 @@ class Filter(ABC):
         ndarray
             The error that each sample had before its own step, in the shape of ``desired``.
         """
+        is_plain = type(inputs) is np.ndarray and inputs.dtype is DOUBLE and inputs.shape == self._weights.shape
+        if is_plain and isinstance(desired, float) and not self.record:  # the checks below take longer than a step
+            error, shortened = learn_one(
+                inputs, desired, self._weights, self._rule, self._step, self._total, self._least_weight
+            )
+            if shortened >= 0:
+                self.samples += 1
+                self.shortened += shortened
+                return ZERO + error  # a NumPy scalar, in a third of the time of its constructor
         inputs, desired = as_samples(inputs, "inputs"), as_samples(desired, "desired")
         if desired.ndim > 1 or inputs.shape != (*desired.shape, self.n_weights):
             raise InputError(
@@ -128,14 +138,13 @@ class Filter(ABC):
         block_size = max(BLOCK_VALUES // len(weights), 1)
         for first in range(0, len(desired), block_size):
             block = slice(first, first + block_size)
-            shortened += self._run(
-                _plain(inputs[block]), _plain(desired[block]), weights, errors[block], trajectory[block]
-            )
-        if not (all_finite(errors) and all_finite(weights)):
-            require_finite(inputs, "inputs")
-            require_finite(desired, "desired")
-            peak = max(np.abs(inputs).max(), np.abs(desired).max())
-            raise InputError(f"samples as large as {peak:.3g} overflow the filter; scale them down")
+            arrays = _plain(inputs[block]), _plain(desired[block]), weights, errors[block], trajectory[block]
+            if (own := learn(*arrays, self._rule, self._step, self._total, self._least_weight)) < 0:
+                require_finite(inputs, "inputs")
+                require_finite(desired, "desired")
+                peak = max(np.abs(inputs).max(), np.abs(desired).max())
+                raise InputError(f"samples as large as {peak:.3g} overflow the filter; scale them down")
+            shortened += own
 
         self._weights = weights
         self.samples += len(desired)
@@ -143,10 +152,6 @@ class Filter(ABC):
         if self.record:
             self._recorded.append(trajectory)
         return errors
-
-    @abstractmethod
-    def _run(self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats) -> int:
-        """Call this filter's kernel, and return how many steps it shortened."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(n_weights={self.n_weights}, step={self.step}, total={self.total})"
@@ -169,19 +174,6 @@ class _MultiplicativeFilter(Filter):
         if not 0 <= as_number(floor, "floor") < 1 / self.n_weights:
             raise InputError(f"floor must be at least 0 and below 1/{self.n_weights}, not {floor}")
         self._least_weight = float(floor) * self.total
-
-    def _run(self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats) -> int:
-        return multiplicative_lms(
-            inputs,
-            desired,
-            weights,
-            errors,
-            trajectory,
-            self._step,
-            self._total,
-            self._least_weight,
-            self._keeps_sum,
-        )
 
 
 class SimplexLMS(_MultiplicativeFilter):
@@ -206,6 +198,8 @@ class SimplexLMS(_MultiplicativeFilter):
     >>> lms.weights.round(3)
     array([0.6, 0.1, 0.3])
     """
+
+    _rule = SIMPLEX
 
 
 class NonNegativeLMS(_MultiplicativeFilter):
@@ -232,7 +226,7 @@ class NonNegativeLMS(_MultiplicativeFilter):
     array([2. , 0. , 0.5])
     """
 
-    _keeps_sum = False
+    _rule = NON_NEGATIVE
 
 
 class ProjectedLMS(Filter):
@@ -256,9 +250,7 @@ class ProjectedLMS(Filter):
     array([0.6, 0.4])
     """
 
-    def _run(self, inputs: Floats, desired: Floats, weights: Floats, errors: Floats, trajectory: Floats) -> int:
-        projected_lms(inputs, desired, weights, errors, trajectory, self._step, self._total)
-        return 0
+    _rule = PROJECTED
 
 
 def _plain(values: Array) -> Floats:

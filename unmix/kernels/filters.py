@@ -1,10 +1,12 @@
 """The sample loops of the online filters.
 
 Each updates ``weights`` in place, fills ``errors``, and fills ``trajectory`` unless that has no rows. A
-sample that is not finite gives an error that is not finite, so the caller need not scan the inputs first.
+sample that is not finite gives an error that is not finite, so the inputs need not be scanned first.
 """
 
 import math
+
+import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
@@ -14,10 +16,51 @@ LARGEST_FALL = 0.99
 LARGEST_RISE = 99.0
 # Step times error may overflow, and infinity times a zero input would be NaN.
 LARGEST_GAIN = 1e300
+SIMPLEX, NON_NEGATIVE, PROJECTED = range(3)
 
 
 @kernel
-def multiplicative_lms(
+def learn(
+    inputs: Floats,
+    desired: Floats,
+    weights: Floats,
+    errors: Floats,
+    trajectory: Floats,
+    rule: int,
+    step: float,
+    total: float,
+    floor: float,
+) -> int:
+    """Return how many steps were shortened, or −1 if an error or a weight is not finite."""
+    shortened = 0
+    if rule == PROJECTED:
+        _projected_lms(inputs, desired, weights, errors, trajectory, step, total)
+    else:
+        shortened = _multiplicative_lms(
+            inputs, desired, weights, errors, trajectory, step, total, floor, rule == SIMPLEX
+        )
+    return shortened if _all_finite(errors) and _all_finite(weights) else -1
+
+
+@kernel
+def learn_one(
+    inputs: Floats, desired: float, weights: Floats, rule: int, step: float, total: float, floor: float
+) -> tuple[float, int]:
+    """One sample's error, and what `learn` returns. The weights change only if that is not −1."""
+    count = len(weights)
+    room = np.empty(2 * count + 2)  # each allocation costs as much as the step
+    row, trial, target, error = room[:count].reshape(1, count), room[count:-2], room[-2:-1], room[-1:]
+    for i in range(count):
+        row[0, i], trial[i] = inputs[i], weights[i]
+    target[0] = desired
+    shortened = learn(row, target, trial, error, row[:0], rule, step, total, floor)
+    for i in range(count if shortened >= 0 else 0):
+        weights[i] = trial[i]
+    return error[0], shortened
+
+
+@kernel
+def _multiplicative_lms(
     inputs: Floats,
     desired: Floats,
     weights: Floats,
@@ -70,7 +113,7 @@ def multiplicative_lms(
 
 
 @kernel
-def projected_lms(
+def _projected_lms(
     inputs: Floats,
     desired: Floats,
     weights: Floats,
@@ -118,8 +161,7 @@ def projected_lms(
 
 
 @kernel
-def all_finite(values: Floats) -> bool:
-    """NumPy's own test would cost more than the whole update of one sample."""
+def _all_finite(values: Floats) -> bool:
     finite = True
     for value in values:
         finite &= math.isfinite(value)
