@@ -40,7 +40,7 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         """The status is 1 for bad input and 2 for bad usage."""
         try:
-            with _interrupted_by_signals(), _interrupted_by_file():
+            with _interrupted_by_signals(), _interrupted_by_file(), _no_interrupt_lost():
                 return super().invoke(ctx)
         except UsageError as error:
             raise click.UsageError(as_flags(str(error)), ctx) from error
@@ -81,6 +81,23 @@ def _interrupted_by_file() -> Iterator[None]:
         yield
     finally:
         ended.set()
+
+
+@contextmanager
+def _no_interrupt_lost() -> Iterator[None]:
+    """Python drops an interrupt that arrives in a callback or a finaliser, as while Numba loads a kernel."""
+
+    def raise_again(lost: Any) -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM]).start()
+        else:
+            usual(lost)
+
+    usual, sys.unraisablehook = sys.unraisablehook, raise_again
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 class _Echo(logging.Handler):
