@@ -36,7 +36,7 @@ def mesma_row(pixels: np.ndarray, levels: tuple[int, ...], per_class: int) -> li
     spectra = unmix.Library.of(library.spectra, classes=library.names)
     ours, result = best_time(lambda: unmix.solve(pixels, spectra, model="mesma", levels=levels, threads=THREADS), 5)
     same = (result.models == their_models.transpose(1, 2, 0)).all(axis=2) & ~(np.abs(result.rmse - their_rmse) > 1e-5)
-    job = f"MESMA, levels 2 to {max(levels)}, {models.total():,} models"
+    job = f"MESMA, levels 2 to {max(levels)}, {models.total():,} models, {pixels[..., 0].size:,} pixels"
     return [job, "`mesma` core", f"{theirs:.1f}", f"{ours:.3f}", f"{theirs / ours:.0f}", f"{same.mean():.2%} of pixels"]
 
 
@@ -100,7 +100,8 @@ def main() -> None:
         pixels = cube.read().astype(np.float64)
     with threadpool_limits(1, "blas"), ProcessPoolExecutor(THREADS) as processes:
         list(processes.map(abs, range(THREADS)))  # start them before any other threads exist
-        rows = [mesma_row(pixels, (2, 3), 20), mesma_row(pixels, (2, 3, 4), 6), bundles_row(pixels, processes)]
+        scenes, jobs = (pixels, np.tile(pixels, (3, 3, 1))), (((2, 3), 20), ((2, 3, 4), 6))
+        rows = [*(mesma_row(scene, *job) for scene in scenes for job in jobs), bundles_row(pixels, processes)]
         print_table(["Job", "Peer", "Peer's seconds", "unmix's", "Ratio", "Agreement"], rows)
     print_table(["Scene", "RMSE, relative to class means", "Within two standard deviations"], calibration_rows())
 

@@ -16,10 +16,11 @@ from scipy.cluster.vq import kmeans2
 
 from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.correction import Correction
-from unmix.models.gaussian_process import MOST_CENTRES, GaussianProcess
+from unmix.models.gaussian_process import GaussianProcess
 
 TARGET = Path(__file__).parents[1] / "unmix/models/field_cover.json"
 BANDS, CLASSES = ("b2", "b3", "b4", "b5", "b7"), ("pv", "npv", "bare")
+CENTRES = 48  # four times as many lower the error by 0.2 points, and take four times as long
 FOLDS, GAINS = 10, np.arange(1, 1.3, 0.02)
 
 
@@ -34,7 +35,7 @@ def transects() -> tuple[np.ndarray, np.ndarray]:
 def learn(spectra: np.ndarray, fractions: np.ndarray) -> dict[str, object]:
     frame = Correction(spectra)
     points, targets = frame.basis @ (spectra - frame.centre).T, fractions.T - 1 / 3
-    centres = kmeans2(points.T, MOST_CENTRES, 20, minit="++", seed=0)[0].round(5)
+    centres = kmeans2(points.T, CENTRES, 20, minit="++", seed=0)[0].round(5)
     held_out, fold = np.empty(targets.shape), np.arange(len(spectra)) * FOLDS // len(spectra)
     for index in range(FOLDS):
         process = GaussianProcess.fitted(points[:, fold != index], targets[:, fold != index], centres)

@@ -18,12 +18,12 @@ from unmix.formats.geotiff import MapWriter
 
 def test_windows_of_any_shape_make_one_map(tmp_path):
     values = np.random.default_rng(0).random((2, 300, 2100)).astype("f4")
+    values[:, 290:] = np.nan
     grid = Grid((300, 2100), TRANSFORM, CRS.from_epsg(32611))
     writer = MapWriter(tmp_path / "a & b.tif", grid, ["leaf", "<soil>"])
-    for window in [Window(0, 0, 10, 2100), *(tile.moved(10, 0) for tile in Grid((280, 2100)).tiles(77, 500))]:
+    for window in [Window(0, 0, 10, 2100), *(tile.moved(10, 0) for tile in Grid((290, 2100)).tiles(77, 500))]:
         writer.write(window, values[:, *window.slices])
     writer.finish()
-    values[:, 290:] = np.nan  # never written
     with rasterio.open(tmp_path / "a & b.tif") as maps:
         np.testing.assert_array_equal(maps.read(), values)
         assert (maps.transform, maps.crs.to_epsg(), maps.descriptions) == (TRANSFORM, 32611, ("leaf", "<soil>"))
@@ -33,6 +33,7 @@ def test_windows_of_any_shape_make_one_map(tmp_path):
 
 def test_finishing_a_wide_map_holds_no_whole_strip(tmp_path):
     writer = MapWriter(tmp_path / "a.tif", Grid((64, 100_000)), ["leaf"])
+    writer.write(writer.grid.whole, np.zeros((1, 64, 100_000), "f4"))
     tracemalloc.start()
     writer.finish()
     peak = tracemalloc.get_traced_memory()[1]

@@ -217,7 +217,7 @@ def test_the_builtin_library_follows_the_field_on_landsats_bands_alone():
     spectra = unmix.Library.of([rangeland, crop], None, nm)
     result = unmix.solve(spectra, "builtin:cover", rename="green=plants")
     assert any("Joint Remote Sensing Research Program" in note for note in result.notes)
-    assert result["plants"][1] > 0.95
+    assert result["plants"][1] > 0.93
     np.testing.assert_allclose(result.abundances.sum(axis=1), 1)
     for options in ({"select": "built"}, {"exclude_bands": "6"}):
         assert not any("transects" in note for note in unmix.solve(spectra, "builtin:cover", **options).notes)

@@ -13,7 +13,12 @@ def test_the_compiled_sums_agree_with_numpy():
     random = np.random.default_rng(0)
     points, centres, weights = random.normal(size=(7, 300)), random.normal(size=(50, 7)), random.normal(size=(3, 50))
     expected = weights @ (1 / (1 + ((points - centres[..., None]) ** 2).sum(axis=1)))
-    np.testing.assert_allclose(radial_sums(points, centres, weights), expected, atol=1e-12)
+    sums, nearest = radial_sums(points, centres, weights)
+    np.testing.assert_allclose(sums, expected, atol=1e-12)
+    np.testing.assert_allclose(nearest, ((points - centres[..., None]) ** 2).sum(axis=1).min(axis=0), atol=1e-12)
+    linear = random.normal(size=(3, 8))
+    in_singles = radial_sums(points, centres, np.hstack([weights, linear]).astype(np.float32))[0]
+    np.testing.assert_allclose(in_singles, expected + linear[:, :7] @ points + linear[:, 7:], atol=1e-5)
 
 
 def test_mixtures_of_unseen_spectra_in_shade():

@@ -10,6 +10,7 @@ from unmix.core.arrays import Array, Floats
 from unmix.data.grid import Grid
 from unmix.data.maps import Tile
 from unmix.data.outputs import Output
+from unmix.prepare.extremes import Highest
 from unmix.prepare.screen import Status
 
 CELLS = 6  # each way, for saying where pixels of some kind lie
@@ -19,6 +20,13 @@ OPTIMAL_WITHIN = 1e-3
 AVERAGED_ROLES = ("quantity", "deviations")
 
 
+def _totals(values: Array, nodata: float = np.nan) -> Floats:
+    """Each band's sum and count, over the pixels that have a value."""
+    known = np.isfinite(values) if np.isnan(nodata) else np.isfinite(values) & (values != nodata)
+    sums = (values if known.all() else np.where(known, values, 0)).sum(axis=1)
+    return np.array([sums, [np.count_nonzero(own) for own in known]], float)
+
+
 @dataclass
 class Tally:
     sums: dict[str, Array] = field(default_factory=dict)
@@ -26,13 +34,14 @@ class Tally:
     worst: tuple[float, int, int] = (np.inf, 0, 0)
     """Negated, so that of equal pixels the first is kept here too."""
     excess: float = 0.0
+    extremes: Highest | None = None
 
     @classmethod
     def of(cls, tile: Tile, outputs: Sequence[Output], grid: Grid, threshold: float) -> "Tally":
         layers, status, window = tile.layers, tile.status, tile.window
         rmse, abundances = layers["rmse"][0], layers["abundances"]
         modelled = np.isfinite(rmse) & np.isfinite(abundances[0])
-        if not modelled.all():
+        if not (is_whole := modelled.all()):
             abundances = np.where(modelled, abundances, 0)
 
         def place(index: Any) -> tuple[Any, Any]:
@@ -45,15 +54,16 @@ class Tally:
             )
 
         sums = {
-            "status": np.bincount(status, minlength=len(Status)),
-            "modelled": modelled.sum(),
+            "status": np.bincount(status[status > 0], minlength=len(Status)),
+            "modelled": np.count_nonzero(modelled),
             "abundances": abundances.sum(axis=1),
-            "rmse": rmse.sum(where=modelled),
-            "filled": np.count_nonzero(abundances > 0.5, axis=1),
+            "rmse": _totals(rmse[None])[0, 0],
+            "filled": np.array([np.count_nonzero(own > 0.5) for own in abundances]),
             "marked poor": by_cell(rmse > threshold),
             "marked unmodelled": by_cell((status == Status.VALID.value) & ~modelled),
-            "very poor": np.sum(rmse > VERY_POOR * threshold),
+            "very poor": np.count_nonzero(rmse > VERY_POOR * threshold),
         }
+        sums["status"][Status.VALID] = len(status) - np.count_nonzero(status)
         if (areas := grid.pixel_areas(window)) is not None:
             sums["areas"] = np.einsum("ij,j->i", abundances, areas.ravel())
         tally = cls(sums)
@@ -65,10 +75,10 @@ class Tally:
                 sums["not optimal"] = np.sum(values > OPTIMAL_WITHIN)
                 tally.excess = float(values[0].max(where=modelled, initial=0))
             elif output.role in AVERAGED_ROLES:
-                known = np.isfinite(values) & (values != output.nodata)
-                sums[f"output {output.name}"] = np.array([values.sum(axis=1, where=known), known.sum(axis=1)], float)
+                sums[f"output {output.name}"] = _totals(values, output.nodata)
         if modelled.any():
-            best, worst = (int(np.where(modelled, rmse, np.inf).argmin()), int(np.where(modelled, rmse, -1).argmax()))
+            best = int((rmse if is_whole else np.where(modelled, rmse, np.inf)).argmin())
+            worst = int((rmse if is_whole else np.where(modelled, rmse, -1)).argmax())
             tally.best, tally.worst = (float(rmse[best]), *place(best)), (-float(rmse[worst]), *place(worst))
         return tally
 
@@ -76,6 +86,8 @@ class Tally:
         self.sums = {name: self.sums.get(name, 0) + value for name, value in other.sums.items()}
         self.best, self.worst = min(self.best, other.best), min(self.worst, other.worst)
         self.excess = max(self.excess, other.excess)
+        if other.extremes:
+            self.extremes = self.extremes.joined(other.extremes) if self.extremes else other.extremes
 
     @property
     def modelled(self) -> int:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Shared = TypeVar("Shared")
@@ -17,7 +18,7 @@ Outcome = TypeVar("Outcome")
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and their total."""
 
-BYTES_IN_FLIGHT = 256 << 20
+BYTES_IN_FLIGHT, KEPT_BYTES = 256 << 20, 32 << 20
 
 
 class Workers:
@@ -45,6 +46,8 @@ class Workers:
             report(stage, done, len(items))
 
     def _run(self, function: Callable[..., Any], shared: Any, items: Sequence[Any], item_bytes: int) -> Iterator[Any]:
+        # Once a large block was freed, glibc keeps free memory for the next tile, where it would fault it in again.
+        np.empty(KEPT_BYTES // 2, np.uint8)
         threads = max(1, min(self.count, len(items), BYTES_IN_FLIGHT // max(item_bytes, 1)))
         if threads == 1:
             yield from (function(shared, item) for item in items)

@@ -1,5 +1,6 @@
 """Where pixels lie: windows, map grids and lookup tables."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -182,9 +183,9 @@ class Lookup:
 
     def place(self, values: Array, empty: float) -> Array:
         """Turn (rows, cols, ...) in sensor geometry into the same on the map."""
-        placed = values.reshape(-1, *values.shape[2:])[self.index]
-        placed[self.index < 0] = empty
-        return placed
+        placed = np.empty((1 + math.prod(values.shape[:2]), *values.shape[2:]), values.dtype)
+        placed[:-1], placed[-1] = values.reshape(-1, *values.shape[2:]), empty
+        return placed[self.index]
 
     def crop(self, window: Window) -> "Lookup":
         renumbered = np.full(self.source_shape, -1, np.int32)

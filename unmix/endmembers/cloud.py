@@ -115,6 +115,8 @@ class Found:
         How many pixels each spectrum rests on, if that is not the number of its members.
     method : str, optional
         What found them, for ``run.json``, if the extractor's own name does not say it.
+    is_complete : bool, default False
+        Whether a rare material would change nothing. The rest of a large cube is then not searched for one.
     """
 
     spectra: Floats
@@ -123,6 +125,7 @@ class Found:
     variable: bool = False
     support: list[int] | None = None
     method: str | None = None
+    is_complete: bool = False
 
     def in_rows(self, rows: Ints) -> "Found":
         """For a cloud that was these rows of a larger one: with the members as rows of that."""

@@ -32,8 +32,8 @@ def count_pool(pool: Pool, counter: str) -> Count:
     return count_materials(Refiner(_cloud_of(pool, _sensor_offset(pool))), counter)
 
 
-def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) -> Endmembers:
-    """Find so many endmembers, or count them first. They come out from the darkest to the brightest."""
+def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) -> tuple[Endmembers, bool]:
+    """Find so many endmembers, or count them first, darkest first. Also give `Found.is_complete`."""
     pool = pool.without_copies()
     offset = _sensor_offset(pool)
     cloud = _cloud_of(pool, offset)
@@ -66,7 +66,7 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
     deviations = np.zeros((number, DEVIATIONS, pool.bands.count))
     spectra[:, pool.used], deviations[..., pool.used] = found.spectra + offset, _deviations(cloud, found, random)
     order = np.argsort(found.spectra.mean(axis=1), kind="stable")
-    return Endmembers(
+    endmembers = Endmembers(
         spectra[order],
         numbered_names(number),
         pool.bands,
@@ -75,6 +75,7 @@ def extract(pool: Pool, wanted: int | None, extractor: Extractor, counter: str) 
         extractor=found.method or EXTRACTORS.name_of(extractor),
         deviations=deviations[order],
     )
+    return endmembers, found.is_complete
 
 
 def _sensor_offset(pool: Pool) -> Floats | float:

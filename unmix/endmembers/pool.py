@@ -23,6 +23,7 @@ from unmix.prepare.survey import Survey
 MOST_CORNERS, CORNERS_IF_VARIABLE = 14, 7  # variability inflates the estimated rank
 MOST_BANDS = 3000  # the products of all pairs of bands are kept, several times
 PROBE_PIXELS = 5000
+STAGE = "Finding pure pixels"
 PER_DIRECTION, UNEXPLAINED = 12, 64
 UNREMARKABLE = 0.998  # a pixel within this quantile of the sample cannot be among the cube's extremes
 
@@ -78,11 +79,23 @@ def require_few_bands(used: Bools) -> None:
 
 def gather_pool(cube: Cube, survey: Survey, workers: Workers) -> Pool:
     """On a large cube, one pass adds the pixels that the sample may have missed for being rare."""
-    sample, extremes = survey.sample, survey.sample.index[:0]
-    if not survey.complete and len(sample) > MOST_CORNERS:
-        require_few_bands(survey.screen.used)
-        found = _extremes(cube, survey, workers)
-        sample, extremes = joined([sample, found]), found.index
+    wanted = extremes_beyond(survey)
+    return pool_of(cube, survey, wanted.in_cube(cube, workers, STAGE) if wanted else None)
+
+
+def extremes_beyond(survey: Survey) -> Extremes | None:
+    """What to look for in the rest of the cube, if there is any."""
+    if survey.complete or len(survey.sample) <= MOST_CORNERS:
+        return None
+    require_few_bands(survey.screen.used)
+    return _extremes(survey, UNREMARKABLE)
+
+
+def pool_of(cube: Cube, survey: Survey, found: Sample | None = None) -> Pool:
+    """The sample, with any extremes that were ``found``."""
+    sample, extremes = (
+        (joined([survey.sample, found]), found.index) if found else (survey.sample, survey.sample.index[:0])
+    )
     places = np.column_stack(np.divmod(sample.index, cube.shape[1]))
     located = cube.grid.locate(*places.T)
     positions = np.full(places.shape, np.nan) if located is None else located
@@ -94,10 +107,10 @@ def extreme_rows(pixels: Floats) -> Ints:
     """The few of some (pixels, bands) values that `gather_pool` would add to a sample of them."""
     cube = cube_from_array(pixels)
     sample = Sample(pixels, np.arange(len(pixels)))
-    return _extremes(cube, Survey(Screen.plain(pixels.shape[1]), sample, False, {}), Workers(1), lowest=0).index
+    return _extremes(Survey(Screen.plain(pixels.shape[1]), sample, False, {}), 0).in_cube(cube, Workers(1), "").index
 
 
-def _extremes(cube: Cube, survey: Survey, workers: Workers, lowest: float = UNREMARKABLE) -> Sample:
+def _extremes(survey: Survey, lowest: float) -> Extremes:
     cloud = Cloud(survey.pixels(PROBE_PIXELS), survey.noise)
     rank = cloud.signal_rank
     corners = min(max(rank, 2) if rank <= MOST_CORNERS else CORNERS_IF_VARIABLE, len(cloud.mean) + 1)
@@ -105,5 +118,4 @@ def _extremes(cube: Cube, survey: Survey, workers: Workers, lowest: float = UNRE
     unmixer = np.linalg.pinv(points[:, largest_simplex(points)])[:, :-1]
     score = partial(_scores, cloud.mean, cloud.centred_axes[1][: corners - 1], unmixer)
     least = np.quantile(score(Pixels(survey.sample.stored[None], survey.screen)), lowest, axis=1, keepdims=True)
-    wanted = Extremes(score, [*[PER_DIRECTION] * 2 * corners, UNEXPLAINED], survey.screen, least)
-    return wanted.in_cube(cube, workers, "Finding pure pixels")
+    return Extremes(score, [*[PER_DIRECTION] * 2 * corners, UNEXPLAINED], survey.screen, least)

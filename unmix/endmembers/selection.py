@@ -47,7 +47,8 @@ class Selection:
                 rival = points.means(points.farthest_corners([points.nearest(centre) for centre in centres]))
                 rivals.append(spectra + (rival.vertices - means.vertices)[:, :-1] @ self._axes * self._brightness)
         members: list[Ints] = [np.flatnonzero(own >= own.max() / 2) for own in means.weights]
-        return Found(spectra, members, rivals, variable=True, method="VCA and the means of pure pixels")
+        method, is_complete = "VCA and the means of pure pixels", not self._failures(means)  # rare ones go first
+        return Found(spectra, members, rivals, variable=True, method=method, is_complete=is_complete)
 
     def _without(self, means: Means, index: int) -> Means:
         """A corner may have to move into the gap, but must not leave a material for the pixels just dropped."""

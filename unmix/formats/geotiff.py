@@ -18,6 +18,7 @@ from unmix.core.arrays import Array
 from unmix.data.grid import Grid, Window
 from unmix.formats.gdal import holds_last_block, open_dataset
 from unmix.formats.scratch import Scratch
+from unmix.formats.statistics import Statistics
 
 CACHE_BYTES = 32 << 20
 TILE = 256
@@ -62,13 +63,17 @@ class MapWriter:
     ) -> None:
         self.path, self.grid, self.names, self.dtype, self.nodata = path, grid, names, dtype, nodata
         self._scratch = Scratch(self._hidden("blocks"), grid, len(names), dtype, nodata)
+        self._statistics = [Statistics(nodata) for _ in names]
 
     def _hidden(self, purpose: str) -> Path:
         return self.path.with_name(f".{purpose}-{self.path.name}")
 
     def write(self, window: Window, values: Array) -> None:
-        """Store (bands, rows, cols) values."""
+        """Store (bands, rows, cols) values. Every pixel must be written, and only once."""
+        values = np.ascontiguousarray(values, self.dtype)
         self._scratch.write(window, values)
+        for statistics, plane in zip(self._statistics, () if self.grid.lookup else values, strict=False):
+            statistics.add(plane)
 
     def finish(
         self, north_up: bool = False, palette: Mapping[int, tuple[int, ...]] | None = None, threads: int = 1
@@ -90,7 +95,9 @@ class MapWriter:
 
     def _compress(self, north_up: bool, palette: Mapping[int, tuple[int, ...]] | None, threads: int) -> None:
         # Without GDAL_ONE_BIG_READ, each tile would read whole rows of the scratch file.
-        with rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_ONE_BIG_READ=True), ExitStack() as stack:
+        # And GDAL would compress its temporary overviews too, which takes as long as all the rest.
+        env = rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_ONE_BIG_READ=True, COG_TMP_COMPRESSION="NONE")
+        with env, ExitStack() as stack:
             maps = stack.enter_context(open_dataset(self._scratch.vrt, "r+"))
             if north_up and self.grid.on_map.rotated:
                 turned = stack.enter_context(self._create_north_up())
@@ -99,7 +106,8 @@ class MapWriter:
             maps.descriptions = tuple(self.names)
             if palette:
                 maps.write_colormap(1, palette)
-            self._store_statistics(maps)
+            for band, statistics in enumerate(self._statistics, 1):
+                maps.update_tags(band, **statistics.as_tags(maps.height * maps.width))
             resampling = "average" if self.dtype == "float32" else "nearest"
             options = {"compress": "deflate", "level": 1, "blocksize": TILE, "bigtiff": "if_safer"}
             options["num_threads"] = threads
@@ -115,10 +123,13 @@ class MapWriter:
     def _place(self) -> None:
         assert self.grid.lookup is not None
         unplaced, on_map = self._scratch, self.grid.on_map
-        self._scratch = Scratch(self._hidden("placed"), on_map, len(self.names), self.dtype, self.nodata, fill=False)
+        self._scratch = Scratch(self._hidden("placed"), on_map, len(self.names), self.dtype, self.nodata)
         try:
-            for band in range(len(self.names)):
-                self._scratch.write(on_map.whole, self.grid.lookup.place(unplaced.read(band), self.nodata)[None], band)
+            for band, statistics in enumerate(self._statistics):
+                plane = self.grid.lookup.place(unplaced.read(band), self.nodata)
+                self._scratch.write(on_map.whole, plane[None], band)
+                for top in range(0, len(plane), TILE):
+                    statistics.add(plane[top : top + TILE])
         finally:
             unplaced.remove()
 
@@ -148,19 +159,7 @@ class MapWriter:
         crs = self.grid.on_map.crs or "EPSG:3857"  # any will do, since it stays the same
         source, target = (rasterio.band(dataset, list(dataset.indexes)) for dataset in (maps, turned))
         reproject(source, target, src_crs=crs, dst_crs=crs, warp_mem_limit=32, SKIP_NOSOURCE="YES")
-
-    def _store_statistics(self, maps: Any) -> None:
-        """QGIS would estimate them from a few blocks, which along a flight line are mostly empty."""
-        rows, cols = maps.shape
-        for band in maps.indexes:
-            count, total, squares, least, most = 0, 0.0, 0.0, np.inf, -np.inf
-            for window in Grid((rows, cols)).tiles(TILE, 8 * TILE):
-                part = maps.read(band, window=window.ranges)
-                values = part[np.isfinite(part) & (part != self.nodata)].astype(np.float64)
-                count, total, squares = count + values.size, total + values.sum(), squares + values @ values
-                least, most = min(least, values.min(initial=np.inf)), max(most, values.max(initial=-np.inf))
-            statistics = {"VALID_PERCENT": 100 * count / (rows * cols)}
-            if count:
-                deviation = math.sqrt(max(squares / count - (total / count) ** 2, 0))
-                statistics |= {"MINIMUM": least, "MAXIMUM": most, "MEAN": total / count, "STDDEV": deviation}
-            maps.update_tags(band, **{f"STATISTICS_{key}": float(value) for key, value in statistics.items()})
+        self._statistics = [Statistics(self.nodata) for _ in self.names]
+        for band, statistics in enumerate(self._statistics, 1):
+            for window in Grid(turned.shape).tiles(TILE, 8 * TILE):
+                statistics.add(turned.read(band, window=window.ranges))

@@ -9,30 +9,20 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 from unmix.core.arrays import Array
 from unmix.data.grid import Grid, Window
 
-FILL_VALUES = 1 << 18
-
 
 class Scratch:
     """Takes windows of any shape at the same cost, whereas a TIFF rewrites each strip or tile that they touch."""
 
-    def __init__(self, path: Path, grid: Grid, count: int, dtype: str, nodata: float, fill: bool = True) -> None:
-        """``fill`` is needless where every value is about to be written."""
+    def __init__(self, path: Path, grid: Grid, count: int, dtype: str, nodata: float) -> None:
         self.path, self.vrt = path.with_suffix(".raw"), path.with_suffix(".vrt")
         self.grid, self.count, self.dtype, self.nodata = grid, count, np.dtype(dtype), nodata
         self.band_size = grid.shape[0] * grid.shape[1]
         try:
             self.vrt.write_bytes(self._description())
-            self._fill(self.count * self.band_size if fill else 0)
+            self.path.write_bytes(b"")
         except OSError:
             self.remove()
             raise
-
-    def _fill(self, size: int) -> None:
-        """What is never written holds no data. A disk that is too small also shows now, before the work."""
-        empty = np.full(FILL_VALUES, self.nodata, self.dtype)
-        with self.path.open("wb") as file:
-            for start in range(0, size, FILL_VALUES):
-                file.write(empty[: size - start].data)
 
     def _description(self) -> bytes:
         rows, cols = self.grid.shape

@@ -25,7 +25,7 @@ LIGHT = "light"  # the sum of the weights of all spectra but those of water
 WATER = "water"  # the sum of those
 DECLARED = (
     *("outputs", "halo", "library", "spectra", "materials", "class_of", "transform"),
-    *("notes", "choice", "details", "advice", "may_leave_unmodelled", "tile_pixels"),
+    *("notes", "choice", "details", "advice", "may_leave_unmodelled", "is_estimate", "tile_pixels"),
 )
 WORKING_VALUES = 130_000  # per array of intermediate results, so that it stays in the processor's cache
 MOST_TILE_PIXELS = 32_000  # for a model that only projects: between short kernels, threads wait for each other
@@ -145,6 +145,8 @@ class FittedModel(ABC):
         What else than a missing material could explain a poor fit, as the end of a sentence.
     may_leave_unmodelled : bool
         Whether a valid pixel can get NaN, because nothing fits it.
+    is_estimate : bool
+        Whether its fractions err by points in any case. Its GeoTIFFs are then rounded, which makes them smaller.
     tile_pixels : int
         How many pixels `apply` should get at a time.
     """
@@ -153,6 +155,7 @@ class FittedModel(ABC):
     choice: tuple[str, str] | None = None
     advice: str = ""
     may_leave_unmodelled: bool = False
+    is_estimate: bool = False
     transform: Transform | None = None
     gives_error_bars: bool = False
 

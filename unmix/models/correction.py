@@ -6,8 +6,8 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.data.outputs import Output
-from unmix.kernels.least_squares import LeastSquares
-from unmix.kernels.products import column_sums, product
+from unmix.kernels.products import column_sums
+from unmix.kernels.simplex import on_simplex
 from unmix.models.base import FittedModel, Layers, Step
 from unmix.models.gaussian_process import GaussianProcess
 from unmix.prepare.pixels import Pixels
@@ -16,7 +16,6 @@ COMPONENTS = 15
 WHITENING = 0.25  # the power of its deviation that a component is divided by; 1 would make all alike
 FRACTION_WEIGHT = 2.0  # of the model's own fractions among the features
 UNKNOWN_DEVIATION = 0.2  # at least, where no sample is like a pixel
-TILE_PIXELS = 4008  # each has a distance to every centre
 
 
 class Correction:
@@ -26,7 +25,6 @@ class Correction:
     """
 
     process: GaussianProcess
-    simplex: LeastSquares
 
     def __init__(self, scene: Floats) -> None:
         self.centre = scene.mean(axis=0)
@@ -39,7 +37,6 @@ class Correction:
     def learnt(self, spectra: Floats, plain: Floats, known: Floats) -> "Correction":
         learnt = copy(self)
         learnt.process = GaussianProcess.fitted(self._features(Pixels.of(spectra), plain), known - plain)
-        learnt.simplex = LeastSquares(np.eye(len(known)), sum_to_one=True)
         return learnt
 
     def _features(self, pixels: Pixels, plain: Floats) -> Floats:
@@ -48,8 +45,7 @@ class Correction:
     def __call__(self, pixels: Pixels, plain: Floats) -> tuple[Floats, Floats]:
         """Fractions that are never negative and sum to one; and how much evidence each pixel has, from 0 to 1."""
         errors, evidence = self.process.predict(self._features(pixels, plain))
-        wanted = plain + evidence * errors - self.simplex.centre[:, None]
-        return self.simplex.solve(product(self.simplex.basis, wanted)), evidence
+        return on_simplex(plain + evidence * errors), evidence
 
 
 def of_materials(model: FittedModel, layers: Layers) -> Floats:
@@ -70,7 +66,6 @@ class Corrected(Step):
     def __init__(self, inner: FittedModel, correction: Correction | None, deviations: Floats) -> None:
         super().__init__(inner)
         self.correction, self.deviations = correction, deviations
-        self.tile_pixels = min(self.tile_pixels, TILE_PIXELS)
         outputs = {output.name: output for output in self.outputs} | {"uncertainty": Output.deviations(self.materials)}
         if correction or len(outputs["abundances"].band_names) > len(self.materials):
             outputs["abundances"] = Output.fractions(self.materials)

@@ -18,6 +18,11 @@ TWO_SIGMA_COVERAGE = 0.954
 WIDEST_DEVIATION = 0.5  # two of them reach any fraction
 
 
+def combined(one: Floats, other: Floats) -> Floats:
+    """The deviation of two independent errors together. `numpy.hypot` takes ten times as long."""
+    return np.asarray(np.minimum(np.sqrt(one * one + other * other), WIDEST_DEVIATION))
+
+
 class ErrorBars:
     """Solves each fitted mixture again under noise like its own, and with endmembers that vary as theirs do.
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.formats.libraries.builtin import USUAL_CLASSES, WATER, Cover, read_earthlib
-from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import product
+from unmix.kernels.simplex import on_simplex
 from unmix.models.base import FittedModel, Layers, Step
 from unmix.models.gaussian_process import GaussianProcess
 from unmix.prepare.pixels import Pixels
@@ -48,13 +48,12 @@ class FieldCover(Step):
         self.process = GaussianProcess(np.array(learnt["centres"]), np.array(learnt["weights"]), *learnt["scales"])
         self.basis, self.centre = learnt["basis"] @ bands, learnt["centre"] @ bands
         self.materials_of, self.deviations = materials, (materials * learnt["deviations"]).max(axis=1, keepdims=True)
-        self.simplex = LeastSquares(np.eye(len(USUAL_CLASSES)), sum_to_one=True)
         self.notes += (CREDIT,)
 
     def apply(self, pixels: Pixels) -> Layers:
         layers = self.inner.apply(pixels)
         beyond_even, evidence = self.process.predict(pixels.project(self.basis, self.centre)[0])
-        learnt = product(self.materials_of, self.simplex.solve(product(self.simplex.basis, beyond_even)))
+        learnt = product(self.materials_of, on_simplex(beyond_even))
         green = layers["abundances"][self.materials_of[:, 0].argmax()]
         evidence *= np.clip((1 - green) / (1 - LUSH), 0, 1)
         for name, values in (("abundances", learnt), ("uncertainty", self.deviations)):

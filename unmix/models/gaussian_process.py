@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.kernels.products import product, squared_lengths
 from unmix.kernels.radial import radial_sums
 
 MOST_CENTRES = 200  # up to so many samples, the process is exact
@@ -36,16 +35,12 @@ class GaussianProcess:
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         """The targets to expect; and the evidence for them, which falls from 1 at half the reach to 0 at the reach."""
-        nearest = np.sqrt(_squared_distances(self.centres, points).min(axis=0))
-        evidence = np.clip(2 - 2 * nearest / (self.reach + 1e-300), 0, 1)
-        return radial_sums(points / self.length, self.centres / self.length, self.weights), evidence
+        targets, nearest = radial_sums(points / self.length, self.centres / self.length, self.weights)
+        return targets, np.clip(2 - 2 * self.length / (self.reach + 1e-300) * np.sqrt(nearest), 0, 1)
 
 
 def _squared_distances(centres: Floats, points: Floats) -> Floats:
-    distances = product(-2 * centres, points)
-    distances += squared_lengths(centres.T)[:, None]
-    distances += squared_lengths(points)
-    return np.asarray(np.maximum(distances, 0, out=distances))
+    return np.asarray(np.maximum((centres**2).sum(axis=1)[:, None] + (points**2).sum(axis=0) - 2 * centres @ points, 0))
 
 
 def _kernel(squared_distances: Floats, length: float) -> Floats:

@@ -12,7 +12,7 @@ from unmix.core.parameters import calibration_parameter, error_bars_parameter, n
 from unmix.data.outputs import Output
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
-from unmix.models.error_bars import WIDEST_DEVIATION
+from unmix.models.error_bars import combined
 from unmix.models.linear import FittedLeastSquares, Scaled
 from unmix.models.transformed import FittedTransformed
 from unmix.prepare.pixels import Pixels
@@ -116,5 +116,5 @@ class FittedHapke(FittedTransformed):
             shares = layers["abundances"]
             others = np.maximum(squared_lengths(shares) - shares**2, 0)
             of_weights = WEIGHT_SPREAD * shares * np.sqrt((1 - shares) ** 2 + others)
-            layers["uncertainty"] = np.minimum(np.hypot(layers["uncertainty"], of_weights), WIDEST_DEVIATION)
+            layers["uncertainty"] = combined(layers["uncertainty"], of_weights)
         return layers

@@ -3,11 +3,12 @@
 import numpy as np
 
 from unmix.core.arrays import Floats
-from unmix.kernels.products import product, squared_lengths
-from unmix.kernels.radial import radial_sums
+from unmix.kernels.products import squared_lengths
+from unmix.kernels.radial import features, radial_sums
 from unmix.models.synthetic import Mixtures
 
-CENTRES = 200
+MOST_CENTRES, CENTRES_EACH = 200, 12  # for each component and each class
+PART = 1000  # mixtures at a time, which stay in the cache
 WHITENING = 0.4  # the power of the variance within classes that features are divided by; 0.5 would remove it
 BLACK = 0.1  # of the mixtures' brightness: below it, a pixel's shape counts for less
 
@@ -15,38 +16,40 @@ BLACK = 0.1  # of the mixtures' brightness: below it, a pixel's shape counts for
 class KernelRidge:
     """Some mixtures give it the centres, and a space in which near pixels have like fractions.
 
+    Brightness says something about a material and much about the light, so only its square root is kept.
     Points are (components, pixels) coordinates. Weights are (targets, terms), and those of several fits can be stacked.
     """
 
     def __init__(self, mixtures: Mixtures) -> None:
         self._black = BLACK**2 * squared_lengths(mixtures.points).mean()
-        points = self._dimmed(mixtures.points)
-        self._mean = points.mean(axis=1, keepdims=True)
+        points = features(mixtures.points, self._black, np.eye(size := len(mixtures.points), size + 1))[0]
+        mean = points.mean(axis=1, keepdims=True)
         unexplained = points - np.linalg.lstsq(mixtures.fractions.T, points.T)[0].T @ mixtures.fractions
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(unexplained)))
-        self._whitener = axes / variances**WHITENING @ axes.T
-        self._whitener /= np.sqrt(squared_lengths(self._whitener @ (points - self._mean)).mean())
-        self._centres = self._features(mixtures.points[:, :CENTRES]).T
+        whitener = axes / variances**WHITENING @ axes.T
+        whitener /= np.sqrt(squared_lengths(whitener @ (points - mean)).mean())
+        self._whitener = np.hstack([whitener, -whitener @ mean])
+        count = min(MOST_CENTRES, CENTRES_EACH * (size + len(mixtures.fractions)))
+        self._centres = features(mixtures.points[:, :count], self._black, self._whitener)[0].T
 
-    def lengths(self, points: Floats) -> Floats:
-        """The points' brightness, which is never zero."""
+    def brightness(self, points: Floats) -> Floats:
+        """It is never zero."""
         return np.asarray(np.sqrt(squared_lengths(points) + self._black))
 
-    def _dimmed(self, points: Floats) -> Floats:
-        """Brightness says something about a material and much about the light, so only its square root is kept."""
-        return np.asarray(points / np.sqrt(self.lengths(points)))
-
-    def _features(self, points: Floats) -> Floats:
-        return product(self._whitener, self._dimmed(points) - self._mean)
-
     def learn(self, points: Floats, targets: Floats, ridge: float) -> Floats:
-        """The weights for (targets, pixels) values."""
-        features = self._features(points)
-        distances = squared_lengths(self._centres.T)[:, None] + squared_lengths(features) - 2 * self._centres @ features
-        terms = np.vstack([1 / (1 + distances), features, np.ones(len(points.T))])
-        return np.linalg.solve(terms @ terms.T + ridge * np.eye(len(terms)), terms @ targets.T).T
+        """The weights for (targets, pixels) values. Single precision is twice as fast, and errs by a millionth."""
+        seen, size = features(points, self._black, self._whitener)[0], len(self._centres) + len(points) + 1
+        expanded = np.c_[-2 * self._centres, 1 + squared_lengths(self._centres.T), np.ones(len(self._centres))]
+        products = np.zeros((size + len(targets),) * 2)
+        for part in np.array_split(np.arange(len(points.T)), 1 + len(points.T) // PART):
+            own, ones = seen[:, part], np.ones(len(part))
+            nearness = 1 / (expanded @ np.vstack([own, ones, squared_lengths(own)]))
+            terms = np.vstack([nearness, own, ones, targets[:, part]])
+            products += terms @ terms.T
+        weights = np.linalg.solve(products[:size, :size] + ridge * np.eye(size), products[:size, size:])
+        return weights.T.astype(np.float32)
 
-    def predict(self, weights: Floats, points: Floats) -> Floats:
-        features, radial = self._features(points), len(self._centres)
-        flat = product(weights[:, radial:-1], features) + weights[:, -1:]
-        return np.asarray(radial_sums(features, self._centres, weights[:, :radial]) + flat)
+    def predict(self, weights: Floats, points: Floats) -> tuple[Floats, Floats]:
+        """The targets, and the points' lengths."""
+        seen, lengths = features(points, self._black, self._whitener, np.float32)
+        return radial_sums(seen, self._centres, weights)[0], lengths.astype(np.float64)

@@ -230,7 +230,8 @@ class MesmaWithWater(WithWater):
         light = mesma.light(chosen, fractions)
         # A lake that is darker than the library's water has too much shade for any model.
         if (unmodelled := np.isnan(rmse) & pixels.valid).any():
-            coordinates, energy = (part[..., unmodelled] for part in pixels.project(water.mixtures.basis))
+            few = Pixels(pixels.stored_at(np.flatnonzero(unmodelled))[None], pixels.screen)
+            coordinates, energy = few.project(water.mixtures.basis)
             weights = water.mixtures.solve(coordinates)
             light[unmodelled] = column_sums(weights[: water.land_count])[0]
             errors = self.rmse(water.mixtures.squared_errors(coordinates, energy, weights))[0]

@@ -8,13 +8,15 @@ from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.parameters import error_bars_parameter, seed_parameter
 from unmix.data.outputs import Output
-from unmix.kernels.least_squares import LeastSquares, fit_mixtures
-from unmix.kernels.products import product, squared_lengths
+from unmix.kernels.least_squares import fit_mixtures
+from unmix.kernels.products import product
+from unmix.kernels.radial import within_range
+from unmix.kernels.simplex import on_simplex
 from unmix.models.base import LIGHT, FittedModel, Layers, Model
-from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
+from unmix.models.error_bars import TWO_SIGMA_COVERAGE, combined
 from unmix.models.field_cover import with_field_cover
 from unmix.models.kernel_ridge import KernelRidge
-from unmix.models.misfit import brightness, representative_rows
+from unmix.models.misfit import brightness
 from unmix.models.shade_and_water import with_shade_and_water
 from unmix.models.synthetic import Mixer
 from unmix.models.water import HALO, Water
@@ -22,8 +24,8 @@ from unmix.prepare.open_water import is_open_water
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 
-MOST_CLASSES = 30
-TILE_PIXELS = 8008  # its arrays do not grow with the library
+MOST_CLASSES, MOST_AXES = 30, 10
+TILE_PIXELS = 32_008  # its arrays do not grow with the library
 MIXTURES, TRIALS, RIDGE = 24_000, 4000, 3.0
 LEAST_ERROR = 0.02
 LEAST_OWN_MISFIT, USUAL_MISFIT = 0.01, 0.05  # of a spectrum's brightness
@@ -71,6 +73,8 @@ class Regression(Model):
 class FittedRegression(FittedModel):
     """It learns from the library alone, without any ``water`` that looks like shade. The scene only widens its bars."""
 
+    is_estimate = True
+
     def __init__(self, problem: Problem, model: Regression, water: Water | None) -> None:
         super().__init__(problem, model.outputs_in_advance(problem.materials))
         self.tile_pixels = TILE_PIXELS
@@ -78,16 +82,14 @@ class FittedRegression(FittedModel):
         # The draws are fixed, as the nodes of a quadrature are. The seed only draws the trials, for the error bars.
         random, mixer = np.random.default_rng(0), Mixer(problem, is_land)
         self._basis, self._present = mixer.basis, np.flatnonzero(mixer.sizes)
-        self._simplex = LeastSquares(np.eye(len(self._present)), sum_to_one=True)
-        rows = representative_rows(self.spectra, self.class_of)
-        self._cone = LeastSquares(self.spectra[rows], sum_to_one=False, sparse=True)
+        self._axes, self._ranges = _range_of(self.spectra, len(self.materials))
 
         training, trials = mixer.mix(MIXTURES, random), mixer.mix(TRIALS, np.random.default_rng([1, model.seed]))
         self._ridge = ridge = KernelRidge(training)
         for_fractions = ridge.learn(training.points, training.fractions[self._present], RIDGE)
-        errors = np.abs(self._on_simplex(ridge.predict(for_fractions, trials.points)) - trials.fractions)
+        errors = np.abs(self._on_simplex(ridge.predict(for_fractions, trials.points)[0]) - trials.fractions)
         for_errors = ridge.learn(trials.points, errors, RIDGE)
-        expected = np.maximum(ridge.predict(for_errors, trials.points), LEAST_ERROR)
+        expected = np.maximum(ridge.predict(for_errors, trials.points)[0], LEAST_ERROR)
         self._widening = float(np.quantile((errors / expected)[self._present], TWO_SIGMA_COVERAGE)) / 2
         self.details["misfit_to_library"] = strangeness = _strangeness(problem, self._basis)
         self._widening *= max(strangeness, 1)
@@ -98,32 +100,43 @@ class FittedRegression(FittedModel):
             own = np.unique(self.spectra[water.rows], axis=0)  # which sorts them
             lakes = self._basis @ random.choice(own, TRIALS).T * random.uniform(0, 2, TRIALS)
             points, light = points * (1 - wet) + lakes * wet, light * (1 - wet)
-        for_light = ridge.learn(points, light[None] / ridge.lengths(points), RIDGE)
+        for_light = ridge.learn(points, light[None] / ridge.brightness(points), RIDGE)
         self._weights = np.vstack([for_fractions, for_errors, for_light])
 
     def _on_simplex(self, estimates: Floats) -> Floats:
         """The nearest fractions that are never negative and sum to one, with zeros for a class that was not learnt."""
-        simplex, fractions = self._simplex, np.zeros((len(self.materials), estimates.shape[1]))
-        fractions[self._present] = simplex.solve(product(simplex.basis, estimates - simplex.centre[:, None]))
-        return fractions
+        return product(np.eye(len(self.materials))[:, self._present], on_simplex(estimates))
 
     def apply(self, pixels: Pixels) -> Layers:
-        coordinates, energy = pixels.project(self._cone.basis)
-        squared_errors = self._cone.squared_errors(coordinates, energy, self._cone.solve(coordinates))
-        points = pixels.project(self._basis)[0]
-        estimates, errors, light = np.split(self._ridge.predict(self._weights, points), [len(self._present), -1])
+        coordinates, energy = pixels.project(np.vstack([self._axes, self._basis]))
+        squared_errors = within_range(coordinates[: len(self._axes)], energy, self._ranges)[1]
+        targets, lengths = self._ridge.predict(self._weights, coordinates[len(self._axes) :])
+        estimates, errors, light = np.split(targets, [len(self._present), -1])
         # The errors on mixtures say nothing about a pixel that is unlike them all.
-        novelty = np.maximum(np.sqrt(squared_errors / np.maximum(energy, 1e-300)) - USUAL_MISFIT, 0)
-        deviations = np.hypot(self._widening * np.maximum(errors, LEAST_ERROR), 2 * novelty)
+        novelty = np.maximum(np.sqrt(squared_errors / (energy + 1e-300)) - USUAL_MISFIT, 0)
         return {
             "abundances": self._on_simplex(estimates),
             "rmse": self.rmse(squared_errors),
-            "uncertainty": np.minimum(deviations, WIDEST_DEVIATION),
-            LIGHT: np.maximum(light[0], 0) * np.sqrt(squared_lengths(points)),
+            "uncertainty": combined(self._widening * np.maximum(errors, LEAST_ERROR), 2 * novelty),
+            LIGHT: np.maximum(light[0], 0) * lengths,
         }
 
     def reconstruct(self, values: Floats) -> Floats:
-        return values - fit_mixtures(self._cone.spectra, values)[1]
+        return within_range(self._axes @ values.T, (values**2).sum(axis=1), self._ranges)[0].T @ self._axes
+
+
+def _range_of(spectra: Floats, classes: int) -> tuple[Floats, Floats]:
+    """The main axes of a library's shapes, and their least and greatest coordinates, which mixtures hardly leave.
+
+    A pixel's misfit is its distance from that box. One band stays free, or all spectra of a few bands would fit.
+    """
+    lengths = np.linalg.norm(spectra, axis=1, keepdims=True)
+    shapes = np.unique((spectra / (lengths + 1e-300))[lengths[:, 0] > 0], axis=0)
+    axes = np.linalg.svd(shapes, full_matrices=False)[2][: max(min(MOST_AXES, spectra.shape[1] - 1), classes)]
+    axes *= np.where(axes @ shapes.sum(axis=0) < 0, -1, 1)[:, None]
+    ranges = np.quantile(shapes @ axes.T, [0, 1], axis=0).T.copy()
+    ranges[0, 1] = 1  # a mixture may lie on the first axis itself
+    return axes, ranges
 
 
 def _strangeness(problem: Problem, basis: Floats) -> float:

@@ -6,7 +6,7 @@ from unmix.core.arrays import Floats
 from unmix.data.outputs import Output
 from unmix.kernels.products import column_sums
 from unmix.models.base import LIGHT, WATER, FittedModel, Layers, Step
-from unmix.models.error_bars import WIDEST_DEVIATION
+from unmix.models.error_bars import WIDEST_DEVIATION, combined
 from unmix.models.misfit import MISFIT_DIRECTIONS
 from unmix.models.water import MOSTLY_DARK, Water
 from unmix.prepare.pixels import Pixels
@@ -75,10 +75,10 @@ class WithWater(Step):
             of_place = np.where(placed > 0, SHORE_DEVIATION * (1 - placed), HIDDEN_DEVIATION * np.maximum(1 - light, 0))
             land[water.index] = 1  # the other classes give way to water in proportion
             doubt = land * (trust * np.minimum(self._deviation(layers), WIDEST_DEVIATION) + (1 - trust) * of_place)
-            layers["uncertainty"] = np.minimum(np.hypot(layers["uncertainty"] * (1 - share), doubt), WIDEST_DEVIATION)
+            layers["uncertainty"] = combined(layers["uncertainty"] * (1 - share), doubt)
         return layers
 
     def _deviation(self, layers: Layers) -> Floats:
         """Of the water that each pixel's spectrum shows."""
-        misfit = np.hypot(layers["rmse"][0], LEAST_MISFIT * self.water.level)
+        misfit = np.sqrt(layers["rmse"][0] ** 2 + (LEAST_MISFIT * self.water.level) ** 2)
         return np.asarray(misfit / np.sqrt(max(self.freedom or 1, MISFIT_DIRECTIONS)) / (self.water.contrast + 1e-300))

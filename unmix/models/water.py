@@ -1,18 +1,13 @@
 """Telling water from shade. Both darken a pixel, and where water is nearly black, only its place tells them apart."""
 
-from functools import reduce
-
 import numpy as np
 
-from unmix.core.arrays import Array, Bools, Floats, Ints
+from unmix.core.arrays import Bools, Floats, Ints
 from unmix.core.names import plain_name
 from unmix.data.endmembers import Endmembers
 from unmix.kernels.least_squares import LeastSquares, fit_mixtures
-from unmix.models.misfit import (
-    MOST_SPECTRA,
-    brightness,
-    representative_rows,
-)
+from unmix.kernels.neighbours import nearby_sums
+from unmix.models.misfit import MOST_SPECTRA, brightness, representative_rows
 from unmix.prepare.open_water import is_open_water, looks_like_water, region_weights
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
@@ -20,6 +15,7 @@ from unmix.prepare.problem import Problem
 DISTINCT = 0.06  # of the materials' mean brightness: twice the misfit that real scenes leave
 HALO = 3  # pixels: two from open water through those that are mostly dark, and one more for the shore
 MOSTLY_DARK = 0.5  # of the light
+BRIGHTEST = 1e6  # its fifth power still fits in single precision
 SHADE_NAMES = ("shade", "shadow", "shadows")
 
 
@@ -94,8 +90,8 @@ class Water:
             return seeds
         wet, is_dark = seeds.reshape(pixels.shape), (pixels.valid & (light < MOSTLY_DARK)).reshape(pixels.shape)
         for _ in range(self.halo - 1):
-            wet = _nearby(wet, np.logical_or) & is_dark
-        return np.asarray(_nearby(wet, np.logical_or).ravel())
+            wet = (nearby_sums(wet.view(np.uint8), 1) > 0) & is_dark
+        return np.asarray(nearby_sums(wet.view(np.uint8), 1).ravel() > 0)
 
     def full_light(self, light: Floats, shape: tuple[int, ...]) -> Floats:
         """The light on the land near each pixel. A library may be brighter than the scene, or a day duller.
@@ -103,8 +99,9 @@ class Water:
         It is a mean in which the brightest pixels count most, since they have the least water. Far from any land, or
         where a mask hides it, the light is full.
         """
+        light = np.minimum(light, BRIGHTEST).astype(np.float32).reshape(shape)
         weights = np.square(np.square(light))
-        total, weight = (_nearby(own.reshape(shape), np.add, self.halo) for own in (weights * light, weights))
+        total, weight = nearby_sums(weights * light, self.halo), nearby_sums(weights, self.halo)
         return np.asarray(np.maximum((total + MOSTLY_DARK**4) / (weight + MOSTLY_DARK**4), MOSTLY_DARK).ravel())
 
 
@@ -114,10 +111,3 @@ def _representatives(problem: Problem, chosen: Bools, most: int) -> Ints:
 
 def _level_of(problem: Problem) -> float:
     return float(np.mean(np.bincount(problem.class_of, brightness(problem.spectra)) / np.bincount(problem.class_of)))
-
-
-def _nearby(values: Array, join: np.ufunc, reach: int = 1) -> Array:
-    """Join the values in a square around each pixel, in an order that does not depend on the tile."""
-    padded, (rows, cols), steps = np.pad(values, reach), values.shape, range(2 * reach + 1)
-    by_rows = reduce(join, (padded[step : step + rows] for step in steps))
-    return np.asarray(reduce(join, (by_rows[:, step : step + cols] for step in steps)))

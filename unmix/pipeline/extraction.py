@@ -7,7 +7,7 @@ from unmix.core.workers import serial_blas
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.endmembers.extract import count_pool
-from unmix.endmembers.finding import find_in_scene
+from unmix.endmembers.finding import Search
 from unmix.endmembers.pool import gather_pool
 from unmix.formats.picks import Picks
 from unmix.formats.spectra_or_places import read_picks
@@ -59,7 +59,7 @@ def extract_endmembers(data: Any, count: int | str = "auto", **options: Unpack[E
     if settings.extraction.match is None:
         settings.refuse(("transform",), "needs a library as `match`")
     with serial_blas(), open_scene(data, settings.reading, settings.workers()) as scene:
-        return find_in_scene(scene, request, settings.extractor, settings.extraction, settings.library)
+        return Search(scene, request, settings.extractor, settings.extraction, settings.library).settled()
 
 
 @with_keywords("pick_endmembers")
@@ -131,4 +131,6 @@ def count_endmembers(data: Any, method: str = "elbow", **options: Unpack[CountKe
     settings = Settings.of("count_endmembers", {"counter": method, **options})
     workers = settings.workers()
     with serial_blas(), open_scene(data, settings.reading, workers) as scene:
+        if settings.extraction.counter == "elbow":  # as a run counts
+            return len(Search(scene, None, settings.extractor, settings.extraction, settings.library).settled())
         return count_pool(gather_pool(scene.cube, scene.survey, workers), settings.extraction.counter).endmembers

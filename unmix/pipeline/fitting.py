@@ -14,7 +14,7 @@ from unmix.core.workers import Workers, serial_blas
 from unmix.data.library import Library
 from unmix.data.outputs import fraction_names
 from unmix.endmembers.class_means import class_means
-from unmix.endmembers.finding import find_in_scene
+from unmix.endmembers.finding import Search
 from unmix.endmembers.pool import Pool
 from unmix.formats.libraries.builtin import Cover
 from unmix.formats.picks import Picks
@@ -55,14 +55,14 @@ def open_for(data: Any, request: Request, settings: Settings, workers: Workers, 
         yield scene
 
 
-def job_for(scene: Scene, request: Request, settings: Settings) -> tuple[Job, Problem]:
+def job_for(scene: Scene, request: Request, settings: Settings, search: Search | None = None) -> tuple[Job, Problem]:
     if isinstance(request, StoredModel):
         stored, (model, problem) = request, request.meet(scene, settings.library.library_scale)
         library = problem.library
     else:
         # With given endmembers, a window changes nothing. Those that are found belong to the window.
         whole = scene.without_window() if isinstance(request, Library | Picks | FromSamples) else scene
-        stored, problem = fit_to(whole, request, settings)
+        stored, problem = fit_to(whole, request, settings, search=search)
         model, library, problem = stored.model, stored.model.library, problem.within(scene)
     screen = problem.uncertainty_screen
     stated = (scene.uncertainty, screen) if scene.uncertainty and screen else None
@@ -79,10 +79,12 @@ def fit_to(
     picked: Library | None = None,
     pool: Pool | None = None,
     visit: Visit | None = None,
+    search: Search | None = None,
 ) -> tuple[StoredModel, Problem]:
     """Fit the model to the spectra that were given or picked, or to those that are found in the scene.
 
     A batch brings the spectra at any places, and the pool for extraction, from all its cubes. It can also visit them.
+    A ``search`` that is under way gives the endmembers that it has so far.
     """
     use, known, samples = settings.library, settings.calibration, None
     model, choice = model_for(settings.model, known, isinstance(request, FromSamples))
@@ -95,7 +97,8 @@ def fit_to(
     elif isinstance(request, Library):
         library = request
     else:
-        library = find_in_scene(scene, request, settings.extractor, settings.extraction, use, picked, pool)
+        how = settings.extractor, settings.extraction, use
+        library = search.found if search else Search(scene, request, *how, picked, pool).settled()
         use = LibraryUse(library_scale=1, rename=use.rename)
     materials, aside, needs = materials_for(model, library, use)
     use, of_reference = (use, {}) if known is None else split_rename(use, materials)

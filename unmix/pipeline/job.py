@@ -5,12 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
+from unmix.assess.tally import Tally
 from unmix.data.bands import describe_bands
 from unmix.data.cube import Cube
 from unmix.data.library import Library
+from unmix.data.maps import Tile
 from unmix.data.outputs import Output
 from unmix.models.base import FittedModel
 from unmix.models.stored import StoredModel
+from unmix.prepare.extremes import Extremes
+from unmix.prepare.pixels import Pixels
 from unmix.prepare.screen import Screen
 
 TRUE_COLOUR_NM = (650, 550, 460)
@@ -42,6 +46,8 @@ class Job:
     uncertainty: tuple[Cube, Screen] | None = None
     colour_bands: tuple[int, ...] = ()
     surroundings: Surroundings | None = None
+    extremes: Extremes | None = None
+    """What to look for in the same pass."""
 
     @property
     def outputs(self) -> tuple[Output, ...]:
@@ -58,6 +64,14 @@ class Job:
     @property
     def files(self) -> list[Path]:
         return [*self.cube.files, *self.library.files, *(self.uncertainty[0].files if self.uncertainty else ())]
+
+    def tally(self, tile: Tile, poor_rmse: float) -> Tally:
+        tally = Tally.of(tile, self.outputs, self.cube.grid, poor_rmse)
+        if self.extremes and tile.stored is not None:
+            pixels = Pixels(tile.stored, self.extremes.screen)
+            pixels.status = tile.status
+            tally.extremes = self.extremes.in_tile(pixels, tile.window, self.cube)
+        return tally
 
     def in_surroundings(self, wide: Surroundings) -> "Job":
         screen = replace(self.screen, places=self.screen.places.moved(-wide.origin[0], -wide.origin[1]))

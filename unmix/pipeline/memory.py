@@ -12,6 +12,7 @@ from unmix.core.workers import Workers
 from unmix.data.grid import Window
 from unmix.data.maps import Example
 from unmix.pipeline.job import Job
+from unmix.pipeline.margins import Margins
 from unmix.pipeline.result import Result
 from unmix.pipeline.tiles import plan_windows, solve_window
 
@@ -20,14 +21,15 @@ def solve_all(job: Job, workers: Workers, poor_rmse: float | None = None) -> tup
     """Every output as (rows, cols, bands); and their totals, if there is an RMSE to judge them by."""
     shape, windows, total = job.cube.grid.shape, plan_windows(job, workers), Tally()
     maps = {output.name: np.empty((*shape, len(output.band_names)), output.memory_type) for output in job.outputs}
+    margins = Margins()
 
     def fill(job: Job, window: Window) -> list[Tally]:
         tallies = []
-        for tile in solve_window(job, window):
+        for tile in solve_window(job, window, margins):
             for name, layer in tile.layers.items():
                 target = maps[name][tile.window.slices]
                 target[:] = layer.T.reshape(target.shape)
-            tallies += [] if poor_rmse is None else [Tally.of(tile, job.outputs, job.cube.grid, poor_rmse)]
+            tallies += [] if poor_rmse is None else [job.tally(tile, poor_rmse)]
         return tallies
 
     for tallies in workers.map(fill, job, windows, item_bytes=job.cube.bytes_in(windows)):

@@ -13,14 +13,17 @@ from unmix.formats.geotiff import small_gdal_cache
 from unmix.formats.result_folder import REPORT_FILES, RUN_RECORD, Record, check_writable, write_record
 from unmix.formats.result_tables import labels_of
 from unmix.formats.staging import staged
-from unmix.pipeline.fitting import job_for, open_for, unselected
+from unmix.pipeline.fitting import open_for, unselected
+from unmix.pipeline.job import Job
 from unmix.pipeline.joining import is_count
 from unmix.pipeline.memory import as_result, in_callers_layout, with_examples
+from unmix.pipeline.one_pass import Confirm, in_one_pass
 from unmix.pipeline.record import describe_job, with_verdict
 from unmix.pipeline.request import Request
 from unmix.pipeline.result import Result, model_files, read_result, result_files, write_small_files
 from unmix.pipeline.settings import Settings
 from unmix.pipeline.streaming import sketch_for, unmixing
+from unmix.prepare.problem import Problem
 from unmix.prepare.scene import Scene
 from unmix.report.colours import dominant_legend
 from unmix.report.sketch import Details
@@ -68,18 +71,15 @@ class Stopwatch:
 
     def lap(self, stage: str) -> None:
         before, self._last = self._last, time.perf_counter()
-        self.seconds[stage] = round(self._last - before, 3)
+        self.seconds[stage] = round(self.seconds.get(stage, 0) + self._last - before, 3)
 
 
 def run_scene(data: Any, request: Request, folder: Path, settings: Settings, start: Record, workers: Workers) -> Run:
     """Scene, endmembers, fitted model, maps, record, report. ``start`` is the beginning of ``run.json``."""
     watch, overwrite = Stopwatch(), settings.writing.overwrite
     check_writable(folder, [RUN_RECORD, *LIBRARY_FILES], [], overwrite)
-    with small_gdal_cache(), open_for(data, request, settings, workers) as scene:
-        _require_writable_layout(scene, settings)
-        watch.lap("screening")
 
-        job, problem = job_for(scene, request, settings)
+    def written(job: Job, problem: Problem, confirm: Confirm) -> Run:
         job, thresholds = job.with_colour(), FitThresholds.of(job.model, problem, unselected(request, settings))
         sketch = sketch_for(job, problem) if settings.writing.report else None
         watch.lap("endmembers")
@@ -93,6 +93,8 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
             with unmixing(job, thresholds.poor_rmse, sketch, staging, workers, settings.writing) as seen:
                 scene.require_unchanged()
                 watch.lap("unmixing")
+                confirm(seen.tally)
+                watch.lap("endmembers")
                 record = with_verdict(record, job, seen.tally, thresholds, extracts)
                 preview = as_result(job, seen.maps, record, seen.step)
                 preview = with_examples(job, preview, (seen.tally.best, seen.tally.worst))
@@ -106,7 +108,12 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
             record |= {} if is_image else {"spectra": list(labels_of(preview))}
             record |= {"timings_seconds": watch.seconds, "files": files}
             write_record(staging / RUN_RECORD, record)
-    return Run(folder, record, preview)
+        return Run(folder, record, preview)
+
+    with small_gdal_cache(), open_for(data, request, settings, workers) as scene:
+        _require_writable_layout(scene, settings)
+        watch.lap("screening")
+        return in_one_pass(scene, request, settings, written)
 
 
 def _require_writable_layout(scene: Scene, settings: Settings) -> None:

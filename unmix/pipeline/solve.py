@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -18,15 +19,19 @@ from unmix.data.library import Library
 from unmix.data.outputs import fraction_names
 from unmix.models.stored import StoredModel
 from unmix.pipeline.fitting import job_for, open_for, unselected
+from unmix.pipeline.job import Job
 from unmix.pipeline.joining import is_count, is_list_of_libraries
 from unmix.pipeline.keyword_table import with_keywords
 from unmix.pipeline.keywords import ApplyKeywords, SolveKeywords
 from unmix.pipeline.memory import as_result, in_callers_layout, solve_all, with_examples
+from unmix.pipeline.one_pass import Confirm, in_one_pass
 from unmix.pipeline.record import describe_job, describe_settings, with_verdict
 from unmix.pipeline.request import Request, read_request, stored_model_of
 from unmix.pipeline.result import Result
 from unmix.pipeline.scene_names import describe_source
 from unmix.pipeline.settings import Settings
+from unmix.prepare.problem import Problem
+from unmix.prepare.scene import Scene
 from unmix.prepare.sources import is_plain_array
 
 
@@ -204,17 +209,20 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
     start, workers, has_pictures = describe_settings(endmembers, settings), settings.workers(), not is_plain_array(data)
     start |= describe_source(data)
 
+    def solved(scene: Scene, job: Job, problem: Problem, confirm: Confirm) -> tuple[Job, Result]:
+        job = job.with_colour() if has_pictures else job
+        thresholds = None if as_given else FitThresholds.of(job.model, problem, unselected(request, settings))
+        maps, tally = solve_all(job, workers, thresholds.poor_rmse if thresholds else None)
+        confirm(tally)
+        record = describe_job(job, scene, start)
+        if thresholds:
+            record = with_verdict(record, job, tally, thresholds, is_count(request))
+        result = as_result(job, maps, record)
+        return job, with_examples(job, result) if has_pictures else result
+
     def attempt(quick: bool) -> Result:
         with open_for(data, request, settings, workers, as_given=as_given, quick=quick) as scene:
-            job, problem = job_for(scene, request, settings)
-            job = job.with_colour() if has_pictures else job
-            thresholds = None if as_given else FitThresholds.of(job.model, problem, unselected(request, settings))
-            maps, tally = solve_all(job, workers, thresholds.poor_rmse if thresholds else None)
-            record = describe_job(job, scene, start)
-            if thresholds:
-                record = with_verdict(record, job, tally, thresholds, is_count(request))
-            result = as_result(job, maps, record)
-            result = with_examples(job, result) if has_pictures else result
+            job, result = in_one_pass(scene, request, settings, partial(solved, scene))
             scene.require_unchanged()
         if scene.whole.is_quick and not as_given and not result.valid.all():
             return attempt(quick=False)

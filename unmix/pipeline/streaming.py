@@ -15,8 +15,10 @@ from unmix.core.workers import Workers
 from unmix.data.grid import Grid, Window
 from unmix.data.outputs import Output
 from unmix.formats.geotiff import MapWriter
+from unmix.kernels.simplex import in_steps
 from unmix.models.base import Layers
 from unmix.pipeline.job import Job
+from unmix.pipeline.margins import Margins
 from unmix.pipeline.tiles import plan_windows, solve_window
 from unmix.prepare.problem import Problem
 from unmix.prepare.screen import Status
@@ -25,6 +27,9 @@ from unmix.report.sketch import MOST_PIXELS, PAGE_VALUES, TRAINING_PIXELS, Notab
 
 PREVIEW_PIXELS, PREVIEW_VALUES = 250_000, 4_000_000
 PAGE_BANDS = 2 * MOST_SHOWN + MOST_FURTHER + 4
+# What the maps of an estimate are rounded to. A power of two leaves the last bits of a float at zero. Fractions keep
+# five decimals, so that they agree with those in memory.
+ESTIMATE_STEPS = {"abundances": 2**17, "shade": 2**10, "uncertainty": 2**10}
 DOMINANT, STATUS = "dominant", "pixel status"
 
 
@@ -82,14 +87,17 @@ class MapFiles(ExitStack):
                 future.result()
 
 
-def solve_block(shared: tuple[Job, float, Sketch | None], window: Window) -> Block:
-    job, threshold, sketch = shared
+def solve_block(shared: tuple[Job, float, Sketch | None, Margins], window: Window) -> Block:
+    job, threshold, sketch, margins = shared
     tally, size, sketched = Tally(), (window.height, window.width), []
     maps = {output.name: np.empty((len(output.band_names), *size), output.dtype) for output in job.outputs}
     maps[DOMINANT] = np.empty((1, *size), _dominant_type(len(job.model.materials)))
     maps[STATUS] = np.empty((1, *size), np.uint8)
-    for tile in solve_window(job, window):
-        tally.add(Tally.of(tile, job.outputs, job.cube.grid, threshold))
+    for tile in solve_window(job, window, margins):
+        if job.model.is_estimate and job.cube.has_neighbours:
+            for name in ESTIMATE_STEPS.keys() & tile.layers.keys():
+                tile.layers[name] = in_steps(tile.layers[name], ESTIMATE_STEPS[name], keep_sums=name == "abundances")
+        tally.add(job.tally(tile, threshold))
         sketched += [sketch.of_tile(tile, job.model, job.screen)] if sketch else []
         largest = dominant(tile.layers["abundances"][: len(job.model.materials)], tile.status == Status.VALID.value)
         part = tile.window.moved(-window.row, -window.col)
@@ -158,8 +166,8 @@ def unmixing(
 ) -> Iterator[Preview]:
     """Unmix, then yield the preview while other threads compress the maps. A table has only its whole preview."""
     is_image, windows = job.cube.has_neighbours, plan_windows(job, workers)
-    preview = Preview(job, sketch)
-    blocks = workers.map(solve_block, (job, threshold, sketch), windows, "Unmixing", job.cube.bytes_in(windows))
+    preview, shared = Preview(job, sketch), (job, threshold, sketch, Margins())
+    blocks = workers.map(solve_block, shared, windows, "Unmixing", job.cube.bytes_in(windows))
     if not is_image:
         for block in blocks:
             preview.add(block)

@@ -12,11 +12,13 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.core.errors import InputError
 from unmix.core.workers import Workers
+from unmix.data.cube import BLOCK_BYTES
 from unmix.data.grid import Window
 from unmix.data.maps import Tile
 from unmix.data.outputs import Output
 from unmix.models.base import Layers
 from unmix.pipeline.job import COLOUR, Job
+from unmix.pipeline.margins import Margins
 from unmix.prepare.pixels import Pixels, cut_into_tiles, status_by_place
 from unmix.prepare.screen import Status
 
@@ -26,39 +28,45 @@ ROWS_PER_HALO = 8  # so that the margins add at most a quarter to the rows
 
 
 def plan_windows(job: Job, workers: Workers) -> list[Window]:
-    """The windows that are read, one for each task. None lies in two images of a stack."""
-    cube, model, block_pixels = job.cube, job.model, workers.block_pixels
+    """The windows that are solved, one for each task. None lies in two images of a stack."""
+    cube, halo, block_pixels = job.cube, job.model.halo, workers.block_pixels
     if block_pixels is None:
-        block_pixels = cube.block_pixels
-        if sum(len(output.band_names) for output in job.outputs) > MANY_OUTPUT_BANDS:
-            block_pixels = model.tile_pixels
+        bands = sum(len(output.band_names) for output in job.outputs)
+        block_pixels = BLOCK_BYTES // (cube.bands.count * cube.source.dtype.itemsize + 4 * bands)
+        block_pixels = max(block_pixels, cube.block_pixels) if bands <= MANY_OUTPUT_BANDS else job.model.tile_pixels
         # Every thread gets as many windows, and at least two, so that none stands idle.
         pixels = math.prod(cube.grid.shape)
         each = max(math.ceil(pixels / (workers.count * block_pixels)), 2)
         block_pixels = min(block_pixels, max(math.ceil(pixels / (workers.count * each)), FEWEST_BLOCK_PIXELS))
-    if not model.halo:
+    if not halo:
         return cube.blocks(block_pixels)
-    rows, height = cube.shape[0], cube.image_height
-    return [
-        Window(top, window.col, bottom - top, window.width)
-        for window in cube.blocks(block_pixels, ROWS_PER_HALO * model.halo)
-        for image in range(window.row // height * height, min(window.row + window.height, rows), height)
-        for top, bottom in [(max(window.row, image), min(window.row + window.height, image + height))]
-    ]
+
+    def earlier(edge: int, first: int, last: int) -> int:
+        """With its halo, a window then ends where the file's chunks do."""
+        return last if edge >= last else max(edge - halo, first)
+
+    height, windows = cube.image_height, []
+    for block in cube.blocks(block_pixels, ROWS_PER_HALO * halo):
+        left, right = (earlier(edge, 0, cube.shape[1]) for edge in block.ranges[1])
+        for image in range(block.row // height * height, block.row + block.height, height):
+            top, bottom = (earlier(edge, image, image + height) for edge in block.ranges[0])
+            windows += [Window(top, left, bottom - top, right - left)] if bottom > top and right > left else []
+    return windows
 
 
-def solve_window(job: Job, window: Window) -> Iterator[Tile]:
+def solve_window(job: Job, window: Window, margins: Margins | None = None) -> Iterator[Tile]:
     """Read a window once, and yield its tiles."""
     if wide := job.surroundings:
-        for tile in solve_window(job.in_surroundings(wide), window.moved(*wide.origin)):
+        for tile in solve_window(job.in_surroundings(wide), window.moved(*wide.origin), margins):
             yield replace(tile, window=tile.window.moved(-wide.origin[0], -wide.origin[1]))
         return
     cube, halo, height = job.cube, job.model.halo, job.cube.image_height
     read = _grown(window, halo, Window(window.row // height * height, 0, height, cube.shape[1])) if halo else window
-    stored, placed = cube.read_stored(read), status_by_place(cube, job.screen, read)
+    stored, placed = (margins or Margins()).read(cube, read, 2 * halo), status_by_place(cube, job.screen, read)
     stated = job.uncertainty[0].read_stored(read) if job.uncertainty else None
     inner = window.moved(-read.row, -read.col)
-    for part in cut_into_tiles(window, job.model.tile_pixels, ROWS_PER_HALO * halo or 1):
+    rows = min(max(math.isqrt(job.model.tile_pixels), ROWS_PER_HALO * halo), window.height) if halo else 1
+    for part in cut_into_tiles(window, job.model.tile_pixels, rows):
         part = part.moved(inner.row, inner.col)
         given = _grown(part, halo, Window(0, 0, read.height, read.width))
         pixels = Pixels(stored[given.slices], job.screen, None if placed is None else placed[given.slices])
@@ -77,12 +85,12 @@ def _apply(job: Job, pixels: Pixels, kept: Window) -> tuple[Layers, Array]:
     if job.colour_bands:
         given[COLOUR.name] = np.array([pixels.band(band) for band in job.colour_bands])
     status = without_halo(pixels.status[None])[0]
-    valid, layers = status == Status.VALID.value, {}
+    valid, is_whole, layers = status == Status.VALID.value, not status.any(), {}
     for output in job.outputs:
         values = without_halo(_checked(given, output, pixels.count))
         if output.role == "rmse" and job.unit != 1:
             values = values * job.unit
-        layers[output.name] = values if valid.all() else np.where(valid, values, np.array(output.nodata))
+        layers[output.name] = values if is_whole else np.where(valid, values, np.array(output.nodata))
     return layers, status
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -13,8 +14,20 @@ from unmix.prepare.pixels import Pixels
 from unmix.prepare.sample import Sample
 from unmix.prepare.screen import Screen
 
-PARTS_KEPT = 16  # blocks whose extremes are merged at a time
-Scored = tuple[Sample, Floats]
+
+@dataclass(frozen=True, eq=False)
+class Highest:
+    """Pixels with their (scores, pixels) values. Of each score, the ``counts`` highest are wanted."""
+
+    sample: Sample
+    scores: Floats
+    counts: list[int]
+
+    def joined(self, other: "Highest") -> "Highest":
+        stored = np.concatenate([self.sample.stored, other.sample.stored])
+        index, scores = np.append(self.sample.index, other.sample.index), np.hstack([self.scores, other.scores])
+        kept = _highest(scores, index, self.counts)
+        return Highest(Sample(stored[kept], index[kept]), scores[:, kept], self.counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,33 +43,28 @@ class Extremes:
 
     def in_cube(self, cube: Cube, workers: Workers, stage: str) -> Sample:
         windows = cube.blocks(workers.block_pixels)
-        parts: list[Scored] = []
-        for part in workers.map(_in_window, (self, cube), windows, stage, cube.bytes_in(windows)):
-            parts = [self.best_of([*parts, part])] if len(parts) >= PARTS_KEPT else [*parts, part]
-        return self.best_of(parts)[0]
+        found = workers.map(_in_window, (self, cube), windows, stage, cube.bytes_in(windows))
+        return reduce(Highest.joined, found).sample
 
-    def best_of(self, parts: list[Scored]) -> Scored:
-        stored = np.concatenate([own.stored for own, _ in parts])
-        index = np.concatenate([own.index for own, _ in parts])
-        scores = np.concatenate([own for _, own in parts], axis=1)
-        kept = self.highest(scores, index)
-        return Sample(stored[kept], index[kept]), scores[:, kept]
-
-    def highest(self, scores: Floats, index: Ints) -> Ints:
-        """Copies of a pixel, as resampling makes, count once."""
-        first = np.lexsort((index, scores[-1], scores[0]))
-        distinct = first[np.diff(scores[[0, -1]][:, first], axis=1, prepend=np.nan).any(axis=0)]
-        orders = distinct[np.argsort(-scores[:, distinct], axis=1, kind="stable")]
-        return np.unique(np.concatenate([order[:count] for order, count in zip(orders, self.counts, strict=True)]))
+    def in_tile(self, pixels: Pixels, place: Window, cube: Cube) -> Highest:
+        scores = self.score(pixels)
+        chosen = np.flatnonzero((scores >= self.least).any(axis=0) & pixels.valid)
+        rows, cols = np.divmod(chosen, place.width)
+        index = (rows + place.row) * cube.shape[1] + cols + place.col
+        kept = _highest(scores[:, chosen], index, self.counts)
+        return Highest(Sample(pixels.stored_at(chosen[kept]), index[kept]), scores[:, chosen[kept]], self.counts)
 
 
-def _in_window(shared: tuple[Extremes, Cube], window: Window) -> Scored:
-    (wanted, cube), parts = shared, []
-    for part, pixels in Pixels.read(cube, window, wanted.screen, wanted.tile_pixels):
-        scores = wanted.score(pixels)
-        chosen = np.flatnonzero((scores >= wanted.least).any(axis=0) & pixels.valid)
-        rows, cols = np.divmod(chosen, part.width)
-        index = (rows + part.row + window.row) * cube.shape[1] + cols + part.col + window.col
-        kept = wanted.highest(scores[:, chosen], index)
-        parts.append((Sample(pixels.stored_at(chosen[kept]), index[kept]), scores[:, chosen[kept]]))
-    return wanted.best_of(parts)
+def _highest(scores: Floats, index: Ints, counts: list[int]) -> Ints:
+    """Copies of a pixel, as resampling makes, count once."""
+    first = np.lexsort((index, scores[-1], scores[0]))
+    distinct = first[np.diff(scores[[0, -1]][:, first], axis=1, prepend=np.nan).any(axis=0)]
+    orders = distinct[np.argsort(-scores[:, distinct], axis=1, kind="stable")]
+    return np.unique(np.concatenate([order[:count] for order, count in zip(orders, counts, strict=True)]))
+
+
+def _in_window(shared: tuple[Extremes, Cube], window: Window) -> Highest:
+    wanted, cube = shared
+    tiles = Pixels.read(cube, window, wanted.screen, wanted.tile_pixels)
+    found = (wanted.in_tile(pixels, part.moved(window.row, window.col), cube) for part, pixels in tiles)
+    return reduce(Highest.joined, found)

@@ -35,7 +35,7 @@ class Pixels:
         self.shape, self.count = stored.shape[:2], stored.shape[0] * stored.shape[1]
         self.uncertainty: Pixels | None = None
         # A column's stride tells the interleave even in a block that is one pixel wide.
-        self._by_pixel = not 0 < abs(stored.strides[1]) <= abs(stored.strides[2]) and stored.shape[2] >= 4
+        self._by_pixel = not 0 < abs(stored.strides[1]) <= abs(stored.strides[2]) and stored.shape[2] >= 8
         self._lines = _as_lines(stored, self._by_pixel)
         self._flags: tuple[Bools, Bools] | None = None
 

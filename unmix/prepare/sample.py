@@ -63,6 +63,8 @@ def gather(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> Sample
     if not len(index):
         return Sample(np.empty((0, cube.bands.count), cube.source.dtype), index)
     rows, cols = np.divmod(index, cube.shape[1])
+    if isinstance(cube.source, ArraySource) and cube.source.is_read_in_place:
+        return Sample(cube.source.values[rows, cols], index)
     windows = cube.blocks()
     if cube.source.chunk[0] == 1 and len(index) < math.prod(cube.grid.shape):  # then a row can be read alone
         spans = dict.fromkeys((window.col, window.width) for window in windows)

@@ -24,10 +24,19 @@ def _spread(values: Floats) -> float:
     return float((high - low) / max(abs(middle), 1e-300))
 
 
+def _brightest_of_each_shape(spectra: Floats) -> Floats:
+    """Grey panels differ only in brightness, so rounding alone would decide which of them a pixel holds."""
+    lengths = np.linalg.norm(spectra, axis=1)
+    order = np.argsort(-lengths, kind="stable")
+    shapes = (spectra[order] / (lengths[order, None] + 1e-300)).astype(np.float32)
+    return np.asarray(spectra[np.sort(order[np.unique(shapes, axis=0, return_index=True)[1]])])
+
+
 class FreeFit:
     """Pixels fitted with their brightness free."""
 
     def __init__(self, pixels: Floats, spectra: Floats) -> None:
+        spectra = _brightest_of_each_shape(spectra)
         weights = fit_mixtures(spectra, pixels)[0].T
         self.angle = float(np.quantile(np.diag(spectral_angles(pixels, weights.T @ spectra)), 0.25))
         sums = weights.sum(axis=0)

@@ -114,7 +114,7 @@ def test_zarr_without_its_extra_says_how_to_install_it(tmp_path, monkeypatch):
     zarr.create_array(tmp_path / "a.zarr", shape=(2, 3, 4), dtype="f8")
     monkeypatch.setitem(sys.modules, "zarr", None)
     with pytest.raises(
-        unmix.UnmixError, match=r"a\.zarr: Reading Zarr needs the zarr extra .* `pip install '\.\[zarr\]'`"
+        unmix.UnmixError, match=r"a\.zarr: Reading Zarr needs the zarr extra .* `pip install .\.\[zarr\].`"
     ):
         unmix.open_cube(tmp_path / "a.zarr")
 

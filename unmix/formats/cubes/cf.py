@@ -64,19 +64,27 @@ def open_cf(path: Path, name: str | None = None, every_image: bool = False) -> C
 def dates_in(path: Path) -> list[str]:
     """A name for each date of a series, in the order of time. Anything else has none, and opening it says why."""
     with suppress(UnmixError, *DAMAGE_ERRORS):
-        path, layers, data, _ = _described(path, None, False)
+        path, layers, variables, _ = _listed(path, None, False)
+        if len(layers) == 1 and len(layers[0].shape) <= 3:  # one cube, which is told without importing xarray
+            return []
+        data = _as_data_array(layers[0], variables)
         if _is_series(layers, data) and all(map(DATE.fullmatch, labels := _labels_of(_times(data)))):
             return [_gdal_name(path, label) for label in sorted(labels)]
     return []
 
 
-def _described(path: Path, name: str | None, every_image: bool) -> tuple[Path, list[Variable], Any, dict[str, Any]]:
-    """The store, the cube's variables, the first as a DataArray, and the store's attributes."""
+def _listed(path: Path, name: str | None, every_image: bool) -> tuple[Path, list[Variable], Any, dict[str, Any]]:
+    """The store, the cube's variables, all its variables, and its attributes."""
     if path.is_dir() and zarr_folder.recognises(path.parent) and name is None and not (path / ".zgroup").exists():
         path, name = path.parent, path.name  # one array of a group, whose coordinates lie beside it
     store = zarr_folder if path.is_dir() else hdf5 if is_hdf5(path) else netcdf3
     variables, attributes = store.list_variables(path)
-    layers = [_unsigned(layer) for layer in _choose(path, variables, name, every_image)]
+    return path, [_unsigned(layer) for layer in _choose(path, variables, name, every_image)], variables, attributes
+
+
+def _described(path: Path, name: str | None, every_image: bool) -> tuple[Path, list[Variable], Any, dict[str, Any]]:
+    """The same, with the cube's first variable as a DataArray in the third place."""
+    path, layers, variables, attributes = _listed(path, name, every_image)
     return path, layers, _as_data_array(layers[0], variables), attributes
 
 
