@@ -1,5 +1,6 @@
 """The manual's examples run."""
 
+import glob
 import re
 import shlex
 import shutil
@@ -7,9 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import stand_ins
 from building import command, read_map
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+TESTED_ELSEWHERE = ("python3", "python", "pip", "export", ".ci/run", ".ci/wine", "dask", "qgis_process")
 
 
 @pytest.fixture(autouse=True)
@@ -22,28 +26,37 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/fitted.md", "docs/extending.md", "docs/recipes.md"]
-)
-def test_python_examples(page):
-    examples = blocks(page, "python")
-    assert examples
-    if page == "docs/recipes.md":
-        command("simulate", "scene", "--rows", 100, "--cols", 100)
-    exec("\n".join(examples), {"__name__": "__main__"})
+def run_line(line, request):
+    """As a shell would, for the lines that call unmix or make its input."""
+    program, *words = shlex.split(line, comments=True)
+    if program == "printf":
+        Path(words[2]).write_text(words[0].replace(r"\n", "\n"))
+    elif program == "unmix":
+        if "--scheduler" in words:
+            words[-1] = request.getfixturevalue("cluster")[0]
+        if any("$UNMIX_DATA" in word for word in words):
+            words = [word.replace("$UNMIX_DATA", str(request.getfixturevalue("data")("."))) for word in words]
+        command(*(own for word in words for own in sorted(glob.glob(word)) or [word]))  # noqa: PTH207
+    else:
+        assert program in TESTED_ELSEWHERE
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/command-line.md", "docs/batches.md", "docs/fitted.md", "docs/recipes.md"]
-)
-def test_commands(page):
-    lines = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("unmix ")]
-    lines = [line for line in lines if "--scheduler" not in line]
-    assert lines
-    for text, name in re.findall(r"printf '(.*)' > (\S+)", "".join(blocks(page, "sh"))):
-        Path(name).write_text(text.replace(r"\n", "\n"))
-    for line in lines:
-        command(*shlex.split(line, comments=True)[1:])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)") and "reference" not in page])
+def test_every_example_runs(page, request):
+    """Those of the reference are the docstrings', which run as doctests."""
+    getattr(stand_ins, f"for_{Path(page).stem}", lambda: None)()
+    names = {"__name__": "__main__"}
+    for language, text in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8")):
+        assert language in ("sh", "python", "text", "bat")
+        if language == "python":
+            exec(text, names)
+        for line in filter(None, text.splitlines()) if language == "sh" else ():
+            run_line(line, request)
+
+
+def test_the_readme_lists_every_page():
+    assert len(PAGES) <= 16
+    assert all(f"]({page})" in (ROOT / "README.md").read_text(encoding="utf-8") for page in PAGES[1:])
 
 
 def test_the_readmes_two_examples_give_the_same_maps():

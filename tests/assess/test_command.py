@@ -1,6 +1,5 @@
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -83,10 +82,3 @@ def test_labels_get_the_mean_estimate_inside_and_outside_the_class(image):
     (panel,) = unmix.validate(image, {"soil": is_soil}).figure().axes
     expected = [f"mean {soil[~is_soil].mean():.2f}", f"mean {soil[is_soil].mean():.2f}"]
     assert [text.get_text() for text in panel.texts[:2]] == expected
-
-
-def test_the_manuals_examples_run(here):
-    page = (Path(__file__).parents[2] / "docs/validation.md").read_text(encoding="utf-8")
-    for line in re.findall(r"(?s)```sh\n(.*?)```", page)[0].splitlines():
-        command(*shlex.split(line, comments=True)[1:])
-    exec(re.findall(r"(?s)```python\n(.*?)```", page)[0], {})

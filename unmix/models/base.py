@@ -40,7 +40,7 @@ def tile_pixels_for(spectra: int, most: int = 8000) -> int:
 class Model(Parameters, ABC):
     """A mixing model. Its constructor is its whole configuration, and an instance can be given as ``model``.
 
-    To write one, subclass this and `FittedModel`; docs/extending.md has an example.
+    To write one, subclass this and `FittedModel`; docs/python.md has an example.
     """
 
     @property
