@@ -6,6 +6,7 @@ python scripts/benchmark_cover.py
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ SENTINEL_NM = {
     **{"B02": 492, "B03": 560, "B04": 665, "B05": 704, "B06": 740},
     **{"B07": 783, "B08": 833, "B8A": 865, "B11": 1614, "B12": 2202},
 }
-PEER_ROWS = 8  # it is fastest in small blocks, and takes three times as long on a whole image
+PEER_ROWS = (8, SENTINEL_SIDE)  # it is fastest in small blocks
 
 
 def varied(pixels: np.ndarray, seed: int = 0) -> np.ndarray:
@@ -51,40 +52,49 @@ def write_sentinel(path: Path, side: int = SENTINEL_SIDE) -> Path:
     return path
 
 
-def by_peer(bands: np.ndarray) -> np.ndarray:
+def by_peer(bands: np.ndarray, rows: int) -> np.ndarray:
     """From (6, rows, cols) reflectance."""
     from fractionalcover3.data import get_model
     from fractionalcover3.unmixcover import unmix_fractional_cover
 
-    model, tops = get_model(), range(0, bands.shape[1], PEER_ROWS)
-    return np.concatenate([unmix_fractional_cover(bands[:, top : top + PEER_ROWS], model) for top in tops], axis=1)
+    model, tops = get_model(), range(0, bands.shape[1], rows)
+    return np.concatenate([unmix_fractional_cover(bands[:, top : top + rows], model) for top in tops], axis=1)
 
 
-def peer_command(source: str, target: str) -> None:
+def peer_command(source: str, target: str, rows: str) -> None:
     with rasterio.open(source) as tiff:
         bands, profile = tiff.read([1, 2, 3, 8, 9, 10]), tiff.profile
     with rasterio.open(target, "w", **profile | {"count": 3, "dtype": "float32"}) as tiff:
-        tiff.write(by_peer(bands * np.float32(1e-4)))
+        tiff.write(by_peer(bands * np.float32(1e-4), int(rows)))
+
+
+def cells(ours: float, theirs: list[float]) -> list[str]:
+    return [f"{ours:.2f}", *(f"{own:.2f} ({own / ours:.1f})" for own in theirs)]
 
 
 def fitted_row() -> list[str]:
     pixels, wavelengths = landsat_pixels()
     fitted, bands = unmix.fit(pixels, "builtin:cover", wavelengths=wavelengths), pixels.transpose(2, 0, 1).copy()
-    theirs, _ = best_time(lambda: by_peer(bands))
-    ours, _ = best_time(lambda: fitted.apply(pixels, wavelengths=wavelengths, threads=THREADS))
-    return ["A fitted model, on 2 million Landsat pixels", f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
+    theirs = [best_time(partial(by_peer, bands, rows), 7)[0] for rows in PEER_ROWS]
+    ours, _ = best_time(lambda: fitted.apply(pixels, wavelengths=wavelengths, threads=THREADS), 7)
+    return ["A fitted model, on 2 million Landsat pixels", *cells(ours, theirs)]
 
 
 def command_row() -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         cube = write_sentinel(Path(folder, "tile.tif"))
-        theirs, _ = measure_command([sys.executable, __file__, cube, f"{folder}/peer.tif"], 3)
+        theirs = [
+            measure_command([sys.executable, __file__, cube, f"{folder}/peer.tif", rows], 3)[0] for rows in PEER_ROWS
+        ]
         ours, _ = measure_command(unmix_command(cube, "-e", "builtin:cover", "-o", f"{folder}/out"), 3)
-    return ["The command, on 2745 × 2745 × 10 of Sentinel-2", f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
+    return ["The command, on 2745 × 2745 × 10 of Sentinel-2", *cells(ours, theirs)]
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
         peer_command(*sys.argv[1:])
     else:
-        print_table(["Job", "Peer's seconds", "unmix's", "Ratio"], (row() for row in (fitted_row, command_row)))
+        print_table(
+            ["Seconds (ratio)", "unmix", "The peer, in blocks of 8 rows", "On the whole image"],
+            (row() for row in (fitted_row, command_row)),
+        )

@@ -12,13 +12,13 @@ from threadpoolctl import threadpool_limits
 
 import unmix
 from unmix.kernels.continuum import absorptions
-from unmix.models.regression import MIXTURES
 
 COPIES, PEER_BLOCK = 20, 10_000
+MIXTURES = 8000  # a third of ours, since the peer holds the products of all pairs
 
 
 def regression_row(pixels: np.ndarray) -> list[object]:
-    """Training and predicting. The peer gets as many mixtures, and gives no error bars, shade or RMSE."""
+    """Training and predicting. The peer gives no error bars, shade or RMSE."""
     library, random = unmix.read_library(real_data("jasper/bundles.csv")), np.random.default_rng(0)
     classes = [library.spectra[np.array(library.names) == name] for name in dict.fromkeys(library.names)]
     fractions = random.dirichlet(np.full(len(classes), 0.5), MIXTURES)
