@@ -1,7 +1,9 @@
-"""The .asc files of NASA's RELAB, which the ``spectral`` package reads."""
+"""The .asc files of NASA's RELAB. The ``spectral`` package reads them rightly only from 0.25, which has no wheel."""
 
 import re
 from pathlib import Path
+
+import numpy as np
 
 from unmix.core.errors import InputError
 from unmix.data.library import Library
@@ -13,12 +15,14 @@ def is_relab(path: Path, text: str) -> bool:
     return path.suffix.lower() == ".asc" and bool(re.match(r" *\d+ *\n *\d+\.\d* +-?\d*\.\d+", text))
 
 
-def read_relab(path: Path) -> Library:
-    from spectral.database.relab import read_relab_file
-
+def read_relab(path: Path, text: str) -> Library:
+    """After the rows come the file's name, the sample's, and comments that end with the angles and the date."""
+    count, *lines = text.splitlines()
     try:
-        signature = read_relab_file(path)
-    except (ValueError, IndexError) as error:
+        wavelengths, values = np.array([line.split()[:2] for line in lines[: int(count)]], float).T
+        _, sample, *comments = filter(None, map(str.strip, lines[int(count) :]))
+    except ValueError as error:
         raise InputError("This RELAB file is cut short, or has fewer rows than its first line says.") from error
-    sample, description = signature.sample["relab_id"], signature.sample["description"]
-    return one_spectrum(path.stem, signature.x, signature.y, sample=sample, description=description)
+    description = " ".join([sample, *(line for line in comments if not line.startswith(("Source Ang", "Date:")))])
+    order = np.argsort(wavelengths, kind="stable")
+    return one_spectrum(path.stem, wavelengths[order], values[order], sample=sample, description=description)

@@ -67,7 +67,7 @@ def _read_text_file(path: Path, text: str, usgs_lists_in: Callable[[Path], list[
     if is_sed(text) or path.suffix.lower() == ".sed":
         return read_sed(path, text)
     if is_relab(path, text):
-        return read_relab(path)
+        return read_relab(path, text)
     if USGS_TITLE.match(text):
         return read_usgs(path, text, usgs_lists_in)
     if is_ecostress(text):
