@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.arrays import Array, Floats
+from unmix.core.arrays import Array, Floats, has_value
 from unmix.data.grid import Grid
 from unmix.data.maps import Tile
 from unmix.data.outputs import Output
@@ -20,9 +20,9 @@ OPTIMAL_WITHIN = 1e-3
 AVERAGED_ROLES = ("quantity", "deviations")
 
 
-def _totals(values: Array, nodata: float = np.nan) -> Floats:
+def _totals(values: Array, nodata: float) -> Floats:
     """Each band's sum and count, over the pixels that have a value."""
-    known = np.isfinite(values) if np.isnan(nodata) else np.isfinite(values) & (values != nodata)
+    known = has_value(values, nodata)
     sums = (values if known.all() else np.where(known, values, 0)).sum(axis=1)
     return np.array([sums, [np.count_nonzero(own) for own in known]], float)
 
@@ -57,7 +57,7 @@ class Tally:
             "status": np.bincount(status[status > 0], minlength=len(Status)),
             "modelled": np.count_nonzero(modelled),
             "abundances": abundances.sum(axis=1),
-            "rmse": _totals(rmse[None])[0, 0],
+            "rmse": rmse.sum() if is_whole else rmse.sum(where=modelled),
             "filled": np.array([np.count_nonzero(own > 0.5) for own in abundances]),
             "marked poor": by_cell(rmse > threshold),
             "marked unmodelled": by_cell((status == Status.VALID.value) & ~modelled),

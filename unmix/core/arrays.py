@@ -26,3 +26,8 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
 def spread_over(index: Ints, count: int) -> Ints:
     """The positions of so many pixels from all over, in their order. Fibonacci hashing spreads them evenly."""
     return np.sort(np.argsort(index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15), kind="stable")[:count])
+
+
+def has_value(values: Array, nodata: float) -> Bools:
+    """Where a map's values are finite, and not its value for no data."""
+    return np.asarray(np.isfinite(values) if np.isnan(nodata) else np.isfinite(values) & (values != nodata))

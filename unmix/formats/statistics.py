@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from unmix.core.arrays import Array
+from unmix.core.arrays import Array, has_value
 
 
 class Statistics:
@@ -15,7 +15,7 @@ class Statistics:
         self.least, self.most = math.inf, -math.inf
 
     def add(self, block: Array) -> None:
-        known = np.isfinite(block) if math.isnan(self.nodata) else np.isfinite(block) & (block != self.nodata)
+        known = has_value(block, self.nodata)
         if not len(values := block.ravel() if known.all() else block[known]):
             return
         self.least, self.most = min(self.least, float(values.min())), max(self.most, float(values.max()))

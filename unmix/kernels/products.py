@@ -8,20 +8,20 @@ from unmix.kernels.lanes import LANES, load, repeated, store
 
 
 @kernel
-def _product(matrix: Floats, values: Floats, constants: Floats, result: Floats) -> None:
+def _product(matrix: Floats, values: Floats, constant: float, result: Floats) -> None:
     for first in range(0, values.shape[1], LANES):
         for i in range(len(matrix)):
-            total = repeated(constants[i, 0])
+            total = repeated(constant)
             for j in range(len(values)):
                 if matrix[i, j] != 0:
                     total += matrix[i, j] * load(values, j, first)
             store(result, i, first, total)
 
 
-def product(matrix: Floats, values: Floats, constant: Floats | float = 0.0) -> Floats:
+def product(matrix: Floats, values: Floats, constant: float = 0.0) -> Floats:
     """``matrix @ values + constant`` for (k, pixels) values."""
     result = np.empty((len(matrix), values.shape[1]))
-    _product(np.array(matrix, np.float64, order="C"), _for_lanes(values), np.full((len(matrix), 1), constant), result)
+    _product(np.array(matrix, np.float64, order="C"), _for_lanes(values), constant, result)
     return result
 
 
