@@ -23,7 +23,8 @@ from unmix.data.maps import Maps
 from unmix.data.surface import Surface
 from unmix.formats.cubes import open_cube
 from unmix.formats.gdal import grid_of, open_dataset
-from unmix.formats.geotiff import TILE, north_up_grid
+from unmix.formats.placing import north_up_grid
+from unmix.formats.pyramid import TILE
 from unmix.formats.result_folder import inputs_of
 from unmix.formats.result_tables import labels_of
 from unmix.formats.stored_results import read_stored

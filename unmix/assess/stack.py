@@ -22,7 +22,8 @@ from unmix.data.maps import Maps
 from unmix.data.surface import BLOCK_VALUES
 from unmix.formats.cubes.patterns import is_pattern, matching
 from unmix.formats.gdal import grid_of, open_dataset
-from unmix.formats.geotiff import TILE, north_up_grid
+from unmix.formats.placing import north_up_grid
+from unmix.formats.pyramid import TILE
 from unmix.formats.regridding import PIXEL_TOLERANCE, part_under, pixels_within, transform_pixels
 from unmix.formats.result_folder import BATCH_RECORD, RUN_RECORD, Record, inputs_of, stored_record
 from unmix.formats.stored_results import read_record, read_stored

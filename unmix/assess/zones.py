@@ -19,8 +19,8 @@ from unmix.core.names import unused_name
 from unmix.core.settings import PathLike
 from unmix.data.grid import Grid, Window
 from unmix.data.surface import Surface
-from unmix.formats.geotiff import TILE
 from unmix.formats.places import Place, means_in, places_of, require_crs
+from unmix.formats.pyramid import TILE
 from unmix.formats.vectors import Vectors
 
 DATE, SCENE, CLEAR, PIXELS, AREA, NO_RESULT = "date", "scene", "clear", "pixels", "area_m2", "no_result"

@@ -41,6 +41,11 @@ class Window(NamedTuple):
     def moved(self, rows: int, cols: int) -> "Window":
         return Window(self.row + rows, self.col + cols, self.height, self.width)
 
+    def overlap(self, other: "Window") -> "Window":
+        top, left = max(self.row, other.row), max(self.col, other.col)
+        bottom = min(self.row + self.height, other.row + other.height)
+        return Window(top, left, bottom - top, min(self.col + self.width, other.col + other.width) - left)
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:

@@ -187,12 +187,17 @@ def _of_pair(before: Any, after: Any) -> _Plan:
 
 def _write_maps(folder: Path, plan: _Plan, find: Any, windows: list[Window], workers: Workers) -> Record:
     grid, materials = plan.fractions.grid, plan.fractions.materials
-    layouts: dict[str, Any] = {"change": [materials], "significant": [materials, "int16", NO_SIGN], "when": [["year"]]}
+    layouts = {
+        "change": (materials, "float32", np.nan),
+        "significant": (materials, "int16", NO_SIGN),
+        "when": (("year",), "float32", np.nan),
+    }
     sums: Any = 0
     with ExitStack() as stack:
-        writers = {name: MapWriter(folder / f"{name}.tif", grid, *layouts[name]) for name in plan.names}
-        for writer in writers.values():
-            stack.callback(writer.close)
+        writers = {
+            name: stack.enter_context(MapWriter(folder / f"{name}.tif", grid, *layouts[name], workers.count))
+            for name in plan.names
+        }
         for window, maps in zip(windows, workers.map(_call, find, windows, "Comparing"), strict=True):
             sums = sums + _sums(maps, grid, window)
             maps["significant"] = np.where(np.isnan(maps["change"]), NO_SIGN, maps["significant"])
@@ -201,7 +206,7 @@ def _write_maps(folder: Path, plan: _Plan, find: Any, windows: list[Window], wor
         if not (compared := sums[0, 0, 0]):
             raise InputError("No pixel can be compared: none is clear on enough of the dates.")
         for writer in writers.values():
-            writer.finish(threads=min(workers.count, 2))
+            writer.finish()
     (_, mean, gained, lost, *_), areas = sums[..., 0] / compared, sums[2:, :, 1]
     columns = {"mean_change": mean, "gained_share": gained, "lost_share": lost}
     columns |= dict(zip(("gained_m2", "lost_m2", "cover_gained_m2", "cover_lost_m2"), areas, strict=True))

@@ -88,13 +88,12 @@ def composite(
     with claimed(folder), small_gdal_cache(), serial_blas(), start_workers(execution, progress) as workers:
         check_writable(folder, files, stack.files, overwrite)
         with staged(folder, stack.files, overwrite) as staging:
-            with MapFiles(staging, grid, outputs, len(fractions.materials)) as maps:
+            with MapFiles(staging, grid, outputs, len(fractions.materials), threads=workers.count) as maps:
                 blocks = workers.map(_typical_in, fractions, windows, "Joining")
                 for window, (layers, own) in zip(windows, blocks, strict=True):
                     maps.write(window, layers)
                     tally.add(own)
-                with maps.finishing(legend, threads=workers.count):
-                    pass
+                maps.finish(legend)
             content = describe_content(outputs, fractions.library, tally, True, False)
             record = plain(fractions.described() | content | _totals(fractions, tally) | {"files": files})
             layers = {own.name: np.moveaxis(thinned(staging / f"{own.name}.tif", SIDE), 0, -1) for own in outputs}

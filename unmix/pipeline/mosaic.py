@@ -13,7 +13,7 @@ from affine import Affine
 from unmix.assess.stack import SceneMaps, Stack
 from unmix.core.errors import InputError, UnmixError
 from unmix.data.grid import Grid, apply
-from unmix.formats.geotiff import north_up_grid
+from unmix.formats.placing import north_up_grid
 from unmix.pipeline.scene_table import largest_first, material_names
 from unmix.pipeline.single import Run
 from unmix.report.colours import MOST_SHOWN

@@ -18,7 +18,6 @@ from unmix.data.library_files import LIBRARY_FILES, write_library
 from unmix.data.maps import Maps, Tile
 from unmix.data.outputs import Output, merged, with_new_bands
 from unmix.formats.geojson import write_source_pixels
-from unmix.formats.geotiff import small_gdal_cache
 from unmix.formats.result_folder import MODEL_FILE, RUN_RECORD, SIGNATURE, check_writable, plain, write_record
 from unmix.formats.result_tables import labels_of, table_names, write_tables
 from unmix.formats.staging import claimed, staged
@@ -193,14 +192,14 @@ def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
     record = {"notes": result.notes, **result.record, **SIGNATURE, **content, "files": files}
     record |= {} if is_image else {"spectra": labels_of(result)}
     record.pop("batch", None)  # a copy is no part of the batch
-    with claimed(folder), small_gdal_cache(), staged(folder, inputs, overwrite) as staging:
+    with claimed(folder), staged(folder, inputs, overwrite) as staging:
         check_writable(folder, files, inputs, overwrite)
         if is_image:
             layers[DOMINANT] = dominant(layers["abundances"][: len(result.materials)], valid)
             with MapFiles(staging, grid, result.outputs, len(result.materials)) as maps:
                 maps.write(grid.whole, {name: values.reshape(-1, *grid.shape) for name, values in layers.items()})
-                with maps.finishing(legend):
-                    write_small_files(staging, replace(result, grid=grid), legend)
+                maps.finish(legend)
+            write_small_files(staging, replace(result, grid=grid), legend)
         else:
             write_small_files(staging, result, legend)
         write_record(staging / RUN_RECORD, plain(record))

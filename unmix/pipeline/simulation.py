@@ -17,7 +17,7 @@ from unmix.data.grid import Grid, Window
 from unmix.data.library import Library, spectral_angles
 from unmix.data.library_files import write_header, write_table
 from unmix.formats.envi_map import parse_crs
-from unmix.formats.geotiff import MapWriter, small_gdal_cache
+from unmix.formats.geotiff import MapWriter
 from unmix.formats.libraries import as_library
 from unmix.formats.result_folder import RUN_RECORD, SIGNATURE, check_writable, write_record
 from unmix.formats.staging import claimed, staged
@@ -146,16 +146,18 @@ def simulate(
     noise = np.float32(np.sqrt(power) * 10 ** (-snr / 20))
     grid = Grid((rows, cols), Affine(PIXEL_METRES, 0, EASTING, 0, -PIXEL_METRES, NORTHING), parse_crs("EPSG:32611"))
 
-    with claimed(folder), small_gdal_cache(), staged(folder, library.files, overwrite) as staging:
+    with claimed(folder), staged(folder, library.files, overwrite) as staging:
         check_writable(folder, FILES, library.files, overwrite)
-        truth = MapWriter(staging / "abundances.tif", grid, library.names)
-        with (staging / "cube.img").open("wb") as file:
+        with (
+            MapWriter(staging / "abundances.tif", grid, library.names) as truth,
+            (staging / "cube.img").open("wb") as file,
+        ):
             for row in range(plan.rows):
                 fractions = landscape.fractions(row).T
                 line = library.spectra.T @ fractions
                 file.write((line + noise * random.standard_normal(line.shape, np.float32)).astype("<f4").tobytes())
-                truth.write(Window(row, 0, 1, plan.cols), fractions[:, None].astype(np.float32))
-        truth.finish()
+                truth.write(Window(row, 0, 1, plan.cols), fractions[:, None])
+            truth.finish()
         _write_cube_header(staging / "cube.hdr", grid, library.bands)
         write_table(staging / "endmembers.csv", library)
         settings = {name: as_typed(value) for name, value in (asdict(plan) | {"materials": materials}).items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from unmix.assess.tally import Tally
 from unmix.assess.thresholds import FitThresholds
 from unmix.core.errors import InputError, UsageError
 from unmix.core.workers import Workers
@@ -89,12 +90,15 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
         files = [*result_files(job.outputs, is_image, extracts), *model_files(job.stored)]
         files += [*(REPORT_FILES if sketch else ()), RUN_RECORD]
         check_writable(folder, files, job.files, overwrite)
+
+        def check(tally: Tally) -> None:
+            scene.require_unchanged()
+            watch.lap("unmixing")
+            confirm(tally)
+            watch.lap("endmembers")
+
         with staged(folder, job.files, overwrite) as staging:
-            with unmixing(job, thresholds.poor_rmse, sketch, staging, workers, settings.writing) as seen:
-                scene.require_unchanged()
-                watch.lap("unmixing")
-                confirm(seen.tally)
-                watch.lap("endmembers")
+            with unmixing(job, thresholds.poor_rmse, sketch, staging, workers, settings.writing, check) as seen:
                 record = with_verdict(record, job, seen.tally, thresholds, extracts)
                 preview = as_result(job, seen.maps, record, seen.step)
                 preview = with_examples(job, preview, (seen.tally.best, seen.tally.worst))

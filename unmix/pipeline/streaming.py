@@ -1,6 +1,6 @@
 """The driver's tiles, streamed into GeoTIFFs. Only totals and a preview stay in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -63,28 +63,31 @@ def _dominant_type(materials: int) -> str:
 class MapFiles(ExitStack):
     """A GeoTIFF for each output, and one of the dominant material."""
 
-    def __init__(self, folder: Path, grid: Grid, outputs: Sequence[Output], materials: int) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        grid: Grid,
+        outputs: Sequence[Output],
+        materials: int,
+        north_up: bool = False,
+        threads: int = 1,
+    ) -> None:
         super().__init__()
         layouts = {output.name: (output.band_names, output.dtype, output.nodata) for output in outputs}
         layouts[DOMINANT] = (("dominant material",), _dominant_type(materials), 0)
-        self.writers = {name: MapWriter(folder / f"{name}.tif", grid, *layouts[name]) for name in map_names(outputs)}
-        for writer in self.writers.values():
-            self.callback(writer.close)
+        self.writers = {
+            name: self.enter_context(MapWriter(folder / f"{name}.tif", grid, *layouts[name], threads, north_up))
+            for name in map_names(outputs)
+        }
 
     def write(self, window: Window, layers: Layers) -> None:
         for name, writer in self.writers.items():
-            writer.write(window, layers[name].astype(writer.dtype, copy=False))
+            writer.write(window, layers[name])
 
-    @contextmanager
-    def finishing(self, legend: Legend, north_up: bool = False, threads: int = 1) -> Iterator[None]:
-        """Compress the maps on other threads, while the caller goes on."""
-        palettes = {DOMINANT: {0: (0, 0, 0, 0)} | {value: (*to_rgb(colour), 255) for value, _, colour in legend}}
-        threads = min(threads, 2)  # each more would hold its own tiles and overviews
-        with ThreadPoolExecutor(threads) as pool:
-            futures = [pool.submit(w.finish, north_up, palettes.get(name), threads) for name, w in self.writers.items()]
-            yield
-            for future in futures:
-                future.result()
+    def finish(self, legend: Legend) -> None:
+        palette = {0: (0, 0, 0, 0)} | {value: (*to_rgb(colour), 255) for value, _, colour in legend}
+        for name, writer in self.writers.items():
+            writer.finish(palette if name == DOMINANT else None)
 
 
 def solve_block(shared: tuple[Job, float, Sketch | None, Margins], window: Window) -> Block:
@@ -162,21 +165,30 @@ class Preview:
 
 @contextmanager
 def unmixing(
-    job: Job, threshold: float, sketch: Sketch | None, folder: Path, workers: Workers, writing: Writing
+    job: Job,
+    threshold: float,
+    sketch: Sketch | None,
+    folder: Path,
+    workers: Workers,
+    writing: Writing,
+    confirm: Callable[[Tally], None],
 ) -> Iterator[Preview]:
-    """Unmix, then yield the preview while other threads compress the maps. A table has only its whole preview."""
-    is_image, windows = job.cube.has_neighbours, plan_windows(job, workers)
+    """Unmix, then yield the preview while another thread finishes the maps. A table has only its whole preview."""
+    windows, materials = plan_windows(job, workers), job.model.materials
     preview, shared = Preview(job, sketch), (job, threshold, sketch, Margins())
     blocks = workers.map(solve_block, shared, windows, "Unmixing", job.cube.bytes_in(windows))
-    if not is_image:
+    if not job.cube.has_neighbours:
         for block in blocks:
             preview.add(block)
+        confirm(preview.tally)
         yield preview
         return
-    with MapFiles(folder, job.cube.grid, job.outputs, len(job.model.materials)) as files:
+    with MapFiles(folder, job.cube.grid, job.outputs, len(materials), writing.north_up, workers.count) as files:
         for block in blocks:
             files.write(block.window, block.layers)
             preview.add(block)
-        legend = dominant_legend(job.model.materials, job.model.may_leave_unmodelled)
-        with files.finishing(legend, writing.north_up, workers.count):
+        confirm(preview.tally)
+        with ThreadPoolExecutor(1) as pool:
+            finishing = pool.submit(files.finish, dominant_legend(materials, job.model.may_leave_unmodelled))
             yield preview
+            finishing.result()

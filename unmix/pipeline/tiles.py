@@ -103,8 +103,4 @@ def _checked(layers: Layers, output: Output, count: int) -> Array:
 
 
 def _grown(window: Window, margin: int, within: Window) -> Window:
-    (top, bottom), (left, right) = (
-        (max(start - margin, least), min(stop + margin, most))
-        for (start, stop), (least, most) in zip(window.ranges, within.ranges, strict=True)
-    )
-    return Window(top, left, bottom - top, right - left)
+    return within.overlap(Window(window.row - margin, window.col - margin, *(size + 2 * margin for size in window[2:])))
