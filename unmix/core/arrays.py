@@ -31,3 +31,12 @@ def spread_over(index: Ints, count: int) -> Ints:
 def has_value(values: Array, nodata: float) -> Bools:
     """Where a map's values are finite, and not its value for no data."""
     return np.asarray(np.isfinite(values) if np.isnan(nodata) else np.isfinite(values) & (values != nodata))
+
+
+def bands_last(planes: Array, out: Array | None = None) -> Array:
+    """Copy (bands, rows, cols) values into a C-ordered (rows, cols, bands) array."""
+    out = np.empty((*planes.shape[1:], len(planes)), planes.dtype) if out is None else out
+    if len(planes) < 6:  # NumPy's inner loop would be over the bands
+        return np.stack(list(planes), axis=-1, out=out, casting="unsafe")
+    out[:] = planes.transpose(1, 2, 0)
+    return out

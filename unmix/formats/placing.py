@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from affine import Affine
 
-from unmix.core.arrays import Array, Ints
+from unmix.core.arrays import Array, Ints, bands_last
 from unmix.data.grid import Grid, Window, apply
 
 
@@ -31,7 +31,7 @@ class Unplaced:
 
     def write(self, window: Window, values: Array) -> None:
         """Store (bands, rows, cols) values."""
-        cols, pixels = self.grid.shape[1], np.stack(list(values), axis=-1)
+        cols, pixels = self.grid.shape[1], bands_last(values)
         for row, run in enumerate([pixels] if window.width == cols else pixels, window.row):
             self.file.seek((row * cols + window.col) * self.bands * self.dtype.itemsize)
             self.file.write(run.data)

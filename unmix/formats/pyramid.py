@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
-from unmix.core.arrays import Array, Floats
+from unmix.core.arrays import Array, Floats, bands_last
 from unmix.core.workers import Workers
 from unmix.data.grid import Grid, Window
 from unmix.formats.statistics import moments
@@ -67,7 +67,7 @@ class Pyramid:
             margins = ((0, 0), (0, self.side - tile.height), (0, self.side - tile.width))
             values = np.pad(values, margins, constant_values=self.nodata)
         # This is deflate, which every reader knows, at three times the speed of GDAL's.
-        return isal_zlib.compress(np.stack(list(values), axis=-1).data, 1), _halved(values), own
+        return isal_zlib.compress(bands_last(values).data, 1), _halved(values), own
 
     def read(self, level: int, tile: Window) -> bytes:
         start, length = self.spans[level, tile]

@@ -4,7 +4,7 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
-from unmix.kernels.lanes import LANES, load, repeated, store
+from unmix.kernels.lanes import LANES, load, repeated, root, store
 
 
 @kernel
@@ -52,6 +52,21 @@ def squared_misfit(vertices: Floats, coordinates: Floats, energy: Floats, weight
     """The energy outside the span of (n, d) vertices, plus the squared distance from their mixture within it."""
     result = np.empty(len(energy))
     _squared_misfit(vertices, _for_lanes(coordinates), _for_lanes(energy[None]), _for_lanes(weights), result[None])
+    return result
+
+
+@kernel
+def _hypotenuse(one: Floats, other: Floats, longest: float, result: Floats) -> None:
+    for i in range(len(one)):
+        for first in range(0, one.shape[1], LANES):
+            a, b = load(one, i, first), load(other, min(i, len(other) - 1), first)
+            store(result, i, first, min(longest, root(a * a + b * b)))
+
+
+def hypotenuse(one: Floats, other: Floats, longest: float) -> Floats:
+    """Of (k, pixels) values and as many, or one for each pixel. `numpy.hypot` takes thirty times as long."""
+    result = np.empty(one.shape)
+    _hypotenuse(_for_lanes(one), _for_lanes(np.atleast_2d(other)), longest, result)
     return result
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.kernels.least_squares import LeastSquares
-from unmix.kernels.products import product
+from unmix.kernels.products import hypotenuse, product
 from unmix.models.misfit import misfit_freedom
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.pixels import Pixels
@@ -19,8 +19,8 @@ WIDEST_DEVIATION = 0.5  # two of them reach any fraction
 
 
 def combined(one: Floats, other: Floats) -> Floats:
-    """The deviation of two independent errors together. `numpy.hypot` takes ten times as long."""
-    return np.asarray(np.minimum(np.sqrt(one * one + other * other), WIDEST_DEVIATION))
+    """The deviation of two independent errors together."""
+    return hypotenuse(one, other, WIDEST_DEVIATION)
 
 
 class ErrorBars:

@@ -57,5 +57,6 @@ class FieldCover(Step):
         green = layers["abundances"][self.materials_of[:, 0].argmax()]
         evidence *= np.clip((1 - green) / (1 - LUSH), 0, 1)
         for name, values in (("abundances", learnt), ("uncertainty", self.deviations)):
-            layers[name] = evidence * values + (1 - evidence) * layers[name]
+            layers[name] *= 1 - evidence
+            layers[name] += evidence * values
         return layers

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unmix.assess.tally import Tally
-from unmix.core.arrays import Array
+from unmix.core.arrays import Array, bands_last
 from unmix.core.workers import Workers
 from unmix.data.grid import Window
 from unmix.data.maps import Example
@@ -27,8 +27,7 @@ def solve_all(job: Job, workers: Workers, poor_rmse: float | None = None) -> tup
         tallies = []
         for tile in solve_window(job, window, margins):
             for name, layer in tile.layers.items():
-                target = maps[name][tile.window.slices]
-                target[:] = layer.T.reshape(target.shape)
+                bands_last(layer.reshape(-1, *tile.window[2:]), maps[name][tile.window.slices])
             tallies += [] if poor_rmse is None else [job.tally(tile, poor_rmse)]
         return tallies
 
