@@ -5,13 +5,13 @@ import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from isal import isal_zlib
 
-from unmix.core.arrays import Array, Floats, bands_last
+from unmix.core.arrays import Array, Floats, bands_last, has_value
 from unmix.core.workers import Workers
 from unmix.data.grid import Grid, Window
 from unmix.formats.statistics import moments
@@ -33,7 +33,7 @@ class Pyramid:
         """Of each tile of the map."""
         self.spans: dict[tuple[int, Window], tuple[int, int]] = {}
         """By level and tile, the start and the length of its bytes."""
-        self._compressed = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._unfinished = _Unfinished(folder, bands * self.side**2 * self.dtype.itemsize)
 
     def tiles(self, level: int) -> list[Window]:
@@ -54,29 +54,40 @@ class Pyramid:
     def fill(self, tiles: Sequence[Window], read: Callable[[Window], Array], workers: Workers, level: int = 0) -> None:
         """Take whole tiles from a function, which any thread may call."""
         for tile, (compressed, half, own) in zip(tiles, workers.map(self._encode, (read, level), tiles), strict=True):
-            self.spans[level, tile] = self._compressed.tell(), self._compressed.write(compressed)
-            self.moments += own
+            self.spans[level, tile] = self._file.tell(), self._file.write(compressed)
+            self.moments += [] if level else [own]
             if level + 1 < len(self.shapes):
                 self.write(Window(tile.row // 2, tile.col // 2, *half.shape[1:]), half, workers, level + 1)
 
-    def _encode(self, shared: tuple[Callable[[Window], Array], int], tile: Window) -> tuple[bytes, Array, list[Floats]]:
+    def _encode(self, shared: tuple[Callable[[Window], Array], int], tile: Window) -> tuple[bytes, Array, Floats]:
         read, level = shared
         values = read(tile)
-        own = [] if level else [moments(values, self.nodata)]
+        if not has_value(values, self.nodata).any():
+            return self._empty
         if values.shape[1:] != (self.side, self.side):
             margins = ((0, 0), (0, self.side - tile.height), (0, self.side - tile.width))
             values = np.pad(values, margins, constant_values=self.nodata)
-        # This is deflate, which every reader knows, at three times the speed of GDAL's.
-        return isal_zlib.compress(bands_last(values).data, 1), _halved(values), own
+        return _compressed(values), _halved(values), moments(values[: 0 if level else None], self.nodata)
+
+    @cached_property
+    def _empty(self) -> tuple[bytes, Array, Floats]:
+        """Most tiles around a flight line are."""
+        values = np.full((self.bands, self.side, self.side), self.nodata, self.dtype)
+        return _compressed(values), _halved(values), moments(values, self.nodata)
 
     def read(self, level: int, tile: Window) -> bytes:
         start, length = self.spans[level, tile]
-        self._compressed.seek(start)
-        return self._compressed.read(length)
+        self._file.seek(start)
+        return self._file.read(length)
 
     def close(self) -> None:
-        with self._compressed, self._unfinished.file:
+        with self._file, self._unfinished.file:
             pass
+
+
+def _compressed(values: Array) -> bytes:
+    """This is deflate, which every reader knows, at three times the speed of GDAL's."""
+    return isal_zlib.compress(bands_last(values).data, 1)
 
 
 def _halved(values: Array) -> Array:

@@ -18,6 +18,8 @@ def solve_by_active_set(
 ) -> None:
     """Fit the pending columns of (d, pixels) coordinates with (n, d) vertices, into (n, pixels) abundances.
 
+    Each pixel starts from the face on which those are positive.
+
     With the sum constraint, the non-negative u that minimises ‖Σuᵢ(vᵢ − y)‖² + w²(Σuᵢ − 1)² is, for any w,
     the constrained optimum times a number. So one method serves both problems.
     """
@@ -48,6 +50,8 @@ def solve_by_active_set(
             target[d] = np.sqrt(spread / n) if spread > 0 else 1.0
             for i in range(n):
                 columns[i, d] = target[d]
+        for i in range(n):
+            weights[i] = abundances[i, pixel]
         _non_negative(columns, target, weights, work)
         total = 0.0
         for i in range(n):
@@ -63,11 +67,39 @@ def _non_negative(columns: Floats, target: Floats, weights: Floats, work: tuple[
     along, trial, barred, lengths = vectors[0], vectors[1], vectors[2], vectors[3]
     most = len(triangle)
     residual = axes[most]
+    count = 0
     for i in range(n):
+        is_guessed = weights[i] > 0 and count < most
         weights[i] = barred[i] = 0.0
         lengths[i] = np.sqrt(_dot(columns, i, columns, i))
-    count = 0
+        if is_guessed:
+            _orthogonalise(columns, target, i, count, axes, triangle, along)
+            if triangle[count, count] > 50 * ROUNDING * lengths[i]:
+                active[count], weights[i] = i, 1.0
+                count += 1
     for _ in range(30 * n):
+        while count:
+            reach, blocking = 1.0, -1
+            for a in range(count - 1, -1, -1):
+                value = along[a]
+                for later in range(a + 1, count):
+                    value -= triangle[a, later] * trial[later]
+                trial[a] = value / triangle[a, a]
+                now = weights[active[a]]
+                if trial[a] <= 0 and now <= reach * (now - trial[a]):
+                    reach, blocking = (now / (now - trial[a]) if now > 0 else 0.0), a
+            kept = 0
+            for a in range(count):
+                i = active[a]
+                weights[i] = 0.0 if a == blocking else max((1 - reach) * weights[i] + reach * trial[a], 0.0)
+                if weights[i] > 0:
+                    active[kept] = i
+                    if kept != a:
+                        _orthogonalise(columns, target, i, kept, axes, triangle, along)
+                    kept += 1
+            if kept == count:
+                break
+            count = kept
         if count == most:
             return
         for k in range(size):
@@ -87,31 +119,9 @@ def _non_negative(columns: Floats, target: Floats, weights: Floats, work: tuple[
         _orthogonalise(columns, target, entering, count, axes, triangle, along)
         if triangle[count, count] <= 50 * ROUNDING * lengths[entering] or not along[count] > 0:
             barred[entering] = 1.0  # the face spans it already
-            continue
-        barred.fill(0.0)
-        count += 1
-        while count:
-            reach, blocking = 1.0, -1
-            for a in range(count - 1, -1, -1):
-                value = along[a]
-                for later in range(a + 1, count):
-                    value -= triangle[a, later] * trial[later]
-                trial[a] = value / triangle[a, a]
-                now = weights[active[a]]
-                if trial[a] <= 0 and now <= reach * (now - trial[a]):
-                    reach, blocking = (now / (now - trial[a]) if now > 0 else 0.0), a
-            kept = 0
-            for a in range(count):
-                i = active[a]
-                weights[i] = 0.0 if a == blocking else max(weights[i] + reach * (trial[a] - weights[i]), 0.0)
-                if weights[i] > 0:
-                    active[kept] = i
-                    if kept != a:
-                        _orthogonalise(columns, target, i, kept, axes, triangle, along)
-                    kept += 1
-            if kept == count:
-                break
-            count = kept
+        else:
+            barred.fill(0.0)
+            count += 1
 
 
 @kernel

@@ -10,18 +10,15 @@ NEGLIGIBLE = 1e-10  # a weight this far below zero is rounding
 BLOCK_ROUNDS = 6
 
 
-def solve_by_pivoting(
-    gram: Floats, targets: Floats, sum_to_one: bool, tolerance: float, in_blocks: bool, weights: Floats
-) -> Ints:
+def solve_by_pivoting(gram: Floats, targets: Floats, sum_to_one: bool, tolerance: float, weights: Floats) -> Ints:
     """Minimise αᵀGα/2 − bᵀα over α ≥ 0, from the faces on which (n, pixels) ``weights`` are positive.
 
-    With ``in_blocks``, the first rounds exchange all offenders at once. The others drop the negative materials or, if
+    The first rounds exchange all offenders at once. The others drop the negative materials or, if
     there are none, add the most wanted. Returns the pixels that are not finished.
     """
     count = len(gram)
     unfinished, room = np.zeros(weights.shape[1], bool), workspace(9 * count + count * count // 2)
-    rounds = BLOCK_ROUNDS if in_blocks else 0, BLOCK_ROUNDS + 2 * count
-    _exchange(gram, targets, sum_to_one, tolerance, *rounds, weights, unfinished, room)
+    _exchange(gram, targets, sum_to_one, tolerance, weights, unfinished, room)
     return np.flatnonzero(unfinished)
 
 
@@ -31,8 +28,6 @@ def _exchange(
     targets: Floats,
     sum_to_one: bool,
     tolerance: float,
-    block_rounds: int,
-    rounds: int,
     weights: Floats,
     unfinished: Bools,
     room: Floats,
@@ -53,7 +48,7 @@ def _exchange(
             place[i] = where(is_on, count, -1)
             count += where(is_on, 1, 0)
 
-        for round_number in range(rounds):
+        for round_number in range(BLOCK_ROUNDS + 2 * n):
             # Factorise and substitute forwards, a row at a time. A smaller face is padded with the identity.
             size = row = 0
             numerator, denominator = one, zero
@@ -107,7 +102,7 @@ def _exchange(
             finished = as_bits(is_feasible & (tolerance >= strongest) & (0 * multiplier == 0))  # λ must be finite
             if finished == 2**LANES - 1:
                 break
-            count, least_push = zero, zero if round_number < block_rounds else where(is_feasible, strongest, np.inf)
+            count, least_push = zero, zero if round_number < BLOCK_ROUNDS else where(is_feasible, strongest, np.inf)
             for i in range(n):
                 stays = (place[i] >= 0) & (alpha[i] >= -NEGLIGIBLE)
                 is_on = stays | ((push[i] > tolerance) & (push[i] >= least_push))

@@ -140,6 +140,19 @@ def as_bits(typing_context: Any, condition: Any) -> Any:
     return types.int64(_CONDITIONS), _on_vectors(build)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def largest(typing_context: Any, lanes: Any) -> Any:
+    """The largest of all lanes, as a number."""
+
+    def build(builder: Any, vector: Any) -> Any:
+        for half in (8, 4, 2, 1):
+            low, high = (_shuffle(builder, vector, vector, range(start, start + half)) for start in (0, half))
+            vector = builder.select(builder.fcmp_ordered(">", low, high), low, high)
+        return builder.extract_element(vector, _INT32(0))
+
+    return lanes.number(lanes), _on_vectors(build)
+
+
 def workspace(count: int, dtype: Any = np.float64) -> Floats:
     """Room for so many sets of lanes. A kernel is given it, since Numba would free an array of its own too early."""
     room = np.empty((count + 1) * LANES, dtype)

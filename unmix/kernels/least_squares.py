@@ -8,12 +8,14 @@ from unmix.core.arrays import Floats, Ints
 from unmix.kernels.active_set import solve_by_active_set
 from unmix.kernels.faces import solve_by_pivoting
 from unmix.kernels.multiplicative import plain_update, solve_multiplicatively
-from unmix.kernels.pivoting import guess_faces
+from unmix.kernels.pivoting import guess_exchanged
 from unmix.kernels.products import column_sums, product, squared_misfit
 
 # These limits only choose the faster way to the same optimum; docs/benchmarks.md has the times.
 MOST_MULTIPLICATIVE = {True: 5, False: 3}  # materials, with the sum constraint and without
 GUESS_FROM = 11  # materials; with fewer, solving on a face is cheap enough to repeat
+MOST_GUESSED = 200  # materials; the Gram matrix of more would cost more than it saves
+FIRM = 1000  # times the largest squared length: the weight of the sum constraint in a guess
 WORST_CONDITION = 1e9  # beyond it, the Gram matrix loses the abundances' seventh digit
 
 MULTIPLICATIVE, PIVOTING, ACTIVE_SET = "multiplicative", "pivoting", "active-set"
@@ -75,7 +77,9 @@ class LeastSquares:
         weights: Floats
         left: Ints
         if self.method == ACTIVE_SET:
-            weights, left = np.empty((count, pixels)), np.arange(pixels)
+            weights, left = np.zeros((count, pixels)), np.arange(pixels)
+            if GUESS_FROM <= count <= MOST_GUESSED:
+                weights = self._face_by_adding(product(self.vertices, coordinates))
         elif self.method == PIVOTING:
             weights, left = self.by_pivoting(coordinates)
         else:
@@ -87,6 +91,10 @@ class LeastSquares:
             solve_by_active_set(self.vertices, coordinates, self.sum_to_one, left, weights)
         return weights
 
+    def weights_of(self, values: Floats) -> Floats:
+        """The optimal (pixels, n) weights for (pixels, bands) values."""
+        return self.solve(self.basis @ values.T - (self.basis @ self.centre)[:, None]).T
+
     def by_multiplying(self, coordinates: Floats) -> tuple[Floats, Ints]:
         """The weights from the multiplicative update alone, and the pixels that it has not finished."""
         targets, weights = product(self.vertices, coordinates), self._unconstrained(coordinates)
@@ -95,19 +103,23 @@ class LeastSquares:
     def by_pivoting(self, coordinates: Floats) -> tuple[Floats, Ints]:
         """The same from pivoting alone."""
         targets = product(self.vertices, coordinates)
-        if self.sparse:
-            gains = targets - np.diag(self._gram)[:, None] / 2
-            weights = (gains == gains.max(axis=0)).astype(float)  # the nearest spectrum alone
-        else:
+        if len(targets) < GUESS_FROM:
             weights = self._unconstrained(coordinates)
-            if len(weights) >= GUESS_FROM:
-                guess_faces(self._unmixer @ self._unmixer.T, weights)
+        elif self.sparse:
+            weights = self._face_by_adding(targets)
+        else:
+            inverse = self._unmixer @ self._unmixer.T
+            weights = 1 - guess_exchanged(inverse, self._unconstrained(coordinates), 2 * len(inverse))
         # Under the sum constraint a constant in G changes no solution, and makes G definite.
         definite = self._gram + self.sum_to_one * np.mean(self._singular**2) / len(weights)
-        left = solve_by_pivoting(definite, targets, self.sum_to_one, self._tolerance, not self.sparse, weights)
+        left = solve_by_pivoting(definite, targets, self.sum_to_one, self._tolerance, weights)
         if self.sum_to_one:
             weights /= np.maximum(column_sums(weights), 1e-300)
         return weights, left
+
+    def _face_by_adding(self, targets: Floats) -> Floats:
+        firmness = self.sum_to_one * FIRM * self._gram.max()
+        return guess_exchanged(self._gram + firmness, -firmness - targets, 3 * min(self.vertices.shape))
 
     def _unconstrained(self, coordinates: Floats) -> Floats:
         return product(self._unmixer, coordinates, self.sum_to_one / len(self.vertices))
@@ -129,6 +141,5 @@ def fit_mixtures(spectra: Floats, values: Floats, sum_to_one: bool = False) -> t
     """The best (pixels, n) weights of (n, bands) spectra for (pixels, bands) values, and the residuals."""
     if not len(spectra):
         return np.zeros((len(values), 0)), values
-    solver = LeastSquares(spectra, sum_to_one, sparse=len(spectra) >= GUESS_FROM)
-    weights = solver.solve(solver.basis @ values.T - (solver.basis @ solver.centre)[:, None]).T
+    weights = LeastSquares(spectra, sum_to_one, sparse=True).weights_of(values)
     return weights, values - weights @ spectra

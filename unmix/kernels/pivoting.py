@@ -1,66 +1,83 @@
-"""Guessing each pixel's face among many materials, by principal pivoting. `solve_by_pivoting` then checks the guess.
+"""Guessing each pixel's face among many materials, by principal pivoting. An exact solver then starts from the guess.
 
-The optimum is α = α₀ + Hw with α, w ≥ 0 and αᵀw = 0, where α₀ is the unconstrained solution and H the inverse of the
-Gram matrix. A pivot exchanges one αⱼ for its wⱼ, which changes H by a matrix of rank one. Only those changes are kept,
-so a pivot costs far less than solving on a face.
+The optimum has x = x₀ + Hy with x, y ≥ 0 and xᵀy = 0. To drop materials from the full face, x holds the weights, x₀
+those with no constraint, and H is the inverse of the Gram matrix. To add materials to the empty face, y holds the
+weights, x the gradient, and H is the Gram matrix itself. A pivot exchanges one xⱼ for its yⱼ, which changes H by a
+matrix of rank one. Only those changes are kept, so a pivot costs far less than solving on a face.
 """
 
 import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
+from unmix.kernels.lanes import LANES, lanes_in, largest, repeated, where, workspace
 
-WIDTH = 32  # a shorter loop is not vectorised
+TOGETHER = 4  # pixels that take turns, since each step of one must wait for the one before
+SPANNED = 1e-12  # of a diagonal entry. What pivots leave of it below that is rounding.
+VALUES, SIGNS, DIAGONAL, CHANGES = range(4)  # a pixel's rows, of which the last is followed by one for each pivot
 
 
-def guess_faces(inverse: Floats, weights: Floats) -> None:
-    """Replace unconstrained (n, pixels) weights by 1 on the face, and −1 off it."""
-    scales = 1 / np.sqrt(np.diag(inverse))
-    scaled = np.pad(inverse * np.outer(scales, scales), ((0, 0), (0, -len(inverse) % WIDTH)))
-    _pivot(scaled, scales, weights)
+def guess_exchanged(matrix: Floats, values: Floats, most: int) -> Floats:
+    """From H and (n, pixels) x₀, in at most so many pivots: 1 where y is positive, and else 0."""
+    count, parts = len(matrix), -(-len(matrix) // LANES)
+    scales = 1 / np.sqrt(np.maximum(np.diag(matrix), 1e-300))
+    scaled = workspace((count + 1) * parts).reshape(count + 1, -1)
+    scaled[:-1] = np.pad(matrix * scales * scales[:, None], ((0, 0), (0, -count % LANES)))
+    scaled[-1] = np.arange(parts * LANES)
+    state = workspace(TOGETHER * (CHANGES + most) * parts).reshape(TOGETHER, CHANGES + most, -1)
+    exchanged = np.empty(values.shape)
+    _pivot(scaled, scales, np.ascontiguousarray(values), state, exchanged)
+    return exchanged
 
 
 @kernel
-def _pivot(inverse: Floats, scales: Floats, weights: Floats) -> None:
-    n, width = inverse.shape
-    most = 2 * n
-    changes, factors = np.zeros((most + 4, width)), np.zeros(most + 4)
-    # For a material on the face, values holds α and signs 1. For one off it, they hold −w and −1.
-    values, signs, diagonal = np.zeros(width), np.ones(width), np.ones(width)
-    column, gains = np.zeros(width), np.zeros(width)
-    ranks = gains.view(np.int64)
-    for pixel in range(weights.shape[1]):
-        for i in range(n):
-            values[i], signs[i], diagonal[i] = weights[i, pixel] * scales[i], 1.0, 1.0
-        factors.fill(0.0)
-        for step in range(most):
-            for i in range(width):
-                gains[i] = min(values[i] * signs[i], 0.0) ** 2 / abs(diagonal[i])
-            # Positive floats have the order of their bits, whose last ones can carry the index. So this vectorises.
-            best = 0
-            for i in range(width):
-                best = max(best, ranks[i] >> 16 << 16 | i)
-            j = best & 0xFFFF
-            if best >> 16 == 0 or j >= n:
+def _pivot(matrix: Floats, scales: Floats, values: Floats, state: Floats, exchanged: Floats) -> None:
+    """The lanes are materials. Its row of values holds x with a sign of 1, or −y with a sign of −1."""
+    (n, pixels), rows, parts = values.shape, state.shape[1], state.shape[2] // LANES
+    columns, numbers = lanes_in(matrix, 0), lanes_in(matrix, n * parts)
+    factors, chosen = np.empty((TOGETHER, rows)), np.empty(TOGETHER, np.int64)
+    signs, diagonal = SIGNS * parts, DIAGONAL * parts
+    for first in range(0, pixels, TOGETHER):
+        count = min(TOGETHER, pixels - first)
+        for pixel in range(count):
+            own, chosen[pixel] = lanes_in(state, pixel * rows * parts), 0
+            for part in range(parts):
+                own[part], own[signs + part], own[diagonal + part] = repeated(0), repeated(1), repeated(1)
+            for i in range(n):
+                state[pixel, VALUES, i] = values[i, first + pixel] * scales[i]
+
+        for row in range(CHANGES, rows):
+            unfinished = 0
+            for pixel in range(count):
+                if chosen[pixel] < 0:
+                    continue
+                own, best, number = lanes_in(state, pixel * rows * parts), repeated(0), repeated(-1)
+                for part in range(parts):
+                    lack, size = min(own[part] * own[signs + part], 0), own[diagonal + part] * own[signs + part]
+                    gain = where(size > SPANNED, lack * lack / size, 0)
+                    best, number = max(gain, best), where(gain > best, numbers[part], number)
+                chosen[pixel] = largest(where(best == largest(best), number, -1))
+                unfinished += chosen[pixel] >= 0
+            if not unfinished:
                 break
-            for i in range(width):
-                column[i] = inverse[j, i]
-            for m in range(0, step, 4):
-                a, b = changes[m, j] * factors[m], changes[m + 1, j] * factors[m + 1]
-                c, d = changes[m + 2, j] * factors[m + 2], changes[m + 3, j] * factors[m + 3]
-                for i in range(width):
-                    column[i] -= (
-                        a * changes[m, i] + b * changes[m + 1, i] + c * changes[m + 2, i] + d * changes[m + 3, i]
-                    )
-            pivot = diagonal[j]
-            if not pivot * signs[j] > 0:  # rounding has taken over
-                break
-            column[j], factors[step] = pivot - signs[j], 1 / pivot
-            factor, move = 1 / pivot, values[j] / pivot
-            for i in range(width):
-                changes[step, i] = column[i]
-                values[i] -= move * column[i]
-                diagonal[i] -= factor * column[i] ** 2
-            values[j], diagonal[j], signs[j] = signs[j] * move, -factor, -signs[j]
-        for i in range(n):
-            weights[i, pixel] = signs[i]
+
+            for pixel in range(count):
+                if chosen[pixel] < 0:
+                    continue
+                own, j = lanes_in(state, pixel * rows * parts), np.uint64(chosen[pixel])
+                sign, pivot = state[pixel, SIGNS, j], state[pixel, DIAGONAL, j]
+                factors[pixel, row] = factor = 1 / pivot
+                move = state[pixel, VALUES, j] * factor
+                for part in range(parts):
+                    column, is_pivot = columns[chosen[pixel] * parts + part], numbers[part] == j
+                    for earlier in range(CHANGES, row):
+                        weight = state[pixel, np.uint64(earlier), j] * factors[pixel, np.uint64(earlier)]
+                        column -= weight * own[earlier * parts + part]
+                    own[row * parts + part] = column = where(is_pivot, pivot - sign, column)
+                    own[part] = where(is_pivot, sign * move, own[part] - move * column)
+                    own[diagonal + part] = where(is_pivot, -factor, own[diagonal + part] - factor * column * column)
+                    own[signs + part] = where(is_pivot, -sign, own[signs + part])
+
+        for pixel in range(count):
+            for i in range(n):
+                exchanged[i, first + pixel] = state[pixel, SIGNS, i] < 0

@@ -9,13 +9,20 @@ from unmix.kernels.lanes import LANES, load, repeated, root, store
 
 @kernel
 def _product(matrix: Floats, values: Floats, constant: float, result: Floats) -> None:
+    """Four rows at a time share each load, and none waits for its own last sum."""
+    last = len(matrix) - 1
     for first in range(0, values.shape[1], LANES):
-        for i in range(len(matrix)):
-            total = repeated(constant)
-            for j in range(len(values)):
-                if matrix[i, j] != 0:
-                    total += matrix[i, j] * load(values, j, first)
-            store(result, i, first, total)
+        for i in range(0, len(matrix), 4):
+            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            a = b = c = d = repeated(constant)
+            for term in range(len(values)):
+                value = load(values, term, first)
+                a, b = a + matrix[i, term] * value, b + matrix[j, term] * value
+                c, d = c + matrix[k, term] * value, d + matrix[m, term] * value
+            store(result, i, first, a)
+            store(result, j, first, b)
+            store(result, k, first, c)
+            store(result, m, first, d)
 
 
 def product(matrix: Floats, values: Floats, constant: float = 0.0) -> Floats:
@@ -36,14 +43,13 @@ def squared_lengths(values: Floats) -> Floats:
 
 
 @kernel
-def _squared_misfit(vertices: Floats, coordinates: Floats, energy: Floats, weights: Floats, result: Floats) -> None:
+def _squared_misfit(fitted: Floats, coordinates: Floats, energy: Floats, result: Floats) -> None:
     for first in range(0, energy.shape[1], LANES):
         outside, inside = load(energy, 0, first), repeated(0)
         for k in range(len(coordinates)):
-            misfit = load(coordinates, k, first)
-            outside -= misfit * misfit
-            for i in range(len(vertices)):
-                misfit -= vertices[i, k] * load(weights, i, first)
+            value = load(coordinates, k, first)
+            misfit = value - load(fitted, k, first)
+            outside -= value * value
             inside += misfit * misfit
         store(result, 0, first, max(0, outside) + inside)
 
@@ -51,7 +57,7 @@ def _squared_misfit(vertices: Floats, coordinates: Floats, energy: Floats, weigh
 def squared_misfit(vertices: Floats, coordinates: Floats, energy: Floats, weights: Floats) -> Floats:
     """The energy outside the span of (n, d) vertices, plus the squared distance from their mixture within it."""
     result = np.empty(len(energy))
-    _squared_misfit(vertices, _for_lanes(coordinates), _for_lanes(energy[None]), _for_lanes(weights), result[None])
+    _squared_misfit(product(vertices.T, weights), _for_lanes(coordinates), _for_lanes(energy[None]), result[None])
     return result
 
 

@@ -20,7 +20,7 @@ from unmix.models.base import LIGHT, FittedModel, Layers, Model
 from unmix.models.linear import SCALE
 from unmix.models.misfit import brightness
 from unmix.models.shade_and_water import WithWater
-from unmix.models.water import HALO, Water
+from unmix.models.water import HALO, MOSTLY_DARK, Water
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 
@@ -236,7 +236,7 @@ class MesmaWithWater(WithWater):
             light[unmodelled] = column_sums(weights[: water.land_count])[0]
             errors = self.rmse(water.mixtures.squared_errors(coordinates, energy, weights))[0]
             rmse[unmodelled] = np.where(errors <= mesma.model.max_rmse, errors, np.nan)
-        share = self.by_place(light, pixels)
+        share = self.by_place(water.is_open(pixels, light < MOSTLY_DARK), light, pixels)
         rmse[unmodelled & (share <= mesma.model.shade_range[1])] = np.nan
         own, spectrum = fractions[water.index], chosen[water.index]
         is_free = (spectrum < 0) | water.rows[spectrum]  # the class may have taken a bright spectrum

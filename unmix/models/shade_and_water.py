@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
+from unmix.core.arrays import Bools, Floats
 from unmix.data.outputs import Output
 from unmix.kernels.products import column_sums
 from unmix.models.base import LIGHT, WATER, FittedModel, Layers, Step
@@ -44,9 +44,9 @@ class WithWater(Step):
         self.water, self.freedom, self.halo = water, freedom, inner.halo + water.halo
         self.notes += () if water.is_distinct else (water.note,)
 
-    def by_place(self, light: Floats, pixels: Pixels) -> Floats:
+    def by_place(self, is_open: Bools, light: Floats, pixels: Pixels) -> Floats:
         """Water's share if only its place tells: all of open water, and the dark part of its shores."""
-        if not (is_open := self.water.is_open(pixels, light < MOSTLY_DARK)).any():
+        if not is_open.any():
             return np.zeros(pixels.count)
         full = self.water.full_light(np.where(pixels.valid, light, 0), pixels.shape)
         return np.where(is_open, 1, self.water.around(is_open, light, pixels) * np.maximum(1 - light / full, 0))
@@ -57,11 +57,12 @@ class WithWater(Step):
         trust = np.full(pixels.count, float(water.is_distinct))
         if self.freedom and not water.is_distinct:
             trust = np.clip(2 - self._deviation(layers) / RESOLVED, 0, 1)
+        is_open = water.is_open(pixels, light < MOSTLY_DARK)
         if trust.any():  # a lake may be too black to show the library's water at all
-            trust[water.around(water.is_open(pixels, weight + light < MOSTLY_DARK / 2), light, pixels)] = 0
+            trust[water.around(is_open & (weight + light < MOSTLY_DARK / 2), light, pixels)] = 0
         share, placed = weight / np.maximum(weight + light, 1e-300), np.zeros(pixels.count)
         if (trust < 1).any():
-            placed = self.by_place(light, pixels)
+            placed = self.by_place(is_open, light, pixels)
             share = trust * share + (1 - trust) * placed
             amount = np.where(placed < 1, light * placed / (1 - placed + 1e-300), 1)
             layers[WATER] = trust * weight + (1 - trust) * amount

@@ -5,7 +5,7 @@ import numpy as np
 from unmix.core.arrays import Floats
 from unmix.data.endmembers import Endmembers
 from unmix.data.outputs import Output
-from unmix.kernels.least_squares import LeastSquares, fit_mixtures
+from unmix.kernels.least_squares import GUESS_FROM, LeastSquares
 from unmix.kernels.products import column_sums, product
 from unmix.models.base import LIGHT, MOST_TILE_PIXELS, WATER, WEIGHTS, FittedModel, Layers, tile_pixels_for
 from unmix.models.error_bars import ErrorBars
@@ -87,17 +87,21 @@ class FittedShaded(FittedModel):
         # Water keeps its own brightness, or the faintest trace of its colour would count for much.
         self._gains = np.where(self._is_water, 1, SUNNIEST)
         self._classes = np.pad(class_matrix(self, "area") * self._gains * ~self._is_water, ((0, 0), (0, 1)))
-        self.solver = solver = LeastSquares(np.pad(self.spectra * self._gains[:, None], ((0, 1), (0, 0))), True)
+        with_shade = np.pad(self.spectra * self._gains[:, None], ((0, 1), (0, 0)))
+        self.solver = solver = LeastSquares(with_shade, sum_to_one=True, sparse=True)
         self.details["solver"], self.freedom = solver.method, misfit_freedom(problem)
         self._in_full_light = None
         if (levels[~self._is_water] < DARK * levels.max()).any():
-            self._in_full_light = LeastSquares((self.spectra - solver.centre) @ solver.basis.T, sum_to_one=True)
+            placed = (self.spectra - solver.centre) @ solver.basis.T
+            self._in_full_light = LeastSquares(placed, sum_to_one=True, sparse=True)
         self.error_bars, self.gives_error_bars = ErrorBars(solver, problem, seed, np.append(self._gains, 0)), error_bars
         if not error_bars:
             self.tile_pixels = tile_pixels_for(len(self.spectra), MOST_TILE_PIXELS)
 
     def apply(self, pixels: Pixels) -> Layers:
         coordinates, energy = pixels.project(self.solver.basis, self.solver.centre)
+        if len(self.spectra) >= GUESS_FROM:  # fill would lie amid all the spectra, and take longest
+            coordinates[:, ~pixels.valid] = 2 * self.solver.vertices[-1:].T
         weights = self._with_light_prior(self.solver.solve(coordinates), coordinates, energy)
         squared_errors = self.solver.squared_errors(coordinates, energy, weights)
         of_spectra = weights[:-1] * self._gains[:, None]
@@ -130,4 +134,4 @@ class FittedShaded(FittedModel):
         return np.asarray(amounts / (total + (total == 0)))
 
     def reconstruct(self, values: Floats) -> Floats:
-        return values - fit_mixtures(self.solver.spectra, values, sum_to_one=True)[1]
+        return self.solver.weights_of(values) @ self.solver.spectra

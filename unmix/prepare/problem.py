@@ -11,6 +11,7 @@ import numpy as np
 from unmix.core.arrays import Floats, Ints
 from unmix.core.errors import InputError
 from unmix.core.workers import Workers
+from unmix.data.cube import BLOCK_PIXELS
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.kernels.products import squared_lengths
@@ -215,7 +216,9 @@ class Problem:
     def farthest_from(self, spectra: Floats, count: int) -> Floats:
         """Without any transform, the pixels of the whole scene that lie farthest from the span of some spectra."""
         score = partial(_distances, self.transform, np.linalg.qr(spectra.T)[0].T)
-        wanted = Extremes(score, [count], self.screen, tile_pixels=TRANSFORMED_PIXELS)
+        wanted = Extremes(
+            score, [count], self.screen, tile_pixels=TRANSFORMED_PIXELS if self.transform else BLOCK_PIXELS
+        )
         return self.screen.physical(
             wanted.in_cube(self._scene.cube, self._scene.workers, "Finding rare materials").stored
         )
