@@ -64,7 +64,7 @@ class MapWriter(ExitStack):
         super().__init__()
         self.path, self.names, self.dtype, self.nodata = path, names, dtype, nodata
         self.grid = north_up_grid(grid.on_map) if north_up and grid.on_map.rotated else grid.on_map
-        self._workers, self._unplaced = Workers(threads), None
+        self._threads, self._unplaced = threads, None
         self._pyramid = Pyramid(path.parent, self.grid.shape, len(names), dtype, nodata)
         self.callback(self._pyramid.close)
         if self.grid is not grid:
@@ -76,15 +76,15 @@ class MapWriter(ExitStack):
         values = np.asarray(values, self.dtype)
         if self._unplaced:
             self._unplaced.write(window, values)
-        else:
-            self._pyramid.write(window, values, self._workers)
+        else:  # the other threads are making the next windows
+            self._pyramid.write(window, values, Workers(max(self._threads // 2, 1)))
 
     def finish(self, palette: Palette | None = None) -> None:
         import tifffile
 
         pyramid = self._pyramid
         if self._unplaced:
-            pyramid.fill(pyramid.tiles(0), self._unplaced.read, self._workers)
+            pyramid.fill(pyramid.tiles(0), self._unplaced.read, Workers(self._threads))
         header, levels = io.BytesIO(self._header(palette)), range(len(pyramid.shapes))[::-1]
         end = len(header.getvalue())
         with tifffile.TiffFile(header) as tiff:
