@@ -53,3 +53,20 @@ def test_a_damaged_cache_is_mended(tmp_path):
 def test_a_full_cache_does_not_stop_a_run(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
     assert multiply(tmp_path, limit).count("cannot be written (File too large)") == 1
+
+
+SUMS = """
+import numpy
+from unmix.kernels.neighbours import nearby_sums
+print(*(nearby_sums(numpy.full((1, 2), 3, kind), 1)[0, 0] for kind in ("f4", "i4")))
+"""
+
+
+def test_code_for_another_type_is_not_taken_from_the_cache(tmp_path):
+    """Two first runs at once can store their kernels under one name."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", SUMS], env=environment, check=True)
+    first, second = sorted(tmp_path.rglob("*.nbc"))
+    first.write_bytes(second.read_bytes())
+    run = subprocess.run([sys.executable, "-c", SUMS.replace(" 3,", " 3.5,")], env=environment, capture_output=True)
+    assert run.stdout.split() == [b"7.0", b"6"]

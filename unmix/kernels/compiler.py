@@ -31,7 +31,9 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
         try:
             # Numba would first load all that compiling needs, SciPy included, which takes a fifth of a second.
             rtsys.initialize(context)
-            return self._load_overload(signature, context)
+            found = self._load_overload(signature, context)
+            # Two runs that compile at once, for other types, can store their code under one name.
+            return found if found and found.signature.args == tuple(signature) else None
         except Exception:  # unpickling a damaged file can raise anything
             with suppress(OSError):
                 self.flush()
