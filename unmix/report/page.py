@@ -25,7 +25,7 @@ from unmix.report import phrases
 from unmix.report.colours import material_colours, shown_materials
 from unmix.report.images import as_data_url, dominant_image, scene_image
 from unmix.report.layout import MapLayout
-from unmix.report.payload import page_step, payload, sample_names
+from unmix.report.payload import payload, sample_names
 from unmix.report.quicklook import map_picture, quicklook_picture
 from unmix.report.sharing import for_sharing
 from unmix.report.sketch import Details, Sketch
@@ -52,7 +52,8 @@ def write_report(folder: Path, preview: Maps, details: Details) -> None:
     preview = replace(preview, record=for_sharing(preview.record))
     record, is_image, script = preview.record, preview.rmse.ndim == 2, _script()
     _write_quicklook(folder / "quicklook.png", preview)
-    content = payload(preview, details) | {
+    names = [] if is_image else sample_names(preview)
+    content = payload(preview, details, names) | {
         "verdict": record["verdict"]["findings"],
         "next": _picks_command(preview),
     }
@@ -70,11 +71,11 @@ def write_report(folder: Path, preview: Maps, details: Details) -> None:
         drawn=[index for index in shown_materials(preview) if index < len(preview.materials)],
         notes=[phrases.shortened(as_flags(note), MOST_NOTE_LETTERS) for note in record["notes"]],
         dropped=list(_dropped(preview)),
-        copy=_page_limits(preview, details.sketch),
+        copy=_page_limits(preview, details.sketch, content["grid"]["step"]),
         pictures=_pictures(preview) if is_image else {},
         scatter_plots=_scatter_plots(record),
         layout=MapLayout.of(preview).caption if is_image else "",
-        samples=[] if is_image else _samples(preview),
+        samples=list(_samples(preview, names)),
         # In a script, only "<" could end the text or begin a comment.
         content=json.dumps(content, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,
@@ -172,8 +173,8 @@ def _dropped(preview: Maps) -> Iterator[dict[str, str]]:
         }
 
 
-def _page_limits(preview: Maps, sketch: Sketch) -> list[str]:
-    record, sentences, step = preview.record, [], page_step(preview)
+def _page_limits(preview: Maps, sketch: Sketch, step: int) -> list[str]:
+    record, sentences = preview.record, []
     if preview.rmse.ndim < 2:
         if step > 1:
             sentences.append(f"This page holds one spectrum in {step}. abundances.csv has all.")
@@ -205,10 +206,10 @@ def _picks_command(preview: Maps) -> dict[str, str]:
     return {"cube": cube, "options": record["reading_options"], **folders}
 
 
-def _samples(preview: Maps) -> Iterator[dict[str, Any]]:
+def _samples(preview: Maps, names: list[str]) -> Iterator[dict[str, Any]]:
     """The first rows of a table, for a browser without scripts."""
     materials = phrases.told_apart(preview.names, 24)
-    for index, name in enumerate(sample_names(preview)[:PLAIN_ROWS]):
+    for index, name in enumerate(names[:PLAIN_ROWS]):
         fractions, rmse = preview.abundances[index], preview.rmse[index]
         if np.isnan(rmse):
             yield {"name": name, "largest": "", "rmse": "no result"}

@@ -36,11 +36,11 @@ MOST_NAME_LETTERS, MOST_NAME_BYTES = 300, 1_200_000
 WHITE, OTHER_COLOUR = "#ffffff", "#999999"
 
 
-def payload(preview: Maps, details: Details) -> Payload:
+def payload(preview: Maps, details: Details, names: list[str]) -> Payload:
     """A table's spectra are one row of pixels. Each layer has the thinned pixels, and then the notable ones."""
     record, is_image = preview.record, preview.rmse.ndim == 2
     window, (height, width, _) = record["cube"]["window"] or {}, record["cube"]["shape"]
-    shown, step = shown_materials(preview), page_step(preview)
+    shown, step = shown_materials(preview), _page_step(preview, names)
     kept = slice(None, None, 1 if is_image else step)
     notable = [own for key, own in details.notable.items() if key in (*shown, "best", "worst")]
 
@@ -65,7 +65,6 @@ def payload(preview: Maps, details: Details) -> Payload:
     }
     if is_image:
         return content | _pictures(preview)
-    names = sample_names(preview)
     return content | {"names": [*names[kept], *(names[own.col] for own in notable)]}
 
 
@@ -74,12 +73,12 @@ def sample_names(preview: Maps) -> list[str]:
     return told_apart(labels, MOST_NAME_LETTERS)
 
 
-def page_step(preview: Maps) -> int:
+def _page_step(preview: Maps, names: list[str]) -> int:
     """The page holds one row and column of an image in so many, or one spectrum of a table."""
     if preview.rmse.ndim == 2:
         return preview.step
     values = preview.rmse.size * (2 * len(shown_materials(preview)) + MOST_FURTHER)
-    return math.ceil(max(values / PAGE_VALUES, len(json.dumps(sample_names(preview))) / MOST_NAME_BYTES))
+    return math.ceil(max(values / PAGE_VALUES, len(json.dumps(names)) / MOST_NAME_BYTES))
 
 
 def _packed(values: Array, dtype: str) -> str:
