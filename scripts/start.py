@@ -18,7 +18,7 @@ ENVIRONMENT = Path(os.environ.get("UNMIX_VENV", ROOT / ".venv"))
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 JOBS = {
     "demo": (".", ["unmix", "data/indian_pines.hdr", "--overwrite"]),
-    "test": (".[test]", ["pytest"]),
+    "test": (".[test]", ["pytest", "--numprocesses=auto", "--maxprocesses=4"]),
 }
 
 
