@@ -121,6 +121,26 @@ def test_dates_come_from_headers_and_names(tmp_path):
         unmix.composite(batch, start=2019)
 
 
+def test_known_samples_are_refused_for_any_dates_of_one_place_but_not_for_dated_tiles(tmp_path):
+    def dated(name, day, transform=TRANSFORM):
+        return write_tiff(tmp_path / f"{name}_{day}.tif", GROUND @ SPECTRA, transform=transform)
+
+    dates, options = [dated("a", "2018-06-01"), dated("a", "2018-07-01")], {"report": False}
+    options["calibrate"] = write_tiff(tmp_path / "truth.tif", GROUND)
+    with pytest.raises(unmix.UnmixError, match="belong to one date"):
+        unmix.run(dates, library(), tmp_path / "dates", **options)
+    beside = dated("b", "2018-08-01", TRANSFORM * Affine.translation(500, 0))
+    assert len(unmix.run([dates[0], beside], library(), tmp_path / "tiles", **options).runs) == 2
+
+
+def test_a_date_that_only_its_header_gives_can_be_added_to_a_blind_batch(tmp_path):
+    days = {"p": "2019-03-04", "q": "2019-04-04", "r": "2019-05-04"}
+    cubes = [write_envi(tmp_path, scene()[0], name=name, acquisition_time=day) for name, day in days.items()]
+    unmix.run(cubes[:2], 3, tmp_path / "out", report=False)
+    batch = unmix.run(cubes, 3, tmp_path / "out", report=False)
+    assert (batch.reused, list(batch.runs)) == (("p", "q"), ["p", "q", "r"])
+
+
 def test_a_composite_ignores_a_missed_cloud_and_is_ordinary_results(batch, tmp_path):
     command("composite", batch.folder, "--from", "2018", "--to", "2019-02", "-o", tmp_path / "year")
     result, clear = unmix.read_result(tmp_path / "year"), [index for index in range(11) if index != OVERCAST]

@@ -24,6 +24,7 @@ DEVIATION_PER_MAD, MEDIAN_PER_MEAN = 1.4826, 1.2533  # for a Gaussian: its devia
 NUMBERED = re.compile(r"(endmember|unidentified) \d+\b.*")
 SAME_DEGREES = 1.0  # which allows for resampling
 MOST_TILES_MET = 8
+ONE_MODEL = "Unmix all with one model, by giving one's results as the `endmembers` of the others."
 DATES = Output("dates", (), "uint16", 0, description="How many dates were clear.")
 
 
@@ -40,8 +41,7 @@ def common_library(scenes: Sequence[SceneMaps]) -> Library:
         is_of_one_batch = "batch" in scene.record and len({own.record.get("batch") for own in distinct}) == 1
         if not is_of_one_batch and (lacking := [own for own in materials if own not in (*result.materials, *absent)]):
             raise InputError(
-                f"The results have different materials: {scene.label or 'one'} lacks {some_of(lacking)}. "
-                "Unmix all with one model, by giving one's results as the `endmembers` of the others."
+                f"The results have different materials: {scene.label or 'one'} lacks {some_of(lacking)}. {ONE_MODEL}"
             )
         own = result.library.resample(library.bands) if result.library is not library else library
         _require_same_spectra(library, own)
@@ -56,10 +56,7 @@ def _require_same_spectra(first: Library, other: Library) -> None:
     for name in filter(NUMBERED.fullmatch, set(classes_of(first)) & set(classes_of(other))):
         one, two = (own.spectra[classes_of(own).index(name), bands][None] for own in (first, other))
         if not bands.any() or spectral_angles(one, two)[0, 0] > SAME_DEGREES:
-            raise InputError(
-                f"The results have different materials: '{name}' is another spectrum in each. "
-                "Unmix all with one model, by giving one's results as the `endmembers` of the others."
-            )
+            raise InputError(f"The results have different materials: '{name}' is another spectrum in each. {ONE_MODEL}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -115,9 +115,7 @@ class Validation:
         """
         content = {
             "classes": {name: asdict(own) for name, own in self.classes.items()},
-            "mean": {
-                key: getattr(self.mean, key) for key in ("mae", "rmse", "bias", "covered", "deviation", "samples")
-            },
+            "mean": {key: getattr(self.mean, key) for key in MEASURES},
             "item": self.item,
             "skipped": dict(self.skipped),
             "unpaired": {"classes": self.unpaired_classes, "materials": self.unpaired_materials},

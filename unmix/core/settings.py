@@ -219,7 +219,7 @@ class Execution(Parameters):
         None, least=1, most=1024, help="How many threads work at once. By default, one for each core."
     )
     block_pixels: int | None = whole(
-        None, least=1, help="How many pixels are read at a time. By default, 12 MB of them."
+        None, least=1, help="How many pixels are read at a time. By default, at most about 12 MB of them."
     )
     scheduler: Any = parameter(
         None, "ADDRESS", "str or distributed.Client", help="Run on this Dask cluster, whose workers see the same files."

@@ -20,7 +20,6 @@ from unmix.core.workers import Workers, serial_blas
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.data.library_files import LIBRARY_FILES, write_library
-from unmix.formats.cubes.scenes import is_date_of_series
 from unmix.formats.edited_files import renew
 from unmix.formats.geojson import write_source_pixels
 from unmix.formats.libraries import read_library
@@ -38,7 +37,7 @@ from unmix.formats.result_folder import (
 )
 from unmix.formats.staging import staged
 from unmix.models.stored import StoredModel
-from unmix.pipeline.batch_scene import date_of, finished, is_of_a_batch, run_one
+from unmix.pipeline.batch_scene import are_a_series, date_of, finished, is_of_a_batch, run_one
 from unmix.pipeline.calibrating import earlier_calibration, split_rename
 from unmix.pipeline.cluster import ClusterWorkers
 from unmix.pipeline.common_model import Common, Unclear, fit_across
@@ -125,9 +124,8 @@ def run_batch(
     scenes = scene_names(paths, TOP_FILES)
     if isinstance(request, Cover):  # so that all scenes have the same bands
         request = replace(request, always_has_water=True)
-    is_long = len(set(map(date_in, scenes))) > MOST_PAGES
     learns = settings.calibration is not None and earlier_calibration(settings.calibration) is None
-    if learns and (is_long or is_date_of_series(paths[0])):
+    if learns and are_a_series(scenes):
         raise UsageError("Known samples belong to one date. Use `calibrate` on that, and its results as `endmembers`.")
     earlier, overwrite = stored_record(folder / BATCH_RECORD), settings.writing.overwrite
     key = fingerprint(request, settings, _fitted_on(scenes, None if overwrite else earlier))
@@ -154,7 +152,7 @@ def run_batch(
     missing = {name: path for name, path in scenes.items() if name not in done and name not in failed}
     if missing:
         require_closed(path for own in ("", *missing) for path in written_files(folder / own))
-    if is_long:  # a page takes several times as long as a small date
+    if len(set(map(date_in, scenes))) > MOST_PAGES:  # a page takes several times as long as a small date
         settings = replace(settings, writing=replace(settings.writing, report=False))
     for name, outcome in _run_all(missing, request, attempt, folder, settings, start | {"batch": stamp}, workers):
         if isinstance(outcome, Run):
@@ -187,8 +185,8 @@ def run_batch(
 def _fitted_on(scenes: dict[str, PathLike], earlier: Record | None) -> list[str]:
     """The cubes that decide the endmembers. Dates that are added to a series keep those that it has."""
     cubes, first = list(map(str, scenes.values())), (earlier or {}).get("fitted_on", [])
-    added = [name for name, cube in scenes.items() if str(cube) not in first]
-    return first if first and added and set(first) <= set(cubes) and all(map(date_in, added)) else cubes
+    added = (date_of(cube, name) for name, cube in scenes.items() if str(cube) not in first)
+    return first if first and set(first) < set(cubes) and all(added) else cubes
 
 
 def _takes_whole_scenes(workers: Workers, scenes: int) -> bool:

@@ -5,10 +5,12 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
+from unmix.assess.stack import SceneMaps, Stack
 from unmix.core.dates import date_in
 from unmix.core.errors import NothingClearError, OtherBandsError, UnmixError
 from unmix.core.settings import PathLike
 from unmix.core.workers import Workers
+from unmix.data.grid import Grid
 from unmix.data.library import Library
 from unmix.formats.cubes import open_cube
 from unmix.formats.cubes.scenes import is_date_of_series
@@ -31,9 +33,24 @@ def is_of_a_batch(folder: Path) -> bool:
 
 def date_of(cube: PathLike, name: str) -> date | None:
     """For a scene that has no results to say so."""
+    return _date_and_grid(cube, name)[0]
+
+
+def _date_and_grid(cube: PathLike, name: str) -> tuple[date | None, Grid | None]:
     with suppress(UnmixError), open_cube(cube) as opened:
-        return opened.day or date_in(opened.product.name) or date_in(name)
-    return date_in(name)
+        return opened.day or date_in(opened.product.name) or date_in(name), opened.grid.on_map
+    return date_in(name), None
+
+
+def are_a_series(scenes: dict[str, PathLike]) -> bool:
+    """Whether cubes that are not unmixed yet show the same ground on several dates."""
+    dated: list[SceneMaps] = []
+    for name, cube in scenes.items():
+        if is_date_of_series(cube):
+            return True
+        day, grid = _date_and_grid(cube, name)
+        dated += [SceneMaps(name, Path(), {"cube": {"date": day.isoformat()}}, grid, {})] if day and grid else []
+    return bool(dated) and Stack(dated, {}).is_series
 
 
 def finished(folder: Path, cube: PathLike, stamp: str) -> Run | None:

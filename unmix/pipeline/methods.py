@@ -64,5 +64,5 @@ class Methods(Parameters):
         "FILE",
         "path, Cube or array",
         help="Each value's standard deviation, in the cube's shape and units, such as EMIT's RFLUNCERT file. It "
-        "widens the error bars, and asks for them.",
+        "asks for error bars and widens them. The regression and bundles also take it as the noise.",
     )

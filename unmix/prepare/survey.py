@@ -179,7 +179,7 @@ def require_bands(screen: Screen, needed: Bools) -> None:
     for reason, numbers in screen.dropped.items():
         if lost := [number for number in numbers if needed[number - 1]]:
             raise OtherBandsError(
-                f"The model needs {describe_bands(lost)}, which here count as {reason}. {OTHER_BANDS}"
+                f"The model needs {describe_bands(lost)}, which it cannot use here: {reason}. {OTHER_BANDS}"
             )
 
 

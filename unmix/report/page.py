@@ -53,7 +53,7 @@ def write_report(folder: Path, preview: Maps, details: Details) -> None:
     record, is_image, script = preview.record, preview.rmse.ndim == 2, _script()
     _write_quicklook(folder / "quicklook.png", preview)
     names = [] if is_image else sample_names(preview)
-    content = payload(preview, details, names) | {
+    content: dict[str, Any] = payload(preview, details, names) | {
         "verdict": record["verdict"]["findings"],
         "next": _picks_command(preview),
     }

@@ -12,6 +12,7 @@ import numpy as np
 from unmix.core.errors import InputError
 from unmix.core.files import read_text, read_xml, reading, refusing
 from unmix.data.band_names import is_code
+from unmix.data.bands import MOST_MULTISPECTRAL_BANDS
 from unmix.data.cube import Cube, Encoding, Provenance
 from unmix.data.grid import Grid
 from unmix.data.sensor_table import sentinel2_offset
@@ -27,7 +28,6 @@ SCENE_NAMES = (
     re.compile(r"(T\d\d[A-Z]{3})_(\d{8})"),  # tile, then date
 )
 SENTINEL2_BANDS = ("1", "2", "3", "4", "5", "6", "7", "8", "8A", "9", "10", "11", "12")
-MOST_BANDS = 20
 MTL_ENTRY = re.compile(r"\b([A-Z][A-Z0-9_]+)\"?[ \t]*[=:>][ \t]*\"?([^\s\"<]*[^\s\"<,])")
 # W/m²/µm in bands 1-5 and 7, for scenes from before the collections (Chander, Markham and Helder 2009).
 SOLAR_IRRADIANCES = {
@@ -50,7 +50,7 @@ class Metadata:
 
 def with_satellite_metadata(cube: Cube) -> Cube:
     """Apply the metadata that plainly belongs to a stack, if its values are as delivered and it declares no scale."""
-    if not (cube.files and 1 < cube.bands.count <= MOST_BANDS):
+    if not (cube.files and 1 < cube.bands.count <= MOST_MULTISPECTRAL_BANDS):
         return cube
     if cube.product == Provenance():
         is_numbered = cube.bands.wavelengths is None and any(map(is_code, keys_of(cube.bands)))
