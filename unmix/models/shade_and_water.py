@@ -57,9 +57,12 @@ class WithWater(Step):
         trust = np.full(pixels.count, float(water.is_distinct))
         if self.freedom and not water.is_distinct:
             trust = np.clip(2 - self._deviation(layers) / RESOLVED, 0, 1)
-        is_open = water.is_open(pixels, light < MOSTLY_DARK)
-        if trust.any():  # a lake may be too black to show the library's water at all
-            trust[water.around(is_open & (weight + light < MOSTLY_DARK / 2), light, pixels)] = 0
+        # A lake may be too black to show the library's water at all.
+        is_black = pixels.valid & (weight + light < MOSTLY_DARK / 2)
+        needs_places = is_black.any() or (trust < 1).any()  # or the bands need not be read again
+        is_open = water.is_open(pixels, needs_places & (light < MOSTLY_DARK))
+        if trust.any():
+            trust[water.around(is_open & is_black, light, pixels)] = 0
         share, placed = weight / np.maximum(weight + light, 1e-300), np.zeros(pixels.count)
         if (trust < 1).any():
             placed = self.by_place(is_open, light, pixels)
