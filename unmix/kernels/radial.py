@@ -21,25 +21,22 @@ def radial_sums(points: Floats, centres: Floats, weights: Floats) -> tuple[Float
     expanded = np.column_stack([-2 * centres, 1 + (centres**2).sum(axis=1)]).astype(dtype)
     terms = np.zeros((len(weights), count + spare + size + 1), dtype)
     terms[:, :count], terms[:, count + spare : weights.shape[1] + spare] = weights[:, :count], weights[:, count:]
-    result = np.empty((len(weights) + 1, points.shape[1]), dtype)
-    _radial_sums(np.ascontiguousarray(points, dtype), expanded, terms, result, workspace(size + len(weights), dtype))
+    result, room = np.empty((len(weights) + 1, points.shape[1]), dtype), workspace(terms.shape[1], dtype)
+    room.fill(1)  # the last term stays so
+    _radial_sums(np.ascontiguousarray(points, dtype), expanded, terms, result, room)
     return result[:-1], result[-1]
 
 
 @kernel
 def _radial_sums(points: Floats, centres: Floats, weights: Floats, result: Floats, room: Floats) -> None:
-    """Four centres at a time share each load, and one division."""
+    """Four centres at a time share each load, and one division. Then four sums at a time share the terms."""
     size, outputs = len(points), len(weights)
-    own, sums = lanes_in(room, 0), lanes_in(room, size)
+    terms, own = lanes_in(room, 0), lanes_in(room, len(centres))
     for first in range(0, points.shape[1], LANES):
-        length = repeated(centres[0, 0]) * 0
-        for output in range(outputs):
-            sums[output] = repeated(weights[output, -1])
+        length = zero = repeated(centres[0, 0]) * 0
         for axis in range(size):
             own[axis] = value = min(max(load(points, axis, first), -FARTHEST), FARTHEST)
             length += value * value
-            for output in range(outputs):
-                sums[output] += weights[output, len(centres) + axis] * value
         least = length + np.inf
         for at in range(np.uint64(len(centres) // 4)):
             i, j, k, m = np.uint64(4 * at), np.uint64(4 * at + 1), np.uint64(4 * at + 2), np.uint64(4 * at + 3)
@@ -52,13 +49,21 @@ def _radial_sums(points: Floats, centres: Floats, weights: Floats, result: Float
             least = min(least, min(min(a, b), min(c, d)))
             inverse = 1 / ((a * b) * (c * d))
             over_ab, over_cd = inverse * (c * d), inverse * (a * b)
-            a, b, c, d = b * over_ab, a * over_ab, d * over_cd, c * over_cd
-            for output in range(outputs):
-                total = sums[output] + weights[output, i] * a + weights[output, j] * b
-                sums[output] = total + weights[output, k] * c + weights[output, m] * d
-        for output in range(outputs):
-            store(result, output, first, sums[output])
+            terms[i], terms[j], terms[k], terms[m] = b * over_ab, a * over_ab, d * over_cd, c * over_cd
         store(result, outputs, first, max(least - 1, 0))
+
+        for output in range(0, outputs, 4):
+            i, j = np.uint64(output), np.uint64(min(output + 1, outputs - 1))
+            k, m = np.uint64(min(output + 2, outputs - 1)), np.uint64(min(output + 3, outputs - 1))
+            a = b = c = d = zero
+            for term in range(np.uint64(weights.shape[1])):
+                value = terms[term]
+                a, b = a + value * weights[i, term], b + value * weights[j, term]
+                c, d = c + value * weights[k, term], d + value * weights[m, term]
+            store(result, i, first, a)
+            store(result, j, first, b)
+            store(result, k, first, c)
+            store(result, m, first, d)
 
 
 def features(points: Floats, black: float, matrix: Floats, dtype: type = np.float64) -> tuple[Floats, Floats]:
