@@ -55,7 +55,7 @@ def _by_pixel(
     x, groups, zero = lanes_in(room, 0), table.shape[1] // 4, repeated(0)
     for first in range(0, pixels, 4):
         rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        ahead = (first + 4) * bands  # the next four pixels are fetched bit by bit, between the sums
+        ahead = (first + 12) * bands  # four later pixels are fetched bit by bit, between the sums
         squares = one = zero
         for group in range(groups):
             prefetch(stored, ahead + 8 * group)
