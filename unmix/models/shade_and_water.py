@@ -25,7 +25,8 @@ class WithShade(Step):
 
     def __init__(self, inner: FittedModel) -> None:
         super().__init__(inner)
-        self.outputs = tuple(dict.fromkeys((*self.outputs, Output.shade())))
+        if all(output.name != "shade" for output in self.outputs):
+            self.outputs += (Output.shade(),)
 
     def apply(self, pixels: Pixels) -> Layers:
         layers = self.inner.apply(pixels)

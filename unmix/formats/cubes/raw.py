@@ -64,7 +64,8 @@ class RawSource(Source):
         first = self.offset + sum(map(operator.mul, corner, strides))
         # The last axis that the window cuts, and those after it, make one run.
         cut = max((axis for axis in range(3) if in_file_order.shape[axis] < sizes[axis]), default=0)
-        with reading(self.path), self.path.open("rb") as file:
+        # Python's own buffer, 128 KiB from 3.14, would be filled for each short run.
+        with reading(self.path), self.path.open("rb", buffering=4096) as file:
             for index in np.ndindex(in_file_order.shape[:cut]):
                 run = in_file_order[index]
                 file.seek(first + sum(map(operator.mul, index, strides)))
