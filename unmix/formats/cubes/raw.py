@@ -1,5 +1,6 @@
 """Uncompressed values on disk, and temporary copies of files that cannot be read a block at a time."""
 
+import io
 import math
 import operator
 import threading
@@ -65,7 +66,7 @@ class RawSource(Source):
         # The last axis that the window cuts, and those after it, make one run.
         cut = max((axis for axis in range(3) if in_file_order.shape[axis] < sizes[axis]), default=0)
         # Python's own buffer, 128 KiB from 3.14, would be filled for each short run.
-        with reading(self.path), self.path.open("rb", buffering=4096) as file:
+        with reading(self.path), io.BufferedReader(io.FileIO(self.path), 4096) as file:
             for index in np.ndindex(in_file_order.shape[:cut]):
                 run = in_file_order[index]
                 file.seek(first + sum(map(operator.mul, index, strides)))
