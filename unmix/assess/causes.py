@@ -5,7 +5,7 @@ import numpy as np
 from unmix.core.arrays import Floats
 from unmix.data.bands import describe_bands
 from unmix.models.base import FittedModel
-from unmix.models.misfit import FEWEST_BANDS_FOR_NOISE
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.open_water import region_weights
 from unmix.prepare.problem import Problem
 from unmix.prepare.unit_evidence import common_offset

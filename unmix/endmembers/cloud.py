@@ -12,7 +12,6 @@ from unmix.prepare.noise import band_noise
 LEAST_NOISE = 1e-6  # of the pixels' size, so that noise-free data can be whitened
 SIGNAL_MARGIN = 1.12  # over the largest eigenvalue that noise alone would give
 MODEL_MARGIN = 2.5
-FEW_BANDS = 20  # below this, a band cannot be predicted from the others
 
 
 def principal_axes(moments: Floats) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from unmix.data.endmembers import Endmembers
 from unmix.data.origins import Count, Origin
 from unmix.endmembers import EXTRACTORS
 from unmix.endmembers.base import Extractor
-from unmix.endmembers.cloud import FEW_BANDS, Cloud, Found
+from unmix.endmembers.cloud import Cloud, Found
 from unmix.endmembers.count import count_materials
 from unmix.endmembers.minimum_volume import MinimumVolume
 from unmix.endmembers.outliers import FEWEST_PIXELS
@@ -20,6 +20,7 @@ from unmix.endmembers.refined import Refined, Refiner
 from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.misfit import PROBE_PIXELS
 from unmix.prepare.components import noise_of_components
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.values import looks_like_radiance
 
 DEVIATIONS = 32
@@ -96,7 +97,7 @@ def _cloud_of(pool: Pool, offset: Floats | float) -> Cloud:
     require_few_bands(pool.used)
     cloud = Cloud(pool.pixels - offset if np.any(offset) else pool.pixels, pool.noise)
     pixels, bands = pool.pixels.shape
-    if bands >= FEW_BANDS or pixels < FEWEST_PIXELS:
+    if bands >= FEWEST_BANDS_FOR_NOISE or pixels < FEWEST_PIXELS:
         return cloud
     # In pure noise, the least variance is this much below the true one (Marchenko and Pastur).
     least = cloud.centred_axes[0][-1] / (1 - np.sqrt(bands / pixels)) ** 2

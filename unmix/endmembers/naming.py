@@ -10,10 +10,10 @@ from unmix.core.errors import InputError
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
 from unmix.data.origins import Match
-from unmix.endmembers.cloud import FEW_BANDS
 from unmix.models.choosing import RIVAL
 from unmix.prepare.align import without_incomplete
 from unmix.prepare.classes import class_column, minerals_of, names_mineral
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.transforms import Continuum, transform_for
 from unmix.prepare.values import looks_like_radiance, reflectance_unit
 
@@ -88,7 +88,7 @@ def _rankings(
     """For each endmember, a ranking in each form that may name it."""
     too_bright, whole = _too_bright_for(spectra, references), spectral_angles(spectra, references)
     features = None
-    if transform or spectra.shape[1] >= FEW_BANDS:
+    if transform or spectra.shape[1] >= FEWEST_BANDS_FOR_NOISE:
         form = transform_for(transform or Continuum.name, wavelengths, spectra)
         features = spectral_angles(form(spectra), form(references))
     for index, unfit in enumerate(too_bright):

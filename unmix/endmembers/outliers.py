@@ -3,7 +3,8 @@
 import numpy as np
 
 from unmix.core.arrays import Bools, Floats, Ints
-from unmix.endmembers.cloud import FEW_BANDS, Cloud
+from unmix.endmembers.cloud import Cloud
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 
 SPIKE_IN_BAND_SCATTERS = 5
 SPIKE_IN_PIXEL_SCATTERS = 8
@@ -17,7 +18,7 @@ LONE_LEVERAGE = 0.55  # two like pixels that share a direction have one half eac
 
 def without_spikes(pixels: Floats) -> Floats:
     """Replace a value that stands far from both its neighbours, for its band and for its pixel."""
-    if pixels.shape[1] < FEW_BANDS or len(pixels) < FEWEST_PIXELS:
+    if pixels.shape[1] < FEWEST_BANDS_FOR_NOISE or len(pixels) < FEWEST_PIXELS:
         return pixels
     scatter = np.quantile(np.abs(_prominence(pixels[:: -(-len(pixels) // 1000)])), 0.9, axis=0)
     found = []

@@ -7,12 +7,13 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 from unmix.endmembers.base import Extractor
-from unmix.endmembers.cloud import FEW_BANDS, Cloud, Found, most_extreme
+from unmix.endmembers.cloud import Cloud, Found, most_extreme
 from unmix.endmembers.facets import SOURCE_PIXELS, Frame, are_trustworthy, face_support, fit_faces
 from unmix.endmembers.outliers import cleaned
 from unmix.endmembers.pure_pixels import inflate, largest_simplex
 from unmix.endmembers.rare import faint_endmembers, without_rare
 from unmix.endmembers.vca import pick_vertices
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 
 RIVAL_STARTS = 3
 PIXELS_PER_FACE = 100  # with fewer, the extreme pixels are a better guide than the faces
@@ -80,7 +81,7 @@ class Faces:
         cloud, common = self.common, min(count, self.rank)
         strengths, bands = cloud.white_axes[0], len(cloud.mean)
         stand_clear = common < bands and strengths[common - 1] > CLEAR_GAP * max(strengths[common], 1)
-        if bands >= FEW_BANDS:
+        if bands >= FEWEST_BANDS_FOR_NOISE:
             return cloud.follows_model(common) or (bool(stand_clear) and self._simplex(common).holds)
         # In few bands, whatever is left looks like noise, and dark water like shade. So more evidence is needed.
         is_level = common == self.rank <= bands - 2

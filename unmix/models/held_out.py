@@ -6,7 +6,8 @@ from unmix.core.arrays import Bools, Floats
 from unmix.data.endmembers import Endmembers
 from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.hapke import Albedo, Hapke
-from unmix.models.misfit import FEWEST_BANDS_FOR_NOISE, brightness
+from unmix.models.misfit import brightness
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum, Derivative, Transform, transform_for
 

@@ -4,14 +4,13 @@ import numpy as np
 
 from unmix.core.arrays import Floats, Ints
 from unmix.kernels.least_squares import fit_mixtures
-from unmix.prepare.noise import overall_noise
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, overall_noise
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum, Derivative
 
 PROBE_PIXELS = 2000
 MOST_SPECTRA = 16  # a whole library would also fit what it should not
 MOST_CANDIDATES = 500
-FEWEST_BANDS_FOR_NOISE = 20  # with fewer, what the other bands cannot predict is mostly signal
 NEAR_NOISE = 1.2
 LEAST_MISFIT = 1e-6  # of the brightness: the rounding of values
 EVEN = 0.9  # the share of their freedom that residuals of noise use

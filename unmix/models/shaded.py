@@ -11,7 +11,6 @@ from unmix.models.base import LIGHT, MOST_TILE_PIXELS, WATER, WEIGHTS, FittedMod
 from unmix.models.error_bars import ErrorBars
 from unmix.models.linear import FittedLeastSquares, Linear
 from unmix.models.misfit import (
-    FEWEST_BANDS_FOR_NOISE,
     FEWEST_FREE_BANDS,
     PROBE_PIXELS,
     brightness,
@@ -24,6 +23,7 @@ from unmix.models.shade_and_water import with_shade_and_water
 from unmix.models.shares import class_matrix
 from unmix.models.water import Water, has_own_shade
 from unmix.prepare.components import noise_of_components
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
 

@@ -14,7 +14,7 @@ from unmix.core.names import printable, some_of
 from unmix.core.settings import PathLike, Reading
 from unmix.core.workers import Workers, serial_blas
 from unmix.data.band_names import is_band_name
-from unmix.data.bands import Bands, describe_bands
+from unmix.data.bands import MOST_MULTISPECTRAL_BANDS, Bands, describe_bands
 from unmix.data.cube import Cube, Encoding
 from unmix.data.grid import Grid
 from unmix.data.library import Library
@@ -28,7 +28,6 @@ from unmix.formats.envi_map import grid_from_header
 from unmix.formats.libraries import is_library, read_library
 from unmix.formats.libraries.builtin import is_builtin
 from unmix.formats.masks import STRIP_PIXELS, flags_in, open_mask
-from unmix.prepare.bad_pixels import MULTISPECTRAL_BANDS
 from unmix.prepare.scene import open_scene
 from unmix.prepare.screen import STATUS_REASONS, Status
 from unmix.prepare.values import UNIT_NAMES, looks_like_radiance, reflectance_unit
@@ -83,7 +82,7 @@ def _bands(bands: Bands, declared: bool = True) -> Facts:
     if bands.fwhm is not None:
         span += f", {np.median(bands.fwhm[bands.good] if bands.good.any() else bands.fwhm):.1f} nm wide"
     yield "Bands", f"{bands.count}, {span}"
-    if bands.names and bands.count < MULTISPECTRAL_BANDS:
+    if bands.names and bands.count <= MOST_MULTISPECTRAL_BANDS:
         yield "Band names", ", ".join(printable(bands.names))
     if declared and not bands.good.all():
         yield "Declared bad", describe_bands(np.flatnonzero(~bands.good) + 1)

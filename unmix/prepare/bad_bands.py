@@ -7,8 +7,7 @@ from unmix.core.errors import InputError
 from unmix.core.ranges import parse_ranges
 from unmix.core.settings import Reading
 from unmix.data.bands import LARGEST_MICROMETRES, Bands
-from unmix.prepare.bad_pixels import MULTISPECTRAL_BANDS
-from unmix.prepare.noise import MOST_NOISE_PIXELS, band_noise
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, MOST_NOISE_PIXELS, band_noise
 from unmix.prepare.sample import Sample
 from unmix.prepare.screen import Screen
 
@@ -72,7 +71,7 @@ def without_empty_bands(screen: Screen, sample: Sample, forced: Bools) -> Screen
 
 def without_often_missing(screen: Screen, missing: Bools, share: float, forced: Bools, reason: str) -> Screen:
     """``missing`` is (pixels, used bands)."""
-    if screen.used.sum() < MULTISPECTRAL_BANDS or share >= MOSTLY:
+    if screen.used.sum() < FEWEST_BANDS_FOR_NOISE or share >= MOSTLY:
         share = MOSTLY
     else:  # a pixel that lacks a whole detector is an edge of the swath, and says nothing about its bands
         missing = missing[missing.mean(axis=1) < 0.25]

@@ -6,13 +6,12 @@ import numpy as np
 
 from unmix.core.arrays import Array, Bools, Floats
 from unmix.kernels.screening import FLAT_TOP_BANDS
-from unmix.prepare.noise import SPIKE_IN_SIGMAS
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, SPIKE_IN_SIGMAS
 from unmix.prepare.sample import Sample
 from unmix.prepare.screen import FillRule, Screen
 
 MARKERS = (-999.0, -9999.0, -32767.0, -32768.0, -99999.0, -999999.0, -(2.0**31))
 CEILINGS = (255.0, 1023.0, 4095.0, 16383.0, 20000.0, 32767.0, 65535.0)  # of 8 to 16 bits, and Landsat's
-MULTISPECTRAL_BANDS = 20  # fewer than this
 FEWEST_STEPS_TO_A_FLAT_TOP = 1000  # in coarser steps, any smooth peak is flat
 FEWEST_PIXELS = 20
 NEARLY_BLACK = 0.5  # of the bands at zero
@@ -137,7 +136,7 @@ def dropout_rule(screen: Screen, values: Array) -> Floats | None:
     own = np.maximum(own, SPIKE_IN_SIGMAS * _scatter(probe))  # in a lake with no shore, noise alone reaches zero
     # Where a band never comes down to zero, and its zeros are mostly dropouts, all of them are.
     dropouts, zeros = is_dropout(values, own).sum(axis=0), (dark == 0).sum(axis=0)
-    declared = screen.encoding.nodata == 0 and used.sum() < MULTISPECTRAL_BANDS
+    declared = screen.encoding.nodata == 0 and used.sum() < FEWEST_BANDS_FOR_NOISE
     mostly = dropouts >= 0.1 * zeros if declared else dropouts > 0.5 * zeros
     reaches_zero = ((values != 0) & (values <= AT_ZERO * level)).any(axis=0)
     limits[:, used] = np.where(mostly & ~reaches_zero, -np.inf, own)
@@ -146,7 +145,7 @@ def dropout_rule(screen: Screen, values: Array) -> Floats | None:
 
 def _scatter(values: Array) -> Floats:
     """How far each band typically strays from those beside it. Medians keep the dropouts themselves out of it."""
-    if values.shape[1] < MULTISPECTRAL_BANDS:  # such bands differ by their materials, and not by noise
+    if values.shape[1] < FEWEST_BANDS_FOR_NOISE:  # such bands differ by their materials, and not by noise
         return np.zeros(values.shape[1])
     bends = values - (_beside(values, 0) / 2 + _beside(values, 1) / 2)
     return np.asarray(np.median(np.abs(bends - np.median(bends, axis=0)), axis=0))

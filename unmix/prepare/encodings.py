@@ -11,10 +11,10 @@ import numpy as np
 from unmix.core.arrays import Floats
 from unmix.core.errors import InputError
 from unmix.core.settings import Reading
+from unmix.data.bands import MOST_MULTISPECTRAL_BANDS
 from unmix.data.cube import Cube, Encoding
 from unmix.data.sensor_table import DRONE, SENTINEL2, ProductEncoding
 from unmix.data.sensors import SENSORS, Sensor
-from unmix.prepare.bad_pixels import MULTISPECTRAL_BANDS
 from unmix.prepare.survey import Survey
 from unmix.prepare.values import BRIGHTEST, DARKEST, peak_of
 
@@ -138,7 +138,7 @@ def _readings(
     gain, offset = (
         values[survey.screen.used] for values in (survey.screen.encoding.gain, survey.screen.encoding.offset)
     )
-    if pixels.shape[1] >= MULTISPECTRAL_BANDS or np.ptp(gain) or (has_scale and offset.any()):
+    if pixels.shape[1] > MOST_MULTISPECTRAL_BANDS or np.ptp(gain) or (has_scale and offset.any()):
         return []
     products = sensor.encodings if sensor else (*SENTINEL2.encodings, *SENSORS["landsat8"].encodings)
     if settings.offset is not None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from unmix.core.arrays import Floats
 
+FEWEST_BANDS_FOR_NOISE = 20  # with fewer, what the other bands cannot predict is mostly signal
 PIXELS_PER_BAND = 4
 MOST_NOISE_PIXELS = 5000
 MOST_BANDS_AT_ONCE = 512
