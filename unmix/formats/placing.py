@@ -10,6 +10,7 @@ from affine import Affine
 
 from unmix.core.arrays import Array, Ints, bands_last
 from unmix.data.grid import Grid, Window, apply
+from unmix.formats.cubes.raw import write_window
 
 
 def north_up_grid(grid: Grid) -> Grid:
@@ -31,10 +32,7 @@ class Unplaced:
 
     def write(self, window: Window, values: Array) -> None:
         """Store (bands, rows, cols) values."""
-        cols, pixels = self.grid.shape[1], bands_last(values)
-        for row, run in enumerate([pixels] if window.width == cols else pixels, window.row):
-            self.file.seek((row * cols + window.col) * self.bands * self.dtype.itemsize)
-            self.file.write(run.data)
+        write_window(self.file, self.grid.shape[1], window, bands_last(values))
         self.file.flush()
 
     def read(self, window: Window) -> Array:

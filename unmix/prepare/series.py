@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from unmix.core.arrays import has_value
 from unmix.core.settings import Reading
 from unmix.core.workers import Workers
 from unmix.data.sensor_table import SENTINEL2
@@ -31,7 +32,7 @@ def with_one_offset(data: Any, settings: Reading) -> Any:
     def floor_of(dates: Any) -> float:
         cube = cube_from_data_array(data.isel({dates.dims[0]: dates.to_numpy()}), settings.band_dim)
         values = gather(cube, spread_indices(cube.grid.shape, sample_size(cube)), Workers(1)).stored[:, bands.good]
-        values = values[((values != nodata) & np.isfinite(values)).all(axis=1)]
+        values = values[has_value(values, nodata).all(axis=1)]
         return float(np.quantile(values, FLOOR_QUANTILE, axis=0).min()) if len(values) else np.inf
 
     # Many catalogues have taken it off, or added it to the old dates. Then the darkest values of both kinds agree.

@@ -82,6 +82,6 @@ def test_a_full_disk_or_another_process_only_costs_time(tmp_path, inflations, mo
         def full(*_):
             raise OSError(28, "No space left on device")
 
-        monkeypatch.setattr(cache, "_write", full)
+        monkeypatch.setattr(cache, "write_window", full)
         np.testing.assert_allclose(unmix.solve(cube, library()).abundances, truth, atol=1e-4)
     assert not list((tmp_path / "temporary").iterdir())

@@ -13,7 +13,7 @@ import numpy as np
 from unmix.core.arrays import Array
 from unmix.data.cube import Source
 from unmix.data.grid import Window
-from unmix.formats.cubes.raw import RawSource
+from unmix.formats.cubes.raw import RawSource, write_window
 
 MIN_BYTES, MAX_BYTES = 16 << 20, 4 << 30
 SHARE_OF_FREE_SPACE = 0.25
@@ -43,7 +43,8 @@ class CachedSource(Source):
         )
         values = self.source.read(whole := Window(top, left, bottom - top, right - left))
         try:
-            _write(copy, whole, values)
+            with copy.path.open("r+b") as file:
+                write_window(file, copy.shape[1], whole, values)
             self._is_cached[chunks] = True
         except OSError:
             self._copy = None
@@ -68,11 +69,3 @@ class CachedSource(Source):
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker of a cluster gets the compressed source alone, since it reads each block once."""
         return shallow_copy, (self.source,)
-
-
-def _write(copy: RawSource, window: Window, values: Array) -> None:
-    _, cols, bands = copy.shape
-    with copy.path.open("r+b") as file:
-        for row, line in enumerate(values, window.row):
-            file.seek((row * cols + window.col) * bands * copy.dtype.itemsize)
-            file.write(np.ascontiguousarray(line).view(np.uint8).data)

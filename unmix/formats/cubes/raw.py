@@ -127,6 +127,13 @@ class ChunkedSource(Source):
             for window in Grid((rows, cols)).tiles(*self.chunk):
                 chunk = self.read_bands(window, slice(first, min(first + self.chunk_bands, bands)))
                 for band, plane in enumerate(chunk.transpose(2, 0, 1), first):
-                    for row, run in enumerate([plane] if window.width == cols else plane, window.row):
-                        file.seek(((band * rows + row) * cols + window.col) * self.dtype.itemsize)
-                        file.write(run.tobytes())
+                    write_window(file, cols, window.moved(band * rows, 0), np.ascontiguousarray(plane))
+
+
+def write_window(file: BinaryIO, cols: int, window: Window, values: Array) -> None:
+    """Put (rows, cols) or (rows, cols, bands) values in their place, in a file of rows that are ``cols`` wide."""
+    pixel_bytes = math.prod(values.shape[2:]) * values.itemsize
+    is_one_run = window.width == cols and values.flags.c_contiguous  # otherwise only a row is copied at a time
+    for row, run in enumerate([values] if is_one_run else values, window.row):
+        file.seek((row * cols + window.col) * pixel_bytes)
+        file.write(np.ascontiguousarray(run).view(np.uint8).data)
