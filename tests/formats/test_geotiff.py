@@ -102,6 +102,16 @@ def test_north_up_is_what_gdal_makes_of_the_turned_map(tmp_path):
         assert float(maps.tags(1)["STATISTICS_MEAN"]) == pytest.approx(np.nanmean(expected[0]))
 
 
+def test_finishing_a_wide_map_holds_no_whole_strip(tmp_path):
+    writer = MapWriter(tmp_path / "a.tif", Grid((64, 100_000)), ["leaf"])
+    writer.write(writer.grid.whole, np.zeros((1, 64, 100_000), "f4"))
+    tracemalloc.start()
+    writer.finish()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 64 * 100_000
+
+
 def test_a_wide_map_holds_no_whole_row_of_tiles(tmp_path):
     grid, row = Grid((256, 60_000)), np.zeros((1, 8, 60_000), "f4")
     writer = MapWriter(tmp_path / "a.tif", grid, ["leaf"])
