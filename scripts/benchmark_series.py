@@ -14,8 +14,8 @@ import xarray
 from measuring import measure_command, print_table, real_data, unmix_command
 
 import unmix
-from unmix.assess import difference, steps
-from unmix.core.dates import decimal_year
+from unmix.series import difference, steps
+from unmix.utils.dates import decimal_year
 
 SERIES = "products/romania_series.nc"
 SOIL = {"B3": 1300, "B4": 1900, "B8A": 2800, "B11": 3600}  # a brown soil, as the file stores reflectance

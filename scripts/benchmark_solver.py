@@ -18,8 +18,8 @@ from scipy.optimize import nnls
 from threadpoolctl import threadpool_limits
 
 import unmix
-from unmix.kernels.least_squares import LeastSquares
-from unmix.pipeline.simulation import invented_spectra
+from unmix.solver.least_squares import LeastSquares
+from unmix.validation.simulation import invented_spectra
 
 COUNTS = (3, 4, 6, 12, 30)
 PIXELS, SLOW_PIXELS, CHECKED_PIXELS = 300_000, 4000, 1000

@@ -30,21 +30,21 @@ ROOF, PAVEMENT, WATER = 1, 2, 6
 TARGET_M2 = 9
 SENTINEL_BANDS = ("B2", "B3", "B4", "B5", "B6", "B7", "B8", "B8A", "B11", "B12")
 CONSTANTS = {
-    "synthetic.LIGHT_SPREAD": (0.08, 0.3),
-    "synthetic.GAIN": (0.02, 0.07),
-    "synthetic.OFFSET": (0.015, 0.06),
-    "synthetic.WAVES": (2, 4),
-    "synthetic.LEAST_NOISE": (0.008, 0.03),
-    "synthetic.MOST_PARTS": (3, 6),
-    "synthetic.SAME_CLASS": (0.2, 0.6),
-    "synthetic.WELL_SAMPLED": (10, 40),
-    "synthetic.COMPONENTS": (15, 30),
-    "kernel_ridge.WHITENING": (0.3, 0.5),
-    "regression.RIDGE": (1, 10),
-    "water.DISTINCT": (0.04, 0.09),
-    "water.MOSTLY_DARK": (0.4, 0.6),
-    "shade_and_water.RESOLVED": (0.05, 0.1),
-    "shaded.SUNNIEST": (1.25, 2),
+    "regression.synthetic.LIGHT_SPREAD": (0.08, 0.3),
+    "regression.synthetic.GAIN": (0.02, 0.07),
+    "regression.synthetic.OFFSET": (0.015, 0.06),
+    "regression.synthetic.WAVES": (2, 4),
+    "regression.synthetic.LEAST_NOISE": (0.008, 0.03),
+    "regression.synthetic.MOST_PARTS": (3, 6),
+    "regression.synthetic.SAME_CLASS": (0.2, 0.6),
+    "regression.synthetic.WELL_SAMPLED": (10, 40),
+    "regression.synthetic.COMPONENTS": (15, 30),
+    "regression.kernel_ridge.WHITENING": (0.3, 0.5),
+    "regression.model.RIDGE": (1, 10),
+    "shade.water.DISTINCT": (0.04, 0.09),
+    "shade.water.MOSTLY_DARK": (0.4, 0.6),
+    "shade.steps.RESOLVED": (0.05, 0.1),
+    "shade.shaded.SUNNIEST": (1.25, 2),
 }
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from unmix.kernels.least_squares import fit_mixtures
-from unmix.models.correction import Correction
-from unmix.models.gaussian_process import GaussianProcess
+from unmix.models.calibration.correction import Correction
+from unmix.models.calibration.gaussian_process import GaussianProcess
+from unmix.solver.least_squares import fit_mixtures
 
-TARGET = Path(__file__).parents[1] / "unmix/models/field_cover.json"
+TARGET = Path(__file__).parents[1] / "unmix/models/regression/field_cover.json"
 BANDS, CLASSES = ("b2", "b3", "b4", "b5", "b7"), ("pv", "npv", "bare")
 CENTRES = 48  # four times as many lower the error by 0.2 points, and take four times as long
 FOLDS, GAINS = 10, np.arange(1, 1.3, 0.02)

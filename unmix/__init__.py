@@ -6,6 +6,6 @@ answers at once.
 
 import lazy_loader
 
-from unmix.core.version import __version__ as __version__
+from unmix.utils.version import __version__ as __version__
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

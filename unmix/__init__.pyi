@@ -1,13 +1,6 @@
 from . import adaptive as adaptive
 from . import xr as xr
-from .assess.sampling import Plots as Plots
-from .assess.sampling import sample as sample
-from .assess.validate import validate as validate
-from .assess.validation import Agreement as Agreement
-from .assess.validation import Validation as Validation
-from .assess.zones import Zones as Zones
-from .core.errors import BatchError as BatchError
-from .core.errors import UnmixError as UnmixError
+from .api import run as run
 from .data.bands import Bands as Bands
 from .data.cube import Cube as Cube
 from .data.endmembers import Endmembers as Endmembers
@@ -17,24 +10,13 @@ from .data.outputs import Output as Output
 from .endmembers.base import Extractor as Extractor
 from .endmembers.cloud import Cloud as Cloud
 from .endmembers.cloud import Found as Found
-from .formats.cubes import open_cube as open_cube
-from .formats.libraries import read_library as read_library
 from .models.base import FittedModel as FittedModel
 from .models.base import Model as Model
-from .pipeline.batch import Batch as Batch
-from .pipeline.change import Change as Change
-from .pipeline.change import change as change
-from .pipeline.composite import composite as composite
 from .pipeline.extraction import count_endmembers as count_endmembers
 from .pipeline.extraction import extract_endmembers as extract_endmembers
 from .pipeline.extraction import pick_endmembers as pick_endmembers
-from .pipeline.pixel import Pixel as Pixel
-from .pipeline.queries import inspect as inspect
-from .pipeline.queries import zones as zones
 from .pipeline.result import Result as Result
 from .pipeline.result import read_result as read_result
-from .pipeline.run import run as run
-from .pipeline.simulation import simulate as simulate
 from .pipeline.single import Run as Run
 from .pipeline.solve import Fitted as Fitted
 from .pipeline.solve import fit as fit
@@ -43,7 +25,25 @@ from .pipeline.solve import solve as solve
 from .prepare.pixels import Pixels as Pixels
 from .prepare.problem import Needs as Needs
 from .prepare.problem import Problem as Problem
-from .report import figures as figures
+from .read.cubes.opening import open_cube as open_cube
+from .read.libraries.opening import read_library as read_library
+from .results.inspection import Pixel as Pixel
+from .results.queries import inspect as inspect
+from .results.queries import zones as zones
+from .results.zones import Zones as Zones
+from .series.batch import Batch as Batch
+from .series.change import Change as Change
+from .series.change import change as change
+from .series.composite import composite as composite
+from .utils.errors import BatchError as BatchError
+from .utils.errors import UnmixError as UnmixError
+from .validation.agreement import Agreement as Agreement
+from .validation.agreement import Validation as Validation
+from .validation.plots import Plots as Plots
+from .validation.plots import sample as sample
+from .validation.simulation import simulate as simulate
+from .validation.validate import validate as validate
+from .write.report import figures as figures
 
 __version__: str
 
@@ -54,7 +54,7 @@ from .models.linear import Linear as Linear
 from .models.linear import Scaled as Scaled
 from .models.mesma import Mesma as Mesma
 from .models.bundles import Bundles as Bundles
-from .models.regression import Regression as Regression
+from .models.regression.model import Regression as Regression
 from .models.sparse import Sparse as Sparse
 from .models.hapke import Hapke as Hapke
 from .endmembers.refined import Refined as Refined

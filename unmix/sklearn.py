@@ -6,17 +6,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmix.core.arrays import Array, Floats
-from unmix.core.errors import InputError
-from unmix.core.extras import needs_extra
-from unmix.core.parameters import is_whole
-from unmix.core.workers import Workers, serial_blas
 from unmix.data.cube import cube_from_array
 from unmix.data.outputs import fraction_names
 from unmix.pipeline.fitting import job_for, open_for
 from unmix.pipeline.memory import solve_all
+from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.request import read_request
-from unmix.pipeline.settings import Settings
+from unmix.utils.arrays import Array, Floats
+from unmix.utils.errors import InputError
+from unmix.utils.extras import needs_extra
+from unmix.utils.parameters import is_whole
+from unmix.utils.workers import Workers, serial_blas
 
 with needs_extra("sklearn", "unmix.sklearn"):
     from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin

@@ -6,34 +6,34 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from unmix.assess.tally import Tally
-from unmix.assess.thresholds import FitThresholds
-from unmix.core.arrays import Array
-from unmix.core.errors import InputError
-from unmix.core.extras import needs_extra
-from unmix.core.workers import Workers, serial_blas
 from unmix.data.cube import cube_from_array
 from unmix.data.grid import Window
 from unmix.data.library import Library
 from unmix.data.maps import Tile
 from unmix.data.outputs import Output
-from unmix.formats.data_arrays import as_data_array, band_dimension, is_on_cluster, pixel_dimensions
-from unmix.formats.libraries.builtin import Cover
 from unmix.models.misfit import PROBE_PIXELS
 from unmix.pipeline.fitting import job_for, materials_for, open_for, unselected
 from unmix.pipeline.job import Job
-from unmix.pipeline.keyword_table import with_keywords
-from unmix.pipeline.keywords import XarrayKeywords
 from unmix.pipeline.memory import solve_all
+from unmix.pipeline.options.keyword_table import with_keywords
+from unmix.pipeline.options.keywords import XarrayKeywords
+from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.record import describe_job, with_verdict
 from unmix.pipeline.request import Request, read_request
-from unmix.pipeline.settings import Settings
+from unmix.pipeline.verdict.tally import Tally
+from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.prepare.align import bands_to_pair
-from unmix.prepare.bad_bands import excluded_bands
 from unmix.prepare.problem import Problem
 from unmix.prepare.scene import Scene, open_described
-from unmix.prepare.screen import Screen
-from unmix.prepare.series import with_one_offset
+from unmix.prepare.screening.bad_bands import excluded_bands
+from unmix.prepare.screening.rules import Screen
+from unmix.prepare.units.sentinel2_offset import with_one_offset
+from unmix.read.data_arrays import as_data_array, band_dimension, is_on_cluster, pixel_dimensions
+from unmix.read.libraries.builtin import Cover
+from unmix.utils.arrays import Array
+from unmix.utils.errors import InputError
+from unmix.utils.extras import needs_extra
+from unmix.utils.workers import Workers, serial_blas
 
 if TYPE_CHECKING:
     import xarray

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.linalg import toeplitz
 
 from unmix.adaptive import DelayLine
-from unmix.core.errors import InputError
+from unmix.utils.errors import InputError
 
 
 @pytest.mark.parametrize("taps", [1, 4, 50])

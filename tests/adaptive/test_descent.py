@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 from unmix.adaptive import minimize
-from unmix.core.errors import InputError
+from unmix.utils.errors import InputError
 
 CENTRE = np.full(6, 1 / 6)
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from unmix.adaptive import Ensemble, SimplexLMS, ar_covariance, monte_carlo
-from unmix.core.errors import InputError
+from unmix.utils.errors import InputError
 
 SYSTEM = np.array([0.9, 0.4, -0.3])
 

@@ -6,7 +6,7 @@ import quadprog
 from numpy.testing import assert_allclose, assert_array_equal
 
 from unmix.adaptive import DelayLine, NonNegativeLMS, ProjectedLMS, SimplexLMS
-from unmix.core.errors import InputError
+from unmix.utils.errors import InputError
 
 SYSTEM = np.array([0.5, -0.1, 0.3, 0.05, 0.2])
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from unmix.adaptive import mean_weights
-from unmix.core.errors import InputError
+from unmix.utils.errors import InputError
 
 
 def equation_16(v, system, covariance, step, total):

@@ -8,7 +8,7 @@ import pytest
 from building import TRUTH, command, write_csv, write_envi
 
 import unmix
-from unmix.pipeline.keyword_table import all_keywords
+from unmix.pipeline.options.keyword_table import all_keywords
 
 
 def test_help_imports_nothing_heavy():

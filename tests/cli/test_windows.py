@@ -23,7 +23,7 @@ from building import (
 )
 
 import unmix
-from unmix.core import shell
+from unmix.utils import shell
 
 on_windows = pytest.mark.skipif(os.name != "nt", reason="only Windows holds open files; see .ci/wine")
 UNMIX = [sys.executable, "-m", "unmix"]

@@ -6,7 +6,7 @@ import pytest
 from unmix import Bands, UnmixError
 from unmix.data.resampling import resample, resampling_note
 from unmix.data.sensors import identify
-from unmix.formats.wavelengths import with_wavelengths
+from unmix.read.wavelengths import with_wavelengths
 
 LANDSAT8 = [482, 561, 655, 865, 1609, 2201]
 FIELD = Bands(2151, np.arange(350.0, 2501))

@@ -10,7 +10,7 @@ from spectral import smacc
 import unmix
 from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.vca import estimate_snr
-from unmix.pipeline.simulation import invented_spectra
+from unmix.validation.simulation import invented_spectra
 
 
 def invented(count, seed=0):

@@ -20,7 +20,7 @@ from known_scenes import coverage, held_out_mixtures, mixtures, paired, rmse
 from scipy.optimize import nnls
 
 import unmix
-from unmix.pipeline.simulation import invented_spectra
+from unmix.validation.simulation import invented_spectra
 
 
 def mesma_by_the_book(pixel, spectra, levels, shade, run):

@@ -7,8 +7,8 @@ from building import NAMES, SPECTRA, WAVELENGTHS, bundles, read_map, scene, writ
 
 import unmix
 from unmix.data.library import spectral_angles
-from unmix.formats.cubes.raster import RasterSource
-from unmix.prepare.sample import SAMPLE_PIXELS, spread_indices
+from unmix.prepare.pixel_sample import SAMPLE_PIXELS, spread_indices
+from unmix.read.cubes.raster import RasterSource
 
 SHAPE = (400, 150)
 RARE = 0.3 + 0.2 * np.sin(WAVELENGTHS / 90)

@@ -29,7 +29,7 @@ from building import (
 )
 
 import unmix
-from unmix.formats.geotiff import MapWriter
+from unmix.write.geotiff import MapWriter
 
 
 @pytest.fixture
@@ -201,7 +201,7 @@ def test_iterations_report_their_distance_from_the_optimum(job):
 
 def test_the_headline_command_runs_on_vca_and_the_multiplicative_solver(data, tmp_path, monkeypatch):
     from unmix.endmembers import vca
-    from unmix.kernels import least_squares
+    from unmix.solver import least_squares
 
     calls = []
     for module, name in ((vca, "draw_corners"), (least_squares, "solve_multiplicatively")):

@@ -6,8 +6,8 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmix.core.arrays import Array, Floats, as_floats
-from unmix.core.errors import InputError
+from unmix.utils.arrays import Array, Floats, as_floats
+from unmix.utils.errors import InputError
 
 # Loose enough for a start that was normalised in single precision.
 SUM_TOLERANCE = 1e-6

@@ -5,8 +5,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from unmix.adaptive.checks import as_count, require_finite
-from unmix.core.arrays import Floats, as_floats
-from unmix.core.errors import InputError
+from unmix.utils.arrays import Floats, as_floats
+from unmix.utils.errors import InputError
 
 
 class DelayLine:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unmix.adaptive.checks import as_count, as_positive, as_start, as_vector, require_finite
-from unmix.core.arrays import Floats, as_floats
-from unmix.core.errors import InputError
 from unmix.kernels.filters import LARGEST_FALL, LARGEST_RISE
+from unmix.utils.arrays import Floats, as_floats
+from unmix.utils.errors import InputError
 
 RELATIVE_TOLERANCE = 1e-11
 # Zero is a fixed point, so shares stop here: low enough that millions of them add nothing to the gap.

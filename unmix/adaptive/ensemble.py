@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from unmix.adaptive.checks import as_count, as_number, as_positive, as_vector
 from unmix.adaptive.delay import DelayLine
 from unmix.adaptive.filters import Filter
-from unmix.core.arrays import Floats
-from unmix.core.errors import InputError
+from unmix.utils.arrays import Floats
+from unmix.utils.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unmix.adaptive.checks import as_count, as_number, as_positive, as_samples, as_start, require_finite
-from unmix.core.arrays import Array, Floats
-from unmix.core.errors import InputError
 from unmix.kernels.filters import NON_NEGATIVE, PROJECTED, SIMPLEX, learn, learn_one
+from unmix.utils.arrays import Array, Floats
+from unmix.utils.errors import InputError
 
 # As a share of the total. It is near the rounding error of the sum, so it biases nothing.
 FLOOR = 1e-15

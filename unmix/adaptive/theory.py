@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unmix.adaptive.checks import as_count, as_positive, as_start, as_vector, require_finite
-from unmix.core.arrays import Floats, as_floats
-from unmix.core.errors import InputError
+from unmix.utils.arrays import Floats, as_floats
+from unmix.utils.errors import InputError
 
 
 def mean_weights(

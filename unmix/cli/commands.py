@@ -16,10 +16,10 @@ from unmix.cli.console import Command, messages, progress_display
 from unmix.cli.options import as_options, option_groups
 from unmix.cli.queries import inspect, sample, validate, zones
 from unmix.cli.through_time import change, composite
-from unmix.core.errors import BatchError
-from unmix.core.parameters import describe_parameters, either
-from unmix.core.settings import Reading
 from unmix.models import MODELS
+from unmix.utils.errors import BatchError
+from unmix.utils.parameters import describe_parameters, either
+from unmix.utils.settings import Reading
 
 PURPOSE = "Find the materials in hyperspectral data, and each one's fraction of every pixel."
 BRIEF_HELP = """\
@@ -111,8 +111,8 @@ def main(data: tuple[str, ...], endmembers: tuple[str, ...], progress_lines: boo
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 def info(files: tuple[str, ...], **options: Any) -> None:
     """Say what a cube or library holds, and which bands and pixels a run would leave out."""
+    from unmix.cli.info import describe
     from unmix.cli.summary import labelled
-    from unmix.pipeline.info import describe
 
     with messages(quiet=False):
         facts = describe(list(files) if len(files) > 1 else files[0], **options)
@@ -139,7 +139,7 @@ def simulate(folder: str, **recipe: Any) -> None:
 @click.option("-o", "--output", default="unmix.zip", show_default=True, metavar="FILE.zip", help="The file to write.")
 def qgis_plugin(output: str) -> None:
     """Write a plugin for QGIS, which runs this installation of unmix from the Processing Toolbox."""
-    from unmix.cli.qgis_plugin import write_plugin
+    from unmix.qgis.packing import write_plugin
 
     write_plugin(Path(output).expanduser(), {"unmix": main, **OTHERS})
     where = "Plugins, Manage and Install Plugins, Install from ZIP"

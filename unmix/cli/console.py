@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from unmix.core.errors import UnmixError, UsageError, as_flags
+from unmix.utils.errors import UnmixError, UsageError, as_flags
 
 
 class Command(click.Command):

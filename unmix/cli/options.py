@@ -5,8 +5,8 @@ from functools import cache
 
 import click
 
-from unmix.core.parameters import Parameter
-from unmix.pipeline.keyword_table import sections, with_models_in_help
+from unmix.pipeline.options.keyword_table import sections, with_models_in_help
+from unmix.utils.parameters import Parameter
 
 PYTHON_ONLY = ("band_dim",)
 SHORT_NAMES = {"quiet": ["-q"]}

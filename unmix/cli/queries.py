@@ -12,7 +12,7 @@ import unmix
 from unmix.cli.console import Command
 
 if TYPE_CHECKING:
-    from unmix.pipeline.pixel import Pixel
+    from unmix.results.inspection import Pixel
 
 MOST_LISTED = 12
 
@@ -43,8 +43,8 @@ def validate(results: str, reference: str, output: str | None, rename: str | Non
     REFERENCE is a table, points, polygons, a raster of fractions, or a raster of classes.
     """
     from unmix.cli.validation import validation_summary
-    from unmix.formats.marked_files import VALIDATED, files_for
-    from unmix.formats.vectors import LAYER_MARK
+    from unmix.read.places.vectors import LAYER_MARK
+    from unmix.write.marked_files import VALIDATED, files_for
 
     if output is not None:
         files_for(output, VALIDATED, has_numbers=True)  # refuse before the work is done
@@ -80,8 +80,8 @@ def sample(results: str, count: int, output: str | None, seed: int, overwrite: b
 @click.option("--overwrite", is_flag=True, help="Replace that file, or a GeoPackage's layer 'zones'.")
 def zones(results: str, polygons: str, output: str | None, overwrite: bool) -> None:
     """Write each material's mean and area in each polygon, for a folder of results or a batch."""
-    from unmix.assess.zone_files import require_writable
-    from unmix.formats.vectors import LAYER_MARK
+    from unmix.read.places.vectors import LAYER_MARK
+    from unmix.results.zone_files import require_writable
 
     path = _output_path(output, results, "zones.csv")
     require_writable(path, (Path(polygons.partition(LAYER_MARK)[0]).expanduser(),), (), overwrite)
@@ -105,7 +105,7 @@ def inspect(results: str, place: tuple[str, ...], output: str | None, **where: A
     ROW and COL count from 0 in the whole cube. For a table, give a spectrum's name, or its number from 1. For a
     series or a composite, it draws the fractions through time.
     """
-    from unmix.formats.marked_files import INSPECTED, save_marked
+    from unmix.write.marked_files import INSPECTED, save_marked
 
     if len(place) > 2 or any(word.startswith("--") for word in place):
         raise click.UsageError(f"Expected a row and a column, not {' '.join(place)}.")
@@ -121,7 +121,7 @@ def inspect(results: str, place: tuple[str, ...], output: str | None, **where: A
 
 def _summary(pixel: "Pixel") -> str:
     from unmix.cli.summary import aligned, in_sections
-    from unmix.report.phrases import percent, shortened
+    from unmix.write.report.phrases import percent, shortened
 
     place = pixel.title + ("" if pixel.position is None else "; x {:.10g}, y {:.10g}".format(*pixel.position))
     known = {name: value for name, value in pixel.fractions.items() if not math.isnan(value)}

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from unmix.core.errors import as_flags
-from unmix.core.names import some_of
-from unmix.report import phrases
+from unmix.utils.errors import as_flags
+from unmix.utils.names import some_of
+from unmix.write.report import phrases
 
 if TYPE_CHECKING:
-    from unmix.pipeline.batch import Batch
     from unmix.pipeline.single import Run
+    from unmix.series.batch import Batch
 
 BATCH_COLUMNS, MOST_ROWS = 8, 30
 
@@ -66,7 +66,7 @@ def run_summary(run: "Run", printed: Collection[str] = ()) -> str:
 
 
 def batch_summary(batch: "Batch") -> str:
-    from unmix.pipeline.scene_table import by_material, largest_first, material_names
+    from unmix.series.scene_table import by_material, largest_first, material_names
 
     means = {name: by_material(run, "mean_abundance") for name, run in batch.runs.items()}
     names = material_names(batch.runs.values())

@@ -34,7 +34,7 @@ def composite(results: tuple[str, ...], quiet: bool, progress_lines: bool, **opt
 
     RESULTS is a batch, or several folders of results.
     """
-    from unmix.report.time_pages import composite_lead, composite_table
+    from unmix.series.pages import composite_lead, composite_table
 
     with progress_display(quiet, progress_lines) as progress:
         run = unmix.composite(list(results), progress=progress, **options)
@@ -53,7 +53,7 @@ def change(before: str, after: str | None, quiet: bool, progress_lines: bool, **
 
     Give two dates or composites. Or give a series, for each pixel's largest lasting change and its date.
     """
-    from unmix.report.time_pages import change_lead, change_table
+    from unmix.series.pages import change_lead, change_table
 
     with progress_display(quiet, progress_lines) as progress:
         found = unmix.change(before, after, progress=progress, **options)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from unmix.assess.validation import Agreement, Validation, counted
 from unmix.cli.summary import aligned, in_sections
-from unmix.core.class_pairing import key_of
-from unmix.core.errors import as_flags
-from unmix.core.names import some_of
-from unmix.report.phrases import MOST_LISTED, areas
+from unmix.utils.class_pairing import key_of
+from unmix.utils.errors import as_flags
+from unmix.utils.names import some_of
+from unmix.validation.agreement import Agreement, Validation, counted
+from unmix.write.report.phrases import MOST_LISTED, areas
 
 
 def validation_summary(found: Validation) -> str:

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmix.core.arrays import Bools, Floats, as_floats
-from unmix.core.errors import InputError
 from unmix.data.band_names import band_key
+from unmix.utils.arrays import Bools, Floats, as_floats
+from unmix.utils.errors import InputError
 
 # No spectrometer has most of its bands below 100 nm or above 100 µm, so the values alone tell the two units apart.
 LARGEST_MICROMETRES = 100.0

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmix.core.arrays import Array, Bools, Floats, as_floats
-from unmix.core.errors import InputError
 from unmix.data.bands import Bands
 from unmix.data.grid import Grid, Window
 from unmix.data.quality import Flags
+from unmix.utils.arrays import Array, Bools, Floats, as_floats
+from unmix.utils.errors import InputError
 
 MOST_BANDS = 20_000
 MOST_ROWS_OR_COLUMNS = 2_000_000

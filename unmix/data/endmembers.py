@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.data.bands import Bands
 from unmix.data.library import Library
 from unmix.data.origins import NO_ORIGIN, Count, Origin
+from unmix.utils.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from affine import Affine
 
-from unmix.core.arrays import Array, Floats, Ints
-from unmix.core.errors import InputError
+from unmix.utils.arrays import Array, Floats, Ints
+from unmix.utils.errors import InputError
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS

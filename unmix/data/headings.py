@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Floats
-from unmix.core.cells import is_missing, is_number
 from unmix.data.band_names import band_key, is_band_name, is_code, other_layers
+from unmix.utils.arrays import Floats
+from unmix.utils.cells import is_missing, is_number
 
 
 def _pattern(text: str) -> re.Pattern[str]:

@@ -10,14 +10,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmix.core.arrays import Bools, Floats, as_floats
-from unmix.core.errors import InputError
-from unmix.core.names import numbered_names, plain_name, printable, renamed, some_of
-from unmix.core.settings import PathLike
 from unmix.data.bands import Bands
 from unmix.data.library_files import save_library
 from unmix.data.origins import Count, Origin
 from unmix.data.resampling import resample
+from unmix.utils.arrays import Bools, Floats, as_floats
+from unmix.utils.errors import InputError
+from unmix.utils.names import numbered_names, plain_name, printable, renamed, some_of
+from unmix.utils.settings import PathLike
 
 
 @dataclass(frozen=True, eq=False)

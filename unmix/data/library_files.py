@@ -7,14 +7,14 @@ from typing import Protocol
 
 import numpy as np
 
-from unmix.core.archive import write_archive
-from unmix.core.arrays import Floats
-from unmix.core.cells import write_csv
-from unmix.core.errors import InputError, OutputExistsError
-from unmix.core.files import digest_of, replacing
 from unmix.data.band_names import band_key
 from unmix.data.bands import Bands
 from unmix.data.headings import ATTRIBUTE_MARK, has_words, marked
+from unmix.utils.archive import write_archive
+from unmix.utils.arrays import Floats
+from unmix.utils.cells import write_csv
+from unmix.utils.errors import InputError, OutputExistsError
+from unmix.utils.files import digest_of, replacing
 
 SUFFIX = ".unmix.npz"
 LIBRARY_FILES = ("endmembers.csv", "endmembers.sli", "endmembers.hdr", f"endmembers{SUFFIX}")

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools, Floats, Ints
-from unmix.core.names import require_name
 from unmix.data.endmembers import Endmembers
 from unmix.data.grid import Grid, Window
 from unmix.data.library import Library, classes_of
 from unmix.data.outputs import Output, fraction_names
+from unmix.utils.arrays import Array, Bools, Floats, Ints
+from unmix.utils.names import require_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
+from unmix.utils.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from unmix.core.arrays import Array
-from unmix.core.errors import InputError
+from unmix.utils.arrays import Array
+from unmix.utils.errors import InputError
 
 Role = Literal["fractions", "rmse", "deviations", "excess", "quantity", "index", "picture"]
 TYPES = ("float32", "uint8", "int16", "uint16", "int32")

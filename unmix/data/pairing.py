@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats, Ints
-from unmix.core.errors import InputError
 from unmix.data.band_names import is_code, spectral_order, words_of
 from unmix.data.bands import Bands
 from unmix.data.sensor_table import Sensor
@@ -18,6 +16,8 @@ from unmix.data.sensors import (
     reflectance_bands,
     sensors_fitting_names,
 )
+from unmix.utils.arrays import Bools, Floats, Ints
+from unmix.utils.errors import InputError
 
 SAME_BAND_SHARE = 0.015  # of the wavelength: how far two tables may place one narrow band apart
 NONE = -1

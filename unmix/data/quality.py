@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools
-from unmix.core.errors import InputError
 from unmix.data.band_names import words_of
 from unmix.data.bands import Bands
+from unmix.utils.arrays import Array, Bools
+from unmix.utils.errors import InputError
 
 REASONS = {
     "no_data": ("fill",),

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from unmix.core.arrays import Floats
-from unmix.core.errors import InputError
 from unmix.data.bands import SAME_CENTRE_NM, Bands
 from unmix.data.pairing import NONE, pair_bands, pairs_in_order
 from unmix.data.sensors import identify
+from unmix.utils.arrays import Floats
+from unmix.utils.errors import InputError
 
 FWHM_PER_SIGMA = 2.3548
 LEAST_COVERAGE = 0.9  # of a band's response, below which the band is missing

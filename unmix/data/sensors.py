@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Bools
-from unmix.core.errors import InputError, UsageError
 from unmix.data.band_names import band_key, is_band_name, is_code, only_count, other_layers, words_of
 from unmix.data.bands import Bands, describe_bands
 from unmix.data.quality import UDM2_BANDS
@@ -21,6 +19,8 @@ from unmix.data.sensor_table import (
     Sensor,
     SensorBand,
 )
+from unmix.utils.arrays import Bools
+from unmix.utils.errors import InputError, UsageError
 
 __all__ = ["SENSORS", "Sensor", "identify"]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
 from unmix.data.grid import Grid, Window
+from unmix.utils.arrays import Floats, Ints
 
 BLOCK_VALUES = 2_000_000
 

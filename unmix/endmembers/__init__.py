@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from unmix.core.parameters import Catalogue
+from unmix.utils.parameters import Catalogue
 
 if TYPE_CHECKING:
     from unmix.endmembers.base import Extractor

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.cloud import most_extreme
 from unmix.endmembers.vca import largest_draw
-from unmix.kernels.least_squares import fit_mixtures
+from unmix.solver.least_squares import fit_mixtures
+from unmix.utils.arrays import Floats, Ints
 
 BLACK = 0.1  # of the scene's brightness. What is darker is more than a shadow.
 CORNER_SHARE, FEWEST_IN_CORNER = 0.005, 3

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.parameters import Parameters, seed_parameter
 from unmix.endmembers.cloud import Cloud, Found
+from unmix.utils.parameters import Parameters, seed_parameter
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
 from unmix.data.library import spectral_angles
 from unmix.prepare.noise import band_noise
+from unmix.utils.arrays import Floats, Ints
 
 LEAST_NOISE = 1e-6  # of the pixels' size, so that noise-free data can be whitened
 SIGNAL_MARGIN = 1.12  # over the largest eigenvalue that noise alone would give

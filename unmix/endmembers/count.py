@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.data.origins import Count, CountTrial
 from unmix.endmembers.cloud import Cloud, Found, principal_axes
 from unmix.endmembers.fitting import distances, least_needed
 from unmix.endmembers.refined import Refiner
 from unmix.endmembers.selection import SPARE
 from unmix.prepare.noise import overall_noise, regression_residuals
+from unmix.utils.arrays import Floats
 
 MOST_BY_RANK = 20
 CURVE_PIXELS = 3000

@@ -4,9 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Floats
-from unmix.core.errors import InputError
-from unmix.core.names import numbered_names
 from unmix.data.endmembers import Endmembers
 from unmix.data.origins import Count, Origin
 from unmix.endmembers import EXTRACTORS
@@ -17,11 +14,14 @@ from unmix.endmembers.minimum_volume import MinimumVolume
 from unmix.endmembers.outliers import FEWEST_PIXELS
 from unmix.endmembers.pool import Pool, require_few_bands
 from unmix.endmembers.refined import Refined, Refiner
-from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.misfit import PROBE_PIXELS
-from unmix.prepare.components import noise_of_components
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
-from unmix.prepare.values import looks_like_radiance
+from unmix.prepare.screening.components import noise_of_components
+from unmix.prepare.units.values import looks_like_radiance
+from unmix.solver.least_squares import fit_mixtures
+from unmix.utils.arrays import Floats
+from unmix.utils.errors import InputError
+from unmix.utils.names import numbered_names
 
 DEVIATIONS = 32
 FEW_PIXELS = 10

@@ -6,8 +6,8 @@ better known than vertices, and they meet at the right place even where no pixel
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats
 from unmix.endmembers.cloud import Cloud
+from unmix.utils.arrays import Bools, Floats
 
 ROUNDS = 60
 # For pixels that all lie on a face, and for pixels spread evenly inside it, once noise has blurred them:

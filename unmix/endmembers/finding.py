@@ -5,9 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Floats
-from unmix.core.errors import InputError
-from unmix.core.settings import Extraction, LibraryUse
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.endmembers.base import Extractor
@@ -17,12 +14,15 @@ from unmix.endmembers.hints import with_hints
 from unmix.endmembers.known import joined, on_scene, others_around
 from unmix.endmembers.naming import with_matches
 from unmix.endmembers.pool import STAGE, Pool, extremes_beyond, gather_pool, pool_of
-from unmix.formats.picks import Picks
 from unmix.prepare.classes import with_classes
 from unmix.prepare.extremes import Extremes
 from unmix.prepare.picking import Picked
-from unmix.prepare.sample import Sample
+from unmix.prepare.pixel_sample import Sample
 from unmix.prepare.scene import Scene
+from unmix.read.places.picks import Picks
+from unmix.utils.arrays import Floats
+from unmix.utils.errors import InputError
+from unmix.utils.settings import Extraction, LibraryUse
 
 NEGLIGIBLE = 0.02  # of the way to the nearest other endmember, and so about the most that a fraction would change
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
-from unmix.kernels.least_squares import fit_mixtures
+from unmix.solver.least_squares import fit_mixtures
+from unmix.utils.arrays import Floats
 
 
 def distances(vertices: Floats, points: Floats, sum_to_one: bool) -> Floats:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.data.bands import Bands
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
 from unmix.endmembers.naming import class_that_stands_out
-from unmix.formats.libraries.builtin import read_earthlib
 from unmix.prepare.open_water import is_open_water
-from unmix.prepare.values import looks_like_radiance, reflectance_unit
+from unmix.prepare.units.values import looks_like_radiance, reflectance_unit
+from unmix.read.libraries.builtin import read_earthlib
+from unmix.utils.arrays import Floats
 
 BARE_GROUND = {"soil": "soil", "dry": "dry plants"}
 FEWEST_BANDS, LEAST_BRIGHTNESS = 6, 0.05

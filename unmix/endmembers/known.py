@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats
-from unmix.core.errors import InputError
-from unmix.core.names import some_of
 from unmix.data.endmembers import Endmembers, as_endmembers
 from unmix.data.library import Library
 from unmix.data.origins import NO_ORIGIN
 from unmix.endmembers.extract import DEVIATIONS
 from unmix.endmembers.naming import CLOSE_DEGREES
 from unmix.endmembers.pool import Pool
-from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.misfit import brightness
 from unmix.prepare.open_water import is_open_water
-from unmix.prepare.units import ratio_of_units
-from unmix.prepare.values import reflectance_unit
+from unmix.prepare.units.resolver import ratio_of_units
+from unmix.prepare.units.values import reflectance_unit
+from unmix.solver.least_squares import fit_mixtures
+from unmix.utils.arrays import Bools, Floats
+from unmix.utils.errors import InputError
+from unmix.utils.names import some_of
 
 MOSTLY, FAR_BETTER = 0.5, 0.35
 SPREADS, WIDEST_DEGREES = 1.5, 8.0

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
 from unmix.endmembers.facets import SOURCE_PIXELS, Frame, are_trustworthy, face_support, fit_faces
 from unmix.endmembers.outliers import cleaned
 from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.rare import faint_endmembers
+from unmix.utils.arrays import Floats
 
 CLEAR_OF_NOISE = 1.15
 SOFTEST_FACE = 0.1

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats, Ints
-from unmix.core.errors import InputError
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
 from unmix.data.origins import Match
@@ -15,7 +13,9 @@ from unmix.prepare.align import without_incomplete
 from unmix.prepare.classes import class_column, minerals_of, names_mineral
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.transforms import Continuum, transform_for
-from unmix.prepare.values import looks_like_radiance, reflectance_unit
+from unmix.prepare.units.values import looks_like_radiance, reflectance_unit
+from unmix.utils.arrays import Bools, Floats, Ints
+from unmix.utils.errors import InputError
 
 CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle mapper
 CLOSE_IN_FEATURES = 15.0  # without the continuum, which all spectra share, angles are far wider

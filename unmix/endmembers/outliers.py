@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats, Ints
 from unmix.endmembers.cloud import Cloud
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
+from unmix.utils.arrays import Bools, Floats, Ints
 
 SPIKE_IN_BAND_SCATTERS = 5
 SPIKE_IN_PIXEL_SCATTERS = 8

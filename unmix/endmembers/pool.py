@@ -5,9 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools, Floats, Ints
-from unmix.core.errors import InputError
-from unmix.core.workers import Workers
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube, cube_from_array
 from unmix.endmembers.cloud import Cloud
@@ -15,10 +12,13 @@ from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.vca import affine
 from unmix.kernels.products import product, squared_lengths
 from unmix.prepare.extremes import Extremes
+from unmix.prepare.pixel_sample import Sample, joined
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.sample import Sample, joined
-from unmix.prepare.screen import Screen
-from unmix.prepare.survey import Survey
+from unmix.prepare.screening.rules import Screen
+from unmix.prepare.screening.survey import Survey
+from unmix.utils.arrays import Array, Bools, Floats, Ints
+from unmix.utils.errors import InputError
+from unmix.utils.workers import Workers
 
 MOST_CORNERS, CORNERS_IF_VARIABLE = 14, 7  # variability inflates the estimated rank
 MOST_BANDS = 3000  # the products of all pairs of bands are kept, several times

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
 from unmix.endmembers.vca import Corners, affine, largest_draw
+from unmix.utils.arrays import Floats, Ints
 
 NFINDR_STARTS = 5
 MOST_SWEEPS = 50

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.cloud import Cloud, most_extreme
+from unmix.utils.arrays import Floats, Ints
 
 SUSPECTS = 200
 MOST_GROUPS = 6

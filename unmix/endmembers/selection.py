@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats, Ints
 from unmix.endmembers.averaging import BLACK, Means, Points
 from unmix.endmembers.cloud import Cloud, Found
 from unmix.endmembers.fitting import distances_from_others, least_needed
+from unmix.utils.arrays import Bools, Floats, Ints
 
 AXES = 16
 MOST_MATERIALS = 12

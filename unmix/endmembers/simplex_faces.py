@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
 from unmix.endmembers.facets import SOURCE_PIXELS, Frame, are_trustworthy, face_support, fit_faces
@@ -14,6 +13,7 @@ from unmix.endmembers.pure_pixels import inflate, largest_simplex
 from unmix.endmembers.rare import faint_endmembers, without_rare
 from unmix.endmembers.vca import pick_vertices
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
+from unmix.utils.arrays import Floats
 
 RIVAL_STARTS = 3
 PIXELS_PER_FACE = 100  # with fewer, the extreme pixels are a better guide than the faces

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
 from unmix.endmembers.base import Extractor
 from unmix.endmembers.cloud import Cloud, Found, most_extreme
+from unmix.utils.arrays import Floats, Ints
 
 DRAWS, DRAWS_SEED = 4, 0
 RIVAL_STARTS = 8

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
 from unmix.kernels.compiler import kernel
+from unmix.utils.arrays import Floats, Ints
 
 SIEVES = 4  # passes that drop a point below its two neighbours; from 3 to 6, the speed is the same
 

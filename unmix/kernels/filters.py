@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
+from unmix.utils.arrays import Floats
 
 # One sample changes a weight by at most a factor of 100. The fall is 0.99 of the paper's bound (6)–(7).
 LARGEST_FALL = 0.99

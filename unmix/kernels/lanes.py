@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from unmix.core.arrays import Floats
+from unmix.utils.arrays import Floats
 
 LANES = 16
 _INT32 = ir.IntType(32)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
 from unmix.kernels.compiler import kernel
+from unmix.utils.arrays import Floats, Ints
 
 LANES = 256
 DEPENDENT = 1e-12  # a Gram determinant this small beside its diagonal has no unique fractions

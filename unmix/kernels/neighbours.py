@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unmix.core.arrays import Array
 from unmix.kernels.compiler import kernel
+from unmix.utils.arrays import Array
 
 
 def nearby_sums(image: Array, reach: int) -> Array:

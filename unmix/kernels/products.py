@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
 from unmix.kernels.lanes import LANES, load, repeated, root, store
+from unmix.utils.arrays import Floats
 
 
 @kernel

@@ -8,9 +8,9 @@ loops have one length for all pixels, so no result depends on where a block begi
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.kernels.compiler import kernel
 from unmix.kernels.lanes import lanes_in, load_fours, prefetch, repeated, sum_fours, where, workspace
+from unmix.utils.arrays import Array, Bools, Floats, Ints
 
 RUN = 128  # pixels of a band that are taken at a time
 GAIN, OFFSET, USED, BASIS = range(4)  # rows of a table with a column for each band

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
 from unmix.kernels.lanes import LANES, lanes_in, load, repeated, root, store, workspace
+from unmix.utils.arrays import Floats
 
 FARTHEST = 1e4  # a coordinate beyond this is as good as infinite, and the product of four distances could overflow
 

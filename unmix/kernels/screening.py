@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools, Floats, Ints
 from unmix.kernels.compiler import kernel
+from unmix.utils.arrays import Array, Bools, Floats, Ints
 
 VALID, MISSING, FILL, SATURATED, DEAD = 0, 1, 2, 4, 5
 HUGE = 1e20  # no measurement is so large, and many formats' fill values are larger

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
 from unmix.kernels.lanes import LANES, as_bits, load, nearest_whole, repeated, store, where
+from unmix.utils.arrays import Floats
 
 
 def on_simplex(estimates: Floats) -> Floats:

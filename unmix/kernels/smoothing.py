@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.kernels.compiler import kernel
+from unmix.utils.arrays import Floats
 
 LANES = 32
 

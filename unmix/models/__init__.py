@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from unmix.core.parameters import Catalogue
+from unmix.utils.parameters import Catalogue
 
 if TYPE_CHECKING:
     from unmix.models.base import Model
@@ -13,7 +13,7 @@ MODELS: "Catalogue[Model]" = Catalogue(
     scaled="unmix.models.linear:Scaled",
     mesma="unmix.models.mesma:Mesma",
     bundles="unmix.models.bundles:Bundles",
-    regression="unmix.models.regression:Regression",
+    regression="unmix.models.regression.model:Regression",
     sparse="unmix.models.sparse:Sparse",
     hapke="unmix.models.hapke:Hapke",
 )

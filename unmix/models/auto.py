@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unmix.core.errors import UsageError
-from unmix.core.parameters import calibration_parameter, error_bars_parameter, seed_parameter, transform_parameter
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.models.base import FittedModel, Model
@@ -12,13 +10,15 @@ from unmix.models.choosing import ChosenSpectra
 from unmix.models.hapke import Albedo, Hapke
 from unmix.models.held_out import CLEARLY_BETTER, better_form, held_out_errors
 from unmix.models.linear import FittedLeastSquares, Linear, iterations_parameter
-from unmix.models.regression import MOST_CLASSES, Regression
-from unmix.models.shaded import fit_with_any_shade
+from unmix.models.regression.model import MOST_CLASSES, Regression
+from unmix.models.shade.shaded import fit_with_any_shade
 from unmix.models.sparse import Sparse
 from unmix.models.transformed import needs_under, under
 from unmix.prepare.classes import class_column
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Continuum
+from unmix.utils.errors import UsageError
+from unmix.utils.parameters import calibration_parameter, error_bars_parameter, seed_parameter, transform_parameter
 
 FEW_SPECTRA = 12
 COMPARED = 4  # spectra of a whole library, since many together fit in any form

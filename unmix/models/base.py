@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from unmix.core.arrays import Array, Floats
-from unmix.core.parameters import Parameters
 from unmix.data.library import Library
 from unmix.data.outputs import Output
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Transform
+from unmix.utils.arrays import Array, Floats
+from unmix.utils.parameters import Parameters
 
 Layers = dict[str, Array]
 """A fitted model's outputs by name, each as (bands, pixels)."""

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
-from unmix.core.parameters import choice, error_bars_parameter, seed_parameter, whole
 from unmix.data.outputs import Output
-from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums
 from unmix.models.base import LIGHT, FittedModel, Layers, Model
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
-from unmix.models.shade_and_water import with_shade_and_water
+from unmix.models.shade.steps import with_shade_and_water
+from unmix.models.shade.water import HALO, Water
 from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
-from unmix.models.water import HALO, Water
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
+from unmix.solver.least_squares import LeastSquares
+from unmix.utils.arrays import Floats, Ints
+from unmix.utils.parameters import choice, error_bars_parameter, seed_parameter, whole
 
 MOST_CLASSES = 100  # every draw has a spectrum of each
 FOLDS, MIXTURES_PER_FOLD = 4, 400

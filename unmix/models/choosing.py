@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools, Floats, Ints
-from unmix.core.errors import InputError
 from unmix.data.library import spectral_angles
-from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.clusters import Clusters, gains_of_adding
 from unmix.models.misfit import LEAST_MISFIT, NEAR_NOISE, PROBE_PIXELS, brightness
 from unmix.prepare.classes import are_mixtures
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum
+from unmix.solver.least_squares import fit_mixtures
+from unmix.utils.arrays import Array, Bools, Floats, Ints
+from unmix.utils.errors import InputError
 
 SAMPLE_PIXELS, CLUSTERS = 20_000, 48
 RARE_PIXELS, RARE_CLUSTERS = 128, 16

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
+from unmix.utils.arrays import Floats, Ints
 
 MOST_AXES = 24
 ABOVE_EDGE = 1.15  # groups that were cut along a direction of noise would keep that noise in their means

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from unmix.core.arrays import Floats
-from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import hypotenuse, product
 from unmix.models.misfit import misfit_freedom
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
+from unmix.solver.least_squares import LeastSquares
+from unmix.utils.arrays import Floats
 
 FEWEST_PAIRS = 12
 NOISE_DRAWS, SMALL_NOISE = 2000, 1e-3

@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.arrays import Floats
-from unmix.core.errors import InputError
-from unmix.core.parameters import calibration_parameter, error_bars_parameter, number, seed_parameter
 from unmix.data.outputs import Output
 from unmix.kernels.products import product, squared_lengths
 from unmix.models.base import WEIGHTS, FittedModel, Layers, Model
@@ -18,6 +15,9 @@ from unmix.models.transformed import FittedTransformed
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Transform
+from unmix.utils.arrays import Floats
+from unmix.utils.errors import InputError
+from unmix.utils.parameters import calibration_parameter, error_bars_parameter, number, seed_parameter
 
 CROSS_SECTION = (
     "These fractions are shares of the grains' cross-section. Shares of mass can be 10 points or more away, since fine "

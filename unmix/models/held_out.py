@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats
 from unmix.data.endmembers import Endmembers
-from unmix.kernels.least_squares import fit_mixtures
 from unmix.models.hapke import Albedo, Hapke
 from unmix.models.misfit import brightness
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum, Derivative, Transform, transform_for
+from unmix.solver.least_squares import fit_mixtures
+from unmix.utils.arrays import Bools, Floats
 
 PROBE_PIXELS = 300
 FOLDS, RUNS = 4, 16  # bands are held out in runs, since neighbours share their misfit

@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.arrays import Floats
-from unmix.core.errors import InputError, UsageError
-from unmix.core.names import some_of
-from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter, whole
 from unmix.data.outputs import Output
-from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
 from unmix.models.base import MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, Model, tile_pixels_for
 from unmix.models.error_bars import ErrorBars
@@ -20,6 +15,11 @@ from unmix.models.transformed import MEANINGS, STRENGTH, FittedTransformed, need
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Continuum
+from unmix.solver.least_squares import LeastSquares
+from unmix.utils.arrays import Floats
+from unmix.utils.errors import InputError, UsageError
+from unmix.utils.names import some_of
+from unmix.utils.parameters import error_bars_parameter, seed_parameter, transform_parameter, whole
 
 SCALE = Output("scale", description="Each pixel's brightness, relative to the spectra.")
 EXCESS = Output("excess", role="excess", description="The largest difference of a fraction from the optimum.")

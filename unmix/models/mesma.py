@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
-from unmix.core.errors import InputError
-from unmix.core.parameters import flag, listed, number, parameter, require, several
 from unmix.data.library import Library
 from unmix.data.outputs import Output
-from unmix.formats.libraries import as_library
 from unmix.kernels.mesma import search_models
 from unmix.kernels.products import column_sums
 from unmix.models.base import LIGHT, FittedModel, Layers, Model
 from unmix.models.linear import SCALE
 from unmix.models.misfit import brightness
-from unmix.models.shade_and_water import WithWater
-from unmix.models.water import HALO, MOSTLY_DARK, Water
+from unmix.models.shade.steps import WithWater
+from unmix.models.shade.water import HALO, MOSTLY_DARK, Water
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
+from unmix.read.libraries.opening import as_library
+from unmix.utils.arrays import Floats, Ints
+from unmix.utils.errors import InputError
+from unmix.utils.parameters import flag, listed, number, parameter, require, several
 
 MOST_MODELS, MOST_SPECTRA = 2_000_000, 5000  # the products of all pairs of spectra are kept
 ROUNDING = 1e-6  # a pixel that equals a library spectrum has no shade, give or take this

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
-from unmix.kernels.least_squares import fit_mixtures
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, overall_noise
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum, Derivative
+from unmix.solver.least_squares import fit_mixtures
+from unmix.utils.arrays import Floats, Ints
 
 PROBE_PIXELS = 2000
 MOST_SPECTRA = 16  # a whole library would also fit what it should not

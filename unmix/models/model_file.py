@@ -14,24 +14,24 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.archive import read_archive, write_archive
-from unmix.core.errors import InputError
-from unmix.core.version import __version__
 from unmix.data.bands import Bands
 from unmix.data.library import Library
 from unmix.data.origins import Count, CountTrial, Match, Origin
 from unmix.data.outputs import Output
-from unmix.kernels.least_squares import LeastSquares
 from unmix.models import MODELS
 from unmix.models.base import FittedModel, Model
 from unmix.models.bundles import Draw
-from unmix.models.correction import Correction
+from unmix.models.calibration.correction import Correction
+from unmix.models.calibration.gaussian_process import GaussianProcess
 from unmix.models.error_bars import ErrorBars
-from unmix.models.gaussian_process import GaussianProcess
-from unmix.models.kernel_ridge import KernelRidge
-from unmix.models.water import Water
+from unmix.models.regression.kernel_ridge import KernelRidge
+from unmix.models.shade.water import Water
 from unmix.prepare.problem import Needs
 from unmix.prepare.transforms import Transform
+from unmix.solver.least_squares import LeastSquares
+from unmix.utils.archive import read_archive, write_archive
+from unmix.utils.errors import InputError
+from unmix.utils.version import __version__
 
 MODEL_FORMAT = 1
 KINDS = (

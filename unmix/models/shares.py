@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.arrays import Array, Floats
-from unmix.core.parameters import choice
 from unmix.data.outputs import Output
-from unmix.kernels.least_squares import LeastSquares
 from unmix.kernels.products import column_sums, product
 from unmix.models.base import FittedModel
+from unmix.solver.least_squares import LeastSquares
+from unmix.utils.arrays import Array, Floats
+from unmix.utils.parameters import choice
 
 
 def fractions_parameter() -> Any:

@@ -7,8 +7,6 @@ from copy import copy
 
 import numpy as np
 
-from unmix.core.arrays import Floats
-from unmix.core.errors import InputError
 from unmix.kernels.products import product, squared_lengths
 from unmix.kernels.smoothing import smooth_within_noise
 from unmix.models.base import WEIGHTS, FittedModel, Layers, Step
@@ -16,6 +14,8 @@ from unmix.models.error_bars import NOISE_DRAWS
 from unmix.models.misfit import LEAST_MISFIT, PROBE_PIXELS, brightness, known_noise
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
+from unmix.utils.arrays import Floats
+from unmix.utils.errors import InputError
 
 RADII = (1, 2, 4)
 EDGE_SIGMAS = 3.0

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.arrays import Ints
-from unmix.core.parameters import error_bars_parameter, seed_parameter, transform_parameter
 from unmix.data.library import spectral_angles
 from unmix.models.base import FittedModel, Model
 from unmix.models.choosing import SAMPLE_PIXELS, ChosenSpectra
 from unmix.models.linear import Scaled
-from unmix.models.shaded import fit_with_any_shade
+from unmix.models.shade.shaded import fit_with_any_shade
 from unmix.models.transformed import needs_under, under
 from unmix.prepare.problem import Needs, Problem
+from unmix.utils.arrays import Ints
+from unmix.utils.parameters import error_bars_parameter, seed_parameter, transform_parameter
 
 RUNNERS_UP = 3
 UNIDENTIFIED = "unidentified"

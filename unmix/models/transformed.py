@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Floats
 from unmix.data.outputs import Output
 from unmix.models.base import FittedModel, Layers, Step
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Continuum, Derivative, Transform, transform_for
+from unmix.utils.arrays import Floats
 
 MEANINGS = {
     Continuum.name: "These fractions are shares of the absorption in a pixel, and not of its area.",

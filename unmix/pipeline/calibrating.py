@@ -8,26 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unmix.core.class_pairing import parse_changes
-from unmix.core.errors import InputError, UsageError
-from unmix.core.names import find_name, some_of
-from unmix.core.settings import LibraryUse
 from unmix.data.library import Library
 from unmix.data.maps import Maps
-from unmix.formats.libraries.builtin import WATER, Cover
-from unmix.formats.result_folder import RUN_RECORD, Record, stored_record
 from unmix.models.auto import Auto
 from unmix.models.base import FittedModel, Model
-from unmix.models.calibration import Calibrated, stored_calibration
+from unmix.models.calibration.learning import FEWEST_SAMPLES, Samples, learn
+from unmix.models.calibration.mass_weights import Calibrated, stored_calibration
 from unmix.models.hapke import FittedHapke, Hapke
-from unmix.models.learning import FEWEST_SAMPLES, Samples, learn
 from unmix.models.linear import Linear
 from unmix.pipeline.joining import is_model
 from unmix.prepare.problem import Problem
 from unmix.prepare.scene import Scene
+from unmix.read.libraries.builtin import WATER, Cover
+from unmix.utils.class_pairing import parse_changes
+from unmix.utils.errors import InputError, UsageError
+from unmix.utils.names import find_name, some_of
+from unmix.utils.settings import LibraryUse
+from unmix.write.folder import RUN_RECORD, Record, stored_record
 
 if TYPE_CHECKING:
-    from unmix.assess.samples import Reference
+    from unmix.validation.known_samples import Reference
 
 Visit = Callable[[Callable[[Scene], Any]], Iterable[Any]]
 """Calls a function on each scene in which known samples may lie, and gives what it returns for those that have some."""
@@ -74,7 +74,7 @@ def split_rename(use: LibraryUse, library: Library) -> tuple[LibraryUse, dict[st
 
 
 def reference_of(source: Any, rename: dict[str, str], class_column: str | None = None) -> "Reference":
-    from unmix.assess.samples import Reference  # which loads all that reads references
+    from unmix.validation.known_samples import Reference  # which loads all that reads references
 
     return Reference(source, rename, class_column)
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from unmix.core.errors import InputError
-from unmix.core.extras import needs_extra
-from unmix.core.settings import Execution
-from unmix.core.workers import Progress, Workers, in_order, serial_blas
+from unmix.utils.errors import InputError
+from unmix.utils.extras import needs_extra
+from unmix.utils.settings import Execution
+from unmix.utils.workers import Progress, Workers, in_order, serial_blas
 
 CONNECT_SECONDS, WORKER_SECONDS = 15, 60
 

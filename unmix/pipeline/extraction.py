@@ -2,23 +2,23 @@
 
 from typing import Any, Unpack
 
-from unmix.core.errors import InputError, UsageError
-from unmix.core.workers import serial_blas
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.endmembers.extract import count_pool
 from unmix.endmembers.finding import Search
 from unmix.endmembers.pool import gather_pool
-from unmix.formats.picks import Picks
-from unmix.formats.spectra_or_places import read_picks
-from unmix.models.stored import StoredModel
 from unmix.pipeline.calibrating import FromSamples
-from unmix.pipeline.keyword_table import with_keywords
-from unmix.pipeline.keywords import CountKeywords, ExtractKeywords, PickKeywords
+from unmix.pipeline.fitted import StoredModel
+from unmix.pipeline.options.keyword_table import with_keywords
+from unmix.pipeline.options.keywords import CountKeywords, ExtractKeywords, PickKeywords
+from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.request import read_request
-from unmix.pipeline.settings import Settings
 from unmix.prepare.picking import Picked
 from unmix.prepare.scene import open_scene
+from unmix.read.places.picks import Picks
+from unmix.read.spectra_or_places import read_picks
+from unmix.utils.errors import InputError, UsageError
+from unmix.utils.workers import serial_blas
 
 
 @with_keywords("extract_endmembers")

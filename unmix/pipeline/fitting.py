@@ -7,20 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.class_pairing import parse_changes
-from unmix.core.errors import InputError
-from unmix.core.settings import LibraryUse
-from unmix.core.workers import Workers, serial_blas
 from unmix.data.library import Library
 from unmix.data.outputs import fraction_names
 from unmix.endmembers.class_means import class_means
 from unmix.endmembers.finding import Search
 from unmix.endmembers.pool import Pool
-from unmix.formats.libraries.builtin import Cover
-from unmix.formats.picks import Picks
 from unmix.models.base import FittedModel, Model
 from unmix.models.smooth import smoothed
-from unmix.models.stored import StoredModel
 from unmix.pipeline.calibrating import (
     FromSamples,
     Visit,
@@ -30,16 +23,23 @@ from unmix.pipeline.calibrating import (
     reference_of,
     split_rename,
 )
+from unmix.pipeline.fitted import StoredModel
 from unmix.pipeline.job import COLOUR, Job, Surroundings
+from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.record import describe_model
 from unmix.pipeline.request import Request
-from unmix.pipeline.settings import Settings
 from unmix.prepare.align import align
 from unmix.prepare.classes import require_known_classes, with_classes
 from unmix.prepare.picking import Picked
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.scene import Scene, open_scene
-from unmix.prepare.units import PROBE_SPECTRA
+from unmix.prepare.units.resolver import PROBE_SPECTRA
+from unmix.read.libraries.builtin import Cover
+from unmix.read.places.picks import Picks
+from unmix.utils.class_pairing import parse_changes
+from unmix.utils.errors import InputError
+from unmix.utils.settings import LibraryUse
+from unmix.utils.workers import Workers, serial_blas
 
 MOST_PICKED = 50  # spectra of a class
 

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from unmix.assess.tally import Tally
 from unmix.data.bands import describe_bands
 from unmix.data.cube import Cube
 from unmix.data.library import Library
 from unmix.data.maps import Tile
 from unmix.data.outputs import Output
 from unmix.models.base import FittedModel
-from unmix.models.stored import StoredModel
+from unmix.pipeline.fitted import StoredModel
+from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.extremes import Extremes
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.screen import Screen
+from unmix.prepare.screening.rules import Screen
 
 TRUE_COLOUR_NM = (650, 550, 460)
 COLOUR = Output("colour", ("red", "green", "blue"), role="picture")

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.errors import InputError, UsageError
-from unmix.core.names import numbered_names, plain_name, some_of
 from unmix.data.library import Library, column_or_names
 from unmix.data.maps import Maps
 from unmix.data.pairing import pairs_in_order
-from unmix.formats.libraries import as_library
-from unmix.formats.libraries.builtin import Cover
-from unmix.formats.picks import Picks
-from unmix.formats.result_folder import BATCH_RECORD, RUN_RECORD, stored_record
-from unmix.formats.spectra_or_places import spectra_or_places
-from unmix.models.stored import StoredModel
+from unmix.pipeline.fitted import StoredModel
 from unmix.prepare.classes import class_column
-from unmix.prepare.units import in_one_unit
+from unmix.prepare.units.resolver import in_one_unit
+from unmix.read.libraries.builtin import Cover
+from unmix.read.libraries.opening import as_library
+from unmix.read.places.picks import Picks
+from unmix.read.spectra_or_places import spectra_or_places
+from unmix.utils.errors import InputError, UsageError
+from unmix.utils.names import numbered_names, plain_name, some_of
+from unmix.write.folder import BATCH_RECORD, RUN_RECORD, stored_record
 
 
 def is_list_of_libraries(source: Any) -> bool:

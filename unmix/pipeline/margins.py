@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from unmix.core.arrays import Array
 from unmix.data.cube import Cube
 from unmix.data.grid import Window
+from unmix.utils.arrays import Array
 
 
 class Margins:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from unmix.assess.tally import Tally
-from unmix.core.arrays import Array, bands_last
-from unmix.core.workers import Workers
 from unmix.data.grid import Window
 from unmix.data.maps import Example
 from unmix.pipeline.job import Job
 from unmix.pipeline.margins import Margins
 from unmix.pipeline.result import Result
 from unmix.pipeline.tiles import plan_windows, solve_window
+from unmix.pipeline.verdict.tally import Tally
+from unmix.utils.arrays import Array, bands_last
+from unmix.utils.workers import Workers
 
 
 def solve_all(job: Job, workers: Workers, poor_rmse: float | None = None) -> tuple[dict[str, Array], Tally]:

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from unmix.assess.tally import Tally
 from unmix.endmembers.finding import Search
 from unmix.pipeline.fitting import job_for
 from unmix.pipeline.job import Job
+from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.request import Request
-from unmix.pipeline.settings import Settings
+from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.problem import Problem
 from unmix.prepare.scene import Scene
 

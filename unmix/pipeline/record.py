@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from unmix.assess.tally import OPTIMAL_WITHIN, Tally
-from unmix.assess.thresholds import FitThresholds
-from unmix.assess.verdict import judge
-from unmix.core.dates import date_in
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, classes_of
 from unmix.data.outputs import Output, fraction_names
-from unmix.formats.result_folder import SIGNATURE, Record, plain
 from unmix.models import MODELS
 from unmix.models.base import Model
 from unmix.pipeline.job import Job
-from unmix.pipeline.settings import Settings
+from unmix.pipeline.options.settings import Settings
+from unmix.pipeline.verdict.judging import judge
+from unmix.pipeline.verdict.tally import OPTIMAL_WITHIN, Tally
+from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.prepare.scene import Scene
-from unmix.prepare.screen import STATUS_REASONS, Status
+from unmix.prepare.screening.rules import STATUS_REASONS, Status
+from unmix.utils.dates import date_in
+from unmix.write.folder import SIGNATURE, Record, plain
 
 LISTED_SOURCE_PIXELS = 10
 EXECUTION_SETTINGS = ("overwrite", "quiet", "threads", "scheduler", "block_pixels")

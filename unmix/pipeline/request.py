@@ -4,20 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unmix.core.class_pairing import parse_changes
-from unmix.core.errors import InputError, UsageError
-from unmix.core.parameters import is_whole
 from unmix.data.library import Library
 from unmix.data.maps import Maps
-from unmix.formats.picks import Picks
-from unmix.formats.result_folder import Record
-from unmix.formats.spectra_or_places import spectra_or_places
-from unmix.models.stored import StoredModel
 from unmix.pipeline.calibrating import FromSamples, earlier_calibration
+from unmix.pipeline.fitted import StoredModel
 from unmix.pipeline.joining import is_count, is_list_of_libraries, is_model, read_libraries
-from unmix.pipeline.keyword_table import keywords_of, sections
-from unmix.pipeline.settings import Settings
-from unmix.prepare.survey import OTHER_BANDS
+from unmix.pipeline.options.keyword_table import keywords_of, sections
+from unmix.pipeline.options.settings import Settings
+from unmix.prepare.screening.survey import OTHER_BANDS
+from unmix.read.places.picks import Picks
+from unmix.read.spectra_or_places import spectra_or_places
+from unmix.utils.class_pairing import parse_changes
+from unmix.utils.errors import InputError, UsageError
+from unmix.utils.parameters import is_whole
+from unmix.write.folder import Record
 
 Request = StoredModel | Library | Picks | FromSamples | int | None
 """None asks for the materials to be counted."""

@@ -8,26 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from unmix.assess.tally import Tally
-from unmix.core.errors import InputError, UnmixError
-from unmix.core.names import renamed
-from unmix.core.settings import PathLike
 from unmix.data.endmembers import Endmembers
 from unmix.data.grid import Grid
 from unmix.data.library_files import LIBRARY_FILES, write_library
 from unmix.data.maps import Maps, Tile
 from unmix.data.outputs import Output, merged, with_new_bands
-from unmix.formats.geojson import write_source_pixels
-from unmix.formats.result_folder import MODEL_FILE, RUN_RECORD, SIGNATURE, check_writable, plain, write_record
-from unmix.formats.result_tables import labels_of, table_names, write_tables
-from unmix.formats.staging import claimed, staged
-from unmix.formats.stored_results import read_stored
-from unmix.models.stored import StoredModel
+from unmix.pipeline.fitted import StoredModel
 from unmix.pipeline.record import describe_content
 from unmix.pipeline.streaming import DOMINANT, MapFiles, dominant, map_names
-from unmix.prepare.screen import Status
-from unmix.report.colours import Legend, dominant_legend
-from unmix.report.qgis import LAYER_FILE, write_styles
+from unmix.pipeline.verdict.tally import Tally
+from unmix.prepare.screening.rules import Status
+from unmix.results.stored import read_stored
+from unmix.utils.errors import InputError, UnmixError
+from unmix.utils.names import renamed
+from unmix.utils.settings import PathLike
+from unmix.write.colours import Legend, dominant_legend
+from unmix.write.folder import MODEL_FILE, RUN_RECORD, SIGNATURE, check_writable, plain, write_record
+from unmix.write.geojson import write_source_pixels
+from unmix.write.staging import claimed, staged
+from unmix.write.styles import LAYER_FILE, write_styles
+from unmix.write.tables import labels_of, table_names, write_tables
 
 SOURCE_PIXELS_FILE = "endmember_pixels.geojson"
 

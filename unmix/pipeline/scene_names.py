@@ -9,14 +9,14 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from unmix.core.errors import UnmixError
-from unmix.core.names import unused_name
-from unmix.core.settings import PathLike
-from unmix.formats.cubes.band_files import scenes_among, scenes_in
-from unmix.formats.cubes.gdal_paths import is_gdal_path, local_file
-from unmix.formats.cubes.patterns import is_paths, is_pattern, matching
-from unmix.formats.cubes.product_table import METADATA_NAME, PRODUCTS
-from unmix.formats.cubes.scenes import scenes_of
+from unmix.read.cubes.gdal_paths import is_gdal_path, local_file
+from unmix.read.cubes.patterns import is_paths, is_pattern, matching
+from unmix.read.cubes.scenes import scenes_of
+from unmix.read.satellites.band_files import scenes_among, scenes_in
+from unmix.read.satellites.product_table import METADATA_NAME, PRODUCTS
+from unmix.utils.errors import UnmixError
+from unmix.utils.names import unused_name
+from unmix.utils.settings import PathLike
 
 
 def file_behind(cube: PathLike) -> Path:

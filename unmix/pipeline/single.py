@@ -5,29 +5,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unmix.assess.tally import Tally
-from unmix.assess.thresholds import FitThresholds
-from unmix.core.errors import InputError, UsageError
-from unmix.core.workers import Workers
 from unmix.data.library_files import LIBRARY_FILES
-from unmix.formats.geotiff import small_gdal_cache
-from unmix.formats.result_folder import REPORT_FILES, RUN_RECORD, Record, check_writable, write_record
-from unmix.formats.result_tables import labels_of
-from unmix.formats.staging import staged
 from unmix.pipeline.fitting import open_for, unselected
 from unmix.pipeline.job import Job
 from unmix.pipeline.joining import is_count
 from unmix.pipeline.memory import as_result, in_callers_layout, with_examples
 from unmix.pipeline.one_pass import Confirm, in_one_pass
+from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.record import describe_job, with_verdict
 from unmix.pipeline.request import Request
 from unmix.pipeline.result import Result, model_files, read_result, result_files, write_small_files
-from unmix.pipeline.settings import Settings
 from unmix.pipeline.streaming import sketch_for, unmixing
+from unmix.pipeline.verdict.tally import Tally
+from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.prepare.problem import Problem
 from unmix.prepare.scene import Scene
-from unmix.report.colours import dominant_legend
-from unmix.report.sketch import Details
+from unmix.utils.errors import InputError, UsageError
+from unmix.utils.workers import Workers
+from unmix.write.colours import dominant_legend
+from unmix.write.folder import REPORT_FILES, RUN_RECORD, Record, check_writable, write_record
+from unmix.write.geotiff import small_gdal_cache
+from unmix.write.report.sketch import Details
+from unmix.write.staging import staged
+from unmix.write.tables import labels_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +105,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
                 preview = preview if is_image else in_callers_layout(job, preview)
                 write_small_files(staging, preview, dominant_legend(preview.materials, job.model.may_leave_unmodelled))
                 if sketch:
-                    from unmix.report.page import write_report
+                    from unmix.write.report.page import write_report
 
                     write_report(staging, preview, Details(sketch, seen.codes, job.unit, seen.status, seen.notable))
             watch.lap("writing")

@@ -9,30 +9,30 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from unmix.assess.thresholds import FitThresholds
-from unmix.core.errors import InputError, OutputExistsError
-from unmix.core.files import replacing
-from unmix.core.names import some_of
-from unmix.core.settings import PathLike
 from unmix.data.cube import cube_from_array
 from unmix.data.library import Library
 from unmix.data.outputs import fraction_names
-from unmix.models.stored import StoredModel
+from unmix.pipeline.fitted import StoredModel
 from unmix.pipeline.fitting import job_for, open_for, unselected
 from unmix.pipeline.job import Job
 from unmix.pipeline.joining import is_count, is_list_of_libraries
-from unmix.pipeline.keyword_table import with_keywords
-from unmix.pipeline.keywords import ApplyKeywords, SolveKeywords
 from unmix.pipeline.memory import as_result, in_callers_layout, solve_all, with_examples
 from unmix.pipeline.one_pass import Confirm, in_one_pass
+from unmix.pipeline.options.keyword_table import with_keywords
+from unmix.pipeline.options.keywords import ApplyKeywords, SolveKeywords
+from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.record import describe_job, describe_settings, with_verdict
 from unmix.pipeline.request import Request, read_request, stored_model_of
 from unmix.pipeline.result import Result
 from unmix.pipeline.scene_names import describe_source
-from unmix.pipeline.settings import Settings
+from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.prepare.problem import Problem
 from unmix.prepare.scene import Scene
 from unmix.prepare.sources import is_plain_array
+from unmix.utils.errors import InputError, OutputExistsError
+from unmix.utils.files import replacing
+from unmix.utils.names import some_of
+from unmix.utils.settings import PathLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,22 +8,30 @@ from pathlib import Path
 
 import numpy as np
 
-from unmix.assess.tally import Tally
-from unmix.core.arrays import Array, Bools, Ints
-from unmix.core.settings import Writing
-from unmix.core.workers import Workers
 from unmix.data.grid import Grid, Window
 from unmix.data.outputs import Output
-from unmix.formats.geotiff import MapWriter
 from unmix.kernels.simplex import in_steps
 from unmix.models.base import Layers
 from unmix.pipeline.job import Job
 from unmix.pipeline.margins import Margins
 from unmix.pipeline.tiles import plan_windows, solve_window
+from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.problem import Problem
-from unmix.prepare.screen import Status
-from unmix.report.colours import MOST_FURTHER, MOST_SHOWN, Legend, dominant_legend, to_rgb
-from unmix.report.sketch import MOST_PIXELS, PAGE_VALUES, TRAINING_PIXELS, Notable, Sketch, step_for, thinned_shape
+from unmix.prepare.screening.rules import Status
+from unmix.utils.arrays import Array, Bools, Ints
+from unmix.utils.settings import Writing
+from unmix.utils.workers import Workers
+from unmix.write.colours import MOST_FURTHER, MOST_SHOWN, Legend, dominant_legend, to_rgb
+from unmix.write.geotiff import MapWriter
+from unmix.write.report.sketch import (
+    MOST_PIXELS,
+    PAGE_VALUES,
+    TRAINING_PIXELS,
+    Notable,
+    Sketch,
+    step_for,
+    thinned_shape,
+)
 
 PREVIEW_PIXELS, PREVIEW_VALUES = 250_000, 4_000_000
 PAGE_BANDS = 2 * MOST_SHOWN + MOST_FURTHER + 4

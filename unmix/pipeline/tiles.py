@@ -9,9 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Array
-from unmix.core.errors import InputError
-from unmix.core.workers import Workers
 from unmix.data.cube import BLOCK_BYTES
 from unmix.data.grid import Window
 from unmix.data.maps import Tile
@@ -20,7 +17,10 @@ from unmix.models.base import Layers
 from unmix.pipeline.job import COLOUR, Job
 from unmix.pipeline.margins import Margins
 from unmix.prepare.pixels import Pixels, cut_into_tiles, status_by_place
-from unmix.prepare.screen import Status
+from unmix.prepare.screening.rules import Status
+from unmix.utils.arrays import Array
+from unmix.utils.errors import InputError
+from unmix.utils.workers import Workers
 
 MANY_OUTPUT_BANDS = 64  # beyond it, the outputs outweigh the input
 FEWEST_BLOCK_PIXELS = 2000

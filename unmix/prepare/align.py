@@ -4,22 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats
-from unmix.core.errors import InputError
-from unmix.core.names import some_of
-from unmix.core.settings import LibraryUse
 from unmix.data.bands import Bands
 from unmix.data.library import Library
 from unmix.data.pairing import pairs_in_order
 from unmix.data.resampling import resampling_note
-from unmix.formats.libraries.builtin import Cover
 from unmix.prepare.classes import with_new_names
 from unmix.prepare.open_water import with_open_water
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.pruning import prune
 from unmix.prepare.scene import Scene
-from unmix.prepare.survey import Survey, with_full_sample
-from unmix.prepare.units import Units, reconcile_units
+from unmix.prepare.screening.survey import Survey, with_full_sample
+from unmix.prepare.units.resolver import Units, reconcile_units
+from unmix.read.libraries.builtin import Cover
+from unmix.utils.arrays import Bools, Floats
+from unmix.utils.errors import InputError
+from unmix.utils.names import some_of
+from unmix.utils.settings import LibraryUse
 
 FEWEST_SHARED_BANDS = 3
 

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-from unmix.core.class_pairing import key_of, parse_changes
-from unmix.core.errors import InputError
-from unmix.core.names import one_spelling, renamed, some_of
-from unmix.core.settings import LibraryUse
 from unmix.data.library import Library
+from unmix.utils.class_pairing import key_of, parse_changes
+from unmix.utils.errors import InputError
+from unmix.utils.names import one_spelling, renamed, some_of
+from unmix.utils.settings import LibraryUse
 
 CLASS_COLUMNS = ("class", "classes", "classname", "material", "cover", "landcover", "level1")
 FILE_NAME = re.compile(r"\S+\.[a-z]{3}\s+(?=\S)")

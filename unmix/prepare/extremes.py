@@ -6,13 +6,13 @@ from functools import reduce
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
-from unmix.core.workers import Workers
 from unmix.data.cube import BLOCK_PIXELS, Cube
 from unmix.data.grid import Window
+from unmix.prepare.pixel_sample import Sample
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.sample import Sample
-from unmix.prepare.screen import Screen
+from unmix.prepare.screening.rules import Screen
+from unmix.utils.arrays import Floats, Ints
+from unmix.utils.workers import Workers
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unmix.core.arrays import Floats
+from unmix.utils.arrays import Floats
 
 FEWEST_BANDS_FOR_NOISE = 20  # with fewer, what the other bands cannot predict is mostly signal
 PIXELS_PER_BAND = 4

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmix.core.arrays import Bools, Floats
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.formats.libraries.builtin import WATER, Cover
-from unmix.prepare.survey import Survey
+from unmix.prepare.screening.survey import Survey
+from unmix.read.libraries.builtin import WATER, Cover
+from unmix.utils.arrays import Bools, Floats
 
 REGIONS_NM = {"blue": (440, 515), "green": (515, 600), "near infrared": (770, 1100), "shortwave": (1500, 2400)}
 BLACK, MOST_GREEN, MOST_SHORTWAVE = 0.01, 0.15, 0.03  # reflectance

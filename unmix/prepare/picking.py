@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints, spread_over
-from unmix.core.errors import InputError
-from unmix.core.names import one_spelling
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.formats.picks import MOST_PIXELS, Pick, Picks
-from unmix.prepare.sample import gather
+from unmix.prepare.pixel_sample import gather
 from unmix.prepare.scene import Scene
-from unmix.prepare.screen import STATUS_REASONS, Status
-from unmix.prepare.survey import status_of
+from unmix.prepare.screening.rules import STATUS_REASONS, Status
+from unmix.prepare.screening.survey import status_of
+from unmix.read.places.picks import MOST_PIXELS, Pick, Picks
+from unmix.utils.arrays import Floats, Ints, spread_over
+from unmix.utils.errors import InputError
+from unmix.utils.names import one_spelling
 
 OUTSIDE = "outside the scene, or no point or area"
 MOST_REPORTED = 8

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from unmix.core.arrays import Array, Bools, Floats
 from unmix.data.cube import BLOCK_PIXELS, Cube, unpacked
 from unmix.data.grid import Grid, Window
 from unmix.kernels.projection import project_by_band, project_by_pixel
 from unmix.kernels.screening import find_fill, judge_suspects
-from unmix.prepare.screen import Screen, Status, with_reasons
+from unmix.prepare.screening.rules import Screen, Status, with_reasons
+from unmix.utils.arrays import Array, Bools, Floats
 
 
 class Pixels:

@@ -8,21 +8,21 @@ from typing import Self
 
 import numpy as np
 
-from unmix.core.arrays import Floats, Ints
-from unmix.core.errors import InputError
-from unmix.core.workers import Workers
 from unmix.data.cube import BLOCK_PIXELS
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.kernels.products import squared_lengths
 from unmix.prepare.extremes import Extremes
 from unmix.prepare.noise import overall_noise
+from unmix.prepare.pixel_sample import gather
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.sample import gather
 from unmix.prepare.scene import Scene
-from unmix.prepare.screen import Screen
-from unmix.prepare.survey import Survey
+from unmix.prepare.screening.rules import Screen
+from unmix.prepare.screening.survey import Survey
 from unmix.prepare.transforms import Transform
+from unmix.utils.arrays import Floats, Ints
+from unmix.utils.errors import InputError
+from unmix.utils.workers import Workers
 
 STATED_PIXELS = 64
 TRANSFORMED_PIXELS = 4008  # at a time, since all their bands are in memory as floats

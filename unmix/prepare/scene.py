@@ -8,24 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.arrays import Bools
-from unmix.core.errors import InputError, UsageError
-from unmix.core.files import reading
-from unmix.core.settings import Reading
-from unmix.core.workers import Workers
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube
 from unmix.data.grid import Window
 from unmix.data.library import Library
 from unmix.data.sensors import Sensor, identify
-from unmix.formats.data_arrays import as_data_array, is_data_array
-from unmix.formats.picks import Picks
-from unmix.formats.wavelengths import with_wavelengths
-from unmix.prepare.encodings import UnitEvidence, refuse_negative, with_given_scale, with_sensor_encoding
-from unmix.prepare.masking import with_masks
-from unmix.prepare.series import with_one_offset
-from unmix.prepare.sources import laid_like, opened, with_references
-from unmix.prepare.survey import (
+from unmix.prepare.screening.masking import with_masks
+from unmix.prepare.screening.survey import (
     Survey,
     require_bands,
     require_pixels,
@@ -34,6 +23,17 @@ from unmix.prepare.survey import (
     survey_if_clean,
     survey_part,
 )
+from unmix.prepare.sources import laid_like, opened, with_references
+from unmix.prepare.units.encodings import UnitEvidence, refuse_negative, with_given_scale, with_sensor_encoding
+from unmix.prepare.units.sentinel2_offset import with_one_offset
+from unmix.read.data_arrays import as_data_array, is_data_array
+from unmix.read.places.picks import Picks
+from unmix.read.wavelengths import with_wavelengths
+from unmix.utils.arrays import Bools
+from unmix.utils.errors import InputError, UsageError
+from unmix.utils.files import reading
+from unmix.utils.settings import Reading
+from unmix.utils.workers import Workers
 
 VIEWERS_FILES = (".aux.xml", ".ovr")  # which QGIS rewrites as it shows a cube
 

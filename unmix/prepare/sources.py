@@ -9,24 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.errors import InputError
-from unmix.core.files import existing, reading
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube, Layout, cube_from_array
 from unmix.data.library import Library
 from unmix.data.quality import is_layer_name
-from unmix.formats.cubes import is_gdal_path, open_cube
-from unmix.formats.cubes.calibration import calibrated
-from unmix.formats.cubes.patterns import is_paths, is_pattern
-from unmix.formats.cubes.spectral_image import is_spectral_image
-from unmix.formats.data_arrays import (
+from unmix.read.cubes.opening import is_gdal_path, open_cube
+from unmix.read.cubes.patterns import is_paths, is_pattern
+from unmix.read.cubes.spectral_image import is_spectral_image
+from unmix.read.cubes.white_reference import calibrated
+from unmix.read.data_arrays import (
     as_data_array,
     cube_from_data_array,
     is_data_array,
     is_dataset,
     mask_from_data_array,
 )
-from unmix.formats.libraries import as_library, is_library, read_library
+from unmix.read.libraries.opening import as_library, is_library, read_library
+from unmix.utils.errors import InputError
+from unmix.utils.files import existing, reading
 
 TABLE_FORMAT = "table of spectra"
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from unmix.core.arrays import Floats
-from unmix.core.errors import InputError
 from unmix.kernels.continuum import absorptions
+from unmix.utils.arrays import Floats
+from unmix.utils.errors import InputError
 
 FEWEST_BANDS = 5
 

@@ -1,1 +1,0 @@
-"""How good results are, and what they add up to: the verdict, validation and zones."""

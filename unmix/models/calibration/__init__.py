@@ -1,0 +1,1 @@
+"""Correct a model's fractions with samples whose fractions are known."""

@@ -1,0 +1,1 @@
+"""Separate shade and water from the fractions of the other materials."""

@@ -1,0 +1,1 @@
+"""Bring a scene and a library to the same unit."""

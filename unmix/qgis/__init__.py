@@ -1,0 +1,1 @@
+"""Pack the plugin for QGIS, whose code is in `plugin/`."""

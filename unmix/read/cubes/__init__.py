@@ -1,0 +1,1 @@
+"""Read image cubes. `opening.py` chooses the reader for a file."""

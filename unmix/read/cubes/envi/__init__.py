@@ -1,0 +1,1 @@
+"""Read ENVI cubes, their headers and their position on the map."""

@@ -1,0 +1,1 @@
+"""Read the products of imaging spectrometers, with one module for each instrument."""

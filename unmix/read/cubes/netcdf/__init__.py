@@ -1,0 +1,1 @@
+"""Read netCDF, HDF5 and Zarr cubes, by the names of their dimensions."""

@@ -1,0 +1,1 @@
+"""Read spectral libraries. `opening.py` chooses the reader for a file."""

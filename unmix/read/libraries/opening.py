@@ -1,0 +1,85 @@
+"""Reading a spectral library in whichever format it is."""
+
+from pathlib import Path
+from typing import Any
+
+from unmix.data.library import Library
+from unmix.read.cubes.envi.envi_cube import find_header
+from unmix.read.cubes.envi.envi_cube import recognises as is_envi
+from unmix.read.cubes.envi.header import Header
+from unmix.read.cubes.opening import is_product
+from unmix.read.data_arrays import is_data_array, library_from_data_array
+from unmix.read.libraries.builtin import is_builtin, read_builtin
+from unmix.read.libraries.enmapbox import PROFILE_SUFFIXES, is_enmapbox_library
+from unmix.read.libraries.folder import is_archive_of_spectra, read_archive, read_folder
+from unmix.read.libraries.matlab import is_matlab_library
+from unmix.read.libraries.sidecar import with_sidecar
+from unmix.read.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, read_file, without_deleted_values
+from unmix.read.libraries.spectrometers import is_asd
+from unmix.read.places.records import WORKBOOK_SUFFIXES
+from unmix.utils.files import existing, reading
+
+__all__ = ["as_library", "is_library", "read_library"]
+
+
+def read_library(source: Any) -> Library:
+    """Read spectra from a file, or from a folder or ZIP archive of files.
+
+    Parameters
+    ----------
+    source : str or path-like
+        A table, an ENVI library, a field spectrometer's file, or another of the formats in docs/formats.md.
+        ``"builtin:cover"`` names the library of ground cover that comes with unmix.
+
+    Returns
+    -------
+    Library
+        The spectra in the file's order, with NaN where a value is missing.
+
+    Raises
+    ------
+    UnmixError
+        If the file holds no spectra, or could be read in more than one way.
+    """
+    if is_builtin(source):
+        return read_builtin(source)
+    path = existing(source)
+    with reading(path):
+        if path.is_dir():
+            return read_folder(path)
+        return read_archive(path) if path.suffix.lower() == ".zip" else with_sidecar(path, read_file)
+
+
+def is_library(path: Path) -> bool:
+    """Whether a path holds spectra, and not an image."""
+    suffix = path.suffix.lower()
+    if is_product(path):
+        return False
+    if path.is_dir():
+        return True
+    if suffix in (*TEXT_SUFFIXES, *SPECTROMETER_SUFFIXES, *WORKBOOK_SUFFIXES, ".xls", ".sli"):
+        return True
+    if not path.is_file():
+        return False
+    if suffix in PROFILE_SUFFIXES:
+        return is_enmapbox_library(path)
+    if suffix == ".mat":
+        return is_matlab_library(path)
+    if suffix == ".zip":
+        return is_archive_of_spectra(path)
+    if is_envi(path):
+        return (header := find_header(path)) is not None and Header.read(header).is_library
+    return is_asd(path)
+
+
+def as_library(source: Any) -> Library:
+    """A library from whatever stands for one: itself, a path, spectral's library, or an (n, bands) array."""
+    if isinstance(source, Library):
+        return source
+    if isinstance(source, str) or hasattr(source, "__fspath__"):
+        return read_library(source)
+    if is_data_array(source):
+        return library_from_data_array(source)
+    if hasattr(source, "spectra") and hasattr(source, "bands"):
+        return without_deleted_values(Library.of(source.spectra, source.names, source.bands.centers))
+    return Library.of(source)

@@ -1,0 +1,1 @@
+"""Read places on the ground: masks, picked endmembers and samples with known fractions."""

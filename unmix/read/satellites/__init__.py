@@ -1,0 +1,1 @@
+"""Read satellite products that come as a file for each band."""

@@ -1,0 +1,1 @@
+"""Read results back, and query them for one pixel or for polygons."""

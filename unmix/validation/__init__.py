@@ -1,0 +1,1 @@
+"""Compare results with known fractions, and choose plots to measure."""

@@ -1,0 +1,1 @@
+"""Step 4: write GeoTIFFs, QGIS styles and the report into a folder of results."""
