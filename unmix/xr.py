@@ -24,9 +24,9 @@ from unmix.pipeline.verdict.tally import Tally
 from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.prepare.align import bands_to_pair
 from unmix.prepare.problem import Problem
-from unmix.prepare.scene import Scene, open_described
+from unmix.prepare.scene import PreparedScene, open_described
 from unmix.prepare.screening.bad_bands import excluded_bands
-from unmix.prepare.screening.rules import Screen
+from unmix.prepare.screening.rules import ScreeningRules
 from unmix.prepare.units.sentinel2_offset import with_one_offset
 from unmix.read.data_arrays import as_data_array, band_dimension, is_on_cluster, pixel_dimensions
 from unmix.read.libraries.builtin import Cover
@@ -140,7 +140,7 @@ class _Fitting:
             job, problem = job_for(scene, self.request, settings)
             return _Solver(job, settings, bool(self.data.chunks), self._attributes(job, scene, problem))
 
-    def _attributes(self, job: Job, scene: Scene, problem: Problem) -> dict[str, str]:
+    def _attributes(self, job: Job, scene: PreparedScene, problem: Problem) -> dict[str, str]:
         """The verdict rests on the sample, since the rest may never be computed. netCDF can hold all of this."""
         chosen = job.model.choice[0] if job.model.choice else job.stored.description["name"]
         attributes = {"model": chosen, "notes": "\n".join([*job.notes, *job.dropped_notes])}
@@ -188,7 +188,7 @@ class _Solver:
                 solved.append(np.concatenate(list(maps.values()), axis=-1, dtype=np.float64))
         return np.reshape(solved, (*chunk.shape[:-1], solved[0].shape[-1]))
 
-    def _screen_at(self, corner: Array) -> Screen:
+    def _screen_at(self, corner: Array) -> ScreeningRules:
         row = np.ravel_multi_index(tuple(corner[:-1]), self.pixel_shape[:-1])
         return replace(self.job.screen, places=self.job.screen.places.moved(int(row), int(corner[-1])))
 

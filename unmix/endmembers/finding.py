@@ -17,8 +17,8 @@ from unmix.endmembers.pool import STAGE, Pool, extremes_beyond, gather_pool, poo
 from unmix.prepare.classes import with_classes
 from unmix.prepare.extremes import Extremes
 from unmix.prepare.picking import Picked
-from unmix.prepare.pixel_sample import Sample
-from unmix.prepare.scene import Scene
+from unmix.prepare.pixel_sample import PixelSample
+from unmix.prepare.scene import PreparedScene
 from unmix.read.places.picks import Picks
 from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError
@@ -42,7 +42,7 @@ class Search:
 
     def __init__(
         self,
-        scene: Scene,
+        scene: PreparedScene,
         count: int | None,
         extractor: Extractor,
         extraction: Extraction,
@@ -63,7 +63,7 @@ class Search:
                 return
         self.found = self._among(pool or gather_pool(scene.cube, scene.survey, scene.workers))
 
-    def revise(self, extremes: Sample) -> bool:
+    def revise(self, extremes: PixelSample) -> bool:
         """Take the cube's extremes into account, and say whether that has changed the endmembers."""
         before, after = self.found, self._among(pool_of(self.scene.cube, self.scene.survey, extremes))
         self.found, self.wanted = before if _agree(before, after) else after, None

@@ -12,10 +12,10 @@ from unmix.endmembers.pure_pixels import largest_simplex
 from unmix.endmembers.vca import affine
 from unmix.kernels.products import product, squared_lengths
 from unmix.prepare.extremes import Extremes
-from unmix.prepare.pixel_sample import Sample, joined
+from unmix.prepare.pixel_sample import PixelSample, joined
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.screening.rules import Screen
-from unmix.prepare.screening.survey import Survey
+from unmix.prepare.screening.rules import ScreeningRules
+from unmix.prepare.screening.survey import ScreenedSample
 from unmix.utils.arrays import Array, Bools, Floats, Ints
 from unmix.utils.errors import InputError
 from unmix.utils.workers import Workers
@@ -77,13 +77,13 @@ def require_few_bands(used: Bools) -> None:
         )
 
 
-def gather_pool(cube: Cube, survey: Survey, workers: Workers) -> Pool:
+def gather_pool(cube: Cube, survey: ScreenedSample, workers: Workers) -> Pool:
     """On a large cube, one pass adds the pixels that the sample may have missed for being rare."""
     wanted = extremes_beyond(survey)
     return pool_of(cube, survey, wanted.in_cube(cube, workers, STAGE) if wanted else None)
 
 
-def extremes_beyond(survey: Survey) -> Extremes | None:
+def extremes_beyond(survey: ScreenedSample) -> Extremes | None:
     """What to look for in the rest of the cube, if there is any."""
     if survey.complete or len(survey.sample) <= MOST_CORNERS:
         return None
@@ -91,7 +91,7 @@ def extremes_beyond(survey: Survey) -> Extremes | None:
     return _extremes(survey, UNREMARKABLE)
 
 
-def pool_of(cube: Cube, survey: Survey, found: Sample | None = None) -> Pool:
+def pool_of(cube: Cube, survey: ScreenedSample, found: PixelSample | None = None) -> Pool:
     """The sample, with any extremes that were ``found``."""
     sample, extremes = (
         (joined([survey.sample, found]), found.index) if found else (survey.sample, survey.sample.index[:0])
@@ -106,11 +106,15 @@ def pool_of(cube: Cube, survey: Survey, found: Sample | None = None) -> Pool:
 def extreme_rows(pixels: Floats) -> Ints:
     """The few of some (pixels, bands) values that `gather_pool` would add to a sample of them."""
     cube = cube_from_array(pixels)
-    sample = Sample(pixels, np.arange(len(pixels)))
-    return _extremes(Survey(Screen.plain(pixels.shape[1]), sample, False, {}), 0).in_cube(cube, Workers(1), "").index
+    sample = PixelSample(pixels, np.arange(len(pixels)))
+    return (
+        _extremes(ScreenedSample(ScreeningRules.plain(pixels.shape[1]), sample, False, {}), 0)
+        .in_cube(cube, Workers(1), "")
+        .index
+    )
 
 
-def _extremes(survey: Survey, lowest: float) -> Extremes:
+def _extremes(survey: ScreenedSample, lowest: float) -> Extremes:
     cloud = Cloud(survey.pixels(PROBE_PIXELS), survey.noise)
     rank = cloud.signal_rank
     corners = min(max(rank, 2) if rank <= MOST_CORNERS else CORNERS_IF_VARIABLE, len(cloud.mean) + 1)

@@ -12,13 +12,13 @@ from unmix.data.library import Library
 from unmix.data.maps import Maps
 from unmix.models.auto import Auto
 from unmix.models.base import FittedModel, Model
-from unmix.models.calibration.learning import FEWEST_SAMPLES, Samples, learn
+from unmix.models.calibration.learning import FEWEST_SAMPLES, KnownSamples, learn
 from unmix.models.calibration.mass_weights import Calibrated, stored_calibration
 from unmix.models.hapke import FittedHapke, Hapke
 from unmix.models.linear import Linear
 from unmix.pipeline.joining import is_model
 from unmix.prepare.problem import Problem
-from unmix.prepare.scene import Scene
+from unmix.prepare.scene import PreparedScene
 from unmix.read.libraries.builtin import WATER, Cover
 from unmix.utils.class_pairing import parse_changes
 from unmix.utils.errors import InputError, UsageError
@@ -29,7 +29,7 @@ from unmix.write.folder import RUN_RECORD, Record, stored_record
 if TYPE_CHECKING:
     from unmix.validation.known_samples import Reference
 
-Visit = Callable[[Callable[[Scene], Any]], Iterable[Any]]
+Visit = Callable[[Callable[[PreparedScene], Any]], Iterable[Any]]
 """Calls a function on each scene in which known samples may lie, and gives what it returns for those that have some."""
 OTHER = "other"
 ROUNDING = 1e-4
@@ -80,13 +80,18 @@ def reference_of(source: Any, rename: dict[str, str], class_column: str | None =
 
 
 def calibrated(
-    fitted: FittedModel, problem: Problem, source: Any, rename: dict[str, str], visit: Visit, samples: Samples | None
+    fitted: FittedModel,
+    problem: Problem,
+    source: Any,
+    rename: dict[str, str],
+    visit: Visit,
+    samples: KnownSamples | None,
 ) -> FittedModel:
     """``samples`` are those of the source, if they are at hand already."""
     if isinstance(fitted, FittedHapke) and (earlier := earlier_calibration(source)):
         return Calibrated(fitted, stored_calibration(earlier, fitted.materials, fitted.angles))
     reference, is_powder = reference_of(source, rename), isinstance(fitted, FittedHapke)
-    samples = samples or Samples.joined(visit(lambda scene: reference.samples(scene, fitted.materials, is_powder)))
+    samples = samples or KnownSamples.joined(visit(lambda scene: reference.samples(scene, fitted.materials, is_powder)))
     learnt = learn(fitted, problem, samples)
     if is_model(source) and learnt.details["learning"]["errors"]["none"] < ROUNDING:
         raise InputError("These results hold no calibration, and their fractions are the model's own.")
@@ -94,11 +99,11 @@ def calibrated(
 
 
 def library_from_samples(
-    request: FromSamples, reference: "Reference", scene: Scene, visit: Visit
-) -> tuple[Library, Samples]:
+    request: FromSamples, reference: "Reference", scene: PreparedScene, visit: Visit
+) -> tuple[Library, KnownSamples]:
     """Each class's spectrum is the one that best explains the samples as linear mixtures."""
     names = list(dict.fromkeys(name for own in visit(reference.classes) for name in own))
-    samples = Samples.joined(visit(lambda own: reference.samples(own, names)))
+    samples = KnownSamples.joined(visit(lambda own: reference.samples(own, names)))
     totals = np.nansum(samples.known, axis=1)
     if np.median(totals) > 1.1:
         raise InputError(f"The known {some_of(names, 12)} add up to {np.median(totals):.2g}, so they are no fractions.")

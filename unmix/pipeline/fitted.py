@@ -16,7 +16,7 @@ from unmix.models.base import FittedModel, Layers, Step
 from unmix.models.model_file import listed_objects, read_model_file, write_model_file
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
-from unmix.prepare.scene import Scene
+from unmix.prepare.scene import PreparedScene
 from unmix.prepare.screening.survey import OTHER_BANDS
 from unmix.prepare.units.resolver import reconcile_units
 from unmix.prepare.units.values import reflectance_unit
@@ -101,7 +101,7 @@ class StoredModel:
     def needed_of(self, bands: Bands) -> Bools:
         return np.isin(np.arange(bands.count), self.places_in(bands))
 
-    def meet(self, scene: Scene, factor: float | None) -> tuple[FittedModel, Problem]:
+    def meet(self, scene: PreparedScene, factor: float | None) -> tuple[FittedModel, Problem]:
         """The model for a scene's layout, and the scene in the model's unit. ``factor`` is the user's own."""
         bands, survey, used = scene.cube.bands, scene.survey, self.model.library.covered
         places = self.places_in(bands)

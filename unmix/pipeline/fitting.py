@@ -32,7 +32,7 @@ from unmix.prepare.align import align
 from unmix.prepare.classes import require_known_classes, with_classes
 from unmix.prepare.picking import Picked
 from unmix.prepare.problem import Needs, Problem
-from unmix.prepare.scene import Scene, open_scene
+from unmix.prepare.scene import PreparedScene, open_scene
 from unmix.prepare.units.resolver import PROBE_SPECTRA
 from unmix.read.libraries.builtin import Cover
 from unmix.read.places.picks import Picks
@@ -45,7 +45,7 @@ MOST_PICKED = 50  # spectra of a class
 
 
 @contextmanager
-def open_for(data: Any, request: Request, settings: Settings, workers: Workers, **how: bool) -> Iterator[Scene]:
+def open_for(data: Any, request: Request, settings: Settings, workers: Workers, **how: bool) -> Iterator[PreparedScene]:
     """``how`` is for `open_scene`."""
     needed_of = request.needed_of if isinstance(request, StoredModel) else None
     given = request.model.library if isinstance(request, StoredModel) else request
@@ -55,7 +55,9 @@ def open_for(data: Any, request: Request, settings: Settings, workers: Workers, 
         yield scene
 
 
-def job_for(scene: Scene, request: Request, settings: Settings, search: Search | None = None) -> tuple[Job, Problem]:
+def job_for(
+    scene: PreparedScene, request: Request, settings: Settings, search: Search | None = None
+) -> tuple[Job, Problem]:
     if isinstance(request, StoredModel):
         stored, (model, problem) = request, request.meet(scene, settings.library.library_scale)
         library = problem.library
@@ -73,7 +75,7 @@ def job_for(scene: Scene, request: Request, settings: Settings, search: Search |
 
 
 def fit_to(
-    scene: Scene,
+    scene: PreparedScene,
     request: Library | Picks | FromSamples | int | None,
     settings: Settings,
     picked: Library | None = None,

@@ -15,7 +15,7 @@ from unmix.pipeline.fitted import StoredModel
 from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.extremes import Extremes
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.screening.rules import Screen
+from unmix.prepare.screening.rules import ScreeningRules
 
 TRUE_COLOUR_NM = (650, 550, 460)
 COLOUR = Output("colour", ("red", "green", "blue"), role="picture")
@@ -33,7 +33,7 @@ class Surroundings:
 @dataclass(frozen=True, eq=False)
 class Job:
     cube: Cube
-    screen: Screen
+    screen: ScreeningRules
     stored: StoredModel
     model: FittedModel
     """The stored one, for this cube's layout."""
@@ -43,7 +43,7 @@ class Job:
     """What a reflectance of 1 is in that unit, if it is known."""
     unit: float
     """What the model's values are multiplied by, to be in that unit."""
-    uncertainty: tuple[Cube, Screen] | None = None
+    uncertainty: tuple[Cube, ScreeningRules] | None = None
     colour_bands: tuple[int, ...] = ()
     surroundings: Surroundings | None = None
     extremes: Extremes | None = None

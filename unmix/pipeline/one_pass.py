@@ -12,7 +12,7 @@ from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.request import Request
 from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.problem import Problem
-from unmix.prepare.scene import Scene
+from unmix.prepare.scene import PreparedScene
 
 Outcome = TypeVar("Outcome")
 Confirm = Callable[[Tally], None]
@@ -24,7 +24,7 @@ class _RevisedError(Exception):
 
 
 def in_one_pass(
-    scene: Scene, request: Request, settings: Settings, unmix: Callable[[Job, Problem, Confirm], Outcome]
+    scene: PreparedScene, request: Request, settings: Settings, unmix: Callable[[Job, Problem, Confirm], Outcome]
 ) -> Outcome:
     search = None
     if request is None or isinstance(request, int):

@@ -19,7 +19,7 @@ from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.verdict.judging import judge
 from unmix.pipeline.verdict.tally import OPTIMAL_WITHIN, Tally
 from unmix.pipeline.verdict.thresholds import FitThresholds
-from unmix.prepare.scene import Scene
+from unmix.prepare.scene import PreparedScene
 from unmix.prepare.screening.rules import STATUS_REASONS, Status
 from unmix.utils.dates import date_in
 from unmix.write.folder import SIGNATURE, Record, plain
@@ -55,7 +55,7 @@ def describe_model(model: Model) -> Record:
     return {"name": MODELS.name_of(model), "parameters": {name: as_typed(value) for name, value in vars(model).items()}}
 
 
-def describe_window(scene: Scene) -> Record | None:
+def describe_window(scene: PreparedScene) -> Record | None:
     """Where the pixels lie in the whole cube, unless they are all of it."""
     if scene.cube.shape == scene.uncropped.shape:
         return None
@@ -91,7 +91,7 @@ def describe_origins(library: Library) -> list[Record]:
     return described
 
 
-def describe_job(job: Job, scene: Scene, start: Record) -> Record:
+def describe_job(job: Job, scene: PreparedScene, start: Record) -> Record:
     """Add to the settings all that is known before any pixel is unmixed."""
     cube, grid, model = job.cube, job.cube.grid.on_map, job.model
     declared = {"halo": model.halo, "may_leave_unmodelled": model.may_leave_unmodelled, "advice": model.advice}

@@ -19,7 +19,7 @@ from unmix.pipeline.streaming import sketch_for, unmixing
 from unmix.pipeline.verdict.tally import Tally
 from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.prepare.problem import Problem
-from unmix.prepare.scene import Scene
+from unmix.prepare.scene import PreparedScene
 from unmix.utils.errors import InputError, UsageError
 from unmix.utils.workers import Workers
 from unmix.write.colours import dominant_legend
@@ -120,7 +120,7 @@ def run_scene(data: Any, request: Request, folder: Path, settings: Settings, sta
         return in_one_pass(scene, request, settings, written)
 
 
-def _require_writable_layout(scene: Scene, settings: Settings) -> None:
+def _require_writable_layout(scene: PreparedScene, settings: Settings) -> None:
     layout = scene.cube.layout
     if layout is not None and len(layout.shape) != (2 if layout.has_neighbours else 1):
         raise InputError(f"Pixels of shape {layout.shape} are neither one image nor a list. Use solve or xr.solve.")

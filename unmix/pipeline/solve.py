@@ -27,7 +27,7 @@ from unmix.pipeline.result import Result
 from unmix.pipeline.scene_names import describe_source
 from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.prepare.problem import Problem
-from unmix.prepare.scene import Scene
+from unmix.prepare.scene import PreparedScene
 from unmix.prepare.sources import is_plain_array
 from unmix.utils.errors import InputError, OutputExistsError
 from unmix.utils.files import replacing
@@ -209,7 +209,7 @@ def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Resul
     start, workers, has_pictures = describe_settings(endmembers, settings), settings.workers(), not is_plain_array(data)
     start |= describe_source(data)
 
-    def solved(scene: Scene, job: Job, problem: Problem, confirm: Confirm) -> tuple[Job, Result]:
+    def solved(scene: PreparedScene, job: Job, problem: Problem, confirm: Confirm) -> tuple[Job, Result]:
         job = job.with_colour() if has_pictures else job
         thresholds = None if as_given else FitThresholds.of(job.model, problem, unselected(request, settings))
         maps, tally = solve_all(job, workers, thresholds.poor_rmse if thresholds else None)

@@ -12,8 +12,8 @@ from unmix.prepare.classes import with_new_names
 from unmix.prepare.open_water import with_open_water
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.pruning import prune
-from unmix.prepare.scene import Scene
-from unmix.prepare.screening.survey import Survey, with_full_sample
+from unmix.prepare.scene import PreparedScene
+from unmix.prepare.screening.survey import ScreenedSample, with_full_sample
 from unmix.prepare.units.resolver import Units, reconcile_units
 from unmix.read.libraries.builtin import Cover
 from unmix.utils.arrays import Bools, Floats
@@ -24,7 +24,7 @@ from unmix.utils.settings import LibraryUse
 FEWEST_SHARED_BANDS = 3
 
 
-def align(library: Library, aside: Library | None, scene: Scene, use: LibraryUse, needs: Needs) -> Problem:
+def align(library: Library, aside: Library | None, scene: PreparedScene, use: LibraryUse, needs: Needs) -> Problem:
     """Bring a library with classes to a scene's bands and unit. Bands that it lacks are left out of both."""
     survey = scene.survey
     if aside is not None:
@@ -62,7 +62,7 @@ def bands_to_pair(library: Library, bands: Bands, excluded: Bools) -> Bands:
     return bands
 
 
-def _on_bands(library: Library, bands: Bands, survey: Survey, needs: Needs) -> tuple[Library, Survey]:
+def _on_bands(library: Library, bands: Bands, survey: ScreenedSample, needs: Needs) -> tuple[Library, ScreenedSample]:
     excluded = np.isin(np.arange(1, bands.count + 1), survey.screen.dropped.get("excluded", []))
     target = bands_to_pair(library, bands, excluded)
     is_in_order = pairs_in_order(library.bands, bands)

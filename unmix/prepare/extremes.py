@@ -8,9 +8,9 @@ import numpy as np
 
 from unmix.data.cube import BLOCK_PIXELS, Cube
 from unmix.data.grid import Window
-from unmix.prepare.pixel_sample import Sample
+from unmix.prepare.pixel_sample import PixelSample
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.screening.rules import Screen
+from unmix.prepare.screening.rules import ScreeningRules
 from unmix.utils.arrays import Floats, Ints
 from unmix.utils.workers import Workers
 
@@ -19,7 +19,7 @@ from unmix.utils.workers import Workers
 class Highest:
     """Pixels with their (scores, pixels) values. Of each score, the ``counts`` highest are wanted."""
 
-    sample: Sample
+    sample: PixelSample
     scores: Floats
     counts: list[int]
 
@@ -27,7 +27,7 @@ class Highest:
         stored = np.concatenate([self.sample.stored, other.sample.stored])
         index, scores = np.append(self.sample.index, other.sample.index), np.hstack([self.scores, other.scores])
         kept = _highest(scores, index, self.counts)
-        return Highest(Sample(stored[kept], index[kept]), scores[:, kept], self.counts)
+        return Highest(PixelSample(stored[kept], index[kept]), scores[:, kept], self.counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,12 @@ class Extremes:
 
     score: Callable[[Pixels], Floats]
     counts: list[int]
-    screen: Screen
+    screen: ScreeningRules
     least: Floats | float = -np.inf
     """Below these (scores, 1) values, a pixel cannot be among them."""
     tile_pixels: int = BLOCK_PIXELS
 
-    def in_cube(self, cube: Cube, workers: Workers, stage: str) -> Sample:
+    def in_cube(self, cube: Cube, workers: Workers, stage: str) -> PixelSample:
         windows = cube.blocks(workers.block_pixels)
         found = workers.map(_in_window, (self, cube), windows, stage, cube.bytes_in(windows))
         return reduce(Highest.joined, found).sample
@@ -52,7 +52,7 @@ class Extremes:
         rows, cols = np.divmod(chosen, place.width)
         index = (rows + place.row) * cube.shape[1] + cols + place.col
         kept = _highest(scores[:, chosen], index, self.counts)
-        return Highest(Sample(pixels.stored_at(chosen[kept]), index[kept]), scores[:, chosen[kept]], self.counts)
+        return Highest(PixelSample(pixels.stored_at(chosen[kept]), index[kept]), scores[:, chosen[kept]], self.counts)
 
 
 def _highest(scores: Floats, index: Ints, counts: list[int]) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.prepare.screening.survey import Survey
+from unmix.prepare.screening.survey import ScreenedSample
 from unmix.read.libraries.builtin import WATER, Cover
 from unmix.utils.arrays import Bools, Floats
 
@@ -63,7 +63,7 @@ def is_open_water(spectra: Floats, wavelengths: Floats | None) -> Bools:
     return looks_like_water(weights @ spectra.T, weights)
 
 
-def with_open_water(library: Cover, survey: Survey, reflectance: float | None) -> Cover:
+def with_open_water(library: Cover, survey: ScreenedSample, reflectance: float | None) -> Cover:
     """Add water, if it is wanted or the scene has some. The library is on the cube's bands, and in its unit."""
     used, unit = survey.screen.used, reflectance or 1
     wavelengths = library.bands.wavelengths_of(used)

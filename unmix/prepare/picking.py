@@ -9,7 +9,7 @@ import numpy as np
 from unmix.data.bands import Bands
 from unmix.data.library import Library
 from unmix.prepare.pixel_sample import gather
-from unmix.prepare.scene import Scene
+from unmix.prepare.scene import PreparedScene
 from unmix.prepare.screening.rules import STATUS_REASONS, Status
 from unmix.prepare.screening.survey import status_of
 from unmix.read.places.picks import MOST_PIXELS, Pick, Picks
@@ -29,7 +29,7 @@ class Picked:
     bands: Bands
 
     @classmethod
-    def of(cls, picks: Picks, scene: Scene) -> "Picked":
+    def of(cls, picks: Picks, scene: PreparedScene) -> "Picked":
         """Rows and columns are the whole cube's, and a pick may lie outside the window."""
         cube, screen = scene.uncropped, scene.whole.screen
         if not cube.has_neighbours:

@@ -7,7 +7,7 @@ import numpy as np
 
 from unmix.data.cube import ArraySource, Cube
 from unmix.data.grid import Window
-from unmix.prepare.screening.rules import Screen
+from unmix.prepare.screening.rules import ScreeningRules
 from unmix.utils.arrays import Array, Bools, Ints, spread_over
 from unmix.utils.workers import Workers
 
@@ -16,7 +16,7 @@ FEWEST_BANDS_TO_BE_FLAT = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class PixelSample:
     """Stored values (pixels, bands), and each pixel's flat index in the cube."""
 
     stored: Array
@@ -25,18 +25,18 @@ class Sample:
     def __len__(self) -> int:
         return len(self.index)
 
-    def take(self, chosen: Array) -> "Sample":
-        return Sample(self.stored[chosen], self.index[chosen])
+    def take(self, chosen: Array) -> "PixelSample":
+        return PixelSample(self.stored[chosen], self.index[chosen])
 
-    def thinned(self, most: int) -> "Sample":
+    def thinned(self, most: int) -> "PixelSample":
         step = max(1, -(-len(self) // most))
-        return Sample(self.stored[::step], self.index[::step])
+        return PixelSample(self.stored[::step], self.index[::step])
 
 
-def joined(parts: list[Sample]) -> Sample:
+def joined(parts: list[PixelSample]) -> PixelSample:
     """One sample in the cube's order, without repeats."""
     index, first = np.unique(np.concatenate([part.index for part in parts]), return_index=True)
-    return Sample(np.concatenate([part.stored for part in parts])[first], index)
+    return PixelSample(np.concatenate([part.stored for part in parts])[first], index)
 
 
 def sample_size(cube: Cube) -> int:
@@ -58,13 +58,13 @@ def spread_indices(shape: tuple[int, int], size: int) -> Ints:
     return np.unique(jittered(rows, (count,))[:, None] * cols + jittered(cols, (count, size // count)))
 
 
-def gather(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> Sample:
+def gather(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> PixelSample:
     """Read the pixels at ascending flat indices."""
     if not len(index):
-        return Sample(np.empty((0, cube.bands.count), cube.source.dtype), index)
+        return PixelSample(np.empty((0, cube.bands.count), cube.source.dtype), index)
     rows, cols = np.divmod(index, cube.shape[1])
     if isinstance(cube.source, ArraySource) and cube.source.is_read_in_place:
-        return Sample(cube.source.values[rows, cols], index)
+        return PixelSample(cube.source.values[rows, cols], index)
     windows = cube.blocks()
     if cube.source.chunk[0] == 1 and len(index) < math.prod(cube.grid.shape):  # then a row can be read alone
         spans = dict.fromkeys((window.col, window.width) for window in windows)
@@ -79,14 +79,14 @@ def gather(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> Sample
     return joined(list(workers.map(_gather_block, cube, wanted, stage, cube.bytes_in(windows))))
 
 
-def _gather_block(cube: Cube, wanted: tuple[Window, Ints]) -> Sample:
+def _gather_block(cube: Cube, wanted: tuple[Window, Ints]) -> PixelSample:
     window, index = wanted
     rows, cols = np.divmod(index, cube.shape[1])
     stored = cube.read_stored(window)[rows - window.row, cols - window.col]
-    return Sample(stored.astype(stored.dtype.newbyteorder("=")), index)
+    return PixelSample(stored.astype(stored.dtype.newbyteorder("=")), index)
 
 
-def has_spectrum(stored: Array, screen: Screen) -> Bools:
+def has_spectrum(stored: Array, screen: ScreeningRules) -> Bools:
     """Which of (pixels, bands) stored values surely are no fill or cloud, whichever bands prove good."""
     present = ~screen.is_missing(stored) & screen.used
     found = present.any(axis=1)
@@ -101,10 +101,10 @@ def has_spectrum(stored: Array, screen: Screen) -> Bools:
     return np.asarray(found)
 
 
-def search_everywhere(cube: Cube, screen: Screen, size: int, workers: Workers) -> Sample:
+def search_everywhere(cube: Cube, screen: ScreeningRules, size: int, workers: Workers) -> PixelSample:
     """A sample of the pixels that have a spectrum, from a pass over the whole cube, for one that is mostly empty."""
     windows = cube.blocks(workers.block_pixels)
-    found: list[Sample] = []
+    found: list[PixelSample] = []
     for part in workers.map(_spectra_in_block, (cube, screen), windows, "Looking for data", 2 * cube.bytes_in(windows)):
         found.append(part)
         if sum(map(len, found)) > 2 * size:
@@ -112,19 +112,19 @@ def search_everywhere(cube: Cube, screen: Screen, size: int, workers: Workers) -
     return _evenly_chosen(joined(found), size)
 
 
-def _spectra_in_block(shared: tuple[Cube, Screen], window: Window) -> Sample:
+def _spectra_in_block(shared: tuple[Cube, ScreeningRules], window: Window) -> PixelSample:
     cube, screen = shared
     rows, cols = np.mgrid[window.slices]
     index, masked = rows * cube.shape[1] + cols, cube.masked(window)
     wanted = np.ones(index.shape, bool) if masked is None else ~masked
     if not wanted.any():
-        return Sample(np.empty((0, cube.bands.count), cube.source.dtype), index[wanted])
+        return PixelSample(np.empty((0, cube.bands.count), cube.source.dtype), index[wanted])
     stored = cube.read_stored(window)
     for row, chosen in zip(stored, wanted, strict=True):
         chosen &= has_spectrum(row, screen)
-    return Sample(stored[wanted], index[wanted])
+    return PixelSample(stored[wanted], index[wanted])
 
 
-def _evenly_chosen(sample: Sample, size: int) -> Sample:
+def _evenly_chosen(sample: PixelSample, size: int) -> PixelSample:
     """By a hash of each pixel's index, so that the order in which they were found does not matter."""
     return sample.take(spread_over(sample.index, size))

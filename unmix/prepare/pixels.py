@@ -10,7 +10,7 @@ from unmix.data.cube import BLOCK_PIXELS, Cube, unpacked
 from unmix.data.grid import Grid, Window
 from unmix.kernels.projection import project_by_band, project_by_pixel
 from unmix.kernels.screening import find_fill, judge_suspects
-from unmix.prepare.screening.rules import Screen, Status, with_reasons
+from unmix.prepare.screening.rules import ScreeningRules, Status, with_reasons
 from unmix.utils.arrays import Array, Bools, Floats
 
 
@@ -30,7 +30,7 @@ class Pixels:
         The stated standard deviation of each value, if the run has them and the model takes them.
     """
 
-    def __init__(self, stored: Array, screen: Screen, placed: Array | None = None) -> None:
+    def __init__(self, stored: Array, screen: ScreeningRules, placed: Array | None = None) -> None:
         self.stored, self.screen, self._placed = stored, screen, placed
         self.shape, self.count = stored.shape[:2], stored.shape[0] * stored.shape[1]
         self.uncertainty: Pixels | None = None
@@ -41,7 +41,7 @@ class Pixels:
 
     @classmethod
     def read(
-        cls, cube: Cube, window: Window, screen: Screen, most: int = BLOCK_PIXELS
+        cls, cube: Cube, window: Window, screen: ScreeningRules, most: int = BLOCK_PIXELS
     ) -> Iterator[tuple[Window, Self]]:
         """Read a window once, and yield it in parts of bounded size, each with its place in the window."""
         stored, placed = cube.read_stored(window), status_by_place(cube, screen, window)
@@ -62,7 +62,7 @@ class Pixels:
         Pixels
             A tile, in which a pixel with a NaN is not valid.
         """
-        return cls(values if values.ndim == 3 else values[None], Screen.plain(values.shape[-1]))
+        return cls(values if values.ndim == 3 else values[None], ScreeningRules.plain(values.shape[-1]))
 
     def with_values(self, values: Floats) -> Self:
         """Put other values in place of the tile's.
@@ -77,7 +77,7 @@ class Pixels:
         Pixels
             A tile of the same shape, in which the same pixels are valid.
         """
-        changed = type(self)(values.reshape(*self.shape, -1), Screen.plain(values.shape[-1]), self.status)
+        changed = type(self)(values.reshape(*self.shape, -1), ScreeningRules.plain(values.shape[-1]), self.status)
         changed.uncertainty = self.uncertainty
         return changed
 
@@ -178,7 +178,7 @@ def cut_into_tiles(window: Window, pixels: int, least_rows: int = 1) -> Iterator
     return Grid(window[2:]).tiles(height, max(pixels // height, 1))
 
 
-def status_by_place(cube: Cube, screen: Screen, window: Window) -> Array | None:
+def status_by_place(cube: Cube, screen: ScreeningRules, window: Window) -> Array | None:
     """A `Status` for each pixel of a window, from the cube's masks and the screen's bad places."""
     placed = screen.places.status_in(window)
     if not cube.left_out:

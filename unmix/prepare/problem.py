@@ -16,9 +16,9 @@ from unmix.prepare.extremes import Extremes
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.pixel_sample import gather
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.scene import Scene
-from unmix.prepare.screening.rules import Screen
-from unmix.prepare.screening.survey import Survey
+from unmix.prepare.scene import PreparedScene
+from unmix.prepare.screening.rules import ScreeningRules
+from unmix.prepare.screening.survey import ScreenedSample
 from unmix.prepare.transforms import Transform
 from unmix.utils.arrays import Floats, Ints
 from unmix.utils.errors import InputError
@@ -93,8 +93,8 @@ class Problem:
         self,
         library: Library,
         aside: Library | None,
-        scene: Scene,
-        survey: Survey,
+        scene: PreparedScene,
+        survey: ScreenedSample,
         reflectance: float | None,
         needs: Needs,
         unit: float | None = None,
@@ -149,12 +149,12 @@ class Problem:
         changed._use(replace(self.library, attributes={"class": tuple(classes)}))
         return changed
 
-    def within(self, window: Scene) -> Self:
+    def within(self, window: PreparedScene) -> Self:
         """The same problem in a window of its scene.
 
         Parameters
         ----------
-        window : Scene
+        window : PreparedScene
             That part.
 
         Returns
@@ -271,14 +271,14 @@ class Problem:
         return np.asarray(np.sqrt(np.mean(values**2, axis=0)))
 
     @cached_property
-    def uncertainty_screen(self) -> Screen | None:
+    def uncertainty_screen(self) -> ScreeningRules | None:
         if (stated := self._scene.uncertainty) is None:
             return None
         # Deviations that declare no scale are stored as the cube is, which may have been converted since.
         own = stated.encoding
         encoding = own if own.converts else own.divided(self._scene.declared_gain / self._gain)
         ignored = -9999.0 if own.nodata is None else own.nodata_as(stated.source.dtype)
-        return Screen(self.screen.used, encoding.divided(self.unit), ignored)
+        return ScreeningRules(self.screen.used, encoding.divided(self.unit), ignored)
 
     @property
     def deviations(self) -> Floats | None:

@@ -15,7 +15,7 @@ from unmix.data.library import Library
 from unmix.data.sensors import Sensor, identify
 from unmix.prepare.screening.masking import with_masks
 from unmix.prepare.screening.survey import (
-    Survey,
+    ScreenedSample,
     require_bands,
     require_pixels,
     survey_as_given,
@@ -39,13 +39,13 @@ VIEWERS_FILES = (".aux.xml", ".ovr")  # which QGIS rewrites as it shows a cube
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class PreparedScene:
     cube: Cube
     """With the user's mask and window."""
-    survey: Survey
+    survey: ScreenedSample
     uncropped: Cube
     """With the mask alone."""
-    whole: Survey
+    whole: ScreenedSample
     """The survey of the cube's clear pixels, without them."""
     units: UnitEvidence
     declared_gain: float
@@ -67,7 +67,7 @@ class Scene:
         """The row and column at which the window begins."""
         return self.cube.origin[0] - self.uncropped.origin[0], self.cube.origin[1] - self.uncropped.origin[1]
 
-    def without_window(self) -> "Scene":
+    def without_window(self) -> "PreparedScene":
         if self.cube.shape == self.uncropped.shape:
             return self
         survey = survey_part(self.whole, self.uncropped, (0, 0), self.workers) if self.is_masked else self.whole
@@ -109,7 +109,7 @@ def open_scene(
     may_be_empty: bool = False,
     needed_of: Callable[[Bands], Bools] | None = None,
     endmembers: Library | Picks | None = None,
-) -> Iterator[Scene]:
+) -> Iterator[PreparedScene]:
     """``needed_of`` tells which of the cube's bands a fitted model needs. Any ``endmembers`` decide about snow."""
     with ExitStack() as stack:
         data = as_data_array(data)
@@ -142,7 +142,7 @@ def open_scene(
             if not (as_given or may_be_empty):
                 require_pixels(survey)
         cropped = stated.crop(Window(*settings.window)) if stated and settings.window is not None else stated
-        scene = Scene(part, survey, masked, whole, units, declared_gain, stamps, workers, cropped, as_given)
+        scene = PreparedScene(part, survey, masked, whole, units, declared_gain, stamps, workers, cropped, as_given)
         yield replace(scene, uncropped_uncertainty=stated, is_masked=masked is not cube)
 
 

@@ -20,9 +20,9 @@ from unmix.pipeline.record import file_stamps
 from unmix.pipeline.request import stored_model_of
 from unmix.pipeline.tiles import solve_window
 from unmix.prepare.pixel_sample import gather
-from unmix.prepare.scene import Scene
+from unmix.prepare.scene import PreparedScene
 from unmix.prepare.sources import is_plain_array
-from unmix.results.reader import Estimates
+from unmix.results.reader import Results
 from unmix.utils.arrays import Array, Floats
 from unmix.utils.errors import InputError, MissingFileError, UnmixError
 from unmix.utils.names import require_name
@@ -117,7 +117,7 @@ class Where:
     spectrum: int | str | None = None
 
 
-def inspect_pixel(estimates: Estimates, where: Where, data: Any, results: Any) -> Pixel:
+def inspect_pixel(estimates: Results, where: Where, data: Any, results: Any) -> Pixel:
     """``results`` are what the estimates were opened from."""
     result, notes, model = estimates.result, [], None
     try:
@@ -187,7 +187,7 @@ def _reading(result: Maps) -> dict[str, Any]:
     return {name: value for name, value in given.items() if name not in NOT_IN_THE_VALUES}
 
 
-def _require_same_cube(scene: Scene, estimates: Estimates) -> None:
+def _require_same_cube(scene: PreparedScene, estimates: Results) -> None:
     (rows, cols, bands), window = scene.cube.shape, estimates.window
     fits = rows >= window.row + window.height and cols >= window.col + window.width if window else None
     same_size = [rows, cols] == estimates.result.record["cube"]["shape"][:2] if fits is None else fits
@@ -197,7 +197,7 @@ def _require_same_cube(scene: Scene, estimates: Estimates) -> None:
         )
 
 
-def _has_the_runs_files(scene: Scene, result: Maps) -> bool:
+def _has_the_runs_files(scene: PreparedScene, result: Maps) -> bool:
     """By their sizes and dates, which a move keeps. Those of a folder say nothing of its content."""
     files = scene.cube.files
     then, now = (
@@ -224,7 +224,7 @@ def _checked_again(job: Job | None, result: Maps, pixel: Window, stored: dict[st
     return []
 
 
-def locate(where: Where, grid: Grid, within: Window, estimates: Estimates) -> tuple[int, int]:
+def locate(where: Where, grid: Grid, within: Window, estimates: Results) -> tuple[int, int]:
     if (where.spectrum is None) != estimates.is_image:
         wanted = "a row and a column, or coordinates" if estimates.is_image else "a spectrum's name or number"
         raise InputError(f"These results are for {'an image' if estimates.is_image else 'a table'}. Give {wanted}.")
@@ -238,7 +238,7 @@ def locate(where: Where, grid: Grid, within: Window, estimates: Estimates) -> tu
     return row, col
 
 
-def _in_table(wanted: int | str, estimates: Estimates) -> int:
+def _in_table(wanted: int | str, estimates: Results) -> int:
     labels = list(estimates.labels)
     if wanted in labels or not str(wanted).isdecimal():
         return labels.index(require_name(wanted, labels, "spectrum"))

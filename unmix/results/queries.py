@@ -6,7 +6,7 @@ from typing import Any
 from unmix.pipeline.result import Result
 from unmix.read.places.vectors import read_vectors
 from unmix.results.inspection import Pixel, Where, inspect_pixel
-from unmix.results.reader import open_estimates
+from unmix.results.reader import open_results
 from unmix.results.stack import Stack
 from unmix.results.zones import Zones, zonal_table
 from unmix.series.history import inspect_history
@@ -95,7 +95,7 @@ def inspect(
     (1.0, (50,))
     """
     where = _where(row, col, xy, lonlat)
-    with serial_blas(), open_estimates(results) as estimates:
+    with serial_blas(), open_results(results) as estimates:
         if "composite" in estimates.result.record:
             return inspect_history(estimates, where, results)
         return inspect_pixel(estimates, where, cube, results)

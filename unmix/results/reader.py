@@ -31,7 +31,7 @@ from unmix.write.tables import labels_of
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class Results:
     result: Maps
     """It has no layers if its maps are in files."""
     grid: Grid
@@ -215,7 +215,7 @@ def with_cells(values: Floats, window: Window) -> Floats:
 
 
 @contextmanager
-def open_estimates(results: Any) -> Iterator[Estimates]:
+def open_results(results: Any) -> Iterator[Results]:
     if not isinstance(results, Maps | str | os.PathLike):
         raise InputError(f"The results must be a folder, a Run or a Result, not a {type(results).__name__}.")
     if batch_record(results):
@@ -226,24 +226,24 @@ def open_estimates(results: Any) -> Iterator[Estimates]:
         yield _in_memory(result) if result.layers else _in_files(result, existing(results), stack)
 
 
-def joined(fractions: Fractions) -> Estimates:
+def joined(fractions: Fractions) -> Results:
     result = Maps({}, fractions.outputs, fractions.library, record=fractions.described())
     read = lru_cache(1)(fractions.read)
-    return Estimates(
+    return Results(
         result, fractions.grid, lambda name, own: read(own)[name].transpose(1, 2, 0), (TILE, TILE), fractions
     )
 
 
-def _in_memory(result: Maps) -> Estimates:
+def _in_memory(result: Maps) -> Results:
     if result.step > 1:
         raise InputError("A preview holds only some of the pixels. Give the run itself.")
     placed, is_image = result.on_map(), result.rmse.ndim == 2
     shape = placed.rmse.shape if is_image else (1, result.rmse.size)
     grid = placed.grid if is_image and placed.grid else Grid((shape[0], shape[1]))
-    return Estimates(result, grid, lambda name, window: placed.layers[name].reshape(*shape, -1)[window.slices])
+    return Results(result, grid, lambda name, window: placed.layers[name].reshape(*shape, -1)[window.slices])
 
 
-def _in_files(result: Maps, folder: Path, stack: ExitStack) -> Estimates:
+def _in_files(result: Maps, folder: Path, stack: ExitStack) -> Results:
     counts = {output.name: len(output.band_names) for output in result.outputs}
 
     @cache
@@ -259,4 +259,4 @@ def _in_files(result: Maps, folder: Path, stack: ExitStack) -> Estimates:
             return np.asarray(dataset(name).read(window=window.ranges).transpose(1, 2, 0))
 
     maps = dataset("abundances")
-    return Estimates(result, grid_of(maps), read, maps.block_shapes[0])
+    return Results(result, grid_of(maps), read, maps.block_shapes[0])

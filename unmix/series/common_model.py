@@ -14,7 +14,7 @@ from unmix.data.library import Library
 from unmix.data.pairing import pairs_in_order
 from unmix.data.resampling import resample
 from unmix.endmembers.pool import Pool, extreme_rows, gather_pool
-from unmix.models.calibration.learning import Samples
+from unmix.models.calibration.learning import KnownSamples
 from unmix.pipeline.calibrating import FromSamples
 from unmix.pipeline.fitted import StoredModel
 from unmix.pipeline.fitting import fit_to
@@ -22,10 +22,10 @@ from unmix.pipeline.joining import is_count
 from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.scene_names import file_behind
 from unmix.prepare.picking import Picked
-from unmix.prepare.pixel_sample import Sample, sample_size
-from unmix.prepare.scene import Scene, open_scene
-from unmix.prepare.screening.rules import Screen
-from unmix.prepare.screening.survey import Survey
+from unmix.prepare.pixel_sample import PixelSample, sample_size
+from unmix.prepare.scene import PreparedScene, open_scene
+from unmix.prepare.screening.rules import ScreeningRules
+from unmix.prepare.screening.survey import ScreenedSample
 from unmix.prepare.units.encodings import UnitEvidence
 from unmix.prepare.units.resolver import ratio_of_units
 from unmix.read.cubes.scenes import is_date_of_series
@@ -132,14 +132,16 @@ def fit_across(
     return Common(stored, grids, factors, failed)
 
 
-def _visit(factors: dict[PathLike, float], bands: Bands, settings: Settings, work: Callable[[Scene], Any]) -> list[Any]:
+def _visit(
+    factors: dict[PathLike, float], bands: Bands, settings: Settings, work: Callable[[PreparedScene], Any]
+) -> list[Any]:
     """Known samples come on the first cube's bands and in its unit. They need not lie in every cube."""
     found, errors = [], []
     for path, factor in factors.items():
         try:
             with open_scene(path, replace(settings.reading, window=None), Workers(1)) as scene:
                 own = work(scene)
-                if isinstance(own, Samples):
+                if isinstance(own, KnownSamples):
                     own = replace(own, spectra=_converted(scene.cube.bands, bands, factor, own.spectra))
                 found.append(own)
         except InputError as error:
@@ -149,13 +151,15 @@ def _visit(factors: dict[PathLike, float], bands: Bands, settings: Settings, wor
     return found
 
 
-def _as_scene(pool: Pool, first: _Share) -> Scene:
+def _as_scene(pool: Pool, first: _Share) -> PreparedScene:
     """The pixels of all cubes in one row, which are screened already."""
     stored = np.full((len(pool.pixels), pool.bands.count), np.nan)
     stored[:, pool.used] = pool.pixels
     cube = replace(cube_from_array(stored[None] if first.has_neighbours else stored), bands=pool.bands)
-    survey = Survey(Screen(pool.used, cube.encoding), Sample(stored, np.arange(len(stored))), True, {})
-    return Scene(cube, survey, cube, survey, replace(first.units, notes=()), 1.0, {}, Workers(1))
+    survey = ScreenedSample(
+        ScreeningRules(pool.used, cube.encoding), PixelSample(stored, np.arange(len(stored))), True, {}
+    )
+    return PreparedScene(cube, survey, cube, survey, replace(first.units, notes=()), 1.0, {}, Workers(1))
 
 
 def _share_of(

@@ -7,13 +7,13 @@ import numpy as np
 
 from unmix.data.grid import Window
 from unmix.results.inspection import Pixel, Where, locate
-from unmix.results.reader import Estimates
+from unmix.results.reader import Results
 from unmix.results.stack import Stack, batch_record
 from unmix.series.fractions import Fractions
 from unmix.utils.errors import UnmixError
 
 
-def inspect_history(estimates: Estimates, where: Where, results: Any) -> Pixel:
+def inspect_history(estimates: Results, where: Where, results: Any) -> Pixel:
     """The fractions are the typical ones. No single spectrum stands behind them."""
     result, grid, (top, left) = estimates.result, estimates.grid, (estimates.window or Window(0, 0, 0, 0))[:2]
     if where.pixel is None:  # coordinates are found on the maps, which hold only the window

@@ -13,15 +13,15 @@ from unmix.data.library import Library
 from unmix.data.maps import Maps
 from unmix.data.outputs import Output
 from unmix.data.surface import Surface
-from unmix.models.calibration.learning import MOST_SAMPLES, Samples
+from unmix.models.calibration.learning import MOST_SAMPLES, KnownSamples
 from unmix.prepare.pixel_sample import gather
-from unmix.prepare.scene import Scene
+from unmix.prepare.scene import PreparedScene
 from unmix.prepare.screening.rules import Status
 from unmix.prepare.screening.survey import status_of
 from unmix.read.places.positions import position_of
 from unmix.read.places.prepared import prepared_fractions
 from unmix.read.places.records import Records, records_of
-from unmix.results.reader import Estimates
+from unmix.results.reader import Results
 from unmix.utils.arrays import Floats, Ints
 from unmix.utils.class_pairing import Pairing
 from unmix.utils.errors import InputError
@@ -42,7 +42,7 @@ class Reference:
     rename: Mapping[str, str]
     class_column: str | None = None
 
-    def classes(self, scene: Scene) -> list[str]:
+    def classes(self, scene: PreparedScene) -> list[str]:
         """The names of all its classes, for a run that has no other materials."""
         estimates = _estimates_of(scene, ("any",))
         with ExitStack() as stack:
@@ -57,7 +57,7 @@ class Reference:
         changed = (name if (new := pairing.changed(name)) is None else new for name in found)
         return list(dict.fromkeys(filter(None, changed)))
 
-    def samples(self, scene: Scene, materials: Sequence[str], are_prepared: bool = False) -> Samples:
+    def samples(self, scene: PreparedScene, materials: Sequence[str], are_prepared: bool = False) -> KnownSamples:
         """Samples that ``are_prepared`` are weighed out of all the materials, in any unit."""
         estimates = _estimates_of(scene, materials)
         totals = _Gathered(Pairing(materials, self.rename), estimates)
@@ -74,17 +74,17 @@ class Reference:
 class _Spectra(Surface):
     """A scene's physical values on its map. Scattered pixels are read by themselves."""
 
-    scene: Scene
+    scene: PreparedScene
 
     def at(self, rows: Ints, cols: Ints) -> Floats:
         return _spectra_at(self.scene, rows, cols)
 
 
-def _spectra_in(scene: Scene, window: Window) -> Floats:
+def _spectra_in(scene: PreparedScene, window: Window) -> Floats:
     return _spectra_at(scene, *np.mgrid[window.slices].reshape(2, -1)).reshape(window.height, window.width, -1)
 
 
-def _spectra_at(scene: Scene, rows: Ints, cols: Ints) -> Floats:
+def _spectra_at(scene: PreparedScene, rows: Ints, cols: Ints) -> Floats:
     """(pixels, bands + 2), with the row and the column last, and NaN for a pixel that is left out."""
     cube, screen, (height, width) = scene.cube, scene.survey.screen, scene.cube.grid.on_map.shape
     index = np.where((rows >= 0) & (rows < height) & (cols >= 0) & (cols < width), rows * width + cols, -1)
@@ -100,7 +100,7 @@ def _spectra_at(scene: Scene, rows: Ints, cols: Ints) -> Floats:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _OfScene(Estimates):
+class _OfScene(Results):
     """Stands where results would, and gives spectra in place of their fractions."""
 
     spectra: Surface
@@ -109,7 +109,7 @@ class _OfScene(Estimates):
         return replace(self.spectra, grid=self.grid)
 
 
-def _estimates_of(scene: Scene, materials: Sequence[str]) -> Estimates:
+def _estimates_of(scene: PreparedScene, materials: Sequence[str]) -> Results:
     cube = scene.cube
     read = partial(_spectra_in, scene)
     spectra = _Spectra(cube.grid.on_map, cube.bands.count + 2, read, cube.source.chunk, scene=scene)
@@ -124,7 +124,7 @@ def _estimates_of(scene: Scene, materials: Sequence[str]) -> Estimates:
 class _Gathered(Totals):
     """Keeps the samples, or a random part of them, where a validation would add up their errors."""
 
-    def __init__(self, pairing: Pairing, estimates: Estimates) -> None:
+    def __init__(self, pairing: Pairing, estimates: Results) -> None:
         super().__init__(pairing, estimates)
         self._kept = Reservoir(MOST_SAMPLES)
 
@@ -132,7 +132,7 @@ class _Gathered(Totals):
         self._samples += len(reference)
         self._kept.add(np.column_stack([weights, cells, reference, results]))
 
-    def samples(self) -> Samples:
+    def samples(self) -> KnownSamples:
         self.require_samples("learnt")
         if shared := [pair.name for pair in self._pairs if len(pair.materials) > 1]:
             raise InputError(f"'{shared[0]}' is more than one material. Merge them with `rename`.")
@@ -148,4 +148,6 @@ class _Gathered(Totals):
             notes.append(f"No material has the name of the known {some_of(unpaired)}. Pair them with `rename`.")
         if self._samples > MOST_SAMPLES:
             notes.append(f"Calibration took a random {MOST_SAMPLES:,} of the {self._samples:,} known samples.")
-        return Samples(spectra, known, self.estimates.places(cells), weights[:, 0], is_image, (*self.notes, *notes))
+        return KnownSamples(
+            spectra, known, self.estimates.places(cells), weights[:, 0], is_image, (*self.notes, *notes)
+        )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unmix.results.reader import Estimates
+from unmix.results.reader import Results
 from unmix.utils.arrays import Bools, Floats
 
 SAME_FRACTION = 0.001  # the record rounds them
@@ -13,7 +13,7 @@ SAME_FRACTION = 0.001  # the record rounds them
 class Learnt:
     """A sample was learnt from if it has the place or the name of one that was, and the same known fractions."""
 
-    def __init__(self, estimates: Estimates, members: Sequence[Sequence[int]]) -> None:
+    def __init__(self, estimates: Results, members: Sequence[Sequence[int]]) -> None:
         from scipy.spatial import KDTree
 
         stored, self._estimates = estimates.result.record["model"]["learning"], estimates

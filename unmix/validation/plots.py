@@ -10,7 +10,7 @@ import numpy as np
 from unmix.data.grid import Grid
 from unmix.data.maps import Maps
 from unmix.read.places.positions import DEGREES, MAP_UNITS, PIXELS
-from unmix.results.reader import Estimates, open_estimates
+from unmix.results.reader import Results, open_results
 from unmix.results.zone_files import require_writable, save_table
 from unmix.utils.arrays import Array, Floats, Ints
 from unmix.utils.errors import InputError, UsageError
@@ -117,7 +117,7 @@ def sample(
     """
     if not (is_whole(n) and 1 <= n <= MOST_PLOTS and is_whole(seed) and 0 <= seed < 2**32):
         raise UsageError(f"`n` must be a whole number from 1 to {MOST_PLOTS:,}, and `seed` one from 0 up.")
-    with small_gdal_cache(), open_estimates(results) as estimates:
+    with small_gdal_cache(), open_results(results) as estimates:
         cells, strata, weights = _drawn(estimates, int(n), int(seed))
         columns = {"plot": np.arange(1, len(cells) + 1), **_places(estimates, cells), STRATUM: strata, WEIGHT: weights}
         taken = {*columns, *(name for kind in (DEGREES, MAP_UNITS, PIXELS) for names in kind for name in names)}
@@ -129,7 +129,7 @@ def sample(
     return plots
 
 
-def _blocks(estimates: Estimates) -> Iterator[tuple[Ints, Floats]]:
+def _blocks(estimates: Results) -> Iterator[tuple[Ints, Floats]]:
     """The flat indices of the pixels that have a result, and their (pixels, materials) fractions."""
     count = len(estimates.materials)
     surface = estimates.of_classes([[index] for index in range(count)])
@@ -139,7 +139,7 @@ def _blocks(estimates: Estimates) -> Iterator[tuple[Ints, Floats]]:
         yield cells[has_result := ~np.isnan(fractions[:, 0])], fractions[has_result]
 
 
-def _drawn(estimates: Estimates, count: int, seed: int) -> tuple[Ints, Ints, Floats]:
+def _drawn(estimates: Results, count: int, seed: int) -> tuple[Ints, Ints, Floats]:
     """Each plot's flat index, its stratum from 1, and its weight."""
     totals = np.maximum(sum(fractions.sum(axis=0) for _, fractions in _blocks(estimates)), 1e-9)
     largest = np.argsort(-totals, kind="stable")[: max(count // PLOTS_PER_STRATUM, 1)]
@@ -168,7 +168,7 @@ def _random_keys(cells: Ints, seed: int) -> Array:
     return np.asarray(keys ^ (keys >> np.uint64(31)))
 
 
-def _places(estimates: Estimates, cells: Ints) -> dict[str, Array]:
+def _places(estimates: Results, cells: Ints) -> dict[str, Array]:
     from rasterio.warp import transform
 
     grid, (rows, cols) = estimates.grid, np.divmod(cells, estimates.grid.shape[1])

@@ -10,7 +10,7 @@ from unmix.data.cube import Cube
 from unmix.data.grid import Grid, Window
 from unmix.data.surface import Surface
 from unmix.read.regridding import PIXEL_TOLERANCE, averaged, part_under, pixels_within
-from unmix.results.reader import Estimates
+from unmix.results.reader import Results
 from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError
 from unmix.validation.known_fractions import LABELS_NOTE
@@ -23,7 +23,7 @@ MIN_AREA_RATIO = 1.5
 """A grid is coarser or finer if its pixels differ in area by this factor."""
 
 
-def compare_raster(estimates: Estimates, cube: Cube, class_column: str | None, totals: Totals) -> None:
+def compare_raster(estimates: Results, cube: Cube, class_column: str | None, totals: Totals) -> None:
     if cube.grid.transform is None and cube.grid.shape == estimates.grid.shape != estimates.cube_shape:
         # It is laid out as the results are, and not as the cube was: as a list, turned north up, or placed.
         grid = estimates.grid if estimates.grid.transform else Grid(cube.grid.shape, Affine.identity())
@@ -53,7 +53,7 @@ def compare_raster(estimates: Estimates, cube: Cube, class_column: str | None, t
         _on_results(results, reference, within, totals)
 
 
-def _pixel_grids(estimates: Estimates, shape: tuple[int, int], totals: Totals) -> tuple[Grid, Grid]:
+def _pixel_grids(estimates: Results, shape: tuple[int, int], totals: Totals) -> tuple[Grid, Grid]:
     """Grids for a reference and the cube, where only their rows and columns can relate them."""
     (rows, cols), window = estimates.cube_shape, estimates.window
     if window and shape != (rows, cols):
@@ -74,7 +74,7 @@ def _multiple(shape: tuple[int, int], of: tuple[int, int]) -> int | None:
     return factor if shape == (factor * of[0], factor * of[1]) else None
 
 
-def _as_in_cube(estimates: Estimates, results: Surface, grid: Grid) -> Surface:
+def _as_in_cube(estimates: Results, results: Surface, grid: Grid) -> Surface:
     """The results in the cube's rows and columns, from maps that may have been turned or placed."""
     if not estimates.is_resampled:
         return replace(results, grid=grid)

@@ -10,7 +10,7 @@ import numpy as np
 
 from unmix.read.places.positions import Place, Position, means_in, places_of, points_of, position_of
 from unmix.read.places.records import Records
-from unmix.results.reader import Estimates, joined
+from unmix.results.reader import Results, joined
 from unmix.series.fractions import Fractions
 from unmix.utils.arrays import Floats, Ints
 from unmix.utils.cells import is_missing
@@ -26,7 +26,7 @@ DATE_HEADINGS = ("date", "day", "time", "datetime", "survey date", "obs date")
 NEAREST_DAYS = 30
 
 
-def compare_by_name(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
+def compare_by_name(estimates: Results, records: Records, class_column: str | None, totals: Totals) -> None:
     labels, totals.item = estimates.labels, "spectrum"
     spell = next((how for how in (key_of, str.casefold) if len(set(map(how, labels))) == len(set(labels))), str)
     spectra = defaultdict(list)
@@ -106,7 +106,7 @@ def _in_turn(
     return np.array(pairs)[:, 0], np.array(pairs)[:, 1]
 
 
-def compare_at_places(estimates: Estimates, records: Records, class_column: str | None, totals: Totals) -> None:
+def compare_at_places(estimates: Results, records: Records, class_column: str | None, totals: Totals) -> None:
     if records.vectors is not None:
         places = places_of(records.vectors, estimates.grid)
         keys: list[Hashable] = [json.dumps(feature.geometry) for feature in records.vectors.features]
@@ -158,7 +158,7 @@ def _at_nearest_dates(series: Fractions, places: list[Place], days: list[int], l
     return found
 
 
-def _places_in_table(estimates: Estimates, records: Records, position: Position, totals: Totals) -> list[Place]:
+def _places_in_table(estimates: Results, records: Records, position: Position, totals: Totals) -> list[Place]:
     across, down = (records.headings[column] for column in position.columns)
     if not position.in_pixels:
         totals.notes.append(f"The places are in '{across}' and '{down}'.")

@@ -6,7 +6,7 @@ from typing import Any, SupportsInt
 
 import numpy as np
 
-from unmix.results.reader import Estimates
+from unmix.results.reader import Results
 from unmix.utils.arrays import Floats
 from unmix.utils.class_pairing import Pair, Pairing
 from unmix.utils.errors import InputError
@@ -39,7 +39,7 @@ class Reservoir:
 class Totals:
     """All that a comparison finds. `begin` settles the classes, and `add` then takes the samples."""
 
-    def __init__(self, pairing: Pairing, estimates: Estimates) -> None:
+    def __init__(self, pairing: Pairing, estimates: Results) -> None:
         self.pairing, self.estimates, self.item, self.has_labels = pairing, estimates, "sample", False
         self.is_by_date = False
         self.notes: list[str] = []
@@ -69,7 +69,7 @@ class Totals:
             self._skipped[reason] += int(count)
 
     def add(self, reference: Floats, results: Floats, weights: Floats | None = None) -> None:
-        """Take (samples, pairs), the same samples as `Estimates.of_classes` gives them, and any weights."""
+        """Take (samples, pairs), the same samples as `Results.of_classes` gives them, and any weights."""
         has_reference, has_result = ~np.isnan(reference).all(axis=1), ~np.isnan(results[:, 0])
         self.skip(NO_REFERENCE, (~has_reference).sum())
         self.skip(NO_RESULT, (has_reference & ~has_result).sum())

@@ -17,7 +17,7 @@ from unmix.read.cubes.opening import is_gdal_path, open_cube
 from unmix.read.data_arrays import as_data_array, cube_from_data_array, is_dataset
 from unmix.read.places.records import Records, holds_records, read_records, records_of
 from unmix.read.places.vectors import LAYER_MARK
-from unmix.results.reader import Estimates, open_estimates
+from unmix.results.reader import Results, open_results
 from unmix.utils.arrays import Array
 from unmix.utils.class_pairing import Pairing
 from unmix.utils.errors import InputError
@@ -79,7 +79,7 @@ def validate(
     >>> round(soil.mae, 3), round(soil.bias, 3)
     (0.075, -0.025)
     """
-    with small_gdal_cache(), open_estimates(results) as estimates, ExitStack() as stack:
+    with small_gdal_cache(), open_results(results) as estimates, ExitStack() as stack:
         totals = Totals(Pairing(estimates.materials, rename, estimates.unchosen), estimates)
         if estimates.has_shade:
             totals.notes.append("The shade is divided out, so that the materials sum to one.")
@@ -87,7 +87,7 @@ def validate(
         return totals.finish()
 
 
-def open_reference(reference: Any, estimates: Estimates, stack: ExitStack) -> Records | Cube:
+def open_reference(reference: Any, estimates: Results, stack: ExitStack) -> Records | Cube:
     """Until the stack is closed, errors name the reference's file."""
     if isinstance(reference, str | os.PathLike):
         source = _file_in(os.fspath(reference))
@@ -99,7 +99,7 @@ def open_reference(reference: Any, estimates: Estimates, stack: ExitStack) -> Re
     return opened if stays_open else stack.enter_context(opened)  # type: ignore[arg-type]
 
 
-def compare(estimates: Estimates, reference: Records | Cube, class_column: str | None, totals: Totals) -> None:
+def compare(estimates: Results, reference: Records | Cube, class_column: str | None, totals: Totals) -> None:
     if isinstance(reference, Records):
         (compare_at_places if estimates.is_image else compare_by_name)(estimates, reference, class_column, totals)
     else:
@@ -113,7 +113,7 @@ def _file_in(source: str) -> str:
     return str(inside[0]) if inside else source
 
 
-def _open_file(source: str, estimates: Estimates) -> Records | Cube:
+def _open_file(source: str, estimates: Results) -> Records | Cube:
     if not is_gdal_path(source) and holds_records(source):
         return read_records(source)
     if source.lower().endswith(".npy"):
@@ -135,7 +135,7 @@ def _open_file(source: str, estimates: Estimates) -> Records | Cube:
         raise InputError("It is no raster, layer of shapes or table that unmix reads. A table ends in .csv.") from error
 
 
-def _of_values(reference: Any, estimates: Estimates) -> Records | Cube:
+def _of_values(reference: Any, estimates: Results) -> Records | Cube:
     if isinstance(reference, Plots):
         return records_of(reference.columns)
     if isinstance(reference, Maps) and reference.rmse.ndim == 1:
@@ -183,7 +183,7 @@ def _numbers(given: Any) -> Array:
     return values
 
 
-def _of_array(values: Array, estimates: Estimates) -> Cube:
+def _of_array(values: Array, estimates: Results) -> Cube:
     """Classes with the pixels' shape, or fractions with one more axis."""
     values, pixels = _numbers(values), estimates.cube_shape
     if not estimates.is_image:

@@ -23,7 +23,7 @@ CLEARLY_BETTER = 0.7  # than Hapke's weights, which also hold for other bands an
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class KnownSamples:
     """Spectra whose fractions are known."""
 
     spectra: Floats
@@ -31,25 +31,25 @@ class Samples:
     known: Floats
     """(samples, materials), with NaN for what the reference does not say."""
     places: Floats
-    """(samples, 2), as `Estimates.places` gives them."""
+    """(samples, 2), as `Results.places` gives them."""
     weights: Floats
     """How much of the scene each stands for."""
     have_places: bool
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def joined(cls, parts: Iterable["Samples"]) -> "Samples":
+    def joined(cls, parts: Iterable["KnownSamples"]) -> "KnownSamples":
         """Those of several scenes, thinned evenly to the most that are learnt from."""
         first, *_ = parts = list(parts)
         arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS}
         count, notes = len(arrays["known"]), first.notes if len(parts) == 1 else ()
         return replace(first, **arrays, notes=notes).take(np.arange(0, count, -(-count // MOST_SAMPLES)))
 
-    def take(self, rows: Any) -> "Samples":
+    def take(self, rows: Any) -> "KnownSamples":
         return replace(self, **{name: getattr(self, name)[rows] for name in ARRAYS})
 
 
-def learn(model: FittedModel, problem: Problem, samples: Samples) -> FittedModel:
+def learn(model: FittedModel, problem: Problem, samples: KnownSamples) -> FittedModel:
     """The model with a correction, with Hapke's weights or as it is, whichever errs least on held-out samples."""
     trial = _Trial(model, problem, samples)
     estimates = {"none": trial.plain, "correction": trial.held_out(trial.corrected)}
@@ -83,7 +83,7 @@ def learn(model: FittedModel, problem: Problem, samples: Samples) -> FittedModel
 class _Trial:
     """The usable samples, with their fractions as (samples, materials), in folds."""
 
-    def __init__(self, model: FittedModel, problem: Problem, samples: Samples) -> None:
+    def __init__(self, model: FittedModel, problem: Problem, samples: KnownSamples) -> None:
         values = problem.in_own_unit(samples.spectra)
         plain = of_materials(model, model.apply_alone(values)).T
         known = _completed(samples.known, plain)
@@ -137,7 +137,7 @@ class _Trial:
         return np.asarray(np.minimum(widening * np.sqrt(variances), WIDEST_DEVIATION))
 
 
-def _described(samples: Samples, **estimates: Floats) -> dict[str, Any]:
+def _described(samples: KnownSamples, **estimates: Floats) -> dict[str, Any]:
     """What the report plots, and what lets `validate` tell these samples from others."""
     columns = {name: values.round(4) for name, values in {"known": samples.known, **estimates}.items()}
     return {"in_blocks": samples.have_places, "places": samples.places.round(9)} | columns
@@ -153,7 +153,7 @@ def _completed(known: Floats, plain: Floats) -> Floats:
     return np.asarray(whole / np.where(total >= 1 / 2, total, np.nan))
 
 
-def _groups(samples: Samples, known: Floats) -> Ints:
+def _groups(samples: KnownSamples, known: Floats) -> Ints:
     """Repeats are held out together: those of one place or name, and in a table those of one recipe."""
     keys = samples.places
     if not samples.have_places:

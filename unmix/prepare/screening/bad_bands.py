@@ -4,8 +4,8 @@ import numpy as np
 
 from unmix.data.bands import LARGEST_MICROMETRES, Bands
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, MOST_NOISE_PIXELS, band_noise
-from unmix.prepare.pixel_sample import Sample
-from unmix.prepare.screening.rules import Screen
+from unmix.prepare.pixel_sample import PixelSample
+from unmix.prepare.screening.rules import ScreeningRules
 from unmix.utils.arrays import Array, Bools, Floats, Ints
 from unmix.utils.errors import InputError
 from unmix.utils.ranges import parse_ranges
@@ -56,7 +56,7 @@ def excluded_bands(bands: Bands, settings: Reading) -> Bools:
     return excluded
 
 
-def without_named_bands(screen: Screen, bands: Bands, settings: Reading, forced: Bools) -> Screen:
+def without_named_bands(screen: ScreeningRules, bands: Bands, settings: Reading, forced: Bools) -> ScreeningRules:
     if "declared" not in settings.keep:
         screen = screen.without(~bands.good & ~forced, "declared bad")
     screen = screen.without(excluded_bands(bands, settings) & ~forced, "excluded")
@@ -65,11 +65,13 @@ def without_named_bands(screen: Screen, bands: Bands, settings: Reading, forced:
     return screen
 
 
-def without_empty_bands(screen: Screen, sample: Sample, forced: Bools) -> Screen:
+def without_empty_bands(screen: ScreeningRules, sample: PixelSample, forced: Bools) -> ScreeningRules:
     return screen.without(screen.is_missing(sample.stored).all(axis=0) & ~forced, "empty")
 
 
-def without_often_missing(screen: Screen, missing: Bools, share: float, forced: Bools, reason: str) -> Screen:
+def without_often_missing(
+    screen: ScreeningRules, missing: Bools, share: float, forced: Bools, reason: str
+) -> ScreeningRules:
     """``missing`` is (pixels, used bands)."""
     if screen.used.sum() < FEWEST_BANDS_FOR_NOISE or share >= MOSTLY:
         share = MOSTLY
@@ -80,7 +82,7 @@ def without_often_missing(screen: Screen, missing: Bools, share: float, forced: 
     return screen if often[screen.used].all() else screen.without(often & ~forced, reason)
 
 
-def without_constant_bands(screen: Screen, valid: Sample, forced: Bools) -> Screen:
+def without_constant_bands(screen: ScreeningRules, valid: PixelSample, forced: Bools) -> ScreeningRules:
     constant = (valid.stored == valid.stored[0]).all(axis=0)
     if constant[screen.used].all():
         return screen
@@ -100,7 +102,7 @@ def _clipped_throughout(values: Array, constant: Bools) -> Bools:
     return np.asarray(zero & fading[before] & fading[after])
 
 
-def find_junk(screen: Screen, valid: Sample) -> tuple[Bools, Floats | None]:
+def find_junk(screen: ScreeningRules, valid: PixelSample) -> tuple[Bools, Floats | None]:
     """The bands that hold little but noise, and every band's noise if there are enough pixels to measure it."""
     junk, pixels = np.zeros(len(screen.used), bool), screen.physical(valid.thinned(MOST_NOISE_PIXELS).stored)
     if min(len(np.unique(pixels.sum(axis=1))), pixels.shape[1]) < FEWEST_TO_JUDGE:

@@ -6,8 +6,8 @@ import numpy as np
 
 from unmix.kernels.screening import FLAT_TOP_BANDS
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, SPIKE_IN_SIGMAS
-from unmix.prepare.pixel_sample import Sample
-from unmix.prepare.screening.rules import FillRule, Screen
+from unmix.prepare.pixel_sample import PixelSample
+from unmix.prepare.screening.rules import FillRule, ScreeningRules
 from unmix.utils.arrays import Array, Bools, Floats
 
 MARKERS = (-999.0, -9999.0, -32767.0, -32768.0, -99999.0, -999999.0, -(2.0**31))
@@ -19,7 +19,7 @@ NEARLY_BLACK = 0.5  # of the bands at zero
 AT_ZERO, NEAR_ZERO, DARK = 0.01, 0.05, 0.25
 
 
-def find_markers(screen: Screen, sample: Sample) -> Floats:
+def find_markers(screen: ScreeningRules, sample: PixelSample) -> Floats:
     """The usual no-data values, but for any that the data merely passes through."""
     if (screen.encoding.offset > 0).any() and sample.stored.dtype.kind != "f":
         return np.empty(0)  # packed integers use their whole range
@@ -40,7 +40,7 @@ def _also_divided(usual: tuple[float, ...], least: float, values: Array) -> tupl
     return (*usual, *np.unique(np.concatenate(quotients)).tolist())
 
 
-def is_clipped_at_zero(screen: Screen, sample: Sample) -> bool:
+def is_clipped_at_zero(screen: ScreeningRules, sample: PixelSample) -> bool:
     """Products that clip negative reflectance have water that is 0 in most bands, and here and there in all."""
     if screen.encoding.nodata == 0 or screen.encoding.offset.any():
         return False
@@ -49,7 +49,7 @@ def is_clipped_at_zero(screen: Screen, sample: Sample) -> bool:
     return bool(nearly_black.sum() > 10)
 
 
-def fill_rule(screen: Screen, sample: Sample, with_spectra: Bools) -> FillRule:
+def fill_rule(screen: ScreeningRules, sample: PixelSample, with_spectra: Bools) -> FillRule:
     """Fill repeats exactly or lies far below zero. Dark water does neither."""
     used, encoding = screen.used, screen.encoding
     values = sample.take(np.flatnonzero(with_spectra)).thinned(500).stored[:, used].astype(np.float64)
@@ -68,7 +68,7 @@ def fill_rule(screen: Screen, sample: Sample, with_spectra: Bools) -> FillRule:
     return FillRule(flat_from, -max(bright, 0.1 * one), patterns)  # in a lake with no shore, nothing is bright
 
 
-def _brightest_grey(screen: Screen, sample: Sample) -> float:
+def _brightest_grey(screen: ScreeningRules, sample: PixelSample) -> float:
     """Up to what level a pixel could have one value in all bands by chance, since others come within a step or two."""
     if screen.used.sum() < 3:
         return np.inf
@@ -84,7 +84,7 @@ def _are_whole(values: Array) -> bool:
     return values.dtype.kind != "f" or bool(np.array_equal(values, values.round(), equal_nan=True))
 
 
-def saturation_rule(screen: Screen, values: Array) -> tuple[Floats, float]:
+def saturation_rule(screen: ScreeningRules, values: Array) -> tuple[Floats, float]:
     """The ceilings that (pixels, used bands) stored values may hit, and the least value of a flat top."""
     if (screen.encoding.offset > 0).any() or not len(values):
         return np.empty(0), np.inf
@@ -114,7 +114,7 @@ def _piles_up(values: Array, tops: Floats) -> bool:
     return bool(is_piled and len(np.unique(at_top, axis=0)) >= 3)
 
 
-def dropout_rule(screen: Screen, values: Array) -> Floats | None:
+def dropout_rule(screen: ScreeningRules, values: Array) -> Floats | None:
     """For each band, how bright the bands beside it can be when it is truly zero, as (2, bands) stored values.
 
     A zero is data where a dark material was clipped. The scene shows what that looks like: in its pixels that are

@@ -4,9 +4,9 @@ import numpy as np
 
 from unmix.data.cube import Cube
 from unmix.data.grid import Window
-from unmix.prepare.pixel_sample import Sample, has_spectrum
+from unmix.prepare.pixel_sample import PixelSample, has_spectrum
 from unmix.prepare.screening.bad_pixels import NEARLY_BLACK
-from unmix.prepare.screening.rules import Screen
+from unmix.prepare.screening.rules import ScreeningRules
 from unmix.utils.arrays import Array, Bools
 from unmix.utils.workers import Workers
 
@@ -16,7 +16,7 @@ FILL_RUN = 7  # so many black pixels in a straight line are no chance
 SHORE = 2  # a black pixel of water has a nearly black one so close
 
 
-def find_dead_columns(cube: Cube, screen: Screen, sample: Sample) -> Bools | None:
+def find_dead_columns(cube: Cube, screen: ScreeningRules, sample: PixelSample) -> Bools | None:
     """Columns in which a detector gives one value all the way down, while those beside it do not.
 
     A strip of rows suggests them, and the sample, which covers the whole height, must agree.
@@ -36,7 +36,7 @@ def find_dead_columns(cube: Cube, screen: Screen, sample: Sample) -> Bools | Non
     return dead if dead.any() else None
 
 
-def _stuck_elements(strip: Array, screen: Screen) -> list[tuple[int, int]]:
+def _stuck_elements(strip: Array, screen: ScreeningRules) -> list[tuple[int, int]]:
     constant = (strip == strip[0]).all(axis=0) & screen.used & ~screen.is_missing(strip[0])
     # A column that is constant in many bands is a material without noise, or water that was clipped; or it is flat.
     is_flat = (strip[0][:, screen.used] == strip[0][:, screen.used][:, :1]).all(axis=1)
@@ -63,7 +63,7 @@ def _stands_out(plane: Array, constant: Bools, col: int) -> bool:
     return not constant.all()
 
 
-def find_black_fill(cube: Cube, screen: Screen, workers: Workers) -> Array | None:
+def find_black_fill(cube: Cube, screen: ScreeningRules, workers: Workers) -> Array | None:
     """One bit for each pixel that is zero in every band and is no water, from a pass over the whole cube.
 
     Such water lies scattered among pixels that are zero in most bands. Fill comes in lines and blocks, or on land.
@@ -103,7 +103,7 @@ def _in_run(black: Array, size: tuple[int, int]) -> Array:
     return np.asarray(grey_opening(black, size, mode="constant"))
 
 
-def _black_in_block(shared: tuple[Cube, Screen], window: Window) -> tuple[Bools, Bools]:
+def _black_in_block(shared: tuple[Cube, ScreeningRules], window: Window) -> tuple[Bools, Bools]:
     cube, screen = shared
     stored, used = cube.read_stored(window), np.flatnonzero(screen.used)
     # A pixel that is zero in most bands is zero in one of a few.

@@ -14,7 +14,7 @@ from unmix.data.library import Library, spectral_angles
 from unmix.data.quality import LAYERS, Flags, flags_named
 from unmix.data.sensors import identify
 from unmix.prepare.pixel_sample import gather
-from unmix.prepare.screening.rules import Screen, Status
+from unmix.prepare.screening.rules import ScreeningRules, Status
 from unmix.prepare.screening.survey import status_of
 from unmix.prepare.units.values import DARKEST_SNOW, reflectance_unit, snow_at
 from unmix.read.places.masks import Mask, flags_in, open_mask, with_mask
@@ -94,7 +94,7 @@ def _picks_snow(picks: Picks, cube: Cube) -> bool:
     with picks.naming_its_file():
         located = [(pick.material, index) for pick, pixels in picks.pixels(cube.grid) for index in pixels.tolist()]
     sample = gather(cube, np.unique([index for _, index in located]).astype(np.int64), Workers(1))
-    status = status_of(cube, replace(Screen.plain(cube.bands.count), flags=cube.flags), sample)
+    status = status_of(cube, replace(ScreeningRules.plain(cube.bands.count), flags=cube.flags), sample)
     snowy = set(sample.index[status == Status.SNOW].tolist())
     counts = Counter(material for material, _ in located)
     return any(2 * count > counts[own] for own, count in Counter(m for m, index in located if index in snowy).items())

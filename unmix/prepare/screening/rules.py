@@ -121,7 +121,7 @@ def bits_at(packed: Array, rows: Array, cols: Array) -> Bools:
 
 
 @dataclass(frozen=True, eq=False)
-class Screen:
+class ScreeningRules:
     used: Bools
     encoding: Encoding
     ignored: float = np.nan

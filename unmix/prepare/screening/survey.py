@@ -13,7 +13,7 @@ from unmix.data.cube import Cube, Encoding
 from unmix.data.sensors import sees_only_air
 from unmix.prepare.noise import MOST_NOISE_PIXELS, band_noise
 from unmix.prepare.pixel_sample import (
-    Sample,
+    PixelSample,
     gather,
     has_spectrum,
     joined,
@@ -30,7 +30,7 @@ from unmix.prepare.screening.rules import (
     FillRule,
     PixelRules,
     Places,
-    Screen,
+    ScreeningRules,
     Status,
     bits_at,
     with_reasons,
@@ -47,11 +47,11 @@ OTHER_BANDS = "To fit its spectra to this data anew, give the endmembers.csv of 
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class ScreenedSample:
     """A cube's screen, and a sample of the pixels that pass it."""
 
-    screen: Screen
-    sample: Sample
+    screen: ScreeningRules
+    sample: PixelSample
     complete: bool
     """Whether the sample is every valid pixel."""
     shares: dict[Status, float]
@@ -73,10 +73,10 @@ class Survey:
             return band_noise(self.pixels(MOST_NOISE_PIXELS))
         return self.known_noise[self.screen.used]
 
-    def without(self, bands: Bools, reason: str) -> "Survey":
+    def without(self, bands: Bools, reason: str) -> "ScreenedSample":
         return replace(self, screen=self.screen.without(bands, reason))
 
-    def converted(self, gain: float, offset: float) -> "Survey":
+    def converted(self, gain: float, offset: float) -> "ScreenedSample":
         """With physical values that are multiplied and shifted once more."""
         own = self.screen.encoding
         screen = replace(self.screen, encoding=Encoding(own.gain * gain, own.offset * gain + offset, own.nodata))
@@ -85,7 +85,7 @@ class Survey:
 
 def survey_cube(
     cube: Cube, settings: Reading, workers: Workers, needed: Bools | None = None, size: int | None = None
-) -> Survey:
+) -> ScreenedSample:
     """Screen a cube without the user's mask. Bands that a fitted model has ``needed`` go only if they have no data."""
     keep, (screen, named) = settings.keep, _first_screen(cube, settings, needed)
     forced = named if needed is None else needed
@@ -125,7 +125,7 @@ def survey_cube(
     return _survey(cube, screen, spread, sample, complete, noise)
 
 
-def survey_part(whole: Survey, part: Cube, origin: tuple[int, int], workers: Workers) -> Survey:
+def survey_part(whole: ScreenedSample, part: Cube, origin: tuple[int, int], workers: Workers) -> ScreenedSample:
     """Sample the pixels that a mask or a window leaves, under the whole cube's screen."""
     screen = replace(whole.screen, places=whole.screen.places.moved(*origin))
     spread = gather(part, spread_indices(part.grid.shape, sample_size(part)), workers, "Sampling")
@@ -133,7 +133,7 @@ def survey_part(whole: Survey, part: Cube, origin: tuple[int, int], workers: Wor
     return _survey(part, screen, spread, *_with_enough_data(part, screen, spread, workers), noise)
 
 
-def survey_if_clean(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> Survey:
+def survey_if_clean(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> ScreenedSample:
     """A survey from a few pixels if they show no fault, and else the full one, which takes as long as a small solve."""
     quick = survey_cube(cube, settings, workers, needed, QUICK_SAMPLE_PIXELS)
     if quick.complete:
@@ -142,7 +142,7 @@ def survey_if_clean(cube: Cube, settings: Reading, workers: Workers, needed: Boo
     return replace(quick, known_noise=None, is_quick=True) if is_clean else survey_cube(cube, settings, workers, needed)
 
 
-def survey_as_given(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> Survey:
+def survey_as_given(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> ScreenedSample:
     """Leave out only what is missing or excluded. A few pixels show that, and cost the solver no time."""
     screen, forced = _first_screen(cube, settings, needed)
     spread = gather(cube, spread_indices(cube.grid.shape, QUICK_SAMPLE_PIXELS), workers)
@@ -152,7 +152,7 @@ def survey_as_given(cube: Cube, settings: Reading, workers: Workers, needed: Boo
     return replace(_survey(cube, screen, spread, sample, complete), is_quick=True)
 
 
-def with_full_sample(cube: Cube, survey: Survey) -> Survey:
+def with_full_sample(cube: Cube, survey: ScreenedSample) -> ScreenedSample:
     """Give a quick survey the sample that any other has."""
     if not survey.is_quick:
         return survey
@@ -162,7 +162,7 @@ def with_full_sample(cube: Cube, survey: Survey) -> Survey:
     return replace(survey, sample=valid, is_quick=False)
 
 
-def require_pixels(survey: Survey) -> None:
+def require_pixels(survey: ScreenedSample) -> None:
     if len(survey.sample):
         return
     flagged = {status: share for status, share in survey.shares.items() if status > Status.NO_DATA and share}
@@ -182,7 +182,7 @@ def require_pixels(survey: Survey) -> None:
     )
 
 
-def _first_screen(cube: Cube, settings: Reading, needed: Bools | None) -> tuple[Screen, Bools]:
+def _first_screen(cube: Cube, settings: Reading, needed: Bools | None) -> tuple[ScreeningRules, Bools]:
     """What is left out before any pixel is read, and the bands that the user keeps."""
     kept = bad_bands.numbered_bands(cube.bands, settings, "keep_bands")
     screen = bad_bands.without_named_bands(_declared_screen(cube), cube.bands, settings, kept)
@@ -192,7 +192,7 @@ def _first_screen(cube: Cube, settings: Reading, needed: Bools | None) -> tuple[
     return screen.without(~needed, NOT_IN_MODEL), kept
 
 
-def require_bands(screen: Screen, needed: Bools) -> None:
+def require_bands(screen: ScreeningRules, needed: Bools) -> None:
     for reason, numbers in screen.dropped.items():
         if lost := [number for number in numbers if needed[number - 1]]:
             raise OtherBandsError(
@@ -200,18 +200,18 @@ def require_bands(screen: Screen, needed: Bools) -> None:
             )
 
 
-def _declared_screen(cube: Cube) -> Screen:
+def _declared_screen(cube: Cube) -> ScreeningRules:
     nodata, count = cube.encoding.nodata_as(cube.source.dtype), cube.bands.count
     if nodata != 0:
-        return Screen(np.ones(count, bool), cube.encoding, nodata, flags=cube.flags)
+        return ScreeningRules(np.ones(count, bool), cube.encoding, nodata, flags=cube.flags)
     # Dark water is often exactly 0 in some bands. The rule for dropouts tells that from a band that is missing.
     fill = FillRule(np.inf, -np.inf, np.zeros((1, count)))
-    return Screen(np.ones(count, bool), cube.encoding, fill=fill, flags=cube.flags)
+    return ScreeningRules(np.ones(count, bool), cube.encoding, fill=fill, flags=cube.flags)
 
 
 def _with_enough_data(
-    cube: Cube, screen: Screen, spread: Sample, workers: Workers, size: int | None = None
-) -> tuple[Sample, bool]:
+    cube: Cube, screen: ScreeningRules, spread: PixelSample, workers: Workers, size: int | None = None
+) -> tuple[PixelSample, bool]:
     """The sample, with more from the whole cube if it is mostly empty; and whether it is all that there is."""
     size, complete = size or sample_size(cube), len(spread) == cube.shape[0] * cube.shape[1]
     sample = spread.take(_status_by_place(cube, Places(), spread) == Status.VALID)
@@ -221,7 +221,7 @@ def _with_enough_data(
     return joined([sample, found]), len(found) < size
 
 
-def _with_value_rules(screen: Screen, data: Sample, settings: Reading, forced: Bools) -> Screen:
+def _with_value_rules(screen: ScreeningRules, data: PixelSample, settings: Reading, forced: Bools) -> ScreeningRules:
     """Add the rules for saturation and dropouts. A band in which either is the rule, and no exception, goes instead."""
     stored, markers = data.thinned(RULE_PIXELS).stored, screen.rules.markers if screen.rules else np.empty(0)
     while True:
@@ -239,13 +239,15 @@ def _with_value_rules(screen: Screen, data: Sample, settings: Reading, forced: B
             return replace(screen, rules=rules)
 
 
-def _with_dead_columns(screen: Screen, cube: Cube, data: Sample, settings: Reading) -> Screen:
+def _with_dead_columns(screen: ScreeningRules, cube: Cube, data: PixelSample, settings: Reading) -> ScreeningRules:
     if "dead" in settings.keep or not cube.has_neighbours:
         return screen
     return replace(screen, places=Places(find_dead_columns(cube, screen, data)))
 
 
-def _sparing_black_water(screen: Screen, cube: Cube, data: Sample, spread: Sample, workers: Workers) -> Screen:
+def _sparing_black_water(
+    screen: ScreeningRules, cube: Cube, data: PixelSample, spread: PixelSample, workers: Workers
+) -> ScreeningRules:
     """Where water was clipped at zero, a pixel of zeros need not be fill."""
     if screen.fill is None or not screen.finds_fill or not bad_pixels.is_clipped_at_zero(screen, data):
         return screen
@@ -256,19 +258,24 @@ def _sparing_black_water(screen: Screen, cube: Cube, data: Sample, spread: Sampl
     return spared if np.sum(zero_share > bad_pixels.NEARLY_BLACK) > 6 * np.sum(zero_share == 1) else screen
 
 
-def _status_by_place(cube: Cube, places: Places, sample: Sample) -> Array:
+def _status_by_place(cube: Cube, places: Places, sample: PixelSample) -> Array:
     at = np.divmod(sample.index, max(cube.shape[1], 1))
     return with_reasons(places.status(*at), {reason: bits_at(bits, *at) for reason, bits in cube.left_out.items()})
 
 
-def status_of(cube: Cube, screen: Screen, sample: Sample) -> Array:
+def status_of(cube: Cube, screen: ScreeningRules, sample: PixelSample) -> Array:
     return Pixels(sample.stored[None], screen, _status_by_place(cube, screen.places, sample)).status
 
 
 def _survey(
-    cube: Cube, screen: Screen, spread: Sample, sample: Sample, complete: bool, noise: Floats | None = None
-) -> Survey:
+    cube: Cube,
+    screen: ScreeningRules,
+    spread: PixelSample,
+    sample: PixelSample,
+    complete: bool,
+    noise: Floats | None = None,
+) -> ScreenedSample:
     status = status_of(cube, screen, spread)
     shares = {reason: int(np.sum(status == reason)) / max(len(status), 1) for reason in Status}
     valid = (status if np.array_equal(sample.index, spread.index) else status_of(cube, screen, sample)) == Status.VALID
-    return Survey(screen, sample.take(valid), complete, shares, noise)
+    return ScreenedSample(screen, sample.take(valid), complete, shares, noise)

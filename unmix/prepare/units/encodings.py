@@ -12,7 +12,7 @@ from unmix.data.bands import MOST_MULTISPECTRAL_BANDS
 from unmix.data.cube import Cube, Encoding
 from unmix.data.sensor_table import DRONE, SENTINEL2, ProductEncoding
 from unmix.data.sensors import SENSORS, Sensor
-from unmix.prepare.screening.survey import Survey
+from unmix.prepare.screening.survey import ScreenedSample
 from unmix.prepare.units.values import BRIGHTEST, DARKEST, peak_of
 from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError
@@ -74,8 +74,8 @@ def _awaits_scale(cube: Cube, settings: Reading) -> bool:
 
 
 def with_sensor_encoding(
-    cube: Cube, survey: Survey, sensor: Sensor | None, settings: Reading
-) -> tuple[Survey, UnitEvidence]:
+    cube: Cube, survey: ScreenedSample, sensor: Sensor | None, settings: Reading
+) -> tuple[ScreenedSample, UnitEvidence]:
     """The survey with whatever conversion its sensor implies, and what remains to be said of the unit."""
     encoding = survey.screen.encoding
     pixels = survey.pixels(PROBE_VALUES // survey.screen.used.sum() + 1)
@@ -113,7 +113,7 @@ def with_sensor_encoding(
     return survey.converted(chosen.gain, chosen.offset), UnitEvidence(True, tuple(others), is_doubtful, tuple(notes))
 
 
-def refuse_negative(cube: Cube, survey: Survey, settings: Reading) -> None:
+def refuse_negative(cube: Cube, survey: ScreenedSample, settings: Reading) -> None:
     """Correction leaves water a little below zero, but not far, in most bands of a region, and in many pixels."""
     wavelengths, pixels = cube.bands.wavelengths_of(survey.screen.used), survey.pixels(PROBE_PIXELS)
     if wavelengths is None or not len(pixels) or settings.offset == 0 or survey.is_transformed:
@@ -132,7 +132,7 @@ def refuse_negative(cube: Cube, survey: Survey, settings: Reading) -> None:
 
 
 def _readings(
-    survey: Survey, pixels: Floats, floors: Floats, sensor: Sensor | None, settings: Reading, has_scale: bool
+    survey: ScreenedSample, pixels: Floats, floors: Floats, sensor: Sensor | None, settings: Reading, has_scale: bool
 ) -> list[Conversion]:
     """The sensor's ways of storing, or all known ones, that agree with what is declared and give reflectance."""
     gain, offset = (

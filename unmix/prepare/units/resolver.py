@@ -11,8 +11,8 @@ import numpy as np
 
 from unmix.data.library import Library, spectral_angles
 from unmix.prepare.problem import Needs
-from unmix.prepare.scene import Scene
-from unmix.prepare.screening.rules import Screen
+from unmix.prepare.scene import PreparedScene
+from unmix.prepare.screening.rules import ScreeningRules
 from unmix.prepare.units.encodings import Conversion, UnitEvidence
 from unmix.prepare.units.evidence import FreeFit, common_offset, misfit, refuse_radiance, with_snow
 from unmix.prepare.units.values import (
@@ -55,7 +55,12 @@ class Units:
 
 
 def reconcile_units(
-    library: Library, scene: Scene, screen: Screen, given: float | None, needs: Needs, unit: float | None = None
+    library: Library,
+    scene: PreparedScene,
+    screen: ScreeningRules,
+    given: float | None,
+    needs: Needs,
+    unit: float | None = None,
 ) -> Units:
     """``library`` is on the cube's bands. ``given`` is the user's own factor for it, and ``unit`` its own if known."""
     spectra = library.spectra[:, screen.used]
@@ -123,7 +128,7 @@ def _refuse_mixed_units(spectra: Floats, names: tuple[str, ...]) -> None:
 
 
 def _from_fit(
-    pixels: Floats, spectra: Floats, wavelengths: Floats | None, scene: Scene, needs: Needs, unit: float | None
+    pixels: Floats, spectra: Floats, wavelengths: Floats | None, scene: PreparedScene, needs: Needs, unit: float | None
 ) -> Units:
     if as_stored := _library_as_stored(pixels, spectra, scene.whole.screen):
         return as_stored
@@ -154,7 +159,7 @@ def _from_fit(
     return Units(factor, reflectance, conversion=conversion, notes=tuple(notes))
 
 
-def _library_as_stored(pixels: Floats, spectra: Floats, screen: Screen) -> Units | None:
+def _library_as_stored(pixels: Floats, spectra: Floats, screen: ScreeningRules) -> Units | None:
     """Spectra that were picked from a product with an offset have that offset too."""
     gain, offset = screen.encoding.gain[screen.used], screen.encoding.offset[screen.used]
     if np.ptp(gain) or np.ptp(offset) or not offset[0] or peak_of(spectra) <= 120:

@@ -9,7 +9,7 @@ import numpy as np
 
 from unmix.data.maps import Tile
 from unmix.models.base import FittedModel
-from unmix.prepare.screening.rules import Screen, Status
+from unmix.prepare.screening.rules import ScreeningRules, Status
 from unmix.utils.arrays import Array, Floats, Ints
 
 PAGE_VALUES = 1_350_000  # what a page has room for in its maps
@@ -63,7 +63,7 @@ class Sketch:
         codes["factors"] = np.nan
         return codes
 
-    def of_tile(self, tile: Tile, model: FittedModel, screen: Screen) -> tuple[Ints, Ints, Array]:
+    def of_tile(self, tile: Tile, model: FittedModel, screen: ScreeningRules) -> tuple[Ints, Ints, Array]:
         """The rows and columns in the sketch of a tile's valid pixels, and their codes."""
         assert tile.stored is not None
         along = (np.arange(-(-start // self.step), -(-stop // self.step)) for start, stop in tile.window.ranges)
