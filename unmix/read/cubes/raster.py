@@ -24,6 +24,10 @@ from unmix.utils.files import beside, reading
 SCALE_TAGS = {"scale": 1.0, "offset": 0.0}
 
 
+class UnknownFormatError(InputError):
+    """A file is in no format that unmix or GDAL reads as a cube."""
+
+
 def _is_whole(path: Path | str, tiff: Any) -> bool:
     """Direct reads do not notice a truncated file, so they need one that is seen to be whole."""
     if not isinstance(path, Path):
@@ -77,7 +81,7 @@ def open_raster(name: Path | str, header: Header | None = None) -> Cube:
     except rasterio.RasterioIOError as error:
         if "not recognized as" not in str(error):
             raise
-        raise InputError(
+        raise UnknownFormatError(
             f"It is in no format that unmix reads as a cube. Raw values need an ENVI header, {Path(name).stem}.hdr."
         ) from error
     with dataset:
