@@ -1,8 +1,8 @@
-"""What unmixing gives, as plain values."""
+"""Hold what unmixing gives: the results for a tile, and the maps of a whole scene."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,19 +10,31 @@ from unmix.data.endmembers import Endmembers
 from unmix.data.grid import Grid, Window
 from unmix.data.library import Library, classes_of
 from unmix.data.outputs import Output, fraction_names
+from unmix.data.record import RunRecord
 from unmix.utils.arrays import Array, Bools, Floats, Ints
 from unmix.utils.names import require_name
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
+    """The results for a small rectangle of pixels, which are solved together.
+
+    Attributes
+    ----------
+    window : Window
+        The tile's place in the cube, without the halo.
+    layers : dict of str to ndarray
+        Each output as (bands, pixels), in the cube's unit, with its no-data value where a pixel is left out.
+    status : ndarray
+        Each pixel's `Status`, which says why it was left out.
+    stored : ndarray or None
+        The (rows, cols, bands) values that the tile was unmixed from, as the file stores them.
+    """
+
     window: Window
-    """Its place in the cube, without the halo."""
     layers: dict[str, Array]
-    """Each output as (bands, pixels), in the cube's unit, with its no-data value where a pixel is left out."""
     status: Array
     stored: Array | None = None
-    """The (rows, cols, bands) values that it was unmixed from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +49,25 @@ class Example:
     modelled: Floats
 
 
+def as_layer(output: Output, values: Array) -> Array:
+    """Turn (..., bands) values into a layer of `Maps`, which has no last axis if its output names no bands."""
+    if output.bands:
+        return values
+    return values[..., 0]
+
+
+def materials_among(names: tuple[str, ...], library: Library) -> tuple[str, ...]:
+    """Keep the names of fractions that are classes of the library. If none is, all count as materials."""
+    classes = set(classes_of(library))
+    materials = tuple(name for name in names if name in classes)
+    if not materials:
+        return names
+    return materials
+
+
 @dataclass(frozen=True, eq=False)
 class Maps:
-    """The values of a `Result`, which are all that writers, figures and validation need."""
+    """The arrays of a `Result`, which documents the fields. They are all that writers and figures need."""
 
     layers: Mapping[str, Array]
     outputs: tuple[Output, ...]
@@ -49,7 +77,7 @@ class Maps:
     examples: tuple[Example, ...] = ()
     step: int = 1
     notes: tuple[str, ...] = ()
-    record: Mapping[str, Any] = field(default_factory=dict)
+    record: RunRecord = field(default_factory=lambda: RunRecord())
 
     @property
     def abundances(self) -> Floats:
@@ -63,9 +91,8 @@ class Maps:
 
     @property
     def materials(self) -> tuple[str, ...]:
-        """The names without any share that is no material, such as MESMA's shade."""
-        classes = set(classes_of(self.library))
-        return tuple(name for name in self.names if name in classes) or self.names
+        """The names of the fractions, without any that is no material, such as MESMA's shade."""
+        return materials_among(self.names, self.library)
 
     @property
     def has_source_pixels(self) -> bool:
@@ -109,7 +136,9 @@ class Maps:
         for output in self.outputs:
             if output.role == "index":
                 values = self.layers[output.name]
-                valid = valid | ((values[..., 0] if output.bands else values) != output.nodata)
+                if output.bands:
+                    values = values[..., 0]
+                valid = valid | (values != output.nodata)
         return np.asarray(valid)
 
     def __getitem__(self, name: str) -> Array:
@@ -120,7 +149,7 @@ class Maps:
     def __contains__(self, name: object) -> bool:
         return name in self.names or name in self.layers
 
-    __iter__ = None  # Python would otherwise count through __getitem__
+    __iter__ = None  # Python would otherwise iterate by calling __getitem__ with 0, 1, 2 and so on.
 
     def on_map(self) -> Self:
         """Place a result in sensor geometry, such as EMIT's, through its lookup table.

@@ -1,90 +1,108 @@
-"""What a folder holds that unmix wrote, which is all that a run may replace."""
+"""Write a folder of results, so that it appears whole or not at all and replaces nothing that is the user's.
+
+Every command that writes a folder does so in the same way::
+
+    with claim_folder(path, overwrite) as folder, folder.draft(files, inputs) as draft:
+        ...  # write the files into draft.path
+        draft.record = record
+"""
 
 import json
 import math
-import os
-from collections.abc import Collection, Mapping
-from functools import lru_cache
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from unmix.utils.errors import OutputExistsError
-from unmix.utils.files import is_among, require_closed
-from unmix.utils.shell import words_of
-from unmix.utils.version import __version__
+from unmix.data.record import RUN_RECORD, Signature
+from unmix.write.overwriting import check_writable
+from unmix.write.staging import claimed, staged
 
-FORMAT_VERSION = 2
-SIGNATURE = {"program": "unmix", "format": FORMAT_VERSION, "version": __version__}
-RUN_RECORD, BATCH_RECORD, MODEL_FILE = "run.json", "batch.json", "model.npz"
 REPORT_FILES = ("report.html", "quicklook.png")
-SIDECARS = (".aux.xml", ".ovr", ".msk", ".enp")
-
-Record = dict[str, Any]
 
 
-def plain(value: Any) -> Any:
-    """A value as JSON holds it. Twelve digits hide the order in which blocks were added up."""
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
-    if isinstance(value, float):
-        return float(f"{value:.12g}") if math.isfinite(value) else None
-    return value
+@dataclass(eq=False)
+class Draft:
+    """New results that are still hidden.
+
+    Attributes
+    ----------
+    path : Path
+        The hidden folder to write the files in.
+    record : dict
+        The record, which the writer sets. When the draft is published, the record gains the list of ``files``.
+    """
+
+    path: Path
+    record: Signature = field(init=False)
 
 
-def write_record(path: Path, record: Record) -> None:
+@dataclass(frozen=True)
+class ResultFolder:
+    """A folder that this process alone may write to. `claim_folder` makes one."""
+
+    path: Path
+    overwrite: bool
+
+    def require_writable(self, files: Collection[str], inputs: Collection[Path] = ()) -> None:
+        """Refuse if writing files of these names would replace an input, or anything else that must stay."""
+        check_writable(self.path, files, inputs, self.overwrite)
+
+    @contextmanager
+    def draft(self, files: Sequence[str], inputs: Collection[Path], record_file: str = RUN_RECORD) -> Iterator[Draft]:
+        """Give a hidden folder to write in. If no error occurs, add the record and move all into place.
+
+        ``files`` names everything that the record will list, itself included. None of the ``inputs`` may be replaced.
+        """
+        self.require_writable(files, inputs)
+        with staged(self.path, inputs, self.overwrite) as hidden_folder:
+            draft = Draft(hidden_folder)
+            yield draft
+            draft.record["files"] = list(files)
+            write_record(hidden_folder / record_file, draft.record)
+
+
+@contextmanager
+def claim_folder(path: Path, overwrite: bool) -> Iterator[ResultFolder]:
+    """Lock a folder against other runs. A run does so first, so that it is refused before it has done any work."""
+    with claimed(path):
+        yield ResultFolder(path, overwrite)
+
+
+def write_record(path: Path, record: Mapping[str, object]) -> None:
+    """Write a record that holds only what JSON can hold. See `as_json_values`."""
     path.write_text(json.dumps(record, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def stored_record(path: Path) -> dict[str, Any] | None:
-    """A record that unmix wrote, or None for any other file."""
-    try:
-        record = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
-        return None
-    ours = isinstance(record, dict) and record.get("program") == "unmix" and isinstance(record.get("files"), list)
-    return record if ours else None
+def as_json_values(value: Any) -> Any:
+    """Convert a value and all that it holds to the types of JSON. Numbers that are not finite become None."""
+    if isinstance(value, dict):
+        return {str(key): as_json_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json_values(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return as_json_values(value.tolist())
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            return None
+        return float(f"{value:.12g}")  # Twelve digits hide the order in which blocks were added up.
+    return value
 
 
-def inputs_of(record: Mapping[str, Any]) -> tuple[Path, ...]:
-    """The files that a run read, the cube's first. Only its command names those that a whole batch shares."""
-    words = _words_of(record.get("command_again") or "")
-    return tuple(map(Path, [*(stamp["path"] for stamp in record.get("inputs", [])), *filter(os.path.isfile, words)]))
+# isort: off
+from unmix.data.record import BATCH_RECORD as BATCH_RECORD  # HANDOVER
+from unmix.data.record import FORMAT_VERSION as FORMAT_VERSION  # HANDOVER
+from unmix.data.record import MODEL_FILE as MODEL_FILE  # HANDOVER
+from unmix.data.record import RUN_RECORD as RUN_RECORD  # HANDOVER
+from unmix.data.record import SIGNATURE as SIGNATURE  # HANDOVER
+from unmix.read.result_folder import inputs_of as inputs_of  # HANDOVER
+from unmix.read.result_folder import stored_record as stored_record  # HANDOVER
+from unmix.write.overwriting import SIDECARS as SIDECARS  # HANDOVER
+from unmix.write.overwriting import check_writable as check_writable  # HANDOVER
+from unmix.write.overwriting import written_files as written_files  # HANDOVER
 
-
-_words_of = lru_cache(1)(words_of)  # which is slow, and the same for all the scenes of a batch
-
-
-def written_files(folder: Path) -> list[Path]:
-    """What an earlier run or batch wrote directly in a folder, by its own record, with stale sidecars."""
-    names: list[str] = []
-    for record_name in (RUN_RECORD, BATCH_RECORD):
-        if record := stored_record(folder / record_name):
-            names += [record_name, *(name for name in record["files"] if isinstance(name, str))]
-    paths = [folder / (name + ending) for name in names if Path(name).name == name for ending in ("", *SIDECARS)]
-    return [path for path in dict.fromkeys(paths) if path.is_file() or path.is_symlink()]
-
-
-def check_writable(folder: Path, names: Collection[str], inputs: Collection[Path], overwrite: bool) -> list[Path]:
-    """Refuse if writing these files would lose anything. Returns the earlier results that they replace."""
-    if folder.exists() and not folder.is_dir():
-        raise OutputExistsError(f"{folder} is a file. Choose a folder as `output`.")
-    old = written_files(folder)
-    if old and not overwrite:
-        raise OutputExistsError(
-            f"{folder} already holds results. Use `overwrite=True` to replace them, or another `output`."
-        )
-    targets = [folder / name for name in names if os.path.lexists(folder / name)]
-    for path in [*old, *targets]:
-        if is_among(path, inputs):
-            raise OutputExistsError(f"{path} is an input of this run, and would be replaced. Choose another `output`.")
-    for path in targets:
-        if path not in old:
-            raise OutputExistsError(f"{path} was not written by unmix, so it is not replaced. Choose another `output`.")
-    require_closed(old)
-    return old
+plain = as_json_values  # HANDOVER
+Record = dict[str, Any]  # HANDOVER

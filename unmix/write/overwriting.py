@@ -1,0 +1,57 @@
+"""Decide what a run may replace in a folder: only what unmix wrote there earlier, and never an input."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from unmix.data.record import BATCH_RECORD, RUN_RECORD
+from unmix.read.result_folder import stored_record
+from unmix.utils.errors import OutputExistsError
+from unmix.utils.files import is_among, require_closed
+
+SIDECARS = (".aux.xml", ".ovr", ".msk", ".enp")
+"""The endings of the files that viewers put beside a map. They would describe the old map, so they go with it."""
+
+
+def check_writable(folder: Path, names: Collection[str], inputs: Collection[Path], overwrite: bool) -> list[Path]:
+    """Refuse if writing files of these names would lose anything. Return the earlier results that they replace."""
+    if folder.exists() and not folder.is_dir():
+        raise OutputExistsError(f"{folder} is a file. Choose a folder as `output`.")
+    earlier_results = written_files(folder)
+    if earlier_results and not overwrite:
+        raise OutputExistsError(
+            f"{folder} already holds results. Use `overwrite=True` to replace them, or another `output`."
+        )
+
+    in_the_way = [folder / name for name in names if os.path.lexists(folder / name)]
+    for path in [*earlier_results, *in_the_way]:
+        if is_among(path, inputs):
+            raise OutputExistsError(f"{path} is an input of this run, and would be replaced. Choose another `output`.")
+    for path in in_the_way:
+        if path not in earlier_results:
+            raise OutputExistsError(f"{path} was not written by unmix, so it is not replaced. Choose another `output`.")
+    require_closed(earlier_results)
+    return earlier_results
+
+
+def written_files(folder: Path) -> list[Path]:
+    """List the files that a folder's record names, and their sidecars, as far as they exist. The record is first."""
+    names: list[str] = []
+    for record_file in (RUN_RECORD, BATCH_RECORD):
+        record = stored_record(folder / record_file)
+        if record is not None:
+            names.append(record_file)
+            names += [name for name in record["files"] if is_bare_name(name)]
+
+    files = []
+    for name in names:
+        for ending in ("", *SIDECARS):
+            path = folder / (name + ending)
+            if path.is_file() or path.is_symlink():
+                files.append(path)
+    return list(dict.fromkeys(files))
+
+
+def is_bare_name(name: object) -> bool:
+    """Tell whether a name has no folder in it. Only such names count, so that no edited list can point elsewhere."""
+    return isinstance(name, str) and Path(name).name == name
