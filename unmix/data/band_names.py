@@ -62,7 +62,7 @@ def is_code(key: str) -> bool:
 def is_band_name(name: str) -> bool:
     """Whether a name is that of a reflectance band, as B2 and NIR are."""
     key = band_key(name)
-    return (is_code(key) or key in COLOURS) and not _is_other_layer(name)
+    return (is_code(key) or key in COLOURS) and not is_other_layer(name)
 
 
 def other_layers(names: Sequence[str]) -> list[bool]:
@@ -71,14 +71,14 @@ def other_layers(names: Sequence[str]) -> list[bool]:
     >>> other_layers(["SR_B4", "ST_B10", "QA_PIXEL", "NDVI"])
     [False, True, True, True]
     """
-    found = [_is_other_layer(name) for name in names]
+    found = [is_other_layer(name) for name in names]
     if all(found):  # then the word describes the whole file, as in a cube of thermal bands
         return [False] * len(names)
     return found
 
 
 @lru_cache(maxsize=1 << 15)
-def _is_other_layer(name: str) -> bool:
+def is_other_layer(name: str) -> bool:
     words = words_of(name)
     if THERMAL_OR_PANCHROMATIC.search(words):
         return True

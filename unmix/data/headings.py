@@ -1,4 +1,4 @@
-"""What the headings of a table mean: which are bands, and which describe the spectra."""
+"""Tell what the headings of a table mean: which of them are bands, and which describe the spectra."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,45 +6,61 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.data.band_names import band_key, is_band_name, is_code, other_layers
-from unmix.utils.arrays import Floats
+from unmix.data.band_names import band_key, is_band_name, is_code, is_other_layer
+from unmix.utils.arrays import Floats, Ints
 from unmix.utils.cells import is_missing, is_number
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.IGNORECASE)
+def _any_case(pattern: str) -> re.Pattern[str]:
+    """Compile a pattern that ignores the letter case."""
+    return re.compile(pattern, re.IGNORECASE)
 
 
 UNIT = r"nm|[uµμ]m|nanomet\w+|micromet\w+|microns?"
-WAVELENGTH_LABEL = _pattern(
-    rf"\W*((cent\w+[ _])?wave ?(length|number)(?![\W_]*\d{{3}}).*|(wl|wvl?|wave|lambda|λ|{UNIT})([\W_]*({UNIT}))?\W*)"
+
+# Each of these patterns must match a whole heading.
+WAVELENGTH_LABEL = re.compile(
+    rf"""
+    \W*
+    (
+        (cent\w+[ _])? wave[ ]?(length|number) (?![\W_]*\d{{3}}) .*  # but "wavelength 450" is one band
+        | (wl|wvl?|wave|lambda|λ|{UNIT}) ([\W_]*({UNIT}))? \W*       # a short form, or only the unit
+    )
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
-BAND_LABEL = _pattern(r"\W*(bands?|channel)([ _]?(number|no|id|index|names?))?\W*")
-INDEX_LABEL = _pattern(r"\W*index\W*|unnamed: 0|")
-NAME_LABEL = _pattern(r"\W*((spectr(a|um)|sample|material|endmember)[ _]?)?names?|material|endmember")
-RECORD_LABEL = _pattern(
+BAND_LABEL = _any_case(r"\W*(bands?|channel)([ _]?(number|no|id|index|names?))?\W*")
+INDEX_LABEL = _any_case(r"\W*index\W*|unnamed: 0|")  # also an empty heading
+NAME_LABEL = _any_case(r"\W*((spectr(a|um)|sample|material|endmember)[ _]?)?names?|material|endmember")
+RECORD_LABEL = _any_case(
     r"\W*(system:index|[fo]?id|objectid|.*[\W_]id"
     r"|(spectr(a|um)|sample|plot|site|point|pixel|roi|scan|file|class|label|category|species)[ _]?(id|no|name)?)"
 )
-TIME_LABEL = _pattern(r"(.*[\W_])?(date|time|timestamp|datetime|year|day|doy)([\W_].*)?")
-COORDINATE_LABEL = _pattern(r"((map|file|utm|point)[ _]?)?[xy]|lat(itude)?|lon(g|gitude)?|easting|northing|row|col")
-FWHM_LABEL = _pattern(r"fwhm.*")
-GOOD_LABEL = _pattern(r"bbl|good[ _]?(bands?|wavelengths?)")
-TOTAL_LABEL = _pattern(r"total|sum")
-UNIT_LABEL = _pattern(rf"\W*({UNIT}|units?|)\W*")
-# Before a heading that would otherwise be taken for one of the above, or for a band.
+TIME_LABEL = _any_case(r"(.*[\W_])?(date|time|timestamp|datetime|year|day|doy)([\W_].*)?")
+COORDINATE_LABEL = _any_case(r"((map|file|utm|point)[ _]?)?[xy]|lat(itude)?|lon(g|gitude)?|easting|northing|row|col")
+FWHM_LABEL = _any_case(r"fwhm.*")
+GOOD_LABEL = _any_case(r"bbl|good[ _]?(bands?|wavelengths?)")
+TOTAL_LABEL = _any_case(r"total|sum")
+UNIT_LABEL = _any_case(rf"\W*({UNIT}|units?|)\W*")
+# This stands before an attribute's heading that would otherwise be taken for one of the above, or for a band.
 ATTRIBUTE_MARK = "attribute: "
 
-# 450, 450 nm, X450, R_450, Band 3.
-NUMBERED_LABEL = _pattern(rf"([^\d]*?)[ _.(]?(\d[\d.,]*)(?:[ _]?\(?(?:{UNIT}))?\)?")
-WORDED_LABEL = _pattern(rf"(.*?[^\W_])[\W_]+?(\d[\d.,]*)[ _]?\(?({UNIT})?\)?")
-BAND_WORDS = _pattern(r"(band|channel|swir|nir)[ _]?\d*")
-USUAL_PREFIX = _pattern(r"|x|r|w|wl|wvl|nm|refl?|rfl|reflectance|wavelength")
+# Such as 450, 450 nm, X450, R_450 or Band 3.
+NUMBERED_LABEL = _any_case(rf"(?P<prefix>[^\d]*?)[ _.(]?(?P<number>\d[\d.,]*)(?:[ _]?\(?(?:{UNIT}))?\)?")
+# Such as Red edge 705 or SWIR 1 (1610 nm).
+WORDED_LABEL = _any_case(rf"(?P<words>.*?[^\W_])[\W_]+?(?P<number>\d[\d.,]*)[ _]?\(?(?P<unit>{UNIT})?\)?")
+BAND_WORDS = _any_case(r"(band|channel|swir|nir)[ _]?\d*")
+WAVELENGTH_PREFIX = _any_case(r"|x|r|w|wl|wvl|nm|refl?|rfl|reflectance|wavelength")
 COUNTING_PREFIX = re.compile(r"(?i:b|band|channel|layer|rvalue)|SAMPLE")  # the last two are QGIS's
-MALFORMED_NUMBER = _pattern(r"#.*|-?inf|[\dOlI.,]*\d[\dOlI.,]*|\d{3}[\W\d]*")
-LARGEST_BAND_NUMBER_TO_START = 99
-SHORTEST_NM = 200
-YEARS, MAX_YEARS = range(1950, 2101), 10
+MALFORMED_NUMBER = _any_case(r"#.*|-?inf|[\dOlI.,]*\d[\dOlI.,]*|\d{3}[\W\d]*")
+
+SHORTEST_NM = 200  # a smaller number is no wavelength in nm
+YEARS = range(1950, 2101)
+MOST_YEAR_HEADINGS = 10  # at either end of a run of wavelengths
+LONGEST_JUMP_IN_STEPS = 30  # a longer jump between two headings ends a run of wavelengths
+
+NumberByPosition = dict[int, str]
+"""For the positions of some headings, the number in each, as it is written."""
 
 
 @dataclass(frozen=True)
@@ -53,146 +69,263 @@ class BandHeadings:
 
     positions: list[int]
     numbers: list[str] | None = None
+    """The wavelengths or band numbers, as they are written."""
     names: tuple[str, ...] | None = None
     prefix: str = ""
+    """What stands before each number, such as the X of X450."""
 
     @property
-    def counted(self) -> bool:
+    def counts_bands(self) -> bool:
+        """Whether the prefix says that the numbers count the bands, as in Band 3."""
         return bool(COUNTING_PREFIX.fullmatch(self.prefix))
 
 
 def band_headings(labels: Sequence[str]) -> BandHeadings:
-    """Find the largest set of headings that are written alike. NDVI705 or plot_2019 beside them is no band."""
-    groups: dict[str, dict[int, str]] = {}
+    """Find the largest set of headings that are bands and are written alike.
+
+    A heading such as NDVI705 or plot_2019 beside them is no band.
+    """
+    prefix, numbers = _largest_numbered_group(labels)
+
+    with_worded = _with_worded_headings(labels, numbers)
+    if len(with_worded) > len(numbers):
+        if numbers:
+            return _numbered(with_worded, prefix)
+        if not all(_names_a_band(labels[position]) for position in with_worded):
+            return _numbered(with_worded, prefix="nm")
+
+    if 2 * len(numbers) > len(labels) and prefix.lower() != "b":  # B2 may be a band's name
+        return _numbered(numbers, prefix)
+
+    named_positions = _positions_of_band_names(labels)
+    names = tuple(labels[position] for position in named_positions)
+    if len(names) >= max(len(numbers), 2) and not all(map(_is_code_of_a_wavelength, names)):
+        return BandHeadings(named_positions, names=names)
+    return _numbered(numbers, prefix)
+
+
+def _numbered(numbers: NumberByPosition, prefix: str) -> BandHeadings:
+    """Describe headings that give numbers."""
+    return BandHeadings(positions=list(numbers), numbers=list(numbers.values()), prefix=prefix)
+
+
+def _largest_numbered_group(labels: Sequence[str]) -> tuple[str, NumberByPosition]:
+    """Return the prefix and the numbers of the largest group of headings that may be bands.
+
+    A group with an unusual prefix counts only if its numbers are wavelengths, no group with a usual prefix has three
+    headings, and no second unusual group is as large.
+    """
+    usual_groups = {}
+    unusual_groups = {}
+    for prefix, numbers in _group_by_prefix(labels).items():
+        if matches_any(prefix, WAVELENGTH_PREFIX, COUNTING_PREFIX):
+            usual_groups[prefix] = numbers
+        elif _are_wavelengths(numbers):
+            unusual_groups[prefix] = numbers
+
+    groups = usual_groups
+    if unusual_groups and all(len(numbers) < 3 for numbers in usual_groups.values()):
+        sizes = sorted(len(numbers) for numbers in unusual_groups.values())
+        if len(sizes) == 1 or sizes[-1] > sizes[-2]:
+            groups = unusual_groups
+    if not groups:
+        return "", {}
+    largest_prefix = max(groups, key=lambda prefix: len(groups[prefix]))
+    return largest_prefix, groups[largest_prefix]
+
+
+def _group_by_prefix(labels: Sequence[str]) -> dict[str, NumberByPosition]:
+    """Group the headings that hold a number by what stands before the number."""
+    groups: dict[str, NumberByPosition] = {}
     for position, label in enumerate(labels):
         if is_number(label):
             groups.setdefault("", {})[position] = label
-        elif (found := NUMBERED_LABEL.fullmatch(label)) and is_number(found[2]) and ATTRIBUTE_MARK not in label:
-            groups.setdefault(found[1].rstrip(" _."), {})[position] = found[2]
+            continue
+        parts = NUMBERED_LABEL.fullmatch(label)
+        if parts and is_number(parts["number"]) and ATTRIBUTE_MARK not in label:
+            prefix = parts["prefix"].rstrip(" _.")
+            groups.setdefault(prefix, {})[position] = parts["number"]
     if "" in groups:
         groups[""] = _without_years(groups[""])
-    usual = {
-        key: group for key, group in groups.items() if USUAL_PREFIX.fullmatch(key) or COUNTING_PREFIX.fullmatch(key)
-    }
-    unusual = {key: group for key, group in groups.items() if key not in usual and _are_wavelengths(group)}
-    if max(map(len, usual.values()), default=0) < 3 and unusual:
-        sizes = sorted(map(len, unusual.values()))
-        usual = unusual if len(sizes) == 1 or sizes[-1] > sizes[-2] else usual
-    prefix, numbers = max(usual.items(), key=lambda item: len(item[1]), default=("", {}))
-    worded = _with_worded(labels, numbers)
-    if len(worded) > len(numbers) and (numbers or not all(_names_a_band(labels[position]) for position in worded)):
-        return BandHeadings(list(worded), list(worded.values()), prefix=prefix if numbers else "nm")
-
-    if 2 * len(numbers) > len(labels) and prefix.lower() != "b":
-        return BandHeadings(list(numbers), list(numbers.values()), prefix=prefix)
-    named = [position for position, label in enumerate(labels) if _names_a_band(label)]
-    if coded := [position for position in named if is_code(band_key(labels[position]))]:
-        named = coded if len(coded) > 1 else named
-    starts_low = any(not is_code(key) or len(key) <= 3 for key in (band_key(labels[position]) for position in named))
-    if len(named) >= max(len(numbers), 2) and starts_low:
-        return BandHeadings(named, names=tuple(labels[position] for position in named))
-    return BandHeadings(list(numbers), list(numbers.values()), prefix=prefix)
+    return groups
 
 
-def _with_worded(labels: Sequence[str], numbers: dict[int, str]) -> dict[int, str]:
-    """Add the headings that have words before their wavelength, as in 'Red edge 705', if they fit in with the rest.
+def _are_wavelengths(numbers: NumberByPosition) -> bool:
+    """Tell whether there are at least three numbers that can be wavelengths in nm, and that are not all years."""
+    if len(numbers) < 3 or all(map(_is_year, numbers.values())):
+        return False
+    return min(map(rough_value, numbers.values())) >= SHORTEST_NM
 
-    Such words are a colour, a band or a usual prefix. Others count only between two bands, or before a unit.
-    """
-    found, values = dict(numbers), [rough_value(number) for number in numbers.values()]
-    if numbers and min(values) < SHORTEST_NM and all(value.is_integer() for value in values):
-        return numbers  # they count the bands
-    for position, label in enumerate(labels):
-        if position in numbers or ATTRIBUTE_MARK in label or not (own := WORDED_LABEL.fullmatch(label)):
+
+def _without_years(numbers: NumberByPosition) -> NumberByPosition:
+    """Take years off either end of a run of wavelengths, where they do not continue the run."""
+    headings = list(numbers.items())
+    year_count_at_start = _count_leading_years([number for _, number in headings])
+    headings = headings[year_count_at_start:]
+    year_count_at_end = _count_leading_years([number for _, number in reversed(headings)])
+    return dict(headings[: len(headings) - year_count_at_end])
+
+
+def _count_leading_years(numbers: list[str]) -> int:
+    """Count the years at the start of some numbers that a jump, or a step back, parts from the rest."""
+    values = [rough_value(number) for number in numbers]
+    first_without_year = next((index for index, number in enumerate(numbers) if not _is_year(number)), 0)
+    most_years = min(first_without_year, MOST_YEAR_HEADINGS, len(numbers) - 3)
+    for count in range(1, most_years + 1):
+        usual_step = np.median(np.diff(values[count:]))
+        if not usual_step:
             continue
-        before = [rough_value(numbers[other]) for other in (position - 1, position + 1) if other in numbers]
-        is_between = len(before) == 2 and min(before) < rough_value(own[2]) < max(before)
-        is_band = USUAL_PREFIX.fullmatch(own[1]) or BAND_WORDS.fullmatch(own[1]) or is_band_name(own[1])
-        if not other_layers([own[1], ""])[0] and (is_band or is_between or (own[3] and before)):
-            found[position] = own[2]
-    if len(found) < 3 or len(found) == len(numbers):
-        return numbers
-    found = dict(sorted(found.items()))
-    ordered = np.array([rough_value(number) for number in found.values()])
-    added = np.flatnonzero([position not in numbers for position in found])
-    steps = np.diff(ordered) * np.sign(ordered[-1] - ordered[0])
-    fits = (steps[np.clip([added - 1, added], 0, len(steps) - 1)] > 0).all() and ordered.max() < 20 * ordered.min()
-    has_wavelengths = ordered.min() >= SHORTEST_NM or (ordered != ordered.round()).any()
-    return found if fits and has_wavelengths else numbers
-
-
-def _names_a_band(label: str) -> bool:
-    return len(label) > 1 and ATTRIBUTE_MARK not in label and is_band_name(label)
+        jump_in_steps = (values[count] - values[count - 1]) / usual_step
+        if jump_in_steps <= 0 or jump_in_steps > LONGEST_JUMP_IN_STEPS:
+            return count
+    return 0
 
 
 def _is_year(number: str) -> bool:
+    """Tell whether a number, as it is written, could be a year."""
     return number.isdecimal() and len(number) == 4 and int(number) in YEARS
 
 
+def _with_worded_headings(labels: Sequence[str], numbers: NumberByPosition) -> NumberByPosition:
+    """Add the headings that have words before their wavelength, as in 'Red edge 705', if they fit in with the rest."""
+    values = [rough_value(number) for number in numbers.values()]
+    if numbers and min(values) < SHORTEST_NM and all(value.is_integer() for value in values):
+        return numbers  # they count the bands
+
+    extended = dict(numbers)
+    for position, label in enumerate(labels):
+        if position in numbers or ATTRIBUTE_MARK in label:
+            continue
+        parts = WORDED_LABEL.fullmatch(label)
+        if not parts:
+            continue
+        neighbours = [rough_value(numbers[beside]) for beside in (position - 1, position + 1) if beside in numbers]
+        if _is_worded_band(parts, neighbours):
+            extended[position] = parts["number"]
+    if len(extended) < 3 or len(extended) == len(numbers):
+        return numbers
+
+    extended = dict(sorted(extended.items()))
+    added_indices = np.flatnonzero([position not in numbers for position in extended])
+    if _fit_in_as_wavelengths(rough_values(extended.values()), added_indices):
+        return extended
+    return numbers
+
+
+def _is_worded_band(parts: re.Match[str], neighbours: list[float]) -> bool:
+    """Tell whether a match of `WORDED_LABEL` is a band. ``neighbours`` are the numbers of the bands beside it.
+
+    Its words should be a colour, a band or a usual prefix. Other words count only between two bands, or before a unit.
+    """
+    words = parts["words"]
+    if is_other_layer(words):
+        return False
+    if matches_any(words, WAVELENGTH_PREFIX, BAND_WORDS) or is_band_name(words):
+        return True
+    if len(neighbours) == 2 and min(neighbours) < rough_value(parts["number"]) < max(neighbours):
+        return True
+    return bool(parts["unit"] and neighbours)
+
+
+def _fit_in_as_wavelengths(values: Floats, added_indices: Ints) -> bool:
+    """Tell whether values can be wavelengths, among which the added ones keep the ascending or descending order."""
+    direction = np.sign(values[-1] - values[0])
+    steps = np.diff(values) * direction
+    steps_beside_added = steps[np.clip([added_indices - 1, added_indices], 0, len(steps) - 1)]
+    keep_order = (steps_beside_added > 0).all()
+    have_one_unit = values.max() < 20 * values.min()
+    are_wavelengths = values.min() >= SHORTEST_NM or (values != values.round()).any()
+    return bool(keep_order and have_one_unit and are_wavelengths)
+
+
+def _positions_of_band_names(labels: Sequence[str]) -> list[int]:
+    """Find the headings that name a band. Beside several codes such as B2, a colour is no band."""
+    named_positions = [position for position, label in enumerate(labels) if _names_a_band(label)]
+    coded_positions = [position for position in named_positions if is_code(band_key(labels[position]))]
+    if len(coded_positions) > 1:
+        return coded_positions
+    return named_positions
+
+
+def _names_a_band(label: str) -> bool:
+    """Tell whether a heading is the name of a band. A single letter, such as R, says too little."""
+    return len(label) > 1 and ATTRIBUTE_MARK not in label and is_band_name(label)
+
+
+def _is_code_of_a_wavelength(label: str) -> bool:
+    """Tell whether a heading is written as a band's code, but is too long for one, as B450 is."""
+    key = band_key(label)
+    return is_code(key) and len(key) > 3
+
+
+def matches_any(label: str, *patterns: re.Pattern[str]) -> bool:
+    """Tell whether one of some patterns matches the whole of a heading."""
+    return any(pattern.fullmatch(label) for pattern in patterns)
+
+
 def rough_value(number: str) -> float:
-    """Good enough to compare headings, before the table's decimal sign is known."""
-    found = re.match(r"\d+([.,]\d+)?", number)
-    return float(found[0].replace(",", ".")) if found else 0.0
+    """Read a number well enough to compare headings, before the table's decimal sign is known. Other text gives 0."""
+    digits = re.match(r"\d+([.,]\d+)?", number)
+    if not digits:
+        return 0.0
+    return float(digits[0].replace(",", "."))
 
 
-def _are_wavelengths(group: dict[int, str]) -> bool:
-    numbers = list(group.values())
-    return len(numbers) >= 3 and min(map(rough_value, numbers)) >= SHORTEST_NM and not all(map(_is_year, numbers))
-
-
-def _without_years(group: dict[int, str]) -> dict[int, str]:
-    """Take years off either end of a run of wavelengths, where they do not continue it."""
-    items = list(group.items())
-    for _ in ("the start", "the end"):
-        values = [rough_value(number) for _, number in items]
-        leading = next((index for index, (_, number) in enumerate(items) if not _is_year(number)), 0)
-        for count in range(1, min(leading, MAX_YEARS, len(items) - 3) + 1):
-            usual = np.median(np.diff(values[count:]))
-            jump = (values[count] - values[count - 1]) / usual if usual else 1
-            if jump <= 0 or jump > 30:
-                items = items[count:]
-                break
-        items.reverse()
-    return dict(items)
+def rough_values(numbers: Iterable[str]) -> Floats:
+    """Return the `rough_value` of each of some numbers."""
+    return np.array([rough_value(number) for number in numbers])
 
 
 def are_consecutive_years(values: Floats) -> bool:
+    """Tell whether numbers are years that follow each other, forwards or backwards."""
     return bool(1 < len(values) < 50 and np.isin(values, YEARS).all() and (np.abs(np.diff(values)) == 1).all())
 
 
 def is_malformed_number(label: str) -> bool:
-    """Whether a heading over numbers was meant as a wavelength, as 5OO and #DIV/0! were."""
+    """Tell whether a heading over numbers was meant as a wavelength, as 5OO and #DIV/0! were."""
     return is_missing(label) or bool(MALFORMED_NUMBER.fullmatch(label))
 
 
 def has_words(cells: Iterable[str]) -> bool:
+    """Tell whether any cell holds text that is neither a number nor the sign of a missing value."""
     return any(not is_number(cell) and not is_missing(cell) for cell in cells)
 
 
 def naming_field(fields: Mapping[str, Sequence[str]]) -> str | None:
-    """The field that best names the spectra: one that says so, or else the first with words in it."""
-
-    def rank(label: str) -> int:
-        if NAME_LABEL.fullmatch(label):
-            return 0
-        if WAVELENGTH_LABEL.fullmatch(label) or BAND_LABEL.fullmatch(label):  # the row of column headings
-            return 1
-        if TIME_LABEL.fullmatch(label) or COORDINATE_LABEL.fullmatch(label):
-            return 6
-        if label != "system:index" and has_words(fields[label]):
-            return 2
-        if INDEX_LABEL.fullmatch(label) or RECORD_LABEL.fullmatch(label):
-            return 3
-        return 4 if all(cell.isdecimal() for cell in fields[label]) else 5
-
-    return min(fields, key=rank, default=None)
+    """Choose the field that best names the spectra: one whose heading says so, or else the first with words in it."""
+    return min(fields, key=lambda label: _rank_as_names(label, fields[label]), default=None)
 
 
-def marked(label: str) -> str:
-    """An attribute's heading, in a form that cannot be mistaken when the table is read."""
-    patterns = (WAVELENGTH_LABEL, BAND_LABEL, NAME_LABEL, UNIT_LABEL, MALFORMED_NUMBER)
-    if any(pattern.fullmatch(label) for pattern in patterns) or is_missing(label) or is_band_name(label):
-        return ATTRIBUTE_MARK + label
-    if re.search(r"\d", label) or not label[0].isalpha() or label.startswith(ATTRIBUTE_MARK):
+def _rank_as_names(label: str, cells: Sequence[str]) -> int:
+    """Rank a field by how well it would name the spectra, from 0 for the best to 6."""
+    if NAME_LABEL.fullmatch(label):
+        return 0
+    if matches_any(label, WAVELENGTH_LABEL, BAND_LABEL):  # the row of column headings
+        return 1
+    if matches_any(label, TIME_LABEL, COORDINATE_LABEL):
+        return 6
+    if label != "system:index" and has_words(cells):
+        return 2
+    if matches_any(label, INDEX_LABEL, RECORD_LABEL):
+        return 3
+    if all(cell.isdecimal() for cell in cells):
+        return 4
+    return 5
+
+
+def attribute_heading(label: str) -> str:
+    """Return the heading under which to write an attribute, so that it is not mistaken when the table is read."""
+    could_be_mistaken = (
+        matches_any(label, WAVELENGTH_LABEL, BAND_LABEL, NAME_LABEL, UNIT_LABEL, MALFORMED_NUMBER)
+        or is_missing(label)
+        or is_band_name(label)
+        or re.search(r"\d", label)
+        or not label[0].isalpha()
+        or label.startswith(ATTRIBUTE_MARK)
+    )
+    if could_be_mistaken:
         return ATTRIBUTE_MARK + label
     return label
+
+
+marked = attribute_heading  # HANDOVER

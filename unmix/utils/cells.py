@@ -1,4 +1,4 @@
-"""Delimited text as spreadsheets save it: splitting it into cells, reading them as numbers, and writing it."""
+"""Read and write delimited text as spreadsheets save it: split it into cells, and read the cells as numbers."""
 
 import csv
 import io
@@ -15,128 +15,182 @@ from unmix.utils.arrays import Array, Floats, Ints
 from unmix.utils.errors import InputError
 from unmix.utils.files import refusing
 
-DELIMITERS = ("\t", ";", "|", ",", " ")  # on a tie, the comma is more likely a decimal sign
+# On a tie the first one wins. The comma comes late, because it may be a decimal sign.
+DELIMITERS = ("\t", ";", "|", ",", " ")
+DELIMITER_DECLARATION = re.compile(r'\s*"?sep=(.)"?.*')
+# How much of a text is split on trial, to choose its delimiter.
+SAMPLE_LINES = 100
+SAMPLE_LINE_CHARACTERS = 2000
+
 MISSING = {"", "-", "--", "—", "–", ".", "?", "na", "n/a", "#n/a", "#nv", "nan", "-nan", "null", "none", "\\n"}
 PLAIN_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
-NUMBER = re.compile(r"[-+−]?(?:\d[\d.,'’ \u202f]*|[.,]\d+)(?:[eE][-+−]?\d+)? ?%?")
-GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:([.,'’ \u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+NUMBER = re.compile(
+    r"""
+    [-+−]?
+    (?: \d [\d.,'’ \u202f]* | [.,] \d+ )  # digits, with any decimal sign and separators of thousands
+    (?: [eE] [-+−]? \d+ )?                # an exponent
+    [ ]? %?
+    """,
+    re.VERBOSE,
+)
+NUMBER_WITH_THOUSANDS = re.compile(
+    r"""
+    [-+−]? [1-9] \d{0,2}
+    (?P<separator> [.,'’ \u202f] ) \d{3}
+    (?: (?P=separator) \d{3} )*
+    (?: (?!(?P=separator)) [.,] \d* )?    # decimals, after another sign than that of the thousands
+    """,
+    re.VERBOSE,
+)
+# A spreadsheet runs a cell that starts so as a formula, or takes off its first character.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 @dataclass
 class Row:
+    """The cells of one row of a table, and the number of its line in the file, counted from 1."""
+
     line: int
     cells: list[str]
 
     @property
     def width(self) -> int:
-        """Up to the last cell that is not empty."""
-        if self.cells and self.cells[-1]:
-            return len(self.cells)
-        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
+        """The number of cells up to the last one that is not empty."""
+        width = len(self.cells)
+        while width and not self.cells[width - 1]:
+            width -= 1
+        return width
 
 
 def split_rows(text: str) -> list[Row]:
-    """The rows that are not blank, split at whichever delimiter yields the most numbers."""
-    if declared := re.match(r'\s*"?sep=(.)"?.*', text):
-        return _split(text[declared.end() :], declared[1])
-    sample = "\n".join(line[:2000] for line in text.strip().split("\n", 100)[:100])
+    """Split a text into rows of cells, and leave out the blank rows.
 
-    def merit(delimiter: str) -> tuple[int, int]:
-        rows = [row for row in _split(sample, delimiter) if len(row.cells) > 1]
-        numbers = sum(is_number(cell) for row in rows for cell in row.cells)
-        if delimiter == " ":  # which also lies within names, so it divides only what is mostly numbers
-            return (numbers if 2 * numbers > sum(len(row.cells) for row in rows) else -1), 0
-        return numbers, len(rows)
+    A first line such as ``sep=;`` declares the delimiter. Otherwise it is the one that yields the most numbers.
+    """
+    declaration = DELIMITER_DECLARATION.match(text)
+    if declaration:
+        return _split(text[declaration.end() :], delimiter=declaration[1])
 
-    return _split(text, max(DELIMITERS, key=merit))
+    first_lines = text.strip().split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
+    sample = "\n".join(line[:SAMPLE_LINE_CHARACTERS] for line in first_lines)
+    best_delimiter = max(DELIMITERS, key=lambda delimiter: _delimiter_score(sample, delimiter))
+    return _split(text, best_delimiter)
+
+
+def _delimiter_score(sample: str, delimiter: str) -> tuple[int, int]:
+    """Count the numbers that a delimiter yields and, to break a tie, the rows that it divides."""
+    divided_rows = [row for row in _split(sample, delimiter) if len(row.cells) > 1]
+    number_count = sum(count_numbers(row.cells) for row in divided_rows)
+    if delimiter != " ":
+        return number_count, len(divided_rows)
+
+    # Spaces also lie within names, so they divide only a table that is mostly numbers.
+    cell_count = sum(len(row.cells) for row in divided_rows)
+    if 2 * number_count > cell_count:
+        return number_count, 0
+    return -1, 0
 
 
 def _split(text: str, delimiter: str) -> list[Row]:
+    """Split a text at one delimiter, and leave out the blank rows."""
     if delimiter == " ":
-        text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
-    with refusing("It is not a table", csv.Error, ValueError):
+        lines = text.replace("\t", " ").split("\n")
+        text = "\n".join(line.strip() for line in lines)
+    rows = []
+    with refusing("The file is not a table", csv.Error, ValueError):
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = [Row(reader.line_num, [_tidy(cell) for cell in cells]) for cells in reader]
+        for cells in reader:
+            rows.append(Row(reader.line_num, [_tidy(cell) for cell in cells]))
     return [row for row in rows if row.width]
 
 
 def _tidy(cell: str) -> str:
-    if cell[-1:].isdigit() and cell[0].isdigit() and cell.isascii():  # as nearly all are
+    """Remove what programs put around a cell's value: spaces, invisible marks and guards against formulas."""
+    if cell[-1:].isdigit() and cell[0].isdigit() and cell.isascii():  # a short cut for nearly all cells
         return cell
     cell = cell.strip().strip("\ufeff\u200b")
-    if not cell.isascii() and is_number(plain := unicodedata.normalize("NFKC", cell)):  # full-width digits
-        return plain
+    if not cell.isascii():
+        normalized = unicodedata.normalize("NFKC", cell)  # turns full-width digits into plain ones
+        if is_number(normalized):
+            return normalized
     if cell.startswith('="') and cell.endswith('"'):  # how exports keep Excel from reformatting a value
         return cell[2:-1]
-    if cell.startswith("'") and (cell[1:].lstrip(" \n").startswith(FORMULA_STARTS) or is_number(cell[1:])):
+    if cell.startswith("'") and (_starts_like_formula(cell[1:]) or is_number(cell[1:])):
         return cell[1:]
     return cell
 
 
-def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
-    path.write_bytes(as_csv(rows))
-
-
-def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
-    """A table for a spreadsheet. Strings stay text, and None and NaN become empty cells."""
-    buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows(map(_as_cell, row) for row in rows)
-    text = buffer.getvalue()
-    encoding = "utf-8" if text.isascii() else "utf-8-sig"  # Excel needs the byte order mark
-    return text.encode(encoding, errors="replace")
-
-
-def _as_cell(value: object) -> object:
-    if not isinstance(value, str):
-        return value if value == value else None  # NaN differs from itself
-    text = value.replace("\r\n", "\n").replace("\r", "\n")  # csv does not quote a lone CR, which would end the row
-    # The apostrophe keeps a spreadsheet from running the text as a formula. `split_rows` takes it off again.
-    return "'" + text if text.lstrip(" \n").startswith(FORMULA_STARTS) else text
+def split_at_spaces(lines: Sequence[str], start: int) -> list[Row]:
+    """Split the lines from the position ``start`` on at white space, and leave out the blank ones."""
+    rows = []
+    for line_number, line in enumerate(lines[start:], start + 1):
+        if line.strip():
+            rows.append(Row(line_number, line.split()))
+    return rows
 
 
 def is_number(cell: str) -> bool:
+    """Tell whether a cell is a number, with either decimal sign and perhaps with thousands or a percent sign."""
     if PLAIN_NUMBER.fullmatch(cell):
         return True
     if not NUMBER.fullmatch(cell):
         return False
     digits = cell.rstrip("% ")
-    return sum(not character.isalnum() and character not in "+-−" for character in digits) <= 1 or bool(
-        GROUPED.fullmatch(digits)
-    )
+    separator_count = sum(not character.isalnum() and character not in "+-−" for character in digits)
+    return separator_count <= 1 or bool(NUMBER_WITH_THOUSANDS.fullmatch(digits))
 
 
 def is_missing(cell: str) -> bool:
+    """Tell whether a cell is empty, or says that it has no value."""
     return cell.lower() in MISSING
 
 
+def count_numbers(cells: Iterable[str]) -> int:
+    """Count the cells that are numbers."""
+    return sum(map(is_number, cells))
+
+
+def numeric_share(cells: Iterable[str]) -> float:
+    """Return the share of numbers among the cells that hold anything."""
+    filled_cells = [cell for cell in cells if not is_missing(cell)]
+    return count_numbers(filled_cells) / max(len(filled_cells), 1)
+
+
 def decimal_sign(cells: Iterable[str]) -> str:
-    """The sign that the whole table uses. ``1,234`` alone could be either of two numbers."""
-    seen: dict[str, str] = {}
-    doubtful = None
+    """Find the decimal sign of a whole table. One cell may not tell, since ``1,234`` could be either of two numbers."""
+    example_by_sign: dict[str, str] = {}
+    ambiguous_cell = None
     for cell in cells:
-        if ("," in seen or "," not in cell) and ("." in seen or "." not in cell):
+        has_new_comma = "," not in example_by_sign and "," in cell
+        has_new_point = "." not in example_by_sign and "." in cell
+        if not (has_new_comma or has_new_point) or not is_number(cell):
             continue
-        if not is_number(cell):
-            continue
-        sign = cell[max(cell.rfind("."), cell.rfind(","))]
-        grouped = GROUPED.fullmatch(cell.rstrip("% "))
-        if not grouped or grouped[1] != sign:
-            seen.setdefault(sign, cell)
-        elif sign == ",":
-            doubtful = cell
-    if len(seen) == 2:
-        raise InputError(f"It mixes decimal points and commas, as in '{seen['.']}' and '{seen[',']}'.")
-    if doubtful and not seen:
+        last_sign = cell[max(cell.rfind("."), cell.rfind(","))]
+        thousands = NUMBER_WITH_THOUSANDS.fullmatch(cell.rstrip("% "))
+        if not thousands or thousands["separator"] != last_sign:
+            example_by_sign.setdefault(last_sign, cell)
+        elif last_sign == ",":
+            ambiguous_cell = cell
+
+    if len(example_by_sign) == 2:
         raise InputError(
-            f"The comma in '{doubtful}' could mark decimals or thousands. Save numbers with a decimal point "
+            f"The table mixes decimal points and commas, as in '{example_by_sign['.']}' and '{example_by_sign[',']}'. "
+            "Write all numbers with the same decimal sign."
+        )
+    if ambiguous_cell and not example_by_sign:
+        raise InputError(
+            f"The comma in '{ambiguous_cell}' could mark decimals or thousands. Save numbers with a decimal point "
             "and without separators."
         )
-    return next(iter(seen), ".")
+    return next(iter(example_by_sign), ".")
 
 
 def to_number(cell: str, decimal: str, line: int) -> float:
-    """A cell's value, or NaN where it says that there is none."""
+    """Return a cell's value, or NaN where it says that there is none.
+
+    ``decimal`` is the table's decimal sign, and ``line`` is named in the error for a cell that is not a number.
+    """
+    # A short cut for nearly all cells. Python would also take "1_000", which is no number in a table.
     if cell[-1:].isdigit() and "_" not in cell and (decimal == "." or "." not in cell):
         try:
             return float(cell.replace(decimal, "."))
@@ -144,32 +198,76 @@ def to_number(cell: str, decimal: str, line: int) -> float:
             pass
     if is_missing(cell):
         return np.nan
-    plain = re.sub(rf"[^\deE+\-{decimal}]", "", cell.replace("−", "-")).replace(",", ".")
-    if not is_number(cell) or plain.count(".") > 1 or (" " in cell.rstrip("% ") and not GROUPED.match(cell)):
+
+    without_separators = re.sub(rf"[^\deE+\-{decimal}]", "", cell.replace("−", "-"))
+    plain = without_separators.replace(",", ".")
+    has_stray_space = " " in cell.rstrip("% ") and not NUMBER_WITH_THOUSANDS.match(cell)
+    if not is_number(cell) or plain.count(".") > 1 or has_stray_space:
         raise InputError(f"Line {line} has '{cell[:40]}' where a number should be.")
-    return float(plain) / (100 if cell.endswith("%") else 1)
+    if cell.endswith("%"):
+        return float(plain) / 100
+    return float(plain)
 
 
 def to_numbers(cells: Array, decimal: str, lines: Ints) -> Floats:
-    """`to_number` for an array of cells, with the line of each."""
+    """Apply `to_number` to an array of cells. ``lines`` has the same shape, and gives the line of each cell."""
     if decimal == "." and "_" not in "".join(cells.flat):
-        with suppress(ValueError):
-            if np.isfinite(values := cells.astype(float)).all():
+        with suppress(ValueError):  # NumPy is faster, where every cell is a plain number
+            values = cells.astype(float)
+            if np.isfinite(values).all():
                 return values
-    numbers = [to_number(cell, decimal, line) for cell, line in zip(cells.flat, lines.ravel().tolist(), strict=True)]
+    cell_lines = lines.ravel().tolist()
+    numbers = [to_number(cell, decimal, line) for cell, line in zip(cells.flat, cell_lines, strict=True)]
     return np.array(numbers, float).reshape(cells.shape)
 
 
 def number_rows(rows: Sequence[Row], width: int) -> Floats:
-    """Rows that must each hold so many numbers, as a (rows, width) array."""
+    """Read rows that must each hold ``width`` numbers, as a (rows, width) array."""
     for row in rows:
         if len(row.cells) != width:
             raise InputError(f"Line {row.line} has {len(row.cells)} values for {width} columns.")
     cells = np.array([row.cells for row in rows], object).reshape(len(rows), width)
-    lines = np.broadcast_to(np.array([row.line for row in rows], int)[:, None], cells.shape)
-    return to_numbers(cells, decimal_sign(cells.flat), lines)
+    return to_numbers(cells, decimal_sign(cells.flat), line_of_each_cell(rows, width))
 
 
-def spaced_rows(lines: Sequence[str], start: int) -> list[Row]:
-    """The lines from a position on that are not blank, split at white space."""
-    return [Row(number, line.split()) for number, line in enumerate(lines[start:], start + 1) if line.strip()]
+def line_of_each_cell(rows: Sequence[Row], width: int) -> Ints:
+    """Return the rows' line numbers as a read-only (rows, width) array."""
+    lines = np.array([row.line for row in rows], int)
+    return np.broadcast_to(lines[:, None], (len(rows), width))
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Write rows to a CSV file, as `as_csv` encodes them."""
+    path.write_bytes(as_csv(rows))
+
+
+def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
+    """Encode rows as CSV for a spreadsheet. Strings stay text, and None and NaN become empty cells."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerows(map(_as_cell, row) for row in rows)
+    text = buffer.getvalue()
+    if text.isascii():
+        return text.encode("utf-8")
+    return text.encode("utf-8-sig", errors="replace")  # Excel needs the byte order mark
+
+
+def _as_cell(value: object) -> object:
+    """Prepare one value for the CSV writer."""
+    if not isinstance(value, str):
+        if value == value:  # only NaN differs from itself
+            return value
+        return None
+    text = value.replace("\r\n", "\n").replace("\r", "\n")  # csv does not quote a lone CR, which would end the row
+    if _starts_like_formula(text):
+        # The apostrophe keeps a spreadsheet from running the text as a formula. `split_rows` takes it off again.
+        return "'" + text
+    return text
+
+
+def _starts_like_formula(text: str) -> bool:
+    """Tell whether a spreadsheet would take a text for a formula."""
+    return text.lstrip(" \n").startswith(FORMULA_STARTS)
+
+
+spaced_rows = split_at_spaces  # HANDOVER

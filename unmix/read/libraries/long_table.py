@@ -75,7 +75,7 @@ def read_long_table(cells: Array, lines: Ints) -> Library | None:
         bands = Bands(len(of_band), names=headings.names)
         return Library(_spread(values, spectrum, band), names, bands, attributes)
     centres = to_numbers(np.array(numbers, object), decimal, lines[of_band, axis])
-    if are_band_numbers(centres, headings.counted or bool(BAND_LABEL.fullmatch(header[axis]))):
+    if are_band_numbers(centres, headings.counts_bands or bool(BAND_LABEL.fullmatch(header[axis]))):
         spectra = by_band_number(_spread(values, spectrum, band), centres)
         return Library(spectra, names, Bands(spectra.shape[1]), attributes)
 

@@ -11,7 +11,6 @@ from unmix.data.headings import (
     FWHM_LABEL,
     GOOD_LABEL,
     INDEX_LABEL,
-    LARGEST_BAND_NUMBER_TO_START,
     NAME_LABEL,
     RECORD_LABEL,
     SHORTEST_NM,
@@ -28,12 +27,12 @@ from unmix.data.headings import (
 )
 from unmix.data.library import Library
 from unmix.read.libraries.building import NotASpectrumError, check_band_count
-from unmix.read.libraries.table_cells import numeric_share
 from unmix.utils.arrays import Array, Floats, Ints
-from unmix.utils.cells import decimal_sign, is_number, to_numbers
+from unmix.utils.cells import decimal_sign, is_number, numeric_share, to_numbers
 from unmix.utils.errors import InputError
 from unmix.utils.names import numbered_names, some_of
 
+LARGEST_BAND_NUMBER_TO_START = 99
 HEADING_ADVICE = "Head each band with its wavelength or its name, such as 665 or B4."
 
 
@@ -54,7 +53,7 @@ def read_wide_table(cells: Array, lines: Ints, transposed: bool) -> Library:
     columns = dict(zip(numeric, values.T, strict=True))
 
     label = next((cell for cell in described[:, axis] if WAVELENGTH_LABEL.fullmatch(cell)), "")
-    counted = bands.counted or bool(BAND_LABEL.fullmatch(headings[axis])) or headings[axis].lower() == "index"
+    counted = bands.counts_bands or bool(BAND_LABEL.fullmatch(headings[axis])) or headings[axis].lower() == "index"
     sure = bool(label or counted or bands.names or (transposed and (len(described) or len(columns) > len(body))))
     wavelengths = None
     if bands.names is None and (sure or _looks_like_wavelengths(columns[axis], values)):
