@@ -91,6 +91,10 @@ class Encoding:
         """Whether a scale or an offset was declared."""
         return bool((self.gain != 1).any() or self.offset.any())
 
+    @property
+    def has_positive_offset(self) -> bool:
+        return bool((self.offset > 0).any())
+
     def divided(self, unit: float) -> Self:
         return replace(self, gain=self.gain / unit, offset=self.offset / unit)
 

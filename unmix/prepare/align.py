@@ -1,4 +1,4 @@
-"""From a library and a scene to the `Problem` that a model is fitted to."""
+"""Bring a library to a scene's bands and unit, and make the `Problem` that a model is fitted to."""
 
 from dataclasses import replace
 
@@ -9,112 +9,196 @@ from unmix.data.library import Library
 from unmix.data.pairing import pairs_in_order
 from unmix.data.resampling import resampling_note
 from unmix.prepare.classes import with_new_names
-from unmix.prepare.open_water import with_open_water
+from unmix.prepare.fitting_data import FittingData
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.pruning import prune
-from unmix.prepare.scene import PreparedScene
-from unmix.prepare.screening.survey import ScreenedSample, with_full_sample
+from unmix.prepare.screening.rules import ScreeningRules
+from unmix.prepare.screening.survey import EXCLUDED, with_full_sample
 from unmix.prepare.units.resolver import Units, reconcile_units
-from unmix.read.libraries.builtin import Cover
-from unmix.utils.arrays import Bools, Floats
+from unmix.prepare.water_spectra import (
+    AddWater,
+    water_rule_for,  # HANDOVER
+    with_water_spectra,
+)
+from unmix.utils.arrays import Bools
 from unmix.utils.errors import InputError
 from unmix.utils.names import some_of
 from unmix.utils.settings import LibraryUse
 
 FEWEST_SHARED_BANDS = 3
+NOT_IN_LIBRARY = "not covered by the library"  # the reason under which run.json lists such bands
 
 
-def align(library: Library, aside: Library | None, scene: PreparedScene, use: LibraryUse, needs: Needs) -> Problem:
-    """Bring a library with classes to a scene's bands and unit. Bands that it lacks are left out of both."""
+def align(
+    library: Library,
+    set_aside: Library | None,
+    scene: FittingData,
+    options: LibraryUse,
+    needs: Needs,
+    add_water: AddWater | None = None,  # HANDOVER: becomes `add_water: AddWater`, with no default
+) -> Problem:
+    """Bring a library to a scene's bands and unit. Bands that the library lacks are left out of both.
+
+    Parameters
+    ----------
+    library : Library
+        The materials' spectra, with the column ``class``.
+    set_aside : Library or None
+        Further spectra in the library's unit, which `Model.set_aside` took out because they are no materials.
+    scene : FittingData
+        A prepared scene, or the pooled pixels of a batch.
+    options : LibraryUse
+        The user's ``library_scale``, ``rename`` and ``prune``.
+    needs : Needs
+        What the model needs of the library and the scene.
+    add_water : AddWater
+        When the library gets spectra of open water.
+    """
+    if add_water is None:  # HANDOVER
+        add_water = water_rule_for(library)  # HANDOVER
+    bands = scene.cube.bands
     survey = scene.survey
-    if aside is not None:
-        aside = aside.resample(scene.cube.bands)
-        survey = survey.without(~aside.covered, "not covered by the library")
-    library, survey = _on_bands(library, scene.cube.bands, survey, needs)
-    units = reconcile_units(library, scene, survey.screen, use.library_scale, needs)
-    if units.conversion:
+
+    # 1. Bring both to the same bands.
+    if set_aside is not None:
+        set_aside = set_aside.resample(bands)
+        survey = survey.without(~set_aside.covered, NOT_IN_LIBRARY)
+    library = _resample_to_scene(library, bands, survey.screen, needs)
+    survey = survey.without(~library.covered, NOT_IN_LIBRARY)
+    library = replace(library, spectra=np.where(survey.screen.used, library.spectra, np.nan))
+
+    # 2. Bring both to the same unit.
+    units = reconcile_units(library, scene, survey.screen, options.library_scale, needs)
+    library = _in_scene_unit(library, units)
+    if set_aside is not None:
+        set_aside = _in_scene_unit(set_aside, units)
+    if units.conversion is None:
+        library = library.noting(*scene.units.notes)
+    else:  # the library has overruled the scene's reading of its values, so the notes on that reading are dropped
         survey = survey.converted(units.conversion.gain, units.conversion.offset)
-    # Where the library has overruled the scene's own reading of its values, that reading is not mentioned.
-    library = _converted(library, units).noting(*(() if units.conversion else scene.units.notes), *units.notes)
-    if needs.sample or isinstance(library, Cover):
+    library = library.noting(*units.notes)
+
+    # 3. Settle which spectra and classes the model gets.
+    may_add_water = add_water is not AddWater.NEVER
+    if needs.sample or may_add_water:
         survey = with_full_sample(scene.cube, survey)
     if not needs.whole_library:
-        library = _without_repeats(library, library.spectra[:, survey.screen.used])
-    if isinstance(library, Cover):
-        library = with_open_water(library, survey, units.reflectance)
-    library = with_new_names(library, use)
-    if use.prune:
-        library = prune(library, use.prune)
-    return Problem(library, aside and _converted(aside, units), scene, survey, units.reflectance, needs)
+        library = _without_repeats(library, survey.screen.used)
+    library = with_water_spectra(library, add_water, survey, units.reflectance)
+    library = with_new_names(library, options)
+    if options.prune:
+        library = prune(library, options.prune)
+
+    return Problem(library, set_aside, scene, survey, units.reflectance, needs)
 
 
-def _converted(library: Library, units: Units) -> Library:
-    library = library.scaled(units.factor)
-    return replace(library, spectra=library.spectra + units.shift) if units.shift else library
+def _resample_to_scene(library: Library, bands: Bands, screen: ScreeningRules, needs: Needs) -> Library:
+    """Resample a library to a cube's bands, and refuse it if it covers too few of the bands that are used."""
+    band_numbers = np.arange(1, bands.count + 1)
+    excluded = np.isin(band_numbers, screen.dropped.get(EXCLUDED, []))
+    target = bands_to_pair(library, bands, excluded)
+
+    resampled = _with_resampling_note(library, bands, target).resample(target)
+    if needs.chooses:
+        resampled = without_incomplete(resampled, screen.used)
+
+    shared_count = (resampled.covered & screen.used).sum()
+    if shared_count < min(FEWEST_SHARED_BANDS, screen.used.sum()):
+        raise _too_few_bands_error(resampled, library.bands, bands, screen.used)
+    return resampled
 
 
 def bands_to_pair(library: Library, bands: Bands, excluded: Bools) -> Bands:
-    """The cube's bands as the library is resampled to them."""
+    """Return a cube's bands in the form to which the library is resampled. The user has ``excluded`` some of them."""
     if bands.wavelengths is None and pairs_in_order(library.bands, bands):
-        return replace(library.bands, declared_good=None)  # so that results keep the library's wavelengths
-    if library.bands.count != bands.good.sum():  # it may have only the bands that the user did not exclude
+        # The cube has no wavelengths, so the results keep the library's.
+        return replace(library.bands, declared_good=None)
+    if library.bands.count != bands.good.sum():
+        # The library may have only the bands that the user did not exclude.
         return replace(bands, declared_good=bands.good & ~excluded)
     return bands
 
 
-def _on_bands(library: Library, bands: Bands, survey: ScreenedSample, needs: Needs) -> tuple[Library, ScreenedSample]:
-    excluded = np.isin(np.arange(1, bands.count + 1), survey.screen.dropped.get("excluded", []))
-    target = bands_to_pair(library, bands, excluded)
-    is_in_order = pairs_in_order(library.bands, bands)
-    note = resampling_note(library.bands, bands if is_in_order else target)
-    if note and (library.files or not is_in_order):
-        library = library.noting(note)
-    own_bands, library = library.bands, library.resample(target)
-    if needs.chooses:
-        library = without_incomplete(library, survey.screen.used)
-    known = np.isfinite(library.spectra)
-    if (known.all(axis=0) & survey.screen.used).sum() < min(FEWEST_SHARED_BANDS, survey.screen.used.sum()):
-        raise _too_few_bands(library.names, own_bands, bands, known[:, survey.screen.used].sum(axis=1))
-    survey = survey.without(~library.covered, "not covered by the library")
-    return replace(library, spectra=np.where(survey.screen.used, library.spectra, np.nan)), survey
+def _with_resampling_note(library: Library, bands: Bands, target: Bands) -> Library:
+    """Note how the library's bands are paired with the cube's ``bands``, for which `bands_to_pair` gave ``target``."""
+    if not pairs_in_order(library.bands, bands):
+        note = resampling_note(library.bands, target)
+    elif library.files:
+        note = resampling_note(library.bands, bands)
+    else:
+        return library  # spectra from an array are expected to have the cube's bands in order
+    return library.noting(note) if note else library
 
 
 def without_incomplete(library: Library, used: Bools) -> Library:
     """Leave out the spectra that lack some of the used bands.
 
-    A band that many spectra lack is not worth them, so the rarest bands are given up while that keeps more values.
+    A band that many spectra lack is not worth the loss of those spectra. So the rarest bands are given up instead,
+    as far as that keeps more values in all.
     """
-    known = np.isfinite(library.spectra[:, used])
-    by_coverage = known[:, np.argsort(-known.sum(axis=0), kind="stable")]
-    has_first = np.logical_and.accumulate(by_coverage, axis=1)
-    kept = has_first[:, np.argmax(has_first.sum(axis=0) * np.arange(1, known.shape[1] + 1))]
-    if kept.all() or not kept.any():
+    has_value = np.isfinite(library.spectra[:, used])
+    commonest_first = np.argsort(-has_value.sum(axis=0), kind="stable")
+    # Column k tells which spectra have all of the k + 1 commonest bands.
+    has_commonest = np.logical_and.accumulate(has_value[:, commonest_first], axis=1)
+    band_counts = np.arange(1, has_value.shape[1] + 1)
+    value_counts = has_commonest.sum(axis=0) * band_counts
+    is_kept = has_commonest[:, np.argmax(value_counts)]
+    if is_kept.all() or not is_kept.any():
         return library
-    lacking = [name for name, is_kept in zip(library.names, kept, strict=True) if not is_kept]
+
+    lacking = [library.names[row] for row in np.flatnonzero(~is_kept)]
     note = f"Left out {len(lacking):,} of {len(library):,} spectra, which lack bands: {some_of(lacking, 3)}."
-    return library.take(np.flatnonzero(kept)).noting(note)
+    return library.take(np.flatnonzero(is_kept)).noting(note)
 
 
-def _too_few_bands(names: tuple[str, ...], own: Bands, bands: Bands, covered: Floats) -> InputError:
-    if covered.max() >= FEWEST_SHARED_BANDS:
-        worst = [names[i] for i in np.argsort(covered)[:3] if covered[i] < covered.max()] or names
+def _too_few_bands_error(resampled: Library, library_bands: Bands, cube_bands: Bands, used: Bools) -> InputError:
+    """Explain why a library and a cube share too few bands: some spectra are too short, or all are."""
+    band_counts = np.isfinite(resampled.spectra[:, used]).sum(axis=1)
+    if band_counts.max() < FEWEST_SHARED_BANDS:
         return InputError(
-            f"Hardly a band of the cube is covered by all the spectra. {some_of(worst)} cover the fewest; "
-            "choose others with `select`."
+            f"The library ({_wavelength_range(library_bands)}) has values for too few of the cube's bands "
+            f"({_wavelength_range(cube_bands)})."
         )
-    spans = [
-        "unknown wavelengths" if side.wavelengths is None else f"{side.centres[0]:g}–{side.centres[-1]:g} nm"
-        for side in (own, bands)
-    ]
-    return InputError(f"The library ({spans[0]}) has values for too few of the cube's bands ({spans[1]}).")
 
-
-def _without_repeats(library: Library, spectra: Floats) -> Library:
-    first: dict[tuple[str, bytes], int] = {}
-    for index, key in enumerate(zip(library.column("class"), map(np.ndarray.tobytes, spectra), strict=True)):
-        first.setdefault(key, index)
-    kept = set(first.values())
-    repeated = [name for index, name in enumerate(library.names) if index not in kept]
-    return (
-        library.take(first.values()).noting(f"{some_of(repeated)}: repeated, and used once.") if repeated else library
+    shortest_rows = np.argsort(band_counts)[:3]
+    shortest = [resampled.names[row] for row in shortest_rows if band_counts[row] < band_counts.max()]
+    if not shortest:
+        shortest = list(resampled.names)
+    return InputError(
+        f"Too few of the cube's bands are covered by all the spectra. {some_of(shortest)} cover the fewest; "
+        "choose other spectra with `select`."
     )
+
+
+def _wavelength_range(bands: Bands) -> str:
+    """Describe the range of some bands for a message."""
+    if bands.wavelengths is None:
+        return "unknown wavelengths"
+    return f"{bands.centres[0]:g}–{bands.centres[-1]:g} nm"
+
+
+def _in_scene_unit(library: Library, units: Units) -> Library:
+    """Multiply and shift a library's values as `reconcile_units` found."""
+    library = library.scaled(units.factor)
+    if units.shift:
+        library = replace(library, spectra=library.spectra + units.shift)
+    return library
+
+
+def _without_repeats(library: Library, used: Bools) -> Library:
+    """Keep only the first of the spectra that have the same class, and the same values in the used bands."""
+    classes = library.column("class")
+    seen = set()
+    kept_rows = []
+    repeated_names = []
+    for row, spectrum in enumerate(library.spectra[:, used]):
+        key = (classes[row], spectrum.tobytes())
+        if key in seen:
+            repeated_names.append(library.names[row])
+        else:
+            seen.add(key)
+            kept_rows.append(row)
+
+    if not repeated_names:
+        return library
+    return library.take(kept_rows).noting(f"{some_of(repeated_names)}: repeated in the library, and used only once.")

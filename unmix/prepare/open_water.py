@@ -1,83 +1,70 @@
-"""The one test for open water, and water's spectra for the built-in library, which has none."""
-
-from dataclasses import replace
+"""Tell from its reflectance whether a spectrum is open water. The whole package uses this one test."""
 
 import numpy as np
 
-from unmix.data.bands import Bands
-from unmix.data.library import Library
-from unmix.prepare.screening.survey import ScreenedSample
-from unmix.read.libraries.builtin import WATER, Cover
 from unmix.utils.arrays import Bools, Floats
 
 REGIONS_NM = {"blue": (440, 515), "green": (515, 600), "near infrared": (770, 1100), "shortwave": (1500, 2400)}
-BLACK, MOST_GREEN, MOST_SHORTWAVE = 0.01, 0.15, 0.03  # reflectance
-INFRARED_TO_GREEN = 0.7
-GREEN_TO_BLUE, INFRARED_SLOPE = 1.1, 0.1
-LEAST_SHARE = 0.002  # of a scene, for the built-in library to get water
 
-# Drawn after the usual shapes of lakes and seas, with a little glint. They are not measurements.
-WATER_NM = (350, 450, 500, 560, 620, 670, 705, 750, 820, 900, 1100, 1400, 2600)
-WATER_PERCENT = {
-    "clear water": (4.0, 4.0, 3.0, 1.7, 0.9, 0.8, 0.7, 0.6, 0.6, 0.5, 0.5, 0.5, 0.5),
-    "green water": (1.5, 1.9, 2.7, 4.1, 2.7, 2.0, 2.2, 1.1, 1.0, 0.7, 0.5, 0.5, 0.5),
-    "turbid water": (3.0, 4.5, 6.5, 9.5, 9.5, 8.5, 8.0, 4.0, 4.5, 2.3, 1.1, 0.5, 0.5),
-}
+# Reflectances:
+BLACK = 0.01
+MOST_GREEN = 0.15
+MOST_SHORTWAVE = 0.03
 
-
-def region_weights(wavelengths: Floats | None, bands: int) -> Floats:
-    """(regions, bands) weights that average each region's bands. They are zero for a region that has none.
-
-    Bands without wavelengths are taken to run from the visible into the infrared.
-    """
-    if wavelengths is None:
-        place = np.arange(bands) / bands
-        inside = np.array([place < 0, place < 1 / 8, (place >= 1 / 4) & (place < 1 / 2), place >= 1 / 2])
-    else:
-        inside = np.array([(wavelengths >= low) & (wavelengths < high) for low, high in REGIONS_NM.values()])
-    return np.asarray(inside / np.maximum(inside.sum(axis=1, keepdims=True), 1))
-
-
-def looks_like_water(means: Floats, weights: Floats) -> Bools:
-    """From the (regions, pixels) mean reflectances that `region_weights` give.
-
-    Water is black, or darker in the infrared than in the green. Tar and char are as dark, but flat. Snow is brighter,
-    and shaded plants are brighter in the near infrared.
-    """
-    blue, green, near, shortwave = means
-    has_blue, has_green, has_near, has_shortwave = (bool(region.any()) for region in weights)
-    if not (has_green and has_near):
-        return np.zeros(len(green), bool)
-    # Silt brightens the near infrared, and only glint the shortwave.
-    infrared, most = (shortwave, MOST_SHORTWAVE) if has_shortwave else (near, 2 * MOST_SHORTWAVE)
-    is_black = np.maximum(green, np.maximum(near, infrared)) < BLACK
-    falls = (near < green + BLACK / 2) & (infrared < np.minimum(INFRARED_TO_GREEN * green, most))
-    # Under blue skylight, shaded ground falls all the way from the blue to the shortwave. Water's infrared is level.
-    is_skylit = (green < GREEN_TO_BLUE * blue) & (np.minimum(shortwave, near - shortwave) > INFRARED_SLOPE * blue)
-    return np.asarray(is_black | (falls & (green < MOST_GREEN) & ~(is_skylit & has_blue)))
+# Ratios between two regions:
+MOST_INFRARED_TO_GREEN = 0.7
+MOST_SKYLIT_GREEN_TO_BLUE = 1.1
+LEAST_SKYLIT_INFRARED_TO_BLUE = 0.1
 
 
 def is_open_water(spectra: Floats, wavelengths: Floats | None) -> Bools:
-    """Which of some (n, bands) reflectances look like water."""
+    """Tell which of some (n, bands) reflectances look like water."""
     weights = region_weights(wavelengths, spectra.shape[1])
     return looks_like_water(weights @ spectra.T, weights)
 
 
-def with_open_water(library: Cover, survey: ScreenedSample, reflectance: float | None) -> Cover:
-    """Add water, if it is wanted or the scene has some. The library is on the cube's bands, and in its unit."""
-    used, unit = survey.screen.used, reflectance or 1
-    wavelengths = library.bands.wavelengths_of(used)
-    is_water = is_open_water(survey.pixels(len(survey.sample)) / unit, wavelengths)
-    if not library.always_has_water and is_water.sum() <= LEAST_SHARE * len(is_water):
-        return library
-    nm = np.arange(WATER_NM[0], WATER_NM[-1], 5.0)
-    drawn = np.array([np.interp(nm, WATER_NM, percent) for percent in WATER_PERCENT.values()]) * unit / 100
-    water = Library(drawn, tuple(WATER_PERCENT), Bands(len(nm), nm)).resample(library.bands)
-    first_row = max(library.rows) + 1
-    return replace(
-        library,
-        spectra=np.vstack([library.spectra, np.where(used, water.spectra, np.nan)]),
-        names=(*library.names, *water.names),
-        attributes={"class": (*library.column("class"), *[WATER] * len(water))},
-        rows=(*library.rows, *range(first_row, first_row + len(water))),
-    )
+def region_weights(wavelengths: Floats | None, bands: int) -> Floats:
+    """Return (regions, bands) weights that average each of `REGIONS_NM`. A region without bands gets zeros.
+
+    Bands without wavelengths are taken to run from the visible into the infrared.
+    """
+    if wavelengths is None:
+        position = np.arange(bands) / bands
+        blue = np.zeros(bands, bool)
+        green = position < 1 / 8
+        near_infrared = (position >= 1 / 4) & (position < 1 / 2)
+        shortwave = position >= 1 / 2
+        in_region = np.array([blue, green, near_infrared, shortwave])
+    else:
+        in_region = np.array([(wavelengths >= low) & (wavelengths < high) for low, high in REGIONS_NM.values()])
+    return np.asarray(in_region / np.maximum(in_region.sum(axis=1, keepdims=True), 1))
+
+
+def looks_like_water(means: Floats, weights: Floats) -> Bools:
+    """Tell which pixels look like water, from the (regions, pixels) mean reflectances that `region_weights` give.
+
+    Water is black, or darker in the infrared than in the green. Tar and char are as dark, but flat. Snow is brighter,
+    and shaded plants are brighter in the near infrared.
+    """
+    blue, green, near_infrared, shortwave = means
+    has_blue, has_green, has_near_infrared, has_shortwave = weights.any(axis=1).tolist()
+    if not (has_green and has_near_infrared):
+        return np.zeros(len(green), bool)
+
+    # Silt brightens the near infrared, but only glint brightens the shortwave.
+    if has_shortwave:
+        infrared = shortwave
+        most_infrared = MOST_SHORTWAVE
+    else:
+        infrared = near_infrared
+        most_infrared = 2 * MOST_SHORTWAVE
+
+    is_black = np.maximum(green, np.maximum(near_infrared, infrared)) < BLACK
+    has_dark_infrared = infrared < np.minimum(MOST_INFRARED_TO_GREEN * green, most_infrared)
+    falls_from_green = (near_infrared < green + BLACK / 2) & has_dark_infrared
+
+    # Under blue skylight, shaded ground falls all the way from the blue to the shortwave. Water's infrared is level.
+    has_sloping_infrared = np.minimum(shortwave, near_infrared - shortwave) > LEAST_SKYLIT_INFRARED_TO_BLUE * blue
+    is_skylit = (green < MOST_SKYLIT_GREEN_TO_BLUE * blue) & has_sloping_infrared & has_blue
+
+    return np.asarray(is_black | (falls_from_green & (green < MOST_GREEN) & ~is_skylit))

@@ -31,7 +31,7 @@ class Picked:
     @classmethod
     def of(cls, picks: Picks, scene: PreparedScene) -> "Picked":
         """Rows and columns are the whole cube's, and a pick may lie outside the window."""
-        cube, screen = scene.uncropped, scene.whole.screen
+        cube, screen = scene.uncropped, scene.whole_survey.screen
         if not cube.has_neighbours:
             raise InputError("Places can be picked only in an image. For a table, give its pure spectra as a library.")
         with picks.naming_its_file():

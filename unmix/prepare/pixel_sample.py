@@ -1,4 +1,4 @@
-"""A bounded sample of a cube's pixels. It is the same for any format, block size, seed or thread count."""
+"""Read a bounded sample of a cube's pixels. The sample is the same for any format, block size, seed or thread count."""
 
 import math
 from dataclasses import dataclass
@@ -11,120 +11,182 @@ from unmix.prepare.screening.rules import ScreeningRules
 from unmix.utils.arrays import Array, Bools, Ints, spread_over
 from unmix.utils.workers import Workers
 
-SAMPLE_PIXELS, SAMPLE_VALUES, SAMPLE_ROWS = 20_000, 10_000_000, 128
+SAMPLE_PIXELS = 20_000
+SAMPLE_VALUES = 10_000_000  # pixels times bands, which bounds the sample's memory
+SAMPLE_ROWS = 128  # unless the cube is so narrow that it takes more rows to fill the sample
 FEWEST_BANDS_TO_BE_FLAT = 3
 
 
 @dataclass(frozen=True, eq=False)
 class PixelSample:
-    """Stored values (pixels, bands), and each pixel's flat index in the cube."""
+    """Some pixels of a cube in memory, as the file stores them, with their positions.
+
+    This is raw data: it has every band, no scale or offset is applied, and a pixel may be fill or cloud.
+    `ScreeningRules` judge and convert such pixels. A `ScreenedSample` pairs those rules with a sample that passed
+    them, and a `PreparedScene` adds the open cube.
+    """
 
     stored: Array
+    """(pixels, bands) stored values."""
     index: Ints
+    """Each pixel's flat index in the cube: its row times the number of columns, plus its column."""
 
     def __len__(self) -> int:
         return len(self.index)
 
     def take(self, chosen: Array) -> "PixelSample":
+        """Keep the pixels that a boolean mask or an array of positions chooses."""
         return PixelSample(self.stored[chosen], self.index[chosen])
 
     def thinned(self, most: int) -> "PixelSample":
-        step = max(1, -(-len(self) // most))
-        return PixelSample(self.stored[::step], self.index[::step])
+        """Keep at most so many pixels, at even steps through the sample."""
+        return PixelSample(thin_rows(self.stored, most), thin_rows(self.index, most))
 
 
-def joined(parts: list[PixelSample]) -> PixelSample:
-    """One sample in the cube's order, without repeats."""
-    index, first = np.unique(np.concatenate([part.index for part in parts]), return_index=True)
-    return PixelSample(np.concatenate([part.stored for part in parts])[first], index)
+def thin_rows(values: Array, most: int) -> Array:
+    """Return a view of at most so many rows of an array, at even steps from the first."""
+    step = max(1, math.ceil(len(values) / most))
+    return values[::step]
+
+
+def join_samples(parts: list[PixelSample]) -> PixelSample:
+    """Join samples of one cube into one sample in the cube's order, without repeated pixels."""
+    all_indices = np.concatenate([part.index for part in parts])
+    index, first_occurrence = np.unique(all_indices, return_index=True)
+    stored = np.concatenate([part.stored for part in parts])
+    return PixelSample(stored[first_occurrence], index)
 
 
 def sample_size(cube: Cube) -> int:
-    """Fewer pixels where there are very many bands, so that the sample's memory is bounded."""
+    """Return how many pixels a cube's sample has. A cube with very many bands gets fewer."""
     return min(SAMPLE_PIXELS, SAMPLE_VALUES // cube.bands.count)
 
 
+def read_spread_sample(cube: Cube, size: int, workers: Workers, stage: str = "") -> PixelSample:
+    """Read up to ``size`` pixels from all over a cube, valid or not. ``stage`` names the work in a progress bar."""
+    return read_pixels(cube, spread_indices(cube.grid.shape, size), workers, stage)
+
+
 def spread_indices(shape: tuple[int, int], size: int) -> Ints:
-    """Pixels on a limited number of rows, so that only those are read. Jitter avoids a scene's own rhythm."""
+    """Choose up to ``size`` ascending flat indices from all over an image.
+
+    They lie on a limited number of rows, so that only those rows need to be read.
+    """
     rows, cols = shape
     if rows * cols <= size:
         return np.arange(rows * cols)
+    row_count = min(rows, size, max(SAMPLE_ROWS, math.ceil(size / cols)))
     random = np.random.default_rng(0)
-    count = min(rows, size, max(SAMPLE_ROWS, -(-size // cols)))
-
-    def jittered(length: int, shape: tuple[int, ...]) -> Ints:
-        return ((np.arange(shape[-1]) + random.random(shape)) * length / shape[-1]).astype(np.int64)
-
-    return np.unique(jittered(rows, (count,))[:, None] * cols + jittered(cols, (count, size // count)))
+    chosen_rows = _jittered_positions(rows, (row_count,), random)
+    chosen_cols = _jittered_positions(cols, (row_count, size // row_count), random)
+    return np.unique(chosen_rows[:, None] * cols + chosen_cols)
 
 
-def gather(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> PixelSample:
-    """Read the pixels at ascending flat indices."""
+def _jittered_positions(length: int, shape: tuple[int, ...], random: np.random.Generator) -> Ints:
+    """Draw a position from each equal part of a range, along the last axis. Jitter avoids a scene's own rhythm."""
+    part_count = shape[-1]
+    in_parts = np.arange(part_count) + random.random(shape)
+    return (in_parts * length / part_count).astype(np.int64)
+
+
+def read_pixels(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> PixelSample:
+    """Read the pixels at ascending flat indices. ``stage`` names the work in a progress bar."""
     if not len(index):
-        return PixelSample(np.empty((0, cube.bands.count), cube.source.dtype), index)
+        return _empty_sample(cube, index)
     rows, cols = np.divmod(index, cube.shape[1])
-    if isinstance(cube.source, ArraySource) and cube.source.is_read_in_place:
-        return PixelSample(cube.source.values[rows, cols], index)
+    if isinstance(cube.source, ArraySource):
+        if cube.source.is_read_in_place:
+            return PixelSample(cube.source.values[rows, cols], index)
+        workers = Workers(1)
+
     windows = cube.blocks()
-    if cube.source.chunk[0] == 1 and len(index) < math.prod(cube.grid.shape):  # then a row can be read alone
-        spans = dict.fromkeys((window.col, window.width) for window in windows)
-        windows = [Window(row, col, 1, width) for row in np.unique(rows).tolist() for col, width in spans]
-    wanted = []
+    can_read_single_rows = cube.source.chunk[0] == 1
+    if can_read_single_rows and len(index) < math.prod(cube.grid.shape):
+        windows = _single_row_windows(windows, np.unique(rows).tolist())
+
+    reads = []
     for window in windows:
-        first, last = np.searchsorted(rows, window.ranges[0])
-        inside = (cols[first:last] >= window.col) & (cols[first:last] < window.col + window.width)
-        if inside.any():
-            wanted.append((window, index[first:last][inside]))
-    workers = Workers(1) if isinstance(cube.source, ArraySource) else workers
-    return joined(list(workers.map(_gather_block, cube, wanted, stage, cube.bytes_in(windows))))
+        first, last = np.searchsorted(rows, (window.row, window.row + window.height))
+        is_inside = (cols[first:last] >= window.col) & (cols[first:last] < window.col + window.width)
+        if is_inside.any():
+            reads.append((window, index[first:last][is_inside]))
+    parts = workers.map(_read_pixels_in_window, cube, reads, stage, cube.bytes_in(windows))
+    return join_samples(list(parts))
 
 
-def _gather_block(cube: Cube, wanted: tuple[Window, Ints]) -> PixelSample:
-    window, index = wanted
+def _empty_sample(cube: Cube, index: Ints) -> PixelSample:
+    """Return a sample without pixels that has the cube's bands and type. ``index`` is empty."""
+    return PixelSample(np.empty((0, cube.bands.count), cube.source.dtype), index)
+
+
+def _single_row_windows(blocks: list[Window], rows: list[int]) -> list[Window]:
+    """Return windows one pixel high that cover some rows, cut at the same columns as the cube's blocks."""
+    column_spans = dict.fromkeys((block.col, block.width) for block in blocks)
+    windows = []
+    for row in rows:
+        windows += [Window(row, col, 1, width) for col, width in column_spans]
+    return windows
+
+
+def _read_pixels_in_window(cube: Cube, read: tuple[Window, Ints]) -> PixelSample:
+    """Read one window, and keep the pixels at some flat indices within it, in the machine's byte order."""
+    window, index = read
     rows, cols = np.divmod(index, cube.shape[1])
     stored = cube.read_stored(window)[rows - window.row, cols - window.col]
     return PixelSample(stored.astype(stored.dtype.newbyteorder("=")), index)
 
 
 def has_spectrum(stored: Array, screen: ScreeningRules) -> Bools:
-    """Which of (pixels, bands) stored values surely are no fill or cloud, whichever bands prove good."""
-    present = ~screen.is_missing(stored) & screen.used
-    found = present.any(axis=1)
-    for flagged in screen.flags.reasons(stored).values() if screen.flags else ():
-        found &= ~flagged
+    """Tell which of (pixels, bands) stored values surely are no fill or cloud, whichever bands prove to be good."""
+    is_present = ~screen.is_missing(stored) & screen.used
+    is_spectrum = is_present.any(axis=1)
+    if screen.flags is not None:
+        for is_flagged in screen.flags.reasons(stored).values():
+            is_spectrum &= ~is_flagged
+
     if screen.finds_fill:
+        # Fill has one value in all bands, or no value above zero.
         if screen.used.sum() >= FEWEST_BANDS_TO_BE_FLAT:
-            first = np.take_along_axis(stored, present.argmax(axis=1)[:, None], axis=1)
-            found &= ((stored != first) & present).any(axis=1)
-        if not (screen.encoding.offset > 0).any():
-            found &= ((stored > 0) & present).any(axis=1)
-    return np.asarray(found)
+            first_value = np.take_along_axis(stored, is_present.argmax(axis=1)[:, None], axis=1)
+            is_spectrum &= ((stored != first_value) & is_present).any(axis=1)
+        if not screen.encoding.has_positive_offset:
+            is_spectrum &= ((stored > 0) & is_present).any(axis=1)
+    return np.asarray(is_spectrum)
 
 
-def search_everywhere(cube: Cube, screen: ScreeningRules, size: int, workers: Workers) -> PixelSample:
-    """A sample of the pixels that have a spectrum, from a pass over the whole cube, for one that is mostly empty."""
+def search_for_spectra(cube: Cube, screen: ScreeningRules, size: int, workers: Workers) -> PixelSample:
+    """Sample up to ``size`` pixels that have a spectrum, in a pass over the whole of a cube that is mostly empty."""
     windows = cube.blocks(workers.block_pixels)
-    found: list[PixelSample] = []
-    for part in workers.map(_spectra_in_block, (cube, screen), windows, "Looking for data", 2 * cube.bytes_in(windows)):
-        found.append(part)
-        if sum(map(len, found)) > 2 * size:
-            found = [_evenly_chosen(joined(found), size)]
-    return _evenly_chosen(joined(found), size)
+    bytes_per_window = 2 * cube.bytes_in(windows)
+    parts: list[PixelSample] = []
+    for part in workers.map(_spectra_in_window, (cube, screen), windows, "Looking for data", bytes_per_window):
+        parts.append(part)
+        if sum(map(len, parts)) > 2 * size:
+            parts = [_choose_evenly(join_samples(parts), size)]
+    return _choose_evenly(join_samples(parts), size)
 
 
-def _spectra_in_block(shared: tuple[Cube, ScreeningRules], window: Window) -> PixelSample:
+def _spectra_in_window(shared: tuple[Cube, ScreeningRules], window: Window) -> PixelSample:
+    """Return the pixels of one window that are not masked and have a spectrum."""
     cube, screen = shared
     rows, cols = np.mgrid[window.slices]
-    index, masked = rows * cube.shape[1] + cols, cube.masked(window)
-    wanted = np.ones(index.shape, bool) if masked is None else ~masked
-    if not wanted.any():
-        return PixelSample(np.empty((0, cube.bands.count), cube.source.dtype), index[wanted])
+    index = rows * cube.shape[1] + cols
+    is_masked = cube.masked(window)
+    is_wanted = np.ones(index.shape, bool) if is_masked is None else ~is_masked
+    if not is_wanted.any():
+        return _empty_sample(cube, index[is_wanted])
+
     stored = cube.read_stored(window)
-    for row, chosen in zip(stored, wanted, strict=True):
-        chosen &= has_spectrum(row, screen)
-    return PixelSample(stored[wanted], index[wanted])
+    for row in range(window.height):
+        is_wanted[row] &= has_spectrum(stored[row], screen)
+    return PixelSample(stored[is_wanted], index[is_wanted])
 
 
-def _evenly_chosen(sample: PixelSample, size: int) -> PixelSample:
-    """By a hash of each pixel's index, so that the order in which they were found does not matter."""
+def _choose_evenly(sample: PixelSample, size: int) -> PixelSample:
+    """Keep ``size`` pixels by a hash of their indices, so that the order in which they were found does not matter."""
     return sample.take(spread_over(sample.index, size))
+
+
+gather = read_pixels  # HANDOVER
+joined = join_samples  # HANDOVER
+search_everywhere = search_for_spectra  # HANDOVER

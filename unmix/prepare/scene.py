@@ -1,33 +1,35 @@
-"""Data as the user asked for it: opened, described, surveyed, masked and cropped. Every way in passes through here."""
+"""Open data as the user asked for it: described, masked, cropped and screened. Every command passes through here."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube
 from unmix.data.grid import Window
-from unmix.data.library import Library
 from unmix.data.sensors import Sensor, identify
-from unmix.prepare.screening.masking import with_masks
+from unmix.prepare.extremes import Extremes
+from unmix.prepare.fitting_data import FittingData
+from unmix.prepare.pixel_sample import PixelSample
+from unmix.prepare.screening.masking import KEEP_SNOW, SnowRule, apply_masks
+from unmix.prepare.screening.snow import snow_rule_for  # HANDOVER
 from unmix.prepare.screening.survey import (
     ScreenedSample,
     require_bands,
     require_pixels,
     survey_as_given,
     survey_cube,
-    survey_if_clean,
     survey_part,
+    survey_quickly_if_clean,
 )
-from unmix.prepare.sources import laid_like, opened, with_references
+from unmix.prepare.sources import mask_in_cube_layout, open_as_cube, with_white_reference
 from unmix.prepare.units.encodings import UnitEvidence, refuse_negative, with_given_scale, with_sensor_encoding
 from unmix.prepare.units.sentinel2_offset import with_one_offset
 from unmix.read.data_arrays import as_data_array, is_data_array
-from unmix.read.places.picks import Picks
 from unmix.read.wavelengths import with_wavelengths
 from unmix.utils.arrays import Bools
 from unmix.utils.errors import InputError, UsageError
@@ -35,66 +37,69 @@ from unmix.utils.files import reading
 from unmix.utils.settings import Reading
 from unmix.utils.workers import Workers
 
-VIEWERS_FILES = (".aux.xml", ".ovr")  # which QGIS rewrites as it shows a cube
+VIEWER_SUFFIXES = (".aux.xml", ".ovr")  # QGIS rewrites these files while it shows a cube
+RESOLUTION_TOLERANCE = 0.02  # as a share of the pixel size
 
 
-@dataclass(frozen=True, eq=False)
-class PreparedScene:
-    cube: Cube
-    """With the user's mask and window."""
-    survey: ScreenedSample
+class FileState(NamedTuple):
+    """The facts that show whether a file has been rewritten."""
+
+    size_bytes: int
+    modified_ns: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PreparedScene(FittingData):
+    """An open cube that is ready to be unmixed: masked, cropped, screened and in physical values.
+
+    `open_scene` makes one. Of these four classes it is the only one that can read any pixel, and it holds the others:
+
+    - `PixelSample`: some pixels in memory, as the file stores them, with their positions.
+    - `ScreeningRules`: which bands are used and how to tell a valid pixel. It holds no pixels.
+    - `ScreenedSample`: the rules for a cube, together with a sample of the pixels that pass them.
+    """
+
     uncropped: Cube
-    """With the mask alone."""
-    whole: ScreenedSample
-    """The survey of the cube's clear pixels, without them."""
-    units: UnitEvidence
-    declared_gain: float
-    """The file's own, which the survey's may differ from."""
-    stamps: dict[Path, tuple[int, int] | None]
-    """The size and time of each file that is read, from before the first pixel was."""
-    workers: Workers
-    """For any further pass over the cube."""
-    uncertainty: Cube | None = None
-    """The stated standard deviation of each value."""
-    as_given: bool = False
-    """Whether its numbers are taken as they are, with no screening and no check of units."""
+    """The cube with the user's mask, but without the window."""
     uncropped_uncertainty: Cube | None = None
+    """The stated standard deviations without the window."""
     is_masked: bool = False
-    """Whether the user gave a mask."""
+    """Whether the user gave a mask, other than a quality layer."""
+    file_states: dict[Path, FileState | None]
+    """The state of each input file before the first pixel was read, or None for one that did not exist."""
+    workers: Workers
+    """The threads or the cluster for any further pass over the cube."""
+
+    @property
+    def whole(self) -> ScreenedSample:  # HANDOVER
+        """HANDOVER: whole_survey"""
+        return self.whole_survey
 
     @property
     def origin(self) -> tuple[int, int]:
-        """The row and column at which the window begins."""
-        return self.cube.origin[0] - self.uncropped.origin[0], self.cube.origin[1] - self.uncropped.origin[1]
+        """The row and column of the uncropped cube at which the window begins."""
+        row = self.cube.origin[0] - self.uncropped.origin[0]
+        col = self.cube.origin[1] - self.uncropped.origin[1]
+        return row, col
 
     def without_window(self) -> "PreparedScene":
+        """Return the scene as it would be if the user had given no window. The mask stays."""
         if self.cube.shape == self.uncropped.shape:
             return self
-        survey = survey_part(self.whole, self.uncropped, (0, 0), self.workers) if self.is_masked else self.whole
+        survey = self.whole_survey
+        if self.is_masked:
+            survey = survey_part(self.whole_survey, self.uncropped, origin=(0, 0), workers=self.workers)
         return replace(self, cube=self.uncropped, survey=survey, uncertainty=self.uncropped_uncertainty)
 
+    def find_extremes(self, search: Extremes, stage: str) -> PixelSample:
+        """Return the pixels that score highest in a search, from a pass that the scene's workers share."""
+        return search.in_cube(self.cube, self.workers, stage)
+
     def require_unchanged(self) -> None:
-        """Results from a file that was rewritten meanwhile would be part old and part new."""
-        for path, stamp in _stamps(self.stamps).items():
-            if stamp != self.stamps[path]:
-                raise InputError(f"{path}: It changed while it was being read. Run again when it is complete.")
-
-
-@contextmanager
-def open_described(data: Any, settings: Reading) -> Iterator[tuple[Cube, Sensor | None]]:
-    """A cube with all that its file and the user say about its bands, and its sensor. No pixel is read."""
-    if settings.band_dim is not None and not is_data_array(data):
-        raise UsageError("`band_dim` applies only to a DataArray.")
-    with opened(with_one_offset(data, settings), settings.band_dim, settings.resolution) as cube:
-        with _naming(cube):
-            size = cube.grid.transform and np.hypot(cube.grid.transform.a, cube.grid.transform.d)
-            if settings.resolution and not np.isclose(settings.resolution, size or 0, rtol=0.02):
-                raise UsageError("`resolution` applies only to a scene that has a file for each band.")
-            bands = cube.bands if settings.wavelengths is None else with_wavelengths(cube.bands, settings.wavelengths)
-            bands, sensor, notes = identify(
-                bands, settings.sensor or (cube.product.sensor if bands is cube.bands else None)
-            )
-        yield replace(cube, bands=bands, notes=(*cube.notes, *notes)), sensor
+        """Refuse an input file that was rewritten since it was opened. Results would be part old and part new."""
+        for path, state in _file_states(self.file_states).items():
+            if state != self.file_states[path]:
+                raise InputError(f"{path}: The file changed while it was being read. Run again when it is complete.")
 
 
 @contextmanager
@@ -108,66 +113,231 @@ def open_scene(
     quick: bool = False,
     may_be_empty: bool = False,
     needed_of: Callable[[Bands], Bools] | None = None,
-    endmembers: Library | Picks | None = None,
+    snow: SnowRule = KEEP_SNOW,
+    endmembers: Any = None,  # HANDOVER
 ) -> Iterator[PreparedScene]:
-    """``needed_of`` tells which of the cube's bands a fitted model needs. Any ``endmembers`` decide about snow."""
-    with ExitStack() as stack:
+    """Open data in any form, and prepare it for unmixing. Its files are closed when the ``with`` block ends.
+
+    Parameters
+    ----------
+    data : path, Cube, Library, DataArray or array
+        An image or a table of spectra.
+    settings : Reading
+        The user's choice of pixels and bands, and how the values are converted.
+    workers : Workers
+        The threads or the cluster that read the cube.
+    uncertainty : path, Cube, DataArray or array, optional
+        The standard deviation of each value.
+    as_given : bool, default False
+        Take the numbers as they are. Leave out only what is missing or excluded, and infer no unit.
+    quick : bool, default False
+        Sample only a few pixels, if those show no fault.
+    may_be_empty : bool, default False
+        Accept a scene that has no valid pixel.
+    needed_of : callable, optional
+        For a model that is fitted already: a function that tells which of the cube's bands the model needs.
+    snow : SnowRule, optional
+        Whether to leave out the pixels that a quality layer flags as snow. By default they are kept.
+    """
+    if endmembers is not None:  # HANDOVER
+        snow = snow_rule_for(endmembers)  # HANDOVER
+    with ExitStack() as open_files:
         data = as_data_array(data)
-        cube, sensor = stack.enter_context(open_described(data, settings))
-        stated = None if uncertainty is None else stack.enter_context(opened(uncertainty, settings.band_dim))
-        if stated is not None and stated.shape != cube.shape:
-            raise InputError(f"The uncertainties have shape {stated.shape}, and the cube has {cube.shape}.")
+        cube, sensor = open_files.enter_context(open_described(data, settings))
+        uncertainty_cube = open_files.enter_context(_open_uncertainty(uncertainty, cube, settings))
+
         declared_gain = float(cube.encoding.gain.mean())
         cube = _in_physical_values(cube, settings)
         if settings.white is not None:
-            stack.callback(cube.close)  # a whole frame of reference is read as the cube is
-        stamps = _stamps([*cube.files, *(stated.files if stated else ())])
-        mask = None if settings.mask is None else laid_like(cube, settings.mask, data, settings.band_dim)
-        with _naming(cube) if mask is None else nullcontext():
-            cube, masked = with_masks(cube, mask, settings, endmembers)
-        part = _cropped(masked, settings)
-        with _naming(cube):
-            surveyor = survey_as_given if as_given else survey_if_clean if quick else survey_cube
-            needed = needed_of(cube.bands) if needed_of else None
-            whole = surveyor(cube, settings, workers, needed)
-            if needed is not None:
-                require_bands(whole.screen, needed)
+            open_files.callback(cube.close)  # a reference as large as the cube stays open, and is read with it
+        file_states = _file_states(_input_files(cube, uncertainty_cube))
+
+        clear, masked = _apply_masks(cube, data, settings, snow)
+        cropped = _crop(masked, settings)
+        is_masked = masked is not clear
+
+        with _naming_in_errors(clear):
+            whole_survey = _survey_whole_cube(clear, settings, workers, needed_of, as_given=as_given, quick=quick)
             units = UnitEvidence()
             if not as_given or settings.offset is not None:
-                whole, units = with_sensor_encoding(cube, whole, sensor, settings)
-                refuse_negative(cube, whole, settings)
-            survey = whole
-            if masked is not cube or settings.window is not None:
-                survey = survey_part(whole, part, Window(*settings.window or cube.grid.whole)[:2], workers)
+                whole_survey, units = with_sensor_encoding(clear, whole_survey, sensor, settings)
+                refuse_negative(clear, whole_survey, settings)
+
+            survey = whole_survey
+            if is_masked or settings.window is not None:
+                survey = survey_part(whole_survey, cropped, origin=_window_origin(settings), workers=workers)
             if not (as_given or may_be_empty):
                 require_pixels(survey)
-        cropped = stated.crop(Window(*settings.window)) if stated and settings.window is not None else stated
-        scene = PreparedScene(part, survey, masked, whole, units, declared_gain, stamps, workers, cropped, as_given)
-        yield replace(scene, uncropped_uncertainty=stated, is_masked=masked is not cube)
+
+        yield PreparedScene(
+            cube=cropped,
+            survey=survey,
+            whole_survey=whole_survey,
+            units=units,
+            as_given=as_given,
+            uncertainty=_crop_uncertainty(uncertainty_cube, settings),
+            declared_gain=declared_gain,
+            uncropped=masked,
+            uncropped_uncertainty=uncertainty_cube,
+            is_masked=is_masked,
+            file_states=file_states,
+            workers=workers,
+        )
 
 
-def _naming(cube: Cube) -> Any:
-    return reading(Path(cube.product.name or cube.files[0])) if cube.files else nullcontext()
+@contextmanager
+def open_described(data: Any, settings: Reading) -> Iterator[tuple[Cube, Sensor | None]]:
+    """Open a cube with all that its file and the user say about its bands, and name its sensor. Read no pixel."""
+    if settings.band_dim is not None and not is_data_array(data):
+        raise UsageError("`band_dim` applies only to a DataArray.")
+    data = with_one_offset(data, settings)
+    with open_as_cube(data, settings.band_dim, settings.resolution) as cube:
+        with _naming_in_errors(cube):
+            _require_resolution(cube, settings.resolution)
+            described, sensor = _describe_bands(cube, settings)
+        yield described, sensor
+
+
+def _require_resolution(cube: Cube, resolution: float | None) -> None:
+    """Refuse a ``resolution`` that the cube's reader could not apply."""
+    if resolution is None:
+        return
+    transform = cube.grid.transform
+    pixel_size = 0.0 if transform is None else np.hypot(transform.a, transform.d)
+    if not np.isclose(resolution, pixel_size, rtol=RESOLUTION_TOLERANCE):
+        raise UsageError("`resolution` applies only to a scene that has a file for each band.")
+
+
+def _describe_bands(cube: Cube, settings: Reading) -> tuple[Cube, Sensor | None]:
+    """Return the cube with the wavelengths that the user or its sensor gives, and that sensor."""
+    bands = cube.bands
+    if settings.wavelengths is not None:
+        bands = with_wavelengths(bands, settings.wavelengths)
+
+    sensor_name = settings.sensor
+    if not sensor_name:
+        # The sensor that the product names does not overrule the user's wavelengths.
+        sensor_name = cube.product.sensor if bands is cube.bands else None
+
+    bands, sensor, notes = identify(bands, sensor_name)
+    return replace(cube, bands=bands, notes=(*cube.notes, *notes)), sensor
+
+
+@contextmanager
+def _open_uncertainty(uncertainty: Any, cube: Cube, settings: Reading) -> Iterator[Cube | None]:
+    """Open the standard deviations of a cube's values, if the user stated them."""
+    if uncertainty is None:
+        yield None
+        return
+    with open_as_cube(uncertainty, settings.band_dim) as uncertainty_cube:
+        if uncertainty_cube.shape != cube.shape:
+            raise InputError(f"The uncertainties have shape {uncertainty_cube.shape}, and the cube has {cube.shape}.")
+        yield uncertainty_cube
 
 
 def _in_physical_values(cube: Cube, settings: Reading) -> Cube:
+    """Apply the user's ignore value, and either the white reference or the scale and offset."""
     if settings.nodata is not None:
         cube = replace(cube, encoding=replace(cube.encoding, nodata=settings.nodata))
     if settings.white is not None:
-        return with_references(cube, settings.white, settings.dark)
+        return with_white_reference(cube, settings.white, settings.dark)
     return with_given_scale(cube, settings)
 
 
-def _cropped(cube: Cube, settings: Reading) -> Cube:
+def _apply_masks(cube: Cube, data: Any, settings: Reading, snow: SnowRule) -> tuple[Cube, Cube]:
+    """Return the cube's clear pixels, and those of them that the user's mask keeps."""
+    if settings.mask is None:
+        with _naming_in_errors(cube):
+            return apply_masks(cube, None, settings, snow)
+    # An error here may be the mask's, so it does not get the cube's name.
+    mask = mask_in_cube_layout(settings.mask, cube, data, settings.band_dim)
+    return apply_masks(cube, mask, settings, snow)
+
+
+def _crop(cube: Cube, settings: Reading) -> Cube:
+    """Cut the user's window out of a cube, if there is one."""
     if settings.window is None:
         return cube
-    if cube.layout is not None and len(cube.layout.shape) != 2:
-        raise UsageError("`window` needs one image with rows and columns. Use `mask` to choose among other pixels.")
     window = Window(*settings.window)
-    with _naming(cube):
-        return replace(cube.crop(window), layout=cube.layout and replace(cube.layout, shape=window[2:]))
+    layout = cube.layout
+    if layout is not None:
+        if len(layout.shape) != 2:
+            raise UsageError(
+                "`window` needs one image with rows and columns. Use `mask` to choose among other pixels."
+            )
+        layout = replace(layout, shape=(window.height, window.width))
+    with _naming_in_errors(cube):
+        return replace(cube.crop(window), layout=layout)
 
 
-def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int] | None]:
-    watched = (path for path in paths if not path.name.lower().endswith(VIEWERS_FILES))
-    return {path: (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None for path in watched}
+def _crop_uncertainty(uncertainty: Cube | None, settings: Reading) -> Cube | None:
+    """Cut the user's window out of the standard deviations, if there are both."""
+    if uncertainty is None or settings.window is None:
+        return uncertainty
+    return uncertainty.crop(Window(*settings.window))
+
+
+def _window_origin(settings: Reading) -> tuple[int, int]:
+    """Return the first row and column of the user's window, or of the whole cube."""
+    if settings.window is None:
+        return 0, 0
+    window = Window(*settings.window)
+    return window.row, window.col
+
+
+def _survey_whole_cube(
+    cube: Cube,
+    settings: Reading,
+    workers: Workers,
+    needed_of: Callable[[Bands], Bools] | None,
+    *,
+    as_given: bool,
+    quick: bool,
+) -> ScreenedSample:
+    """Screen a cube as thoroughly as `open_scene` was asked to, and refuse it if it loses a band that is needed."""
+    needed = None if needed_of is None else needed_of(cube.bands)
+    if as_given:
+        survey = survey_as_given(cube, settings, workers, needed)
+    elif quick:
+        survey = survey_quickly_if_clean(cube, settings, workers, needed)
+    else:
+        survey = survey_cube(cube, settings, workers, needed)
+    if needed is not None:
+        require_bands(survey.screen, needed)
+    return survey
+
+
+def _naming_in_errors(cube: Cube) -> AbstractContextManager[None]:
+    """Return a context that puts the name of the cube's product or file in front of errors. An array has no name."""
+    if not cube.files:
+        return nullcontext()
+    if cube.product.name:
+        return reading(Path(cube.product.name))
+    return reading(Path(cube.files[0]))
+
+
+def _input_files(cube: Cube, uncertainty: Cube | None) -> tuple[Path, ...]:
+    """Return the files from which a run reads values."""
+    if uncertainty is None:
+        return cube.files
+    return (*cube.files, *uncertainty.files)
+
+
+def _file_states(paths: Iterable[Path]) -> dict[Path, FileState | None]:
+    """Return the present state of each file, or None where it does not exist. Skip files that viewers rewrite."""
+    states: dict[Path, FileState | None] = {}
+    for path in paths:
+        if path.name.lower().endswith(VIEWER_SUFFIXES):
+            continue
+        if path.exists():
+            status = path.stat()
+            states[path] = FileState(status.st_size, status.st_mtime_ns)
+        else:
+            states[path] = None
+    return states
+
+
+# HANDOVER, to the end of the file: series/common_model.py `_as_scene` still passes these by position.
+_OLD = ("cube", "survey", "uncropped", "whole_survey", "units", "declared_gain", "file_states", "workers")  # HANDOVER
+_init: Any = PreparedScene.__init__  # HANDOVER
+PreparedScene.__init__ = lambda s, *a, **k: _init(s, **dict(zip(_OLD, a, strict=False)), **k)  # type: ignore  # HANDOVER

@@ -1,4 +1,4 @@
-"""The forms in which data comes. Each becomes a `Cube`, and is the same as the others from then on."""
+"""Open data in any of the forms in which users give it. Each form becomes a `Cube`, and all are alike from then on."""
 
 import os
 from collections.abc import Iterator
@@ -31,39 +31,55 @@ from unmix.utils.files import existing, reading
 TABLE_FORMAT = "table of spectra"
 
 
-def is_plain_array(data: Any) -> bool:
-    """Whether data is numbers alone, with no word on its bands or units."""
-    described = isinstance(data, str | os.PathLike | Cube | Library) or hasattr(data, "spectra")
-    return not (described or is_paths(data) or is_spectral_image(data) or is_data_array(data) or is_dataset(data))
-
-
 @contextmanager
-def opened(data: Any, band_dim: str | None = None, resolution: float | None = None) -> Iterator[Cube]:
-    """A path, a cube, an image of ``spectral``, a DataArray, a library or an array. What is opened here is closed."""
+def open_as_cube(data: Any, band_dim: str | None = None, resolution: float | None = None) -> Iterator[Cube]:
+    """Open a path, a cube, an image of ``spectral``, a DataArray, a library or an array as a cube.
+
+    Files that are opened here are closed when the ``with`` block ends. A cube that the caller gives stays open.
+    """
     if isinstance(data, Cube):
         yield data
-    elif is_data_array(data := as_data_array(data)):
+        return
+
+    data = as_data_array(data)
+    if is_data_array(data):
         yield cube_from_data_array(data, band_dim)
-    elif is_plain_array(data):
+        return
+    if is_plain_array(data):
         yield cube_from_array(data)
-    elif (table := _table(data)) is not None:
-        yield cube_from_table(table)
-    else:
-        with open_cube(data, resolution) as cube:
-            yield cube
+        return
+
+    table = _read_if_table(data)
+    if table is not None:
+        yield _cube_from_table(table)
+        return
+    with open_cube(data, resolution) as cube:
+        yield cube
 
 
-def _table(data: Any) -> Library | None:
+def is_plain_array(data: Any) -> bool:
+    """Tell whether data is numbers alone, with nothing to describe its bands or units."""
+    if isinstance(data, str | os.PathLike | Cube | Library) or hasattr(data, "spectra"):
+        return False
+    return not (is_paths(data) or is_spectral_image(data) or is_data_array(data) or is_dataset(data))
+
+
+def _read_if_table(data: Any) -> Library | None:
+    """Read data as a table of spectra if it is a library or a library's file. Return None for anything else."""
     if hasattr(data, "spectra"):
         return as_library(data)
-    if not isinstance(data, str | os.PathLike) or (isinstance(data, str) and is_gdal_path(data)) or is_pattern(data):
+    if not isinstance(data, str | os.PathLike):
         return None
-    with reading(path := existing(data)):
+    if (isinstance(data, str) and is_gdal_path(data)) or is_pattern(data):
+        return None
+
+    path = existing(data)
+    with reading(path):
         return read_library(path) if is_library(path) else None
 
 
-def cube_from_table(table: Library) -> Cube:
-    """One row of pixels that have names, and no neighbours."""
+def _cube_from_table(table: Library) -> Cube:
+    """Lay a table's spectra out as one row of pixels that have names, and no neighbours."""
     return replace(
         cube_from_array(table.spectra),
         bands=table.bands,
@@ -74,30 +90,52 @@ def cube_from_table(table: Library) -> Cube:
     )
 
 
-def laid_like(cube: Cube, mask: Any, data: Any, band_dim: str | None) -> Any:
-    """A mask with the axes of the caller's pixels, in the cube's rows and columns. A path stays as it is."""
-    if is_data_array(mask):
-        values = laid_like(cube, mask_from_data_array(mask, data, band_dim), data, band_dim)
-        if not is_layer_name(str(mask.name)) or values.dtype == bool:
-            return values
-        return replace(cube_from_array(values[..., None]), bands=Bands(1, names=(str(mask.name),)))
-    if cube.layout is None or not isinstance(mask, np.ndarray | list):
+def mask_in_cube_layout(mask: Any, cube: Cube, data: Any, band_dim: str | None) -> Any:
+    """Lay a mask that has the axes of the caller's ``data`` out in the cube's rows and columns.
+
+    A path stays as it is. A DataArray that is named like a quality layer becomes a cube of one band with that name.
+    """
+    if not is_data_array(mask):
+        return _array_in_cube_layout(mask, cube)
+
+    values = _array_in_cube_layout(mask_from_data_array(mask, data, band_dim), cube)
+    name = str(mask.name)
+    if not is_layer_name(name) or values.dtype == bool:
+        return values
+    return replace(cube_from_array(values[..., None]), bands=Bands(1, names=(name,)))
+
+
+def _array_in_cube_layout(mask: Any, cube: Cube) -> Any:
+    """Reorder and flatten the axes of an array as those of the cube's pixels were. Return any other mask as it is."""
+    layout = cube.layout
+    if layout is None or not isinstance(mask, np.ndarray | list):
         return mask
-    order = cube.layout.order or range(len(cube.layout.shape))
-    expected = tuple(cube.layout.shape[axis] for axis in order)
-    if np.shape(mask) != expected:
-        raise InputError(f"The mask has shape {np.shape(mask)}, and the pixels have {expected}.")
-    return np.transpose(mask, np.argsort(order)).reshape(cube.grid.shape)
+
+    axis_order = layout.order if layout.order else range(len(layout.shape))
+    expected_shape = tuple(layout.shape[axis] for axis in axis_order)
+    if np.shape(mask) != expected_shape:
+        raise InputError(f"The mask has shape {np.shape(mask)}, and the pixels have {expected_shape}.")
+    return np.transpose(mask, np.argsort(axis_order)).reshape(cube.grid.shape)
 
 
-def with_references(cube: Cube, white: Any, dark: Any) -> Cube:
-    """Counts as reflectance. A reference may also be a table, whose spectra are averaged."""
-    references: list[Any] = []
-    files: list[Path] = []
-    for reference in (white, dark):
-        if reference is not None and not is_plain_array(reference) and (table := _table(reference)) is not None:
-            reference = table.resample(cube.bands).spectra.mean(axis=0)
-            files += table.files
-        references.append(cube_from_data_array(reference) if is_data_array(reference) else reference)
-    cube = calibrated(cube, *references)
-    return replace(cube, files=(*cube.files, *files))
+def with_white_reference(cube: Cube, white: Any, dark: Any) -> Cube:
+    """Turn a camera's counts into reflectance, with a white reference and perhaps a dark one."""
+    white, white_files = _read_reference(white, cube.bands)
+    dark, dark_files = _read_reference(dark, cube.bands)
+    cube = calibrated(cube, white, dark)
+    return replace(cube, files=(*cube.files, *white_files, *dark_files))
+
+
+def _read_reference(reference: Any, bands: Bands) -> tuple[Any, tuple[Path, ...]]:
+    """Return a white or dark reference in a form that `calibrated` takes, and any files that were read for it.
+
+    A table of spectra is resampled to the cube's bands and averaged.
+    """
+    if reference is None or is_plain_array(reference):
+        return reference, ()
+    table = _read_if_table(reference)
+    if table is not None:
+        return table.resample(bands).spectra.mean(axis=0), table.files
+    if is_data_array(reference):
+        return cube_from_data_array(reference), ()
+    return reference, ()

@@ -1,100 +1,111 @@
-"""Which pixels a scene's quality layers and the user's mask leave out."""
+"""Leave out the pixels that a scene's quality layers flag, and those that the user's mask excludes."""
 
-import re
-from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from unmix.data.band_names import words_of
 from unmix.data.cube import Cube
-from unmix.data.library import Library, spectral_angles
 from unmix.data.quality import LAYERS, Flags, flags_named
-from unmix.data.sensors import identify
-from unmix.prepare.pixel_sample import gather
-from unmix.prepare.screening.rules import ScreeningRules, Status
-from unmix.prepare.screening.survey import status_of
-from unmix.prepare.units.values import DARKEST_SNOW, reflectance_unit, snow_at
 from unmix.read.places.masks import Mask, flags_in, open_mask, with_mask
-from unmix.read.places.picks import Picks
 from unmix.utils.settings import Reading
-from unmix.utils.workers import Workers
-
-SNOW_NAME = re.compile(r"\b(snow\w*|ice|firn|glacier)\b")
-SNOW_DEGREES = 15.0
 
 
-def with_masks(cube: Cube, mask: Any, settings: Reading, endmembers: Library | Picks | None) -> tuple[Cube, Cube]:
-    """The cube without what quality layers flag, which is surveyed; and that without what any other mask excludes."""
-    with nullcontext() if mask is None else open_mask(mask) as opened:
-        given = flags_in(opened)
-        layers = list(filter(None, (Flags.among(cube.bands.names), flags_in(cube.quality), given)))
-        wanted = None if settings.mask_flags is None else flags_named(settings.mask_flags, layers)
-        layer = opened if given and not settings.invert_mask else None
+class SnowRule:
+    """The caller's decision on pixels that a quality layer flags as snow. This base class keeps them.
 
-        has_snow = any("snow" in flags.bands for flags in layers) and wanted is None
-        clear = _without_flagged(cube, layer, wanted, has_snow and _lacks_snow(endmembers))
-        if has_snow and isinstance(endmembers, Picks) and _picks_snow(endmembers, clear):
-            clear = _without_flagged(cube, layer, wanted, False)
-        if opened is None or layer is not None:
+    `snow.snow_rule_for` makes the rule for some endmembers. The questions are methods because answering them takes
+    time. They are asked only if the scene has a flag for snow and the user has named no ``mask_flags``.
+    """
+
+    def masks_snow(self) -> bool:
+        """Tell whether snow is left out, as far as that is known without a look at the cube."""
+        return False
+
+    def restores_snow(self, cube: Cube) -> bool:
+        """Tell whether snow is wanted after all, given the cube in which it is left out."""
+        return False
+
+
+KEEP_SNOW = SnowRule()
+
+
+def apply_masks(cube: Cube, mask: Any, settings: Reading, snow: SnowRule) -> tuple[Cube, Cube]:
+    """Return the cube's clear pixels, and those of them that the user's mask keeps.
+
+    Clear pixels are those that no quality layer flags, and they are the ones that are surveyed. If the user's mask is
+    a quality layer too, or if there is no mask, both results are the same object.
+    """
+    with nullcontext() if mask is None else open_mask(mask) as user_mask:
+        user_flags = flags_in(user_mask)
+        candidates = (Flags.among(cube.bands.names), flags_in(cube.quality), user_flags)
+        layers = [flags for flags in candidates if flags is not None]
+        named_flags = None
+        if settings.mask_flags is not None:
+            named_flags = flags_named(settings.mask_flags, layers)
+        if named_flags is not None or not any("snow" in flags.bands for flags in layers):
+            snow = KEEP_SNOW  # there is nothing left for the rule to decide
+
+        is_quality_layer = user_flags is not None and not settings.invert_mask
+        user_layer = user_mask if is_quality_layer else None
+        clear = _without_flagged(cube, user_layer, named_flags, masks_snow=snow.masks_snow())
+        if snow.restores_snow(clear):
+            clear = _without_flagged(cube, user_layer, named_flags, masks_snow=False)
+        if user_mask is None or is_quality_layer:
             return clear, clear
-        masked = with_mask(clear, opened, settings.invert_mask, given and _chosen(given, wanted, False, True))
-    if "masked" in masked.left_out:
-        return clear, masked
-    return clear, _noting(masked, "The mask leaves out no pixel. A quality layer is known by its name, such as SCL.")
+
+        if user_flags is not None:  # an inverted quality layer keeps the pixels that it flags
+            user_flags = _flags_to_mask(user_flags, named_flags, masks_snow=False, is_user_layer=True)
+        masked = with_mask(clear, user_mask, settings.invert_mask, user_flags)
+
+    if "masked" not in masked.left_out:
+        masked = _with_note(masked, "The mask leaves out no pixel. A quality layer is known by its name, such as SCL.")
+    return clear, masked
 
 
-def _chosen(flags: Flags, wanted: list[str] | None, without_snow: bool, is_users: bool = False) -> Flags:
-    """EMIT's mask, where the user gives it, also leaves out water and whatever its aggregate flag adds."""
-    if wanted is not None:
-        return flags.chosen(wanted)
-    more = ["water", *["aggregate"] * ("spectf-cloud" not in flags.bands)] if is_users and "EMIT" in flags.layer else []
-    return flags.chosen([*LAYERS[flags.layer].usual, *more, *["snow"] * without_snow])
+def _without_flagged(cube: Cube, user_layer: Mask | None, named_flags: list[str] | None, *, masks_snow: bool) -> Cube:
+    """Leave out what is flagged in the cube's own bands, in its product's quality layer, and in the user's layer."""
+    applied = []
+    band_flags = Flags.among(cube.bands.names)
+    if band_flags is not None:
+        band_flags = _flags_to_mask(band_flags, named_flags, masks_snow=masks_snow, is_user_layer=False)
+        cube = replace(cube, flags=band_flags)
+        applied.append(band_flags)
 
+    for layer in (cube.quality, user_layer):
+        flags = flags_in(layer)
+        if flags is None:
+            continue
+        flags = _flags_to_mask(flags, named_flags, masks_snow=masks_snow, is_user_layer=layer is user_layer)
+        cube = with_mask(cube, layer, flags=flags)
+        applied.append(flags)
 
-def _without_flagged(cube: Cube, given: Mask | None, wanted: list[str] | None, without_snow: bool) -> Cube:
-    used = []
-    if flags := Flags.among(cube.bands.names):
-        used.append(_chosen(flags, wanted, without_snow))
-        cube = replace(cube, flags=used[-1])
-    for layer in (cube.quality, given):
-        if layer is not None and (flags := flags_in(layer)):
-            used.append(_chosen(flags, wanted, without_snow, layer is given))
-            cube = with_mask(cube, layer, flags=used[-1])
-    for flags in used:
-        cube = _noting(cube, f"Pixels are left out where {flags.layer} shows: {', '.join(flags.bands) or 'nothing'}.")
-    if given is not None and not cube.left_out:
-        cube = _noting(cube, "The mask leaves out no pixel, since none has those flags.")
+    for flags in applied:
+        flag_names = ", ".join(flags.bands) if flags.bands else "nothing"
+        cube = _with_note(cube, f"Pixels are left out where {flags.layer} shows: {flag_names}.")
+    if user_layer is not None and not cube.left_out:
+        cube = _with_note(cube, "The mask leaves out no pixel, since no pixel has those flags.")
     return replace(cube, quality=None)
 
 
-def _noting(cube: Cube, note: str) -> Cube:
-    return cube if note in cube.notes else replace(cube, notes=(*cube.notes, note))
+def _flags_to_mask(flags: Flags, named_flags: list[str] | None, *, masks_snow: bool, is_user_layer: bool) -> Flags:
+    """Choose the flags of one layer that leave a pixel out: those that the user named, or else the usual ones.
+
+    If the user gives EMIT's mask, it also leaves out water, and whatever its aggregate flag adds.
+    """
+    if named_flags is not None:
+        return flags.chosen(named_flags)
+    names = list(LAYERS[flags.layer].usual)
+    if is_user_layer and "EMIT" in flags.layer:
+        names.append("water")
+        if "spectf-cloud" not in flags.bands:
+            names.append("aggregate")
+    if masks_snow:
+        names.append("snow")
+    return flags.chosen(names)
 
 
-def _lacks_snow(endmembers: Library | Picks | None) -> bool:
-    """Whether endmembers are given, and none is named as snow or has its spectrum."""
-    if not isinstance(endmembers, Library):
-        return endmembers is not None
-    labels = {label for column in (endmembers.names, *endmembers.attributes.values()) for label in column}
-    if any(SNOW_NAME.search(words_of(label)) for label in labels):
-        return False
-    wavelengths, known = identify(endmembers.bands)[0].wavelengths, endmembers.covered
-    if wavelengths is None or not (known := known & (wavelengths > 0)).any():
-        return True
-    spectra = endmembers.spectra[:, known]
-    is_alike = spectral_angles(spectra, snow_at(wavelengths[known])[None])[:, 0] < SNOW_DEGREES
-    return not (is_alike & (spectra.max(axis=1) > DARKEST_SNOW * (reflectance_unit(spectra) or 1))).any()
-
-
-def _picks_snow(picks: Picks, cube: Cube) -> bool:
-    """Whether most of the pixels of some material are flagged as snow."""
-    with picks.naming_its_file():
-        located = [(pick.material, index) for pick, pixels in picks.pixels(cube.grid) for index in pixels.tolist()]
-    sample = gather(cube, np.unique([index for _, index in located]).astype(np.int64), Workers(1))
-    status = status_of(cube, replace(ScreeningRules.plain(cube.bands.count), flags=cube.flags), sample)
-    snowy = set(sample.index[status == Status.SNOW].tolist())
-    counts = Counter(material for material, _ in located)
-    return any(2 * count > counts[own] for own, count in Counter(m for m, index in located if index in snowy).items())
+def _with_note(cube: Cube, note: str) -> Cube:
+    """Add a note to a cube, unless the cube has that note already."""
+    if note in cube.notes:
+        return cube
+    return replace(cube, notes=(*cube.notes, note))

@@ -43,6 +43,7 @@ from unmix.utils.workers import Workers
 
 QUICK_SAMPLE_PIXELS, RULE_PIXELS = 256, 5000
 NOT_IN_MODEL = "not used by the model"
+EXCLUDED = "excluded"
 OTHER_BANDS = "To fit its spectra to this data anew, give the endmembers.csv of its results as `endmembers`."
 
 
@@ -133,7 +134,7 @@ def survey_part(whole: ScreenedSample, part: Cube, origin: tuple[int, int], work
     return _survey(part, screen, spread, *_with_enough_data(part, screen, spread, workers), noise)
 
 
-def survey_if_clean(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> ScreenedSample:
+def survey_quickly_if_clean(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> ScreenedSample:
     """A survey from a few pixels if they show no fault, and else the full one, which takes as long as a small solve."""
     quick = survey_cube(cube, settings, workers, needed, QUICK_SAMPLE_PIXELS)
     if quick.complete:

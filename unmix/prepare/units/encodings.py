@@ -36,6 +36,9 @@ class Conversion:
     gain: float
     offset: float
 
+    def apply(self, values: Floats) -> Floats:
+        return values * self.gain + self.offset
+
     @property
     def note(self) -> str:
         shift = f" − {-self.product.offset:g}" if self.product.offset else ""

@@ -1,88 +1,130 @@
-"""The resolver of units: the factor between a scene and some spectra, or a refusal where that stays in doubt.
+"""Find the factor between a library's unit and a scene's, or refuse the pair if the factor stays in doubt.
 
-Headers often misstate units, so the values decide. Spectra that stand for the whole scene, as a library's or a fitted
-model's do, are judged by how they fit its pixels. Known materials and other scenes are judged by their like pixels.
+Headers often misstate units, so the values decide. The spectra of a library or of a fitted model stand for the whole
+scene, so they are judged by how well their mixtures fit its pixels.
 """
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
-from unmix.data.library import Library, spectral_angles
+from unmix.data.library import Library
+from unmix.prepare.fitting_data import FittingData
+from unmix.prepare.pixel_sample import thin_rows
 from unmix.prepare.problem import Needs
-from unmix.prepare.scene import PreparedScene
 from unmix.prepare.screening.rules import ScreeningRules
+from unmix.prepare.units.comparison import in_one_unit as in_one_unit  # HANDOVER
+from unmix.prepare.units.comparison import ratio_of_units as ratio_of_units  # HANDOVER
 from unmix.prepare.units.encodings import Conversion, UnitEvidence
-from unmix.prepare.units.evidence import FreeFit, common_offset, misfit, refuse_radiance, with_snow
+from unmix.prepare.units.evidence import SKIP_CHECK_ADVICE, FreeFit, common_offset, misfit, refuse_radiance, with_snow
 from unmix.prepare.units.values import (
     BRIGHTEST,
     DARKEST,
+    PEAKS_OF_UNITS,
+    SAME_UNIT,
     UNIT_NAMES,
     USUAL_UNITS,
+    UnitPair,
+    likeliest_pair,
     looks_like_radiance,
     peak_of,
     possible_units,
     reflectance_unit,
+    reflectance_unit_or_one,
+    unit_pairs,
 )
 from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError
 
-PROBE_PIXELS, PROBE_SPECTRA = 256, 60
-# How much brighter or darker than its library a scene may be.
-SAME_UNIT_SLACK, SLACK, UNUSUAL_SLACK = 3.0, 5.0, 1.5
-# Where the scene's unit is only inferred: in any case, and then if all its mixtures are off by one factor.
-MOST_BRIGHTER, MOST_EVENLY_BRIGHTER, MOST_EVENLY_DARKER = 2.0, 1.3, 1.6
-UNRELATED_DEGREES = 25.0
-CLEARLY_BETTER, FAR_BETTER, NEGLIGIBLE_MISFIT = 2.0, 3.0, 1e-3
-LEAST_OFFSET = 0.04  # reflectance
-FEWEST_PAIRS, ALIKE_DEGREES = 5, 6.0
-MOST_BRIGHTNESS_RATIO, NEARLY_TENFOLD = 25, 8  # in one unit: of two scenes, and of their like pixels
-NOT_CHECKED = "To go on regardless, give `library_scale`."
+# How many pixels and spectra are fitted to each other.
+PROBE_PIXELS = 256
+PROBE_SPECTRA = 60
+
+MOST_NEGATIVE_SHARE = 0.3  # of a library's values. With more below zero, they are no reflectances.
+LOWEST_REFLECTANCE = -0.03
+LEAST_OFFSET = 0.04  # in reflectance, for an undeclared offset to be refused
+UNRELATED_DEGREES = 25.0  # pixels so far from their best mixtures are not made of the library's materials
+
+# How many times brighter or darker than its library a scene may be:
+SAME_UNIT_SLACK = 3.0  # for no other unit to be considered
+USUAL_UNIT_SLACK = 5.0  # after a conversion between usual units
+UNUSUAL_UNIT_SLACK = 1.5  # after any other conversion
+# The same where the scene's unit is only inferred:
+MOST_BRIGHTER = 2.0  # in any case
+MOST_EVENLY_BRIGHTER = 1.3  # if all its mixtures are off by one factor
+MOST_EVENLY_DARKER = 1.6
+
+# Ratios between the misfits of two readings of the same values. Misfits count as at least NEGLIGIBLE_MISFIT.
+CLEARLY_BETTER = 2.0
+FAR_BETTER = 3.0
+NEGLIGIBLE_MISFIT = 1e-3
+
+# A spectrum whose largest value is in this range is from 0 to 1. One above the other limit is in a larger unit.
+PEAKS_OF_FRACTIONS = (0.05, 1.2)
+LEAST_PEAK_OF_PERCENT = 15
 
 
 @dataclass(frozen=True)
 class Units:
+    """How a library is brought to a cube's physical unit, and what that unit is."""
+
     factor: float
-    """What the library is multiplied by, to be in the cube's physical unit."""
+    """What the library is multiplied by."""
     reflectance: float | None
-    """What a reflectance of 1 is in that unit, if it is known."""
+    """What a reflectance of 1 is in the cube's unit, if that is known."""
     shift: float = 0.0
-    """What is then added to the library."""
+    """What is added to the library after it is multiplied."""
     conversion: Conversion | None = None
-    """Another reading of the cube's values, which the library has shown to be right."""
+    """Another reading of the cube's values, if the library has shown that one to be right."""
     notes: tuple[str, ...] = ()
+    """Sentences that tell the user what was converted."""
 
 
 def reconcile_units(
     library: Library,
-    scene: PreparedScene,
+    scene: FittingData,
     screen: ScreeningRules,
-    given: float | None,
+    library_scale: float | None,
     needs: Needs,
-    unit: float | None = None,
+    library_unit: float | None = None,
 ) -> Units:
-    """``library`` is on the cube's bands. ``given`` is the user's own factor for it, and ``unit`` its own if known."""
+    """Find how a library is brought to a scene's unit.
+
+    Parameters
+    ----------
+    library : Library
+        Spectra on the cube's bands.
+    scene : FittingData
+        The pixels to compare them with.
+    screen : ScreeningRules
+        The scene's rules, without the bands that the library lacks.
+    library_scale : float or None
+        The user's factor for the library. With it, nothing is checked.
+    needs : Needs
+        What the model needs. Some models need no true brightness, and some need a known unit.
+    library_unit : float, optional
+        What a reflectance of 1 is in the library, if that is known.
+    """
     spectra = library.spectra[:, screen.used]
-    probes = spectra[spectra.any(axis=1)]
-    probes = probes[:: max(1, -(-len(probes) // PROBE_SPECTRA))]
-    # The whole cube decides, so that no mask changes the result. But a mask may be there to hide rubbish.
-    samples = [survey.sample.thinned(PROBE_PIXELS) for survey in (scene.whole, scene.survey)]
-    is_reflectance = len(probes) and np.mean(probes < 0) <= 0.3
-    if given is not None or scene.as_given or not is_reflectance or not samples[0].stored.any():
-        factor = given or 1.0
-        # A factor between units says what the cube's unit is. A small one only corrects the brightness.
-        changes_unit = reflectance_unit(spectra) == 1 and factor > SLACK
-        units = Units(factor, factor if changes_unit else reflectance_unit(spectra * factor))
+    probe_spectra = thin_rows(spectra[spectra.any(axis=1)], PROBE_SPECTRA)
+    if library_scale is not None:
+        units = _units_from_factor(spectra, library_scale)
+    elif scene.as_given or not _can_be_compared(probe_spectra, scene):
+        units = _units_from_factor(spectra, 1.0)
     else:
         _refuse_mixed_units(spectra, library.names)
         wavelengths = library.bands.wavelengths_of(screen.used)
+        # The whole cube decides, so that no mask changes the result.
+        pixels = screen.physical(scene.whole_survey.sample.thinned(PROBE_PIXELS).stored)
         try:
-            units = _from_fit(screen.physical(samples[0].stored), probes, wavelengths, scene, needs, unit)
+            units = _units_from_fit(pixels, probe_spectra, wavelengths, scene, needs, library_unit)
         except InputError:
-            if scene.whole is scene.survey:
+            if scene.whole_survey is scene.survey:
                 raise
-            units = _from_fit(screen.physical(samples[1].stored), probes, wavelengths, scene, needs, unit)
+            # The mask may be there to hide rubbish, so the pixels that it leaves get a second chance.
+            pixels = screen.physical(scene.survey.sample.thinned(PROBE_PIXELS).stored)
+            units = _units_from_fit(pixels, probe_spectra, wavelengths, scene, needs, library_unit)
+
     if needs.reflectance and units.reflectance is None:
         raise InputError(
             f"This model needs reflectance, and values that reach {peak_of(spectra * units.factor):.4g} could be in "
@@ -91,199 +133,216 @@ def reconcile_units(
     return units
 
 
-def in_one_unit(parts: list[Library], labels: list[str]) -> list[Library]:
-    """Libraries that are to be joined. They may share no material, so only their largest values can tell."""
-    values = [np.nan_to_num(part.spectra) for part in parts]
-    peaks, units = list(map(peak_of, values)), list(map(reflectance_unit, values))
-    known = [unit for unit in units if unit]
-    if len(known) == len(parts) and len(set(known)) == 1:
-        return parts
-    if len(known) == len(parts) and all(peak <= unit for peak, unit in zip(peaks, known, strict=True)):
-        return [
-            part.scaled(1 / unit).noting(f"The values of {label} look like {UNIT_NAMES[unit]}, and were made 0–1.")
-            if unit != 1
-            else part
-            for part, label, unit in zip(parts, labels, known, strict=True)
-        ]
-    # Dark spectra, such as water's, do not show their unit. They are taken to have that of the others, if they can.
-    reached = ", ".join(f"{peak:.4g} in {label}" for label, peak in zip(labels, peaks, strict=True))
-    if any(DARKEST * unit <= min(peaks) and max(peaks) <= unit for unit in known or UNIT_NAMES):
-        return [parts[0].noting(f"The libraries were taken to have one unit. Values reach {reached}."), *parts[1:]]
-    raise InputError(
-        f"The libraries seem to be in different units, and their values do not say which: they reach {reached}. "
-        "Convert them to reflectance from 0 to 1."
-    )
+def _can_be_compared(spectra: Floats, scene: FittingData) -> bool:
+    """Tell whether there are spectra that could be reflectance, and pixels that are not all zero."""
+    if not len(spectra) or np.mean(spectra < 0) > MOST_NEGATIVE_SHARE:
+        return False
+    return bool(scene.whole_survey.sample.thinned(PROBE_PIXELS).stored.any())
+
+
+def _units_from_factor(spectra: Floats, factor: float) -> Units:
+    """Accept a factor for the library without a check, and infer the cube's unit from it."""
+    if reflectance_unit(spectra) == 1 and factor > USUAL_UNIT_SLACK:
+        # A large factor converts between units, and so is the cube's unit. A small one only corrects the brightness.
+        return Units(factor, reflectance=factor)
+    return Units(factor, reflectance=reflectance_unit(spectra * factor))
 
 
 def _refuse_mixed_units(spectra: Floats, names: tuple[str, ...]) -> None:
-    """A folder, or a joined library, may have some spectra from 0 to 1 and others in percent or more."""
+    """Refuse a library with some spectra from 0 to 1 and others in percent or more, as a folder may have."""
     peaks = np.abs(spectra).max(axis=1)
-    is_small, is_large = (peaks > 0.05) & (peaks <= 1.2), peaks > 15
+    is_small = (peaks > PEAKS_OF_FRACTIONS[0]) & (peaks <= PEAKS_OF_FRACTIONS[1])
+    is_large = peaks > LEAST_PEAK_OF_PERCENT
     if is_small.any() and is_large.any():
-        small, large = int(is_small.argmax()), int(is_large.argmax())
+        small = int(is_small.argmax())
+        large = int(is_large.argmax())
         raise InputError(
             f"The library's spectra are in different units: '{names[large]}' reaches {peaks[large]:.4g}, and "
-            f"'{names[small]}' only {peaks[small]:.2g}. Convert them, or pick one kind with `select`. {NOT_CHECKED}"
+            f"'{names[small]}' only {peaks[small]:.2g}. Convert the spectra, or pick one kind with `select`. "
+            f"{SKIP_CHECK_ADVICE}"
         )
 
 
-def _from_fit(
-    pixels: Floats, spectra: Floats, wavelengths: Floats | None, scene: PreparedScene, needs: Needs, unit: float | None
+def _units_from_fit(
+    pixels: Floats,
+    spectra: Floats,
+    wavelengths: Floats | None,
+    scene: FittingData,
+    needs: Needs,
+    library_unit: float | None,
 ) -> Units:
-    if as_stored := _library_as_stored(pixels, spectra, scene.whole.screen):
-        return as_stored
+    """Infer the units from how mixtures of (n, bands) spectra fit (pixels, bands) physical values."""
+    stored_units = _units_if_stored_like_cube(pixels, spectra, scene.whole_survey.screen)
+    if stored_units is not None:
+        return stored_units
+
+    notes = []
     spectra = with_snow(pixels, spectra, wavelengths)
-    conversion = _better_reading(pixels, spectra, scene.units)
-    if conversion:
-        pixels = pixels * conversion.gain + conversion.offset
+    conversion = _better_conversion(pixels, spectra, scene.units)
+    if conversion is not None:
+        pixels = conversion.apply(pixels)
+        notes.append(conversion.note)
+
     fit = FreeFit(pixels, spectra)
-    if not (scene.cube.product.is_settled and scene.units.is_declared) or looks_like_radiance(spectra, wavelengths):
+    cube_is_reflectance = scene.cube.product.is_settled and scene.units.is_declared
+    if not cube_is_reflectance or looks_like_radiance(spectra, wavelengths):
         refuse_radiance(pixels, spectra, wavelengths, fit.angle)
+
     is_declared = scene.units.is_declared or conversion is not None
-    ours, theirs = _pair_of_units(pixels, spectra, fit, is_declared, needs, unit)
-    factor, notes = ours / theirs, [conversion.note] if conversion else []
-    if ours != theirs:
+    pair = _pair_from_fit(pixels, spectra, fit, needs, library_unit, cube_declares_unit=is_declared)
+    if pair.pixels == pair.spectra:
+        reflectance = reflectance_unit(spectra)
+    else:
+        reflectance = pair.pixels
         notes.append(
-            f"The library's values look like {UNIT_NAMES[theirs]} and the cube's like {UNIT_NAMES[ours]}, "
-            f"so the library was multiplied by {factor:g}."
+            f"The library's values look like {UNIT_NAMES[pair.spectra]} and the cube's like {UNIT_NAMES[pair.pixels]}, "
+            f"so the library was multiplied by {pair.ratio:g}."
         )
-    reflectance = ours if ours != theirs else reflectance_unit(spectra)
-    offset = common_offset(pixels, spectra * factor) / reflectance if reflectance and not needs.background else 0
-    if abs(offset) >= LEAST_OFFSET:
-        raise InputError(
-            f"Every pixel is a mixture of the library's spectra plus {offset:.2g} in reflectance, so the cube or the "
-            f"library has an offset that it does not declare. Give the cube's `scale` and `offset`. {NOT_CHECKED}"
-        )
+
+    if reflectance is not None and not needs.background:
+        _refuse_undeclared_offset(pixels, spectra * pair.ratio, reflectance)
     if needs.true_brightness and peak_of(pixels) > BRIGHTEST:
-        _refuse_other_scale(fit, factor, reflectance, needs)
-    return Units(factor, reflectance, conversion=conversion, notes=tuple(notes))
+        _refuse_undeclared_scale(fit, pair.ratio, reflectance, needs)
+    return Units(pair.ratio, reflectance, conversion=conversion, notes=tuple(notes))
 
 
-def _library_as_stored(pixels: Floats, spectra: Floats, screen: ScreeningRules) -> Units | None:
-    """Spectra that were picked from a product with an offset have that offset too."""
-    gain, offset = screen.encoding.gain[screen.used], screen.encoding.offset[screen.used]
-    if np.ptp(gain) or np.ptp(offset) or not offset[0] or peak_of(spectra) <= 120:
+def _units_if_stored_like_cube(pixels: Floats, spectra: Floats, screen: ScreeningRules) -> Units | None:
+    """Give a library the cube's scale and offset, if it was picked from the stored values of such a product."""
+    gains = screen.encoding.gain[screen.used]
+    offsets = screen.encoding.offset[screen.used]
+    if np.ptp(gains) or np.ptp(offsets) or offsets[0] == 0:
         return None
-    converted = spectra * gain[0] + offset[0]
-    if converted.min() < -0.03 or not DARKEST < peak_of(converted) <= BRIGHTEST:
+    _, highest_percent = PEAKS_OF_UNITS[100.0]
+    if peak_of(spectra) <= highest_percent:
         return None
-    if CLEARLY_BETTER * _misfit(pixels, spectra / 1e4, True) < _misfit(pixels, converted, True):
+
+    converted = spectra * gains[0] + offsets[0]
+    if converted.min() < LOWEST_REFLECTANCE or not DARKEST < peak_of(converted) <= BRIGHTEST:
         return None
+    misfit_without_offset = _floored_misfit(pixels, spectra / 1e4, sum_to_one=True)
+    misfit_with_offset = _floored_misfit(pixels, converted, sum_to_one=True)
+    if CLEARLY_BETTER * misfit_without_offset < misfit_with_offset:
+        return None
+
     note = "The library's values are stored as the cube's are, so they were given the same scale and offset."
-    return Units(float(gain[0]), 1.0, float(offset[0]), notes=(note,))
+    return Units(factor=float(gains[0]), reflectance=1.0, shift=float(offsets[0]), notes=(note,))
 
 
-def _misfit(pixels: Floats, spectra: Floats, sum_to_one: bool) -> float:
-    return max(misfit(pixels, spectra, sum_to_one), NEGLIGIBLE_MISFIT)
-
-
-def _better_reading(pixels: Floats, spectra: Floats, evidence: UnitEvidence) -> Conversion | None:
-    if not evidence.alternatives or (unit := reflectance_unit(spectra)) is None:
+def _better_conversion(pixels: Floats, spectra: Floats, evidence: UnitEvidence) -> Conversion | None:
+    """Return another reading of the cube's values if the library fits that much better. Refuse an undecided case."""
+    if not evidence.alternatives:
         return None
-    for other in evidence.alternatives:
+    library_unit = reflectance_unit(spectra)
+    if library_unit is None:
+        return None
+
+    reflectances = spectra / library_unit
+    required_gain = CLEARLY_BETTER if evidence.is_doubtful else FAR_BETTER
+    for alternative in evidence.alternatives:
         # A library that is brighter than the scene would favour an offset that is left in. Shapes alone do not.
-        sum_to_one = not other.offset
-        own_unit = min(USUAL_UNITS, key=lambda usual: abs(np.log(usual * other.gain)))
-        present = _misfit(pixels / own_unit, spectra / unit, sum_to_one)
-        converted = _misfit(pixels * other.gain + other.offset, spectra / unit, sum_to_one)
-        if present > (CLEARLY_BETTER if evidence.is_doubtful else FAR_BETTER) * converted:
-            return other
-        if evidence.is_doubtful and converted < CLEARLY_BETTER * present:
+        sum_to_one = alternative.offset == 0
+        present_unit = min(USUAL_UNITS, key=lambda unit: abs(np.log(unit * alternative.gain)))
+        present_misfit = _floored_misfit(pixels / present_unit, reflectances, sum_to_one=sum_to_one)
+        alternative_misfit = _floored_misfit(alternative.apply(pixels), reflectances, sum_to_one=sum_to_one)
+
+        if present_misfit > required_gain * alternative_misfit:
+            return alternative
+        if evidence.is_doubtful and alternative_misfit < CLEARLY_BETTER * present_misfit:
+            product = alternative.product
             raise InputError(
-                f"The cube may have the offset of {other.product.label}, and declares none. Neither its values nor "
-                f"the library settle that. Give `scale={other.product.gain:g}` with `offset={other.product.offset:g}` "
-                "if it has, or `offset=0` if it has not."
+                f"The cube may have the offset of {product.label}, and declares none. Neither its values nor "
+                f"the library settle that. Give `scale={product.gain:g}` with `offset={product.offset:g}` "
+                "if the cube has that offset, or `offset=0` if it has not."
             )
     return None
 
 
-def _pair_of_units(
-    pixels: Floats, spectra: Floats, fit: FreeFit, is_declared: bool, needs: Needs, unit: float | None
-) -> tuple[float, float]:
-    """What a reflectance of 1 is in the pixels and in the spectra; or 1 and 1, if they are in any one unit.
+def _floored_misfit(pixels: Floats, spectra: Floats, *, sum_to_one: bool) -> float:
+    """Return the misfit in reflectance, with a floor, so that two nearly perfect fits count as equally good."""
+    return max(misfit(pixels, spectra, sum_to_one=sum_to_one), NEGLIGIBLE_MISFIT)
 
-    Their ratio must bring the brightness of fitted mixtures near the pixels', and the values must allow both.
+
+def _pair_from_fit(
+    pixels: Floats, spectra: Floats, fit: FreeFit, needs: Needs, library_unit: float | None, *, cube_declares_unit: bool
+) -> UnitPair:
+    """Choose the units of the pixels and the spectra, or refuse them if no pair will do.
+
+    The values must allow both units, and their ratio must bring the fitted mixtures near the pixels' brightness.
     """
     if 1 / SAME_UNIT_SLACK <= fit.brightness <= SAME_UNIT_SLACK:
-        return 1.0, 1.0
-    ours, theirs = (possible_units(peak_of(values), UNIT_NAMES) for values in (pixels, spectra))
-    if unit and ours == [1]:
-        return 1.0, unit
-    theirs = [unit] if unit else theirs
+        return SAME_UNIT
+
+    pixel_units = possible_units(peak_of(pixels), UNIT_NAMES)
+    if library_unit is None:
+        spectra_units = possible_units(peak_of(spectra), UNIT_NAMES)
+    elif pixel_units == [1]:
+        return UnitPair(1.0, library_unit)
+    else:
+        spectra_units = [library_unit]
+
     is_related = fit.angle < UNRELATED_DEGREES
-    if ours == theirs == [1] and fit.brightness < 1 and (is_declared or is_related):
-        return 1.0, 1.0  # a dark scene, such as a lake
-    allowed = [(1.0, 1.0)] if fit.allows(1, SLACK) else []
-    for units in product(ours, theirs) if is_related else ():
-        usual = set(units) <= set(USUAL_UNITS)
-        if fit.allows(units[0] / units[1], SLACK if usual else UNUSUAL_SLACK) and (usual or needs.true_brightness):
-            allowed.append(units)
-    if allowed or unit in ours:
-        return _likeliest(allowed or [(1.0, 1.0)], fit.brightness)
-    # Spectra at peak 1, say. No factor changes the fractions.
+    if pixel_units == spectra_units == [1] and fit.brightness < 1 and (cube_declares_unit or is_related):
+        return SAME_UNIT  # a dark scene, such as a lake
+
+    allowed = []
+    if fit.allows(1, USUAL_UNIT_SLACK):
+        allowed.append(SAME_UNIT)
+    if is_related:
+        allowed += [pair for pair in unit_pairs(pixel_units, spectra_units) if _fit_allows(fit, pair, needs)]
+    if allowed:
+        return likeliest_pair(allowed, fit.brightness)
+    if library_unit in pixel_units:
+        return SAME_UNIT
+
     if (is_related or needs.background) and not needs.true_brightness:
-        return reflectance_unit(pixels) or 1.0, reflectance_unit(spectra) or 1.0
+        # The spectra may be scaled to a peak of 1, say. For such a model, no factor changes the fractions.
+        return UnitPair(reflectance_unit_or_one(pixels), reflectance_unit_or_one(spectra))
     raise InputError(
-        f"The library's units cannot be reconciled with the cube's. Its values reach {peak_of(spectra):.4g} and "
-        f"the cube's {peak_of(pixels):.4g}; pixels are {fit.brightness:.3g} times as bright as the mixtures that "
+        f"The library's units cannot be reconciled with the cube's. The library's values reach {peak_of(spectra):.4g} "
+        f"and the cube's {peak_of(pixels):.4g}; pixels are {fit.brightness:.3g} times as bright as the mixtures that "
         f"fit them best, and {fit.angle:.0f}° from them. One side may be radiance or raw counts, or the library may "
-        "lack the scene's materials. If you know them, give the cube's `scale` and `offset`, or `library_scale`."
+        "lack the scene's materials. If you know the units, give the cube's `scale` and `offset`, or `library_scale`."
     )
 
 
-def _likeliest(pairs: list[tuple[float, float]], ratio: float) -> tuple[float, float]:
-    """The pair of units that best explains a ratio of brightness. An unusual unit needs better evidence."""
-    return min(pairs, key=lambda pair: abs(np.log(ratio * pair[1] / pair[0])) + (not set(pair) <= set(USUAL_UNITS)))
+def _fit_allows(fit: FreeFit, pair: UnitPair, needs: Needs) -> bool:
+    """Tell whether a pair of units explains the pixels' brightness. An unusual pair must explain it closely."""
+    if pair.is_usual:
+        return fit.allows(pair.ratio, USUAL_UNIT_SLACK)
+    return needs.true_brightness and fit.allows(pair.ratio, UNUSUAL_UNIT_SLACK)
 
 
-def ratio_of_units(pixels: Floats, others: Floats, wavelengths: Floats | None, name: str, advice: str) -> float:
-    """The pixels' unit divided by that of some ``others``, which need not be among them. ``name`` says what those are.
-
-    A dark scene is not taken for one in a smaller unit: where spectra have the same shape, only those are compared.
-    """
-    kinds = [looks_like_radiance(values, wavelengths) for values in (pixels, others)]
-    if set(kinds) == {True, False}:
-        own, other = ("radiance" if kind else "reflectance" for kind in kinds)
-        raise InputError(f"The cube looks like {own}, and {name} like {other}. {advice}")
-    peaks = peak_of(pixels), peak_of(others) + 1e-300
-    measured, level = _brightness_of_like_spectra(pixels, others), peaks[0] / peaks[1]
-    may_be_same = 1 / MOST_BRIGHTNESS_RATIO < level < MOST_BRIGHTNESS_RATIO
-    if (max(peaks) <= BRIGHTEST and (min(peaks) >= DARKEST or measured is None)) or (may_be_same and measured is None):
-        return 1.0
-    # A tenth may as well be a dark scene, and without like spectra only the pixels' own level shows an unusual unit.
-    own_units = USUAL_UNITS if may_be_same or (measured is None and reflectance_unit(pixels)) else UNIT_NAMES
-    their_units = USUAL_UNITS if may_be_same or measured is None else UNIT_NAMES
-    pairs = (
-        [] if kinds[0] else list(product(possible_units(peaks[0], own_units), possible_units(peaks[1], their_units)))
-    )
-    if pairs := pairs + [(1.0, 1.0)] * may_be_same:
-        ours, theirs = _likeliest(pairs, measured or level)
-        if measured is None or 1 / NEARLY_TENFOLD < measured * theirs / ours < NEARLY_TENFOLD:
-            return ours / theirs
-    raise InputError(
-        f"The cube's values are {measured or level:.3g} times those of {name}, and nothing says whether that is "
-        f"another unit. {advice}"
-    )
-
-
-def _brightness_of_like_spectra(pixels: Floats, others: Floats) -> float | None:
-    own, other = (values[:: -(-len(values) // PROBE_PIXELS)] for values in (pixels, others))
-    angles = spectral_angles(own, other)
-    paired = angles.min(axis=1) < ALIKE_DEGREES
-    if paired.sum() < min(FEWEST_PAIRS, len(own)):
-        return None
-    lengths = np.linalg.norm(own[paired], axis=1) / np.linalg.norm(other[angles.argmin(axis=1)[paired]], axis=1)
-    return float(np.median(lengths))
-
-
-def _refuse_other_scale(fit: FreeFit, factor: float, reflectance: float | None, needs: Needs) -> None:
-    """Stored values need not be scaled by a power of ten. Light makes a scene darker, but seldom brighter."""
-    gain = (fit.common_gain or factor) / factor
-    is_darker = gain < 1 / MOST_EVENLY_DARKER and not needs.whole_library  # those models have shade
-    if fit.least / factor > MOST_BRIGHTER or gain > MOST_EVENLY_BRIGHTER or is_darker:
-        found = fit.common_gain or fit.brightness
-        meaning = f", as if a reflectance of 1 were near {found / factor * reflectance:.0f}" if reflectance else ""
+def _refuse_undeclared_offset(pixels: Floats, spectra: Floats, reflectance: float) -> None:
+    """Refuse pixels that are mixtures of the spectra plus a large constant. Both are in the cube's unit."""
+    offset = common_offset(pixels, spectra) / reflectance
+    if abs(offset) >= LEAST_OFFSET:
         raise InputError(
-            f"The cube's values are {found:.3g} times the library's{meaning}, and the cube declares no such scale. "
-            f"Give its `scale`, such as 32768 for many drone mosaics. {NOT_CHECKED}"
+            f"Every pixel is a mixture of the library's spectra plus {offset:.2g} in reflectance, so the cube or the "
+            "library has an offset that it does not declare. Give the cube's `scale` and `offset`. "
+            f"{SKIP_CHECK_ADVICE}"
         )
+
+
+def _refuse_undeclared_scale(fit: FreeFit, factor: float, reflectance: float | None, needs: Needs) -> None:
+    """Refuse a cube whose brightness the library's ``factor`` does not explain.
+
+    Stored values need not be scaled by a power of ten. Poor light makes a scene darker, but seldom brighter.
+    """
+    brightness = fit.brightness
+    even_gain = 1.0
+    if fit.common_gain:
+        brightness = fit.common_gain
+        even_gain = fit.common_gain / factor
+
+    is_too_bright = fit.least_brightness / factor > MOST_BRIGHTER or even_gain > MOST_EVENLY_BRIGHTER
+    is_too_dark = even_gain < 1 / MOST_EVENLY_DARKER and not needs.whole_library  # those models have shade
+    if not (is_too_bright or is_too_dark):
+        return
+
+    meaning = ""
+    if reflectance is not None:
+        meaning = f", as if a reflectance of 1 were near {brightness / factor * reflectance:.0f}"
+    raise InputError(
+        f"The cube's values are {brightness:.3g} times the library's{meaning}, and the cube declares no such scale. "
+        f"Give its `scale`, such as 32768 for many drone mosaics. {SKIP_CHECK_ADVICE}"
+    )
