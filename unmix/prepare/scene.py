@@ -262,9 +262,7 @@ def _crop(cube: Cube, settings: Reading) -> Cube:
     layout = cube.layout
     if layout is not None:
         if len(layout.shape) != 2:
-            raise UsageError(
-                "`window` needs one image with rows and columns. Use `mask` to choose among other pixels."
-            )
+            raise UsageError("`window` needs one image with rows and columns. Use `mask` to choose among other pixels.")
         layout = replace(layout, shape=(window.height, window.width))
     with _naming_in_errors(cube):
         return replace(cube.crop(window), layout=layout)
