@@ -5,7 +5,6 @@ import pytest
 from building import MAP_INFO, SPECTRA, WAVELENGTHS, command, library, scene, write_envi
 from known_scenes import KINDS, mean_angle, mixtures, paired, rmse
 from rasterio.warp import transform
-from spectral import smacc
 
 import unmix
 from unmix.endmembers.cloud import Cloud
@@ -48,20 +47,6 @@ def test_faces_that_pixels_lie_on_are_not_pushed_outwards(tmp_path):
     cube = unmix.simulate(tmp_path, 8, rows=120, cols=120, bands=100, snr=25)
     truth = unmix.read_library(tmp_path / "endmembers.csv").spectra
     assert mean_angle(cube, truth) < mean_angle(cube, truth, extractor="vca") / 2
-
-
-def test_smacc_gives_the_spectral_packages_endmembers_in_silence(capsys):
-    pixels = mixtures(invented(4), "nearly pure", 30, 0, 2000)[0]
-    found = unmix.extract_endmembers(pixels, 5, extractor="smacc").spectra
-    assert capsys.readouterr().out == ""
-    expected = smacc(pixels, 5, np.inf)[0]
-    np.testing.assert_array_equal(found, expected[expected.mean(axis=1).argsort()])
-
-
-def test_minimum_volume_needs_no_pure_pixel():
-    spectra = invented(4)
-    pixels = mixtures(spectra, "no pure pixels", 30, 0, 5000)[0]
-    assert mean_angle(pixels, spectra, extractor="minvol") < mean_angle(pixels, spectra, extractor="vca") / 2
 
 
 def test_slopes_and_shadows_are_not_materials():

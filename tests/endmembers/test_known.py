@@ -34,7 +34,7 @@ def test_a_known_material_that_is_absent_comes_out_near_zero(cube, tmp_path, cou
     assert fractions[..., 0].mean() < 0.002
     assert ("4 endmembers" in printed) == (count == "auto")
     points = json.loads((tmp_path / "out/endmember_pixels.geojson").read_text())["features"]
-    assert "paint" not in {own["properties"]["endmember"] for own in points}
+    assert "paint" not in {point["properties"]["endmember"] for point in points}
 
 
 def test_a_target_that_fills_no_pixel_is_measured():
@@ -45,11 +45,11 @@ def test_a_target_that_fills_no_pixel_is_measured():
     np.testing.assert_allclose(unmix.solve(pixels, found)["paint"][5, 5:9], 0.3, atol=0.01)
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [(1, 100), (1, 1e4), (1e4, 1), (1e4, 100)])
+@pytest.mark.parametrize(("scene_unit", "known_unit"), [(1, 100), (1, 1e4), (1e4, 1), (1e4, 100)])
 @pytest.mark.parametrize("name", ["soil", "lake"])
-def test_the_known_spectra_may_be_in_another_unit(ours, theirs, name):
-    found = unmix.extract_endmembers(PIXELS * ours, known=library().select(name).scaled(theirs))
-    np.testing.assert_allclose(found.spectra[0], SPECTRA[NAMES.index(name)] * ours)
+def test_the_known_spectra_may_be_in_another_unit(scene_unit, known_unit, name):
+    found = unmix.extract_endmembers(PIXELS * scene_unit, known=library().select(name).scaled(known_unit))
+    np.testing.assert_allclose(found.spectra[0], SPECTRA[NAMES.index(name)] * scene_unit)
 
 
 def test_places_may_be_known_and_serve_a_batch(cube, tmp_path):

@@ -1,19 +1,52 @@
-"""Finding and counting a scene's materials. A new extractor is a module here, and a line in `EXTRACTORS`."""
+"""Step 2: find the endmembers, which are the spectra of a scene's pure materials.
+
+Mixed pixels fill a simplex, and the endmembers are its corners. docs/methods.md explains the methods.
+
+**To see how the corners are found, start at** `vca.py`, and read on in this order:
+
+vca.py
+    Vertex component analysis (VCA), which finds the corners of a cloud of pixels.
+refined.py
+    The default extractor. It drops odd pixels (`outliers.py`), and refines VCA's corners in one of two ways:
+pure_means.py
+    For materials that vary, as real ones do: the mean of each material's pure pixels. `averaging.py` takes the
+    means, and `distances.py` helps to choose among them.
+simplex_faces.py
+    For scenes that follow the mixing model down to their noise: the simplex whose faces fit the pixels.
+    `face_fitting.py` moves the faces, and `rare.py` finds the materials that are too rare to make a face.
+count.py
+    How many materials there are, if the user does not say.
+
+**To follow a run, start at** `search.py`, which calls the others:
+
+pool.py
+    Gathers a limited number of pixels from the cube.
+extraction.py
+    Gives them to an `Extractor` (`extractor.py`) as a `Cloud` (`cloud.py`). It then records where each endmember
+    came from, and how much its material varies (`deviations.py`).
+known.py
+    Leaves out the endmembers that the user has supplied already.
+hints.py, naming.py
+    Name the endmembers, by the shapes of their spectra and from a library.
+
+`alternatives/` has the other extractors that a user can choose. A new one is a module there, and a line in
+`EXTRACTORS`.
+"""
 
 from typing import TYPE_CHECKING
 
 from unmix.utils.parameters import Catalogue
 
 if TYPE_CHECKING:
-    from unmix.endmembers.base import Extractor
+    from unmix.endmembers.extractor import Extractor
 
 EXTRACTORS: "Catalogue[Extractor]" = Catalogue(
     refined="unmix.endmembers.refined:Refined",
     faces="unmix.endmembers.simplex_faces:SimplexFaces",
     means="unmix.endmembers.pure_means:PureMeans",
     vca="unmix.endmembers.vca:Vca",
-    nfindr="unmix.endmembers.pure_pixels:Nfindr",
-    atgp="unmix.endmembers.pure_pixels:Atgp",
-    smacc="unmix.endmembers.smacc:Smacc",
-    minvol="unmix.endmembers.minimum_volume:MinimumVolume",
+    nfindr="unmix.endmembers.alternatives.nfindr:Nfindr",
+    atgp="unmix.endmembers.alternatives.atgp:Atgp",
+    smacc="unmix.endmembers.alternatives.smacc:Smacc",
+    minvol="unmix.endmembers.alternatives.minimum_volume:MinimumVolume",
 )

@@ -1,157 +1,148 @@
-"""Pixels as a cloud of points: its moments, and what an extractor finds in it."""
+"""Describe pixels as a cloud of points: its moments, its principal axes and its noise.
 
-from dataclasses import dataclass, field, replace
+To *whiten* pixels is to divide each band by its noise, so that the noise has a variance of 1 in every direction.
+"""
+
+import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from unmix.data.library import spectral_angles
 from unmix.prepare.noise import band_noise
 from unmix.utils.arrays import Floats, Ints
 
-LEAST_NOISE = 1e-6  # of the pixels' size, so that noise-free data can be whitened
-SIGNAL_MARGIN = 1.12  # over the largest eigenvalue that noise alone would give
-MODEL_MARGIN = 2.5
+LEAST_NOISE = 1e-6  # as a share of the pixels' level, so that noise-free data can be whitened
+SIGNAL_MARGIN = 1.12  # an eigenvalue is signal above this many times the largest that noise alone would give
+MODEL_MARGIN = 2.5  # a model fits if the eigenvalues that it leaves are below this many times the expected ones
+CHUNK_PIXELS = 2048  # centred at a time, so that the whole cloud is never copied
 
 
-def principal_axes(moments: Floats) -> tuple[Floats, Floats]:
-    """Eigenvalues and eigenvectors (as rows), the largest first, with a fixed choice of sign."""
-    values, vectors = np.linalg.eigh(moments)
-    axes = vectors.T[::-1]
-    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
-    return np.maximum(values[::-1], 0), axes * signs[:, None]
+class PrincipalAxes(NamedTuple):
+    """The eigenvalues and eigenvectors of a matrix of second moments, the largest first."""
+
+    eigenvalues: Floats
+    """(bands,): the mean square of the pixels along each direction."""
+    directions: Floats
+    """(bands, bands): a unit vector in each row."""
 
 
 class Cloud:
-    """The pixels that an extractor gets, with statistics that are worked out when first needed.
+    """The pixels that an extractor gets, with statistics that are computed when first needed.
 
     Parameters
     ----------
     pixels : ndarray
         (pixels, bands) values, kept as ``pixels``. Their mean is ``mean``.
     noise : ndarray, optional
-        Each band's standard deviation, if it is known already.
+        The standard deviation of each band's noise, if it is known already.
     """
 
     def __init__(self, pixels: Floats, noise: Floats | None = None) -> None:
-        self.pixels, self._noise = pixels, noise
+        self.pixels = pixels
         self.mean = pixels.mean(axis=0)
+        self._known_noise = noise
 
     def __len__(self) -> int:
         return len(self.pixels)
 
     @cached_property
     def covariance(self) -> Floats:
-        """Second moments about the mean."""
-        total = np.zeros((len(self.mean), len(self.mean)))
-        for start in range(0, len(self), 2048):
-            centred = self.pixels[start : start + 2048] - self.mean
+        """The (bands, bands) second moments about the mean."""
+        bands = len(self.mean)
+        total = np.zeros((bands, bands))
+        for start in range(0, len(self), CHUNK_PIXELS):
+            centred = self.pixels[start : start + CHUNK_PIXELS] - self.mean
             total += centred.T @ centred
         return total / len(self)
 
     @cached_property
     def correlation(self) -> Floats:
-        """Second moments about zero."""
+        """The (bands, bands) second moments about zero."""
         return np.asarray(self.covariance + np.outer(self.mean, self.mean))
 
     @cached_property
-    def centred_axes(self) -> tuple[Floats, Floats]:
-        return principal_axes(self.covariance)
+    def noise(self) -> Floats:
+        """The standard deviation of each band's noise."""
+        noise = self._known_noise
+        if noise is None:
+            noise = band_noise(self.pixels)
+        level = float(np.abs(self.mean).mean() + self.pixels[:100].std())
+        if level == 0:
+            level = 1.0
+        return np.maximum(noise, LEAST_NOISE * level)
 
     @cached_property
-    def axes(self) -> tuple[Floats, Floats]:
+    def axes(self) -> PrincipalAxes:
+        """The principal axes about zero."""
         return principal_axes(self.correlation)
 
     @cached_property
-    def noise(self) -> Floats:
-        """Each band's standard deviation."""
-        noise = band_noise(self.pixels) if self._noise is None else self._noise
-        return np.maximum(noise, LEAST_NOISE * (float(np.abs(self.mean).mean() + self.pixels[:100].std()) or 1))
+    def centred_axes(self) -> PrincipalAxes:
+        """The principal axes about the mean."""
+        return principal_axes(self.covariance)
 
     @cached_property
-    def white_axes(self) -> tuple[Floats, Floats]:
-        """The axes of the pixels divided by each band's noise."""
+    def white_axes(self) -> PrincipalAxes:
+        """The principal axes of the whitened pixels, about zero."""
         return principal_axes(self.correlation / np.outer(self.noise, self.noise))
 
     @cached_property
-    def white_centred_axes(self) -> tuple[Floats, Floats]:
+    def white_centred_axes(self) -> PrincipalAxes:
+        """The principal axes of the whitened pixels, about their mean."""
         return principal_axes(self.covariance / np.outer(self.noise, self.noise))
 
     @property
     def noise_edge(self) -> float:
-        """The largest whitened eigenvalue of pure noise (Marchenko and Pastur)."""
-        return float((1 + np.sqrt(len(self.mean) / len(self))) ** 2)
+        """The largest whitened eigenvalue that pure noise would give (Marchenko and Pastur)."""
+        bands_per_pixel = len(self.mean) / len(self)
+        return float((1 + np.sqrt(bands_per_pixel)) ** 2)
 
     @property
     def signal_rank(self) -> int:
-        return int((self.white_axes[0] > SIGNAL_MARGIN * self.noise_edge).sum())
+        """The number of directions in which the pixels stand above their noise."""
+        is_signal = self.white_axes.eigenvalues > SIGNAL_MARGIN * self.noise_edge
+        return int(is_signal.sum())
 
     def follows_model(self, count: int) -> bool:
-        """Whether so many spectra leave nothing but noise."""
-        return bool(self.white_axes[0][count:].max(initial=0) < MODEL_MARGIN * self.noise_edge)
+        """Tell whether mixtures of ``count`` spectra leave nothing but noise."""
+        strongest_misfit = self.white_axes.eigenvalues[count:].max(initial=0)
+        return bool(strongest_misfit < MODEL_MARGIN * self.noise_edge)
 
     def has_fixed_brightness(self, count: int) -> bool:
-        """Whether so many spectra do about as well with weights that sum to one as with free weights."""
-        free = self.white_axes[0][count:].max(initial=self.noise_edge)
-        return bool(self.white_centred_axes[0][count - 1 :].max(initial=0) < MODEL_MARGIN * free)
+        """Tell whether ``count`` spectra fit about as well with weights that sum to one as with free weights."""
+        free_misfit = self.white_axes.eigenvalues[count:].max(initial=self.noise_edge)
+        fixed_misfit = self.white_centred_axes.eigenvalues[count - 1 :].max(initial=0)
+        return bool(fixed_misfit < MODEL_MARGIN * free_misfit)
 
 
-@dataclass(frozen=True, eq=False)
-class Found:
-    """An extractor's answer.
+def principal_axes(moments: Floats) -> PrincipalAxes:
+    """Return the principal axes of (bands, bands) second moments.
 
-    Parameters
-    ----------
-    spectra : ndarray
-        (n, bands) endmembers.
-    members : list of ndarray
-        For each endmember, the rows of the cloud that it came from.
-    rivals : list of ndarray, optional
-        The spectra that other starts, or parts of the pixels, gave, each in any order.
-    variable : bool, default False
-        Whether the members' scatter shows how the material itself varies.
-    support : list of int, optional
-        How many pixels each spectrum rests on, if that is not the number of its members.
-    method : str, optional
-        What found them, for ``run.json``, if the extractor's own name does not say it.
-    is_complete : bool, default False
-        Whether a rare material would change nothing. The rest of a large cube is then not searched for one.
+    The sign of an eigenvector is arbitrary, so each is turned to make its largest entry positive.
     """
-
-    spectra: Floats
-    members: list[Ints]
-    rivals: list[Floats] = field(default_factory=list)
-    variable: bool = False
-    support: list[int] | None = None
-    method: str | None = None
-    is_complete: bool = False
-
-    def in_rows(self, rows: Ints) -> "Found":
-        """For a cloud that was these rows of a larger one: with the members as rows of that."""
-        return replace(self, members=[rows[group] for group in self.members])
-
-    def paired_rivals(self) -> list[Floats]:
-        return [rival[pairing(self.spectra, rival)] for rival in self.rivals]
-
-    def variations(self) -> list[float]:
-        """For each endmember, the median angle in degrees to its counterparts among the rivals."""
-        angles = [np.diag(spectral_angles(self.spectra, rival)) for rival in self.paired_rivals()]
-        return np.median(angles, axis=0).tolist() if angles else [0.0] * len(self.spectra)
+    eigenvalues, eigenvectors = np.linalg.eigh(moments)
+    directions = eigenvectors.T[::-1]
+    largest_entries = directions[np.arange(len(directions)), np.abs(directions).argmax(axis=1)]
+    signs = np.sign(largest_entries)
+    return PrincipalAxes(np.maximum(eigenvalues[::-1], 0), directions * signs[:, None])
 
 
 def most_extreme(scores: Floats, count: int) -> Ints:
-    """The positions of the highest scores, the highest first."""
+    """Return the indices of the ``count`` highest scores, the highest first."""
     if count == 1:
         return np.array([scores.argmax()])
     top = np.argpartition(-scores, min(count, len(scores)) - 1)[:count]
     return top[np.argsort(-scores[top], kind="stable")]
 
 
-def pairing(spectra: Floats, others: Floats) -> Ints:
-    """For each spectrum, its counterpart among the others: the closest pairs first."""
-    distances = np.linalg.norm(spectra[:, None] - others, axis=2)
-    paired = np.zeros(len(spectra), int)
-    for _ in spectra:
-        row, column = np.unravel_index(distances.argmin(), distances.shape)
-        paired[row], distances[row], distances[:, column] = column, np.inf, np.inf
-    return paired
+def thinned(values: Floats, most: int) -> Floats:
+    """Return at most ``most`` rows of an array, evenly spaced, as a view."""
+    stride = math.ceil(len(values) / most)
+    return values[::stride]
+
+
+def __getattr__(name: str) -> type:  # HANDOVER
+    if name != "Found":  # HANDOVER
+        raise AttributeError(name)  # HANDOVER
+    return __import__("unmix.endmembers.extractor", fromlist=[name]).Found  # type: ignore  # HANDOVER

@@ -1,4 +1,8 @@
-"""Finding a scene's other materials around some that are known."""
+"""Find a scene's other materials, when the user supplies the spectra of some.
+
+Endmembers are extracted as usual. Each known material then takes the place of the endmember that resembles it, if
+there is one.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +12,7 @@ import numpy as np
 from unmix.data.endmembers import Endmembers, as_endmembers
 from unmix.data.library import Library
 from unmix.data.origins import NO_ORIGIN
-from unmix.endmembers.extract import DEVIATIONS
+from unmix.endmembers.deviations import DEVIATION_DRAWS
 from unmix.endmembers.naming import CLOSE_DEGREES
 from unmix.endmembers.pool import Pool
 from unmix.models.misfit import brightness
@@ -20,111 +24,194 @@ from unmix.utils.arrays import Bools, Floats
 from unmix.utils.errors import InputError
 from unmix.utils.names import some_of
 
-MOSTLY, FAR_BETTER = 0.5, 0.35
-SPREADS, WIDEST_DEGREES = 1.5, 8.0
-MIXTURE_DEGREES = 2.5  # with the others' help, an absent material comes near an endmember too easily
-FEWEST_BANDS = 3
+FEWEST_BANDS = 3  # that the known spectra must share with the cube
+
+# When an endmember and a known spectrum are the same material:
+SCATTERS = 1.5  # their angle may be this many times the scatter of the endmember's own pixels,
+WIDEST_DEGREES = 8.0  # but no more than this
+MIXTURE_DEGREES = 2.5  # the limit if others are mixed in, with whose help an absent material comes near too easily
+MOSTLY = 0.5  # the endmember's least share of the signal, in a mixture that explains the known spectrum
+FAR_BETTER = 0.35  # a spectrum is needed in a mixture if it brings the misfit down to this share
 
 
-def on_scene(known: Library, pool: Pool, factor: float | None) -> Library:
-    """On the scene's bands and in its unit."""
+def convert_to_scene(known: Library, pool: Pool, factor: float | None) -> Library:
+    """Bring the known spectra onto the scene's bands, and into its unit by ``factor``, which is estimated if None."""
     known = known.resample(pool.bands)
-    if (shared := known.covered & pool.used).sum() < min(FEWEST_BANDS, pool.used.sum()):
-        raise InputError(f"The known spectra, {some_of(known.names)}, cover too few of the cube's bands.")
+    shared = known.covered & pool.used
+    if shared.sum() < min(FEWEST_BANDS, pool.used.sum()):
+        raise InputError(
+            f"The known spectra, {some_of(known.names)}, cover too few of the cube's bands. "
+            "Give spectra that cover the cube's wavelengths, or pick the known materials in the cube."
+        )
     if factor is None:
-        advice = "Pick the known materials in the cube, or give `library_scale` to go on regardless."
-        ours, theirs = pool.pixels[:, shared[pool.used]], known.spectra[:, shared]
-        factor = ratio_of_units(ours, theirs, pool.bands.wavelengths_of(shared), "the known spectra", advice)
+        factor = ratio_of_units(
+            pool.pixels[:, shared[pool.used]],
+            known.spectra[:, shared],
+            pool.bands.wavelengths_of(shared),
+            "the known spectra",
+            "Pick the known materials in the cube, or give `library_scale` to go on regardless.",
+        )
         if factor != 1:
             known = known.noting(f"The known spectra were multiplied by {factor:g}, to be in the cube's unit.")
-    return replace(known.scaled(factor), spectra=np.where(pool.used, known.spectra * factor, np.nan))
+    spectra = np.where(pool.used, known.spectra * factor, np.nan)
+    return replace(known.scaled(factor), spectra=spectra)
 
 
-def others_around(
+def find_other_endmembers(
     known: Library, total: int | None, pool: Pool, extract: Callable[[int | None], Endmembers]
 ) -> Endmembers | None:
-    """Extract as usual, and leave out the endmembers that the known spectra make needless."""
+    """Return the endmembers that the scene has beside the known ones, or None if it has no others.
+
+    ``total`` counts both kinds, and is estimated if None. ``extract`` finds a given number of endmembers in the pool.
+    """
     if total is not None and total < len(known):
-        raise InputError(f"`endmembers` counts the known materials too, and there are {len(known)} of those.")
+        raise InputError(
+            f"`endmembers` counts the known materials too, and there are {len(known)} of those. "
+            f"Ask for at least {len(known)}."
+        )
     if total == len(known):
         return None
+
     if total is None:
-        found = extract(None)
-        kept = _needed(known, found, pool, fewest=0)
-    else:  # for each known material that is absent, one endmember fewer
-        for count in range(total, total - len(known) - 1, -1):
-            found = extract(count)
-            if len(kept := _needed(known, found, pool, fewest=total - len(known))) == total - len(known):
+        extracted = extract(None)
+        kept = _not_among_known(extracted, known, pool, fewest=0)
+    else:
+        other_count = total - len(known)
+        # A known material that is absent from the scene replaces no endmember, so one fewer must be extracted.
+        for count in range(total, other_count - 1, -1):
+            extracted = extract(count)
+            kept = _not_among_known(extracted, known, pool, fewest=other_count)
+            if len(kept) == other_count:
                 break
     if not kept:
         return None
-    numbers = (number for number in range(len(known) + 1, 3 * (len(known) + len(kept))) if _is_free(number, known))
-    return replace(found.take(kept), names=tuple(f"endmember {next(numbers)}" for _ in kept))
+    return replace(extracted.take(kept), names=_numbered_after(known, len(kept)))
 
 
-def _is_free(number: int, known: Library) -> bool:
-    return not any(name.split(" (")[0] == f"endmember {number}" for name in known.column("class"))
+def join_with_known(known: Library, others: Endmembers | None) -> Endmembers:
+    """Return the known materials, each named by its class, followed by the other endmembers."""
+    named_by_class = replace(known, names=known.column("class"), attributes={}, rows=())
+    known_members = as_endmembers(named_by_class, DEVIATION_DRAWS)
+    # The known spectra may have been extracted from another scene, whose pixels and count do not apply here.
+    known_members = replace(known_members, origins=(NO_ORIGIN,) * len(known), count=None, extractor=None)
+    if others is None:
+        return known_members
 
+    names = list(known_members.names)
+    for name in others.names:
+        if name in known_members.names:
+            name = f"{name} (2)"
+        names.append(name)
 
-def _needed(known: Library, found: Endmembers, pool: Pool, fewest: int) -> list[int]:
-    """Each known material takes the place of one endmember at most, the closest pair first."""
-    shared = known.covered & found.covered
-    distances = np.array(
-        [[_distance(own[shared], found, index, shared) for index in range(len(found))] for own in known.spectra]
+    count = others.count
+    if count is not None:
+        reason = f"{count.reason}; the count includes the known materials"
+        count = replace(count, endmembers=len(names), reason=reason)
+    return replace(
+        known_members,
+        spectra=np.vstack([known_members.spectra, others.spectra]),
+        names=tuple(names),
+        rows=(),
+        files=(*known_members.files, *others.files),
+        notes=(*known_members.notes, *others.notes),
+        origins=(*known_members.origins, *others.origins),
+        deviations=np.concatenate([known_members.deviations, others.deviations]),
+        count=count,
+        extractor=others.extractor,
     )
-    if (wavelengths := pool.bands.wavelengths_of(shared)) is not None and (unit := reflectance_unit(pool.pixels)):
-        ours, theirs = (is_open_water(side.spectra[:, shared] / unit, wavelengths) for side in (found, known))
-        # Water is too dark to have a steady shape.
-        distances[np.ix_(theirs, ours)] = np.minimum(distances[np.ix_(theirs, ours)], 1)
-    kept = list(range(len(found)))
-    while len(kept) > fewest and distances.min() <= 1:
-        row, column = np.unravel_index(distances.argmin(), distances.shape)
-        distances[row], distances[:, column] = np.inf, np.inf
+
+
+def _numbered_after(known: Library, count: int) -> tuple[str, ...]:
+    """Return ``count`` names that number on from the known materials, and skip any name that one of those has."""
+    taken = {name.split(" (")[0] for name in known.column("class")}  # without a hint, such as "(water?)"
+    names: list[str] = []
+    number = len(known)
+    while len(names) < count:
+        number += 1
+        name = f"endmember {number}"
+        if name not in taken:
+            names.append(name)
+    return tuple(names)
+
+
+def _not_among_known(extracted: Endmembers, known: Library, pool: Pool, fewest: int) -> list[int]:
+    """Return the indices of the endmembers that no known material replaces, and at least ``fewest`` of them.
+
+    Each known material replaces one endmember at most. The closest pair goes first.
+    """
+    mismatches = _mismatches(extracted, known, pool)
+    kept = list(range(len(extracted)))
+    while len(kept) > fewest and mismatches.min() <= 1:
+        row, column = np.unravel_index(mismatches.argmin(), mismatches.shape)
+        mismatches[row] = np.inf
+        mismatches[:, column] = np.inf
         kept.remove(int(column))
     return kept
 
 
-def _distance(known: Floats, found: Endmembers, index: int, shared: Bools) -> float:
-    """Up to 1 where an endmember is the known material. Either may be a little mixed with the other endmembers."""
-    own, others = found.spectra[index, shared], np.delete(found.spectra[:, shared], index, axis=0)
-    # A known spectrum is one example of its material, as is each of the endmember's own pixels.
-    pixels = own + found.deviations[index][:, shared]
-    spread = np.median(brightness(fit_mixtures(own[None], pixels)[1]) / brightness(pixels))
-    limit = np.clip(SPREADS * spread, *np.sin(np.radians([CLOSE_DEGREES, WIDEST_DEGREES])))
-    alone = _sine_from(own, known, others[:0], least_signal=0)
-    as_target = _sine_from(own, known, others, least_signal=0) / np.sin(np.radians(MIXTURE_DEGREES))
-    return float(min(alone / limit, as_target, _sine_from(known, own, others, MOSTLY) / limit))
+def _mismatches(extracted: Endmembers, known: Library, pool: Pool) -> Floats:
+    """Return (known, extracted) scores, which are at most 1 where the two spectra are the same material."""
+    shared = known.covered & extracted.covered
+    mismatches = np.empty((len(known), len(extracted)))
+    for row, known_spectrum in enumerate(known.spectra):
+        for index in range(len(extracted)):
+            mismatches[row, index] = _mismatch(known_spectrum[shared], extracted, index, shared)
+
+    wavelengths = pool.bands.wavelengths_of(shared)
+    if wavelengths is None:
+        return mismatches
+    unit = reflectance_unit(pool.pixels)
+    if unit:
+        # Water is too dark to have a steady shape, so any two spectra of water match.
+        known_is_water = is_open_water(known.spectra[:, shared] / unit, wavelengths)
+        extracted_is_water = is_open_water(extracted.spectra[:, shared] / unit, wavelengths)
+        both_water = np.ix_(known_is_water, extracted_is_water)
+        mismatches[both_water] = np.minimum(mismatches[both_water], 1)
+    return mismatches
 
 
-def _sine_from(spectrum: Floats, main: Floats, others: Floats, least_signal: float) -> float:
-    """How far a spectrum is from its mixture of ``main`` and some others, if those alone would fit far worse."""
+def _mismatch(known_spectrum: Floats, extracted: Endmembers, index: int, shared: Bools) -> float:
+    """Score one endmember against a known spectrum on the ``shared`` bands. Up to 1, they are the same material.
+
+    They are compared as they are, and then with either of them a little mixed with the other endmembers.
+    """
+    endmember = extracted.spectra[index, shared]
+    others = np.delete(extracted.spectra[:, shared], index, axis=0)
+    no_others = others[:0]
+    limit = _largest_sine(endmember, extracted.deviations[index][:, shared])
+    mixture_limit = np.sin(np.radians(MIXTURE_DEGREES))
+
+    unmixed = _sine_to_mixture(endmember, known_spectrum, no_others, least_share=0) / limit
+    endmember_is_mixed = _sine_to_mixture(endmember, known_spectrum, others, least_share=0) / mixture_limit
+    known_is_mixed = _sine_to_mixture(known_spectrum, endmember, others, least_share=MOSTLY) / limit
+    return float(min(unmixed, endmember_is_mixed, known_is_mixed))
+
+
+def _largest_sine(endmember: Floats, deviations: Floats) -> float:
+    """Return the sine of the widest angle between an endmember and another example of its material.
+
+    A known spectrum is one such example, as is each of the endmember's own pixels. So those set the limit.
+    """
+    examples = endmember + deviations
+    _, residuals = fit_mixtures(endmember[None], examples)
+    scatter = np.median(brightness(residuals) / brightness(examples))
+    narrowest, widest = np.sin(np.radians([CLOSE_DEGREES, WIDEST_DEGREES]))
+    return float(np.clip(SCATTERS * scatter, narrowest, widest))
+
+
+def _sine_to_mixture(target: Floats, main: Floats, others: Floats, least_share: float) -> float:
+    """Return the sine of the angle from a target spectrum to its best mixture of ``main`` and some others.
+
+    Return infinity unless ``main`` matters: it must give more than ``least_share`` of the mixture's signal, and the
+    others alone must fit far worse.
+    """
     spectra = np.vstack([main, others])
-    (weights,), (left,) = fit_mixtures(spectra, spectrum[None])
-    signal, without = weights * brightness(spectra), fit_mixtures(others, spectrum[None])[1][0]
-    if signal[0] <= least_signal * signal.sum() or brightness(left) > FAR_BETTER * brightness(without):
+    weights, residuals = fit_mixtures(spectra, target[None])
+    _, residuals_without_main = fit_mixtures(others, target[None])
+    signals = weights[0] * brightness(spectra)
+    misfit = brightness(residuals[0])
+    if signals[0] <= least_share * signals.sum():
         return np.inf
-    return float(brightness(left) / brightness(spectrum))
-
-
-def joined(known: Library, others: Endmembers | None) -> Endmembers:
-    """The known materials first, each named by its class."""
-    first = as_endmembers(replace(known, names=known.column("class"), attributes={}, rows=()), DEVIATIONS)
-    # They may come from another scene.
-    first = replace(first, origins=(NO_ORIGIN,) * len(first), count=None, extractor=None)
-    if others is None:
-        return first
-    count = others.count and replace(
-        others.count, endmembers=len(first) + len(others), reason=f"{others.count.reason}; that includes the known"
-    )
-    return replace(
-        first,
-        spectra=np.vstack([first.spectra, others.spectra]),
-        names=(*first.names, *(f"{name} (2)" if name in first.names else name for name in others.names)),
-        rows=(),
-        files=(*first.files, *others.files),
-        notes=(*first.notes, *others.notes),
-        origins=(*first.origins, *others.origins),
-        deviations=np.concatenate([first.deviations, others.deviations]),
-        count=count,
-        extractor=others.extractor,
-    )
+    if misfit > FAR_BETTER * brightness(residuals_without_main[0]):
+        return np.inf
+    return float(misfit / brightness(target))

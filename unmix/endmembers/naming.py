@@ -1,6 +1,10 @@
-"""Names for extracted endmembers, where a spectrum or a class of a library stands out from the rest."""
+"""Name extracted endmembers after a library, where one of its spectra or classes stands out from the rest.
 
-from collections.abc import Iterator, Sequence
+The library's spectra are ranked by their angle to an endmember. Those that fit about as well as the closest are the
+*candidates*. The endmember is named if there is only one candidate, or if most of them are of one class.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,113 +22,207 @@ from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.errors import InputError
 
 CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle mapper
-CLOSE_IN_FEATURES = 15.0  # without the continuum, which all spectra share, angles are far wider
-MAJORITY = 0.65  # of the rivals
-LEAST_OVERLAP = 0.5
-LISTED_MATCHES = 3
-DARK = 0.03  # mean reflectance
+CLOSE_DEGREES_IN_FEATURES = 15.0  # without the continuum, which all spectra share, angles are far wider
+MAJORITY = 0.65  # the share of the candidates that a class needs
+LEAST_OVERLAP = 0.5  # the share of the cube's bands that the library must cover
+LISTED_MATCHES = 3  # recorded for each endmember
+DARK = 0.03  # the mean reflectance below which an endmember must match in brightness too
+TOO_BRIGHT = 5  # a library spectrum that is this many times as bright does not match a dark endmember
 
 
 @dataclass(frozen=True, eq=False)
 class _Ranking:
-    """The library's spectra for one endmember."""
+    """The library's spectra, ranked for one endmember."""
 
     angles: Floats
+    """The angle in degrees to each spectrum."""
     order: Ints
-    """The closest first; but those that are too bright come last."""
-    rivals: Ints
-    """Those that fit about as well as the closest. There are none unless one of them is close."""
-
-    @classmethod
-    def of(cls, angles: Floats, too_bright: Bools, is_close: Bools) -> "_Ranking":
-        order = np.lexsort((angles, too_bright))
-        rivals = order[(angles[order] <= RIVAL * angles[order[0]] + 1e-3) & ~too_bright[order]]
-        return cls(angles, order, rivals if is_close[rivals].any() else rivals[:0])
+    """The library's rows, the closest first. Spectra that are too bright come last."""
+    candidates: Ints
+    """The rows that fit about as well as the closest. There are none unless one of them is close."""
 
 
-def with_matches(found: Endmembers, library: Library, transform: str | None) -> Endmembers:
-    """Without a ``transform``, whole spectra are compared first, and then their absorptions."""
-    # All are compared on the same bands, since a spectrum that lacks some would match more easily.
-    files, library = library.files, without_incomplete(library.resample(found.bands), found.covered)
-    shared = found.covered & library.covered
-    if shared.sum() < LEAST_OVERLAP * found.covered.sum():
-        raise InputError("The library given to `match` covers less than half of the cube's bands.")
-    spectra, references = found.spectra[:, shared], library.spectra[:, shared]
-    wavelengths, namer = found.bands.wavelengths_of(shared), _Namer(library)
+def with_matches(endmembers: Endmembers, library: Library, transform: str | None) -> Endmembers:
+    """Name the endmembers after a library, and record the closest spectra of each in its origin.
 
-    numbered, names, origins = found.names, list(found.names), []
-    for index, rankings in enumerate(_rankings(spectra, references, wavelengths, transform)):
-        ranking = next((own for own in rankings if namer.name(own.rivals)), rankings[0])
-        if name := namer.name(ranking.rivals):
-            copies = (f"{name} ({copy})" for copy in range(2, len(names) + 2))
-            names[index] = next(own for own in (name, *copies) if own not in names)
-        closest: dict[str, Match] = {}
-        for row in ranking.order:
-            if len(closest) < LISTED_MATCHES and library.names[row] not in closest:
-                gain = spectra[index] @ references[row] / max(references[row] @ references[row], 1e-300)
-                shown = np.where(shared, gain * library.spectra[row], np.nan)
-                closest[library.names[row]] = Match(library.names[row], float(ranking.angles[row]), shown)
-        origins.append(replace(found.origins[index], matches=tuple(closest.values())))
+    With a ``transform``, only the transformed spectra are compared. Without one, whole spectra are compared first,
+    and then their absorption features.
+    """
+    files = library.files
+    library = _on_same_bands(library, endmembers)
+    shared = endmembers.covered & library.covered
+    spectra = endmembers.spectra[:, shared]
+    references = library.spectra[:, shared]
+    wavelengths = endmembers.bands.wavelengths_of(shared)
+    namer = _Namer(library)
 
-    has_unnamed = any(new == old for new, old in zip(names, found.names, strict=True))
-    found = replace(found, names=tuple(names), origins=tuple(origins), files=files)
+    names = list(endmembers.names)
+    origins = []
+    for index, rankings in enumerate(_rank_library(spectra, references, wavelengths, transform)):
+        name, ranking = namer.first_name(rankings)
+        if name is not None:
+            names[index] = _unused_name(name, names)
+        matches = _closest_matches(spectra[index], ranking, library, references, shared)
+        origins.append(replace(endmembers.origins[index], matches=matches))
+
+    matched = replace(endmembers, origins=tuple(origins), files=files)
     if looks_like_radiance(spectra, wavelengths) and looks_like_radiance(references, wavelengths) is False:
-        found = replace(found, names=numbered)
-        return found.noting("The cube looks like radiance and the library like reflectance, so nothing is named.")
-    if has_unnamed:
-        found = found.noting("An endmember keeps its number where no spectrum or class of the library stands out.")
-    return found
+        return matched.noting("The cube looks like radiance and the library like reflectance, so nothing is named.")
+    matched = replace(matched, names=tuple(names))
+    if any(new == old for new, old in zip(names, endmembers.names, strict=True)):
+        return matched.noting("An endmember keeps its number where no spectrum or class of the library stands out.")
+    return matched
 
 
 def class_that_stands_out(angles: Floats, library: Library) -> str | None:
-    """The class that most of a library's closest spectra belong to, by their angles from some other spectrum."""
-    rivals = _Ranking.of(angles, np.zeros(len(angles), bool), angles <= CLOSE_DEGREES).rivals
-    return _Namer(replace(library, names=library.column("class"))).name(rivals)
+    """Return the class of most of a library's closest spectra, given their angles in degrees to some spectrum."""
+    ranking = _rank(angles, is_too_bright=np.zeros(len(angles), bool), is_close=angles <= CLOSE_DEGREES)
+    named_by_class = replace(library, names=library.column("class"))
+    return _Namer(named_by_class).name(ranking.candidates)
 
 
-def _rankings(
+def _on_same_bands(library: Library, endmembers: Endmembers) -> Library:
+    """Resample a library to the endmembers' bands, so that all its spectra have the same ones.
+
+    A spectrum that lacked some bands would match more easily than the others.
+    """
+    library = without_incomplete(library.resample(endmembers.bands), endmembers.covered)
+    shared = endmembers.covered & library.covered
+    if shared.sum() < LEAST_OVERLAP * endmembers.covered.sum():
+        raise InputError(
+            "The library given to `match` covers less than half of the cube's bands. "
+            "Give one that covers the cube's wavelengths."
+        )
+    return library
+
+
+def _unused_name(name: str, taken: Sequence[str]) -> str:
+    """Return the name, or else the first of "name (2)", "name (3)" and so on that is not taken."""
+    candidate = name
+    copy = 1
+    while candidate in taken:
+        copy += 1
+        candidate = f"{name} ({copy})"
+    return candidate
+
+
+def _closest_matches(
+    spectrum: Floats, ranking: _Ranking, library: Library, references: Floats, shared: Bools
+) -> tuple[Match, ...]:
+    """Return the best few library spectra of different names, each scaled to the endmember's brightness.
+
+    ``spectrum`` and ``references`` are the endmember and the library's spectra on the ``shared`` bands.
+    """
+    matches: dict[str, Match] = {}
+    for row in ranking.order:
+        name = library.names[row]
+        if name in matches:
+            continue
+        reference = references[row]
+        gain = spectrum @ reference / max(reference @ reference, 1e-300)
+        scaled = np.where(shared, gain * library.spectra[row], np.nan)
+        matches[name] = Match(name, float(ranking.angles[row]), scaled)
+        if len(matches) == LISTED_MATCHES:
+            break
+    return tuple(matches.values())
+
+
+# Ranking the library
+
+
+def _rank_library(
     spectra: Floats, references: Floats, wavelengths: Floats | None, transform: str | None
-) -> Iterator[list[_Ranking]]:
-    """For each endmember, a ranking in each form that may name it."""
-    too_bright, whole = _too_bright_for(spectra, references), spectral_angles(spectra, references)
-    features = None
-    if transform or spectra.shape[1] >= FEWEST_BANDS_FOR_NOISE:
-        form = transform_for(transform or Continuum.name, wavelengths, spectra)
-        features = spectral_angles(form(spectra), form(references))
-    for index, unfit in enumerate(too_bright):
-        rankings = [] if transform else [_Ranking.of(whole[index], unfit, whole[index] <= CLOSE_DEGREES)]
-        if features is not None:
-            is_close = (features[index] <= CLOSE_IN_FEATURES) & (bool(transform) | (whole[index] <= CLOSE_DEGREES))
-            rankings.append(_Ranking.of(features[index], unfit, is_close))
-        yield rankings
+) -> list[list[_Ranking]]:
+    """Rank (references, bands) spectra for each of (n, bands) endmembers, once in each form that may name it."""
+    is_too_bright = _is_too_bright(spectra, references)
+    if transform:
+        angles = _angles_after(transform, spectra, references, wavelengths)
+        comparisons = [(angles, angles <= CLOSE_DEGREES_IN_FEATURES)]
+    else:
+        angles = spectral_angles(spectra, references)
+        is_close = angles <= CLOSE_DEGREES
+        comparisons = [(angles, is_close)]
+        if spectra.shape[1] >= FEWEST_BANDS_FOR_NOISE:
+            feature_angles = _angles_after(Continuum.name, spectra, references, wavelengths)
+            comparisons.append((feature_angles, is_close & (feature_angles <= CLOSE_DEGREES_IN_FEATURES)))
+
+    rankings = []
+    for index in range(len(spectra)):
+        rankings.append([_rank(angles[index], is_too_bright[index], close[index]) for angles, close in comparisons])
+    return rankings
+
+
+def _angles_after(transform: str, spectra: Floats, references: Floats, wavelengths: Floats | None) -> Floats:
+    """Return the (n, references) angles in degrees between the spectra after the named transform."""
+    apply_transform = transform_for(transform, wavelengths, spectra)
+    return spectral_angles(apply_transform(spectra), apply_transform(references))
+
+
+def _rank(angles: Floats, is_too_bright: Bools, is_close: Bools) -> _Ranking:
+    """Rank the library for one endmember. Each argument has an entry for each of the library's spectra."""
+    order = np.lexsort((angles, is_too_bright))
+    widest_angle = RIVAL * angles[order[0]] + 1e-3
+    candidates = order[(angles[order] <= widest_angle) & ~is_too_bright[order]]
+    if not is_close[candidates].any():
+        candidates = candidates[:0]
+    return _Ranking(angles, order, candidates)
+
+
+def _is_too_bright(spectra: Floats, references: Floats) -> Bools:
+    """Tell, as (n, references), which library spectra are far too bright for a dark endmember.
+
+    Angles ignore brightness, and only its brightness tells dark water from many flat, bright materials.
+    """
+    peaks = references.max(axis=1)
+    scene_unit = reflectance_unit(spectra)
+    library_unit = reflectance_unit(references)
+    is_normalised = len(peaks) > 1 and np.allclose(peaks, peaks[0], rtol=0.05)
+    if is_normalised or scene_unit is None or library_unit is None:
+        return np.zeros((len(spectra), len(references)), bool)
+    endmember_means = (spectra.mean(axis=1) / scene_unit)[:, None]
+    reference_means = references.mean(axis=1) / library_unit
+    brightest_allowed = TOO_BRIGHT * np.maximum(endmember_means, DARK / 3)
+    return np.asarray((endmember_means < DARK) & (reference_means > brightest_allowed))
+
+
+# Choosing a name
 
 
 class _Namer:
+    """The names and classes of a library's spectra. In a library without classes, the minerals stand for them."""
+
     def __init__(self, library: Library) -> None:
         column = class_column(library)
-        self.names, self.has_classes = library.names, column is not None
-        self.classes = library.column(column) if column else minerals_of(library)
+        self._names = library.names
+        self._has_classes = column is not None
+        if column:
+            self._classes = library.column(column)
+        else:
+            self._classes = minerals_of(library)
 
-    def name(self, rivals: Ints) -> str | None:
-        """The one spectrum that fits, or else the class that most of the rivals belong to."""
-        if len(names := {self.names[row] for row in rivals}) == 1:
+    def first_name(self, rankings: list[_Ranking]) -> tuple[str | None, _Ranking]:
+        """Return the name from the first ranking that gives one, and that ranking; or else None, and the first."""
+        for ranking in rankings:
+            name = self.name(ranking.candidates)
+            if name:
+                return name, ranking
+        return None, rankings[0]
+
+    def name(self, candidates: Ints) -> str | None:
+        """Return the name that all the candidates have, or else the class that most of them belong to."""
+        names = {self._names[row] for row in candidates}
+        if len(names) == 1:
             return str(names.pop())
-        classes = [self.classes[row] for row in rivals]
-        votes = {name: self._votes(name, classes) for name in sorted(dict.fromkeys(classes), key=len)}
-        best = max(votes, key=votes.__getitem__, default=None)
-        return best if best and votes[best] >= MAJORITY * len(classes) else None
+
+        classes = [self._classes[row] for row in candidates]
+        shortest_first = sorted(dict.fromkeys(classes), key=len)  # so that the shortest name wins a tie
+        winner = max(shortest_first, key=lambda name: self._votes(name, classes), default=None)
+        if winner and self._votes(winner, classes) >= MAJORITY * len(classes):
+            return str(winner)
+        return None
 
     def _votes(self, name: str, classes: Sequence[str]) -> int:
-        """A mixture such as 'Alunite0.5+Kaol' speaks for each mineral that it names."""
-        return sum(other == name or (not self.has_classes and names_mineral(other, name)) for other in classes)
-
-
-def _too_bright_for(spectra: Floats, references: Floats) -> Bools:
-    """Angles ignore brightness, by which alone dark water differs from many flat, bright materials."""
-    peaks = references.max(axis=1)
-    own_unit, their_unit = reflectance_unit(spectra), reflectance_unit(references)
-    is_normalised = len(peaks) > 1 and np.allclose(peaks, peaks[0], rtol=0.05)
-    if is_normalised or own_unit is None or their_unit is None:
-        return np.zeros((len(spectra), len(peaks)), bool)
-    ours, theirs = spectra.mean(axis=1) / own_unit, references.mean(axis=1) / their_unit
-    return np.asarray((ours[:, None] < DARK) & (theirs > 5 * np.maximum(ours[:, None], DARK / 3)))
+        """Count the candidates that speak for a class. A mixture such as 'Alunite0.5+Kaol' speaks for each mineral."""
+        if self._has_classes:
+            return classes.count(name)
+        return sum(candidate == name or names_mineral(candidate, name) for candidate in classes)

@@ -1,38 +1,15 @@
-"""The default extractor: the rule that chooses between two methods."""
+"""Refine VCA's corners by the method that suits the scene. This is the default extractor."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unmix.endmembers.base import Extractor
-from unmix.endmembers.cloud import Cloud, Found
-from unmix.endmembers.outliers import FEWEST_PIXELS, cleaned
-from unmix.endmembers.pure_pixels import Nfindr
-from unmix.endmembers.selection import Selection
-from unmix.endmembers.simplex_faces import Faces
-
-
-class Refiner:
-    """Both methods on one cloud. It keeps their work, which the count and the extraction share."""
-
-    def __init__(self, cloud: Cloud) -> None:
-        self.clean, self._kept = cleaned(cloud)
-        self.faces = Faces(self.clean)
-        self._selection: Selection | None = None
-
-    def selection(self, count: int) -> Selection:
-        if self._selection is None or count not in self._selection.sets:
-            self._selection = Selection(self.clean, count)
-        return self._selection
-
-    def find(self, count: int, random: np.random.Generator) -> Found:
-        if len(self.clean) < FEWEST_PIXELS:  # in a small table, one spectrum may be the only pure one
-            found = replace(Nfindr().find(self.clean, count, random), method="nfindr")
-        elif self.faces.suit(count):
-            found = self.faces.find(count, random)
-        else:
-            found = self.selection(count).found(count, random)
-        return found.in_rows(self._kept)
+from unmix.endmembers.alternatives.nfindr import Nfindr
+from unmix.endmembers.cloud import Cloud
+from unmix.endmembers.extractor import Extractor, Found
+from unmix.endmembers.outliers import FEWEST_PIXELS, without_outliers
+from unmix.endmembers.pure_means import MeansMethod
+from unmix.endmembers.simplex_faces import FacesMethod
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +17,44 @@ class Refined(Extractor):
     """The default: corners from vertex component analysis (VCA), refined by the method that suits the scene.
 
     That is `SimplexFaces` where the scene follows the mixing model down to its noise, and `PureMeans` where its
-    materials vary. Fewer than 50 spectra go to `Nfindr`.
+    materials vary. With fewer than 50 spectra, `Nfindr` is used instead.
     """
 
     def find(self, cloud: Cloud, count: int, random: np.random.Generator) -> Found:
+        """Find ``count`` endmembers by the method that suits the cloud."""
         return Refiner(cloud).find(count, random)
+
+
+class Refiner:
+    """Both methods of refining, on one cloud. It keeps their work, so that counting and extracting can share it.
+
+    Attributes
+    ----------
+    cloud : Cloud
+        The pixels without their outliers.
+    faces : FacesMethod
+        The method of `SimplexFaces`, on those pixels.
+    """
+
+    def __init__(self, cloud: Cloud) -> None:
+        self.cloud, self._kept_rows = without_outliers(cloud)
+        self.faces = FacesMethod(self.cloud)
+        self._means: MeansMethod | None = None
+
+    def find(self, count: int, random: np.random.Generator) -> Found:
+        """Choose a method, and find ``count`` endmembers with it."""
+        if len(self.cloud) < FEWEST_PIXELS:
+            # In a small table, one spectrum may be the only pure one of its material.
+            found = Nfindr().find(self.cloud, count, random)
+            found = replace(found, method="nfindr")
+        elif self.faces.suits(count):
+            found = self.faces.find(count, random)
+        else:
+            found = self.means(count).find(count, random)
+        return found.in_rows(self._kept_rows)
+
+    def means(self, count: int) -> MeansMethod:
+        """Return the method of `PureMeans`, with a set of ``count`` endmembers among those that it has found."""
+        if self._means is None or count not in self._means.sets:
+            self._means = MeansMethod(self.cloud, count)
+        return self._means

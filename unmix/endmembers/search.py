@@ -1,0 +1,181 @@
+"""Find a scene's endmembers: extract them around any known ones, and name them. Every run enters this folder here."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from unmix.data.endmembers import Endmembers
+from unmix.data.library import Library
+from unmix.endmembers.deviations import class_means
+from unmix.endmembers.extraction import extract
+from unmix.endmembers.extractor import Extractor
+from unmix.endmembers.hints import with_hints
+from unmix.endmembers.known import convert_to_scene, find_other_endmembers, join_with_known
+from unmix.endmembers.naming import with_matches
+from unmix.endmembers.pool import STAGE, Pool, extremes_to_seek, gather_pool, pool_of
+from unmix.prepare.classes import with_classes
+from unmix.prepare.extremes import Extremes
+from unmix.prepare.picking import Picked
+from unmix.prepare.pixel_sample import PixelSample
+from unmix.prepare.scene import PreparedScene
+from unmix.read.places.picks import Picks
+from unmix.utils.arrays import Floats
+from unmix.utils.errors import InputError
+from unmix.utils.settings import Extraction, LibraryUse
+
+NEGLIGIBLE_MOVE = 0.02  # of the way to the nearest other endmember, and so about the most that a fraction would change
+
+
+class Search:
+    """A search for a scene's endmembers.
+
+    The first answer comes from the scene's sample. A large cube may also hold rare materials that the sample lacks.
+    `finish` reads the cube to look for them. A caller that reads the cube anyway can collect `pending_extremes` as it
+    goes, and pass them to `revise`.
+
+    Parameters
+    ----------
+    scene : PreparedScene
+        The cube and its sample.
+    count : int or None
+        How many endmembers to find, including any known ones. With None they are counted.
+    extractor : Extractor
+        The method that finds them.
+    extraction : Extraction
+        The options for counting, for known materials and for naming.
+    library_options : LibraryUse
+        The options for selecting, classing and scaling the known spectra.
+    picked : Library, optional
+        The spectra at the known places, if they have been read already.
+    pool : Pool, optional
+        The whole pool, if it has been gathered already, as in a batch.
+
+    Attributes
+    ----------
+    endmembers : Endmembers
+        The best answer so far.
+    pending_extremes : Extremes or None
+        The pixels that have yet to be looked for in the cube. With None, the answer is final.
+    """
+
+    def __init__(
+        self,
+        scene: PreparedScene,
+        count: int | None,
+        extractor: Extractor,
+        extraction: Extraction,
+        library_options: LibraryUse,
+        picked: Library | None = None,
+        pool: Pool | None = None,
+    ) -> None:
+        if isinstance(extraction.known, Picks):
+            if not picked:
+                picked = Picked.of(extraction.known, scene).library(extraction.known)
+            extraction = replace(extraction, known=picked)
+            # Picked spectra have their classes, and are in the scene's unit.
+            library_options = replace(library_options, class_column="class", library_scale=1)
+        self._scene = scene
+        self._count = count
+        self._extractor = extractor
+        self._extraction = extraction
+        self._library_options = library_options
+        self._may_lack_rare_materials = False
+        self.pending_extremes: Extremes | None = None
+
+        if pool is None and not scene.survey.complete:
+            # The sample alone may hold too few materials. In that case the whole pool is gathered below.
+            with suppress(InputError):
+                self.endmembers = self._find_in(pool_of(scene.cube, scene.survey))
+                if self._may_lack_rare_materials:
+                    self.pending_extremes = extremes_to_seek(scene.survey)
+                return
+        if pool is None:
+            pool = gather_pool(scene.cube, scene.survey, scene.workers)
+        self.endmembers = self._find_in(pool)
+
+    def finish(self) -> Endmembers:
+        """Return the final endmembers. If any extremes are pending, this takes a pass over the cube."""
+        if self.pending_extremes is not None:
+            extreme_pixels = self.pending_extremes.in_cube(self._scene.cube, self._scene.workers, STAGE)
+            self.revise(extreme_pixels)
+        return self.endmembers
+
+    def revise(self, extreme_pixels: PixelSample) -> bool:
+        """Search again with the cube's extreme pixels added, and tell whether that has changed the endmembers."""
+        pool = pool_of(self._scene.cube, self._scene.survey, extreme_pixels)
+        revised = self._find_in(pool)
+        self.pending_extremes = None
+        if _answer_stands(self.endmembers, revised):
+            return False
+        self.endmembers = revised
+        return True
+
+    def _find_in(self, pool: Pool) -> Endmembers:
+        """Return the known endmembers, if there are any, followed by those that are extracted from a pool."""
+        self._scene.require_unchanged()
+        if not isinstance(self._extraction.known, Library):
+            return self._named(self._extract(pool, self._count))
+
+        known = self._prepare_known(self._extraction.known, pool)
+        others = find_other_endmembers(known, self._count, pool, extract=partial(self._extract, pool))
+        if others is not None:
+            others = self._named(others)
+        return join_with_known(known, others)
+
+    def _extract(self, pool: Pool, count: int | None) -> Endmembers:
+        """Run the extractor, and remember whether a rare material could change its answer."""
+        endmembers, is_complete = extract(pool, count, self._extractor, self._extraction.counter)
+        if not is_complete:
+            self._may_lack_rare_materials = True
+        return endmembers
+
+    def _prepare_known(self, known: Library, pool: Pool) -> Library:
+        """Return one spectrum for each selected class of the known spectra, on the scene's bands and in its unit."""
+        options = self._library_options
+        if options.select is not None:
+            known = known.select(options.select)
+        known = with_classes(known, options)
+        known = convert_to_scene(known, pool, options.library_scale)
+        return class_means(known)
+
+    def _named(self, endmembers: Endmembers) -> Endmembers:
+        """Add hints to the endmembers' names, and then names from the library ``match``, if there is one."""
+        endmembers = with_hints(endmembers)
+        if self._extraction.match is None:
+            return endmembers
+        return with_matches(endmembers, self._extraction.match, self._extraction.transform)
+
+    settled = finish  # HANDOVER
+    found = property(lambda self: self.endmembers)  # HANDOVER
+    wanted = property(lambda self: self.pending_extremes)  # HANDOVER
+
+
+def _answer_stands(before: Endmembers, after: Endmembers) -> bool:
+    """Tell whether the endmembers from ``before`` can be kept.
+
+    They can if each has moved by a negligible distance, or by less than its material varies.
+    """
+    if len(before) != len(after):
+        # Odd pixels can hide a material, but they are no evidence against it.
+        return len(before) > len(after)
+
+    distances = _lengths(after.spectra[:, None] - before.spectra)
+    counterparts = distances.argmin(axis=1)
+    if len(set(counterparts)) < len(after):
+        return False
+    moves = distances.min(axis=1)
+
+    gaps = _lengths(after.spectra[:, None] - after.spectra)
+    np.fill_diagonal(gaps, np.inf)
+    negligible_moves = NEGLIGIBLE_MOVE * gaps.min(axis=1)
+    scatter_after = _lengths(after.deviations).mean(axis=1)
+    scatter_before = _lengths(before.deviations[counterparts]).mean(axis=1)
+    allowed_moves = np.maximum(negligible_moves, np.minimum(scatter_after, scatter_before))
+    return bool((moves <= allowed_moves).all())
+
+
+def _lengths(spectra: Floats) -> Floats:
+    """Return the Euclidean length along the last axis, without the bands that are NaN."""
+    return np.asarray(np.sqrt(np.nansum(spectra**2, axis=-1)))
