@@ -1,55 +1,69 @@
-"""Writing maps block by block, as cloud-optimised GeoTIFFs."""
+"""Write a map, window by window, as a cloud-optimised GeoTIFF.
+
+GDAL's own writer can only copy a finished map, which takes twice the time and a temporary file. So the work is shared:
+
+1. `Pyramid` compresses each tile of the map and of its overviews, as soon as the tile is complete.
+2. GDAL makes the header, as a GeoTIFF that has no tiles.
+3. The position and the length of each tile are entered in the header, and the tiles are written behind it.
+"""
 
 import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio.dtypes import dtype_rev, typename_fwd
-from rasterio.env import get_gdal_config, set_gdal_config
 
 from unmix.data.grid import Grid, Window
 from unmix.read.gdal import open_dataset
+from unmix.read.regridding import north_up_grid
 from unmix.utils.arrays import Array
 from unmix.utils.workers import Workers
-from unmix.write.placing import Unplaced, north_up_grid
+from unmix.write.placing import UnplacedMap
 from unmix.write.pyramid import Pyramid
 from unmix.write.statistics import statistics_tags
 
 Palette = Mapping[int, tuple[int, ...]]
+"""The red, green, blue and alpha of each value in a map of categories."""
 
-CACHE_BYTES = 32 << 20
-BIGTIFF_FROM = 4_000_000_000  # bytes of tiles, which leaves room for the header below 2³²
-MARK = 4  # bytes before and after each tile, which tell a reader its length and that it is unchanged
+# A plain TIFF must end before byte 2³². This many bytes of tiles leave space for the header below that.
+BIGTIFF_FROM_BYTES = 4_000_000_000
 
-
-@contextmanager
-def small_gdal_cache() -> Iterator[None]:
-    """GDAL would otherwise keep the blocks that it has read until they fill a twentieth of the computer's memory."""
-    before = get_gdal_config("GDAL_CACHEMAX")
-    set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
-    try:
-        yield
-    finally:
-        set_gdal_config("GDAL_CACHEMAX", before)
-
-
-def thinned(path: Path, side: int, bands: Sequence[int] | None = None) -> Array:
-    """A map with at most ``side`` rows and columns, as (bands, rows, cols) floats with NaN for no data."""
-    with open_dataset(path) as dataset:
-        bands = dataset.indexes if bands is None else bands
-        shape = [max(1, round(size * min(side / max(dataset.shape), 1))) for size in dataset.shape]
-        values = dataset.read(bands, out_shape=(len(bands), *shape)).astype(np.float32)
-        return np.where(values == dataset.nodata, np.nan, values)
+# In GDAL's layout, a tile's length stands before it, and its last bytes are repeated after it. A reader compares
+# those to check that the tile has not been changed since.
+LEADER_BYTES = 4
+TRAILER_BYTES = 4
 
 
 class MapWriter(ExitStack):
-    """One GeoTIFF. GDAL would only copy a finished map, so it makes just the header, and the tiles go behind that."""
+    """One GeoTIFF that is being written.
+
+    Call `write` for each window, in any order, and then `finish`. As a context manager, the writer also removes its
+    temporary files after an error.
+
+    Parameters
+    ----------
+    path : Path
+        The file to write. Temporary files are made in its folder.
+    grid : Grid
+        The grid of the windows. If it has a lookup table, the file is on the map that the table leads to.
+    names : sequence of str
+        The name of each band.
+    dtype : str, default "float32"
+        The type of the values in the file.
+    nodata : float, default nan
+        The value of a pixel that has no result.
+    threads : int, default 1
+        How many threads the whole run may use.
+    north_up : bool, default False
+        Whether to resample a rotated map so that north is up.
+    """
 
     def __init__(
         self,
@@ -62,78 +76,167 @@ class MapWriter(ExitStack):
         north_up: bool = False,
     ) -> None:
         super().__init__()
-        self.path, self.names, self.dtype, self.nodata = path, names, dtype, nodata
-        self.grid = north_up_grid(grid.on_map) if north_up and grid.on_map.rotated else grid.on_map
-        self._threads, self._unplaced = threads, None
+        self.path = path
+        self.names = names
+        self.dtype = dtype
+        self.nodata = nodata
+        self._threads = threads
+
+        self.grid = grid.on_map
+        """The grid of the file."""
+        if north_up and self.grid.rotated:
+            self.grid = north_up_grid(self.grid)
+
         self._pyramid = Pyramid(path.parent, self.grid.shape, len(names), dtype, nodata)
         self.callback(self._pyramid.close)
+
+        # On another grid, a tile may need pixels from any window. So no tile is made until all the windows have come.
+        self._unplaced: UnplacedMap | None = None
         if self.grid is not grid:
-            self._unplaced = Unplaced(path.parent, grid, self.grid, len(names), dtype, nodata)
-            self.enter_context(self._unplaced.file)
+            self._unplaced = UnplacedMap(path.parent, grid, self.grid, len(names), dtype, nodata)
+            self.callback(self._unplaced.close)
 
     def write(self, window: Window, values: Array) -> None:
-        """Store (bands, rows, cols) values. Every pixel must be written, and only once."""
+        """Store a window's (bands, rows, cols) values. Every pixel must be written, and only once."""
         values = np.asarray(values, self.dtype)
-        if self._unplaced:
+        if self._unplaced is not None:
             self._unplaced.write(window, values)
-        else:  # the other threads are making the next windows
-            self._pyramid.write(window, values, Workers(max(self._threads // 2, 1)))
+            return
+        # Half the threads compress tiles, since the others are unmixing the next windows.
+        workers = Workers(max(self._threads // 2, 1))
+        self._pyramid.add_window(window, values, workers)
 
     def finish(self, palette: Palette | None = None) -> None:
-        import tifffile
-
+        """Write the file, with a palette for a map of categories, and remove the temporary files."""
         pyramid = self._pyramid
-        if self._unplaced:
-            pyramid.fill(pyramid.tiles(0), self._unplaced.read, Workers(self._threads))
-        header, levels = io.BytesIO(self._header(palette)), range(len(pyramid.shapes))[::-1]
-        end = len(header.getvalue())
-        with tifffile.TiffFile(header) as tiff:
-            for level in levels:
-                lengths = np.array([pyramid.spans[level, tile][1] for tile in pyramid.tiles(level)])
-                ends = end + np.cumsum(lengths + 2 * MARK)
-                tags, end = tiff.pages[level].aspage().tags, ends[-1]
-                tags["TileOffsets"].overwrite((ends - MARK - lengths).tolist())
-                tags["TileByteCounts"].overwrite(lengths.tolist())
+        if self._unplaced is not None:
+            pyramid.add_tiles(pyramid.tiles(level=0), self._unplaced.read_placed, Workers(self._threads))
+
+        header = _enter_tile_positions(self._make_header(palette), pyramid)
         with self.path.open("wb") as file:
-            file.write(header.getvalue())
-            for level in levels:
+            file.write(header)
+            for level in _levels_in_file_order(pyramid):
                 for tile in pyramid.tiles(level):
-                    data = pyramid.read(level, tile)
-                    file.writelines([len(data).to_bytes(MARK, "little"), data, data[-MARK:]])
+                    compressed = pyramid.read_compressed(level, tile)
+                    leader = len(compressed).to_bytes(LEADER_BYTES, "little")
+                    trailer = compressed[-TRAILER_BYTES:]
+                    file.writelines([leader, compressed, trailer])
         self.close()
 
-    def _header(self, palette: Palette | None) -> bytes:
-        """The same GeoTIFF with no tile in it."""
+    def _make_header(self, palette: Palette | None) -> bytes:
+        """Return the same GeoTIFF without any tile. GDAL makes it by copying a virtual map that has no data."""
         pyramid = self._pyramid
-        options = {"tiled": True, "blockxsize": pyramid.side, "blockysize": pyramid.side, "compress": "deflate"}
-        options["bigtiff"] = "yes" if sum(length for _, length in pyramid.spans.values()) > BIGTIFF_FROM else "no"
         with ExitStack() as stack:
-            stack.enter_context(rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_TIFF_OVR_BLOCKSIZE=pyramid.side))
-            overviews = [stack.enter_context(self._empty(shape)).name for shape in pyramid.shapes[1:]]
-            maps = stack.enter_context(
-                open_dataset(stack.enter_context(self._empty(self.grid.shape, overviews)).name, "r+")
-            )
-            maps.descriptions = tuple(self.names)
-            if self.grid.crs:
-                maps.crs = self.grid.crs
-            if self.grid.transform:
-                maps.transform = self.grid.transform
-            if palette:
-                maps.write_colormap(1, palette)
-            for band in range(len(self.names)):
-                maps.update_tags(band + 1, **statistics_tags(pyramid.moments, band, math.prod(self.grid.shape)))
-            tiff = stack.enter_context(rasterio.MemoryFile())
-            rasterio.shutil.copy(maps, tiff.name, driver="GTiff", copy_src_overviews=True, sparse_ok=True, **options)
-            return bytes(tiff.getbuffer())
+            stack.enter_context(rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_TIFF_OVR_BLOCKSIZE=pyramid.tile_side))
 
-    def _empty(self, shape: tuple[int, int], overviews: Sequence[str] = ()) -> rasterio.MemoryFile:
-        """A VRT that has no data."""
-        root = ElementTree.Element("VRTDataset", rasterXSize=str(shape[1]), rasterYSize=str(shape[0]))
-        for number in range(1, len(self.names) + 1):
-            band = ElementTree.SubElement(root, "VRTRasterBand", dataType=typename_fwd[dtype_rev[self.dtype]])
+            overview_paths = []
+            for shape in pyramid.shapes[1:]:
+                overview = stack.enter_context(self._empty_vrt(shape))
+                overview_paths.append(overview.name)
+
+            vrt = stack.enter_context(self._empty_vrt(self.grid.shape, overview_paths))
+            dataset = stack.enter_context(open_dataset(vrt.name, "r+"))
+            self._set_metadata(dataset, palette)
+            return _copy_without_tiles(dataset, pyramid)
+
+    def _empty_vrt(self, shape: tuple[int, int], overview_paths: Sequence[str] = ()) -> rasterio.MemoryFile:
+        """Make a virtual map in memory that has this file's bands and type, but no data."""
+        rows, cols = shape
+        gdal_type = typename_fwd[dtype_rev[self.dtype]]
+        root = ElementTree.Element("VRTDataset", rasterXSize=str(cols), rasterYSize=str(rows))
+        for band_number in range(1, len(self.names) + 1):
+            band = ElementTree.SubElement(root, "VRTRasterBand", dataType=gdal_type)
             ElementTree.SubElement(band, "NoDataValue").text = str(self.nodata)
-            for name in overviews:
+            for overview_path in overview_paths:
                 overview = ElementTree.SubElement(band, "Overview")
-                ElementTree.SubElement(overview, "SourceFilename").text = name
-                ElementTree.SubElement(overview, "SourceBand").text = str(number)
+                ElementTree.SubElement(overview, "SourceFilename").text = overview_path
+                ElementTree.SubElement(overview, "SourceBand").text = str(band_number)
         return rasterio.MemoryFile(ElementTree.tostring(root), ext=".vrt")
+
+    def _set_metadata(self, dataset: Any, palette: Palette | None) -> None:
+        """Give an open dataset the bands' names and statistics, the position on the map, and any palette."""
+        dataset.descriptions = tuple(self.names)
+        if self.grid.crs:
+            dataset.crs = self.grid.crs
+        if self.grid.transform:
+            dataset.transform = self.grid.transform
+        if palette:
+            dataset.write_colormap(1, palette)
+
+        pixel_count = math.prod(self.grid.shape)
+        for band in range(len(self.names)):
+            tags = statistics_tags(self._pyramid.tile_summaries, band, pixel_count)
+            dataset.update_tags(band + 1, **tags)
+
+
+def _copy_without_tiles(dataset: Any, pyramid: Pyramid) -> bytes:
+    """Return an empty dataset and its overviews as a GeoTIFF that is laid out for the pyramid's tiles."""
+    needs_bigtiff = pyramid.compressed_bytes > BIGTIFF_FROM_BYTES
+    with rasterio.MemoryFile() as tiff:
+        rasterio.shutil.copy(
+            dataset,
+            tiff.name,
+            driver="GTiff",
+            copy_src_overviews=True,
+            sparse_ok=True,  # GDAL then leaves out each tile that has no data, which is all of them
+            tiled=True,
+            blockxsize=pyramid.tile_side,
+            blockysize=pyramid.tile_side,
+            compress="deflate",
+            bigtiff="yes" if needs_bigtiff else "no",
+        )
+        return bytes(tiff.getbuffer())
+
+
+def _enter_tile_positions(header: bytes, pyramid: Pyramid) -> bytes:
+    """Return the header with the position and the length that each tile will have in the file."""
+    import tifffile
+
+    edited_header = io.BytesIO(header)
+    level_start = len(header)
+    with tifffile.TiffFile(edited_header) as tiff:
+        for level in _levels_in_file_order(pyramid):
+            lengths = np.array(pyramid.compressed_lengths(level))
+            trailer_ends = level_start + np.cumsum(LEADER_BYTES + lengths + TRAILER_BYTES)
+            tile_starts = trailer_ends - TRAILER_BYTES - lengths
+
+            tags = tiff.pages[level].aspage().tags
+            tags["TileOffsets"].overwrite(tile_starts.tolist())
+            tags["TileByteCounts"].overwrite(lengths.tolist())
+            level_start = trailer_ends[-1]
+    return edited_header.getvalue()
+
+
+def _levels_in_file_order(pyramid: Pyramid) -> list[int]:
+    """Return the levels as a cloud-optimised GeoTIFF stores them: the smallest overview first, and the map last."""
+    return list(reversed(range(len(pyramid.shapes))))
+
+
+# GDAL's own limit is a twentieth of the computer's memory.
+GDAL_CACHE_BYTES = 32 << 20
+
+
+@contextmanager
+def small_gdal_cache() -> Iterator[None]:
+    """Limit the memory in which GDAL keeps the blocks that it has read."""
+    from rasterio.env import get_gdal_config, set_gdal_config
+
+    earlier_limit = get_gdal_config("GDAL_CACHEMAX")
+    set_gdal_config("GDAL_CACHEMAX", GDAL_CACHE_BYTES)
+    try:
+        yield
+    finally:
+        set_gdal_config("GDAL_CACHEMAX", earlier_limit)
+
+
+def read_thinned(path: Path, longest_side: int) -> Array:
+    """Read a map at no more than ``longest_side`` rows and columns, as (bands, rows, cols) with NaN for no data."""
+    with open_dataset(path) as dataset:
+        scale = min(longest_side / max(dataset.shape), 1)
+        rows = max(1, round(dataset.height * scale))
+        cols = max(1, round(dataset.width * scale))
+        values = dataset.read(out_shape=(dataset.count, rows, cols)).astype(np.float32)
+        return np.where(values == dataset.nodata, np.nan, values)
+
+
+thinned = read_thinned  # HANDOVER

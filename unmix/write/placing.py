@@ -1,59 +1,80 @@
-"""Maps that are written on another grid than they are solved on: that of a lookup table, or one with north up."""
+"""Move a map from the grid that it was solved on to the grid that it is written on.
 
-import math
+The two differ if the cube has a lookup table, or if a rotated map is to have north up. Each cell of the target grid
+takes the values of one pixel, so no values are interpolated.
+"""
+
 import mmap
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from affine import Affine
 
 from unmix.data.grid import Grid, Window, apply
 from unmix.read.cubes.raw import write_window
 from unmix.utils.arrays import Array, Ints, bands_last
 
-
-def north_up_grid(grid: Grid) -> Grid:
-    """The smallest north-up grid of square pixels that holds a rotated one, losing no detail."""
-    t, (rows, cols) = grid.transform, grid.shape
-    assert t is not None
-    x, y = apply(t, np.array([0, cols, 0, cols]), np.array([0, 0, rows, rows]))
-    size = min(math.hypot(t.a, t.d), math.hypot(t.b, t.e))
-    height, width = (math.ceil(np.ptp(ends) / size - 1e-6) for ends in (y, x))
-    return Grid((height, width), Affine(size, 0, x.min(), 0, -size, y.max()), grid.crs)
+NO_PIXEL = -1
 
 
-class Unplaced:
-    """A map's plain values, in a file until all have come. A cell of the target takes one pixel's values whole."""
+class UnplacedMap:
+    """A map on the grid that it was solved on. It waits in an uncompressed temporary file until it is complete."""
 
-    def __init__(self, folder: Path, grid: Grid, target: Grid, bands: int, dtype: str, nodata: float) -> None:
-        self.grid, self.target, self.bands, self.dtype, self.nodata = grid, target, bands, np.dtype(dtype), nodata
-        self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    def __init__(self, folder: Path, source: Grid, target: Grid, bands: int, dtype: str, nodata: float) -> None:
+        self.source = source
+        self.target = target
+        self.bands = bands
+        self.dtype = np.dtype(dtype)
+        self.nodata = nodata
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (`close` closes it)
 
     def write(self, window: Window, values: Array) -> None:
-        """Store (bands, rows, cols) values."""
-        write_window(self.file, self.grid.shape[1], window, bands_last(values))
-        self.file.flush()
+        """Store the (bands, rows, cols) values of a window of the source grid."""
+        write_window(self._file, self.source.shape[1], window, bands_last(values))
+        self._file.flush()
 
-    def read(self, window: Window) -> Array:
-        """(bands, rows, cols) values of the target."""
-        index = self._sources(window)
-        values = np.full((*index.shape, self.bands), self.nodata, self.dtype)
-        if (is_shown := index >= 0).any():
-            # Mapped anew for each window, so that what was read does not stay in this process's memory.
-            mapped = mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ)
-            pixel = np.dtype((np.void, self.bands * self.dtype.itemsize))
-            values.view(pixel)[is_shown, 0] = np.frombuffer(mapped, pixel).take(index[is_shown])
+    def read_placed(self, window: Window) -> Array:
+        """Return the (bands, rows, cols) values of a window of the target grid."""
+        pixel_indices = self._source_pixels(window)
+        has_pixel = pixel_indices >= 0
+        values = np.full((window.height, window.width, self.bands), self.nodata, self.dtype)
+        if has_pixel.any():
+            # The file is mapped anew for each window, so that what was read does not stay in this process's memory.
+            mapped_file = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+            # With this type, all the bands of a pixel are copied as one item.
+            pixel_type = np.dtype((np.void, self.bands * self.dtype.itemsize))
+            stored_pixels = np.frombuffer(mapped_file, pixel_type)
+            values.view(pixel_type)[has_pixel, 0] = stored_pixels.take(pixel_indices[has_pixel])
         return np.ascontiguousarray(values.transpose(2, 0, 1))
 
-    def _sources(self, window: Window) -> Ints:
-        """The flat index of the pixel that each cell shows, or -1."""
-        on_map, lookup = self.grid.on_map, self.grid.lookup
-        if lookup and self.target is on_map:
+    def close(self) -> None:
+        """Remove the temporary file."""
+        self._file.close()
+
+    def _source_pixels(self, window: Window) -> Ints:
+        """Return, for the (rows, cols) cells of a window of the target, the flat index of a pixel or `NO_PIXEL`."""
+        lookup = self.source.lookup
+        if lookup and self.target is lookup.grid:
             return lookup.index[window.slices]
-        assert on_map.transform is not None
-        rows, cols = (np.arange(*span) + 0.5 for span in window.ranges)
-        col, row = np.floor(apply(~on_map.transform * self.target.transform, cols, rows[:, None])).astype(np.int64)
-        is_inside = (row >= 0) & (row < on_map.shape[0]) & (col >= 0) & (col < on_map.shape[1])
-        cells = np.where(is_inside, row * on_map.shape[1] + col, 0)
-        return np.where(is_inside, lookup.index.ravel()[cells] if lookup else cells, -1)
+
+        rotated = self.source.on_map
+        rows, cols = _cells_under(window, self.target, rotated)
+        height, width = rotated.shape
+        is_inside = (rows >= 0) & (rows < height) & (cols >= 0) & (cols < width)
+        indices = np.where(is_inside, rows * width + cols, 0)
+        if lookup:
+            indices = lookup.index.ravel()[indices]
+        return np.where(is_inside, indices, NO_PIXEL)
+
+
+def _cells_under(window: Window, target: Grid, source: Grid) -> tuple[Ints, Ints]:
+    """Return the source's row and column under the centre of each cell in a window of the target, as (rows, cols)."""
+    assert source.transform is not None
+    target_to_source = ~source.transform * target.transform
+    centre_rows = np.arange(window.row, window.row + window.height) + 0.5
+    centre_cols = np.arange(window.col, window.col + window.width) + 0.5
+    cols, rows = np.floor(apply(target_to_source, centre_cols, centre_rows[:, None])).astype(np.int64)
+    return rows, cols
+
+
+from unmix.read.regridding import north_up_grid as north_up_grid  # HANDOVER
