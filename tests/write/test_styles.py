@@ -63,8 +63,8 @@ def test_zonal_means_agree_with_qgis(qgis, tmp_path):
 def test_qgis_names_and_colours_a_mosaic(qgis, tmp_path):
     mixtures = np.array([[0.6, 0.2, 0.2], [0.1, 0.2, 0.7]])
     cubes = [
-        write_envi(tmp_path, np.tile(own @ SPECTRA, (20, 20, 1)), name=name, map_info=MAP_INFO.replace("500000", x))
-        for own, name, x in zip(mixtures, "ab", ("500000", "500450"), strict=True)
+        write_envi(tmp_path, np.tile(mixture @ SPECTRA, (20, 20, 1)), name=name, map_info=MAP_INFO.replace("500000", x))
+        for mixture, name, x in zip(mixtures, "ab", ("500000", "500450"), strict=True)
     ]
     folder = unmix.run(cubes, library(), tmp_path / "made here", model="linear", report=False).folder
     seen = qgis("open_results", folder.rename(tmp_path / "moved"), [[x, 4099900] for x in (500100, 500600, 500380)])

@@ -49,7 +49,7 @@ def visit(browser):
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
-        page.on("request", lambda own: own.url.startswith((address, "data:", "blob:")) or troubles.append(own.url))
+        page.on("request", lambda sent: sent.url.startswith((address, "data:", "blob:")) or troubles.append(sent.url))
         page.goto(address)
         return page
 
@@ -94,7 +94,7 @@ def test_values_under_the_pointer_agree_with_the_geotiffs(visit, tmp_path, shape
     folder = unmix.run(cube, library(), tmp_path / "out", model="linear", error_bars=True, window=window).folder
     fractions, bars, rmse = (read_map(folder / f"{name}.tif") for name in ("abundances", "uncertainty", "rmse"))
     page, transform = visit(folder), unmix.open_cube(cube).grid.transform
-    assert ("holds one row and column in 2" in page.locator("#copy").inner_text()) == (step == 2)
+    assert ("holds one row and column in 2" in page.locator("#limits").inner_text()) == (step == 2)
     for row, col in step * np.random.default_rng(0).integers(0, np.array(rmse.shape[:2]) // step, (8, 2)):
         position, scale = on_screen(page, folder / "rmse.tif", row, col)
         page.locator("#map").hover(position=position)
@@ -152,9 +152,9 @@ def test_the_keyboard_a_tap_and_a_drag_reach_pixels(visit, tmp_path):
 def drawn_values(page, chart):
     """A chart's lines, read off against its own axis."""
     grid = page.locator(f"#{chart} path:not(.line)").evaluate_all(
-        "all => all.map(own => [own.getBBox().y, Number(own.nextSibling.textContent)])"
+        "all => all.map(line => [line.getBBox().y, Number(line.nextSibling.textContent)])"
     )
-    paths = page.locator(f"#{chart} .line").evaluate_all("all => all.map(own => own.getAttribute('d'))")
+    paths = page.locator(f"#{chart} .line").evaluate_all("all => all.map(line => line.getAttribute('d'))")
     heights = [[float(y) for y in re.findall(r" ([^ML]+)", path)] for path in paths]
     return np.polyval(np.polyfit(*np.transpose(grid), 1), np.array(heights))
 
@@ -237,7 +237,7 @@ def test_every_layer_shows_for_any_model_count_and_shape_on_a_phone(visit, tmp_p
     page.locator("#map").click()
     assert "RMSE" in readout(page)[2]
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert min(page.locator("svg text").evaluate_all("all => all.map(own => own.getBBox().height || 99)")) > 11
+    assert min(page.locator("svg text").evaluate_all("all => all.map(text => text.getBBox().height || 99)")) > 11
     width, height = Image.open(folder / "quicklook.png").size
     assert height < 3 * width
 
@@ -250,8 +250,8 @@ def test_a_table_of_spectra_and_a_batch_fit_a_phone(visit, tmp_path):
     shown = re.findall(r"([\d.]+)%", page.locator("#readout").inner_text())
     np.testing.assert_allclose(np.array(shown, float), 100 * truth[0, 7], atol=0.1)
     cubes = [write_envi(tmp_path, scene(seed=seed)[0], name=f"scene {seed}") for seed in range(2)]
-    for own in (page, visit(unmix.run(cubes, library(), tmp_path / "batch").folder, 390)):
-        assert own.evaluate("document.documentElement.scrollWidth") == 390
+    for tab in (page, visit(unmix.run(cubes, library(), tmp_path / "batch").folder, 390)):
+        assert tab.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_a_page_is_dark_by_choice_and_readable_in_print_and_without_scripts(visit, tmp_path):
@@ -264,13 +264,13 @@ def test_a_page_is_dark_by_choice_and_readable_in_print_and_without_scripts(visi
     assert brightness(page) < 50
     page.emulate_media(media="print")
     assert brightness(page) == 255
-    assert set(page.locator("h2, h3").evaluate_all("all => all.map(own => getComputedStyle(own).breakAfter)")) == {
-        "avoid"
-    }
-    for own in (page, visit(folder, java_script_enabled=False)):
-        assert own.locator("#materials").is_visible()
-        assert own.locator("img").first.is_visible()
-        assert not own.locator("#map").is_visible()
+    assert set(
+        page.locator("h2, h3").evaluate_all("all => all.map(heading => getComputedStyle(heading).breakAfter)")
+    ) == {"avoid"}
+    for tab in (page, visit(folder, java_script_enabled=False)):
+        assert tab.locator("#materials").is_visible()
+        assert tab.locator("img").first.is_visible()
+        assert not tab.locator("#map").is_visible()
 
 
 def test_a_series_is_stepped_through_by_date(visit, tmp_path):
@@ -323,7 +323,7 @@ def test_the_largest_fraction_is_on_the_scale_and_can_be_reached_on_a_thinned_pa
     pixels = truth @ SPECTRA
     pixels[11, 13] += 0.01 * np.sin(np.arange(40))
     page = visit(unmixed(tmp_path, pixels, model="linear"))
-    assert "one row and column in 2" in page.locator("#copy").inner_text()
+    assert "one row and column in 2" in page.locator("#limits").inner_text()
     page.select_option("#layer", label="lake")
     assert page.locator("#high").inner_text() == "0.4"
     page.click("#largest")

@@ -127,7 +127,7 @@ def test_a_page_says_what_it_is_of(tmp_path):
     expected = ["june/cube.hdr", str(cube), str(date.today()), "UTM zone 11N", f"to {WAVELENGTHS[-1]:.0f} nm"]
     expected += ["70 rows × 130 columns", "rows 20-59", "columns 60-119"]
     expected += [f"{WAVELENGTHS[0]:.0f}–{WAVELENGTHS[1]:.0f} nm", "Declared bad. The file itself"]
-    expected += [f"{WAVELENGTHS[20]:.0f} nm", "Junk. They hold little but noise"]
+    expected += [f"{WAVELENGTHS[20]:.0f} nm", "Junk. These bands hold little but noise"]
     assert [words for words in expected if words not in text] == []
 
 
@@ -136,7 +136,7 @@ def test_the_table_and_the_chart_agree_on_the_change_between_starts(data, tmp_pa
     (charted,) = (
         step["variation"] for step in record["count"]["curve"] if step["endmembers"] == len(record["materials"])
     )
-    assert charted == pytest.approx(max(own["variation_degrees"] for own in record["materials"]), abs=0.02)
+    assert charted == pytest.approx(max(material["variation_degrees"] for material in record["materials"]), abs=0.02)
 
 
 def test_the_command_at_the_foot_repeats_the_run_and_the_records_does_from_any_folder(tmp_path, monkeypatch):
@@ -149,7 +149,7 @@ def test_the_command_at_the_foot_repeats_the_run_and_the_records_does_from_any_f
     for place, line in {folder: html.unescape(again), tmp_path: read_record(folder / "out")["command_again"]}.items():
         monkeypatch.chdir(place)
         command(*shlex.split(line)[1:])
-        np.testing.assert_array_equal(*(read_map(folder / own / "abundances.tif") for own in ("out", "out_again")))
+        np.testing.assert_array_equal(*(read_map(folder / name / "abundances.tif") for name in ("out", "out_again")))
 
 
 def test_a_batch_has_a_page_and_its_scenes_say_where_their_materials_came_from(tmp_path):
@@ -164,7 +164,8 @@ def test_a_batch_has_a_page_and_its_scenes_say_where_their_materials_came_from(t
         assert "found in all the cubes" in text
         assert "materials were given" not in text
         assert all(re.search(rf"{name}, \d+\.\d°", text) for name in NAMES)
-        assert all(f"{own['mean_abundance']:.1%}" in page.text for own in read_record(path.parent)["materials"])
+        materials = read_record(path.parent)["materials"]
+        assert all(f"{material['mean_abundance']:.1%}" in page.text for material in materials)
 
 
 @pytest.mark.parametrize(("side", "materials", "bands"), [(500, 3, 30), (330, 40, 120)])
@@ -260,3 +261,12 @@ def test_no_two_materials_share_a_colour():
     names = ["shade", "shade 2", "water", "lake", "tree", "endmember 2 (vegetation?)", "soil", "dry"]
     names += [f"mineral {index}" for index in range(3000)]
     assert len({to_rgb(colour) for colour in material_colours(names)}) == len(names)
+
+
+def test_a_page_that_gives_points_says_once_what_they_are(tmp_path):
+    cubes = [
+        write_envi(tmp_path, scene(noise=1e-3, seed=seed)[0], name=f"a{seed}", map_info=MAP_INFO) for seed in (0, 1)
+    ]
+    runs = [unmix.run(cube, library(), tmp_path / f"out_{cube.stem}", model="linear") for cube in cubes]
+    for folder in (runs[0].folder, unmix.change(*runs).folder):
+        assert Page(folder / "report.html").text.count("Points are percentage points") == 1

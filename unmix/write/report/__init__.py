@@ -1,5 +1,6 @@
-"""What people look at: figures, the page and QGIS styles, all drawn from a `Result`."""
+"""Make what people look at: the page, the quicklook and the figures. All are drawn from a result's maps and record."""
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["figures"])  # which imports matplotlib
+# `figures` imports Matplotlib, which a run on an image does not need.
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["figures"])

@@ -1,4 +1,4 @@
-"""The lines of charts: spectra, and the histogram of errors."""
+"""Compute the lines of charts, which the page, the quicklook and the figures each draw in their own way."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,20 @@ from unmix.data.bands import Bands
 from unmix.data.library import classes_of
 from unmix.data.maps import Maps
 from unmix.utils.arrays import Floats
-from unmix.write.colours import MOST_SHOWN, display_limit, material_colours, shown_materials, spectrum_colours
+from unmix.write.colours import MOST_SHOWN_MATERIALS, material_colours, shown_materials, spectrum_colours
+from unmix.write.scales import display_limit
 
-SPECTRA_PER_CLASS, MOST_LINES = 25, 150
+MOST_SPECTRA_PER_CLASS = 25
+MOST_SPECTRA = 150
+
+# A step between bands that is this many times the median step is a gap. A sensor with few bands has no gaps.
+GAP_IN_MEDIAN_STEPS = 3
+MOST_STEPS_WITHOUT_GAPS = 20
 
 
 class Line(NamedTuple):
+    """One spectrum in a chart. A NaN in ``x`` or ``y`` breaks the line."""
+
     colour: str
     x: Floats
     y: Floats
@@ -21,36 +29,67 @@ class Line(NamedTuple):
     is_dashed: bool = False
 
 
-def band_axis(bands: Bands) -> str:
-    return "Band" if bands.wavelengths is None else "Wavelength (nm)"
+def spectrum_lines(result: Maps) -> list[Line]:
+    """Return the spectra of the most abundant materials, and then, dashed, their closest spectra in a library."""
+    return _material_lines(result) + _match_lines(result)
+
+
+def _material_lines(result: Maps) -> list[Line]:
+    """Return as many spectra of each shown material as a chart can hold. A material's only spectrum is thicker."""
+    library = result.library
+    colours = material_colours(result.names)
+    classes = np.array(classes_of(library))
+    shown = [index for index in shown_materials(result) if index < len(result.materials)]
+
+    lines = []
+    for index in shown:
+        spectra = library.spectra[classes == result.names[index]]
+        most_spectra = min(MOST_SPECTRA_PER_CLASS, MOST_SPECTRA // len(shown))
+        spectra = spectra[:: 1 + len(spectra) // most_spectra]
+        width = 1 if len(spectra) > 1 else 2
+        for spectrum in spectra:
+            x, y = with_gaps(library.bands, spectrum)
+            lines.append(Line(colours[index], x, y, width))
+    return lines
+
+
+def _match_lines(result: Maps) -> list[Line]:
+    """Return the closest library spectrum to each extracted endmember that has one."""
+    library = result.library
+    lines = []
+    for origin, colour in zip(library.origins[:MOST_SHOWN_MATERIALS], spectrum_colours(result), strict=False):
+        if origin.matches:
+            x, y = with_gaps(library.bands, origin.matches[0].spectrum)
+            lines.append(Line(colour, x, y, width=1, is_dashed=True))
+    return lines
 
 
 def with_gaps(bands: Bands, values: Floats) -> tuple[Floats, Floats]:
-    """A spectrum in the order of its wavelengths, broken where the file itself skips some."""
-    x = np.arange(1.0, bands.count + 1) if bands.wavelengths is None else bands.wavelengths
+    """Return a spectrum's x and y in the order of its wavelengths, with a NaN wherever the file skips wavelengths."""
+    x = bands.wavelengths
+    if x is None:
+        x = np.arange(1.0, bands.count + 1)
     order = np.argsort(x, kind="stable")
-    order = order[x[order] > 0]  # a layer that is no reflectance has no wavelength
+    order = order[x[order] > 0]  # a layer that is not reflectance has no wavelength
+
     steps = np.diff(x[order])
-    gaps = np.flatnonzero(steps > (3 * np.median(steps) if len(steps) > 20 else np.inf)) + 1
+    if len(steps) <= MOST_STEPS_WITHOUT_GAPS:
+        return x[order], values[order]
+    longest_step = GAP_IN_MEDIAN_STEPS * np.median(steps)
+    gaps = np.flatnonzero(steps > longest_step) + 1
     return np.insert(x[order], gaps, np.nan), np.insert(values[order], gaps, np.nan)
 
 
+def band_axis_label(bands: Bands) -> str:
+    """Return the label for the x of `with_gaps`."""
+    if bands.wavelengths is None:
+        return "Band"
+    return "Wavelength (nm)"
+
+
 def rmse_histogram(result: Maps, bins: int) -> tuple[Floats, Floats]:
-    """The percentage of the pixels in each bin, and the edges. The last bin holds all larger errors."""
+    """Return the percentage of the pixels in each bin of RMSE, and the edges. The last bin holds all larger errors."""
     limit = 1.5 * display_limit(result.rmse)
-    counts, edges = np.histogram(np.minimum(result.rmse[np.isfinite(result.rmse)], limit), bins, (0, limit))
+    errors = np.minimum(result.rmse[np.isfinite(result.rmse)], limit)
+    counts, edges = np.histogram(errors, bins, range=(0, limit))
     return 100 * counts / max(counts.sum(), 1), edges
-
-
-def spectrum_lines(result: Maps) -> list[Line]:
-    """As many spectra of the commonest materials as a chart shows; then, dashed, their closest library spectra."""
-    library, colours, lines = result.library, material_colours(result.names), []
-    classes = np.array(classes_of(library))
-    shown = [index for index in shown_materials(result) if index < len(result.materials)]
-    for index in shown:
-        members = library.spectra[classes == result.names[index]]
-        members = members[:: 1 + len(members) // min(SPECTRA_PER_CLASS, MOST_LINES // len(shown))]
-        lines += [Line(colours[index], *with_gaps(library.bands, own), 1 if len(members) > 1 else 2) for own in members]
-    for origin, colour in zip(library.origins[:MOST_SHOWN], spectrum_colours(result), strict=False):
-        lines += [Line(colour, *with_gaps(library.bands, own.spectrum), 1, True) for own in origin.matches[:1]]
-    return lines

@@ -1,221 +1,382 @@
-"""``report.html`` and ``quicklook.png``, made from a run's record and its bounded preview."""
+"""Write a run's ``report.html`` and ``quicklook.png``, from its record and the preview of its maps."""
 
-import base64
-import hashlib
 import io
 import json
 import re
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from unmix.data.bands import describe_bands
 from unmix.data.maps import Maps
+from unmix.data.record import FileStamp, LearningRecord, MatchRecord, MaterialRecord, RunRecord
+from unmix.utils.arrays import Floats
 from unmix.utils.errors import as_flags
 from unmix.utils.quiet import ignoring
 from unmix.utils.shell import command_line
+from unmix.write import tables
 from unmix.write.colours import material_colours, shown_materials
 from unmix.write.report import phrases
 from unmix.write.report.images import as_data_url, dominant_image, scene_image
 from unmix.write.report.layout import MapLayout
-from unmix.write.report.payload import payload, sample_names
+from unmix.write.report.payload import page_payload
 from unmix.write.report.quicklook import map_picture, quicklook_picture
 from unmix.write.report.sharing import for_sharing
-from unmix.write.report.sketch import Details, Sketch
-from unmix.write.templating import render
+from unmix.write.report.sketch import PageDetails, Sketch
+from unmix.write.templating import render, script_hash
 
-MODULES = ("dom", "data", "chart", "map", "pixel", "picks", "samples", "main")  # each imports only from earlier ones
-PICTURE_SIDE, MOST_RANGES, MOST_NOTE_LETTERS = 560, 12, 2000
-PLAIN_ROWS = 200
+if TYPE_CHECKING:
+    from rasterio.crs import CRS
+
+# The files of script/. Each imports only from those before it, and no two may have the same name at their top level.
+SCRIPT_MODULES = ("dom", "data", "chart", "layers", "marks", "map", "gestures", "pixel", "picks", "samples", "main")
+
+PICTURE_SIDE = 560  # in pixels
+MOST_WAVELENGTH_RANGES = 12
+MOST_NOTE_LETTERS = 2000
+MOST_NAME_LETTERS = 300
+MOST_ROWS_WITHOUT_SCRIPT = 200
+
 WHY_DROPPED = {
-    "declared bad": "The file itself lists them as bad, or their names say that they are no spectral bands.",
-    "junk": "They hold little but noise, as where water vapour takes all the light.",
-    "empty": "No pixel has a value in them.",
-    "constant": "Every pixel has the same value in them.",
-    "often missing": "So many pixels lack them that it is better to lose the bands than the pixels.",
-    "mostly saturated": "They are at the sensor's limit in most pixels.",
-    "excluded": "An option of this run left them out.",
-    "not used by the model": "The model was fitted without them.",
-    "not covered by the library": "The library's spectra have no values there.",
+    "declared bad": "The file itself lists these bands as bad, or their names say that they are not spectral bands.",
+    "junk": "These bands hold little but noise, as happens where water vapour absorbs all the light.",
+    "empty": "No pixel has a value in these bands.",
+    "constant": "Every pixel has the same value in these bands.",
+    "often missing": "So many pixels lack these bands that it is better to drop the bands than the pixels.",
+    "mostly saturated": "These bands are at the sensor's limit in most pixels.",
+    "excluded": "An option of this run left these bands out.",
+    "not used by the model": "The model was fitted without these bands.",
+    "not covered by the library": "The library's spectra have no values in these bands.",
 }
-_drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all threads
+
+_matplotlib_lock = threading.Lock()
 
 
-def write_report(folder: Path, preview: Maps, details: Details) -> None:
+class _MaterialRow(NamedTuple):
+    """One material, as the page's table and legend show it."""
+
+    material: MaterialRecord
+    short_name: str
+    colour: str
+    closest_spectra: list[MatchRecord]
+
+
+class _DroppedBands(NamedTuple):
+    """The bands that were dropped for one reason, in words."""
+
+    numbers: str
+    wavelengths: str
+    reason: str
+    explanation: str
+
+
+class _SpectrumRow(NamedTuple):
+    """One spectrum of a table, as a browser without scripts shows it."""
+
+    name: str
+    largest_fraction: str
+    rmse: str
+
+
+def write_report(folder: Path, preview: Maps, details: PageDetails) -> None:
+    """Write the quicklook and the page into a folder of results."""
     preview = replace(preview, record=for_sharing(preview.record))
-    record, is_image, script = preview.record, preview.rmse.ndim == 2, _script()
     _write_quicklook(folder / "quicklook.png", preview)
-    names = [] if is_image else sample_names(preview)
-    content: dict[str, Any] = payload(preview, details, names) | {
-        "verdict": record["verdict"]["findings"],
-        "next": _picks_command(preview),
-    }
-    listed, rest = phrases.listed_materials(record)
-    page = render(
-        "report.html",
-        record=record,
-        say=phrases,
-        about=_about(preview),
-        listed=listed,
-        rest=rest,
-        areas=phrases.areas([record["materials"][index]["area_m2"] for index in listed]),
-        colours=material_colours(preview.names),
-        names=phrases.told_apart(preview.names),
-        drawn=[index for index in shown_materials(preview) if index < len(preview.materials)],
-        notes=[phrases.shortened(as_flags(note), MOST_NOTE_LETTERS) for note in record["notes"]],
-        dropped=list(_dropped(preview)),
-        copy=_page_limits(preview, details.sketch, content["grid"]["step"]),
-        pictures=_pictures(preview) if is_image else {},
-        scatter_plots=_scatter_plots(record),
-        layout=MapLayout.of(preview).caption if is_image else "",
-        samples=list(_samples(preview, names)),
-        # In a script, only "<" could end the text or begin a comment.
-        content=json.dumps(content, separators=(",", ":")).replace("<", "\\u003c"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-    (folder / "report.html").write_bytes(page)
-
-
-def _script() -> str:
-    """The modules as one, since a page that is one file can import nothing."""
-    texts = ((files("unmix.write.report") / "script" / f"{name}.js").read_text(encoding="utf-8") for name in MODULES)
-    return re.sub(r"(?m)^import [^;]*;\n|^export ", "", "\n".join(texts))
+    (folder / "report.html").write_bytes(_render_page(preview, details))
 
 
 def _write_quicklook(path: Path, preview: Maps) -> None:
+    """Write the quicklook: with Pillow for an image, and with Matplotlib for a table of spectra."""
     if preview.rmse.ndim == 2:
         quicklook_picture(preview).save(path, compress_level=1)
         return
-    from matplotlib import style
 
     from unmix.write.report import figures
 
-    with _drawing, style.context("default"):
+    with _default_matplotlib():
         figures.quicklook(preview).savefig(path, dpi=180, pil_kwargs={"compress_level": 1})
 
 
-def _pictures(preview: Maps) -> dict[str, str]:
-    """For print, and for a browser without scripts. They have no text, which would shrink with them."""
-    layout = MapLayout.of(preview)
-    width = PICTURE_SIDE * (2 if layout.aspect > 4 else min(layout.aspect, 1))
-    size, pictures = (max(int(width), 1), max(int(width / layout.aspect), 1)), {}
-    if (scene := scene_image(preview)) is not None:
-        pictures["The scene"] = as_data_url(map_picture(layout, scene, *size), format="jpeg", quality=75)
-    dominant = map_picture(layout, dominant_image(preview), *size).quantize(64, Image.Quantize.FASTOCTREE)
-    return pictures | {"Each pixel's largest material": as_data_url(dominant, format="png", compress_level=3)}
-
-
-def _scatter_plots(record: Any) -> dict[str, str]:
-    """The estimates of the known samples, before any calibration and when held out of it."""
-    if not (learnt := record["model"].get("learning")):
-        return {}
+@contextmanager
+def _default_matplotlib() -> Iterator[None]:
+    """Draw in Matplotlib's default style, and in one thread at a time, since all share its settings and fonts."""
     from matplotlib import style
 
-    from unmix.write.report.scatter import draw_scatter
-
-    known, pictures = np.array(learnt["known"], float), {}
-    stages = {"before": "Before calibration", "held_out": "After it, each sample as it was estimated when held out"}
-    for stage in list(stages)[: 1 if learnt["method"] == "none" else 2]:
-        both = np.stack([known, learnt[stage]], axis=-1).swapaxes(0, 1)
-        points = {name: own[~np.isnan(own[:, 0])] for name, own in zip(learnt["materials"], both, strict=True)}
-        points = dict([item for item in points.items() if len(item[1])][: phrases.FEW_MATERIALS])
-        captions = {name: f"error {100 * np.abs(np.diff(own)).mean():.1f} points" for name, own in points.items()}
-        with _drawing, style.context("default"), ignoring(UserWarning):  # about letters that the font lacks
-            draw_scatter(points, captions).savefig(file := io.BytesIO(), format="png", dpi=110)
-        pictures[stages[stage]] = as_data_url(Image.open(file), format="png")
-    return pictures
+    with _matplotlib_lock, style.context("default"):
+        yield
 
 
-def _source(record: Any) -> dict[str, Any] | None:
-    return None if record["cube"]["name"] == "array" or not record["inputs"] else record["inputs"][0]
+def _render_page(preview: Maps, details: PageDetails) -> bytes:
+    """Fill in the page's template."""
+    record = preview.record
+    is_image = preview.rmse.ndim == 2
+    spectrum_names = []
+    if not is_image:
+        spectrum_names = phrases.shortened_distinctly(tables.spectrum_names(preview), MOST_NAME_LETTERS)
+
+    payload = page_payload(preview, details, spectrum_names)
+    payload["verdict"] = record["verdict"]["findings"]
+    payload["next"] = _parts_of_picks_command(record)
+
+    materials = _material_rows(preview)
+    listed, unlisted_phrase = phrases.listed_materials(record)
+    notes = [phrases.shortened(as_flags(note), MOST_NOTE_LETTERS) for note in record["notes"]]
+    script = _joined_script()
+    return render(
+        "report.html",
+        record=record,
+        phrases=phrases,
+        title=_title(record),
+        facts=_facts(preview),
+        explains_points=_gives_points(record),
+        listed_materials=[materials[index] for index in listed],
+        unlisted_phrase=unlisted_phrase,
+        areas=phrases.format_areas([record["materials"][index]["area_m2"] for index in listed]),
+        charted_materials=[materials[index] for index in shown_materials(preview) if index < len(preview.materials)],
+        pictures=_static_pictures(preview) if is_image else {},
+        layout_caption=MapLayout.of(preview).caption if is_image else "",
+        spectrum_rows=_spectrum_rows(preview, spectrum_names),
+        page_limits=_describe_page_limits(preview, details.sketch, payload["grid"]["step"]),
+        calibration_plots=_calibration_plots(record),
+        dropped_bands=_dropped_bands(preview),
+        notes=notes,
+        # Inside a script element, only "<" could end the text or begin a comment.
+        payload=json.dumps(payload, separators=(",", ":")).replace("<", "\\u003c"),
+        script=script,
+        script_hash=script_hash(script),
+    )
 
 
-def _about(preview: Maps) -> dict[str, str]:
-    record, wavelengths, source = preview.record, preview.library.bands.centres, _source(preview.record)
-    path, crs = source and Path(source["path"]), preview.grid and preview.grid.on_map.crs
-    facts = {
-        "title": Path(path.parent.name, path.name).as_posix() if path else "Data from memory",
-        "File": source and f"{path}, last changed on {date.fromtimestamp(source['modified_ns'] / 1e9)}",
-        "Content": phrases.cube(record),
-        "Wavelengths": f"{wavelengths[0]:.0f} to {wavelengths[-1]:.0f} nm" if len(wavelengths) else "not stated",
-        "Map": (_crs_name(crs) if crs else "no coordinate system") if preview.rmse.ndim == 2 else None,
-        "Model": phrases.choice(record) or record["settings"]["model"],
-        "Method": phrases.method(record),
-        "Unmixed": f"on {date.today()} by unmix {record['version']}",
-    }
+def _joined_script() -> str:
+    """Join the script's modules without their imports and exports, since a page that is one file can import nothing."""
+    folder = files("unmix.write.report") / "script"
+    modules = [(folder / f"{name}.js").read_text(encoding="utf-8") for name in SCRIPT_MODULES]
+    return re.sub(r"(?m)^import [^;]*;\n|^export ", "", "\n".join(modules))
+
+
+def _cube_file(record: RunRecord) -> FileStamp | None:
+    """Return the file that the cube was read from, or None if the cube was in memory."""
+    if record["cube"]["name"] == "array" or not record["inputs"]:
+        return None
+    return record["inputs"][0]
+
+
+def _title(record: RunRecord) -> str:
+    """Return the page's title, which is the name of the cube's file with that of its folder."""
+    cube_file = _cube_file(record)
+    if cube_file is None:
+        return "Data from memory"
+    path = Path(cube_file["path"])
+    return Path(path.parent.name, path.name).as_posix()
+
+
+def _facts(preview: Maps) -> dict[str, str]:
+    """Return the facts at the top of the page, under their labels."""
+    record = preview.record
+    facts = {}
+    cube_file = _cube_file(record)
+    if cube_file is not None:
+        last_changed = date.fromtimestamp(cube_file["modified_ns"] / 1e9)
+        facts["File"] = f"{Path(cube_file['path'])}, last changed on {last_changed}"
+    facts["Content"] = phrases.describe_cube(record)
+
+    wavelengths = preview.library.bands.centres
+    facts["Wavelengths"] = "not stated"
+    if len(wavelengths):
+        facts["Wavelengths"] = f"{wavelengths[0]:.0f} to {wavelengths[-1]:.0f} nm"
+
+    if preview.rmse.ndim == 2:
+        facts["Map"] = "no coordinate system"
+        if preview.grid and preview.grid.on_map.crs:
+            facts["Map"] = _describe_crs(preview.grid.on_map.crs)
+
+    model_choice = phrases.describe_model_choice(record)
+    facts["Model"] = model_choice if model_choice else record["settings"]["model"]
+    method = phrases.describe_method(record)
+    if method:
+        facts["Method"] = method
+    facts["Unmixed"] = f"on {date.today()} by unmix {record['version']}"
     return {label: text for label, text in facts.items() if text}
 
 
-def _crs_name(crs: Any) -> str:
-    name, code = re.search(r'"([^"]*)"', crs.wkt), crs.to_string()
-    return " ".join(filter(None, [name and name[1], f"({code})" if len(code) < 20 else None]))
+def _describe_crs(crs: "CRS") -> str:
+    """Give a coordinate system's name, and its code if it has one, such as EPSG:32611."""
+    parts = []
+    quoted_name = re.search(r'"([^"]*)"', crs.wkt)
+    if quoted_name and quoted_name[1]:
+        parts.append(quoted_name[1])
+    code = crs.to_string()
+    if len(code) < 20:  # a system without a code gives its whole definition
+        parts.append(f"({code})")
+    return " ".join(parts)
 
 
-def _dropped(preview: Maps) -> Iterator[dict[str, str]]:
-    wavelengths = preview.library.bands.wavelengths
-    for reason, numbers in preview.record["bands"]["dropped"].items():
-        runs = np.split(np.array(numbers) - 1, np.flatnonzero(np.diff(numbers) > 1) + 1)
-        spans = [] if wavelengths is None else [wavelengths[run][wavelengths[run] > 0] for run in runs[:MOST_RANGES]]
-        words = ["–".join(dict.fromkeys(f"{end:.0f}" for end in (own.min(), own.max()))) for own in spans if len(own)]
-        yield {
-            "bands": phrases.shortened(describe_bands(numbers).partition(" ")[2], 200),
-            "wavelengths": ", ".join(words) + (" …" if len(runs) > MOST_RANGES else "") + " nm" if words else "",
-            "reason": reason,
-            "why": WHY_DROPPED.get(reason, ""),
-        }
+def _gives_points(record: RunRecord) -> bool:
+    """Tell whether the page gives any error in points: in the verdict, a calibration, a note or an output's text."""
+    if record["model"].get("learning"):
+        return True
+    descriptions = [output["description"] for output in record["outputs"]]
+    return phrases.mentions_points([*phrases.describe_findings(record), *record["notes"], *descriptions])
 
 
-def _page_limits(preview: Maps, sketch: Sketch, step: int) -> list[str]:
-    record, sentences = preview.record, []
+def _material_rows(preview: Maps) -> list[_MaterialRow]:
+    """Return a row for each of the run's materials."""
+    short_names = phrases.shortened_distinctly(preview.names)
+    colours = material_colours(preview.names)
+    return [
+        _MaterialRow(material, short_names[index], colours[index], phrases.closest_spectra(preview.record, material))
+        for index, material in enumerate(preview.record["materials"])
+    ]
+
+
+def _static_pictures(preview: Maps) -> dict[str, str]:
+    """Draw the maps for print and for a browser without scripts. They hold no text, which would shrink with them."""
+    layout = MapLayout.of(preview)
+    width = PICTURE_SIDE * min(layout.aspect, 1)
+    if layout.aspect > 4:  # so long a map would otherwise be too low to read
+        width = 2 * PICTURE_SIDE
+    size = (max(int(width), 1), max(int(width / layout.aspect), 1))
+
+    pictures = {}
+    scene = scene_image(preview)
+    if scene is not None:
+        pictures["The scene"] = as_data_url(map_picture(layout, scene, *size), format="jpeg", quality=75)
+    dominant = map_picture(layout, dominant_image(preview), *size).quantize(64, Image.Quantize.FASTOCTREE)
+    pictures["Each pixel's largest material"] = as_data_url(dominant, format="png", compress_level=3)
+    return pictures
+
+
+def _spectrum_rows(preview: Maps, spectrum_names: list[str]) -> list[_SpectrumRow]:
+    """Return the first rows of a table's results, for a browser without scripts."""
+    material_names = phrases.shortened_distinctly(preview.names, 24)
+    rows = []
+    for index, name in enumerate(spectrum_names[:MOST_ROWS_WITHOUT_SCRIPT]):
+        fractions = preview.abundances[index]
+        rmse = preview.rmse[index]
+        if np.isnan(rmse):
+            rows.append(_SpectrumRow(name, largest_fraction="", rmse="no result"))
+        else:
+            largest_fraction = f"{material_names[fractions.argmax()]} {fractions.max():.0%}"
+            rows.append(_SpectrumRow(name, largest_fraction, f"{rmse:.2g}"))
+    return rows
+
+
+def _describe_page_limits(preview: Maps, sketch: Sketch, step: int) -> list[str]:
+    """Return a sentence for each way in which the page, which is thinned by ``step``, holds less than the files."""
+    record = preview.record
+    sentences = []
     if preview.rmse.ndim < 2:
         if step > 1:
-            sentences.append(f"This page holds one spectrum in {step}. abundances.csv has all.")
+            sentences.append(f"This page holds one spectrum in {step}. abundances.csv has all the spectra.")
         if sketch.step > 1:
-            sentences.append(f"It can draw one spectrum in {sketch.step}.")
+            sentences.append(f"The page can draw one spectrum in {sketch.step}.")
     else:
         if step > 1:
-            sentences.append(f"This page holds one row and column in {step}, so it can miss a small patch.")
+            sentences.append(f"This page holds one row and column in {step}, so a small patch may be missing.")
         if sketch.step > step:
-            sentences.append(f"It has spectra for one row and column in {sketch.step}, and draws the nearest.")
+            sentences.append(f"The page has spectra for one row and column in {sketch.step}, and draws the nearest.")
+
     if sketch.residual_axes is not None:
-        sentences.append(f"Residuals are compressed to {len(sketch.residual_axes)} numbers, which hides their noise.")
+        sentences.append(f"Each residual is compressed to {len(sketch.residual_axes)} numbers, which hides its noise.")
     if len(sketch.bands) < record["bands"]["used"]:
         sentences.append(f"Spectra are thinned to {len(sketch.bands)} bands.")
-    if len(shown := shown_materials(preview)) < len(preview.names):
-        sentences.append(f"Only the {len(shown)} largest materials are here.")
+    shown = shown_materials(preview)
+    if len(shown) < len(preview.names):
+        sentences.append(f"Only the {len(shown)} most abundant materials are on this page.")
     if record["settings"]["smooth"]:
-        sentences.append("The fractions are smoothed, and a fit is that of its pixel alone.")
-    return [*sentences, "Values are rounded. unmix inspect gives any pixel exactly."]
+        sentences.append("The fractions are smoothed, but each fit is drawn for its pixel alone, without smoothing.")
+    sentences.append("Values are rounded. The command unmix inspect gives the exact values of any pixel.")
+    return sentences
 
 
-def _picks_command(preview: Maps) -> dict[str, str]:
-    """The parts of the commands for picks that are saved from the page. Their folders are named after the cube."""
-    record, source = preview.record, _source(preview.record)
-    cube, name = "CUBE", Path(record["cube"]["name"]).stem
-    if source is not None:
-        cube = command_line([record.get("source", source["path"])])
-    folders = {kind: command_line([f"{name}_{kind}"]) for kind in ("picked", "known")}
-    return {"cube": cube, "options": record["reading_options"], **folders}
+def _calibration_plots(record: RunRecord) -> dict[str, str]:
+    """Plot the estimates of the known samples before and after any calibration. The keys are the captions."""
+    calibration = record["model"].get("learning")
+    if not calibration:
+        return {}
+    plots = {"Before calibration": _plot_estimates(calibration, calibration["before"])}
+    if calibration["method"] != "none":
+        caption = "After calibration, with each sample estimated while it was held out"
+        plots[caption] = _plot_estimates(calibration, calibration["held_out"])
+    return plots
 
 
-def _samples(preview: Maps, names: list[str]) -> Iterator[dict[str, Any]]:
-    """The first rows of a table, for a browser without scripts."""
-    materials = phrases.told_apart(preview.names, 24)
-    for index, name in enumerate(names[:PLAIN_ROWS]):
-        fractions, rmse = preview.abundances[index], preview.rmse[index]
-        if np.isnan(rmse):
-            yield {"name": name, "largest": "", "rmse": "no result"}
-        else:
-            yield {
-                "name": name,
-                "largest": f"{materials[fractions.argmax()]} {fractions.max():.0%}",
-                "rmse": f"{rmse:.2g}",
-            }
+def _plot_estimates(calibration: LearningRecord, estimates: list[list[float]]) -> str:
+    """Plot (samples, materials) estimates against the known fractions, and return the picture as a data URL."""
+    from unmix.write.report.figures.scatter import draw_scatter
+
+    known = np.array(calibration["known"], float)
+    pairs = np.stack([known, np.array(estimates)], axis=-1)
+    points: dict[str, Floats] = {}
+    captions = {}
+    for index, name in enumerate(calibration["materials"]):
+        is_known = ~np.isnan(known[:, index])
+        if is_known.any() and len(points) < phrases.FEW_MATERIALS:
+            points[name] = pairs[is_known, index]
+            mean_error = np.abs(np.diff(points[name])).mean()
+            captions[name] = f"error {100 * mean_error:.1f} points"
+
+    file = io.BytesIO()
+    with _default_matplotlib(), ignoring(UserWarning):  # Matplotlib warns of each letter that its font lacks
+        draw_scatter(points, captions).savefig(file, format="png", dpi=110)
+    return as_data_url(Image.open(file), format="png")
+
+
+def _dropped_bands(preview: Maps) -> list[_DroppedBands]:
+    """Return a row for each reason why bands were dropped."""
+    wavelengths = preview.library.bands.wavelengths
+    rows = []
+    for reason, numbers in preview.record["bands"]["dropped"].items():
+        _, _, ranges = describe_bands(numbers).partition(" ")  # without the word "bands"
+        row = _DroppedBands(
+            numbers=phrases.shortened(ranges, 200),
+            wavelengths=_describe_wavelengths(numbers, wavelengths),
+            reason=reason,
+            explanation=WHY_DROPPED.get(reason, ""),
+        )
+        rows.append(row)
+    return rows
+
+
+def _describe_wavelengths(band_numbers: list[int], wavelengths: Floats | None) -> str:
+    """Give the wavelengths of each run of neighbouring bands, such as "400–420, 950 nm". Bands count from 1."""
+    if wavelengths is None:
+        return ""
+    run_starts = np.flatnonzero(np.diff(band_numbers) > 1) + 1
+    runs = np.split(np.array(band_numbers) - 1, run_starts)
+
+    ranges = []
+    for run in runs[:MOST_WAVELENGTH_RANGES]:
+        stated = wavelengths[run][wavelengths[run] > 0]
+        if len(stated):
+            shortest = f"{stated.min():.0f}"
+            longest = f"{stated.max():.0f}"
+            ranges.append(shortest if shortest == longest else f"{shortest}–{longest}")
+    if not ranges:
+        return ""
+    if len(runs) > MOST_WAVELENGTH_RANGES:
+        return f"{', '.join(ranges)} … nm"
+    return f"{', '.join(ranges)} nm"
+
+
+def _parts_of_picks_command(record: RunRecord) -> dict[str, str]:
+    """Return the parts of the commands that use picks saved from the page. Their folders are named after the cube."""
+    cube = "CUBE"
+    cube_file = _cube_file(record)
+    if cube_file is not None:
+        cube = command_line([record.get("source", cube_file["path"])])
+    stem = Path(record["cube"]["name"]).stem
+    return {
+        "cube": cube,
+        "options": record["reading_options"],
+        "picked": command_line([f"{stem}_picked"]),
+        "known": command_line([f"{stem}_known"]),
+    }

@@ -1,215 +1,319 @@
-"""What the page's script is given: the maps, the sketch of spectra, and the charts. Arrays go as base64."""
+"""Pack what the page's script needs: the maps, the sketch of the spectra, and the charts.
+
+The payload goes into the page as JSON, with arrays as base64. ``script/data.js`` unpacks it. To the script, a table of
+spectra is an image of one row.
+"""
 
 import base64
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from unmix.data.grid import Grid, Window, apply
-from unmix.data.maps import Maps
+from unmix.data.maps import Example, Maps
+from unmix.data.outputs import Output
 from unmix.prepare.screening.rules import STATUS_REASONS
-from unmix.utils.arrays import Array, Floats
-from unmix.write.colours import (
-    MAGMA,
-    MOST_FURTHER,
-    UNMODELLED,
-    display_limit,
-    display_range,
-    material_colours,
-    output_values,
-    shown_materials,
-)
+from unmix.utils.arrays import Array, Floats, Ints
+from unmix.write.colours import MAGMA, MOST_FURTHER_BANDS, UNMODELLED, WHITE, material_colours, shown_materials
 from unmix.write.report.images import dominant_materials, scene_image, source_pixels
-from unmix.write.report.lines import band_axis, rmse_histogram, spectrum_lines, with_gaps
-from unmix.write.report.phrases import shortened, told_apart
-from unmix.write.report.sketch import PAGE_VALUES, Details
+from unmix.write.report.lines import band_axis_label, rmse_histogram, spectrum_lines, with_gaps
+from unmix.write.report.phrases import shortened, shortened_distinctly
+from unmix.write.report.sketch import MOST_PAGE_VALUES, NotablePixel, PageDetails
+from unmix.write.scales import display_limit, display_range, output_values, round_to_digits
 
 Payload = dict[str, Any]
-LEVELS = 65534  # and one more for no value
-NO_PIXEL, NO_MODEL, OTHER = 255, 254, 253
+
+# A layer's values are stored as 16-bit levels.
+TOP_LEVEL = 65534
+NO_VALUE = 65535
+
+# The map of dominant materials has a byte for each pixel: the position among the shown materials, or one of these.
+ANOTHER_MATERIAL = 253
+NO_MODEL = 254
+NO_PIXEL = 255
+ANOTHER_MATERIAL_COLOUR = "#999999"
+
 MOST_LINE_POINTS = 30_000
-MOST_NAME_LETTERS, MOST_NAME_BYTES = 300, 1_200_000
-WHITE, OTHER_COLOUR = "#ffffff", "#999999"
+MOST_NAME_BYTES = 1_200_000
+MOST_MARKED_ENDMEMBERS = 100
+MOST_SCALE_VALUES = 100_000  # from which the error bars' scale is chosen
 
 
-def payload(preview: Maps, details: Details, names: list[str]) -> Payload:
-    """A table's spectra are one row of pixels. Each layer has the thinned pixels, and then the notable ones."""
-    record, is_image = preview.record, preview.rmse.ndim == 2
-    window, (height, width, _) = record["cube"]["window"] or {}, record["cube"]["shape"]
-    shown, step = shown_materials(preview), _page_step(preview, names)
-    kept = slice(None, None, 1 if is_image else step)
-    notable = [own for key, own in details.notable.items() if key in (*shown, "best", "worst")]
+def page_payload(preview: Maps, details: PageDetails, spectrum_names: list[str]) -> Payload:
+    """Pack a run's results. ``spectrum_names`` are those of a table's spectra, and an image has none."""
+    is_image = preview.rmse.ndim == 2
+    step = _page_step(preview, spectrum_names)
+    # An image's preview is thinned already, but a table's is whole.
+    kept = slice(None) if is_image else slice(None, None, step)
 
-    def held(name: str, values: Array) -> Array:
-        thinned = values.reshape(preview.rmse.size, -1)[kept]
-        joined = np.vstack([thinned, *(own.values[name] for own in notable)])
-        return joined if values.ndim > preview.rmse.ndim else joined[:, 0]
-
-    pixels = replace(preview, layers={name: held(name, values) for name, values in preview.layers.items()})
+    shown = shown_materials(preview)
+    notable = [pixel for key, pixel in details.notable.items() if key in (*shown, "best", "worst")]
     status = details.status.ravel()[kept]
-    rows, cols = preview.rmse.shape if is_image else (1, len(status))
-    grid: Payload = {"rows": rows, "cols": cols, "step": step, "height": height, "width": width}
-    grid |= {"top": window.get("row", 0), "left": window.get("column", 0)}
-    content = {
-        "grid": grid | (_placement(preview.grid, step) if is_image and preview.grid else {}),
-        "notable": [{"row": int(own.row + grid["top"]), "col": int(own.col + grid["left"])} for own in notable],
-        "layers": list(_layers(pixels, shown)),
-        "status": _packed(status, "u1"),
+    shape = preview.rmse.shape if is_image else (1, len(status))
+    grid = _grid(preview, shape, step)
+
+    payload = {
+        "grid": grid,
+        "notable": [{"row": int(pixel.row + grid["top"]), "col": int(pixel.col + grid["left"])} for pixel in notable],
+        "layers": _layers(_held_pixels(preview, kept, notable), shown),
+        "status": _pack(status, "u1"),
         "reasons": {code.value: reason for code, reason in STATUS_REASONS.items()},
         "sketch": _sketch(preview, details),
         "charts": _charts(preview),
     }
     if is_image:
-        return content | _pictures(preview)
-    return content | {"names": [*names[kept], *(names[own.col] for own in notable)]}
+        payload |= _pictures(preview)
+    else:
+        payload["names"] = spectrum_names[kept] + [spectrum_names[pixel.col] for pixel in notable]
+    return payload
 
 
-def sample_names(preview: Maps) -> list[str]:
-    labels = preview.labels or [f"spectrum {index + 1}" for index in range(preview.rmse.size)]
-    return told_apart(labels, MOST_NAME_LETTERS)
-
-
-def _page_step(preview: Maps, names: list[str]) -> int:
-    """The page holds one row and column of an image in so many, or one spectrum of a table."""
+def _page_step(preview: Maps, spectrum_names: list[str]) -> int:
+    """Return the step between the rows and columns of an image that the page holds, or between a table's spectra."""
     if preview.rmse.ndim == 2:
         return preview.step
-    values = preview.rmse.size * (2 * len(shown_materials(preview)) + MOST_FURTHER)
-    return math.ceil(max(values / PAGE_VALUES, len(json.dumps(names)) / MOST_NAME_BYTES))
+    layer_count = 2 * len(shown_materials(preview)) + MOST_FURTHER_BANDS
+    step_for_values = preview.rmse.size * layer_count / MOST_PAGE_VALUES
+    step_for_names = len(json.dumps(spectrum_names)) / MOST_NAME_BYTES
+    return math.ceil(max(step_for_values, step_for_names))
 
 
-def _packed(values: Array, dtype: str) -> str:
-    return base64.b64encode(np.asarray(values, dtype).tobytes()).decode()
+def _grid(preview: Maps, shape: tuple[int, ...], step: int) -> Payload:
+    """Describe the page's pixels: their rows and columns, the window of the cube that they stand for, and its place."""
+    cube = preview.record["cube"]
+    rows, cols = shape
+    height, width, _ = cube["shape"]
+    grid: Payload = {"rows": rows, "cols": cols, "step": step, "height": height, "width": width, "top": 0, "left": 0}
+    if cube["window"]:
+        grid["top"] = cube["window"]["row"]
+        grid["left"] = cube["window"]["column"]
+    if preview.rmse.ndim == 2 and preview.grid:
+        grid |= _placement(preview.grid, step)
+    return grid
 
 
-def _quantised(values: Array) -> Payload:
-    known = np.isfinite(values)
-    least = float(values.min(where=known, initial=np.inf)) if known.any() else 0.0
-    size = (float(values.max(where=known, initial=least)) - least) / LEVELS
-    levels = np.where(known, np.rint((values.astype(np.float64) - least) / (size or 1)), LEVELS + 1)
-    return {"least": least, "size": size, "levels": _packed(levels, "<u2")}
+def _placement(grid: Grid, step: int) -> Payload:
+    """Describe where a grid lies, by its transform or under a lookup table by each pixel, and its pixels' size."""
+    transform = grid.on_map.transform
+    if transform is None:
+        return {}
+
+    middle = Window(grid.shape[0] // 2, grid.shape[1] // 2, 1, 1)
+    placement: Payload = {}
+    if grid.lookup:
+        rows, cols = np.mgrid[: grid.shape[0] : step, : grid.shape[1] : step]
+        positions = grid.locate(rows, cols)
+        assert positions is not None
+        placement["places"] = [_quantise(positions[..., 0]), _quantise(positions[..., 1])]
+        areas = grid.pixel_areas(grid.whole)
+    else:
+        placement["transform"] = tuple(transform)[:6]
+        placement["cosLatitude"] = 1.0
+        if grid.crs and grid.crs.is_geographic:  # a degree of longitude is shorter than one of latitude
+            _, latitude = apply(transform, np.array(middle.col + 0.5), np.array(middle.row + 0.5))
+            placement["cosLatitude"] = float(np.cos(np.radians(latitude)))
+        areas = grid.pixel_areas(middle)
+
+    if areas is not None:
+        placement["pixelMetres"] = float(np.sqrt(areas[areas > 0].mean()))
+    return placement
 
 
-def _layers(preview: Maps, shown: list[int]) -> Iterator[Payload]:
-    names, colours, bars = told_apart(preview.names), material_colours(preview.names), preview.uncertainty
+def _held_pixels(preview: Maps, kept: slice, notable: Sequence[NotablePixel]) -> Maps:
+    """Return the results of the pixels that the page holds, as one list: the kept pixels, and then the notable ones."""
+    layers = {}
+    for name, values in preview.layers.items():
+        kept_values = values.reshape(preview.rmse.size, -1)[kept]
+        held_values = np.vstack([kept_values, *(pixel.values[name] for pixel in notable)])
+        has_bands = values.ndim > preview.rmse.ndim
+        layers[name] = held_values if has_bands else held_values[:, 0]
+    return replace(preview, layers=layers)
 
-    def layer(kind: str, name: str, values: Array, ramp: tuple[str, ...], ends: tuple[float, float]) -> Payload:
-        return {"kind": kind, "name": name, "ramp": ramp, "ends": ends, **_quantised(values)}
 
+def _layers(pixels: Maps, shown: list[int]) -> list[Payload]:
+    """Pack the layers of the page's map: the shown materials' fractions, further outputs, and any error bars."""
+    names = shortened_distinctly(pixels.names)
+    colours = material_colours(pixels.names)
+    layers = []
     for index in shown:
-        values = preview.abundances[..., index]
-        ends = 0, _top_of_scale(float(np.nanmax(values, initial=0)))
-        yield layer("fraction", names[index], values, (WHITE, colours[index]), ends)
-    further = [
-        (output, name, values)
-        for output in preview.outputs
-        if output.role in ("rmse", "quantity", "excess")
-        or (output.role == "index" and len(output.bands) < MOST_FURTHER)
-        for name, values in zip(output.band_names, np.moveaxis(output_values(preview, output), -1, 0), strict=True)
-    ]
-    for output, name, values in further[:MOST_FURTHER]:
-        title = "RMSE" if output.role == "rmse" else f"{output.name}: {name}" if output.bands else name
-        yield layer("other", shortened(title), values, MAGMA, display_range(output, values))
-    if bars is not None:
-        top = display_limit(bars[..., shown].ravel()[:: 1 + bars.size // 100_000])
+        fractions = pixels.abundances[..., index]
+        top = _top_of_fractions(float(np.nanmax(fractions, initial=0)))
+        layers.append(_layer("fraction", names[index], fractions, ramp=(WHITE, colours[index]), ends=(0, top)))
+
+    for output, title, values in list(_further_bands(pixels))[:MOST_FURTHER_BANDS]:
+        layers.append(_layer("other", shortened(title), values, ramp=MAGMA, ends=display_range(output, values)))
+
+    deviations = pixels.uncertainty
+    if deviations is not None:
+        top = display_limit(deviations[..., shown].ravel()[:: 1 + deviations.size // MOST_SCALE_VALUES])
         for index in shown:
-            yield layer("deviation", names[index], bars[..., index], MAGMA, (0, top))
+            layers.append(_layer("deviation", names[index], deviations[..., index], ramp=MAGMA, ends=(0, top)))
+    return layers
 
 
-def _top_of_scale(largest: float) -> float:
-    """A material that never fills half a pixel would be nearly white from 0 to 1.
+def _further_bands(pixels: Maps) -> Iterator[tuple[Output, str, Floats]]:
+    """Yield the output, title and values of each band that is worth a layer, apart from fractions and error bars."""
+    for output in pixels.outputs:
+        is_measure = output.role in ("rmse", "quantity", "excess")
+        is_small_index = output.role == "index" and len(output.bands) < MOST_FURTHER_BANDS
+        if not is_measure and not is_small_index:
+            continue
+        values = output_values(pixels, output)
+        for band, band_name in enumerate(output.band_names):
+            yield output, _band_title(output, band_name), values[..., band]
 
-    >>> _top_of_scale(0.034), _top_of_scale(0.7), _top_of_scale(1.03)
+
+def _band_title(output: Output, band_name: str) -> str:
+    """Name one band of an output for the menu of layers."""
+    if output.role == "rmse":
+        return "RMSE"
+    if output.bands:
+        return f"{output.name}: {band_name}"
+    return band_name
+
+
+def _layer(kind: str, name: str, values: Array, ramp: tuple[str, ...], ends: tuple[float, float]) -> Payload:
+    """Pack one layer, with its ramp of colours and the values at the ramp's ends."""
+    return {"kind": kind, "name": name, "ramp": ramp, "ends": ends, **_quantise(values)}
+
+
+def _top_of_fractions(largest: float) -> float:
+    """Return the top of a material's scale. One that never fills half a pixel would be nearly white from 0 to 1.
+
+    >>> _top_of_fractions(0.034), _top_of_fractions(0.7), _top_of_fractions(1.03)
     (0.04, 1.0, 1.1)
     """
     if largest <= 0 or 0.5 < largest < 1.0005:
         return 1.0
-    steps = math.pow(10, max(-math.floor(math.log10(largest)), 1))
-    return math.ceil(round(largest * steps, 3)) / steps
+    decimals = max(-math.floor(math.log10(largest)), 1)
+    steps_per_unit = math.pow(10, decimals)
+    return math.ceil(round(largest * steps_per_unit, 3)) / steps_per_unit
 
 
 def _pictures(preview: Maps) -> Payload:
-    shown, colours, largest = shown_materials(preview), material_colours(preview.names), dominant_materials(preview)
-    position = np.full(len(preview.names) + 1, OTHER)
-    position[shown], position[-1] = np.arange(len(shown)), NO_MODEL
-    numbers, picture = np.where(preview.valid, position[largest], NO_PIXEL), scene_image(preview)
-    names = told_apart(preview.names)
-    legend = {number: (names[index], colours[index]) for number, index in enumerate(shown)}
-    legend |= {OTHER: ("another material", OTHER_COLOUR), NO_MODEL: ("unmodelled", UNMODELLED)}
+    """Pack an image's map of dominant materials with its legend, the scene in colour, and the source pixels."""
+    shown = shown_materials(preview)
+    # The table has one more entry than there are materials, for the position -1 of an unmodelled pixel.
+    code_of_material = np.full(len(preview.names) + 1, ANOTHER_MATERIAL)
+    code_of_material[shown] = np.arange(len(shown))
+    code_of_material[-1] = NO_MODEL
+    codes = np.where(preview.valid, code_of_material[dominant_materials(preview)], NO_PIXEL)
+
+    names = shortened_distinctly(preview.names)
+    colours = material_colours(preview.names)
+    legend = {code: (names[index], colours[index]) for code, index in enumerate(shown)}
+    legend[ANOTHER_MATERIAL] = ("another material", ANOTHER_MATERIAL_COLOUR)
+    legend[NO_MODEL] = ("unmodelled", UNMODELLED)
+
+    scene = scene_image(preview)
+    sources = source_pixels(preview)[:MOST_MARKED_ENDMEMBERS]
     return {
-        "dominant": _packed(numbers, "u1"),
-        "legend": {number: legend[number] for number in np.unique(numbers).tolist() if number in legend},
-        "picture": None if picture is None else _packed(picture[..., :3], "u1"),
-        "sources": [{"colour": colour, "pixels": own.tolist()} for colour, own in source_pixels(preview)[:100]],
+        "dominant": _pack(codes, "u1"),
+        "legend": {code: legend[code] for code in np.unique(codes).tolist() if code in legend},
+        "picture": None if scene is None else _pack(scene[..., :3], "u1"),
+        "sources": [{"colour": colour, "pixels": pixels.tolist()} for colour, pixels in sources],
     }
 
 
-def _placement(grid: Grid, step: int) -> Payload:
-    """The transform or, under a lookup table, each pixel's place; and the metres in one unit across and down."""
-    if grid.on_map.transform is None:
-        return {}
-    middle = Window(grid.shape[0] // 2, grid.shape[1] // 2, 1, 1)
-    areas = grid.pixel_areas(grid.whole if grid.lookup else middle)
-    metres = {} if areas is None else {"pixelMetres": float(np.sqrt(areas[areas > 0].mean()))}
-    if grid.lookup:
-        places = grid.locate(*np.mgrid[: grid.shape[0] : step, : grid.shape[1] : step])
-        assert places is not None
-        return {"places": [_quantised(places[..., axis]) for axis in (0, 1)], **metres}
-    _, y = apply(grid.on_map.transform, np.array(middle.col + 0.5), np.array(middle.row + 0.5))
-    cos_latitude = np.cos(np.radians(y)) if grid.crs and grid.crs.is_geographic else 1.0
-    return {"transform": tuple(grid.on_map.transform)[:6], "cosLatitude": float(cos_latitude), **metres}
-
-
-def _points(values: Floats) -> list[float | None]:
-    return [float(f"{value:.5g}") if np.isfinite(value) else None for value in values.tolist()]
-
-
-def _sketch(preview: Maps, details: Details) -> Payload:
-    """``order`` gives the sketch's band at each point of a line, or null at a gap."""
-    sketch, codes = details.sketch, details.codes
-    bands, positions = preview.library.bands, np.full(preview.library.bands.count, np.nan)
-    used = np.flatnonzero(preview.library.covered)
-    held = used[sketch.bands]
-    positions[used] = -1
-    positions[held] = np.arange(len(held))
-    x, order = with_gaps(bands, positions)
-    # Bands that were only thinned out are no gaps, and a gap needs only one point.
-    x, order = x[order != -1], order[order != -1]
-    kept = np.isfinite(order) | np.append(False, np.isfinite(order[:-1]))
-    examples = [
-        {"label": own.label, "row": own.row, "col": own.col, "rmse": own.rmse}
-        | {"spectrum": _points(own.observed[held]), "fit": _points(own.modelled[held])}
-        for own in preview.examples
-    ]
+def _sketch(preview: Maps, details: PageDetails) -> Payload:
+    """Pack the sketch's codes and axes, and the whole spectra of the example pixels."""
+    sketch = details.sketch
+    codes = details.codes
+    used_bands = np.flatnonzero(preview.library.covered)
+    held_bands = used_bands[sketch.bands]
+    x, order = _line_through_bands(preview, used_bands, held_bands)
     return {
         "step": sketch.step,
         "cols": codes.shape[1],
         "bands": len(sketch.bands),
-        "x": _points(x[kept]),
-        "order": [None if np.isnan(own) else int(own) for own in order[kept]],
-        "fitAxes": _packed(sketch.fit_axes, "<f4"),
-        "residualAxes": None if sketch.residual_axes is None else _packed(sketch.residual_axes, "<f4"),
-        "factors": _packed(codes["factors"] * details.unit, "<f4"),
-        "fit": _packed(codes["fit"], "<i2"),
-        "residual": _packed(codes["residual"], "i1"),
-        "examples": examples,
+        "x": x,
+        "order": order,
+        "fitAxes": _pack(sketch.fit_axes, "<f4"),
+        "residualAxes": None if sketch.residual_axes is None else _pack(sketch.residual_axes, "<f4"),
+        "factors": _pack(codes["factors"] * details.unit, "<f4"),
+        "fit": _pack(codes["fit"], "<i2"),
+        "residual": _pack(codes["residual"], "i1"),
+        "examples": [_example(example, held_bands) for example in preview.examples],
+    }
+
+
+def _line_through_bands(
+    preview: Maps, used_bands: Ints, held_bands: Ints
+) -> tuple[list[float | None], list[int | None]]:
+    """Return each point's x in a spectrum's line, and which of the sketch's bands gives its y, or None at a gap."""
+    thinned_out = -1
+    bands = preview.library.bands
+    sketch_positions = np.full(bands.count, np.nan)
+    sketch_positions[used_bands] = thinned_out
+    sketch_positions[held_bands] = np.arange(len(held_bands))
+    x, order = with_gaps(bands, sketch_positions)
+
+    # A band that was only thinned out makes no gap.
+    x = x[order != thinned_out]
+    order = order[order != thinned_out]
+
+    # A gap needs only one point, which is the first after a held band.
+    is_held = np.isfinite(order)
+    follows_held = np.append(False, is_held[:-1])
+    is_needed = is_held | follows_held
+    return _as_list(x[is_needed]), [None if np.isnan(band) else int(band) for band in order[is_needed]]
+
+
+def _example(example: Example, held_bands: Ints) -> Payload:
+    """Pack an example pixel, with its spectrum and fit on the sketch's bands."""
+    return {
+        "label": example.label,
+        "row": example.row,
+        "col": example.col,
+        "rmse": example.rmse,
+        "spectrum": _as_list(example.observed[held_bands]),
+        "fit": _as_list(example.modelled[held_bands]),
     }
 
 
 def _charts(preview: Maps) -> Payload:
-    spectra, bands = spectrum_lines(preview), preview.library.bands
-    every = 1 + len(spectra) * bands.count // MOST_LINE_POINTS
+    """Pack the materials' spectra, the outline of the histogram of errors, and any evidence for the count."""
+    bands = preview.library.bands
+    spectra = spectrum_lines(preview)
+    step = 1 + len(spectra) * bands.count // MOST_LINE_POINTS
     lines = [
-        {"colour": own.colour, "y": _points(own.y[::every]), "width": own.width, "dashed": own.is_dashed}
-        for own in spectra
+        {"colour": line.colour, "y": _as_list(line.y[::step]), "width": line.width, "dashed": line.is_dashed}
+        for line in spectra
     ]
-    shares, edges = rmse_histogram(preview, 60)
+    percentages, edges = rmse_histogram(preview, bins=60)
     return {
-        "axis": band_axis(bands),
-        "spectra": {"x": _points(spectra[0].x[::every]), "lines": lines},
-        "errors": {"x": _points(edges.repeat(2)[1:-1]), "y": _points(shares.repeat(2))},
+        "axis": band_axis_label(bands),
+        "spectra": {"x": _as_list(spectra[0].x[::step]), "lines": lines},
+        # The outline has a point at each edge of each bar.
+        "errors": {"x": _as_list(edges.repeat(2)[1:-1]), "y": _as_list(percentages.repeat(2))},
         "count": preview.record["count"],
     }
+
+
+def _quantise(values: Array) -> Payload:
+    """Pack values as levels, from which each is restored as ``least + size * level``."""
+    is_known = np.isfinite(values)
+    least = 0.0
+    if is_known.any():
+        least = float(values.min(where=is_known, initial=np.inf))
+    most = float(values.max(where=is_known, initial=least))
+    level_size = (most - least) / TOP_LEVEL
+
+    levels = values.astype(np.float64) - least
+    if level_size:
+        levels = np.rint(levels / level_size)
+    return {"least": least, "size": level_size, "levels": _pack(np.where(is_known, levels, NO_VALUE), "<u2")}
+
+
+def _pack(values: Array, dtype: str) -> str:
+    """Return an array's bytes in some type, as base64."""
+    return base64.b64encode(np.asarray(values, dtype).tobytes()).decode()
+
+
+def _as_list(values: Floats) -> list[float | None]:
+    """Return a line's values for JSON: rounded to five digits, and with None at each gap."""
+    return [round_to_digits(value, 5) if math.isfinite(value) else None for value in values.tolist()]

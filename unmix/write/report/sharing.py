@@ -1,29 +1,52 @@
-"""A page is made to be passed on, so it names no folder that the user did not type."""
+"""Take private paths out of a record. A page is made to be passed on, so it names no folder that was not typed."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
+
+from unmix.data.record import CallRecord
+
+AnyRecord = TypeVar("AnyRecord", bound=CallRecord)
 
 
-def for_sharing(record: Mapping[str, Any]) -> dict[str, Any]:
-    """The record with its paths as they were typed: from the working folder, or from ``~``."""
-    folders = {record["working_folder"]: "", os.path.expanduser("~"): f"~{os.sep}"}  # noqa: PTH111 (never raises)
-    short = {
-        spelling + os.sep: start
-        for folder, start in reversed(folders.items())
-        if Path(folder).name
-        for spelling in (folder, folder.replace("'", "'\"'\"'"))  # as a command quotes it
-    }
-    # Where one folder lies in the other, the deeper one counts.
-    pattern = re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, sorted(short, key=len, reverse=True)))})")
+def for_sharing(record: AnyRecord) -> AnyRecord:
+    """Return a copy of a record in which each path starts from the working folder or from ``~``, as it was typed."""
+    return cast(AnyRecord, _map_texts(dict(record), path_shortener(record["working_folder"])))
 
-    def shortened(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: shortened(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return list(map(shortened, value))
-        return pattern.sub(lambda found: short[found[0]], value) if short and isinstance(value, str) else value
 
-    return {key: shortened(value) for key, value in record.items()}
+def path_shortener(working_folder: str) -> Callable[[str], str]:
+    """Return a function that shortens every path in a text which begins with the working folder or the home folder."""
+    home = os.path.expanduser("~")  # noqa: PTH111 (unlike Path.home, this never raises)
+    replacements = _replacements(home, f"~{os.sep}")
+    if working_folder != home:
+        replacements |= _replacements(working_folder, "")
+    if not replacements:
+        return str
+
+    # Where one folder lies in the other, the deeper one must match first.
+    longest_first = sorted(replacements, key=len, reverse=True)
+    alternatives = "|".join(map(re.escape, longest_first))
+    pattern = re.compile(rf"(?<![\w.])(?:{alternatives})")
+    return partial(pattern.sub, lambda match: replacements[match[0]])
+
+
+def _replacements(folder: str, replacement: str) -> dict[str, str]:
+    """Map each spelling of a folder at the start of a path to its replacement. The root folder hides nothing."""
+    if not Path(folder).name:
+        return {}
+    as_quoted_in_a_command = folder.replace("'", "'\"'\"'")
+    return {folder + os.sep: replacement, as_quoted_in_a_command + os.sep: replacement}
+
+
+def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Return a copy of nested dictionaries and lists, with a function applied to each text that is not a key."""
+    if isinstance(value, dict):
+        return {key: _map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_texts(item, change) for item in value]
+    if isinstance(value, str):
+        return change(value)
+    return value

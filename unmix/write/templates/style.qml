@@ -1,3 +1,4 @@
+{# A QGIS style for one map. #}
 {% import "renderers.xml" as renderers %}
 <!DOCTYPE qgis>
 <qgis version="3.22" styleCategories="Symbology">
@@ -7,7 +8,7 @@
 {% elif kind == "palette" %}
 {{ renderers.palette(legend) }}
 {% else %}
-{{ renderers.ramp(1, colours, least, most) }}
+{{ renderers.colour_ramp(1, ramp) }}
 {% endif %}
 </pipe>
 </qgis>

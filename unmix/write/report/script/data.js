@@ -1,95 +1,151 @@
-// The results, as payload.py packed them. A pixel is { row, col }, counted in the whole cube.
+// Unpacks the results that payload.py packed, and looks up a pixel in them.
+//
+// A pixel is { row, col }, counted in the whole cube. A large image is thinned: the layers hold one row and column in
+// `grid.step`, followed by a few notable pixels, and the sketch holds the spectra of one in `sketch.step`.
 
 import { byId, clamp } from "./dom.js";
 
-export const content = JSON.parse(byId("content").textContent);
-export const { grid, sketch } = content;
 const NO_VALUE = 65535;
 
-export function unpacked(text, Type) {
-  const letters = atob(text);
+export const payload = JSON.parse(byId("payload").textContent);
+export const { grid, sketch } = payload;
+export const isImage = "dominant" in payload;
+export const layers = payload.layers.map(unpackLayer);
+
+const statusCodes = unpackArray(payload.status, Uint8Array);
+const gridPixelCount = statusCodes.length;
+const positionLayers = grid.places?.map(unpackLayer); // the x and the y, only for a cube with a lookup table
+
+const sketchFactors = unpackArray(sketch.factors, Float32Array); // for each pixel, that of the fit and of the residual
+const fitCodes = unpackArray(sketch.fit, Int16Array);
+const fitAxes = unpackArray(sketch.fitAxes, Float32Array);
+const residualCodes = unpackArray(sketch.residual, Int8Array);
+const residualAxes = sketch.residualAxes ? unpackArray(sketch.residualAxes, Float32Array) : null;
+
+/** Turn base64 into a typed array. */
+export function unpackArray(base64, ArrayType) {
+  const letters = atob(base64);
   const bytes = new Uint8Array(letters.length);
-  for (let index = 0; index < letters.length; index++) bytes[index] = letters.charCodeAt(index);
-  return new Type(bytes.buffer);
+  for (let index = 0; index < letters.length; index++) {
+    bytes[index] = letters.charCodeAt(index);
+  }
+  return new ArrayType(bytes.buffer);
 }
 
-function dequantised(packed) {
-  const levels = unpacked(packed.levels, Uint16Array);
-  return { ...packed, at: (index) => (levels[index] === NO_VALUE ? NaN : packed.least + packed.size * levels[index]) };
+/** Give a packed layer the function `at`, which returns the value at an index, or NaN. */
+function unpackLayer(packed) {
+  const levels = unpackArray(packed.levels, Uint16Array);
+  const at = (index) => (levels[index] === NO_VALUE ? NaN : packed.least + packed.size * levels[index]);
+  return { ...packed, at };
 }
 
-export const layers = content.layers.map(dequantised);
-const status = unpacked(content.status, Uint8Array);
-const places = grid.places?.map(dequantised);
-
-/** The pixel nearest to a position, among those on one row and column in `step`. */
-export function nearest({ row, col }, step) {
-  const snap = (value, start, size) =>
-    start + step * clamp(Math.round((value - start) / step), 0, Math.ceil(size / step) - 1);
-  return { row: snap(row, grid.top, grid.height), col: snap(col, grid.left, grid.width) };
+/** Tell whether two pixels are the same. The second may be missing. */
+export function isSamePixel(first, second) {
+  return first.row === second?.row && first.col === second?.col;
 }
 
-export const isSame = (one, other) => one.row === other?.row && one.col === other?.col;
-
-/** Where a pixel is in arrays of so many columns, or -1 if they skip it. */
-function onGrid({ row, col }, step, cols) {
-  const [down, across] = [(row - grid.top) / step, (col - grid.left) / step];
-  return Number.isInteger(down) && Number.isInteger(across) ? down * cols + across : -1;
+/** Return the rectangle that is just one pixel. A rectangle has its first and last `rows` and `columns`. */
+export function rectangleOf({ row, col }) {
+  return { rows: [row, row], columns: [col, col] };
 }
 
-/** Where a pixel is in the layers, or -1. The notable ones follow those of the grid. */
-export function indexOf(pixel) {
-  const [index, extra] = [onGrid(pixel, grid.step, grid.cols), content.notable.findIndex((own) => isSame(own, pixel))];
-  return index < 0 && extra >= 0 ? status.length + extra : index;
+/** Return the pixel nearest to a position, among those on one row and column in `step`. */
+export function nearestPixel({ row, col }, step) {
+  return {
+    row: nearestKept(row, grid.top, grid.height, step),
+    col: nearestKept(col, grid.left, grid.width, step),
+  };
 }
 
-export function pixelOf(index) {
-  if (index >= status.length) return content.notable[index - status.length];
+/** Return the nearest row or column that thinning keeps, of the `length` that begin at `start`. */
+function nearestKept(position, start, length, step) {
+  const keptCount = Math.ceil(length / step);
+  return start + step * clamp(Math.round((position - start) / step), 0, keptCount - 1);
+}
+
+/** Return a pixel's index in a thinned array of so many columns, or -1 if thinning skips the pixel. */
+function thinnedIndex({ row, col }, step, cols) {
+  const thinnedRow = (row - grid.top) / step;
+  const thinnedCol = (col - grid.left) / step;
+  if (!Number.isInteger(thinnedRow) || !Number.isInteger(thinnedCol)) return -1;
+  return thinnedRow * cols + thinnedCol;
+}
+
+/** Return a pixel's index in the layers, or -1 if the page does not hold the pixel. */
+export function layerIndexOf(pixel) {
+  const index = thinnedIndex(pixel, grid.step, grid.cols);
+  if (index >= 0) return index;
+  const notableIndex = payload.notable.findIndex((notable) => isSamePixel(notable, pixel));
+  if (notableIndex < 0) return -1;
+  return gridPixelCount + notableIndex;
+}
+
+/** Return the pixel at an index of the layers. */
+export function pixelAtIndex(index) {
+  if (index >= gridPixelCount) return payload.notable[index - gridPixelCount];
   return {
     row: grid.top + grid.step * Math.floor(index / grid.cols),
     col: grid.left + grid.step * (index % grid.cols),
   };
 }
 
-export function largestIn(layer) {
-  let [largest, place] = [-Infinity, 0];
-  for (let index = 0; index < status.length + content.notable.length; index++) {
-    if (layer.at(index) > largest) [largest, place] = [layer.at(index), index];
+/** Return the pixel that has a layer's largest value. */
+export function largestPixelIn(layer) {
+  let largestValue = -Infinity;
+  let largestIndex = 0;
+  for (let index = 0; index < gridPixelCount + payload.notable.length; index++) {
+    if (layer.at(index) > largestValue) {
+      largestValue = layer.at(index);
+      largestIndex = index;
+    }
   }
-  return pixelOf(place);
+  return pixelAtIndex(largestIndex);
 }
 
-/** Why a pixel was left out, if it was. */
-export const reasonAt = (pixel) => content.reasons[status[indexOf(pixel)]];
+/** Return why a pixel was left out, or undefined if it was not. */
+export function whyLeftOut(pixel) {
+  return payload.reasons[statusCodes[layerIndexOf(pixel)]];
+}
 
-/** The x and y of a pixel's centre, if the page knows them. */
-export function coordinates(pixel) {
-  const index = onGrid(pixel, grid.step, grid.cols);
-  if (places) return index < 0 ? null : places.map((axis) => axis.at(index));
+/** Return the map's x and y of a pixel's centre, or null if the page does not know them. */
+export function mapCoordinates(pixel) {
+  if (positionLayers) {
+    const index = thinnedIndex(pixel, grid.step, grid.cols);
+    if (index < 0) return null;
+    return positionLayers.map((layer) => layer.at(index));
+  }
   if (!grid.transform) return null;
   const [a, b, c, d, e, f] = grid.transform;
-  const [across, down] = [pixel.col - grid.left + 0.5, pixel.row - grid.top + 0.5];
-  return [a * across + b * down + c, d * across + e * down + f];
+  const col = pixel.col - grid.left + 0.5;
+  const row = pixel.row - grid.top + 0.5;
+  return [a * col + b * row + c, d * col + e * row + f];
 }
 
-const factors = unpacked(sketch.factors, Float32Array);
-const parts = [
-  [unpacked(sketch.fit, Int16Array), unpacked(sketch.fitAxes, Float32Array)],
-  [unpacked(sketch.residual, Int8Array), sketch.residualAxes && unpacked(sketch.residualAxes, Float32Array)],
-];
+/** Return a pixel's `spectrum` and `fit`, or null if the sketch lacks the pixel. An unmodelled pixel's fit is null. */
+export function spectrumAndFit(pixel) {
+  const index = thinnedIndex(pixel, sketch.step, sketch.cols);
+  const fitFactor = sketchFactors[2 * index];
+  const residualFactor = sketchFactors[2 * index + 1];
+  if (index < 0 || Number.isNaN(fitFactor)) return null;
 
-function decoded([codes, axes], index, factor) {
-  const count = axes ? axes.length / sketch.bands : sketch.bands;
-  const own = Array.from(codes.subarray(index * count, (index + 1) * count), (code) => code * factor);
-  if (!axes) return own;
-  const inBand = (_, band) => own.reduce((sum, amount, axis) => sum + amount * axes[axis * sketch.bands + band], 0);
-  return Array.from({ length: sketch.bands }, inBand);
+  const fit = decodeSpectrum(fitCodes, fitAxes, index, fitFactor);
+  const residual = decodeSpectrum(residualCodes, residualAxes, index, residualFactor);
+  const spectrum = fit.map((value, band) => value + residual[band]);
+  return { spectrum, fit: fitFactor ? fit : null };
 }
 
-/** A pixel's spectrum and fit, or null if it was left out or is not held. Where no model fits, there is no fit. */
-export function spectrumAt(pixel) {
-  const index = onGrid(pixel, sketch.step, sketch.cols);
-  if (index < 0 || Number.isNaN(factors[2 * index])) return null;
-  const [fit, residual] = parts.map((part, which) => decoded(part, index, factors[2 * index + which]));
-  return { spectrum: fit.map((value, band) => value + residual[band]), fit: factors[2 * index] ? fit : null };
+/** Restore one pixel's fit or residual from its codes. Without `axes`, there is a code for each band. */
+function decodeSpectrum(codes, axes, index, factor) {
+  const codeCount = axes ? axes.length / sketch.bands : sketch.bands;
+  const pixelCodes = codes.subarray(index * codeCount, (index + 1) * codeCount);
+  const amounts = Array.from(pixelCodes, (code) => code * factor);
+  if (!axes) return amounts;
+
+  const values = new Array(sketch.bands).fill(0);
+  for (const [axis, amount] of amounts.entries()) {
+    for (let band = 0; band < sketch.bands; band++) {
+      values[band] += amount * axes[axis * sketch.bands + band];
+    }
+  }
+  return values;
 }

@@ -1,26 +1,39 @@
-// Small helpers for the page. Text only ever enters it as text, never as markup.
+// Small helpers for elements and numbers. Text only ever enters the page as text, never as markup.
 
-export const byId = (id) => document.getElementById(id);
+/** Return the element with this id. */
+export function byId(id) {
+  return document.getElementById(id);
+}
 
+/** Make an element with some properties. Its children are elements or plain text. */
 export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+  const node = document.createElement(tag);
+  Object.assign(node, properties);
+  node.append(...children);
+  return node;
 }
 
+/** Make a small square of a material's colour. */
 export function swatch(colour) {
-  const made = element("span", { className: "swatch" });
-  made.style.background = colour;
-  return made;
+  const square = element("span", { className: "swatch" });
+  square.style.background = colour;
+  return square;
 }
 
-export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+/** Return the value, or the nearer limit if the value is outside the limits. */
+export function clamp(value, least, most) {
+  return Math.min(Math.max(value, least), most);
+}
 
-/** A number with so many significant digits, and no needless zeros. */
-export const rounded = (value, digits = 3) => String(Number(value.toPrecision(digits)));
+/** Format a number with so many significant digits, and no needless zeros. */
+export function formatNumber(value, digits = 3) {
+  return String(Number(value.toPrecision(digits)));
+}
 
-/** The largest of 1, 2 or 5 times a power of ten that is no more than `value`. */
-export function roundStep(value) {
+/** Round a value down to 1, 2 or 5 times a power of ten. */
+export function roundDownToStep(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * ([5, 2].find((size) => size * power <= value) ?? 1);
+  if (5 * power <= value) return 5 * power;
+  if (2 * power <= value) return 2 * power;
+  return power;
 }

@@ -1,61 +1,121 @@
-// One pixel: its values, and the charts of its spectrum.
+// Shows one pixel, or one spectrum of a table: its values in the panel, and the charts of its fit and residual.
 
 import { drawChart } from "./chart.js";
-import { content, coordinates, grid, indexOf, layers, reasonAt, sketch } from "./data.js";
-import { byId, element, rounded, swatch } from "./dom.js";
+import { grid, isImage, layerIndexOf, layers, mapCoordinates, payload, sketch, whyLeftOut } from "./data.js";
+import { byId, element, formatNumber, swatch } from "./dom.js";
 
 const MOST_FRACTIONS = 12;
 
-export const isImage = "dominant" in content;
-export const nameOf = (pixel) =>
-  isImage ? `row ${pixel.row}, column ${pixel.col}` : (content.names[indexOf(pixel)] ?? `spectrum ${pixel.col + 1}`);
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
-
-function tableRow(name, value, more = "") {
-  const cells = [value, more].map((text) => element("td", { className: "number" }, text));
-  return element("tr", {}, element("td", {}, ...name), ...cells);
+/** Name a pixel by its row and column, or a spectrum of a table by its name. */
+export function nameOf(pixel) {
+  if (isImage) return `row ${pixel.row}, column ${pixel.col}`;
+  return payload.names[layerIndexOf(pixel)] ?? `spectrum ${pixel.col + 1}`;
 }
 
-function valueRows(index) {
-  const [fractions, deviations, others] = ["fraction", "deviation", "other"].map((kind) =>
-    layers.filter((layer) => layer.kind === kind && !Number.isNaN(layer.at(index))),
-  );
-  const shown = fractions.map((layer, position) => ({ layer, deviation: deviations[position]?.at(index) }));
-  if (shown.length > MOST_FRACTIONS) shown.sort((first, second) => second.layer.at(index) - first.layer.at(index));
-  return [
-    ...shown.slice(0, MOST_FRACTIONS).map(({ layer, deviation }) => {
-      const bar = deviation === undefined ? "" : `± ${percent(deviation)}`;
-      return tableRow([swatch(layer.ramp[1]), layer.name], percent(layer.at(index)), bar);
-    }),
-    ...(shown.length ? others : []).map((layer) => tableRow([layer.name], rounded(layer.at(index)))),
-  ];
-}
-
+/** Fill the panel with a pixel's name, its place and its values. */
 export function showValues(pixel) {
-  const place = coordinates(pixel)?.map((value) => rounded(value, grid.places ? 7 : 10));
-  const rows = indexOf(pixel) < 0 ? null : valueRows(indexOf(pixel));
-  const cause = reasonAt(pixel) ? `It was left out: ${reasonAt(pixel)}.` : "No model fits it.";
-  const absent = rows ? cause : "This page does not hold its fractions.";
-  const where = isImage ? place && `x ${place[0]}, y ${place[1]}` : `Spectrum ${pixel.col + 1} of the table`;
-  byId("readout").replaceChildren(
-    element("strong", {}, nameOf(pixel)),
-    element("div", { className: "aside" }, where ?? ""),
-    rows?.length ? element("table", {}, ...rows) : element("p", {}, absent),
-  );
+  const name = element("strong", {}, nameOf(pixel));
+  const place = element("div", { className: "note" }, describePlace(pixel));
+  byId("readout").replaceChildren(name, place, valuesOrExplanation(pixel));
 }
 
-/** `found` has a `spectrum` and a `fit`, or is null for a pixel that was left out. */
-export function showSpectrum(title, found) {
-  const inOrder = (values) => sketch.order.map((band) => (band === null || !values ? null : values[band]));
-  const { spectrum, fit } = found ?? {};
+/** Give a pixel's map coordinates, if they are known, or a spectrum's position in its table. */
+function describePlace(pixel) {
+  if (!isImage) return `Spectrum ${pixel.col + 1} of the table`;
+  const coordinates = mapCoordinates(pixel);
+  if (!coordinates) return "";
+  const digits = grid.places ? 7 : 10; // positions from a lookup table are stored less exactly
+  const [x, y] = coordinates.map((value) => formatNumber(value, digits));
+  return `x ${x}, y ${y}`;
+}
+
+/** Return a table of a pixel's values, or a paragraph that says why it has none. */
+function valuesOrExplanation(pixel) {
+  const subject = isImage ? "This pixel" : "This spectrum";
+  const index = layerIndexOf(pixel);
+  if (index < 0) return element("p", {}, `${subject} is not among those whose fractions the page holds.`);
+
+  const rows = fractionRows(index);
+  if (rows.length) {
+    for (const layer of layersWithValue("other", index)) {
+      rows.push(valueRow([layer.name], formatNumber(layer.at(index))));
+    }
+    return element("table", {}, ...rows);
+  }
+  const reason = whyLeftOut(pixel);
+  if (reason) return element("p", {}, `${subject} was left out: ${reason}.`);
+  return element("p", {}, `${subject} is unmodelled: no model fits it.`);
+}
+
+/** Return a row for each fraction at an index, with any error bar. Of many fractions, only the largest are listed. */
+function fractionRows(index) {
+  const deviationLayers = layersWithValue("deviation", index);
+  const fractions = layersWithValue("fraction", index).map((layer, position) => ({
+    layer,
+    value: layer.at(index),
+    deviation: deviationLayers[position]?.at(index),
+  }));
+  if (fractions.length > MOST_FRACTIONS) fractions.sort((first, second) => second.value - first.value);
+
+  return fractions.slice(0, MOST_FRACTIONS).map(({ layer, value, deviation }) => {
+    const errorBar = deviation === undefined ? "" : `± ${formatPercent(deviation)}`;
+    return valueRow([swatch(layer.ramp[1]), layer.name], formatPercent(value), errorBar);
+  });
+}
+
+/** Return the layers of one kind that have a value at an index. */
+function layersWithValue(kind, index) {
+  return layers.filter((layer) => layer.kind === kind && !Number.isNaN(layer.at(index)));
+}
+
+/** Make a row of the panel's table. `labelParts` are the elements and texts of its first cell. */
+function valueRow(labelParts, value, errorBar = "") {
+  const labelCell = element("td", {}, ...labelParts);
+  const valueCell = element("td", { className: "number" }, value);
+  const errorBarCell = element("td", { className: "number" }, errorBar);
+  return element("tr", {}, labelCell, valueCell, errorBarCell);
+}
+
+/** Format a fraction as a percentage. */
+function formatPercent(fraction) {
+  return `${(100 * fraction).toFixed(1)}%`;
+}
+
+/** Chart a `spectrum` with its `fit`, and the residual below. `curves` is null if the page lacks the spectrum. */
+export function showSpectrum(title, curves) {
+  const spectrum = curves?.spectrum;
+  const fit = curves?.fit;
   const residual = fit?.map((value, band) => (value === null ? null : spectrum[band] - value));
-  const key = fit ? "Its fit is orange." : "No model fits it.";
-  byId("fit-title").textContent = found ? `This is ${title}. ${key}` : `This page has no spectrum of ${title}.`;
-  const lines = [{ y: inOrder(spectrum) }, { y: inOrder(fit), colour: "var(--fit)" }];
-  const xLabel = content.charts.axis;
-  byId("fit").hidden = !found;
+  byId("fit-title").textContent = describeCurves(title, curves);
+  byId("fit").hidden = !curves;
   byId("residual").hidden = !fit;
-  drawChart(byId("fit"), { x: sketch.x, lines, yLabel: "Value", xLabel: fit ? "" : xLabel, height: 200 });
-  const below = { yLabel: "Residual", xLabel, height: 160, fromZero: true };
-  drawChart(byId("residual"), { x: sketch.x, lines: [{ y: inOrder(residual) }], ...below });
+
+  const xLabel = payload.charts.axis;
+  drawChart(byId("fit"), {
+    x: sketch.x,
+    lines: [{ y: inWavelengthOrder(spectrum) }, { y: inWavelengthOrder(fit), colour: "var(--fit)" }],
+    xLabel: fit ? "" : xLabel, // only the lower chart needs one
+    yLabel: "Value",
+    height: 200,
+  });
+  drawChart(byId("residual"), {
+    x: sketch.x,
+    lines: [{ y: inWavelengthOrder(residual) }],
+    xLabel,
+    yLabel: "Residual",
+    height: 160,
+    fromZero: true,
+  });
+}
+
+/** Return the caption above the charts. */
+function describeCurves(title, curves) {
+  if (!curves) return `This page has no spectrum of ${title}.`;
+  if (!curves.fit) return `This is ${title}. No model fits this spectrum.`;
+  return `This is ${title}. The orange line is the model's fit.`;
+}
+
+/** Return a value for each of `sketch.x`, with null at the gaps. Without `values`, all are null. */
+function inWavelengthOrder(values) {
+  return sketch.order.map((band) => (band === null || !values ? null : values[band]));
 }
