@@ -3,7 +3,6 @@
 To *whiten* pixels is to divide each band by its noise, so that the noise has a variance of 1 in every direction.
 """
 
-import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -134,12 +133,6 @@ def most_extreme(scores: Floats, count: int) -> Ints:
         return np.array([scores.argmax()])
     top = np.argpartition(-scores, min(count, len(scores)) - 1)[:count]
     return top[np.argsort(-scores[top], kind="stable")]
-
-
-def thinned(values: Floats, most: int) -> Floats:
-    """Return at most ``most`` rows of an array, evenly spaced, as a view."""
-    stride = math.ceil(len(values) / most)
-    return values[::stride]
 
 
 def __getattr__(name: str) -> type:  # HANDOVER

@@ -3,12 +3,13 @@
 import numpy as np
 
 from unmix.data.origins import Count, CountTrial
-from unmix.endmembers.cloud import Cloud, principal_axes, thinned
+from unmix.endmembers.cloud import Cloud, principal_axes
 from unmix.endmembers.distances import distances_from_mixtures, least_needed
 from unmix.endmembers.extractor import Found
 from unmix.endmembers.pure_means import SPARE
 from unmix.endmembers.refined import Refiner
 from unmix.prepare.noise import overall_noise, regression_residuals
+from unmix.prepare.pixel_sample import thin_rows
 from unmix.utils.arrays import Floats
 
 MOST_BY_RANK = 20  # materials. A higher rank is not taken for a count.
@@ -31,7 +32,7 @@ def count_materials(refiner: Refiner, method: str) -> Count:
         return Count(count, reason="HySime finds this many signal dimensions", curve=(), noise=noise)
 
     random = np.random.default_rng(0)  # only the curve depends on it
-    sample = Cloud(thinned(cloud.pixels, CURVE_PIXELS))
+    sample = Cloud(thin_rows(cloud.pixels, CURVE_PIXELS))
     count_by_rank = refiner.faces.rank + len(refiner.faces.rare)
     if most == 1:
         count = 1

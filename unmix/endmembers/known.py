@@ -17,7 +17,7 @@ from unmix.endmembers.naming import CLOSE_DEGREES
 from unmix.endmembers.pool import Pool
 from unmix.models.misfit import brightness
 from unmix.prepare.open_water import is_open_water
-from unmix.prepare.units.resolver import ratio_of_units
+from unmix.prepare.units.comparison import ratio_of_units
 from unmix.prepare.units.values import reflectance_unit
 from unmix.solver.least_squares import fit_mixtures
 from unmix.utils.arrays import Bools, Floats

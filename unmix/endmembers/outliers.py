@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from unmix.endmembers.cloud import Cloud, thinned
+from unmix.endmembers.cloud import Cloud
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
+from unmix.prepare.pixel_sample import thin_rows
 from unmix.utils.arrays import Bools, Floats, Ints
 
 FEWEST_PIXELS = 50  # in a smaller cloud, nothing is taken for an outlier
@@ -40,7 +41,7 @@ def _repair_spikes(pixels: Floats) -> Floats:
     pixel_count, band_count = pixels.shape
     if band_count < FEWEST_BANDS_FOR_NOISE or pixel_count < FEWEST_PIXELS:
         return pixels
-    band_scatter = np.quantile(np.abs(_prominence(thinned(pixels, SCATTER_PIXELS))), 0.9, axis=0)
+    band_scatter = np.quantile(np.abs(_prominence(thin_rows(pixels, SCATTER_PIXELS))), 0.9, axis=0)
     spikes = np.concatenate(
         [_find_spikes(pixels, start, band_scatter) for start in range(0, pixel_count, CHUNK_PIXELS)], axis=1
     )

@@ -14,7 +14,7 @@ from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.vca import affine_points, largest_simplex
 from unmix.kernels.products import product, squared_lengths
 from unmix.prepare.extremes import Extremes
-from unmix.prepare.pixel_sample import PixelSample, joined
+from unmix.prepare.pixel_sample import PixelSample, join_samples
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.screening.rules import ScreeningRules
 from unmix.prepare.screening.survey import ScreenedSample
@@ -94,7 +94,7 @@ def gather_pool(cube: Cube, survey: ScreenedSample, workers: Workers) -> Pool:
 def pool_of(cube: Cube, survey: ScreenedSample, extreme_pixels: PixelSample | None = None) -> Pool:
     """Make a pool of a cube's sample, and of any extreme pixels that have been found."""
     if extreme_pixels:
-        sample = joined([survey.sample, extreme_pixels])
+        sample = join_samples([survey.sample, extreme_pixels])
         is_extreme = np.isin(sample.index, extreme_pixels.index)
     else:
         sample = survey.sample

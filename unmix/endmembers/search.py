@@ -49,8 +49,6 @@ class Search:
         The options for selecting, classing and scaling the known spectra.
     picked : Library, optional
         The spectra at the known places, if they have been read already.
-    pool : Pool, optional
-        The whole pool, if it has been gathered already, as in a batch.
 
     Attributes
     ----------
@@ -68,37 +66,30 @@ class Search:
         extraction: Extraction,
         library_options: LibraryUse,
         picked: Library | None = None,
-        pool: Pool | None = None,
+        pool: Pool | None = None,  # HANDOVER
     ) -> None:
-        if isinstance(extraction.known, Picks):
-            if not picked:
-                picked = Picked.of(extraction.known, scene).library(extraction.known)
-            extraction = replace(extraction, known=picked)
-            # Picked spectra have their classes, and are in the scene's unit.
-            library_options = replace(library_options, class_column="class", library_scale=1)
+        if isinstance(extraction.known, Picks) and not picked:
+            picked = Picked.of(extraction.known, scene).library(extraction.known)
         self._scene = scene
-        self._count = count
-        self._extractor = extractor
-        self._extraction = extraction
-        self._library_options = library_options
-        self._may_lack_rare_materials = False
+        self._finder = _Finder(count, extractor, extraction, library_options, picked)
         self.pending_extremes: Extremes | None = None
 
-        if pool is None and not scene.survey.complete:
+        if pool is not None:  # HANDOVER
+            self.endmembers = self._find_in(pool)  # HANDOVER
+            return  # HANDOVER
+        if not scene.survey.complete:
             # The sample alone may hold too few materials. In that case the whole pool is gathered below.
             with suppress(InputError):
                 self.endmembers = self._find_in(pool_of(scene.cube, scene.survey))
-                if self._may_lack_rare_materials:
+                if self._finder.may_lack_rare_materials:
                     self.pending_extremes = extremes_to_seek(scene.survey)
                 return
-        if pool is None:
-            pool = gather_pool(scene.cube, scene.survey, scene.workers)
-        self.endmembers = self._find_in(pool)
+        self.endmembers = self._find_in(gather_pool(scene.cube, scene.survey, scene.workers))
 
     def finish(self) -> Endmembers:
         """Return the final endmembers. If any extremes are pending, this takes a pass over the cube."""
         if self.pending_extremes is not None:
-            extreme_pixels = self.pending_extremes.in_cube(self._scene.cube, self._scene.workers, STAGE)
+            extreme_pixels = self._scene.find_extremes(self.pending_extremes, STAGE)
             self.revise(extreme_pixels)
         return self.endmembers
 
@@ -113,8 +104,60 @@ class Search:
         return True
 
     def _find_in(self, pool: Pool) -> Endmembers:
-        """Return the known endmembers, if there are any, followed by those that are extracted from a pool."""
+        """Find the endmembers in a pool, unless the cube's file has changed while the pool was read from it."""
         self._scene.require_unchanged()
+        return self._finder.find_in(pool)
+
+    settled = finish  # HANDOVER
+    found = property(lambda self: self.endmembers)  # HANDOVER
+    wanted = property(lambda self: self.pending_extremes)  # HANDOVER
+
+
+def find_in_pool(
+    pool: Pool,
+    count: int | None,
+    extractor: Extractor,
+    extraction: Extraction,
+    library_options: LibraryUse,
+    picked: Library | None = None,
+) -> Endmembers:
+    """Find the endmembers in a pool that has been gathered already, as that of a batch has.
+
+    The other arguments are those of `Search`. If the known materials are given as places, ``picked`` is required.
+    """
+    return _Finder(count, extractor, extraction, library_options, picked).find_in(pool)
+
+
+class _Finder:
+    """The steps from a pool to named endmembers, with the options that `Search` describes.
+
+    Attributes
+    ----------
+    may_lack_rare_materials : bool
+        Whether the pixels of a rare material could change any answer that the extractor has given so far.
+    """
+
+    def __init__(
+        self,
+        count: int | None,
+        extractor: Extractor,
+        extraction: Extraction,
+        library_options: LibraryUse,
+        picked: Library | None,
+    ) -> None:
+        if isinstance(extraction.known, Picks):
+            assert picked is not None
+            extraction = replace(extraction, known=picked)
+            # Picked spectra have their classes, and are in the scene's unit.
+            library_options = replace(library_options, class_column="class", library_scale=1)
+        self._count = count
+        self._extractor = extractor
+        self._extraction = extraction
+        self._library_options = library_options
+        self.may_lack_rare_materials = False
+
+    def find_in(self, pool: Pool) -> Endmembers:
+        """Return the known endmembers, if there are any, followed by those that are extracted from a pool."""
         if not isinstance(self._extraction.known, Library):
             return self._named(self._extract(pool, self._count))
 
@@ -128,7 +171,7 @@ class Search:
         """Run the extractor, and remember whether a rare material could change its answer."""
         endmembers, is_complete = extract(pool, count, self._extractor, self._extraction.counter)
         if not is_complete:
-            self._may_lack_rare_materials = True
+            self.may_lack_rare_materials = True
         return endmembers
 
     def _prepare_known(self, known: Library, pool: Pool) -> Library:
@@ -146,10 +189,6 @@ class Search:
         if self._extraction.match is None:
             return endmembers
         return with_matches(endmembers, self._extraction.match, self._extraction.transform)
-
-    settled = finish  # HANDOVER
-    found = property(lambda self: self.endmembers)  # HANDOVER
-    wanted = property(lambda self: self.pending_extremes)  # HANDOVER
 
 
 def _answer_stands(before: Endmembers, after: Endmembers) -> bool:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.endmembers.cloud import Cloud, most_extreme, thinned
+from unmix.endmembers.cloud import Cloud, most_extreme
 from unmix.endmembers.extractor import Extractor, Found
 from unmix.endmembers.face_fitting import SOURCE_PIXELS, Frame, are_trustworthy, face_support, fit_faces
 from unmix.endmembers.outliers import without_outliers
 from unmix.endmembers.rare import faint_endmembers
 from unmix.endmembers.vca import largest_simplex
+from unmix.prepare.pixel_sample import thin_rows
 from unmix.utils.arrays import Floats
 
 CLEAR_OF_NOISE = 1.15  # a component gets a vertex if it has this many times the largest power of pure noise
@@ -57,7 +58,7 @@ class MinimumVolume(Extractor):
 
 def _smallest_simplex(frame: Frame, vertices: Floats) -> Floats:
     """Fit the simplex again and again from the given start, with ever harder faces, down to the noise."""
-    points = thinned(frame.points.T, MOST_PIXELS).T
+    points = thin_rows(frame.points.T, MOST_PIXELS).T
     for softness in SOFTNESS_STEPS:
         sigmas = frame.sigmas(np.linalg.inv(vertices))
         vertices = _maximise_likelihood(points, vertices, np.maximum(sigmas, softness))
