@@ -1,175 +1,277 @@
-"""xarray's DataArrays as cubes, masks and libraries. Their dimensions go by name, in any order."""
+"""Read xarray's DataArrays as cubes, masks and libraries. Their dimensions go by name, and may be in any order."""
 
 import math
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from unmix.data.cube import Cube, Layout, Source
+from unmix.data.cube import Cube, Encoding, Layout, Source
 from unmix.data.grid import Grid, Window
 from unmix.data.library import Library
 from unmix.read.band_tags import DeclaredBands, declared_bands
-from unmix.read.cubes.netcdf.cf_attributes import (
-    band_tags,
-    cf_encoding,
-    cube_variables,
-    layer_name,
-    missing_values,
-    provenance_of,
-)
+from unmix.read.cubes.netcdf.cf_attributes import band_tags, cf_encoding, missing_values, provenance_of
 from unmix.read.cubes.netcdf.cf_grid import cf_grid, grid_mapping, mapping_names, stated_crs
 from unmix.read.cubes.netcdf.dimensions import BANDS, COLUMNS, ROWS, role_in, role_of
+from unmix.read.cubes.netcdf.layers import cube_variable_names, layer_name
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
 from unmix.utils.files import refusing
 from unmix.utils.names import some_of
 
-RIOXARRAY_KEYS = {"scales": "scale_factor", "offsets": "add_offset"}
+CF_KEYS_FOR_RIOXARRAY = {"scales": "scale_factor", "offsets": "add_offset"}
+"""rioxarray's names for a scale and an offset that differ from band to band, and the names that CF has for them."""
 
 
 def is_data_array(data: object) -> bool:
+    """Tell whether an object is a DataArray, without importing xarray."""
     return "xarray" in sys.modules and isinstance(data, sys.modules["xarray"].DataArray)
 
 
 def is_dataset(data: object) -> bool:
+    """Tell whether an object is a Dataset, without importing xarray."""
     return "xarray" in sys.modules and isinstance(data, sys.modules["xarray"].Dataset)
 
 
-def as_data_array(data: Any, every_image: bool = False) -> Any:
-    """A Dataset's cube, or its variables as bands. With Dask's arrays nothing is read. Anything else passes."""
-    if not is_dataset(data):
-        return data
-    mappings = {name for own in data.data_vars.values() for name in mapping_names(own.encoding | own.attrs)}
-    data = data.set_coords(sorted(mappings & set(data.data_vars)))
-    images = {str(name): own for name, own in data.data_vars.items() if own.ndim and own.dtype.kind in "fiub"}
-    names = cube_variables({name: dict(own.sizes) for name, own in images.items()}, every_image)
-    if not names:
-        raise InputError(f"The Dataset's variables ({some_of(list(images))}) are not named as bands. Give one cube.")
-    layers = [images[name] for name in names]
-    if len(layers) == 1 and not every_image:
-        return layers[0]
-    fills = [missing_values(layer.attrs) for layer in layers]
-    if any(own != fills[0] for own in fills):
-        layers, fills = [layer.where(~layer.isin(own)) for layer, own in zip(layers, fills, strict=True)], [[]]
-    stacked = data[names].assign(dict(zip(names, layers, strict=True))).to_dataarray("band")
-    own = [images[name].attrs for name in names]
-    stacked.attrs |= {
-        key: value for key, value in (images[names[0]].encoding | own[0]).items() if key == "grid_mapping"
-    }
-    stacked.attrs |= {"_FillValue": fills[0][0]} if fills[0] else {}
-    stacked.attrs["scales"] = [attributes.get("scale_factor", 1.0) for attributes in own]
-    stacked.attrs["offsets"] = [attributes.get("add_offset", 0.0) for attributes in own]
-    return stacked.assign_coords(band=list(map(layer_name, names, own)))
-
-
-def band_dimension(data: Any, given: str | None = None) -> Hashable:
-    """The dimension that is named, or that has a band's name or wavelengths along it; failing all, the last."""
-    if given is not None:
-        if given not in data.dims:
-            raise InputError(f"The DataArray has no dimension '{given}'. It has {data.dims}.")
-        return given
-    named = [dim for dim in data.dims if role_in(data, dim) == BANDS]
-    along = [
-        coord.dims[0] for name, coord in data.coords.items() if coord.ndim == 1 and role_of(str(name), {}) == BANDS
-    ]
-    unplaced = [dim for dim in data.dims if role_in(data, dim) is None]
-    candidates = list(dict.fromkeys(named or along or (unplaced if len(unplaced) < data.ndim else unplaced[-1:])))
-    if len(candidates) != 1:
-        raise InputError(f"It is not clear which of the dimensions {data.dims} holds the bands. Give `band_dim`.")
-    found: Hashable = candidates[0]
-    return found
-
-
-def pixel_dimensions(data: Any, band_dim: Hashable | None) -> tuple[list[Hashable], bool]:
-    """The other dimensions, with rows and columns last, and whether there are rows and columns."""
-    dims = [dim for dim in data.dims if dim != band_dim]
-    image = [dim for role in (ROWS, COLUMNS) for dim in dims if role_in(data, dim) == role]
-    if len(image) == 2:
-        return [dim for dim in dims if dim not in image] + image, True
-    return dims, len(dims) == 2 and "time" not in dims
-
-
 def is_on_cluster(data: Any) -> bool:
-    """Whether its chunks are held by the workers of a Dask cluster."""
-    return bool(data.chunks and "distributed" in sys.modules and sys.modules["distributed"].futures_of(data.data))
-
-
-class DataArraySource(Source):
-    """Reads only what is asked for. The images of a stack lie one below the other."""
-
-    def __init__(self, ordered: Any) -> None:
-        # Our own threads already share the work, and this may itself run within one of Dask's tasks.
-        self.scheduler = None if is_on_cluster(ordered) else "synchronous"
-        self.variable, self.dtype = ordered.variable, ordered.dtype
-        for missing in range(3 - ordered.ndim):
-            self.variable = self.variable.set_dims([f"unmix_{missing}", *self.variable.dims])
-        if chunks := self.variable.chunks:
-            self.chunk = (max(chunks[-3][0], 1), max(chunks[-2][0], 1))
-
-    def read(self, window: Window) -> Array:
-        *stack, rows, _, _ = self.variable.shape
-        parts = []
-        for image in range(window.row // rows, -(-(window.row + window.height) // rows)):
-            top = window.row - image * rows
-            index = (*np.unravel_index(image, stack), slice(max(top, 0), top + window.height), window.slices[1])
-            parts.append(self.variable[index].compute(scheduler=self.scheduler).to_numpy())
-        return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts))
+    """Tell whether the chunks of a DataArray are held by the workers of a Dask cluster."""
+    if not data.chunks or "distributed" not in sys.modules:
+        return False
+    return bool(sys.modules["distributed"].futures_of(data.data))
 
 
 def cube_from_data_array(data: Any, band_dim: str | None = None) -> Cube:
-    """Wavelengths, scale and fill value come from its coordinates and attributes. No pixel is read."""
+    """Return a DataArray as a cube, without reading any pixel.
+
+    The wavelengths, the scale and the fill value come from the DataArray's coordinates and attributes.
+    """
     if data.dtype.kind not in "fiub":
         raise InputError(f"The pixels must be real numbers, not {data.dtype}.")
-    band = band_dimension(data, band_dim)
-    dims, has_neighbours = pixel_dimensions(data, band)
-    ordered = data.transpose(*dims, band)
-    shape = ordered.shape[:-1]
-    layout = Layout(shape, tuple(dims.index(dim) for dim in data.dims if dim != band), has_neighbours)
-    size = (math.prod(shape[:-1]), shape[-1] if shape else 1)
-    grid = _grid(ordered) if len(shape) == 2 and data.size else Grid(size)
-    declared = _bands(data, band)
-    # rioxarray has other names for a scale and an offset that differ from band to band.
-    by_band = {cf: data.attrs[own] for own, cf in RIOXARRAY_KEYS.items() if own in data.attrs}
-    encoding = cf_encoding(data.attrs | by_band, data.sizes[band])
-    source = DataArraySource(ordered)
-    product = provenance_of(data)
-    return Cube(source, declared.bands, grid, encoding, "DataArray", (), declared.notes, layout=layout, product=product)
+    spectral_dim = band_dimension(data, band_dim)
+    pixel_dims, has_neighbours = pixel_dimensions(data, spectral_dim)
+    bands_last = data.transpose(*pixel_dims, spectral_dim)
 
-
-def _grid(ordered: Any) -> Grid:
-    """Without a grid mapping, nothing says that the coordinates are the centres of pixels on a map."""
-    rows, cols = ordered.dims[:2]
-    is_image = (role_in(ordered, rows), role_in(ordered, cols)) == (ROWS, COLUMNS)
-    if is_image and grid_mapping(ordered) and (crs := stated_crs(ordered, {})):
-        return cf_grid(ordered, rows, cols, crs)[0]
-    return Grid(ordered.shape[:2])
-
-
-def _bands(data: Any, band_dim: Hashable) -> DeclaredBands:
-    return declared_bands(data.sizes[band_dim], [band_tags(data, band_dim, is_spectral=True)])
+    original_order = tuple(pixel_dims.index(dim) for dim in data.dims if dim != spectral_dim)
+    layout = Layout(bands_last.shape[:-1], original_order, has_neighbours)
+    grid = _grid_of(bands_last)
+    declared = _declared_bands(data, spectral_dim)
+    encoding = _encoding_of(data, spectral_dim)
+    return Cube(
+        source=DataArraySource(bands_last),
+        bands=declared.bands,
+        grid=grid,
+        encoding=encoding,
+        format="DataArray",
+        notes=declared.notes,
+        layout=layout,
+        product=provenance_of(data),
+    )
 
 
 def mask_from_data_array(mask: Any, data: Any, band_dim: str | None) -> Array:
-    """A mask's values, with the axes of the pixels of ``data``."""
+    """Return the values of a mask, with the same axes as the pixels of ``data``."""
     import xarray
 
-    mask = mask.squeeze([dim for dim in mask.dims if role_in(mask, dim) == BANDS and mask.sizes[dim] == 1], True)
+    single_band_dims = [dim for dim in mask.dims if role_in(mask, dim) == BANDS and mask.sizes[dim] == 1]
+    mask = mask.squeeze(single_band_dims, drop=True)
     if not is_data_array(data):
-        return np.asarray(mask.transpose(*pixel_dimensions(mask, None)[0]))
-    pixels = data.isel({band_dimension(data, band_dim): 0}, drop=True)
+        pixel_dims, _ = pixel_dimensions(mask, band_dim=None)
+        return np.asarray(mask.transpose(*pixel_dims))
+
+    first_band = data.isel({band_dimension(data, band_dim): 0}, drop=True)
     with refusing("The mask must have the dimensions and coordinates of the pixels", ValueError):
-        return np.asarray(xarray.align(mask, pixels, join="exact")[0].broadcast_like(pixels).transpose(*pixels.dims))
+        aligned_mask, _ = xarray.align(mask, first_band, join="exact")
+        return np.asarray(aligned_mask.broadcast_like(first_band).transpose(*first_band.dims))
 
 
 def library_from_data_array(data: Any) -> Library:
-    """The dimension that is not the bands' gives the names."""
+    """Return a DataArray of materials and bands as a library. Text along the materials gives their names."""
     if data.ndim != 2:
         raise InputError(f"Spectra need one dimension for the materials and one for the bands, not {data.dims}.")
-    band = band_dimension(data)
-    data = data.transpose(..., band)
-    worded = data.dims[0] in data.coords and data[data.dims[0]].dtype.kind in "OUST"
-    library = Library.of(data.to_numpy(), data[data.dims[0]].to_numpy().tolist() if worded else None)
-    return replace(library, bands=_bands(data, band).bands)
+    spectral_dim = band_dimension(data)
+    data = data.transpose(..., spectral_dim)
+    material_dim = data.dims[0]
+
+    names = None
+    if material_dim in data.coords and data[material_dim].dtype.kind in "OUST":
+        names = data[material_dim].to_numpy().tolist()
+    library = Library.of(data.to_numpy(), names)
+    return replace(library, bands=_declared_bands(data, spectral_dim).bands)
+
+
+def as_data_array(data: Any, every_image: bool = False) -> Any:
+    """Return a Dataset's cube, or its variables stacked as bands. Anything but a Dataset is returned unchanged.
+
+    Dask's arrays are not read. For ``every_image``, see `cube_variable_names`.
+    """
+    if not is_dataset(data):
+        return data
+    dataset = _with_grid_mappings_as_coordinates(data)
+    images = {}
+    for name, variable in dataset.data_vars.items():
+        if variable.ndim > 0 and variable.dtype.kind in "fiub":
+            images[str(name)] = variable
+
+    names = cube_variable_names({name: dict(image.sizes) for name, image in images.items()}, every_image)
+    if not names:
+        raise InputError(f"The Dataset's variables ({some_of(list(images))}) are not named as bands. Give one cube.")
+    if len(names) == 1 and not every_image:
+        return images[names[0]]
+    return _stack_as_bands(dataset, names, [images[name] for name in names])
+
+
+def band_dimension(data: Any, band_dim: str | None = None) -> Hashable:
+    """Return the dimension of a DataArray that holds the bands: ``band_dim``, or else the one that is likeliest."""
+    if band_dim is not None:
+        if band_dim not in data.dims:
+            raise InputError(f"The DataArray has no dimension '{band_dim}'. Its dimensions are {data.dims}.")
+        return band_dim
+    candidates = _likeliest_band_dimensions(data)
+    if len(candidates) != 1:
+        raise InputError(f"unmix cannot tell which of the dimensions {data.dims} holds the bands. Give `band_dim`.")
+    return candidates[0]
+
+
+def pixel_dimensions(data: Any, band_dim: Hashable | None) -> tuple[list[Hashable], bool]:
+    """Return the dimensions other than the bands', with rows and columns last, and whether they make images."""
+    dims = [dim for dim in data.dims if dim != band_dim]
+    row_dims = [dim for dim in dims if role_in(data, dim) == ROWS]
+    col_dims = [dim for dim in dims if role_in(data, dim) == COLUMNS]
+    image_dims = row_dims + col_dims
+    if len(image_dims) == 2:
+        stack_dims = [dim for dim in dims if dim not in image_dims]
+        return stack_dims + image_dims, True
+    is_image = len(dims) == 2 and "time" not in dims
+    return dims, is_image
+
+
+class DataArraySource(Source):
+    """The values of a DataArray whose last dimension holds the bands, computed only for the windows that are read.
+
+    If the DataArray is a stack of images, the images lie one below the other.
+    """
+
+    def __init__(self, bands_last: Any) -> None:
+        # The threads of unmix already share the work, and a read may itself run within one of Dask's tasks.
+        self.scheduler = None if is_on_cluster(bands_last) else "synchronous"
+        self.dtype = bands_last.dtype
+        self.variable = bands_last.variable
+        for number in range(3 - bands_last.ndim):  # a spectrum or a list of spectra becomes an image of one row
+            self.variable = self.variable.set_dims([f"unmix_{number}", *self.variable.dims])
+
+        if self.variable.chunks:
+            *_, row_chunks, col_chunks, _ = self.variable.chunks
+            self.chunk = (max(row_chunks[0], 1), max(col_chunks[0], 1))
+
+    def read(self, window: Window) -> Array:
+        """Return the values of a window, as (rows, cols, bands). The window may span several images of a stack."""
+        *stack_shape, image_rows, _, _ = self.variable.shape
+        _, cols = window.slices
+        first_image = window.row // image_rows
+        end_image = math.ceil((window.row + window.height) / image_rows)
+
+        pieces = []
+        for image in range(first_image, end_image):
+            top = window.row - image * image_rows  # negative if the window begins in an earlier image
+            rows = slice(max(top, 0), top + window.height)
+            index = (*np.unravel_index(image, stack_shape), rows, cols)
+            pieces.append(self.variable[index].compute(scheduler=self.scheduler).to_numpy())
+
+        if len(pieces) == 1:
+            return np.asarray(pieces[0])
+        return np.asarray(np.concatenate(pieces))
+
+
+def _likeliest_band_dimensions(data: Any) -> list[Hashable]:
+    """Return the dimensions of a DataArray that may hold the bands.
+
+    In order of preference, these are the dimensions that are named like bands, those with a coordinate such as
+    wavelength along them, and those that are neither rows nor columns. If nothing is known, it is the last dimension.
+    """
+    named_like_bands = [dim for dim in data.dims if role_in(data, dim) == BANDS]
+    if named_like_bands:
+        return list(dict.fromkeys(named_like_bands))
+
+    with_band_coordinate = []
+    for name, coordinate in data.coords.items():
+        if coordinate.ndim == 1 and role_of(str(name), {}) == BANDS:
+            with_band_coordinate.append(coordinate.dims[0])
+    if with_band_coordinate:
+        return list(dict.fromkeys(with_band_coordinate))
+
+    unknown = [dim for dim in data.dims if role_in(data, dim) is None]
+    if len(unknown) == data.ndim:
+        return unknown[-1:]
+    return list(dict.fromkeys(unknown))
+
+
+def _grid_of(bands_last: Any) -> Grid:
+    """Return the grid of a DataArray's pixels. All dimensions before the columns are flattened into the rows."""
+    pixel_shape = bands_last.shape[:-1]
+    if not pixel_shape:
+        return Grid((1, 1))
+    if len(pixel_shape) != 2 or bands_last.size == 0:
+        return Grid((math.prod(pixel_shape[:-1]), pixel_shape[-1]))
+
+    row_dim, col_dim, _ = bands_last.dims
+    is_image = role_in(bands_last, row_dim) == ROWS and role_in(bands_last, col_dim) == COLUMNS
+    # Without a grid mapping, nothing says that the coordinates are the centres of pixels on a map.
+    if not is_image or not grid_mapping(bands_last):
+        return Grid(pixel_shape)
+    crs = stated_crs(bands_last, file_attributes={})
+    if not crs:
+        return Grid(pixel_shape)
+    return cf_grid(bands_last, row_dim, col_dim, crs).grid
+
+
+def _declared_bands(data: Any, band_dim: Hashable) -> DeclaredBands:
+    """Return what a DataArray's coordinates and attributes declare about its bands."""
+    return declared_bands(data.sizes[band_dim], [band_tags(data, band_dim, is_spectral=True)])
+
+
+def _encoding_of(data: Any, band_dim: Hashable) -> Encoding:
+    """Return the scale, offset and fill value in a DataArray's attributes. Values for each band take precedence."""
+    attributes = dict(data.attrs)
+    for rioxarray_key, cf_key in CF_KEYS_FOR_RIOXARRAY.items():
+        if rioxarray_key in attributes:
+            attributes[cf_key] = attributes[rioxarray_key]
+    return cf_encoding(attributes, data.sizes[band_dim])
+
+
+def _with_grid_mappings_as_coordinates(dataset: Any) -> Any:
+    """Return a Dataset whose grid mappings are coordinates, so that each of its variables carries them along."""
+    possible_names: set[str] = set()
+    for variable in dataset.data_vars.values():
+        possible_names.update(mapping_names(variable.encoding | variable.attrs))
+    return dataset.set_coords(sorted(possible_names & set(dataset.data_vars)))
+
+
+def _stack_as_bands(dataset: Any, names: list[str], layers: list[Any]) -> Any:
+    """Stack some variables of a Dataset along a new dimension "band", and keep their scales and missing values."""
+    masked_layers, fill_value = _with_common_fill_value(layers)
+    stacked = dataset[names].assign(dict(zip(names, masked_layers, strict=True))).to_dataarray("band")
+
+    first_metadata: Mapping[str, Any] = layers[0].encoding | layers[0].attrs
+    if "grid_mapping" in first_metadata:
+        stacked.attrs["grid_mapping"] = first_metadata["grid_mapping"]
+    if fill_value is not None:
+        stacked.attrs["_FillValue"] = fill_value
+    stacked.attrs["scales"] = [layer.attrs.get("scale_factor", 1.0) for layer in layers]
+    stacked.attrs["offsets"] = [layer.attrs.get("add_offset", 0.0) for layer in layers]
+
+    band_names = [layer_name(name, layer.attrs) for name, layer in zip(names, layers, strict=True)]
+    return stacked.assign_coords(band=band_names)
+
+
+def _with_common_fill_value(layers: list[Any]) -> tuple[list[Any], float | None]:
+    """Return the layers and the fill value that they share. If their missing values differ, those become NaN."""
+    missing_by_layer = [missing_values(layer.attrs) for layer in layers]
+    first_missing = missing_by_layer[0]
+    if any(missing != first_missing for missing in missing_by_layer):
+        masked = [layer.where(~layer.isin(missing)) for layer, missing in zip(layers, missing_by_layer, strict=True)]
+        return masked, None
+    if not first_missing:
+        return layers, None
+    return layers, first_missing[0]

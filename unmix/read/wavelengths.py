@@ -1,4 +1,4 @@
-"""The option ``wavelengths``: giving a cube the centres and widths that it does not declare."""
+"""Read the option ``wavelengths``, which gives a cube the centres and widths of bands that it does not declare."""
 
 import os
 import re
@@ -11,103 +11,185 @@ from unmix.data.bands import Bands
 from unmix.data.headings import UNIT, WAVELENGTH_LABEL
 from unmix.data.sensors import reflectance_bands
 from unmix.read.cubes.envi.header import Header
-from unmix.read.cubes.instruments.aviris_classic import BANDS as AVIRIS_BANDS
-from unmix.read.cubes.instruments.aviris_classic import read_band_table
+from unmix.read.cubes.instruments.aviris_classic import BAND_COUNT as AVIRIS_BAND_COUNT
+from unmix.read.cubes.instruments.aviris_classic import SPC_COLUMN_COUNT, read_band_table
 from unmix.read.libraries.opening import is_library, read_library
 from unmix.read.libraries.single_file import TEXT_SUFFIXES
-from unmix.utils.arrays import Floats, as_floats
+from unmix.utils.arrays import Array, Bools, Floats, as_floats
 from unmix.utils.cells import Row, is_number, number_rows, split_rows
 from unmix.utils.errors import InputError
 from unmix.utils.files import existing, read_text, reading
 
 CENTRE_LABEL = re.compile(r"\W*(band[ _]?)?cent(re|er|ral).*", re.IGNORECASE)
 WIDTH_LABEL = re.compile(r"\W*(fwhm|(band[ _]?)?width|bandpass).*", re.IGNORECASE)
-SPC_COLUMNS = 5  # centre, FWHM, their errors, and the channel
 
 
-def with_wavelengths(bands: Bands, given: Any) -> Bands:
-    """The bands with other centres, and with the widths that come with those.
+def with_wavelengths(bands: Bands, wavelengths: Any) -> Bands:
+    """Return the bands with the centres that the user gives, and with the widths that come with those centres.
 
-    ``given`` is a list of numbers, the same as text, or the path of a table, an ENVI header, an AVIRIS .spc file or
-    a library. It may leave out the bands that are bad or no reflectance.
+    ``wavelengths`` is a list of numbers, the same list as text, or the path of a table, an ENVI header, an AVIRIS .spc
+    file or a library. The list may leave out the bands that are bad, and those that hold no reflectance.
 
     >>> with_wavelengths(Bands(3), "0.482, 0.561, 0.655").wavelengths
     array([482., 561., 655.])
     """
-    listed = _listed(given, bands.count)
+    listed = _read_option(wavelengths, bands.count)
     if listed.wavelengths is None or listed.wavelengths.min() < 0:
         raise InputError("`wavelengths` must give the bands' centres, in nm or µm.")
-    reflective = reflectance_bands(bands)
-    for places in (np.ones(bands.count, bool), reflective, bands.good, bands.good & reflective):
-        if places.sum() == listed.count:
-            break
-    else:
-        raise InputError(f"`wavelengths` gives {listed.count} centres, and the cube has {bands.count} bands.")
+    is_listed = _bands_meant_by_list(bands, listed.count)
 
-    def placed(values: Any) -> Floats:
-        spread = np.zeros(bands.count)
-        spread[places] = values
-        return spread
+    centres = _spread_over_bands(listed.wavelengths, is_listed)
+    fwhm = None
+    if listed.fwhm is not None:
+        fwhm = _spread_over_bands(listed.fwhm, is_listed)
 
-    centres = placed(listed.wavelengths)
-    good = bands.good & (placed(listed.good) != 0) & (centres > 0)
-    fwhm = None if listed.fwhm is None else placed(listed.fwhm)
-    return Bands(bands.count, centres, fwhm, None if good.all() else good, bands.names)
+    is_listed_as_good = _spread_over_bands(listed.good, is_listed) != 0
+    is_good = bands.good & is_listed_as_good & (centres > 0)
+    declared_good = None if is_good.all() else is_good
+    return Bands(bands.count, centres, fwhm, declared_good, bands.names)
 
 
-def _listed(given: Any, count: int) -> Bands:
-    if isinstance(given, str):
-        words = re.sub(rf"({UNIT})\b", "", given, flags=re.IGNORECASE).strip("[]{}() ")
-        if re.fullmatch(r"[\d.,;\s]+", words) and not os.path.exists(given):  # noqa: PTH110 (see `existing`)
-            given = re.split(r"[,;\s]+", words.strip(",; \n"))
-    if isinstance(given, str | os.PathLike):
-        path = existing(given)
+def _bands_meant_by_list(bands: Bands, list_length: int) -> Bools:
+    """Return which of a cube's bands a list of some length describes."""
+    is_reflectance = reflectance_bands(bands)
+    every_band = np.ones(bands.count, bool)
+    for selection in (every_band, is_reflectance, bands.good, bands.good & is_reflectance):
+        if selection.sum() == list_length:
+            return selection
+    raise InputError(f"`wavelengths` gives {list_length} centres, and the cube has {bands.count} bands.")
+
+
+def _spread_over_bands(values: Array, is_listed: Bools) -> Floats:
+    """Return a value for each of a cube's bands: the given values for the listed bands, and 0 for the others."""
+    spread = np.zeros(len(is_listed))
+    spread[is_listed] = values
+    return spread
+
+
+def _read_option(wavelengths: Any, band_count: int) -> Bands:
+    """Return the bands that the option's value lists, for a cube of ``band_count`` bands."""
+    if isinstance(wavelengths, str):
+        numbers = _numbers_in_text(wavelengths)
+        if numbers is not None:
+            wavelengths = numbers
+
+    if isinstance(wavelengths, str | os.PathLike):
+        path = existing(wavelengths)
         with reading(path):
-            return _in_file(path, count)
-    centres = as_floats(given, "`wavelengths`")
-    if centres.ndim != 1 or not centres.size:
+            return _read_file(path, band_count)
+
+    centres = as_floats(wavelengths, "`wavelengths`")
+    if centres.ndim != 1 or centres.size == 0:
         raise InputError("`wavelengths` must be a list of numbers, or the path of a file.")
     return Bands.from_file(len(centres), centres)
 
 
-def _in_file(path: Path, count: int) -> Bands:
+def _numbers_in_text(text: str) -> list[str] | None:
+    """Return the numbers in text such as "[482, 561, 655] nm", or None if the text is a path."""
+    bare_list = re.sub(rf"({UNIT})\b", "", text, flags=re.IGNORECASE).strip("[]{}() ")
+    if not re.fullmatch(r"[\d.,;\s]+", bare_list):
+        return None
+    if os.path.exists(text):  # noqa: PTH110 (Path.exists raises on an overlong name)
+        return None
+    return re.split(r"[,;\s]+", bare_list.strip(",; \n"))
+
+
+def _read_file(path: Path, band_count: int) -> Bands:
+    """Return the bands in an ENVI header, an AVIRIS .spc file, a table of bands or a library."""
     suffix = path.suffix.lower()
     if suffix == ".hdr":
         header = Header.read(path)
-        return header.bands(header.whole("samples" if header.is_library else "bands"))
-    if suffix == ".spc" and count == AVIRIS_BANDS:
+        count_key = "samples" if header.is_library else "bands"  # a library has one spectrum in each line
+        return header.bands(header.integer(count_key))
+    if suffix == ".spc" and band_count == AVIRIS_BAND_COUNT:
         return read_band_table(path)
-    is_text = suffix in TEXT_SUFFIXES or (path.is_file() and not is_library(path))
-    if is_text and (bands := _in_table(split_rows(read_text(path)))) is not None:
-        return bands
-    found = read_library(path).bands
-    return Bands(found.count, found.wavelengths, found.fwhm)
+
+    if suffix in TEXT_SUFFIXES or (path.is_file() and not is_library(path)):
+        bands = _parse_band_table(split_rows(read_text(path)))
+        if bands is not None:
+            return bands
+    library_bands = read_library(path).bands
+    return Bands(library_bands.count, library_bands.wavelengths, library_bands.fwhm)
 
 
-def _in_table(rows: list[Row]) -> Bands | None:
-    """Read a list of bands, or return None for what may be a library."""
-    numbered = [row for row in rows if any(map(is_number, row.cells))]
-    usual = np.median([row.width for row in numbered] or [0])
-    body = [Row(row.line, row.cells[: row.width]) for row in numbered if row.width >= usual or is_number(row.cells[0])]
-    if len(body) == 1 and all(map(is_number, body[0].cells)):
-        return Bands.from_file(body[0].width, number_rows(body, body[0].width)[0])
-    if not body:
+def _parse_band_table(rows: list[Row]) -> Bands | None:
+    """Return the bands that a table lists, or None if the table may be a library instead."""
+    rows_with_numbers = [row for row in rows if any(is_number(cell) for cell in row.cells)]
+    if not rows_with_numbers:
         return None
+    usual_width = float(np.median([row.width for row in rows_with_numbers]))
 
-    def column(position: int) -> Floats:
-        return number_rows([Row(row.line, row.cells[position : position + 1]) for row in body], 1)[:, 0]
+    body = []
+    for row in rows_with_numbers:
+        if row.width >= usual_width or is_number(row.cells[0]):
+            body.append(Row(row.line, row.cells[: row.width]))
+    if len(body) == 1 and _holds_only_numbers(body[0]):  # all the centres on one line
+        centres = number_rows(body, body[0].width)[0]
+        return Bands.from_file(len(centres), centres)
 
-    above = [row.cells for row in rows if row.line < body[0].line and row.width == usual]
-    headings = above[0] if above else []
-    centres = [i for i, label in enumerate(headings) if WAVELENGTH_LABEL.fullmatch(label) or CENTRE_LABEL.match(label)]
-    widths = [i for i, label in enumerate(headings) if WIDTH_LABEL.match(label)]
-    if centres:
-        unit = headings[centres[0]] if "number" in headings[centres[0]].lower() else ""
-        return Bands.from_file(len(body), column(centres[0]), column(widths[0]) if widths else None, unit=unit)
-    if usual > SPC_COLUMNS or not all(is_number(cell) for row in body for cell in row.cells):
+    headings = _find_headings(rows, first_body_line=body[0].line, width=usual_width)
+    if any(_is_centre_heading(heading) for heading in headings):
+        return _bands_by_headings(body, headings)
+    if usual_width > SPC_COLUMN_COUNT or not all(_holds_only_numbers(row) for row in body):
         return None
-    table = number_rows(body, int(usual))
-    if table.shape[1] > 1 and table[0, 0] in (0, 1) and (np.diff(table[:, 0]) == 1).all():  # the bands' numbers
+    return _bands_by_position(number_rows(body, int(usual_width)), headings)
+
+
+def _find_headings(rows: list[Row], first_body_line: int, width: float) -> list[str]:
+    """Return the cells of the first row above a table's body that is as wide as the body, if there is such a row."""
+    for row in rows:
+        if row.line < first_body_line and row.width == width:
+            return list(row.cells)
+    return []
+
+
+def _bands_by_headings(body: list[Row], headings: list[str]) -> Bands:
+    """Return the bands from the first column that is headed as centres, and the first that is headed as widths."""
+    centre_columns = [column for column, heading in enumerate(headings) if _is_centre_heading(heading)]
+    width_columns = [column for column, heading in enumerate(headings) if WIDTH_LABEL.match(heading)]
+
+    centres = _read_column(body, centre_columns[0])
+    widths = None
+    if width_columns:
+        widths = _read_column(body, width_columns[0])
+
+    centre_heading = headings[centre_columns[0]]
+    if "number" in centre_heading.lower():  # wavenumbers, which their values alone do not tell from wavelengths
+        return Bands.from_file(len(body), centres, widths, unit=centre_heading)
+    return Bands.from_file(len(body), centres, widths)
+
+
+def _bands_by_position(table: Floats, headings: list[str]) -> Bands:
+    """Return the bands from a table of (bands, columns): optionally their numbers, their centres, optionally widths."""
+    if table.shape[1] > 1 and _are_band_numbers(table[:, 0]):
         table = table[:, 1:]
-    has_widths = bool(widths) if headings else table.shape[1] in (2, SPC_COLUMNS)
-    return Bands.from_file(len(table), table[:, 0], table[:, 1] if has_widths and table.shape[1] > 1 else None)
+    band_count, column_count = table.shape
+
+    if headings:
+        has_widths = column_count > 1 and any(WIDTH_LABEL.match(heading) for heading in headings)
+    else:
+        has_widths = column_count in (2, SPC_COLUMN_COUNT)
+    if has_widths:
+        return Bands.from_file(band_count, table[:, 0], table[:, 1])
+    return Bands.from_file(band_count, table[:, 0])
+
+
+def _is_centre_heading(heading: str) -> bool:
+    """Tell whether a heading is that of a column of wavelengths or band centres."""
+    return bool(WAVELENGTH_LABEL.fullmatch(heading) or CENTRE_LABEL.match(heading))
+
+
+def _holds_only_numbers(row: Row) -> bool:
+    """Tell whether every cell of a row is a number."""
+    return all(is_number(cell) for cell in row.cells)
+
+
+def _read_column(body: list[Row], column: int) -> Floats:
+    """Return the numbers in one column of a table."""
+    single_cells = [Row(row.line, row.cells[column : column + 1]) for row in body]
+    return number_rows(single_cells, 1)[:, 0]
+
+
+def _are_band_numbers(values: Floats) -> bool:
+    """Tell whether some values count upwards from 0 or 1."""
+    return bool(values[0] in (0, 1) and (np.diff(values) == 1).all())

@@ -11,7 +11,7 @@ from building import PIXELS, TRANSFORM, TRUTH, WAVELENGTHS, assert_unmixes, brac
 from rasterio.enums import ColorInterp
 
 import unmix
-from unmix.read.cubes.opening import stored_dtype
+from unmix.read.cubes.views import stored_dtype
 
 COUNTS = np.random.default_rng(0).integers(8000, 20000, (10, 12, 3))
 TOP_ROWS = np.mgrid[:10, :12][0] < 2

@@ -7,7 +7,7 @@ import pytest
 from building import PIXELS, write_envi, write_tiff
 
 import unmix
-from unmix.read.cubes.opening import is_gdal_path
+from unmix.read.cubes.gdal_paths import is_gdal_path
 
 
 def test_which_text_is_a_gdal_path():
@@ -48,7 +48,7 @@ def test_what_is_missing_or_damaged_is_named(tmp_path, archive):
         packed.write(tmp_path / "cube.hdr", "cube.hdr")
         packed.writestr("cube.img", bytes(9))
     for name, message in [
-        (f"/vsizip/{archive}/c.tif", r"a\.zip: It holds no c\.tif"),
+        (f"/vsizip/{archive}/c.tif", r"a\.zip: The archive holds no c\.tif"),
         (f"/vsizip/{tmp_path}/none.zip/c.tif", "no such file"),
         (f'NETCDF:"{tmp_path}/none.nc":rho', "no such file"),
         (tmp_path / "cut.zip", "cannot be unpacked"),

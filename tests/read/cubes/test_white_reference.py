@@ -5,7 +5,7 @@ import pytest
 from building import PIXELS, WAVELENGTHS, assert_unmixes, braces, write_envi
 
 import unmix
-from unmix.read.cubes.white_reference import calibrated
+from unmix.read.cubes.white_reference import calibrate_to_reflectance
 
 RANDOM = np.random.default_rng(0)
 
@@ -22,7 +22,9 @@ def test_scan_lines_are_averaged_for_each_column(tmp_path):
     files = [
         write_envi(tmp_path, v, "<u2", name=n) for n, v in [("a", counts), ("w", white + noise), ("d", dark - noise)]
     ]
-    cube = pickle.loads(pickle.dumps(calibrated(unmix.open_cube(files[0]), files[1], unmix.open_cube(files[2]))))
+    cube = pickle.loads(
+        pickle.dumps(calibrate_to_reflectance(unmix.open_cube(files[0]), files[1], unmix.open_cube(files[2])))
+    )
     np.testing.assert_allclose(cube.crop((2, 3, 4, 5)).read(), PIXELS[2:6, 3:8], atol=2e-5)
     assert set(files) < set(cube.files)
     assert_unmixes(cube)
@@ -32,8 +34,10 @@ def test_scan_lines_are_averaged_for_each_column(tmp_path):
 def test_a_frame_a_line_or_a_spectrum(tmp_path, shape):
     dark, white, counts = camera(shape)
     cube = unmix.open_cube(write_envi(tmp_path, counts, "<u2", reflectance_scale_factor=4095))
-    np.testing.assert_allclose(calibrated(cube, white, dark).read((2, 3, 4, 5)), PIXELS[2:6, 3:8], atol=2e-5)
-    np.testing.assert_allclose(calibrated(cube, white).read(), counts / white, atol=2e-5)
+    np.testing.assert_allclose(
+        calibrate_to_reflectance(cube, white, dark).read((2, 3, 4, 5)), PIXELS[2:6, 3:8], atol=2e-5
+    )
+    np.testing.assert_allclose(calibrate_to_reflectance(cube, white).read(), counts / white, atol=2e-5)
 
 
 def test_saturated_and_dead_elements_become_nan(tmp_path):
@@ -41,7 +45,7 @@ def test_saturated_and_dead_elements_become_nan(tmp_path):
     counts[1, 2, 3], white[4, 5], white[6, 7] = 65535, dark[4, 5], 65535
     expected = np.zeros(counts.shape, bool)
     expected[1, 2, 3] = expected[:, 4, 5] = expected[:, 6, 7] = True
-    cube = calibrated(unmix.open_cube(write_envi(tmp_path, counts, "<u2")), white.astype("u2"), dark)
+    cube = calibrate_to_reflectance(unmix.open_cube(write_envi(tmp_path, counts, "<u2")), white.astype("u2"), dark)
     np.testing.assert_array_equal(np.isnan(cube.read()), expected)
 
 
@@ -56,4 +60,4 @@ def test_references_that_do_not_fit(tmp_path):
         ((dark, white), "swapped"),
     ]:
         with pytest.raises(unmix.UnmixError, match=message):
-            calibrated(cube, *references)
+            calibrate_to_reflectance(cube, *references)

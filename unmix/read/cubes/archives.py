@@ -1,6 +1,5 @@
-"""Cubes in ZIP and TAR files. They are unpacked once, since a packed file can only be read from its start."""
+"""Open cubes in ZIP and TAR archives. They are unpacked once, because a packed file can be read only from its start."""
 
-import io
 import os
 import posixpath
 import re
@@ -26,66 +25,64 @@ from unmix.utils.errors import InputError, MissingFileError, StorageError, Unmix
 from unmix.utils.files import first_bytes, reading, refusing
 from unmix.utils.temporary import TemporaryFolder
 
-CUBE_NAMES = (
-    ("-metadata.xml",),
-    (".zgroup", "zarr.json"),
-    (".hdr",),
-    (".tif", ".tiff", ".nc", ".h5", ".he5", ".mat", ".jp2"),
-)
-"""How the names of cubes end. A kind counts only if the archive has none of an earlier kind."""
-SIDECARS = (".hdr", ".xml", ".txt", ".json", ".spc", ".gain")
 TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2")
+ZIP_SIGNATURE = b"PK"
+
+ENMAP_ENDINGS = ("-metadata.xml",)
+ZARR_ENDINGS = (".zgroup", "zarr.json")
+HEADER_ENDINGS = (".hdr",)
+IMAGE_ENDINGS = (".tif", ".tiff", ".nc", ".h5", ".he5", ".mat", ".jp2")
+CUBE_ENDINGS = (ENMAP_ENDINGS, ZARR_ENDINGS, HEADER_ENDINGS, IMAGE_ENDINGS)
+"""How the names of each kind of cube end. A kind counts only if the archive has no cube of an earlier kind."""
+SIDECAR_ENDINGS = (".hdr", ".xml", ".txt", ".json", ".spc", ".gain")
+"""How the names of the small files end that may describe a cube."""
+
+ARCHIVE_ROOT = "."
+"""The member that stands for the archive's top folder."""
+
 Opener = Callable[[Path], Cube]
+"""A function that opens an unpacked file or folder."""
 
 
 def is_archive(path: Path) -> bool:
+    """Tell whether a file is a TAR or a ZIP archive."""
     name = path.name.lower()
-    return name.endswith(TAR_ENDINGS) or (name.endswith(".zip") and first_bytes(path, 2) == b"PK")
+    if name.endswith(TAR_ENDINGS):
+        return True
+    return name.endswith(".zip") and first_bytes(path, len(ZIP_SIGNATURE)) == ZIP_SIGNATURE
 
 
-def _sizes_in(archive: Path) -> dict[str, int]:
-    """The size of each file, by its name."""
-    if archive.suffix.lower() == ".zip":
-        with open_zip(archive) as zipped:
-            sizes = {own.filename: own.file_size for own in zipped.infolist() if not own.is_dir()}
-    else:
-        with _open_tar(archive) as packed:
-            sizes = {own.name: own.size for own in packed if own.isfile()}
-    return {name: size for name, size in sizes.items() if "__MACOSX" not in name and "/._" not in f"/{name}"}
+def open_in_archive(archive: Path, member: str, opener: Opener) -> Cube:
+    """Open a file, a folder or a satellite scene in an archive. If ``member`` is empty, open the only cube there."""
+    source = ArchiveSource(archive, member.strip("/"), opener)
+    cube = source.unpacked_cube()
 
-
-def _scenes(names: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(found[1] for name in names if (found := product_of(PurePosixPath(name).name))))
+    # The unpacked files are temporary, so the cube names only the archive.
+    quality = cube.quality
+    if quality is not None:
+        quality = replace(quality, files=())
+    product = replace(cube.product, name="")
+    return replace(cube, source=source, files=(archive,), quality=quality, product=product)
 
 
 def scenes_in(archive: Path) -> list[str]:
-    """A name for each satellite's scene in it."""
-    return [_gdal_name(archive.absolute(), scene) for scene in _scenes(_sizes_in(archive))]
-
-
-def _gdal_name(archive: Path, member: str) -> str:
-    return f"/vsi{'zip' if archive.suffix.lower() == '.zip' else 'tar'}/{archive}/{member}"
-
-
-@contextmanager
-def _open_tar(path: Path) -> Iterator[tarfile.TarFile]:
-    with (
-        refusing("The archive cannot be unpacked", tarfile.TarError, zlib.error, EOFError),
-        tarfile.open(path) as packed,
-    ):
-        yield packed
+    """Return a name that `open_cube` takes for each satellite scene in an archive."""
+    scene_ids = _scene_ids(_file_sizes(archive))
+    return [_gdal_path(archive.absolute(), scene_id) for scene_id in scene_ids]
 
 
 @contextmanager
 def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
-    errors = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)  # the last: a password, or Deflate64
+    """Open a ZIP archive, and turn the errors of a damaged one into an InputError."""
+    # zipfile raises RuntimeError for an archive with a password, or one that is compressed with Deflate64.
+    errors = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
     with refusing("The archive cannot be unpacked", *errors), zipfile.ZipFile(path) as archive:
         yield archive
 
 
 @contextmanager
 def naming_archive(archive: Path, folder: Path) -> Iterator[None]:
-    """In errors, name the archive in place of the temporary folder that it was unpacked to."""
+    """Make errors name the archive, in place of the temporary folder to which it was unpacked."""
     try:
         yield
     except UnmixError as error:
@@ -93,108 +90,212 @@ def naming_archive(archive: Path, folder: Path) -> Iterator[None]:
         raise
 
 
-class ZippedSource(Source):
-    """Owns the unpacked files. After `close`, and in another process, a read unpacks them again."""
+class ArchiveSource(Source):
+    """The values of a cube in an archive, read from files that are unpacked to a temporary folder.
+
+    After `close`, and in another process, the next read unpacks the files again.
+    """
 
     def __init__(self, archive: Path, member: str, opener: Opener) -> None:
-        self.archive, self.member, self.opener = archive, member, opener
+        self.archive = archive
+        self.member = member
+        self.opener = opener
         self._lock = threading.Lock()
         self._cube: Cube | None = None
 
-    def unpacked(self) -> Cube:
+    def unpacked_cube(self) -> Cube:
+        """Return the cube in the unpacked files, and unpack them first if necessary."""
         with self._lock, reading(self.archive):
             if self._cube is None:
-                self._folder = TemporaryFolder()
-                try:
-                    with naming_archive(self.archive, self._folder.path):
-                        self._cube = self.opener(_unpack(self.archive, self.member, self._folder.path))
-                except BaseException:
-                    self._folder.remove()
-                    raise
-                source = self._cube.source
-                self.dtype, self.chunk, self.stored_dtype = source.dtype, source.chunk, stored_dtype(source)
+                self._cube = self._unpack_and_open()
+                self.dtype = self._cube.source.dtype
+                self.chunk = self._cube.source.chunk
+                self.stored_dtype = stored_dtype(self._cube.source)
             return self._cube
 
     def read(self, window: Window) -> Array:
-        cube = self.unpacked()
+        """Return the stored values of a window, as (rows, cols, bands)."""
+        cube = self.unpacked_cube()
         with naming_archive(self.archive, self._folder.path):
             return cube.source.read(window)
 
     def close(self) -> None:
+        """Close the cube, and remove the unpacked files."""
         if self._cube is not None:
             self._cube.close()
             self._cube = None
             self._folder.remove()
 
+    def _unpack_and_open(self) -> Cube:
+        """Unpack the cube to a new temporary folder, and open it. The folder is removed if that fails."""
+        self._folder = TemporaryFolder()
+        try:
+            with naming_archive(self.archive, self._folder.path):
+                unpacked_path = _unpack(self.archive, self.member, self._folder.path)
+                return self.opener(unpacked_path)
+        except BaseException:
+            self._folder.remove()
+            raise
+
     def __reduce__(self) -> tuple[Any, ...]:
-        known = {"dtype": self.dtype, "chunk": self.chunk, "stored_dtype": self.stored_dtype}
-        return ZippedSource, (self.archive, self.member, self.opener), known
-
-
-def open_zipped(archive: Path, member: str, opener: Opener) -> Cube:
-    """Open a file or folder in an archive. With no member, open the only cube in it."""
-    source = ZippedSource(archive, member.strip("/"), opener)
-    cube = source.unpacked()
-    quality, product = cube.quality and replace(cube.quality, files=()), replace(cube.product, name="")
-    return replace(cube, source=source, files=(archive,), quality=quality, product=product)
+        """Pickle the source without its unpacked files, but with what was learned from them."""
+        attributes = {"dtype": self.dtype, "chunk": self.chunk, "stored_dtype": self.stored_dtype}
+        return ArchiveSource, (self.archive, self.member, self.opener), attributes
 
 
 def _unpack(archive: Path, member: str, folder: Path) -> Path:
-    sizes = _sizes_in(archive)
+    """Unpack the files that a member needs into a folder, and return the path to open."""
+    sizes = _file_sizes(archive)
     names = list(sizes)
-    if member in (scenes := _scenes(names)):
-        member, names = ".", [name for name in names if not any(other in name for other in scenes if other != member)]
-    member = member or _only_cube(archive, names)
-    wanted = _needed_for(member, names)
-    size, free_bytes = sum(sizes[name] for name in wanted), shutil.disk_usage(folder).free
-    if size > free_bytes:
+    if member in _scene_ids(names):
+        names = _without_other_scenes(names, scene_id=member)
+        member = ARCHIVE_ROOT
+    elif not member:
+        member = _only_cube(archive, names)
+
+    needed_names = _files_needed_for(member, names)
+    needed_bytes = sum(sizes[name] for name in needed_names)
+    free_bytes = shutil.disk_usage(folder).free
+    if needed_bytes > free_bytes:
         raise StorageError(
-            f"Unpacking it needs {size:,} bytes, and {tempfile.gettempdir()} has {free_bytes:,}. Set TMPDIR elsewhere."
+            f"Unpacking the archive needs {needed_bytes:,} bytes, and {tempfile.gettempdir()} has {free_bytes:,}. "
+            "Set TMPDIR to a folder with more space."
         )
-    if archive.suffix.lower() == ".zip":
-        with open_zip(archive) as zipped:
-            zipped.extractall(folder, wanted)
+
+    if _is_zip(archive):
+        with open_zip(archive) as zip_file:
+            zip_file.extractall(folder, needed_names)
     else:
-        with _open_tar(archive) as packed:
-            for own in filter(lambda own: own.isfile() and own.name in wanted, packed):
-                (path := _within(folder, own.name)).parent.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as file:
-                    shutil.copyfileobj(packed.extractfile(own) or io.BytesIO(), file)
-    return _within(folder, member)
-
-
-def _within(folder: Path, name: str) -> Path:
-    """No name in an archive may lead out of the folder."""
-    return folder.joinpath(*(part for part in re.split(r"[/\\]", name) if part != ".." and not Path(part).drive))
+        _extract_from_tar(archive, needed_names, folder)
+    return _path_within(folder, member)
 
 
 def _only_cube(archive: Path, names: list[str]) -> str:
-    for endings in CUBE_NAMES:
-        found = [name for name in names if name.lower().endswith(endings)]
-        if found and ".zgroup" in endings:
-            return str(PurePosixPath(min(found, key=len)).parent)
-        if len(found) == 1:
-            return found[0]
-        if _scenes(found) or sum(bool(BAND_IN_NAME.search(name)) for name in found if ".hdr" not in endings) > 1:
-            return "."
-        if found:
-            raise InputError(f"It holds {len(found)} images. Name one of them, such as {_gdal_name(archive, found[0])}")
-    raise InputError("It holds no cube in a format that unmix knows.")
+    """Return the file or folder that holds the one cube among an archive's files."""
+    for endings in CUBE_ENDINGS:
+        candidates = [name for name in names if name.lower().endswith(endings)]
+        if not candidates:
+            continue
+        if endings == ZARR_ENDINGS:
+            outermost = min(candidates, key=len)
+            return str(PurePosixPath(outermost).parent)
+        if len(candidates) == 1:
+            return candidates[0]
+
+        band_files = [name for name in candidates if BAND_IN_NAME.search(name)]
+        has_file_per_band = endings != HEADER_ENDINGS and len(band_files) > 1
+        if _scene_ids(candidates) or has_file_per_band:
+            return ARCHIVE_ROOT
+        example = _gdal_path(archive, candidates[0])
+        raise InputError(f"The archive holds {len(candidates)} images. Name one of them, such as {example}")
+    raise InputError("The archive holds no cube in a format that unmix knows.")
 
 
-def _needed_for(member: str, names: list[str]) -> list[str]:
-    """A folder's files; or a file, those that share its name, and the small ones that may describe it."""
-    if member == "." or member.lower().endswith(".vrt") or METADATA_NAME.fullmatch(PurePosixPath(member).name):
+def _files_needed_for(member: str, names: list[str]) -> list[str]:
+    """Return those of an archive's files that must be unpacked in order to open a member."""
+    base_name = PurePosixPath(member).name
+    may_refer_to_any_file = member.lower().endswith(".vrt") or bool(METADATA_NAME.fullmatch(base_name))
+    if member == ARCHIVE_ROOT or may_refer_to_any_file:
         return names
-    if inside := [name for name in names if name.startswith(member + "/")]:
-        return inside
-    if member not in map(posixpath.normpath, names) and member not in names:
-        raise MissingFileError(f"It holds no {member}.")
-    if found := product_of(PurePosixPath(member).name):
-        return [name for name in names if found[1] in name]
-    stem = os.path.splitext(member.lower())[0].replace("-metadata", "-spectral_image")  # noqa: PTH122 (keeps the folder)
-    return [
-        name
-        for name in names
-        if name.lower().removeprefix("./").startswith(stem.removeprefix("./")) or name.lower().endswith(SIDECARS)
-    ]
+
+    files_in_folder = [name for name in names if name.startswith(member + "/")]
+    if files_in_folder:
+        return files_in_folder
+    if member not in names and member not in map(posixpath.normpath, names):
+        raise MissingFileError(f"The archive holds no {member}.")
+
+    scene_id = _scene_id(member)
+    if scene_id is not None:
+        return [name for name in names if scene_id in name]
+    return _namesakes_and_sidecars(member, names)
+
+
+def _namesakes_and_sidecars(member: str, names: list[str]) -> list[str]:
+    """Return the files whose names begin like a member's, and all the small files that may describe the member."""
+    stem, _ = os.path.splitext(member.lower())  # noqa: PTH122 (unlike Path.stem, this keeps the folder)
+    stem = stem.removeprefix("./").replace("-metadata", "-spectral_image")  # EnMAP's metadata stands for its image
+    needed_names = []
+    for name in names:
+        lower_name = name.lower().removeprefix("./")
+        if lower_name.startswith(stem) or lower_name.endswith(SIDECAR_ENDINGS):
+            needed_names.append(name)
+    return needed_names
+
+
+def _scene_id(name: str) -> str | None:
+    """Return the name of the satellite scene to which a file belongs, if the file's name gives one."""
+    product = product_of(PurePosixPath(name).name)
+    if product is None:
+        return None
+    return product[1]
+
+
+def _scene_ids(names: Iterable[str]) -> list[str]:
+    """Return the names of the satellite scenes among some files, each one once."""
+    scene_ids = dict.fromkeys(_scene_id(name) for name in names)
+    return [scene_id for scene_id in scene_ids if scene_id is not None]
+
+
+def _without_other_scenes(names: list[str], scene_id: str) -> list[str]:
+    """Return the files that belong to one satellite scene, or to no scene."""
+    for other_id in _scene_ids(names):
+        if other_id != scene_id:
+            names = [name for name in names if other_id not in name]
+    return names
+
+
+def _file_sizes(archive: Path) -> dict[str, int]:
+    """Return the size of each file in an archive by its name, without the hidden files that macOS adds."""
+    if _is_zip(archive):
+        with open_zip(archive) as zip_file:
+            sizes = {entry.filename: entry.file_size for entry in zip_file.infolist() if not entry.is_dir()}
+    else:
+        with _open_tar(archive) as tar_file:
+            sizes = {entry.name: entry.size for entry in tar_file if entry.isfile()}
+    return {name: size for name, size in sizes.items() if not _is_macos_metadata(name)}
+
+
+def _is_macos_metadata(name: str) -> bool:
+    """Tell whether a file in an archive is one in which macOS keeps the attributes of another file."""
+    return "__MACOSX" in name or name.startswith("._") or "/._" in name
+
+
+def _extract_from_tar(archive: Path, names: list[str], folder: Path) -> None:
+    """Copy some regular files of a TAR archive into a folder."""
+    with _open_tar(archive) as tar_file:
+        for entry in tar_file:
+            if not entry.isfile() or entry.name not in names:
+                continue
+            content = tar_file.extractfile(entry)
+            assert content is not None  # a regular file always has content
+            path = _path_within(folder, entry.name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                shutil.copyfileobj(content, file)
+
+
+def _path_within(folder: Path, name: str) -> Path:
+    """Return the path in a folder for a name from an archive, without any part that would lead out of the folder."""
+    parts = re.split(r"[/\\]", name)
+    safe_parts = [part for part in parts if part != ".." and not Path(part).drive]
+    return folder.joinpath(*safe_parts)
+
+
+@contextmanager
+def _open_tar(path: Path) -> Iterator[tarfile.TarFile]:
+    """Open a TAR archive, and turn the errors of a damaged one into an InputError."""
+    errors = (tarfile.TarError, zlib.error, EOFError)
+    with refusing("The archive cannot be unpacked", *errors), tarfile.open(path) as archive:
+        yield archive
+
+
+def _is_zip(archive: Path) -> bool:
+    """Tell whether an archive is a ZIP file rather than a TAR file."""
+    return archive.suffix.lower() == ".zip"
+
+
+def _gdal_path(archive: Path, member: str) -> str:
+    """Return GDAL's name for a member of an archive."""
+    if _is_zip(archive):
+        return f"/vsizip/{archive}/{member}"
+    return f"/vsitar/{archive}/{member}"

@@ -1,4 +1,4 @@
-"""Caching decompressed pixels in a temporary file, since a run passes over a cube up to three times."""
+"""Cache decompressed pixels in a temporary file, because a run passes over a cube up to three times."""
 
 import math
 import shutil
@@ -15,57 +15,102 @@ from unmix.data.grid import Window
 from unmix.read.cubes.raw import RawSource, write_window
 from unmix.utils.arrays import Array
 
-MIN_BYTES, MAX_BYTES = 16 << 20, 4 << 30
-SHARE_OF_FREE_SPACE = 0.25
+# A cube is cached only if its uncompressed size lies within these limits.
+MIN_CACHED_BYTES = 16 << 20
+MAX_CACHED_BYTES = 4 << 30
+MAX_SHARE_OF_FREE_SPACE = 0.25
 
 
 class CachedSource(Source):
-    """It only saves time. Where there is no space for the copy, every pass decompresses the cube."""
+    """A compressed source whose chunks are copied to an uncompressed temporary file as they are read.
+
+    The cache only saves time. If there is no space for it, every pass decompresses the cube again.
+
+    Parameters
+    ----------
+    source : Source
+        The compressed values.
+    shape : tuple of int
+        The numbers of rows, columns and bands.
+    path : Path
+        The compressed file.
+    """
 
     def __init__(self, source: Source, shape: tuple[int, int, int], path: Path) -> None:
-        self.source, self.shape, self.path, self.dtype, self.chunk = source, shape, path, source.dtype, source.chunk
-        self._lock, self._is_decided = threading.Lock(), False
-        self._copy: RawSource | None = None
+        self.source = source
+        self.shape = shape
+        self.path = path
+        self.dtype = source.dtype
+        self.chunk = source.chunk
+        self._lock = threading.Lock()
+        self._has_tried_to_cache = False
+        self._cache: RawSource | None = None
 
     def read(self, window: Window) -> Array:
+        """Return the stored values of a window as (rows, cols, bands), from the cache if the cache holds them all."""
         with self._lock:
-            if not self._is_decided:
-                self._is_decided, self._copy = True, self._new_copy()
-        if (copy := self._copy) is None:
+            if not self._has_tried_to_cache:
+                self._cache = self._create_cache()
+                self._has_tried_to_cache = True
+        cache = self._cache  # another thread may give the cache up at any time
+        if cache is None:
             return self.source.read(window)
-        spans = zip(window.ranges, self.chunk, strict=True)
-        chunks = tuple(slice(start // step, -(-stop // step)) for (start, stop), step in spans)
-        if self._is_cached[chunks].all():
-            return copy.read(window)
-        (top, bottom), (left, right) = (
-            (own.start * step, min(own.stop * step, size))
-            for own, step, size in zip(chunks, self.chunk, copy.shape, strict=False)
-        )
-        values = self.source.read(whole := Window(top, left, bottom - top, right - left))
-        try:
-            with copy.path.open("r+b") as file:
-                write_window(file, copy.shape[1], whole, values)
-            self._is_cached[chunks] = True
-        except OSError:
-            self._copy = None
-        return values[window.moved(-top, -left).slices]
 
-    def _new_copy(self) -> RawSource | None:
-        shape = self.shape
-        size = math.prod(shape) * self.dtype.itemsize
+        chunks = self._chunks_under(window)
+        if self._is_chunk_cached[chunks].all():
+            return cache.read(window)
+
+        chunk_window = self._window_of(chunks)
+        values = self.source.read(chunk_window)
         try:
-            max_size = SHARE_OF_FREE_SPACE * shutil.disk_usage(tempfile.gettempdir()).free
-            if not MIN_BYTES <= size <= min(MAX_BYTES, max_size):
-                return None
-            copy = RawSource(self.path, shape, self.dtype, "bip").empty_copy()
-        except OSError:
-            return None
-        self._is_cached = np.zeros([-(-size // step) for size, step in zip(shape, self.chunk, strict=False)], bool)
-        return copy
+            with cache.path.open("r+b") as file:
+                write_window(file, self.shape[1], chunk_window, values)
+            self._is_chunk_cached[chunks] = True
+        except OSError:  # such as a full disk
+            self._cache = None
+        return values[window.moved(-chunk_window.row, -chunk_window.col).slices]
 
     def close(self) -> None:
-        self._copy, self._is_decided = None, False
+        """Let go of the temporary file, which removes it. A later read starts a new cache."""
+        self._cache = None
+        self._has_tried_to_cache = False
+
+    def _create_cache(self) -> RawSource | None:
+        """Return an empty temporary file for the values, or None if the cube is too small or too large for one."""
+        cube_bytes = math.prod(self.shape) * self.dtype.itemsize
+        try:
+            free_bytes = shutil.disk_usage(tempfile.gettempdir()).free
+            max_bytes = min(MAX_CACHED_BYTES, MAX_SHARE_OF_FREE_SPACE * free_bytes)
+            if not MIN_CACHED_BYTES <= cube_bytes <= max_bytes:
+                return None
+            cache = RawSource(self.path, self.shape, self.dtype, "bip").empty_copy()
+        except OSError:
+            return None
+
+        rows, cols, _ = self.shape
+        chunk_height, chunk_width = self.chunk
+        self._is_chunk_cached = np.zeros((math.ceil(rows / chunk_height), math.ceil(cols / chunk_width)), bool)
+        return cache
+
+    def _chunks_under(self, window: Window) -> tuple[slice, slice]:
+        """Return the rows and the columns of chunks that a window touches."""
+        (top, bottom), (left, right) = window.ranges
+        chunk_height, chunk_width = self.chunk
+        chunk_rows = slice(top // chunk_height, math.ceil(bottom / chunk_height))
+        chunk_cols = slice(left // chunk_width, math.ceil(right / chunk_width))
+        return chunk_rows, chunk_cols
+
+    def _window_of(self, chunks: tuple[slice, slice]) -> Window:
+        """Return the pixels that some rows and columns of chunks cover."""
+        chunk_rows, chunk_cols = chunks
+        chunk_height, chunk_width = self.chunk
+        rows, cols, _ = self.shape
+        top = chunk_rows.start * chunk_height
+        left = chunk_cols.start * chunk_width
+        bottom = min(chunk_rows.stop * chunk_height, rows)
+        right = min(chunk_cols.stop * chunk_width, cols)
+        return Window(top, left, bottom - top, right - left)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker of a cluster gets the compressed source alone, since it reads each block once."""
+        """Pickle only the compressed source, because a worker of a cluster reads each block once."""
         return shallow_copy, (self.source,)

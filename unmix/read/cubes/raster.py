@@ -1,4 +1,4 @@
-"""GeoTIFF, and whatever else rasterio opens."""
+"""Open GeoTIFFs, and whatever else GDAL reads."""
 
 import re
 from contextlib import suppress
@@ -8,144 +8,253 @@ from typing import Any
 
 import numpy as np
 
-from unmix.data.cube import Cube, Encoding, check_dimensions
+from unmix.data.cube import Cube, Encoding, Source, check_dimensions
 from unmix.data.grid import Window
 from unmix.read.band_tags import Tags, declared_bands, merged, read_stac_tags
 from unmix.read.cubes import vrt
+from unmix.read.cubes.compressed import ChunkedSource
 from unmix.read.cubes.envi.header import Header
 from unmix.read.cubes.gdal_paths import local_file
-from unmix.read.cubes.raw import ChunkedSource
 from unmix.read.cubes.views import MaskedSource, stored_dtype, with_nodata
-from unmix.read.gdal import grid_of, holds_last_block, open_dataset
+from unmix.read.gdal import grid_of, open_dataset
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
 from unmix.utils.files import beside, reading
 
-SCALE_TAGS = {"scale": 1.0, "offset": 0.0}
+DRIVERS_THAT_CONFUSE_AXES = ("netCDF", "HDF5", "HDF5Image", "Zarr")
+MAX_LISTED_SUBDATASETS = 8
+MAX_TAGGED_GAIN = 0.01
+"""A band's tag 'scale' is a gain only if it is below this. Some programs mean the pixel size by that word."""
 
 
 class UnknownFormatError(InputError):
     """A file is in no format that unmix or GDAL reads as a cube."""
 
 
-def _is_whole(path: Path | str, tiff: Any) -> bool:
-    """Direct reads do not notice a truncated file, so they need one that is seen to be whole."""
-    if not isinstance(path, Path):
-        return False
-    values = tiff.height * tiff.width * tiff.count * np.dtype(tiff.dtypes[0]).itemsize
-    return path.stat().st_size >= values and holds_last_block(tiff, path.stat().st_size)
-
-
-class RasterSource(ChunkedSource):
-    """Opens the file for each read. That suits threads, and empties GDAL's cache as it goes."""
-
-    def __init__(self, name: Path | str, dataset: Any) -> None:
-        self.name, self.path, self.shape = name, Path(name), (dataset.height, dataset.width, dataset.count)
-        flags = {flag.name for flag in dataset.mask_flag_enums[0]}
-        self.has_mask = "per_dataset" in flags and "alpha" not in flags
-        self.stored_dtype = np.result_type(*dataset.dtypes)
-        self.dtype = np.result_type(self.stored_dtype, np.float32) if self.has_mask else self.stored_dtype
-        self.by_pixel = dataset.profile.get("interleave") == "pixel"
-        self.chunk_bands = dataset.count if self.by_pixel else 1
-        # GDAL reads part of an uncompressed TIFF block directly, but only a whole tile efficiently.
-        self.direct = dataset.driver == "GTiff" and dataset.compression is None and _is_whole(name, dataset)
-        height, width = dataset.block_shapes[0]
-        strips = self.direct and width == dataset.width
-        self.chunk = (1, 1) if strips else (min(height, dataset.height), min(width, dataset.width))
-
-    def read_bands(self, window: Window, bands: slice) -> Array:
-        import rasterio
-
-        numbers, size = list(range(bands.start + 1, bands.stop + 1)), (window.height, window.width)
-        if self.by_pixel and self.direct:
-            values = np.empty((*size, len(numbers)), self.dtype).transpose(2, 0, 1)
-        else:
-            values = np.empty((len(numbers), *size), self.dtype)
-        with reading(self.path), rasterio.Env(GTIFF_DIRECT_IO=self.direct), open_dataset(self.name) as dataset:
-            if len(set(dataset.dtypes)) == 1:
-                dataset.read(numbers, out=values, window=window.ranges)
-            else:  # rasterio reads one type at a time
-                for number, plane in zip(numbers, values, strict=True):
-                    dataset.read(number, out=plane, window=window.ranges)
-            if self.has_mask:
-                values[:, dataset.read_masks(1, window=window.ranges) == 0] = np.nan
-        return values.transpose(1, 2, 0)
-
-
 def open_raster(name: Path | str, header: Header | None = None) -> Cube:
-    """Open a file, or one of GDAL's own paths. An ENVI header for it counts before its own tags."""
+    """Open a file, or one of GDAL's dataset names. What an ENVI header declares overrides the raster's tags."""
+    with _open_known_format(name) as dataset:
+        _check_is_cube(dataset, header, name)
+        stac_files = []
+        if isinstance(name, Path):
+            stac_files = beside(name, f"{name.name}.stac.json")
+
+        raster_tags = _tags_of(dataset)
+        tags_by_priority = [read_stac_tags(file) for file in stac_files]
+        if header is not None:
+            tags_by_priority.append(Tags(header))
+        tags_by_priority.append(raster_tags)
+        declared = declared_bands(dataset.count, tags_by_priority, _alpha_bands(dataset, tags_by_priority))
+
+        unmasked_source = RasterSource(name, dataset).streamable()
+        source = unmasked_source
+        if declared.alpha:
+            source = MaskedSource(unmasked_source, alpha=declared.alpha)
+
+        grid = grid_of(dataset)
+        notes = declared.notes
+        if grid.transform is None and _has_control_points(dataset):
+            notes += ("The image's control points are not used, so the maps have no position.",)
+
+        cube = Cube(
+            source=source,
+            bands=declared.bands,
+            grid=grid,
+            encoding=Encoding.of(dataset.count, dataset.scales, dataset.offsets),
+            format="GeoTIFF" if dataset.driver == "GTiff" else dataset.driver,
+            files=_local_files(name, dataset, stac_files),
+            notes=notes,
+        )
+        cube = with_nodata(cube, dataset.nodatavals)
+
+    encoding = _with_tagged_scales(cube.encoding, raster_tags, unmasked_source)
+    if header is not None:
+        encoding = header.encoding(cube.bands.count, base=encoding)
+    return replace(cube, encoding=encoding)
+
+
+def _open_known_format(name: Path | str) -> Any:
+    """Return the open dataset, or raise UnknownFormatError if none of GDAL's drivers recognises the file."""
     import rasterio
 
     try:
-        dataset = open_dataset(name)
+        return open_dataset(name)
     except rasterio.RasterioIOError as error:
         if "not recognized as" not in str(error):
             raise
         raise UnknownFormatError(
-            f"It is in no format that unmix reads as a cube. Raw values need an ENVI header, {Path(name).stem}.hdr."
+            "The file is in no format that unmix reads as a cube. "
+            f"Raw values need an ENVI header, {Path(name).stem}.hdr."
         ) from error
-    with dataset:
-        _check(dataset, header, name)
-        stac = beside(name, f"{name.name}.stac.json") if isinstance(name, Path) else []
-        own = _tags_of(dataset)
-        tags = [*map(read_stac_tags, stac), *([Tags(header)] if header else []), own]
-        declared = declared_bands(dataset.count, tags, _alpha_bands(dataset, tags))
-        source, grid, notes = RasterSource(name, dataset).streamable(), grid_of(dataset), declared.notes
-        if grid.transform is None and (dataset.gcps[0] or dataset.rpcs):
-            notes += ("Its control points are not used, so the maps have no position.",)
-        files = [name if isinstance(name, Path) else local_file(name), *map(local_file, dataset.files), *stac]
-        cube = Cube(
-            MaskedSource(source, declared.alpha) if declared.alpha else source,
-            declared.bands,
-            grid,
-            Encoding.of(dataset.count, dataset.scales, dataset.offsets),
-            "GeoTIFF" if dataset.driver == "GTiff" else dataset.driver,
-            tuple(dict.fromkeys(filter(None, files))),
-            notes,
-        )
-        cube = with_nodata(cube, dataset.nodatavals)
-    encoding = cube.encoding
-    with suppress(InputError):  # a tag may hold anything
-        encoding = own.whole.encoding(cube.bands.count, encoding)
-        # Downloads from Earth Engine have these from its catalogue. Another program may mean the pixel size by scale.
-        is_tagged = any(0 < (band.number("scale") or 0) < 0.01 for band in own.each)
-        if is_tagged and not encoding.converts and stored_dtype(source).kind != "f":
-            gains, offsets = ([band.number(key) or usual for band in own.each] for key, usual in SCALE_TAGS.items())
-            encoding = Encoding.of(cube.bands.count, gains, offsets, encoding.nodata)
-    return replace(cube, encoding=header.encoding(cube.bands.count, encoding) if header else encoding)
 
 
-def _check(dataset: Any, header: Header | None, name: Path | str) -> None:
+def _check_is_cube(dataset: Any, header: Header | None, name: Path | str) -> None:
+    """Refuse a dataset that is not one cube of real values, or whose size differs from its header's."""
     if not dataset.count:
-        names = dataset.tags(ns="SUBDATASETS")
-        listed = ", ".join([value for key, value in names.items() if key.endswith("_NAME")][:8])
-        raise InputError(f"It holds several datasets. Name one of them in its place: {listed}")
+        tags = dataset.tags(ns="SUBDATASETS")
+        subdatasets = [value for key, value in tags.items() if key.endswith("_NAME")]
+        listed = ", ".join(subdatasets[:MAX_LISTED_SUBDATASETS])
+        raise InputError(f"The file holds several datasets. Name one of them in place of the file: {listed}")
+
     shape = (dataset.height, dataset.width, dataset.count)
     check_dimensions(*shape)
-    if header and header.shape != shape:
-        raise InputError(f"It gives lines, samples and bands of {header.shape}, but {Path(name).name} has {shape}.")
+    if header is not None and header.shape != shape:
+        raise InputError(
+            f"The header gives lines, samples and bands of {header.shape}, but {Path(name).name} has {shape}."
+        )
     if any("complex" in dtype for dtype in dataset.dtypes):
-        raise InputError("Its values are complex, and only real values can be unmixed.")
-    if dataset.driver in ("netCDF", "HDF5", "HDF5Image", "Zarr"):
-        raise InputError("Its rows cannot be told from its bands here. Name it as a plain netCDF-4 file, unpacked.")
+        raise InputError("The file's values are complex, and only real values can be unmixed.")
+    if dataset.driver in DRIVERS_THAT_CONFUSE_AXES:
+        raise InputError(
+            "The file's rows cannot be told from its bands when it is opened in this way. "
+            "Unpack the file, and name it as a plain netCDF-4 file."
+        )
 
 
 def _tags_of(dataset: Any) -> Tags:
-    each = [merged(*(dataset.tags(i, ns=domain) for domain in ("IMAGERY", "ENVI", None))) for i in dataset.indexes]
-    descriptions = [(text or "").strip() for text in dataset.descriptions]
-    if dataset.driver == "SENTINEL2":  # it describes a band as "B4, central wavelength 665 nm"
-        descriptions = []
-    elif not any(descriptions):
-        descriptions = vrt.names_from_files(vrt.origins(dataset))
-    return Tags(merged(dataset.tags(), dataset.tags(ns="ENVI")), each, descriptions, is_strict=False)
+    """Return the tags of the whole image and of each band, with the bands' descriptions."""
+    band_tags = []
+    for number in dataset.indexes:
+        domains = [dataset.tags(number, ns=domain) for domain in ("IMAGERY", "ENVI", None)]
+        band_tags.append(merged(*domains))
+    descriptions = _band_descriptions(dataset)
+    image_tags = merged(dataset.tags(), dataset.tags(ns="ENVI"))
+    return Tags(image_tags, band_tags, descriptions, is_strict=False)
 
 
-def _alpha_bands(dataset: Any, tags: list[Tags]) -> list[int]:
-    marked = [index for index, kind in enumerate(dataset.colorinterp) if kind.name == "alpha"]
-    if marked == [3] and dataset.dtypes == ("uint8",) * 4:
-        # GDAL marks the last of four 8-bit bands as alpha unless it is told not to. It is often near infrared.
-        bands = declared_bands(4, tags).bands
-        named = bands.names and not re.fullmatch(r"(band\W*4)?", bands.names[3], re.IGNORECASE)
-        if named or (bands.wavelengths is not None and bands.good[3]):
-            return []
+def _band_descriptions(dataset: Any) -> list[str]:
+    """Return the descriptions that can serve as band names. A VRT without any takes them from its files' names."""
+    if dataset.driver == "SENTINEL2":  # this driver describes a band as "B4, central wavelength 665 nm"
+        return []
+    descriptions = [text.strip() if text else "" for text in dataset.descriptions]
+    if any(descriptions):
+        return descriptions
+    return vrt.names_from_files(vrt.origins(dataset))
+
+
+def _alpha_bands(dataset: Any, tags_by_priority: list[Tags]) -> list[int]:
+    """Return the bands that hold transparency, counted from 0."""
+    marked = [index for index, colour in enumerate(dataset.colorinterp) if colour.name == "alpha"]
+    if marked != [3] or dataset.dtypes != ("uint8",) * 4:
+        return marked
+
+    # GDAL marks the last of four 8-bit bands as alpha unless it is told not to, but that band is often near infrared.
+    bands = declared_bands(4, tags_by_priority).bands
+    has_real_name = bands.names is not None and not re.fullmatch(r"(band\W*4)?", bands.names[3], re.IGNORECASE)
+    has_wavelength = bands.wavelengths is not None and bands.good[3]
+    if has_real_name or has_wavelength:
+        return []
     return marked
+
+
+def _has_control_points(dataset: Any) -> bool:
+    """Tell whether a dataset has ground control points or rational polynomial coefficients."""
+    control_points, _ = dataset.gcps
+    return bool(control_points) or bool(dataset.rpcs)
+
+
+def _local_files(name: Path | str, dataset: Any, stac_files: list[Path]) -> tuple[Path, ...]:
+    """Return the files on this computer from which a dataset is read, each one once."""
+    main_file = local_file(name) if isinstance(name, str) else name
+    files = [main_file, *map(local_file, dataset.files), *stac_files]
+    return tuple(file for file in dict.fromkeys(files) if file is not None)
+
+
+def _with_tagged_scales(encoding: Encoding, tags: Tags, source: Source) -> Encoding:
+    """Return an encoding with the scales that a raster states in tags, rather than in GDAL's fields for them."""
+    band_count = len(encoding.gain)
+    with suppress(InputError):  # a tag may hold anything
+        encoding = tags.whole.encoding(band_count, base=encoding)
+
+        # Downloads from Earth Engine have the tags 'scale' and 'offset' from its catalogue.
+        has_gain_tags = any(0 < _tag_number(band, "scale", default=0) < MAX_TAGGED_GAIN for band in tags.each)
+        if has_gain_tags and not encoding.converts and stored_dtype(source).kind != "f":
+            gains = [_tag_number(band, "scale", default=1.0) for band in tags.each]
+            offsets = [_tag_number(band, "offset", default=0.0) for band in tags.each]
+            encoding = Encoding.of(band_count, gains, offsets, encoding.nodata)
+    return encoding
+
+
+def _tag_number(tags: Header, key: str, default: float) -> float:
+    """Return a tag's number, or the default if the tag is missing or 0."""
+    number = tags.number(key)
+    if not number:
+        return default
+    return number
+
+
+class RasterSource(ChunkedSource):
+    """A raster's values, read through GDAL. Pixels that the raster's mask leaves out are NaN.
+
+    The file is opened for each read. That is safe with threads, and it empties GDAL's cache after each window.
+    """
+
+    def __init__(self, name: Path | str, dataset: Any) -> None:
+        self.name = name
+        self.path = Path(name)
+        self.shape = (dataset.height, dataset.width, dataset.count)
+
+        mask_flags = {flag.name for flag in dataset.mask_flag_enums[0]}
+        self.has_mask = "per_dataset" in mask_flags and "alpha" not in mask_flags
+        self.stored_dtype = np.result_type(*dataset.dtypes)
+        self.dtype = self.stored_dtype
+        if self.has_mask:
+            self.dtype = np.result_type(self.stored_dtype, np.float32)  # so that it can hold NaN
+
+        self.is_pixel_interleaved = dataset.profile.get("interleave") == "pixel"
+        self.chunk_bands = dataset.count if self.is_pixel_interleaved else 1
+
+        # GDAL can read any part of an uncompressed TIFF directly, but a tile is efficient only if it is read whole.
+        is_plain_tiff = dataset.driver == "GTiff" and dataset.compression is None
+        self.reads_directly = is_plain_tiff and _is_complete(name, dataset)
+        block_height, block_width = dataset.block_shapes[0]
+        is_in_strips = block_width == dataset.width
+        if self.reads_directly and is_in_strips:
+            self.chunk = (1, 1)
+        else:
+            self.chunk = (min(block_height, dataset.height), min(block_width, dataset.width))
+
+    def read_bands(self, window: Window, bands: slice) -> Array:
+        """Return the stored values of some bands in a window, as (rows, cols, bands)."""
+        import rasterio
+
+        band_numbers = list(range(bands.start + 1, bands.stop + 1))
+        planes = self._allocate(len(band_numbers), window.height, window.width)
+        with reading(self.path), rasterio.Env(GTIFF_DIRECT_IO=self.reads_directly), open_dataset(self.name) as dataset:
+            if len(set(dataset.dtypes)) == 1:
+                dataset.read(band_numbers, out=planes, window=window.ranges)
+            else:  # rasterio reads only one data type at a time
+                for number, plane in zip(band_numbers, planes, strict=True):
+                    dataset.read(number, out=plane, window=window.ranges)
+            if self.has_mask:
+                is_masked = dataset.read_masks(1, window=window.ranges) == 0
+                planes[:, is_masked] = np.nan
+        return planes.transpose(1, 2, 0)
+
+    def _allocate(self, bands: int, rows: int, cols: int) -> Array:
+        """Return an empty (bands, rows, cols) array. For a direct read, its memory is in the file's order."""
+        if self.is_pixel_interleaved and self.reads_directly:
+            return np.empty((rows, cols, bands), self.dtype).transpose(2, 0, 1)
+        return np.empty((bands, rows, cols), self.dtype)
+
+
+def _is_complete(name: Path | str, tiff: Any) -> bool:
+    """Tell whether an uncompressed TIFF is known to hold all its pixels. Direct reads do not notice truncation."""
+    if not isinstance(name, Path):
+        return False
+    file_bytes = name.stat().st_size
+    pixel_bytes = tiff.height * tiff.width * tiff.count * np.dtype(tiff.dtypes[0]).itemsize
+    return file_bytes >= pixel_bytes and _holds_last_block(tiff, file_bytes)
+
+
+def _holds_last_block(tiff: Any, file_bytes: int) -> bool:
+    """Tell whether a TIFF of some size reaches the end of the last block of its last band."""
+    block_height, block_width = tiff.block_shapes[0]
+    last_block_col = (tiff.width - 1) // block_width
+    last_block_row = (tiff.height - 1) // block_height
+    last_band = tiff.count
+    start = tiff.get_tag_item(f"BLOCK_OFFSET_{last_block_col}_{last_block_row}", "TIFF", last_band)
+    length = tiff.get_tag_item(f"BLOCK_SIZE_{last_block_col}_{last_block_row}", "TIFF", last_band)
+    if not start or not length:
+        return False
+    return file_bytes >= int(start) + int(length)

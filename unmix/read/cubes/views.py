@@ -1,4 +1,4 @@
-"""Sources that show other sources in another way."""
+"""Show the values of other sources transposed, flipped, joined or masked."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,65 +10,95 @@ from unmix.data.cube import Cube, Source
 from unmix.data.grid import Window
 from unmix.utils.arrays import Array, Ints
 
-TRANSPOSED_ROWS = 256
+TRANSPOSED_CHUNK_ROWS = 256
+"""How many rows of a transposed file are read together. Fewer would take a few values from very many places."""
 
 
 def stored_dtype(source: Source) -> np.dtype[Any]:
-    """The file's own type. A source that masks pixels with NaN has a wider one."""
+    """Return the type of the values in a source's file. A source that masks pixels with NaN has a wider type."""
     return np.dtype(getattr(source, "stored_dtype", source.dtype))
 
 
+def with_nodata(cube: Cube, nodata_by_band: Sequence[float | None]) -> Cube:
+    """Return the cube with a no-data value, or None, declared for each band.
+
+    An encoding holds only one such value. If the good bands differ in theirs, the values are replaced by NaN instead.
+    """
+    nodata = np.array(nodata_by_band, float)  # None becomes NaN
+    if cube.bands.good.any():
+        distinct_values = np.unique(nodata[cube.bands.good])
+    else:
+        distinct_values = np.unique(nodata)
+
+    if len(distinct_values) > 1:
+        masked_source = MaskedSource(cube.source, nodata=[nodata])
+        return replace(cube, source=masked_source, encoding=replace(cube.encoding, nodata=None))
+    if all(value is None for value in nodata_by_band):
+        return cube
+    return replace(cube, encoding=replace(cube.encoding, nodata=float(distinct_values[0])))
+
+
 class View(Source):
+    """A source that reads from one other source. Unless a subclass changes them, both have the same type and chunks."""
+
     def __init__(self, source: Source) -> None:
-        self.source, self.dtype, self.chunk = source, source.dtype, source.chunk
+        self.source = source
+        self.dtype = source.dtype
+        self.chunk = source.chunk
         self.stored_dtype = stored_dtype(source)
 
     def close(self) -> None:
+        """Release the files of the underlying source."""
         self.source.close()
 
 
 class TransposedSource(View):
-    """For files that store an image column by column."""
+    """An image of ``rows`` rows, from a file that stores it column by column."""
 
     def __init__(self, source: Source, rows: int) -> None:
         super().__init__(source)
-        # A block of few rows would take a few values from each of very many places in the file.
-        self.chunk = (min(rows, TRANSPOSED_ROWS), 1) if source.chunk == (1, 1) else source.chunk[::-1]
+        if source.chunk == (1, 1):
+            self.chunk = (min(rows, TRANSPOSED_CHUNK_ROWS), 1)
+        else:
+            self.chunk = source.chunk[::-1]
 
     def read(self, window: Window) -> Array:
-        return self.source.read(Window(window.col, window.row, window.width, window.height)).swapaxes(0, 1)
+        """Return the stored values of a window, as (rows, cols, bands)."""
+        in_file = Window(row=window.col, col=window.row, height=window.width, width=window.height)
+        return self.source.read(in_file).swapaxes(0, 1)
 
 
 class FlippedSource(View):
-    """For files that store the southernmost row first."""
+    """An image of ``rows`` rows with north at the top, from a file that stores the southernmost row first."""
 
     def __init__(self, source: Source, rows: int) -> None:
         super().__init__(source)
         self.rows = rows
 
     def read(self, window: Window) -> Array:
-        return self.source.read(window._replace(row=self.rows - window.row - window.height))[::-1]
-
-
-class JoinedSource(Source):
-    """Chosen bands of several sources, one after the other. None chooses all."""
-
-    def __init__(self, parts: Sequence[tuple[Source, Ints | None]]) -> None:
-        self.parts, self.dtype = parts, np.result_type(*(source.dtype for source, _ in parts))
-        self.chunk = max(source.chunk for source, _ in parts)
-        self.stored_dtype = np.result_type(*(stored_dtype(source) for source, _ in parts))
-
-    def read(self, window: Window) -> Array:
-        lines = [source.read(window).transpose(0, 2, 1)[:, ... if own is None else own] for source, own in self.parts]
-        return np.concatenate(lines, axis=1).transpose(0, 2, 1)
-
-    def close(self) -> None:
-        for source, _ in self.parts:
-            source.close()
+        """Return the stored values of a window, as (rows, cols, bands)."""
+        in_file = window._replace(row=self.rows - window.row - window.height)
+        return self.source.read(in_file)[::-1]
 
 
 class MaskedSource(View):
-    """NaN for whatever a file marks as holding no data, beyond the one value that an encoding has."""
+    """A source with NaN wherever its file marks values as missing, beyond the one value that an encoding can hold.
+
+    Parameters
+    ----------
+    source : Source
+        The stored values.
+    alpha : sequence of int
+        The bands that hold transparency. A pixel is missing unless all of these bands are positive.
+    nodata : sequence
+        Values that mean missing. Each entry is one value for all bands, or an array with a value for each band.
+    valid_range : tuple of float, optional
+        The least and the greatest valid value.
+    mask : Source, optional
+        An image of one band. A pixel is missing where this image is 0.
+    mask_is_flag : bool
+        If True, a pixel is missing where ``mask`` is not 0 instead.
+    """
 
     def __init__(
         self,
@@ -79,39 +109,68 @@ class MaskedSource(View):
         mask: Source | None = None,
         mask_is_flag: bool = False,
     ) -> None:
-        """Each entry of ``nodata`` is one value, or one for each band. A mask drops its zeros, a flag the rest."""
         super().__init__(source)
         self.dtype = np.result_type(source.dtype, np.float32)
-        self.alpha, self.valid_range, self.mask, self.mask_is_flag = alpha, valid_range, mask, mask_is_flag
+        self.alpha = alpha
+        self.valid_range = valid_range
+        self.mask = mask
+        self.mask_is_flag = mask_is_flag
         with np.errstate(over="ignore"):
             self.nodata = np.array(nodata, self.dtype)
 
     def read(self, window: Window) -> Array:
+        """Return the stored values of a window as floats (rows, cols, bands), with NaN for the missing ones."""
         values = self.source.read(window).astype(self.dtype)
         for band in self.alpha:
-            values[~(values[..., band] > 0)] = np.nan
+            is_opaque = values[..., band] > 0
+            values[~is_opaque] = np.nan
         for nodata in self.nodata:
             values[values == nodata] = np.nan
-        if self.valid_range:
-            values[(values < self.valid_range[0]) | (values > self.valid_range[1])] = np.nan
+        if self.valid_range is not None:
+            least, greatest = self.valid_range
+            values[(values < least) | (values > greatest)] = np.nan
         if self.mask is not None:
-            values[(self.mask.read(window)[..., 0] != 0) == self.mask_is_flag] = np.nan
+            mask = self.mask.read(window)[..., 0]
+            if self.mask_is_flag:
+                values[mask != 0] = np.nan
+            else:
+                values[mask == 0] = np.nan
         return values
 
     def close(self) -> None:
+        """Release the files of the values and of the mask."""
         super().close()
         if self.mask is not None:
             self.mask.close()
 
 
-def with_nodata(cube: Cube, values: Sequence[float | None]) -> Cube:
-    """Declare a no-data value, or none, for each band."""
-    each = np.array(values, float)
-    distinct = np.unique(each[cube.bands.good] if cube.bands.good.any() else each)
-    if len(distinct) > 1:
-        return replace(
-            cube, source=MaskedSource(cube.source, nodata=[each]), encoding=replace(cube.encoding, nodata=None)
-        )
-    if all(value is None for value in values):
-        return cube
-    return replace(cube, encoding=replace(cube.encoding, nodata=float(distinct[0])))
+class JoinedSource(Source):
+    """The bands of several sources of the same size, one source after the other.
+
+    Parameters
+    ----------
+    parts : sequence of (Source, array of int or None)
+        Each source with the indices of the bands to take from it. None takes all its bands.
+    """
+
+    def __init__(self, parts: Sequence[tuple[Source, Ints | None]]) -> None:
+        sources = [source for source, _ in parts]
+        self.parts = parts
+        self.dtype = np.result_type(*[source.dtype for source in sources])
+        self.stored_dtype = np.result_type(*[stored_dtype(source) for source in sources])
+        self.chunk = max(source.chunk for source in sources)
+
+    def read(self, window: Window) -> Array:
+        """Return the stored values of a window, as (rows, cols, bands)."""
+        blocks = []
+        for source, bands in self.parts:
+            block = source.read(window).transpose(0, 2, 1)  # (rows, bands, cols)
+            if bands is not None:
+                block = block[:, bands]
+            blocks.append(block)
+        return np.concatenate(blocks, axis=1).transpose(0, 2, 1)
+
+    def close(self) -> None:
+        """Release the files of all the sources."""
+        for source, _ in self.parts:
+            source.close()

@@ -25,7 +25,7 @@ from building import (
 from rasterio.crs import CRS
 
 import unmix
-from unmix.read.cubes import raw
+from unmix.read.cubes import compressed
 from unmix.read.cubes.netcdf import variables
 
 EMIT_MASK = "instruments/EMIT_L2A_MASK_001_20220827T060753_9999999_999.nc"
@@ -197,7 +197,7 @@ def test_blocks_split_no_compressed_chunk(tmp_path, window):
 
 @pytest.mark.parametrize("chunks", [(1, 10, 12), (7, 6, 5)])
 def test_chunks_too_large_to_stack_are_decompressed_once(tmp_path, monkeypatch, chunks):
-    monkeypatch.setattr(raw, "LARGEST_CHUNK_STACK", 100)
+    monkeypatch.setattr(compressed, "MAX_CHUNK_STACK_BYTES", 100)
     values_read, read_bands = [], variables.VariableSource.read_bands
 
     def counting(*arguments):

@@ -30,9 +30,9 @@ def write(path, values=VALUES, dtype="<f4", **storage):
 @pytest.fixture
 def inflations(monkeypatch, tmp_path):
     """The corner of each chunk that is inflated. Even a small cube is cached, in a temporary folder of its own."""
-    corners, inflate = [], hdf5_chunks._inflated
-    monkeypatch.setattr(hdf5_chunks, "_inflated", lambda *given: corners.append(given[1]) or inflate(*given))
-    monkeypatch.setattr(cache, "MIN_BYTES", 0)
+    corners, inflate = [], hdf5_chunks._inflate_chunk
+    monkeypatch.setattr(hdf5_chunks, "_inflate_chunk", lambda *given: corners.append(given[1]) or inflate(*given))
+    monkeypatch.setattr(cache, "MIN_CACHED_BYTES", 0)
     (folder := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return corners

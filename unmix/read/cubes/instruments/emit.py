@@ -1,4 +1,4 @@
-"""EMIT's netCDF products: pixels in sensor geometry, and a lookup table that places them."""
+"""Open EMIT's netCDF products, which hold pixels in sensor geometry and a lookup table that places them on the map."""
 
 import re
 from pathlib import Path
@@ -7,61 +7,91 @@ from typing import Any
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube, Encoding, check_dimensions
 from unmix.data.grid import Grid
-from unmix.read.cubes.envi.map_info import parse_crs
 from unmix.read.cubes.netcdf.cf_attributes import cf_encoding
-from unmix.read.cubes.netcdf.cf_grid import gdal_transform, through_lookup_table
+from unmix.read.cubes.netcdf.cf_grid import grid_with_lookup_table, parse_geotransform
 from unmix.read.cubes.netcdf.dimensions import text_of
-from unmix.read.cubes.netcdf.hdf5 import FILL, attributes_of, choose, open_hdf5, source_of
+from unmix.read.cubes.netcdf.hdf5 import USUAL_FILL_VALUE, attributes_of, find_dataset, open_cube_dataset, open_hdf5
+from unmix.read.gdal import parse_crs
 from unmix.utils.errors import InputError
 from unmix.utils.files import is_hdf5, reading
 
-VARIABLES = ("reflectance", "reflectance_uncertainty", "radiance")
-WAVELENGTHS, MASK_BANDS = "sensor_band_parameters/wavelengths", "sensor_band_parameters/mask_bands"
-GRANULE = re.compile(r"EMIT_L[12]\w_(?:RFL|RAD)_\d{3}_(\d{8}T\d{6})")
-
-
-def is_mask(path: Path) -> bool:
-    with reading(path):
-        if not (path.is_file() and is_hdf5(path)):
-            return False
-    with open_hdf5(path) as file:
-        return MASK_BANDS in file
+CUBE_DATASETS = ("reflectance", "reflectance_uncertainty", "radiance")
+WAVELENGTHS = "sensor_band_parameters/wavelengths"
+MASK_BAND_NAMES = "sensor_band_parameters/mask_bands"
+GRANULE_NAME = re.compile(r"EMIT_L[12]\w_(?:RFL|RAD)_\d{3}_(?P<time>\d{8}T\d{6})")
 
 
 def read_emit(path: Path, file: Any, name: str | None) -> Cube | None:
-    if not (WAVELENGTHS in file or MASK_BANDS in file) or name not in (None, *VARIABLES):
+    """Return the cube in an open HDF5 file, or None if the file or the named variable is not an EMIT product."""
+    if WAVELENGTHS not in file and MASK_BAND_NAMES not in file:
         return None
-    if MASK_BANDS in file:
-        raise InputError("It is an EMIT mask file, not a cube. Pass it as `mask`.")
-    if (dataset := choose(file, VARIABLES, name)) is None:
-        raise InputError(f"It has none of {name or ', '.join(VARIABLES)}.")
-    source, (rows, cols, count) = source_of(path, dataset, "bip")
-    table = file["sensor_band_parameters"]
-    bands = Bands.from_file(count, file[WAVELENGTHS], table.get("fwhm"), table.get("good_wavelengths"))
-    grid, label = _grid(file, (rows, cols)), f"EMIT {dataset.name.lstrip('/')}"
-    encoding = cf_encoding(attributes_of(dataset), count, FILL)
-    return Cube(source, bands, grid, encoding, label, (path,), quality=_mask_beside(path))
+    if name is not None and name not in CUBE_DATASETS:
+        return None
+    if MASK_BAND_NAMES in file:
+        raise InputError("The file is an EMIT mask file, not a cube. Pass it as `mask`.")
+
+    dataset = find_dataset(file, CUBE_DATASETS, name)
+    if dataset is None:
+        wanted = CUBE_DATASETS if name is None else (name,)
+        raise InputError(f"The EMIT file has no variable called {' or '.join(wanted)}.")
+
+    source, (rows, cols, band_count) = open_cube_dataset(path, dataset, usual_interleave="bip")
+    parameters = file["sensor_band_parameters"]
+    bands = Bands.from_file(band_count, file[WAVELENGTHS], parameters.get("fwhm"), parameters.get("good_wavelengths"))
+    return Cube(
+        source=source,
+        bands=bands,
+        grid=_read_grid(file, (rows, cols)),
+        encoding=cf_encoding(attributes_of(dataset), band_count, default_nodata=USUAL_FILL_VALUE),
+        format=f"EMIT {dataset.name.lstrip('/')}",
+        files=(path,),
+        quality=_open_mask_beside(path),
+    )
 
 
-def _grid(file: Any, shape: tuple[int, int]) -> Grid:
-    if "location/glt_x" not in file:
-        return Grid(shape)
-    height, width = file["location/glt_x"].shape
-    check_dimensions(height, width, 1)
-    transform, crs = gdal_transform(file.attrs["geotransform"]), parse_crs(text_of(file.attrs["spatial_ref"]))
-    rows, cols = file["location/glt_y"][()], file["location/glt_x"][()]
-    return through_lookup_table(shape, rows, cols, Grid((height, width), transform, crs))
+def is_mask(path: Path) -> bool:
+    """Tell whether a file is an EMIT mask."""
+    with reading(path):
+        if not path.is_file() or not is_hdf5(path):
+            return False
+    with open_hdf5(path) as file:
+        return MASK_BAND_NAMES in file
 
 
 def open_mask(path: Path) -> Cube:
+    """Open an EMIT mask, as a cube with a named band for each of its layers."""
     with open_hdf5(path) as file:
-        source, (rows, cols, count) = source_of(path, file["mask"], "bip")
-        bands = Bands(count, names=tuple(text_of(name) for name in file[MASK_BANDS][()]))
-        return Cube(source, bands, _grid(file, (rows, cols)), Encoding.of(count), "EMIT mask", (path,))
+        source, (rows, cols, band_count) = open_cube_dataset(path, file["mask"], usual_interleave="bip")
+        names = tuple(text_of(name) for name in file[MASK_BAND_NAMES][()])
+        return Cube(
+            source=source,
+            bands=Bands(band_count, names=names),
+            grid=_read_grid(file, (rows, cols)),
+            encoding=Encoding.of(band_count),
+            format="EMIT mask",
+            files=(path,),
+        )
 
 
-def _mask_beside(path: Path) -> Cube | None:
-    """The granule's own mask, which has the same time in its name. Of several versions, the latest."""
-    found = GRANULE.match(path.name)
-    masks = sorted(path.parent.glob(f"EMIT_L2A_MASK_???_{found[1]}*.nc")) if found else []
-    return open_mask(masks[-1]) if masks else None
+def _read_grid(file: Any, shape: tuple[int, int]) -> Grid:
+    """Return the grid of an image of (rows, cols), with the file's geographic lookup table (GLT) if it has one."""
+    if "location/glt_x" not in file:
+        return Grid(shape)
+    map_rows, map_cols = file["location/glt_x"].shape
+    check_dimensions(map_rows, map_cols, 1)
+    transform = parse_geotransform(file.attrs["geotransform"])
+    crs = parse_crs(text_of(file.attrs["spatial_ref"]))
+    source_rows = file["location/glt_y"][()]
+    source_cols = file["location/glt_x"][()]
+    return grid_with_lookup_table(shape, source_rows, source_cols, Grid((map_rows, map_cols), transform, crs))
+
+
+def _open_mask_beside(path: Path) -> Cube | None:
+    """Open the mask that has the same time in its name as a granule, if there is one. The latest version counts."""
+    granule = GRANULE_NAME.match(path.name)
+    if granule is None:
+        return None
+    masks = sorted(path.parent.glob(f"EMIT_L2A_MASK_???_{granule['time']}*.nc"))
+    if not masks:
+        return None
+    return open_mask(masks[-1])

@@ -1,4 +1,7 @@
-"""EnMAP and DESIS, both from DLR: an image in any of its delivery formats, with the bands described in XML."""
+"""Open the products of EnMAP and DESIS, which both come from the German Aerospace Center (DLR).
+
+A product is an image in any of several formats, with an XML file that describes the bands.
+"""
 
 import re
 from dataclasses import replace
@@ -12,75 +15,115 @@ from unmix.data.cube import Cube, Encoding
 from unmix.read.cubes.envi import envi_cube
 from unmix.read.cubes.raster import open_raster
 from unmix.read.cubes.views import stored_dtype
+from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError, MissingFileError
 from unmix.utils.files import beside, read_xml, reading, refusing
 
 IMAGE_ENDINGS = (".TIF", ".TIFF", ".GEOTIFF", "_COG.TIF", "_COG.TIFF", ".BSQ", ".BIL", ".BIP", ".JP2")
-PRODUCT_FILE = re.compile(r"(.*)-(SPECTRAL_IMAGE(_COG)?\.\w+|METADATA\.XML)", re.IGNORECASE)
+PRODUCT_FILE = re.compile(r"(?P<product>.*)-(SPECTRAL_IMAGE(_COG)?\.\w+|METADATA\.XML)", re.IGNORECASE)
+PROCESSING_LEVEL = re.compile(r"L(1B|1C|2A)")
 SIGNED_BACKGROUND = -32768
 
 
-def _product_files(path: Path) -> tuple[list[Path], list[Path]]:
-    if not (name := PRODUCT_FILE.fullmatch(path.name)):
-        return [], []
-    images = beside(path, *(f"{name[1]}-SPECTRAL_IMAGE{ending}" for ending in IMAGE_ENDINGS))
-    if path.suffix.lower() not in (".xml", ".hdr"):
-        images = [path]
-    return images, beside(path, f"{name[1]}-METADATA.XML")
+def recognises(path: Path) -> bool:
+    """Tell whether a file is named as part of a product, and the product's metadata file exists."""
+    name = PRODUCT_FILE.fullmatch(path.name)
+    return name is not None and bool(beside(path, f"{name['product']}-METADATA.XML"))
 
 
 def products_in(folder: Path) -> list[Path]:
-    """The metadata file of each product in a folder."""
+    """Return the metadata file of each product in a folder."""
     return [file for file in sorted(folder.iterdir()) if file.name.upper().endswith("-METADATA.XML")]
 
 
-def recognises(path: Path) -> bool:
-    return bool(_product_files(path)[1])
-
-
 def open_enmap(path: Path) -> Cube:
-    images, (metadata, *_) = _product_files(path)
-    if not images:
-        if any("SPECTRAL_IMAGE_VNIR" in file.name.upper() for file in path.parent.iterdir()):
-            raise InputError("It is a level 1B product, whose two detectors' images do not line up. Use L1C or L2A.")
-        raise MissingFileError("There is no *-SPECTRAL_IMAGE file beside it.")
-    cube = envi_cube.open_envi(images[0]) if envi_cube.recognises(images[0]) else open_raster(images[0])
-    with reading(metadata):
-        root = read_xml(metadata)
+    """Open a product by the path of its image, header or metadata. `recognises` must have accepted the path."""
+    name = PRODUCT_FILE.fullmatch(path.name)
+    assert name is not None
+    metadata_path = beside(path, f"{name['product']}-METADATA.XML")[0]
+    image_path = _find_image(path, name["product"])
+    if envi_cube.recognises(image_path):
+        cube = envi_cube.open_envi(image_path)
+    else:
+        cube = open_raster(image_path)
+
+    with reading(metadata_path):
+        root = read_xml(metadata_path)
         is_desis = root.find(".//{*}bandCharacterisation/{*}band") is not None
-        found = re.search(r"L(1B|1C|2A)", f"{root.findtext('.//{*}base/{*}level', '')} {metadata.name}".upper())
-        level = found[0] if found else "L2A"
-        with refusing("Its band table cannot be read", ValueError):
-            wavelengths, fwhm, gain, offset = np.reshape(_band_table(root), (-1, 4)).T
-            stated = root.findtext(".//{*}backgroundValue")
-            background = float(stated) if stated else None
-        if background is None:
-            is_zero = stored_dtype(cube.source).kind == "u" or (level != "L2A" and not is_desis)
-            background = 0 if is_zero else SIGNED_BACKGROUND
+        mission = "DESIS" if is_desis else "EnMAP"
+        level = _processing_level(root, metadata_path)
+        with refusing("The metadata's band table cannot be read", ValueError):
+            wavelengths, fwhm, gains, offsets = _read_band_table(root).T
+            background = _background_value(root, cube, mission, level)
         bands = Bands.from_file(cube.bands.count, wavelengths, fwhm, cube.bands.declared_good)
-        encoding = Encoding.of(bands.count, gain, offset, background)
+        encoding = Encoding.of(bands.count, gains, offsets, nodata=background)
+
     return replace(
         cube,
         bands=replace(bands, names=cube.bands.names),
         encoding=encoding,
-        format=f"{'DESIS' if is_desis else 'EnMAP'} {level}",
-        files=(*cube.files, metadata),
+        format=f"{mission} {level}",
+        files=(*cube.files, metadata_path),
     )
 
 
-def _band_table(root: Element) -> list[list[float]]:
-    """Each band's centre, width, gain and offset. The two missions spell their names differently."""
-    rows = []
-    for entry in root.findall(".//{*}bandCharacterisation/*"):
-        fields = {field.tag.rpartition("}")[2].lower(): field.text or "" for field in entry}
-        if "wavelengthcenterofband" in fields:
-            number = entry.get("number") or fields.get("bandnumber", "0")
-            width = fields.get("fwhmofband") or fields.get("wavelengthwidthofband", "")
-            texts = [
-                fields["wavelengthcenterofband"],
-                width,
-                fields.get("gainofband", ""),
-                fields.get("offsetofband", ""),
-            ]
-            rows.append((int(number), [float(text) for text in texts]))
-    return [values for _, values in sorted(rows, key=lambda row: row[0])]
+def _find_image(path: Path, product: str) -> Path:
+    """Return the image of a product, given the path of any of the product's files."""
+    if path.suffix.lower() not in (".xml", ".hdr"):
+        return path
+    images = beside(path, *[f"{product}-SPECTRAL_IMAGE{ending}" for ending in IMAGE_ENDINGS])
+    if images:
+        return images[0]
+    if any("SPECTRAL_IMAGE_VNIR" in file.name.upper() for file in path.parent.iterdir()):
+        raise InputError("This is a level 1B product, whose two detectors' images do not line up. Use L1C or L2A.")
+    raise MissingFileError("There is no *-SPECTRAL_IMAGE file beside this file.")
+
+
+def _processing_level(root: Element, metadata_path: Path) -> str:
+    """Return the level that the metadata gives, or else the level in the file's name, or else L2A."""
+    for text in (root.findtext(".//{*}base/{*}level", ""), metadata_path.name):
+        level = PROCESSING_LEVEL.search(text.upper())
+        if level:
+            return level[0]
+    return "L2A"
+
+
+def _background_value(root: Element, cube: Cube, mission: str, level: str) -> float:
+    """Return the stored value that means no data: the metadata's, or else the usual one for the kind of product."""
+    stated = root.findtext(".//{*}backgroundValue")
+    if stated:
+        return float(stated)
+    is_unsigned = stored_dtype(cube.source).kind == "u"
+    is_enmap_level_1 = mission == "EnMAP" and level != "L2A"
+    if is_unsigned or is_enmap_level_1:
+        return 0
+    return SIGNED_BACKGROUND
+
+
+def _read_band_table(root: Element) -> Floats:
+    """Return each band's centre, width, gain and offset as (bands, 4). The two missions name the fields differently."""
+    numbered_rows = []
+    for band in root.findall(".//{*}bandCharacterisation/*"):
+        fields = _fields_of(band)
+        if "wavelengthcenterofband" not in fields:
+            continue
+        number = band.get("number")
+        if not number:
+            number = fields.get("bandnumber", "0")
+        width = fields.get("fwhmofband")
+        if not width:
+            width = fields.get("wavelengthwidthofband", "")
+        texts = [fields["wavelengthcenterofband"], width, fields.get("gainofband", ""), fields.get("offsetofband", "")]
+        numbered_rows.append((int(number), [float(text) for text in texts]))
+
+    numbered_rows.sort(key=lambda numbered_row: numbered_row[0])
+    return np.reshape([row for _, row in numbered_rows], (-1, 4))
+
+
+def _fields_of(band: Element) -> dict[str, str]:
+    """Return the text of each child of an element, by the child's tag in lower case and without its namespace."""
+    fields = {}
+    for child in band:
+        tag = child.tag.rpartition("}")[2].lower()
+        fields[tag] = "" if child.text is None else child.text
+    return fields

@@ -1,4 +1,4 @@
-"""Planet's Tanager, in HDF-EOS5: a swath in sensor geometry, or a grid on the map."""
+"""Open the HDF-EOS5 products of Planet's Tanager: a swath in sensor geometry, or a grid on the map."""
 
 import re
 from pathlib import Path
@@ -9,48 +9,93 @@ from affine import Affine
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube, Encoding
 from unmix.data.grid import Grid
-from unmix.read.cubes.envi.map_info import parse_crs
 from unmix.read.cubes.netcdf.cf_attributes import cf_encoding
 from unmix.read.cubes.netcdf.dimensions import text_of
-from unmix.read.cubes.netcdf.hdf5 import FILL, choose, number_of, source_of
+from unmix.read.cubes.netcdf.hdf5 import (
+    USUAL_FILL_VALUE,
+    find_dataset,
+    number_attribute,
+    open_cube_dataset,
+    open_image_dataset,
+)
+from unmix.read.cubes.netcdf.variables import without_group
 from unmix.read.cubes.views import JoinedSource, MaskedSource
+from unmix.read.gdal import parse_crs
 from unmix.utils.errors import InputError
 
-GRID, SWATH = "HDFEOS/GRIDS/HYP", "HDFEOS/SWATHS/HYP"
+GRID_GROUP = "HDFEOS/GRIDS/HYP"
+SWATH_GROUP = "HDFEOS/SWATHS/HYP"
 QUANTITIES = ("surface_reflectance", "toa_radiance", "surface_reflectance_uncertainty")
-VARIABLES = tuple(f"{group}/Data Fields/{quantity}" for group in (GRID, SWATH) for quantity in QUANTITIES)
-MASKS = ("beta_cloud_mask", "beta_cirrus_mask")
+CUBE_DATASETS = (
+    *[f"{GRID_GROUP}/Data Fields/{quantity}" for quantity in QUANTITIES],
+    *[f"{SWATH_GROUP}/Data Fields/{quantity}" for quantity in QUANTITIES],
+)
+CLOUD_MASKS = ("beta_cloud_mask", "beta_cirrus_mask")
 
 
 def read_tanager(path: Path, file: Any, name: str | None) -> Cube | None:
-    if (dataset := choose(file, VARIABLES, name)) is None:
+    """Return the cube in an open HDF5 file, or None if the file or the named variable is not a Tanager product."""
+    dataset = find_dataset(file, CUBE_DATASETS, name)
+    if dataset is None:
         return None
-    source, (rows, cols, count) = source_of(path, dataset, "bsq")
-    if (flags := dataset.parent.get("nodata_pixels")) is not None and flags.shape == (rows, cols):
-        source = MaskedSource(source, mask=source_of(path, flags, None)[0], mask_is_flag=True)
-    lists = dataset.attrs if "wavelengths" in dataset.attrs else choose(file, VARIABLES).attrs
-    bands = Bands.from_file(count, lists["wavelengths"], lists.get("fwhm"), lists.get("good_wavelengths"))
-    grid, notes = Grid((rows, cols)), ["It is a swath, so the maps have no position. The ortho product has one."]
-    if GRID in dataset.name:
-        grid, notes = _grid(file, rows, cols), []
-    encoding = cf_encoding(dataset.attrs, count, FILL)
-    label = "Tanager " + dataset.name.rpartition("/")[2].replace("_", " ")
-    quality, masks = None, {name: dataset.parent[name] for name in MASKS if name in dataset.parent}
-    if masks:
-        layers = JoinedSource([(source_of(path, mask, None)[0], None) for mask in masks.values()])
-        quality = Cube(layers, Bands(len(masks), names=tuple(masks)), grid, Encoding.of(len(masks)))
-    return Cube(source, bands, grid, encoding, label, (path,), tuple(notes), quality=quality)
+
+    source, (rows, cols, band_count) = open_cube_dataset(path, dataset, usual_interleave="bsq")
+    nodata_flags = dataset.parent.get("nodata_pixels")
+    if nodata_flags is not None and nodata_flags.shape == (rows, cols):
+        source = MaskedSource(source, mask=open_image_dataset(path, nodata_flags), mask_is_flag=True)
+    bands = _read_bands(file, dataset, band_count)
+
+    notes: tuple[str, ...] = ()
+    if GRID_GROUP in dataset.name:
+        grid = _read_grid(file, rows, cols)
+    else:
+        grid = Grid((rows, cols))
+        notes = ("The cube is a swath, so the maps have no position. The ortho product has a position.",)
+
+    quantity = without_group(dataset.name).replace("_", " ")
+    return Cube(
+        source=source,
+        bands=bands,
+        grid=grid,
+        encoding=cf_encoding(dataset.attrs, band_count, default_nodata=USUAL_FILL_VALUE),
+        format=f"Tanager {quantity}",
+        files=(path,),
+        notes=notes,
+        quality=_open_cloud_masks(path, dataset.parent, grid),
+    )
 
 
-def _grid(file: Any, rows: int, cols: int) -> Grid:
-    description = text_of(file["HDFEOS INFORMATION/StructMetadata.0"][()])
+def _read_bands(file: Any, dataset: Any, band_count: int) -> Bands:
+    """Return the bands that a dataset lists. A dataset that lists none has those of the file's main cube."""
+    attributes = dataset.attrs
+    if "wavelengths" not in attributes:
+        attributes = find_dataset(file, CUBE_DATASETS).attrs
+    wavelengths = attributes["wavelengths"]
+    return Bands.from_file(band_count, wavelengths, attributes.get("fwhm"), attributes.get("good_wavelengths"))
 
-    def corner(key: str) -> tuple[float, float]:
-        if not (found := re.search(key + r"\s*=\s*\(([^,]+),([^)]+)\)", description)):
-            raise InputError(f"Its StructMetadata.0 has no {key}.")
-        return float(found[1]), float(found[2])
 
-    # In HDF-EOS, these are the outer corners of the corner pixels.
-    (left, top), (right, bottom) = corner("UpperLeftPointMtrs"), corner("LowerRightMtrs")
+def _open_cloud_masks(path: Path, group: Any, grid: Grid) -> Cube | None:
+    """Open the cloud masks in a group as one cube with a named band for each, or return None if there are none."""
+    names = tuple(name for name in CLOUD_MASKS if name in group)
+    if not names:
+        return None
+    source = JoinedSource([(open_image_dataset(path, group[name]), None) for name in names])
+    return Cube(source, Bands(len(names), names=names), grid, Encoding.of(len(names)))
+
+
+def _read_grid(file: Any, rows: int, cols: int) -> Grid:
+    """Return the grid of an ortho product. HDF-EOS gives the outer corners of the corner pixels."""
+    metadata = text_of(file["HDFEOS INFORMATION/StructMetadata.0"][()])
+    left, top = _parse_corner(metadata, "UpperLeftPointMtrs")
+    right, bottom = _parse_corner(metadata, "LowerRightMtrs")
     transform = Affine((right - left) / cols, 0, left, 0, (bottom - top) / rows, top)
-    return Grid((rows, cols), transform, parse_crs(f"EPSG:{int(number_of(file[GRID].attrs, 'epsg_code'))}"))
+    epsg_code = int(number_attribute(file[GRID_GROUP].attrs, "epsg_code"))
+    return Grid((rows, cols), transform, parse_crs(f"EPSG:{epsg_code}"))
+
+
+def _parse_corner(metadata: str, key: str) -> tuple[float, float]:
+    """Return the x and y in a line of the structural metadata such as ``LowerRightMtrs=(500300.0,4000000.0)``."""
+    corner = re.search(key + r"\s*=\s*\((?P<x>[^,]+),(?P<y>[^)]+)\)", metadata)
+    if corner is None:
+        raise InputError(f"The product's StructMetadata.0 has no {key}.")
+    return float(corner["x"]), float(corner["y"])

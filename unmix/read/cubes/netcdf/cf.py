@@ -1,279 +1,252 @@
-"""Any netCDF, HDF5 or Zarr cube whose dimensions have names, read by the CF conventions."""
+"""Open any netCDF, HDF5 or Zarr cube whose dimensions have names, by the Climate and Forecast (CF) conventions.
 
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+A cube is either one variable, or several variables that hold one band each. Both kinds are called its layers here.
+The pixels come from the readers in this folder, which are faster than xarray's. Everything else comes from a
+description of the first layer: a DataArray with the layer's coordinates and attributes, but without its pixels.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from affine import Affine
 
-from unmix.data.cube import Cube, Encoding, Source
+from unmix.data.cube import Cube, Encoding, Provenance, Source
 from unmix.data.grid import Grid
 from unmix.read.band_tags import Tags, declared_bands, merged
-from unmix.read.cubes.envi.map_info import parse_crs
-from unmix.read.cubes.netcdf import hdf5, netcdf3, zarr_folder
+from unmix.read.cubes.netcdf import dates, hdf5, netcdf3, zarr_folder
 from unmix.read.cubes.netcdf.cf_attributes import (
-    BAND_LISTS,
     SCENE_FACTS,
-    band_list,
     band_tags,
     cf_encoding,
-    cube_variables,
-    layer_name,
-    missing_values,
+    mask_invalid_values,
     provenance_of,
+    with_declared_sign,
 )
-from unmix.read.cubes.netcdf.cf_grid import cf_grid, grid_mapping, mapping_names, stated_crs
-from unmix.read.cubes.netcdf.dimensions import BANDS, COLUMNS, ROWS, TIME_NAMES, axes_of, role_in, role_of, text_of
-from unmix.read.cubes.netcdf.variables import DAMAGE_ERRORS, Axes, Variable
+from unmix.read.cubes.netcdf.cf_grid import cf_grid, grid_mapping, stated_crs
+from unmix.read.cubes.netcdf.description import describe, find_axes
+from unmix.read.cubes.netcdf.dimensions import BANDS, COLUMNS, ROWS, role_in, text_of
+from unmix.read.cubes.netcdf.layers import GDAL_BAND, choose_layers, layer_name
+from unmix.read.cubes.netcdf.variables import DAMAGE_ERRORS, Variable, gdal_path_of
 from unmix.read.cubes.views import FlippedSource, JoinedSource, MaskedSource, with_nodata
-from unmix.read.gdal import open_dataset
-from unmix.utils.arrays import Array
+from unmix.read.gdal import open_dataset, parse_crs
 from unmix.utils.dates import date_in
-from unmix.utils.errors import InputError, UnmixError
+from unmix.utils.errors import UnmixError
 from unmix.utils.files import is_hdf5, refusing
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS
 
-DATE, GDAL_BAND = re.compile(r"\d{4}-\d\d-\d\d.*"), re.compile(r"Band\d+")
+
+class Contents(NamedTuple):
+    """What a file or a Zarr folder holds: the cube's layers, all the variables, and the file's attributes."""
+
+    path: Path
+    layers: list[Variable]
+    variables: list[Variable]
+    attributes: dict[str, Any]
 
 
 def open_cf(path: Path, name: str | None = None, every_image: bool = False) -> Cube:
-    """``name`` is that of the cube's variable, or one date of a series. See `cube_variables` for ``every_image``."""
-    name, date = (None, name) if name and DATE.fullmatch(name) else (name, None)
-    with refusing("Its coordinates or attributes are malformed", ValueError, TypeError, LookupError):
-        if date and path.is_file() and not every_image:
-            path, layers, data, attributes = _described_series(path, (stat := path.stat())[:7], stat.st_ctime_ns)
+    """Open the cube in a file or a Zarr folder.
+
+    Parameters
+    ----------
+    path : Path
+        The file or folder.
+    name : str, optional
+        The name of the cube's variable, or the label of one date of a time series.
+    every_image : bool
+        Whether to take all the images as bands, whatever their names. See `cube_variable_names`.
+    """
+    date_label = None
+    if dates.is_date_label(name):
+        date_label = name
+        name = None
+
+    with refusing("The file's coordinates or attributes are malformed", ValueError, TypeError, LookupError):
+        if date_label is not None and path.is_file() and not every_image:
+            contents, description = _read_series_once(path, _version_of(path))
         else:
-            path, layers, data, attributes = _described(path, name, every_image)
-        if date or _is_series(layers, data):
-            index = _index_of(date, data, path)
-            layers, data = [own.at_time(index) for own in layers], data.isel(time=[index])
-        cube = _assemble(layers, data, attributes)
-        product = provenance_of(data.assign_attrs({key: attributes[key] for key in SCENE_FACTS if key in attributes}))
-        day = date_in(_times(data)[0]) if data.coords.get("time", np.empty(0)).size == 1 else None
-    return replace(cube, format="Zarr" if path.is_dir() else "netCDF", files=(path,), product=product, day=day)
+            contents, description = _read_and_describe(path, name, every_image)
+
+        layers = contents.layers
+        if date_label is not None or dates.is_series(layers, description):
+            time_index = dates.index_of_date(date_label, description, contents.path)
+            layers = [layer.at_time(time_index) for layer in layers]
+            description = description.isel(time=[time_index])
+
+        cube = _assemble_cube(layers, description, contents.attributes)
+        product = _provenance(description, contents.attributes)
+        day = _day_of(description)
+
+    format_name = "Zarr" if contents.path.is_dir() else "netCDF"
+    return replace(cube, format=format_name, files=(contents.path,), product=product, day=day)
 
 
-def dates_in(path: Path) -> list[str]:
-    """A name for each date of a series, in the order of time. Anything else has none, and opening it says why."""
+def list_dates(path: Path) -> list[str]:
+    """Return a name that `open_cube` takes for each date of a time series, in the order of time.
+
+    Any other file has no dates. Nor has a file that cannot be read: opening that file says why.
+    """
     with suppress(UnmixError, *DAMAGE_ERRORS):
-        path, layers, variables, _ = _listed(path, None, False)
-        if len(layers) == 1 and len(layers[0].shape) <= 3:  # one cube, which is told without importing xarray
+        contents = _read_contents(path, name=None, every_image=False)
+        layers = contents.layers
+        if len(layers) == 1 and len(layers[0].shape) <= 3:  # a single cube, which is told without importing xarray
             return []
-        data = _as_data_array(layers[0], variables)
-        if _is_series(layers, data) and all(map(DATE.fullmatch, labels := _labels_of(_times(data)))):
-            return [_gdal_name(path, label) for label in sorted(labels)]
+
+        description = describe(layers[0], contents.variables)
+        if not dates.is_series(layers, description):
+            return []
+        labels = dates.date_labels(dates.times_of(description))
+        if all(dates.is_date_label(label) for label in labels):
+            return [gdal_path_of(contents.path, label) for label in sorted(labels)]
     return []
 
 
-def _listed(path: Path, name: str | None, every_image: bool) -> tuple[Path, list[Variable], Any, dict[str, Any]]:
-    """The store, the cube's variables, all its variables, and its attributes."""
-    if path.is_dir() and zarr_folder.recognises(path.parent) and name is None and not (path / ".zgroup").exists():
-        path, name = path.parent, path.name  # one array of a group, whose coordinates lie beside it
-    store = zarr_folder if path.is_dir() else hdf5 if is_hdf5(path) else netcdf3
-    variables, attributes = store.list_variables(path)
-    return path, [_unsigned(layer) for layer in _choose(path, variables, name, every_image)], variables, attributes
+def _read_contents(path: Path, name: str | None, every_image: bool) -> Contents:
+    """List the variables of a file or a Zarr folder, and choose the cube's layers among them."""
+    if name is None and _is_array_of_zarr_group(path):
+        # The array's coordinates lie beside it, so the whole group is listed.
+        name = path.name
+        path = path.parent
 
-
-def _described(path: Path, name: str | None, every_image: bool) -> tuple[Path, list[Variable], Any, dict[str, Any]]:
-    """The same, with the cube's first variable as a DataArray in the third place."""
-    path, layers, variables, attributes = _listed(path, name, every_image)
-    return path, layers, _as_data_array(layers[0], variables), attributes
-
-
-@lru_cache(1)
-def _described_series(path: Path, *stamp: object) -> tuple[Path, list[Variable], Any, dict[str, Any]]:
-    """Once for all its dates, as long as the file stays the same."""
-    return _described(path, None, False)
-
-
-def _is_series(layers: Sequence[Variable], data: Any) -> bool:
-    return bool(data.sizes.get("time", 1) > 1 and data.ndim + (len(layers) > 1) > 3)
-
-
-def _gdal_name(path: Path, part: str) -> str:
-    return f'{"ZARR" if path.is_dir() else "NETCDF"}:"{path}":{part}'
-
-
-def _times(data: Any) -> list[str]:
-    return [text_of(time)[:19] for time in np.ravel(data["time"].to_numpy().astype(str))]
-
-
-def _labels_of(times: Sequence[str]) -> list[str]:
-    """Each image's day. Further images of that day, such as other tiles, are numbered.
-
-    >>> _labels_of(["2018-06-01T09:30:00", "2018-06-01T09:30:14", "2018-06-06T09:30:00"])
-    ['2018-06-01', '2018-06-01_2', '2018-06-06']
-    """
-    seen, labels = Counter[str](), []
-    for day in (time[:10] for time in times):
-        seen[day] += 1
-        labels.append(day if seen[day] == 1 else f"{day}_{seen[day]}")
-    return labels
-
-
-def _index_of(date: str | None, data: Any, path: Path) -> int:
-    if "time" not in data.dims:
-        raise InputError("It has no dates to choose from.")
-    if date not in (labels := _labels_of(_times(data))):
-        raise InputError(
-            f"It holds {len(labels)} dates, from {min(labels)[:10]} to {max(labels)[:10]}, which a run takes as a "
-            f"batch. Here name one, as in {_gdal_name(path, labels[0])}"
-        )
-    return labels.index(date)
-
-
-def _choose(path: Path, variables: Sequence[Variable], name: str | None, every_image: bool) -> list[Variable]:
-    """The cube, or the images that are its bands."""
-    images = {own.name: own for own in variables if len(own.shape) > 1 and own.dtype.kind in "fiub"}
-    if name is not None:
-        # GDAL writes the spaces in a name as underscores.
-        found = [key for key, own in images.items() if name.replace(" ", "_") in (key.replace(" ", "_"), own.own_name)]
-        if len(found) != 1:
-            raise InputError(f"It has no image named '{name}'. It has {', '.join(images) or 'none'}.")
-    elif not images:
-        raise InputError("It holds no image.")
-    elif not (found := cube_variables({key: own.sizes for key, own in images.items()}, every_image)):
-        deepest = max(images, key=lambda key: len(images[key].shape))
-        raise InputError(
-            f"It holds several images ({', '.join(list(images)[:12])}). "
-            f"Name the cube, as in {_gdal_name(path, deepest)}"
-        )
-    return [images[key] for key in found]
-
-
-def _as_data_array(image: Variable, variables: Sequence[Variable]) -> Any:
-    """The image with its coordinates, band lists and grid mapping. Its pixels are zeros that take no memory."""
-    import xarray
-
-    dims, group, coords = list(image.sizes), image.name.removesuffix(image.own_name), {}
-    for other in sorted(variables, key=lambda other: other.name != group + other.own_name):  # its own group first
-        if other.own_name in coords:
-            continue
-        if other.own_name in mapping_names(image.attributes):
-            coords[other.own_name] = xarray.Variable((), 0, other.attributes)
-        elif other.own_name in (*SCENE_FACTS, *TIME_NAMES) and set(other.sizes) <= {"time"} & set(dims):
-            said = {key: text_of(other.attributes[key]) for key in ("units", "calendar") if key in other.attributes}
-            fact = xarray.Dataset({"fact": (list(other.sizes), other.read(), said)})
-            with suppress(ValueError, OverflowError):  # a unit of time that has no fixed length
-                fact = xarray.decode_cf(fact)
-            coords["time" if other.own_name in TIME_NAMES else other.own_name] = fact["fact"].variable
-        elif (axis := _axis_along(other, image)) is not None:
-            coords[other.own_name] = xarray.Variable([dims[axis]], _labels(other), other.attributes)
-    pixels = np.broadcast_to(np.int8(0), image.shape)
-    return xarray.DataArray(pixels, xarray.Coordinates(coords, indexes={}), dims, attrs=image.attributes)
-
-
-def _axis_along(other: Variable, image: Variable) -> int | None:
-    """The axis that a variable labels. A band list in plain HDF5 has no named dimension, and goes by its length."""
-    if len(other.shape) != 1 and other.dtype.kind != "S":
-        return None
-    names = {axis: name for axis, name in enumerate(image.dimensions) if other.shape[:1] == (image.shape[axis],)}
-    fits = [axis for axis, name in names.items() if name and name == other.own_name]
-    if not fits and other.dtype.kind in "fiub" and any(form.fullmatch(other.own_name) for form in BAND_LISTS.values()):
-        fits = [axis for axis, name in names.items() if other.dimensions[0] in (name, "") or not name]
-        spectral = [axis for axis in fits if role_of(names[axis], {}) == BANDS]
-        fits = spectral or [axis for axis in fits if role_of(names[axis], {}) is None]
-    return fits[0] if len(fits) == 1 else None
-
-
-def _labels(variable: Variable) -> Array:
-    values = variable.read()
-    if values.ndim == 2:  # netCDF keeps text letter by letter
-        return np.array([b"".join(letters) for letters in values])
-    packing = cf_encoding(variable.attributes, len(values))
-    return values * packing.gain + packing.offset if packing.converts else values
-
-
-def _axes(image: Variable, data: Any) -> Axes:
-    if data.sizes.get("time") == 1:  # so that it is not taken for the bands
-        inner = iter(_axes(image, data.isel(time=0)))
-        return [None if dim == "time" else next(inner) for dim in data.dims]
-    roles = [role_in(data, dim) for dim in data.dims]
-    if BANDS not in roles and data.ndim > 2:  # a list of wavelengths may fit only one axis
-        fits = [
-            axis for axis, dim in enumerate(data.dims) if roles[axis] is None and band_list(data, dim, "wavelength")
-        ]
-        if len(fits) == 1:
-            roles[fits[0]] = BANDS
-    if (axes := axes_of(roles, data.shape)) is not None:
-        return axes
-    sizes = ", ".join(f"{name or 'unnamed'}: {size}" for name, size in zip(image.dimensions, image.shape, strict=True))
-    if sum(length > 1 for length in data.shape) > 3:
-        raise InputError(f"'{image.name}' has more than three dimensions ({sizes}). Save one image of it.")
-    raise InputError(
-        f"Its layout is not that of a known product, and the dimensions of '{image.name}' ({sizes}) "
-        "do not tell its rows from its bands. Name them y, x and wavelength."
-    )
-
-
-def _assemble(layers: list[Variable], data: Any, of_file: Mapping[str, Any]) -> Cube:
-    """The pixels come from the file's own reader, which is faster than xarray's. All else comes from ``data``."""
-    first, axes = layers[0], _axes(layers[0], data)
-    dims = dict(zip(axes, data.dims, strict=True))
-    parts = [layer.as_cube([dict(zip(data.dims, axes, strict=True))[dim] for dim in layer.sizes]) for layer in layers]
-    sources = [_masked(source, layer.attributes) for (source, _), layer in zip(parts, layers, strict=True)]
-    source, (rows, _, count) = sources[0], parts[0][1]
-    if BANDS in dims and len(layers) == 1:
-        tags = band_tags(data, dims[BANDS], is_spectral=role_in(data, dims[BANDS]) == BANDS)
+    if path.is_dir():
+        variables, attributes = zarr_folder.list_variables(path)
+    elif is_hdf5(path):
+        variables, attributes = hdf5.list_variables(path)
     else:
-        each = [merged({key: text_of(value) for key, value in layer.attributes.items()}) for layer in layers]
-        names = [layer_name(own.own_name, own.attributes) for own in layers if not GDAL_BAND.fullmatch(own.own_name)]
-        tags = Tags(each=each, descriptions=names)
-    if len(layers) > 1:
-        source, count = JoinedSource([(source, None) for source in sources]), len(layers)
-    declared = declared_bands(count, [tags])
-    crs = stated_crs(data, of_file) or _crs_from_parameters(first, data)
-    grid, south_first, notes = cf_grid(data, dims[ROWS], dims[COLUMNS], crs)
-    if south_first:
-        source, grid = FlippedSource(source, rows), _flipped(grid)
+        variables, attributes = netcdf3.list_variables(path)
+
+    layers = [with_declared_sign(layer) for layer in choose_layers(path, variables, name, every_image)]
+    return Contents(path, layers, variables, attributes)
+
+
+def _is_array_of_zarr_group(path: Path) -> bool:
+    """Tell whether a path is the folder of one array inside a Zarr group."""
+    return path.is_dir() and zarr_folder.recognises(path.parent) and not (path / ".zgroup").exists()
+
+
+def _read_and_describe(path: Path, name: str | None, every_image: bool) -> tuple[Contents, Any]:
+    """Return a file's contents, and the description of the cube's first layer."""
+    contents = _read_contents(path, name, every_image)
+    return contents, describe(contents.layers[0], contents.variables)
+
+
+@lru_cache(maxsize=1)
+def _read_series_once(path: Path, version: Hashable) -> tuple[Contents, Any]:
+    """Call `_read_and_describe` once for all the dates of a series. ``version`` only serves as a key of the cache."""
+    return _read_and_describe(path, name=None, every_image=False)
+
+
+def _version_of(path: Path) -> Hashable:
+    """Return a value that changes when a file does: its identity, permissions, size and time of change."""
+    status = path.stat()
+    return status[:7], status.st_ctime_ns
+
+
+def _assemble_cube(layers: list[Variable], description: Any, file_attributes: Mapping[str, Any]) -> Cube:
+    """Return the cube that some layers make, with north at the top."""
+    axes = find_axes(layers[0], description)
+    role_by_dim = dict(zip(description.dims, axes, strict=True))
+    dim_by_role = dict(zip(axes, description.dims, strict=True))
+
+    source, (rows, _, band_count) = _open_layers(layers, role_by_dim)
+    if BANDS in dim_by_role and len(layers) == 1:
+        band_dim = dim_by_role[BANDS]
+        tags = band_tags(description, band_dim, is_spectral=role_in(description, band_dim) == BANDS)
+    else:
+        tags = _tags_of_layers(layers)
+    declared = declared_bands(band_count, [tags])
+
+    crs = stated_crs(description, file_attributes)
+    if not crs:
+        crs = _crs_from_parameters(layers[0], description)
+    grid, is_south_first, grid_notes = cf_grid(description, dim_by_role[ROWS], dim_by_role[COLUMNS], crs)
+    if is_south_first:
+        source = FlippedSource(source, rows)
+        grid = _flip_grid(grid)
     if declared.alpha:
-        source = MaskedSource(source, declared.alpha)
-    encodings = [cf_encoding(layer.attributes, count // len(layers)) for layer in layers]
-    encoding = Encoding(np.concatenate([e.gain for e in encodings]), np.concatenate([e.offset for e in encodings]))
-    cube = Cube(source, declared.bands, grid, encoding, notes=notes + declared.notes)
-    return with_nodata(cube, [e.nodata for e in encodings for _ in e.gain])
+        source = MaskedSource(source, alpha=declared.alpha)
+
+    encoding, nodata_by_band = _encoding_of_layers(layers, band_count)
+    cube = Cube(source, declared.bands, grid, encoding, notes=grid_notes + declared.notes)
+    return with_nodata(cube, nodata_by_band)
 
 
-def _flipped(grid: Grid) -> Grid:
-    t = grid.transform
-    assert t is not None
-    return replace(grid, transform=Affine(t.a, 0, t.c, 0, -t.e, t.f + t.e * grid.shape[0]))
+def _open_layers(
+    layers: Sequence[Variable], role_by_dim: Mapping[Hashable, int | None]
+) -> tuple[Source, tuple[int, int, int]]:
+    """Return the values of the layers as one source, and the source's (rows, cols, bands)."""
+    sources = []
+    shapes = []
+    for layer in layers:
+        source, shape = layer.as_cube([role_by_dim[dim] for dim in layer.sizes])
+        sources.append(mask_invalid_values(source, layer.attributes))
+        shapes.append(shape)
+
+    if len(layers) == 1:
+        return sources[0], shapes[0]
+    rows, cols, _ = shapes[0]
+    return JoinedSource([(source, None) for source in sources]), (rows, cols, len(layers))
 
 
-def _crs_from_parameters(image: Variable, data: Any) -> "CRS | None":
-    """GDAL knows CF's projections by their parameters."""
-    if "grid_mapping_name" in grid_mapping(data) and not image.path.is_dir():
-        with suppress(OSError), open_dataset(f'NETCDF:"{image.path.absolute()}":/{image.name}') as dataset:
-            return parse_crs(dataset.crs.wkt) if dataset.crs else None
+def _tags_of_layers(layers: Sequence[Variable]) -> Tags:
+    """Return the tags of bands that are one variable each: the variables' attributes and names."""
+    tags_by_band = []
+    names = []
+    for layer in layers:
+        tags_by_band.append(merged({key: text_of(value) for key, value in layer.attributes.items()}))
+        if not GDAL_BAND.fullmatch(layer.base_name):
+            names.append(layer_name(layer.base_name, layer.attributes))
+    return Tags(each=tags_by_band, descriptions=names)
+
+
+def _encoding_of_layers(layers: Sequence[Variable], band_count: int) -> tuple[Encoding, list[float | None]]:
+    """Return the gains and offsets of all the layers' bands as one encoding, and each band's no-data value."""
+    bands_per_layer = band_count // len(layers)
+    gains = []
+    offsets = []
+    nodata_by_band = []
+    for layer in layers:
+        encoding = cf_encoding(layer.attributes, bands_per_layer)
+        gains.append(encoding.gain)
+        offsets.append(encoding.offset)
+        nodata_by_band.extend([encoding.nodata] * bands_per_layer)
+    return Encoding(np.concatenate(gains), np.concatenate(offsets)), nodata_by_band
+
+
+def _crs_from_parameters(layer: Variable, description: Any) -> "CRS | None":
+    """Return the coordinate system of a grid mapping that gives only a projection's parameters, as GDAL reads it."""
+    if "grid_mapping_name" not in grid_mapping(description) or layer.path.is_dir():
+        return None
+    with suppress(OSError), open_dataset(f'NETCDF:"{layer.path.absolute()}":/{layer.name}') as dataset:
+        if dataset.crs:
+            return parse_crs(dataset.crs.wkt)
     return None
 
 
-def _unsigned(variable: Variable) -> Variable:
-    """Classic netCDF has no unsigned types, so an attribute stands for them."""
-    if variable.dtype.kind != "i" or text_of(variable.attributes.get("_Unsigned", "")).lower() != "true":
-        return variable
-    dtype, attributes = np.dtype(variable.dtype.str.replace("i", "u")), dict(variable.attributes)
-    for key in attributes.keys() & {"_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"}:
-        attributes[key] = np.asarray(attributes[key]).astype(np.int64).astype(dtype)
-    return replace(variable, dtype=dtype, attributes=attributes)
+def _flip_grid(grid: Grid) -> Grid:
+    """Return the grid of the same pixels with the rows in reverse order. The grid must not be rotated."""
+    assert grid.transform is not None
+    pixel_width, _, left, _, row_step, first_edge = grid.transform[:6]
+    last_edge = first_edge + row_step * grid.shape[0]
+    return replace(grid, transform=Affine(pixel_width, 0, left, 0, -row_step, last_edge))
 
 
-def _masked(source: Source, attributes: Mapping[str, Any]) -> Source:
-    """An encoding holds one no-data value. Any others become NaN, and so do values outside the valid range."""
-    others, valid_range = missing_values(attributes)[1:], None
-    if attributes.keys() & {"valid_range", "valid_min", "valid_max"}:
-        ends = np.hstack([attributes.get("valid_min", -np.inf), attributes.get("valid_max", np.inf)])
-        valid_range = tuple(np.ravel(attributes.get("valid_range", ends)).astype(float).tolist())
-        # The range is of stored values. Unpacking or scaling a file often leaves it in the other unit.
-        stated = next(attributes[key] for key in ("valid_range", "valid_min", "valid_max") if key in attributes)
-        if len(valid_range) != 2 or (np.asarray(stated).dtype.kind == "f") != (source.dtype.kind == "f"):
-            valid_range = None
-    return MaskedSource(source, nodata=others, valid_range=valid_range) if others or valid_range else source
+def _provenance(description: Any, file_attributes: Mapping[str, Any]) -> Provenance:
+    """Return what the layer's coordinates and the file's attributes say about a Sentinel-2 offset."""
+    scene_facts = {key: file_attributes[key] for key in SCENE_FACTS if key in file_attributes}
+    return provenance_of(description.assign_attrs(scene_facts))
+
+
+def _day_of(description: Any) -> date | None:
+    """Return the day on which an image was taken, if it has exactly one time."""
+    if "time" not in description.coords or description.coords["time"].size != 1:
+        return None
+    return date_in(dates.times_of(description)[0])

@@ -1,132 +1,221 @@
-"""The bands and the packing of a DataArray, or of a netCDF or Zarr cube, by the CF conventions."""
+"""Interpret the attributes of a DataArray, or of a netCDF or Zarr variable: its bands, packing and missing values."""
 
 import re
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from unmix.data.band_names import band_key, is_band_name, spectral_order
-from unmix.data.cube import Encoding, Provenance
-from unmix.data.quality import is_layer_name
+from unmix.data.cube import Encoding, Provenance, Source
 from unmix.data.sensor_table import sentinel2_offset
 from unmix.read.band_tags import Tags, merged
 from unmix.read.cubes.netcdf.dimensions import BANDS, role_of, text_of
+from unmix.read.cubes.netcdf.variables import Variable
+from unmix.read.cubes.views import MaskedSource
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
 
-BAND_LISTS = {
+BAND_LIST_NAMES = {
     "wavelength": re.compile(r"(?i)(cent(er|re|ral)_?)?wave_?lengths?(_\w+)?|wl|wvl|lambda|band_cent(er|re)s?"),
     "fwhm": re.compile(r"(?i)fwhms?(_\w+)?|band_?widths?|full_width_half_max"),
     "bbl": re.compile(r"(?i)bbl|good_(wavelengths|bands)"),
 }
-MISSING_KEYS = ("_FillValue", "missing_value", "data_ignore_value", "nodata")
-CUBE_NAME = re.compile(r"(surface_)?(reflectance|refl|rfl|rhos)|(toa_)?radiance", re.IGNORECASE)
-NUMBERED_BAND = re.compile(r"band_?(\d+)", re.IGNORECASE)
-SCENE_FACTS = ("time", "s2:processing_baseline", "earthsearch:boa_offset_applied")
+"""For each of ENVI's band lists, the names that a coordinate or an attribute with that list may have."""
+SHORTEST_WHOLE_WAVELENGTH_NM = 300
+"""Whole numbers along a dimension of bands are wavelengths only if none is smaller. Otherwise they number the bands."""
+
+MISSING_VALUE_KEYS = ("_FillValue", "missing_value", "data_ignore_value", "nodata")
+VALID_RANGE_KEYS = ("valid_range", "valid_min", "valid_max")
+
+PROCESSING_FACTS = ("s2:processing_baseline", "earthsearch:boa_offset_applied")
+SCENE_FACTS = ("time", *PROCESSING_FACTS)
+"""The coordinates or attributes that tell Sentinel-2's offset, in the order in which `sentinel2_offset` takes them."""
 
 
-def cube_variables(images: Mapping[str, Mapping[Any, int]], every_image: bool = False) -> list[str]:
-    """From the sizes of each image's dimensions: the one cube, or those that are a band each. Empty if in doubt.
+def band_tags(data: Any, dim: Hashable, is_spectral: bool) -> Tags:
+    """Return the names, wavelengths, widths and good bands along one dimension of a DataArray.
 
-    ``every_image`` takes all of one size as bands, as for a reference with a variable for each class.
+    The coordinates of the dimension itself may be the wavelengths, but only if ``is_spectral`` says that the
+    dimension is known to count bands.
     """
-    own = {name: name.rpartition("/")[2] for name in images}
-    spectral = [name for name, sizes in images.items() if any(role_of(str(dim), {}) == BANDS for dim in sizes)]
-    spectral = [name for name in spectral if len(images[name]) > 1]
-    bands = [name for name in images if is_band_name(own[name]) or NUMBERED_BAND.fullmatch(own[name])]
-    deep = [name for name, sizes in images.items() if sum(size > 1 for dim, size in sizes.items() if dim != "time") > 2]
-    cubes = deep or spectral
-    if not cubes and every_image:
-        bands = [name for name, sizes in images.items() if len(sizes) > 1]
-    elif not cubes and len(bands) > 1:
-        keys = [band_key(NUMBERED_BAND.sub(r"B\1", own[name])) for name in bands]
-        bands = [bands[index] for index in spectral_order(keys) or range(len(bands))]
-        bands += [name for name in images if is_layer_name(own[name]) and images[name] == images[bands[0]]]
-    else:
-        bands = [name for name in cubes if CUBE_NAME.fullmatch(own[name])] or cubes
-        bands = bands or [name for name, sizes in images.items() if len(sizes) > 2] or list(images)
-        return bands if len(bands) == 1 else []
-    return bands if all(images[name] == images[bands[0]] for name in bands) else []
+    band_lists = {}
+    for kind in BAND_LIST_NAMES:
+        values_and_unit = band_list(data, dim, kind)
+        if values_and_unit is not None:
+            band_lists[kind] = values_and_unit
 
+    names = np.ravel(data.attrs.get("long_name", []))
+    if dim in data.coords:
+        labels = data[dim].to_numpy()
+        attributes = data[dim].attrs
+        if labels.dtype.kind in "OUST":
+            names = labels
+        elif is_spectral and labels.dtype.kind in "fiu" and _are_wavelengths(labels, attributes):
+            unit = text_of(attributes.get("units", ""))
+            if not unit:
+                unit = str(dim)  # the name may tell the unit, as "wavenumber" does
+            band_lists.setdefault("wavelength", (labels, unit))
 
-def layer_name(name: str, attributes: Mapping[str, Any]) -> str:
-    """The Open Data Cube's fmask holds classes, and not the bits of HLS."""
-    return "oa_fmask" if name == "fmask" and "flags_definition" in attributes else name
-
-
-def implied_offsets(data: Any) -> Any:
-    """Sentinel-2's offset by a DataArray's baseline or date: one, or one for each date. None if it has neither."""
-    import xarray
-
-    facts = [data.coords[key].compute() if key in data.coords else data.attrs.get(key) for key in SCENE_FACTS]
-    if all(fact is None for fact in facts) or not data.size:
-        return None
-    if getattr(facts[0], "dtype", np.dtype(float)).kind == "M":
-        facts[0] = facts[0].astype("datetime64[s]").astype(str)
-    offsets = xarray.apply_ufunc(np.vectorize(sentinel2_offset, [float]), *facts)
-    return None if np.isnan(offsets).any() else offsets
-
-
-def provenance_of(data: Any) -> Provenance:
-    """Old dates may have been processed again, with the offset. Several of them together show that by their values."""
-    if (offsets := implied_offsets(data)) is None or np.ptp(offsets := np.ravel(offsets)):
-        return Provenance()
-    is_by_date = not {*SCENE_FACTS[1:]} & {*data.coords, *data.attrs}
-    return Provenance(offset=None if is_by_date and len(offsets) > 1 and not offsets[0] else float(offsets[0]))
-
-
-def missing_values(attributes: Mapping[str, Any]) -> list[float]:
-    given = [attributes[key] for key in MISSING_KEYS if attributes.get(key) is not None]
-    distinct = dict.fromkeys(float(value) for values in given for value in np.ravel(values))
-    return [value for value in distinct if not np.isnan(value)]
-
-
-def cf_encoding(attributes: Mapping[str, Any], count: int, nodata: float | None = None) -> Encoding:
-    """xarray would unpack to floats. The kernels unpack as they go, from half or a quarter of the memory."""
-    gain, offset = attributes.get("scale_factor", 1.0), attributes.get("add_offset", 0.0)
-    encoding = Encoding.of(count, gain, offset, next(iter(missing_values(attributes)), nodata))
-    # rioxarray carries an ENVI header's scale factor along.
-    scale = {key: text_of(value) for key, value in attributes.items() if key == "reflectance_scale_factor"}
-    return merged(scale).encoding(count, encoding)
+    fields: dict[str, Any] = {}
+    for kind, (values, unit) in band_lists.items():
+        fields[kind] = values.astype(float).tolist()
+        if kind == "wavelength":
+            fields["wavelength units"] = unit
+    return Tags(merged(fields), descriptions=[text_of(name).strip() for name in names])
 
 
 def band_list(data: Any, dim: Hashable, kind: str) -> tuple[Array, str] | None:
-    """A value for each band, and its unit: from a coordinate along the dimension, or from an attribute."""
-    for name in sorted(data.coords, key=lambda name: (name != dim, name not in (kind, f"{kind}s"))):
+    """Return a value for each band along a dimension and their unit, from a coordinate or else from an attribute.
+
+    ``kind`` is a key of `BAND_LIST_NAMES`.
+    """
+    from_coordinate = _band_list_in_coordinates(data, dim, kind)
+    if from_coordinate is not None:
+        return from_coordinate
+    return _band_list_in_attributes(data, dim, kind)
+
+
+def _band_list_in_coordinates(data: Any, dim: Hashable, kind: str) -> tuple[Array, str] | None:
+    """Return a band list and its unit from a coordinate. The dimension's name is preferred, and then the plainest."""
+    plain_names = (kind, f"{kind}s")
+    for name in sorted(data.coords, key=lambda name: (name != dim, name not in plain_names)):
         coordinate = data.coords[name]
-        if coordinate.dims == (dim,) and coordinate.dtype.kind in "fiubO" and BAND_LISTS[kind].fullmatch(str(name)):
+        may_hold_numbers = coordinate.dtype.kind in "fiubO"
+        if coordinate.dims == (dim,) and may_hold_numbers and BAND_LIST_NAMES[kind].fullmatch(str(name)):
             with suppress(ValueError, TypeError):  # stackstac has None for a layer with no wavelength
                 return coordinate.to_numpy().astype(float), text_of(coordinate.attrs.get("units", ""))
+    return None
+
+
+def _band_list_in_attributes(data: Any, dim: Hashable, kind: str) -> tuple[Array, str] | None:
+    """Return a band list and its unit from an attribute, which may be an array or text."""
     for key, value in data.attrs.items():
-        if not BAND_LISTS[kind].fullmatch(str(key)) or key.lower().endswith(("unit", "units")) or value is None:
+        if not BAND_LIST_NAMES[kind].fullmatch(str(key)) or key.lower().endswith(("unit", "units")) or value is None:
             continue
-        try:
-            values = merged({kind: text_of(value)}).numbers(kind) if isinstance(value, str | bytes) else np.ravel(value)
-        except InputError:
-            continue  # a description, such as wavelength_range
+        if isinstance(value, str | bytes):
+            try:
+                values = merged({kind: text_of(value)}).numbers(kind)
+            except InputError:
+                continue  # a description, such as wavelength_range
+        else:
+            values = np.ravel(value)
         if values is not None and len(values) == data.sizes[dim]:
             return values, text_of(data.attrs.get(f"{key}_units", ""))
     return None
 
 
-def band_tags(data: Any, dim: Hashable, is_spectral: bool) -> Tags:
-    """Only along a dimension that is known to be spectral may the coordinates themselves be wavelengths."""
-    lists = {kind: found for kind in BAND_LISTS if (found := band_list(data, dim, kind))}
-    names = np.ravel(data.attrs.get("long_name", []))
-    if dim in data.coords:
-        values, attributes = data[dim].to_numpy(), data[dim].attrs
-        if values.dtype.kind in "OUST":
-            names = values
-        elif is_spectral and values.dtype.kind in "fiu" and _are_wavelengths(values, attributes):
-            lists.setdefault("wavelength", (values, text_of(attributes.get("units", "")) or str(dim)))
-    fields: dict[str, Any] = {kind: values.astype(float).tolist() for kind, (values, _) in lists.items()}
-    if "wavelength" in lists:
-        fields["wavelength units"] = lists["wavelength"][1]
-    return Tags(merged(fields), descriptions=[text_of(name).strip() for name in names])
-
-
 def _are_wavelengths(values: Array, attributes: Mapping[str, Any]) -> bool:
-    """Coordinates named "band" hold either wavelengths or the numbers of bands, perhaps with gaps."""
-    return role_of("", attributes) == BANDS or bool((values != np.round(values)).any() or values.min() >= 300)
+    """Tell whether the coordinates of bands are wavelengths, rather than the bands' numbers, which may have gaps."""
+    if role_of("", attributes) == BANDS:
+        return True
+    has_fractions = (values != np.round(values)).any()
+    return bool(has_fractions or values.min() >= SHORTEST_WHOLE_WAVELENGTH_NM)
+
+
+def cf_encoding(attributes: Mapping[str, Any], band_count: int, default_nodata: float | None = None) -> Encoding:
+    """Return the scale, the offset and the first missing value that some attributes declare.
+
+    xarray would unpack the values to floats. The kernels unpack as they go, from half or a quarter of the memory.
+    """
+    declared_missing = missing_values(attributes)
+    nodata = declared_missing[0] if declared_missing else default_nodata
+    gain = attributes.get("scale_factor", 1.0)
+    offset = attributes.get("add_offset", 0.0)
+    encoding = Encoding.of(band_count, gain, offset, nodata)
+
+    envi_fields = {}
+    if "reflectance_scale_factor" in attributes:  # rioxarray carries this field of an ENVI header along
+        envi_fields["reflectance_scale_factor"] = text_of(attributes["reflectance_scale_factor"])
+    return merged(envi_fields).encoding(band_count, base=encoding)
+
+
+def missing_values(attributes: Mapping[str, Any]) -> list[float]:
+    """Return the distinct values other than NaN that some attributes declare to be missing."""
+    values = []
+    for key in MISSING_VALUE_KEYS:
+        if attributes.get(key) is not None:
+            values.extend([float(value) for value in np.ravel(attributes[key])])
+    return [value for value in dict.fromkeys(values) if not np.isnan(value)]
+
+
+def mask_invalid_values(source: Source, attributes: Mapping[str, Any]) -> Source:
+    """Return a source with NaN outside the valid range, and for all missing values but the one in its encoding."""
+    further_missing = missing_values(attributes)[1:]
+    valid_range = _valid_range(attributes, source.dtype)
+    if not further_missing and valid_range is None:
+        return source
+    return MaskedSource(source, nodata=further_missing, valid_range=valid_range)
+
+
+def _valid_range(attributes: Mapping[str, Any], dtype: np.dtype[Any]) -> tuple[float, float] | None:
+    """Return the least and the greatest valid stored value, if the attributes give a range that can be trusted."""
+    stated = [attributes[key] for key in VALID_RANGE_KEYS if key in attributes]
+    if not stated:
+        return None
+    min_and_max = np.hstack([attributes.get("valid_min", -np.inf), attributes.get("valid_max", np.inf)])
+    limits = np.ravel(attributes.get("valid_range", min_and_max)).astype(float).tolist()
+
+    # Unpacking or scaling a file often leaves the range in the other unit. Its type then differs from the values'.
+    range_is_float = np.asarray(stated[0]).dtype.kind == "f"
+    values_are_float = dtype.kind == "f"
+    if len(limits) != 2 or range_is_float != values_are_float:
+        return None
+    return limits[0], limits[1]
+
+
+def with_declared_sign(variable: Variable) -> Variable:
+    """Return a variable with an unsigned type if its attribute _Unsigned says so. Classic netCDF has no such types."""
+    if variable.dtype.kind != "i" or text_of(variable.attributes.get("_Unsigned", "")).lower() != "true":
+        return variable
+    unsigned_dtype = np.dtype(variable.dtype.str.replace("i", "u"))
+    attributes = dict(variable.attributes)
+    for key in ("_FillValue", "missing_value", *VALID_RANGE_KEYS):
+        if key in attributes:
+            attributes[key] = np.asarray(attributes[key]).astype(np.int64).astype(unsigned_dtype)
+    return replace(variable, dtype=unsigned_dtype, attributes=attributes)
+
+
+def provenance_of(data: Any) -> Provenance:
+    """Return the Sentinel-2 offset that a DataArray's scene facts imply, if it is the same for all its dates."""
+    implied = implied_offsets(data)
+    if implied is None:
+        return Provenance()
+    offsets = np.ravel(implied)
+    if np.ptp(offsets) != 0:
+        return Provenance()
+
+    # Old dates may have been processed again, with the offset. Several dates together show that by their values.
+    has_processing_facts = any(key in data.coords or key in data.attrs for key in PROCESSING_FACTS)
+    are_several_old_dates = len(offsets) > 1 and offsets[0] == 0
+    if are_several_old_dates and not has_processing_facts:
+        return Provenance()
+    return Provenance(offset=float(offsets[0]))
+
+
+def implied_offsets(data: Any) -> Any:
+    """Return the Sentinel-2 offset that a DataArray's baseline or date implies: one value, or one for each date.
+
+    The result is None if the DataArray has neither a baseline nor a date.
+    """
+    import xarray
+
+    facts = [_scene_fact(data, key) for key in SCENE_FACTS]
+    if all(fact is None for fact in facts) or not data.size:
+        return None
+    time, *processing_facts = facts
+    if hasattr(time, "dtype") and time.dtype.kind == "M":
+        time = time.astype("datetime64[s]").astype(str)
+
+    offsets = xarray.apply_ufunc(np.vectorize(sentinel2_offset, otypes=[float]), time, *processing_facts)
+    if np.isnan(offsets).any():
+        return None
+    return offsets
+
+
+def _scene_fact(data: Any, key: str) -> Any:
+    """Return a DataArray's coordinate of some name, or else its attribute of that name, or else None."""
+    if key in data.coords:
+        return data.coords[key].compute()
+    return data.attrs.get(key)

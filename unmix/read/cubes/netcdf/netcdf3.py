@@ -1,4 +1,4 @@
-"""Classic netCDF files, which are not HDF5. xarray writes them when it has only SciPy."""
+"""Read the arrays of classic netCDF files, which are not HDF5. xarray writes such files when it has only SciPy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,28 +11,37 @@ from unmix.read.cubes.netcdf.variables import DAMAGE_ERRORS, Variable
 from unmix.utils.arrays import Array
 from unmix.utils.files import first_bytes, reading, refusing
 
+SIGNATURES = (b"CDF\1", b"CDF\2")
+
 
 def recognises(path: Path) -> bool:
-    return first_bytes(path, 4) in (b"CDF\1", b"CDF\2")
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    """The file is mapped only while it is read, since its pages count against the process."""
-    import xarray
-
-    damaged = refusing("The netCDF file is incomplete or damaged", *DAMAGE_ERRORS)
-    with reading(path), damaged, xarray.open_dataset(path, engine="scipy", decode_cf=False) as dataset:
-        yield dataset
-
-
-class ClassicVariable(Variable):
-    def read(self, index: Any = ...) -> Array:
-        with _opened(self.path) as dataset:
-            return np.asarray(dataset.variables[self.name][index])
+    """Tell whether a file is a classic netCDF file."""
+    return first_bytes(path, 4) in SIGNATURES
 
 
 def list_variables(path: Path) -> tuple[list[Variable], dict[str, Any]]:
-    with _opened(path) as dataset:
-        stored = dataset.variables.items()
-        return [ClassicVariable(path, name, v.shape, v.dtype, v.dims, v.attrs) for name, v in stored], dataset.attrs
+    """Return a file's arrays, and the attributes of the file itself."""
+    with _open_netcdf3(path) as dataset:
+        variables: list[Variable] = []
+        for name, array in dataset.variables.items():
+            variables.append(ClassicVariable(path, name, array.shape, array.dtype, array.dims, array.attrs))
+        return variables, dataset.attrs
+
+
+class ClassicVariable(Variable):
+    """An array in a classic netCDF file."""
+
+    def read(self, index: Any = ...) -> Array:
+        """Open the file, and read ``array[index]``. By default, read all the values."""
+        with _open_netcdf3(self.path) as dataset:
+            return np.asarray(dataset.variables[self.name][index])
+
+
+@contextmanager
+def _open_netcdf3(path: Path) -> Iterator[Any]:
+    """Open a file as an undecoded Dataset. Keep it open only briefly, since its mapped pages count as used memory."""
+    import xarray
+
+    refusing_damage = refusing("The netCDF file is incomplete or damaged", *DAMAGE_ERRORS)
+    with reading(path), refusing_damage, xarray.open_dataset(path, engine="scipy", decode_cf=False) as dataset:
+        yield dataset

@@ -1,4 +1,7 @@
-"""Zarr folders. xarray refuses a lone array, and one whose dimensions have no names, so the zarr package lists them."""
+"""Read the arrays of Zarr folders.
+
+The zarr package lists them, because xarray refuses a lone array, and an array whose dimensions have no names.
+"""
 
 import base64
 from collections.abc import Iterator
@@ -14,42 +17,42 @@ from unmix.utils.extras import needs_extra
 from unmix.utils.files import read_xml, reading, refusing
 from unmix.utils.quiet import ignoring
 
+METADATA_FILES = (".zgroup", ".zarray", "zarr.json")
+
 
 def recognises(path: Path) -> bool:
-    return any((path / name).is_file() for name in (".zgroup", ".zarray", "zarr.json"))
-
-
-def _zarr() -> Any:
-    with needs_extra("zarr", "Reading Zarr"):
-        import zarr
-    return zarr
-
-
-@contextmanager
-def _opened(path: Path, name: str = "") -> Iterator[Any]:
-    with reading(path), refusing("The Zarr data is damaged, or packed in an unknown way", *DAMAGE_ERRORS):
-        yield _zarr().open(path / name, mode="r")
-
-
-class ZarrVariable(Variable):
-    def read(self, index: Any = ...) -> Array:
-        with _opened(self.path, self.name) as array:
-            return np.asarray(array[index])
+    """Tell whether a folder is a Zarr group or array."""
+    return any((path / name).is_file() for name in METADATA_FILES)
 
 
 def list_variables(path: Path) -> tuple[list[Variable], dict[str, Any]]:
-    zarr = _zarr()
-    with _opened(path) as root, ignoring(UserWarning):  # zarr warns of each file that is not its own
-        members = root.members(max_depth=None) if isinstance(root, zarr.Group) else [("", root)]
+    """Return the arrays of every group in the order of their names, and the attributes of the folder itself."""
+    zarr = _import_zarr()
+    with _open_zarr(path) as root, ignoring(UserWarning):  # zarr warns of each file that is not part of the format
+        if isinstance(root, zarr.Group):
+            members = root.members(max_depth=None)
+        else:
+            members = [("", root)]
         arrays = sorted((name, item) for name, item in members if isinstance(item, zarr.Array))
+
         attributes = dict(root.attrs)
-        # Some versions of GDAL keep the coordinate system only in a file of their own.
-        if (path / "pam.aux.xml").is_file() and (wkt := read_xml(path / "pam.aux.xml").findtext("Array/SRS")):
+        wkt = _wkt_from_gdal_sidecar(path)
+        if wkt:
             attributes.setdefault("crs_wkt", wkt)
-        return [_described(path, name, array) for name, array in arrays], attributes
+        return [_variable_of(path, name, array) for name, array in arrays], attributes
 
 
-def _described(path: Path, name: str, array: Any) -> Variable:
+class ZarrVariable(Variable):
+    """An array in a Zarr folder."""
+
+    def read(self, index: Any = ...) -> Array:
+        """Open the array, and read ``array[index]``. By default, read all the values."""
+        with _open_zarr(self.path, self.name) as array:
+            return np.asarray(array[index])
+
+
+def _variable_of(path: Path, name: str, array: Any) -> Variable:
+    """Return the variable for an array. Versions 2 and 3 of Zarr differ in their dimensions and fill values."""
     attributes = dict(array.attrs)
     if array.metadata.zarr_format == 2:
         dimensions = attributes.get("_ARRAY_DIMENSIONS")
@@ -57,7 +60,33 @@ def _described(path: Path, name: str, array: Any) -> Variable:
             attributes.setdefault("_FillValue", array.fill_value)
     else:
         dimensions = array.metadata.dimension_names
-        if isinstance(fill := attributes.get("_FillValue"), str) and array.dtype.kind == "f":  # as xarray writes it
-            attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
-    names = tuple(dimension or "" for dimension in dimensions or [""] * array.ndim)
-    return ZarrVariable(path, name, array.shape, array.dtype, names, attributes, array.chunks)
+        fill_value = attributes.get("_FillValue")
+        if isinstance(fill_value, str) and array.dtype.kind == "f":  # xarray writes the float's bytes in Base64
+            attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill_value), "<f8")
+
+    if not dimensions:
+        dimensions = [""] * array.ndim
+    dimension_names = tuple(dimension if dimension else "" for dimension in dimensions)
+    return ZarrVariable(path, name, array.shape, array.dtype, dimension_names, attributes, array.chunks)
+
+
+def _wkt_from_gdal_sidecar(folder: Path) -> str | None:
+    """Return the coordinate system in pam.aux.xml, which is the only place where some versions of GDAL keep it."""
+    sidecar = folder / "pam.aux.xml"
+    if not sidecar.is_file():
+        return None
+    return read_xml(sidecar).findtext("Array/SRS")
+
+
+@contextmanager
+def _open_zarr(path: Path, name: str = "") -> Iterator[Any]:
+    """Open a Zarr folder, or one array in it, and turn the errors of damaged data into an InputError."""
+    with reading(path), refusing("The Zarr data is damaged, or packed in an unknown way", *DAMAGE_ERRORS):
+        yield _import_zarr().open(path / name, mode="r")
+
+
+def _import_zarr() -> Any:
+    """Return the optional zarr package, or raise an error that says how to install it."""
+    with needs_extra("zarr", "Reading Zarr"):
+        import zarr
+    return zarr
