@@ -18,15 +18,15 @@ from PIL import Image
 
 from unmix.data.record import BatchRecord
 from unmix.pipeline.single import Run
+from unmix.read.gdal import read_thinned
 from unmix.series.scene_table import by_material, largest_first, material_names
 from unmix.utils.errors import as_flags
 from unmix.write.colours import MAGMA, WHITE, colours_by_name
-from unmix.write.geotiff import read_thinned
 from unmix.write.report import phrases
 from unmix.write.report.figures.history import draw_history
 from unmix.write.report.images import as_data_url, ramp_url
 from unmix.write.report.sharing import for_sharing, path_shortener
-from unmix.write.scales import LEAST_TOP_OVER_MEDIAN, round_to_digits
+from unmix.write.scales import round_to_digits
 from unmix.write.templating import render, script_hash
 
 MOST_MATERIALS = 12
@@ -37,6 +37,7 @@ MOST_EXPLAINED_SCENES = 10
 MOST_EXPLAINED_DATES = 3
 MOST_CAUSE_LETTERS = 500
 
+RMSE_TOP_OVER_MEAN = 2.5  # the maps' scale ends at this multiple of the worst scene's mean RMSE
 LARGEST_PICTURE_SIDE = 240
 MOST_PICTURE_PIXELS = 3_500_000  # in all the pictures together, which take up to a byte for each pixel
 
@@ -64,7 +65,7 @@ def batch_page(path: Path, record: BatchRecord, runs: dict[str, Run]) -> bytes:
     days = _days_of_series(runs)
     if days:
         runs = {scene: runs[scene] for scene in sorted(runs, key=lambda scene: days[scene])}
-    mean_rmse = {scene: (run.record["fit"]["mean_rmse"] or 0) / _reflectance_unit(run) for scene, run in runs.items()}
+    mean_rmse = {scene: _mean_rmse(run) for scene, run in runs.items()}
     rmse_top = _top_of_rmse_scale(mean_rmse)
     drawn = _drawn_runs(runs, is_series=bool(days))
     explained = _explained_verdicts(runs, is_series=bool(days))
@@ -170,6 +171,11 @@ def _links(runs: Mapping[str, Run], page_name: str) -> dict[str, str]:
     }
 
 
+def _mean_rmse(run: Run) -> float:
+    """Return a scene's mean RMSE, in reflectance if its unit is known."""
+    return phrases.zero_if_none(run.record["fit"]["mean_rmse"]) / _reflectance_unit(run)
+
+
 def _reflectance_unit(run: Run) -> float:
     """Return the value that stands for a reflectance of 1, which may differ between scenes. If unknown, it is 1."""
     unit = run.record["cube"]["reflectance_unit"]
@@ -178,7 +184,7 @@ def _reflectance_unit(run: Run) -> float:
 
 def _top_of_rmse_scale(mean_rmse: Mapping[str, float]) -> float:
     """Return the top of the colour scale that all scenes' maps of RMSE share."""
-    top = round_to_digits(LEAST_TOP_OVER_MEDIAN * max(mean_rmse.values(), default=0), 2)
+    top = round_to_digits(RMSE_TOP_OVER_MEAN * max(mean_rmse.values(), default=0), 2)
     if top == 0:
         return 1.0
     return top
@@ -220,7 +226,7 @@ def _plot_history(runs: Mapping[str, Run], days: Mapping[str, str], names: list[
         row = row_of_date[days[scene]]
         means = by_material(run, "mean_abundance")
         valid = run.record["pixels"]["valid"]
-        totals[row] += np.multiply([means[name] or 0 for name in names], valid)
+        totals[row] += np.multiply([phrases.zero_if_none(means[name]) for name in names], valid)
         clear_pixels[row] += valid
 
     mean_fractions = totals / np.maximum(clear_pixels, 1)

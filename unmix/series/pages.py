@@ -80,7 +80,7 @@ def describe_composite(record: RunRecord) -> str:
 
     means = {output["name"]: output["mean"] for output in record["outputs"]}
     assert means["dates"] is not None
-    mean_clear_dates = means["dates"][0] or 0
+    mean_clear_dates = phrases.zero_if_none(means["dates"][0])
     share = percent(record["pixels"]["valid"] / record["pixels"]["total"])
     return (
         f"The median of {source}. {share} of the pixels have a result, "

@@ -9,8 +9,8 @@ GDAL's own writer can only copy a finished map, which takes twice the time and a
 
 import io
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -212,31 +212,5 @@ def _levels_in_file_order(pyramid: Pyramid) -> list[int]:
     return list(reversed(range(len(pyramid.shapes))))
 
 
-# GDAL's own limit is a twentieth of the computer's memory.
-GDAL_CACHE_BYTES = 32 << 20
-
-
-@contextmanager
-def small_gdal_cache() -> Iterator[None]:
-    """Limit the memory in which GDAL keeps the blocks that it has read."""
-    from rasterio.env import get_gdal_config, set_gdal_config
-
-    earlier_limit = get_gdal_config("GDAL_CACHEMAX")
-    set_gdal_config("GDAL_CACHEMAX", GDAL_CACHE_BYTES)
-    try:
-        yield
-    finally:
-        set_gdal_config("GDAL_CACHEMAX", earlier_limit)
-
-
-def read_thinned(path: Path, longest_side: int) -> Array:
-    """Read a map at no more than ``longest_side`` rows and columns, as (bands, rows, cols) with NaN for no data."""
-    with open_dataset(path) as dataset:
-        scale = min(longest_side / max(dataset.shape), 1)
-        rows = max(1, round(dataset.height * scale))
-        cols = max(1, round(dataset.width * scale))
-        values = dataset.read(out_shape=(dataset.count, rows, cols)).astype(np.float32)
-        return np.where(values == dataset.nodata, np.nan, values)
-
-
-thinned = read_thinned  # HANDOVER
+from unmix.read.gdal import read_thinned as thinned  # HANDOVER
+from unmix.read.gdal import small_gdal_cache as small_gdal_cache  # HANDOVER

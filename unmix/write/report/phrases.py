@@ -67,7 +67,7 @@ def listed_materials(record: RunRecord) -> tuple[list[int], str | None]:
 
     A few materials keep their order. Many are listed from the most abundant down.
     """
-    means = [material["mean_abundance"] or 0 for material in record["materials"]]
+    means = [zero_if_none(material["mean_abundance"]) for material in record["materials"]]
     if len(means) <= FEW_MATERIALS:
         return list(range(len(means))), None
 
@@ -170,9 +170,10 @@ def describe_further_outputs(record: RunRecord) -> list[str]:
         if output["role"] in ("fractions", "rmse"):
             continue
         line = output["file"]
-        means = [mean for mean in output["mean"] or () if mean is not None]
-        if means:
-            line += f", with a mean of {sum(means) / len(means):.3g}"
+        if output["mean"] is not None:
+            means = [mean for mean in output["mean"] if mean is not None]
+            if means:
+                line += f", with a mean of {sum(means) / len(means):.3g}"
         lines.append(line)
     return lines
 
@@ -237,6 +238,13 @@ def mentions_points(texts: Iterable[str]) -> bool:
     (True, False)
     """
     return any(re.search(r"\d (percentage )?points?\b", text) for text in texts)
+
+
+def zero_if_none(mean: float | None) -> float:
+    """Return a mean from a record, or zero for the None that stands there if no pixel was modelled."""
+    if mean is None:
+        return 0
+    return mean
 
 
 def format_areas(square_metres: Sequence[float | None]) -> list[str]:
