@@ -1,4 +1,8 @@
-"""The mixing models. A new one is a module here, and a line in `MODELS`."""
+"""Define the mixing models, which turn a pixel's spectrum into fractions of materials.
+
+Read base.py first. It says what every model is. auto.py chooses the default model, which is usually the linear model
+(linear.py) with shade (shade/). To add a model, write a module here and add a line to `MODELS`.
+"""
 
 from typing import TYPE_CHECKING
 

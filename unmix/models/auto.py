@@ -1,4 +1,4 @@
-"""The default of the command: a model that is chosen from the library and the scene."""
+"""Choose a mixing model from the library and the scene. This is the command's default."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,31 +6,32 @@ from typing import Any
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.models.base import FittedModel, Model
-from unmix.models.choosing import ChosenSpectra
+from unmix.models.chosen_spectra import ChosenSpectra
 from unmix.models.hapke import Albedo, Hapke
-from unmix.models.held_out import CLEARLY_BETTER, better_form, held_out_errors
 from unmix.models.linear import FittedLeastSquares, Linear, iterations_parameter
+from unmix.models.mixing_forms import CLEARLY_BETTER, clearly_better_form, held_out_errors
 from unmix.models.regression.model import MOST_CLASSES, Regression
 from unmix.models.shade.shaded import fit_with_any_shade
 from unmix.models.sparse import Sparse
-from unmix.models.transformed import needs_under, under
+from unmix.models.transformed import needs_with_transform, transformed_problem
 from unmix.prepare.classes import class_column
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Continuum
 from unmix.utils.errors import UsageError
 from unmix.utils.parameters import calibration_parameter, error_bars_parameter, seed_parameter, transform_parameter
 
-FEW_SPECTRA = 12
-COMPARED = 4  # spectra of a whole library, since many together fit in any form
+FEW_SPECTRA = 12  # up to this many spectra are all used in every pixel
+# The forms of mixing are compared on only this many spectra of a large library, because many together fit in any form.
+COMPARED_SPECTRA = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Model):
-    """The model that suits the library and the scene. The result says which it is, and why.
+    """The model that suits the library and the scene. The result says which model that is, and why.
 
     A library with many spectra gets `Regression` if they form classes, and `Sparse` if not. Extracted endmembers, or
-    a few given ones, get `Linear`, with shade as one more endmember unless the light is even. A few given ones get
-    `Hapke`, or a transform, where that predicts held-out bands clearly better.
+    a few given spectra, get `Linear`, with shade as one more endmember unless the light is even. A few given spectra
+    get `Hapke`, or a transform, where that predicts held-out bands clearly better.
 
     Examples
     --------
@@ -50,68 +51,114 @@ class Auto(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.iterations is not None and self.transform:
-            raise UsageError("`iterations` and `transform` belong to different models. Give one of them.")
+            raise UsageError("`iterations` and `transform` belong to different models. Give only one of the two.")
 
     @property
     def needs(self) -> Needs:
-        return needs_under(self.transform, Needs(uncertainty=True))
+        """What the model needs if the library has only a few spectra."""
+        return needs_with_transform(self.transform, Needs(uncertainty=True))
 
     def needs_for(self, library: Library) -> Needs:
-        is_few = len(library) <= FEW_SPECTRA or isinstance(library, Endmembers)
-        if is_few or self.iterations is not None:
+        """Ask for the whole of a large library, and say whether only some of its spectra will be chosen."""
+        has_few_spectra = len(library) <= FEW_SPECTRA or isinstance(library, Endmembers)
+        if has_few_spectra or self.iterations is not None:
             return self.needs
-        classes = len(set(library.column(class_column(library) or "name")))
-        has_classes = classes < len(library) and classes <= MOST_CLASSES
-        return replace(self.needs, whole_library=True, chooses=bool(self.transform) or not has_classes)
+        column = class_column(library)
+        if not column:
+            column = "name"
+        class_count = len(set(library.column(column)))
+        suits_regression = not self.transform and _has_classes_to_learn(len(library), class_count)
+        return replace(self.needs, whole_library=True, chooses=not suits_regression)
 
     def fit(self, problem: Problem) -> FittedModel:
-        (count, bands), classes = problem.spectra.shape, len(problem.materials)
+        """Choose a model, fit it, and record the reason for the choice."""
         if self.iterations is not None:
-            model = Linear(error_bars=self.error_bars, iterations=self.iterations, seed=self.seed)
-            linear = FittedLeastSquares(problem, model, True, iterations=self.iterations)
-            return linear.chosen("linear", "a number of iterations was given")
+            return self._fit_with_iterations(problem)
         if problem.needs.chooses:
-            return self._sparse(problem)
+            return self._fit_sparse(problem)
         if self.transform:
-            return self._features(problem, self.transform, "a transform was given")
-        is_many = count > min(FEW_SPECTRA, bands) and not isinstance(problem.library, Endmembers)
-        if is_many and classes < count and classes <= MOST_CLASSES:
-            reason = f"the library's {count:,} spectra show how its {classes} classes vary"
-            return Regression(seed=self.seed).fit(problem).chosen("regression", reason)
-        form = better_form(scores := held_out_errors(problem))
+            return self._fit_with_transform(problem, self.transform, reason="a transform was given")
+        if _suits_regression(problem):
+            return self._fit_regression(problem)
+        return self._fit_few_spectra(problem)
+
+    def _fit_few_spectra(self, problem: Problem) -> FittedModel:
+        """Fit the linear model with any shade, unless another form of mixing suits the scene clearly better."""
+        errors = held_out_errors(problem)
+        form = clearly_better_form(errors)
         if form is None:
-            fitted = fit_with_any_shade(problem, self.error_bars, self.seed)
+            fitted = fit_with_any_shade(problem, error_bars=self.error_bars, seed=self.seed)
         elif form == Albedo.name:
-            fitted = (
-                Hapke(error_bars=self.error_bars, seed=self.seed).fit(problem).chosen("hapke", _reason(scores, form))
-            )
+            hapke = Hapke(error_bars=self.error_bars, seed=self.seed)
+            fitted = hapke.fit(problem).chosen("hapke", _reason_for_form(form, errors))
         else:
-            fitted = self._features(problem, form, _reason(scores, form))
-        return _with_scores(fitted, scores)
+            fitted = self._fit_with_transform(problem, form, reason=_reason_for_form(form, errors))
+        _record_held_out_errors(fitted, errors)
+        return fitted
 
-    def _features(self, problem: Problem, transform: str, reason: str) -> FittedModel:
-        fitted = Linear(error_bars=self.error_bars, transform=transform, seed=self.seed).fit(problem)
-        return fitted.chosen(f"scaled with the {transform} transform", reason)
+    def _fit_with_iterations(self, problem: Problem) -> FittedModel:
+        """Fit the linear model that stops after the given number of multiplicative steps."""
+        model = Linear(error_bars=self.error_bars, iterations=self.iterations, seed=self.seed)
+        fitted = FittedLeastSquares(problem, model, sum_to_one=True, iterations=self.iterations)
+        return fitted.chosen("linear", "a number of iterations was given")
 
-    def _sparse(self, problem: Problem) -> FittedModel:
+    def _fit_with_transform(self, problem: Problem, transform: str, reason: str) -> FittedModel:
+        """Fit the scaled model to the shapes of the spectra's features."""
+        model = Linear(error_bars=self.error_bars, transform=transform, seed=self.seed)
+        return model.fit(problem).chosen(f"scaled with the {transform} transform", reason)
+
+    def _fit_regression(self, problem: Problem) -> FittedModel:
+        """Fit the regression, to a library that has several spectra in a class."""
+        reason = f"the library's {len(problem.spectra):,} spectra show how its {len(problem.materials)} classes vary"
+        return Regression(seed=self.seed).fit(problem).chosen("regression", reason)
+
+    def _fit_sparse(self, problem: Problem) -> FittedModel:
+        """Fit the sparse model, with the continuum removed if that suits the scene clearly better."""
         model = Sparse(error_bars=self.error_bars, transform=self.transform, seed=self.seed)
         reason = f"the library has {len(problem.spectra):,} spectra to choose from"
-        choice = ChosenSpectra(under(self.transform, problem))
-        scores = {}
-        if self.transform is None and not choice.is_exact and Continuum.name in held_out_errors(problem.take([0, 1])):
-            by_features = ChosenSpectra(under(Continuum.name, problem))
-            scores = held_out_errors(problem.take(by_features.largest(COMPARED)))
-            if scores.get(Continuum.name, 1) < CLEARLY_BETTER:
-                model, choice = replace(model, transform=Continuum.name), by_features
-                reason += f"; {_reason(scores, Continuum.name)}"
-        name = f"sparse with the {model.transform} transform" if model.transform else "sparse"
-        return _with_scores(model.fit_choice(problem, choice).chosen(name, reason), scores)
+        chosen = ChosenSpectra(transformed_problem(self.transform, problem))
+
+        errors: dict[str, float] = {}
+        if self.transform is None and not chosen.is_exact and _continuum_could_apply(problem):
+            chosen_by_absorptions = ChosenSpectra(transformed_problem(Continuum.name, problem))
+            errors = held_out_errors(problem.take(chosen_by_absorptions.largest(COMPARED_SPECTRA)))
+            if errors.get(Continuum.name, 1) < CLEARLY_BETTER:
+                model = replace(model, transform=Continuum.name)
+                chosen = chosen_by_absorptions
+                reason += f"; {_reason_for_form(Continuum.name, errors)}"
+
+        name = "sparse"
+        if model.transform:
+            name += f" with the {model.transform} transform"
+        fitted = model.fit_choice(problem, chosen).chosen(name, reason)
+        _record_held_out_errors(fitted, errors)
+        return fitted
 
 
-def _reason(scores: dict[str, float], form: str) -> str:
-    return f"it leaves {scores[form]:.0%} of the error of linear mixtures, in bands that were held out"
+def _suits_regression(problem: Problem) -> bool:
+    """Tell whether the library is too large for the linear model, and has classes that a regression can learn."""
+    if isinstance(problem.library, Endmembers):
+        return False
+    spectrum_count, band_count = problem.spectra.shape
+    has_many_spectra = spectrum_count > min(FEW_SPECTRA, band_count)
+    return has_many_spectra and _has_classes_to_learn(spectrum_count, len(problem.materials))
 
 
-def _with_scores(fitted: FittedModel, scores: dict[str, float]) -> FittedModel:
-    fitted.details["held_out_error"] = {"linear": 1.0} | scores
-    return fitted
+def _has_classes_to_learn(spectrum_count: int, class_count: int) -> bool:
+    """Tell whether some class has several spectra, and the classes are few enough for a regression."""
+    return class_count < spectrum_count and class_count <= MOST_CLASSES
+
+
+def _continuum_could_apply(problem: Problem) -> bool:
+    """Tell whether continuum removal is among the forms that are tried on this scene. Two spectra show that."""
+    return Continuum.name in held_out_errors(problem.take([0, 1]))
+
+
+def _reason_for_form(form: str, errors: dict[str, float]) -> str:
+    """Say why a form of mixing was chosen, in words that follow "because"."""
+    return f"the {form} form has only {errors[form]:.0%} of the error of linear mixtures, in bands that were held out"
+
+
+def _record_held_out_errors(fitted: FittedModel, errors: dict[str, float]) -> None:
+    """Keep each form's error for ``run.json``, relative to the error of linear mixtures."""
+    fitted.details["held_out_error"] = {"linear": 1.0} | errors

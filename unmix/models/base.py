@@ -1,4 +1,11 @@
-"""What every model is: parameters that are fitted once, and then applied to tiles from any thread or machine."""
+"""Define the two halves of every mixing model.
+
+A `Model` holds only parameters. Its ``fit`` does the work that all pixels share, and returns a `FittedModel`. The
+fitted model is then applied to tiles of pixels, from any thread or machine. A `Step` is a fitted model that wraps
+another, to prepare its pixels or to change its results.
+
+A saved model names these classes and their instances' attributes, so neither can be renamed. See model_file.py.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -19,21 +26,19 @@ from unmix.utils.parameters import Parameters
 Layers = dict[str, Array]
 """A fitted model's outputs by name, each as (bands, pixels)."""
 
-# Layers that are no outputs, but that a model may give to the steps that follow it.
-WEIGHTS = "weights of the spectra"
-LIGHT = "light"  # the sum of the weights of all spectra but those of water
-WATER = "water"  # the sum of those
-DECLARED = (
-    *("outputs", "halo", "library", "spectra", "materials", "class_of", "transform"),
-    *("notes", "choice", "details", "advice", "may_leave_unmodelled", "is_estimate", "tile_pixels"),
-)
-WORKING_VALUES = 130_000  # per array of intermediate results, so that it stays in the processor's cache
-MOST_TILE_PIXELS = 32_000  # for a model that only projects: between short kernels, threads wait for each other
+# Keys of `Layers` that are never written. A model may add them for the steps that follow it.
+WEIGHTS = "weights of the spectra"  # (spectra, pixels)
+LIGHT = "light"  # (pixels,): the sum of the weights of all spectra except those of water
+WATER = "water"  # (pixels,): the sum of the weights of water's spectra
 
+TINY = 1e-300  # keeps a divisor above zero, and is too small to change any other number
 
-def tile_pixels_for(spectra: int, most: int = 8000) -> int:
-    # Never a power of two, at which the rows of an array would contend for the same lines of the cache.
-    return int(np.clip(WORKING_VALUES // spectra, 1000, most)) // 1000 * 1000 + 8
+# An array of intermediate results has about this many values, so that it stays in the processor's cache.
+VALUES_PER_ARRAY = 130_000
+FEWEST_TILE_PIXELS = 1000
+USUAL_TILE_PIXELS = 8000
+# For a model that does little work on each pixel. On small tiles, its threads would spend their time waiting.
+LARGE_TILE_PIXELS = 32_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +50,11 @@ class Model(Parameters, ABC):
 
     @property
     def needs(self) -> Needs:
-        """What it needs of the library and the scene."""
+        """What the model needs of the library and the scene."""
         return Needs()
 
     def needs_for(self, library: Library) -> Needs:
-        """Tell what it needs of one library, before its classes are settled.
+        """Tell what the model needs of one particular library, before the library's classes are settled.
 
         Parameters
         ----------
@@ -75,28 +80,29 @@ class Model(Parameters, ABC):
         Returns
         -------
         FittedModel
-            What is applied to every tile.
+            The object that unmixes each tile.
         """
 
     def set_aside(self, library: Library) -> tuple[Library, Library | None]:
-        """Take spectra that are no materials, such as shade, out of a library before its classes are settled.
+        """Take spectra that are not materials, such as shade, out of a library before its classes are settled.
 
         Parameters
         ----------
         library : Library
-            As the user gave it.
+            The library as the user gave it.
 
         Returns
         -------
         materials : Library
-            The rest.
+            The spectra that stay.
         aside : Library or None
-            Spectra in the library's unit, which come back as `Problem.aside`. By default there are none.
+            The spectra that were taken out, in the library's unit. `fit` gets them as `Problem.aside`. By default
+            there are none.
         """
         return library, None
 
     def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...] | None:
-        """Tell the outputs without a look at the pixels, so that `unmix.xr.solve` need read nothing when called.
+        """Tell the outputs without looking at any pixel, so that a call of `unmix.xr.solve` need not read the data.
 
         Parameters
         ----------
@@ -106,47 +112,50 @@ class Model(Parameters, ABC):
         Returns
         -------
         tuple of Output or None
-            None, the default, if they depend on the scene, or if the fitted model has a halo that `needs` omits.
+            The outputs. The default is None, which is also right if the outputs depend on the scene, or if the fitted
+            model has a halo that `needs` does not declare.
         """
         return None
 
 
 class FittedModel(ABC):
-    """A model that is ready for tiles. It must pickle, and be safe to use from many threads.
+    """A model that is ready to unmix tiles. It must pickle, and be safe to use from many threads.
 
     It can be saved if its attributes are numbers, text, arrays, lists, tuples, dicts, `Model` or `FittedModel`.
 
     Parameters
     ----------
     problem : Problem
-        What it is fitted to. Keep only the arrays that are needed, since it may be sent to other machines.
+        The library and the scene that the model is fitted to. Keep only the arrays that you need, because the fitted
+        model may be sent to other machines.
     outputs : sequence of Output
-        What `apply` gives. `Output.fractions` and `Output.rmse` must be among them.
+        The maps that `apply` returns. `Output.fractions` and `Output.rmse` must be among them.
     halo : int, default 0
-        How many pixels it looks to each side. Every tile then comes with so wide a margin.
+        How many neighbours to each side a pixel's result depends on. Every tile comes with a margin of that width.
 
     Attributes
     ----------
     library : Library
-        The problem's. It is what the results hold as their endmembers.
+        The problem's library. The results hold it as their endmembers.
     spectra : ndarray
-        Its (n, bands) spectra.
+        The library's (n, bands) spectra.
     materials : tuple of str
-        Its classes.
+        The library's classes.
     class_of : ndarray
-        Each spectrum's position in ``materials``.
+        For each spectrum, the position of its class in ``materials``.
     notes : tuple of str
         Sentences for the summary and the report.
     choice : tuple of str or None
-        For a model that chooses among others, the name of the one that it took and the reason.
+        If this model was chosen among others, its name and the reason.
     details : dict
-        What else it has found, for the key ``model`` of ``run.json``.
+        Anything else that the fit has found. It is written under the key ``model`` of ``run.json``.
     advice : str
-        What else than a missing material could explain a poor fit, as the end of a sentence.
+        What could explain a poor fit, other than a missing material. It is the end of a sentence.
     may_leave_unmodelled : bool
         Whether a valid pixel can get NaN, because nothing fits it.
     is_estimate : bool
-        Whether its fractions err by points in any case. Its GeoTIFFs are then rounded, which makes them smaller.
+        Whether the fractions are always uncertain by several percentage points. The GeoTIFFs are then rounded, which
+        makes them smaller.
     tile_pixels : int
         How many pixels `apply` should get at a time.
     """
@@ -156,20 +165,25 @@ class FittedModel(ABC):
     advice: str = ""
     may_leave_unmodelled: bool = False
     is_estimate: bool = False
-    transform: Transform | None = None
-    gives_error_bars: bool = False
+    transform: Transform | None = None  # what a pixel's values go through before they are unmixed
+    gives_error_bars: bool = False  # see `with_error_bars`
 
     def __init__(self, problem: Problem, outputs: Sequence[Output], halo: int = 0) -> None:
-        self.outputs, self.halo, self.library = tuple(outputs), halo, problem.library
+        self.outputs = tuple(outputs)
+        self.halo = halo
+        self.library = problem.library
         self.details: dict[str, Any] = {}
-        self.spectra, self.materials, self.class_of = problem.spectra, problem.materials, problem.class_of
+        self.spectra = problem.spectra
+        self.materials = problem.materials
+        self.class_of = problem.class_of
         self.tile_pixels = tile_pixels_for(len(self.spectra))
 
     @abstractmethod
     def apply(self, pixels: Pixels) -> Layers:
         """Unmix a tile.
 
-        A pixel's result may depend only on the pixels within the halo. Then it is the same for any tiles.
+        A pixel's result may depend only on the pixels within the halo. The result is then the same however the image
+        is cut into tiles.
 
         Parameters
         ----------
@@ -188,14 +202,14 @@ class FittedModel(ABC):
         Parameters
         ----------
         name : str
-            What the summary calls it.
+            The model's name in the summary.
         reason : str
             The end of a sentence, after "because".
 
         Returns
         -------
         FittedModel
-            Itself.
+            This same model.
         """
         self.choice = (name, reason)
         return self
@@ -206,7 +220,7 @@ class FittedModel(ABC):
         Returns
         -------
         FittedModel
-            A copy, whose ``gives_error_bars`` is set. The verdict takes its expected error from them.
+            A copy, whose ``gives_error_bars`` is set. The verdict takes its expected error from the copy's error bars.
         """
         changed = copy(self)
         changed.gives_error_bars = True
@@ -225,13 +239,17 @@ class FittedModel(ABC):
         dict of str to ndarray
             Each output as (bands, pixels).
         """
-        step = self.halo + 1
-        spaced = np.full((len(values) * step, values.shape[1]), np.nan)
-        spaced[::step] = values
-        return {name: np.atleast_2d(layer)[:, ::step] for name, layer in self.apply(Pixels.of(spaced)).items()}
+        # Lay the spectra out in one row, with a gap of invalid pixels between them that is as wide as the halo.
+        spacing = self.halo + 1
+        row = np.full((len(values) * spacing, values.shape[1]), np.nan)
+        row[::spacing] = values
+        layers = self.apply(Pixels.of(row))
+        return {name: np.atleast_2d(layer)[:, ::spacing] for name, layer in layers.items()}
 
     def reconstruct(self, values: Floats) -> Floats:
-        """Model some spectra, for the report's examples. By default, each class is the mean of its spectra.
+        """Return the spectra that the model fits to some pixels, for the report's examples.
+
+        By default, the fractions mix the mean spectra of the classes.
 
         Parameters
         ----------
@@ -241,10 +259,12 @@ class FittedModel(ABC):
         Returns
         -------
         ndarray
-            Their modelled spectra.
+            (pixels, bands) modelled spectra.
         """
-        means = [self.spectra[self.class_of == index].mean(axis=0) for index in range(len(self.materials))]
-        return np.asarray(self.apply_alone(values)["abundances"][: len(means)].T @ means)
+        class_count = len(self.materials)
+        class_means = [self.spectra[self.class_of == index].mean(axis=0) for index in range(class_count)]
+        fractions = self.apply_alone(values)["abundances"][:class_count]
+        return np.asarray(fractions.T @ class_means)
 
     def rmse(self, squared_errors: Floats) -> Floats:
         """Turn sums of squares over the bands into the output ``rmse``.
@@ -252,27 +272,65 @@ class FittedModel(ABC):
         Parameters
         ----------
         squared_errors : ndarray
-            One for each pixel.
+            (pixels,) sums of squared residuals.
 
         Returns
         -------
         ndarray
             (1, pixels) root mean squares.
         """
-        return np.asarray(np.sqrt(squared_errors[None] / self.spectra.shape[1]))
+        band_count = self.spectra.shape[1]
+        return np.asarray(np.sqrt(squared_errors[None] / band_count))
 
 
 class Step(FittedModel):
-    """A fitted model that follows another, or prepares the pixels for it. It declares the same, until it says more."""
+    """A fitted model that wraps another, to prepare its pixels or to change its results.
+
+    A step begins with the same outputs, notes and other attributes as the model that it wraps, which is ``inner``.
+    """
+
+    _COPIED_FROM_INNER = (
+        "outputs",
+        "halo",
+        "library",
+        "spectra",
+        "materials",
+        "class_of",
+        "transform",
+        "notes",
+        "choice",
+        "details",
+        "advice",
+        "may_leave_unmodelled",
+        "is_estimate",
+        "tile_pixels",
+    )
 
     def __init__(self, inner: FittedModel) -> None:
-        vars(self).update({name: getattr(inner, name) for name in DECLARED})
-        self.inner, self.details = inner, dict(inner.details)
+        for name in self._COPIED_FROM_INNER:
+            setattr(self, name, getattr(inner, name))
+        self.inner = inner
+        self.details = dict(inner.details)  # a copy, which the step may add to
 
     def with_error_bars(self) -> Self:
+        """Return a copy whose inner model gives error bars."""
         changed = copy(self)
         changed.inner = self.inner.with_error_bars()
         return changed
 
     def reconstruct(self, values: Floats) -> Floats:
+        """Return the (pixels, bands) spectra that the inner model fits."""
         return self.inner.reconstruct(values)
+
+    def replace_outputs(self, *outputs: Output) -> None:
+        """Put each output in the place of the one with the same name, or at the end if there is none."""
+        by_name = {output.name: output for output in (*self.outputs, *outputs)}
+        self.outputs = tuple(by_name.values())
+
+
+def tile_pixels_for(spectrum_count: int, most: int = USUAL_TILE_PIXELS) -> int:
+    """Return how many pixels a tile should have, so that its (spectra, pixels) arrays stay in the cache."""
+    pixel_count = int(np.clip(VALUES_PER_ARRAY // spectrum_count, FEWEST_TILE_PIXELS, most))
+    thousands = pixel_count // 1000
+    # This is never a power of two, at which the rows of an array would compete for the same lines of the cache.
+    return thousands * 1000 + 8

@@ -1,63 +1,88 @@
-"""Pixels averaged in groups of like ones. That removes their noise, and leaves few enough to try a whole library on."""
+"""Average similar pixels in groups. That removes their noise, and leaves few enough to try a whole library on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from unmix.models.misfit import gains_of_adding as gains_of_adding  # HANDOVER
 from unmix.utils.arrays import Floats, Ints
 
-MOST_AXES = 24
-ABOVE_EDGE = 1.15  # groups that were cut along a direction of noise would keep that noise in their means
-ROUNDS = 8
+MOST_COMPONENTS = 24
+# A component counts from this many times the largest variance that noise gives. Groups that were cut along a
+# direction of noise would keep that noise in their means.
+ABOVE_NOISE_EDGE = 1.15
+K_MEANS_ROUNDS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
+    """Groups of similar pixels."""
+
     means: Floats
-    """(clusters, bands)."""
+    """The (clusters, bands) mean of each group."""
     members: Ints
-    """Each pixel's cluster."""
+    """For each pixel, the number of its group."""
 
     @classmethod
-    def of(cls, plain: Floats, count: int, in_form: Callable[[Floats], Floats]) -> "Clusters":
-        """By k-means on the components above the noise. Every other start is the farthest pixel, for what is rare.
+    def of(cls, values: Floats, count: int, in_form: Callable[[Floats], Floats]) -> "Clusters":
+        """Group (pixels, bands) values into at most ``count`` clusters, by k-means on their principal components.
 
-        Pixels are grouped ``in_form`` but averaged as they are, since noise would lift a continuum.
+        ``in_form`` applies any transform. The pixels are grouped under it, but are averaged before it, because noise
+        would lift a continuum.
         """
-        values = in_form(plain)
-        centred = values - values.mean(axis=0)
-        _, strengths, axes = np.linalg.svd(centred.T @ centred, hermitian=True)
-        noise_edge = np.median(strengths[: len(values)]) * (1 + np.sqrt(values.shape[1] / len(values))) ** 2
-        points = centred @ axes[: np.clip(np.sum(strengths > ABOVE_EDGE * noise_edge), 1, MOST_AXES)].T
-
-        random, starts = np.random.default_rng(0), [0]
-        distances = ((points - points[0]) ** 2).sum(axis=1)
-        while len(starts) < count and distances.any():
-            is_farthest = len(starts) % 2
-            starts.append(int(distances.argmax() if is_farthest else random.choice(len(points), p=_shares(distances))))
-            distances = np.minimum(distances, ((points - points[starts[-1]]) ** 2).sum(axis=1))
-        centres = points[starts]
-        for _ in range(ROUNDS):
-            members = np.unique(
-                ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1), return_inverse=True
-            )[1]
-            averager = (members == np.arange(members.max() + 1)[:, None]) / np.bincount(members)[:, None]
+        points = _components_above_noise(in_form(values))
+        centres = points[_starting_rows(points, count)]
+        for _ in range(K_MEANS_ROUNDS):
+            members = _nearest_centres(points, centres)
+            averager = _averaging_matrix(members)
             centres = averager @ points
-        return cls(in_form(averager @ plain), members)
+        return cls(in_form(averager @ values), members)
 
     @property
     def sizes(self) -> Ints:
+        """The number of pixels in each group."""
         return np.bincount(self.members)
 
 
-def _shares(amounts: Floats) -> Floats:
-    return np.asarray(amounts / amounts.sum())
+def _components_above_noise(values: Floats) -> Floats:
+    """Return the (pixels, components) principal components of some values that are stronger than noise."""
+    pixel_count, band_count = values.shape
+    centred = values - values.mean(axis=0)
+    _, variances, axes = np.linalg.svd(centred.T @ centred, hermitian=True)
+    # The Marchenko–Pastur edge, with the median component taken as noise.
+    noise_edge = np.median(variances[:pixel_count]) * (1 + np.sqrt(band_count / pixel_count)) ** 2
+    component_count = np.clip(np.sum(variances > ABOVE_NOISE_EDGE * noise_edge), 1, MOST_COMPONENTS)
+    return np.asarray(centred @ axes[:component_count].T)
 
 
-def gains_of_adding(candidates: Floats, spectra: Floats, residuals: Floats) -> Floats:
-    """(pixels, candidates): about how much each candidate would lower the squared error of a fit by ``spectra``."""
-    basis = np.linalg.qr(spectra.T)[0]
-    beyond = candidates - candidates @ basis @ basis.T
-    lengths = np.maximum((beyond**2).sum(axis=1), 1e-20 * (candidates**2).sum(axis=1) + 1e-300)
-    return np.asarray(np.maximum(residuals @ beyond.T, 0) ** 2 / lengths)
+def _starting_rows(points: Floats, count: int) -> list[int]:
+    """Choose up to ``count`` points as the first centres, as k-means++ does.
+
+    Every second centre is not drawn, but is the farthest point. So rare materials get groups too.
+    """
+    random = np.random.default_rng(0)
+    rows = [0]
+    squared_distances = ((points - points[0]) ** 2).sum(axis=1)
+    while len(rows) < count and squared_distances.any():
+        if len(rows) % 2 == 1:
+            row = int(squared_distances.argmax())
+        else:
+            row = int(random.choice(len(points), p=squared_distances / squared_distances.sum()))
+        rows.append(row)
+        squared_distances = np.minimum(squared_distances, ((points - points[row]) ** 2).sum(axis=1))
+    return rows
+
+
+def _nearest_centres(points: Floats, centres: Floats) -> Ints:
+    """Return the number of each point's nearest centre. Centres that get no point are left out of the numbering."""
+    # This is the squared distance without the point's own squared length, which is the same for all centres.
+    remoteness = (centres**2).sum(axis=1) - 2 * points @ centres.T
+    _, members = np.unique(remoteness.argmin(axis=1), return_inverse=True)
+    return np.asarray(members)
+
+
+def _averaging_matrix(members: Ints) -> Floats:
+    """Return the (clusters, pixels) matrix that takes the mean of each cluster's pixels."""
+    is_member = members == np.arange(members.max() + 1)[:, None]
+    return np.asarray(is_member / np.bincount(members)[:, None])

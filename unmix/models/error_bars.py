@@ -1,10 +1,11 @@
-"""Standard deviations for the linear and scaled models, by a parametric bootstrap."""
+"""Estimate a standard deviation for each fraction of the linear and scaled models, by a parametric bootstrap."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from unmix.kernels.products import hypotenuse, product
+from unmix.models.base import TINY
 from unmix.models.misfit import misfit_freedom
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.pixels import Pixels
@@ -12,46 +13,51 @@ from unmix.prepare.problem import Problem
 from unmix.solver.least_squares import LeastSquares
 from unmix.utils.arrays import Floats
 
-FEWEST_PAIRS = 12
-NOISE_DRAWS, SMALL_NOISE = 2000, 1e-3
-TWO_SIGMA_COVERAGE = 0.954
-WIDEST_DEVIATION = 0.5  # two of them reach any fraction
-
-
-def combined(one: Floats, other: Floats) -> Floats:
-    """The deviation of two independent errors together."""
-    return hypotenuse(one, other, WIDEST_DEVIATION)
+FEWEST_PAIRS = 12  # of opposite draws, under which each pixel is solved again
+NOISE_DRAWS = 2000  # examples of noise, to measure what a transform makes of it
+SMALL_NOISE = 1e-3  # the size of those examples, as a share of the spectra's largest value
+TWO_SIGMA_COVERAGE = 0.954  # the share of a normal distribution within two standard deviations
+WIDEST_DEVIATION = 0.5  # two such deviations reach any fraction
 
 
 class ErrorBars:
-    """Solves each fitted mixture again under noise like its own, and with endmembers that vary as theirs do.
+    """The random draws that give a least-squares model its error bars.
 
-    Unlike a covariance formula, this respects the constraints, which narrow the error of a material near zero.
-    All pixels share the draws. They come in opposite pairs and have exactly the noise's covariance.
+    Each fitted mixture is solved again under noise like its own, and with endmembers that vary as its materials do.
+    Unlike a covariance formula, this respects the constraints, which narrow the error of a fraction near zero.
+    All pixels share the draws. They come in opposite pairs, and have exactly the covariance of the noise.
 
-    ``gains`` are what the solver's spectra were multiplied by, with more entries for any that were added to them.
+    ``gains`` are the factors by which the solver's spectra were multiplied. They have more entries than the library
+    if the solver has more spectra, such as shade.
+
+    Attributes
+    ----------
+    solver : LeastSquares
+        The model's solver, whose basis has d dimensions.
+    freedom : float
+        The degrees of freedom of the residuals, which turn a pixel's squared error into a variance.
+    noise_draws : ndarray
+        (pairs, d) draws of noise whose overall level is 1.
+    endmember_draws : ndarray
+        (pairs, d, spectra) draws of each spectrum's error. They are zero unless the endmembers were extracted.
     """
 
     def __init__(self, solver: LeastSquares, problem: Problem, seed: int, gains: Floats | None = None) -> None:
         self.solver = solver
-        size, bands = solver.basis.shape
-        # The deviations of extracted endmembers say themselves how the materials vary.
-        self.freedom = misfit_freedom(problem) if problem.deviations is None else max(bands - size, 1)
-        profile = _noise_profile(problem, bands)
+        dimensions, band_count = solver.basis.shape
+        deviations = problem.deviations
+        if deviations is None:
+            self.freedom = misfit_freedom(problem)
+        else:  # extracted endmembers say themselves how their materials vary
+            self.freedom = max(band_count - dimensions, 1)
+
         random = np.random.default_rng(seed)
-        pairs = max(FEWEST_PAIRS, size)
-        white = np.linalg.qr(random.standard_normal((pairs, size)))[0] * np.sqrt(pairs)
-        spread = (solver.basis * profile).T
-        if problem.transform:  # which correlates the bands' noise
-            draws = problem.noise_draws(profile * SMALL_NOISE * np.abs(problem.spectra).max(), NOISE_DRAWS)
-            spread = draws @ solver.basis.T / max(np.sqrt(np.mean(draws**2) * len(draws)), 1e-300)
-        self.noise_draws = white @ np.linalg.qr(spread, mode="r")
-        self.endmember_draws = np.zeros((pairs, size, len(solver.vertices)))
-        if problem.deviations is not None:
-            for index, own in enumerate(problem.deviations @ solver.basis.T):
-                spread = np.linalg.qr(own / np.sqrt(len(own)), mode="r")
-                mixer = np.linalg.qr(random.standard_normal((pairs, len(spread))))[0] * np.sqrt(pairs)
-                self.endmember_draws[:, :, index] = mixer @ spread
+        pair_count = max(FEWEST_PAIRS, dimensions)
+        self.noise_draws = _draws_like(_noise_in_basis(problem, solver.basis), pair_count, random)
+        self.endmember_draws = np.zeros((pair_count, dimensions, len(solver.vertices)))
+        if deviations is not None:
+            for row, examples in enumerate(deviations @ solver.basis.T):
+                self.endmember_draws[:, :, row] = _draws_like(examples / np.sqrt(len(examples)), pair_count, random)
         if gains is not None:
             self.endmember_draws *= gains
 
@@ -59,27 +65,65 @@ class ErrorBars:
         self,
         weights: Floats,
         squared_errors: Floats,
-        noise: Pixels | None,
-        fractions: Callable[[Floats, Floats], Floats],
+        stated_noise: Pixels | None,
+        to_fractions: Callable[[Floats, Floats], Floats],
     ) -> Floats:
-        level = np.sqrt(squared_errors / self.freedom)
-        if noise is not None:
-            bands = len(self.solver.centre)
-            stated = noise.project(np.empty((0, bands)))[1] / bands
-            level = np.maximum(level, np.sqrt(stated))
-        fitted = self.solver.fitted(weights)
-        estimate = fractions(weights, fitted)
-        variance = np.zeros(estimate.shape)
+        """Return the (classes, pixels) standard deviations of the fractions of some (spectra, pixels) weights.
+
+        ``to_fractions`` is the model's function from weights and coordinates to fractions.
+        """
+        noise_levels = self._noise_levels(squared_errors, stated_noise)
+        mixtures = self.solver.fitted(weights)
+        fractions = to_fractions(weights, mixtures)
+
+        sum_of_squares = np.zeros(fractions.shape)
         for noise_draw, endmember_draw in zip(self.noise_draws, self.endmember_draws, strict=True):
-            change = noise_draw[:, None] * level + product(endmember_draw, weights)
-            for coordinates in (fitted + change, fitted - change):
-                variance += (fractions(self.solver.solve(coordinates), coordinates) - estimate) ** 2
-        return np.asarray(np.sqrt(variance / (2 * len(self.noise_draws))))
+            change = noise_draw[:, None] * noise_levels + product(endmember_draw, weights)
+            for coordinates in (mixtures + change, mixtures - change):
+                new_weights = self.solver.solve(coordinates)
+                sum_of_squares += (to_fractions(new_weights, coordinates) - fractions) ** 2
+        draw_count = 2 * len(self.noise_draws)
+        return np.asarray(np.sqrt(sum_of_squares / draw_count))
+
+    def _noise_levels(self, squared_errors: Floats, stated_noise: Pixels | None) -> Floats:
+        """Return each pixel's level of noise: what its residual shows, or what the user stated if that is more."""
+        levels = np.sqrt(squared_errors / self.freedom)
+        if stated_noise is not None:
+            band_count = len(self.solver.centre)
+            _, stated_energy = stated_noise.project(np.empty((0, band_count)))
+            levels = np.maximum(levels, np.sqrt(stated_energy / band_count))
+        return np.asarray(levels)
 
 
-def _noise_profile(problem: Problem, bands: int) -> Floats:
-    """How noisy each band is beside the others, with a mean square of one."""
-    noise = problem.noise if problem.stated_noise is None else problem.stated_noise
+def combine_deviations(first: Floats, second: Floats) -> Floats:
+    """Return the standard deviation of the sum of two independent errors, up to `WIDEST_DEVIATION`."""
+    return hypotenuse(first, second, WIDEST_DEVIATION)
+
+
+def _draws_like(examples: Floats, count: int, random: np.random.Generator) -> Floats:
+    """Return (count, d) random draws whose mean outer product is exactly ``examples.T @ examples``."""
+    covariance_root = np.linalg.qr(examples, mode="r")
+    orthonormal = np.linalg.qr(random.standard_normal((count, len(covariance_root)))).Q
+    white_draws = orthonormal * np.sqrt(count)
+    return np.asarray(white_draws @ covariance_root)
+
+
+def _noise_in_basis(problem: Problem, basis: Floats) -> Floats:
+    """Return (examples, d) rows whose outer products add up to the covariance of noise of level 1, in a basis."""
+    profile = _noise_profile(problem, band_count=basis.shape[1])
+    if not problem.transform:
+        return (basis * profile).T
+    # A transform correlates the noise of the bands, so its effect is measured on examples.
+    draws = problem.noise_draws(profile * SMALL_NOISE * np.abs(problem.spectra).max(), NOISE_DRAWS)
+    size = max(np.sqrt(np.mean(draws**2) * len(draws)), TINY)
+    return np.asarray(draws @ basis.T / size)
+
+
+def _noise_profile(problem: Problem, band_count: int) -> Floats:
+    """Return how noisy each band is beside the others, scaled to a mean square of one."""
+    noise = problem.stated_noise
+    if noise is None:
+        noise = problem.noise
     if noise is None or not noise.any():
-        return np.ones(bands)
+        return np.ones(band_count)
     return noise / overall_noise(noise)

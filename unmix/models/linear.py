@@ -1,4 +1,7 @@
-"""The linear model, whose fractions sum to one, and the scaled model, in which brightness varies too."""
+"""Unmix by least squares: the linear model, whose weights sum to one, and the scaled model, whose brightness is free.
+
+A *weight* belongs to one spectrum of the library. A *fraction* belongs to a class, and adds up its spectra's weights.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,11 +10,17 @@ import numpy as np
 
 from unmix.data.outputs import Output
 from unmix.kernels.products import column_sums, product
-from unmix.models.base import MOST_TILE_PIXELS, WEIGHTS, FittedModel, Layers, Model, tile_pixels_for
+from unmix.models.base import LARGE_TILE_PIXELS, WEIGHTS, FittedModel, Layers, Model, tile_pixels_for
+from unmix.models.class_fractions import class_matrix, fractions_output, fractions_parameter, normalised_fractions
 from unmix.models.error_bars import ErrorBars
 from unmix.models.misfit import brightness
-from unmix.models.shares import class_matrix, fractions_output, fractions_parameter, shares
-from unmix.models.transformed import MEANINGS, STRENGTH, FittedTransformed, needs_under, under
+from unmix.models.transformed import (
+    FEATURE_STRENGTH,
+    FRACTION_MEANINGS,
+    FittedTransformed,
+    needs_with_transform,
+    transformed_problem,
+)
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Continuum
@@ -23,17 +32,18 @@ from unmix.utils.parameters import error_bars_parameter, seed_parameter, transfo
 
 SCALE = Output("scale", description="Each pixel's brightness, relative to the spectra.")
 EXCESS = Output("excess", role="excess", description="The largest difference of a fraction from the optimum.")
-FEATURELESS = 2e-4  # as a mean depth of absorption
+FEATURELESS_DEPTH = 2e-4  # a spectrum whose mean depth of absorption is no more than this has no absorption
 WHOLE_LIBRARY_ADVICE = "`model='regression'`, `model='mesma'` or `model='bundles'` for a library with classes"
 
 
 def iterations_parameter() -> Any:
+    """Declare the parameter ``iterations``, which `Linear` and `Auto` share."""
     return whole(
         None,
         least=0,
         most=10**8,
-        help="Take only so many multiplicative steps from a uniform start, as the paper does. The result says how far "
-        "from the optimum they end.",
+        help="Take only this many multiplicative steps from equal fractions, as the paper does. The result says how "
+        "far the fractions still are from the optimum.",
     )
 
 
@@ -43,7 +53,7 @@ class Linear(Model):
 
     For a pixel r and spectra M, it minimises ‖r − Mᵀα‖² subject to α ≥ 0 and Σα = 1, exactly.
 
-    A ``transform`` does not keep the brightness, so with one this is `Scaled`.
+    A ``transform`` does not keep a pixel's brightness, so with a transform this model is the same as `Scaled`.
 
     References
     ----------
@@ -66,19 +76,20 @@ class Linear(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.transform and self.iterations is not None:
-            raise UsageError("`iterations` needs fractions that sum to one, so it does not go with `transform`.")
+            raise UsageError(
+                "`iterations` needs fractions that sum to one, so it does not go with `transform`. Give only one of "
+                "the two."
+            )
 
     @property
     def needs(self) -> Needs:
-        return needs_under(self.transform, Needs(uncertainty=True, sample=self.error_bars))
-
-    @property
-    def _scaled(self) -> "Scaled":
-        return Scaled(error_bars=self.error_bars, transform=self.transform, seed=self.seed)
+        """What the model needs. Only its error bars and a transform look at the scene's sample."""
+        return needs_with_transform(self.transform, Needs(uncertainty=True, sample=self.error_bars))
 
     def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
+        """List the outputs, which do not depend on the scene."""
         if self.transform:
-            return self._scaled.outputs_in_advance(materials)
+            return self._as_scaled().outputs_in_advance(materials)
         outputs = [Output.fractions(materials), Output.rmse()]
         if self.error_bars:
             outputs.append(Output.deviations(materials))
@@ -87,18 +98,24 @@ class Linear(Model):
         return tuple(outputs)
 
     def fit(self, problem: Problem) -> FittedModel:
+        """Prepare the solver for the library's spectra."""
         if self.transform:
-            return self._scaled.fit(problem)
+            return self._as_scaled().fit(problem)
         fitted = FittedLeastSquares(problem, self, sum_to_one=True, iterations=self.iterations)
         fitted.advice = "the light varies: try `model='auto'`"
         return fitted
+
+    def _as_scaled(self) -> "Scaled":
+        """Return the scaled model with the same parameters."""
+        return Scaled(error_bars=self.error_bars, transform=self.transform, seed=self.seed)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scaled(Model):
     """The scaled model, for scenes in which slopes and shadows change the brightness.
 
-    It minimises ‖r − s·Mᵀα‖² over the brightness s ≥ 0 too, which is non-negative least squares divided by its sum.
+    It minimises ‖r − s·Mᵀα‖² over the fractions α and the brightness s ≥ 0. That is non-negative least squares, with
+    the weights divided by their sum.
 
     Examples
     --------
@@ -116,34 +133,73 @@ class Scaled(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.transform and self.fractions != "area":
-            raise UsageError("`transform` settles what the fractions are shares of, so `fractions` does not apply.")
+            raise UsageError(
+                "`transform` settles what the fractions are shares of, so `fractions` does not apply. Leave it out."
+            )
 
     @property
     def needs(self) -> Needs:
-        return needs_under(self.transform, Needs(true_brightness=False, uncertainty=True, sample=self.error_bars))
+        """What the model needs. The library may have any brightness."""
+        needs = Needs(true_brightness=False, uncertainty=True, sample=self.error_bars)
+        return needs_with_transform(self.transform, needs)
 
     def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
-        outputs = (fractions_output(materials, self.fractions), Output.rmse(), SCALE)
+        """List the outputs, which do not depend on the scene."""
         if self.transform:
-            outputs = (Output.fractions(materials, MEANINGS[self.transform]), Output.rmse(), STRENGTH)
-        return (*outputs, Output.deviations(materials)) if self.error_bars else outputs
+            outputs = [Output.fractions(materials, FRACTION_MEANINGS[self.transform]), Output.rmse(), FEATURE_STRENGTH]
+        else:
+            outputs = [fractions_output(materials, self.fractions), Output.rmse(), SCALE]
+        if self.error_bars:
+            outputs.append(Output.deviations(materials))
+        return tuple(outputs)
 
     def fit(self, problem: Problem) -> FittedModel:
-        plain, problem = problem, under(self.transform, problem)
-        if problem.transform is None:
+        """Prepare the solver for the library's spectra, under any transform."""
+        transformed = transformed_problem(self.transform, problem)
+        transform = transformed.transform
+        if transform is None:
             return FittedLeastSquares(problem, self, sum_to_one=False, fractions=self.fractions)
-        notes, fractions = [MEANINGS[problem.transform.name]], "area"  # a derivative is linear, so it keeps amounts
-        if isinstance(problem.transform, Continuum):
-            is_flat, fractions = brightness(problem.spectra) <= FEATURELESS * brightness(plain.spectra), "signal"
-            problem.spectra[is_flat] = 0  # or its rounding would count as much as a deep absorption
-            if flat := [name for name, own in zip(problem.library.names, is_flat, strict=True) if own]:
-                notes.append(f"{some_of(flat)}: no absorption in these bands, and so no share.")
-        inner = FittedLeastSquares(problem, self, sum_to_one=False, fractions=fractions)
+
+        notes = [FRACTION_MEANINGS[transform.name]]
+        if isinstance(transform, Continuum):
+            fractions = "signal"
+            featureless = _zero_featureless_spectra(transformed, original=problem)
+            if featureless:
+                notes.append(f"No absorption was found in these bands for {some_of(featureless)}, so the share is 0.")
+        else:
+            fractions = "area"  # a derivative is linear, so it keeps the amounts of the materials
+        inner = FittedLeastSquares(transformed, self, sum_to_one=False, fractions=fractions)
         inner.notes += tuple(notes)
-        return FittedTransformed(inner, problem.transform)
+        return FittedTransformed(inner, transform)
+
+
+def _zero_featureless_spectra(transformed: Problem, original: Problem) -> list[str]:
+    """Set the continuum-removed spectra that have no absorption to zero, in place, and return their names.
+
+    Otherwise their rounding errors would count as much as a deep absorption.
+    """
+    is_featureless = brightness(transformed.spectra) <= FEATURELESS_DEPTH * brightness(original.spectra)
+    transformed.spectra[is_featureless] = 0
+    return [transformed.library.names[row] for row in np.flatnonzero(is_featureless)]
 
 
 class FittedLeastSquares(FittedModel):
+    """The linear or the scaled model, ready to unmix tiles.
+
+    ``fractions`` says what the fractions are shares of, as in `Scaled`.
+
+    Attributes
+    ----------
+    solver : LeastSquares
+        Finds the optimal weights of the spectra.
+    iterations : int or None
+        If given, the result is that of so many multiplicative steps, in place of the optimum.
+    _classes : ndarray
+        The (classes, spectra) matrix that adds the weights up by class.
+    error_bars : ErrorBars or None
+        Present if the user asked for error bars, or if the verdict may ask for them.
+    """
+
     def __init__(
         self,
         problem: Problem,
@@ -152,66 +208,111 @@ class FittedLeastSquares(FittedModel):
         fractions: str = "area",
         iterations: int | None = None,
     ) -> None:
-        if problem.stated_noise is not None:  # which is of no other use
+        if problem.stated_noise is not None:  # a cube of uncertainties has no other use than error bars
             model = replace(model, error_bars=True)
         super().__init__(problem, model.outputs_in_advance(problem.materials))
-        count, bands = self.spectra.shape
-        if count > bands + sum_to_one:  # the sum is one more equation
-            raise InputError(
-                f"{count} spectra are too many for the {type(model).__name__.lower()} model on {bands} bands. Use "
-                f"`model='sparse'` to choose among them, or {WHOLE_LIBRARY_ADVICE}; or pick spectra with `select` or "
-                "`prune`."
-            )
-        self.solver, self.iterations = LeastSquares(self.spectra, sum_to_one), iterations
-        self.details["solver"] = self.solver.method if iterations is None else "plain multiplicative"
-        self._classes = class_matrix(self, fractions)
-        self._require_unique_fractions(problem.library.names)
-        self.gives_error_bars = model.error_bars  # the verdict needs them in any case
-        self.error_bars = ErrorBars(self.solver, problem, model.seed) if model.error_bars or problem.is_judged else None
-        if not model.error_bars:
-            self.tile_pixels = tile_pixels_for(count, MOST_TILE_PIXELS)
+        _require_enough_bands(self.spectra, sum_to_one, model_name=type(model).__name__.lower())
 
-    def _require_unique_fractions(self, names: tuple[str, ...]) -> None:
-        """Spectra may depend on each other only within a class, where it changes no output."""
-        if self.solver.independent:
-            return
-        sum_to_one = self.solver.sum_to_one
-        rows = np.column_stack([self.spectra, np.full(len(self.spectra), np.abs(self.spectra).max() or 1.0)])
-        left, singular, _ = np.linalg.svd(rows if sum_to_one else self.spectra, full_matrices=False)
-        null = left[:, singular <= 1e-12 * singular[0]]
-        if np.abs((self._classes != 0) @ null).max(initial=0) > 1e-6:
-            dependent = [names[i] for i in np.flatnonzero(np.abs(null).max(axis=1) > 1e-6)]
-            raise InputError(
-                f"The fractions of {some_of(dependent)} cannot be told apart: one of these spectra is a copy or a "
-                f"mixture of the others{'' if sum_to_one else ', or zero'}. Leave it out with `select`, or use "
-                f"{WHOLE_LIBRARY_ADVICE}."
-            )
+        self.solver = LeastSquares(self.spectra, sum_to_one)
+        self.iterations = iterations
+        if iterations is None:
+            self.details["solver"] = self.solver.method
+        else:
+            self.details["solver"] = "plain multiplicative"
+        self._classes = class_matrix(self, fractions)
+        self._require_unique_fractions()
+
+        self.gives_error_bars = model.error_bars
+        self.error_bars: ErrorBars | None = None
+        if model.error_bars or problem.is_judged:
+            self.error_bars = ErrorBars(self.solver, problem, model.seed)
+        if not model.error_bars:
+            self.tile_pixels = tile_pixels_for(len(self.spectra), most=LARGE_TILE_PIXELS)
 
     def apply(self, pixels: Pixels) -> Layers:
+        """Project a tile onto the span of the spectra, and solve for the weights there."""
         solver = self.solver
         coordinates, energy = pixels.project(solver.basis, solver.centre)
         weights = solver.solve(coordinates)
-        layers = {}
+
+        layers: Layers = {}
         if self.iterations is not None:
-            optimum, weights = weights, solver.iterate(coordinates, self.iterations)
+            optimum = weights
+            weights = solver.iterate(coordinates, self.iterations)
             layers["excess"] = np.abs(product(self._classes, weights - optimum)).max(axis=0)
+
         squared_errors = solver.squared_errors(coordinates, energy, weights)
-        layers |= {"abundances": self._fractions(weights, coordinates), "rmse": self.rmse(squared_errors)}
+        layers["abundances"] = self._fractions(weights, coordinates)
+        layers["rmse"] = self.rmse(squared_errors)
         layers[WEIGHTS] = weights
         if not solver.sum_to_one:
             layers["scale"] = column_sums(weights)
         if self.error_bars and self.gives_error_bars:
-            stated = pixels.uncertainty
-            layers["uncertainty"] = self.error_bars.measure(weights, squared_errors, stated, self._fractions)
+            layers["uncertainty"] = self.error_bars.measure(
+                weights, squared_errors, stated_noise=pixels.uncertainty, to_fractions=self._fractions
+            )
         return layers
 
-    def _fractions(self, weights: Floats, coordinates: Floats) -> Floats:
-        if not self.solver.sum_to_one:
-            return shares(self._classes, self.solver, weights, coordinates)
-        return weights if len(self.materials) == len(weights) else product(self._classes, weights)
-
     def reconstruct(self, values: Floats) -> Floats:
+        """Return the mixtures that the model fits to (pixels, bands) values, in the same shape."""
         coordinates, _ = Pixels.of(values).project(self.solver.basis, self.solver.centre)
-        steps = self.iterations
-        weights = self.solver.solve(coordinates) if steps is None else self.solver.iterate(coordinates, steps)
+        if self.iterations is None:
+            weights = self.solver.solve(coordinates)
+        else:
+            weights = self.solver.iterate(coordinates, self.iterations)
         return np.asarray(weights.T @ self.spectra)
+
+    def _fractions(self, weights: Floats, coordinates: Floats) -> Floats:
+        """Turn (spectra, pixels) weights into (classes, pixels) fractions that sum to one."""
+        if not self.solver.sum_to_one:
+            return normalised_fractions(self._classes, self.solver, weights, coordinates)
+        if len(self.materials) == len(self.spectra):  # each class has one spectrum
+            return weights
+        return product(self._classes, weights)
+
+    def _require_unique_fractions(self) -> None:
+        """Raise an error if different fractions can give the same mixture.
+
+        Spectra may depend on each other within a class, because that changes no output.
+        """
+        if self.solver.independent:
+            return
+        null_space = _null_space(self.spectra, self.solver.sum_to_one)
+        changes_of_fractions = (self._classes != 0) @ null_space
+        if np.abs(changes_of_fractions).max(initial=0) > 1e-6:
+            is_dependent = np.abs(null_space).max(axis=1) > 1e-6
+            names = [self.library.names[row] for row in np.flatnonzero(is_dependent)]
+            cause = "a copy or a mixture of the others"
+            if not self.solver.sum_to_one:
+                cause += ", or zero"
+            raise InputError(
+                f"The fractions of {some_of(names)} cannot be told apart: one of these spectra is {cause}. Leave that "
+                f"spectrum out with `select`, or use {WHOLE_LIBRARY_ADVICE}."
+            )
+
+
+def _require_enough_bands(spectra: Floats, sum_to_one: bool, model_name: str) -> None:
+    """Raise an error if there are more spectra than equations to find their weights from."""
+    spectrum_count, band_count = spectra.shape
+    equation_count = band_count
+    if sum_to_one:
+        equation_count += 1
+    if spectrum_count > equation_count:
+        raise InputError(
+            f"{spectrum_count} spectra are too many for the {model_name} model on {band_count} bands. Use "
+            f"`model='sparse'` to choose among them, or {WHOLE_LIBRARY_ADVICE}; or pick spectra with `select` or "
+            "`prune`."
+        )
+
+
+def _null_space(spectra: Floats, sum_to_one: bool) -> Floats:
+    """Return the (spectra, directions) changes of the weights that leave a mixture, and any fixed sum, as they are."""
+    equations = spectra
+    if sum_to_one:
+        # The sum is one more equation. It is written as a flat band, on the scale of the other bands.
+        scale = np.abs(spectra).max()
+        if scale == 0:
+            scale = 1.0
+        equations = np.column_stack([spectra, np.full(len(spectra), scale)])
+    left_vectors, singular_values, _ = np.linalg.svd(equations, full_matrices=False)
+    return np.asarray(left_vectors[:, singular_values <= 1e-12 * singular_values[0]])

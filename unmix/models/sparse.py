@@ -1,6 +1,5 @@
-"""Unmixing with the few spectra of a large library that a scene holds."""
+"""Unmix with the few spectra of a large library that a scene holds. chosen_spectra.py finds those spectra."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,27 +7,28 @@ import numpy as np
 
 from unmix.data.library import spectral_angles
 from unmix.models.base import FittedModel, Model
-from unmix.models.choosing import SAMPLE_PIXELS, ChosenSpectra
+from unmix.models.chosen_spectra import SAMPLE_PIXELS, ChosenSpectra
 from unmix.models.linear import Scaled
 from unmix.models.shade.shaded import fit_with_any_shade
-from unmix.models.transformed import needs_under, under
+from unmix.models.transformed import needs_with_transform, transformed_problem
 from unmix.prepare.problem import Needs, Problem
 from unmix.utils.arrays import Ints
 from unmix.utils.parameters import error_bars_parameter, seed_parameter, transform_parameter
 
-RUNNERS_UP = 3
+RUNNERS_UP = 3  # how many similar materials are listed for each chosen one
 UNIDENTIFIED = "unidentified"
 PIXELS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sparse(Model):
-    """The few spectra of a large library that the scene holds, and then their exact fractions.
+    """The sparse model, which finds the few spectra of a large library that the scene holds, and their exact fractions.
 
-    It averages like pixels, solves those against the whole library, and drops each spectrum without which they fit
-    as well as their noise allows. A second look at the pixels that fit worst keeps rare materials. Only the chosen
-    materials get bands, the largest first. Samples of one mineral form one material, unless the library has classes.
-    A material that the evidence does not single out is called unidentified, and its candidates are listed.
+    It averages similar pixels, and unmixes the averages with the whole library. It then drops each spectrum without
+    which the averages still fit as well as their noise allows. A second look at the pixels that fit worst keeps rare
+    materials. Only the chosen materials get bands, the largest first. Samples of one mineral form one material, unless
+    the library has classes. A material that the evidence does not single out is called unidentified, and its
+    candidates are listed.
 
     Examples
     --------
@@ -46,47 +46,81 @@ class Sparse(Model):
 
     @property
     def needs(self) -> Needs:
-        return needs_under(self.transform, Needs(whole_library=True, uncertainty=True, chooses=True))
+        """What the model needs: the whole library, of which it takes only some spectra."""
+        return needs_with_transform(self.transform, Needs(whole_library=True, uncertainty=True, chooses=True))
 
     def fit(self, problem: Problem) -> FittedModel:
-        return self.fit_choice(problem, ChosenSpectra(under(self.transform, problem)))
+        """Choose spectra from the library, and fit a least-squares model to them."""
+        return self.fit_choice(problem, ChosenSpectra(transformed_problem(self.transform, problem)))
 
     def fit_choice(self, problem: Problem, choice: ChosenSpectra) -> FittedModel:
-        chosen = self._largest_first(problem, choice.with_rare())
-        few, materials = problem.take(chosen), dict.fromkeys(problem.class_of[chosen])
-        doubted = [] if choice.is_exact else [index for index in materials if not choice.stands_out(chosen, index)]
-        numbered = {problem.materials[index]: f"{UNIDENTIFIED} {number}" for number, index in enumerate(doubted, 1)}
-        fitted = self._fit_few(few.with_classes([numbered.get(name, name) for name in few.library.column("class")]))
-        fitted.choice = None
-        fitted.notes += (f"Chose {len(chosen)} of {len(problem.spectra):,} spectra, which endmembers.csv holds.",)
-        closest = _runners_up(choice.problem, chosen, doubted)
-        fitted.details["runners_up"] = {numbered.get(name, name): listed for name, listed in closest}
-        fitted.details["unchosen"] = [name for name in problem.materials if name not in few.materials]
-        fitted.details[UNIDENTIFIED] = list(numbered.values())
+        """Finish a choice of spectra that has been begun, and fit a least-squares model to them."""
+        rows = self._largest_material_first(problem, choice.with_rare())
+        doubtful = _doubtful_materials(choice, rows)
+        new_names = {}
+        for number, material in enumerate(doubtful, start=1):
+            new_names[problem.materials[material]] = f"{UNIDENTIFIED} {number}"
+
+        narrowed = problem.take(rows)
+        classes = [new_names.get(name, name) for name in narrowed.library.column("class")]
+        fitted = self._fit_least_squares(narrowed.with_classes(classes))
+        fitted.choice = None  # whether that fit has shade is not the choice that the summary should report
+        fitted.notes += (f"Chose {len(rows)} of {len(problem.spectra):,} spectra, which endmembers.csv holds.",)
+
+        runners_up = _runners_up(choice.problem, rows, doubtful)
+        fitted.details["runners_up"] = {new_names.get(name, name): similar for name, similar in runners_up.items()}
+        fitted.details["unchosen"] = [name for name in problem.materials if name not in narrowed.materials]
+        fitted.details[UNIDENTIFIED] = list(new_names.values())
         return fitted
 
-    def _fit_few(self, problem: Problem) -> FittedModel:
+    def _fit_least_squares(self, problem: Problem) -> FittedModel:
+        """Fit the model that suits a problem with only a few spectra."""
         if self.transform:
             return Scaled(error_bars=self.error_bars, transform=self.transform, seed=self.seed).fit(problem)
-        return fit_with_any_shade(problem, self.error_bars, self.seed)
+        return fit_with_any_shade(problem, error_bars=self.error_bars, seed=self.seed)
 
-    def _largest_first(self, problem: Problem, chosen: Ints) -> Ints:
-        few, values = problem.take(chosen), problem.sample(SAMPLE_PIXELS)
-        trial = replace(self, error_bars=False)._fit_few(few)
-        parts = (values[start : start + PIXELS_AT_ONCE] for start in range(0, len(values), PIXELS_AT_ONCE))
-        totals = np.sum([trial.apply_alone(part)["abundances"].sum(axis=1) for part in parts], axis=0)
-        return np.asarray(chosen[np.lexsort((few.class_of, -totals[few.class_of]))])
+    def _largest_material_first(self, problem: Problem, rows: Ints) -> Ints:
+        """Sort some rows of the library by how much of a sample of the scene their materials cover."""
+        narrowed = problem.take(rows)
+        values = problem.sample(SAMPLE_PIXELS)
+        trial = replace(self, error_bars=False)._fit_least_squares(narrowed)
+        sums = []
+        for start in range(0, len(values), PIXELS_AT_ONCE):
+            fractions = trial.apply_alone(values[start : start + PIXELS_AT_ONCE])["abundances"]
+            sums.append(fractions.sum(axis=1))
+        cover = np.sum(sums, axis=0)
+        order = np.lexsort((narrowed.class_of, -cover[narrowed.class_of]))
+        return np.asarray(rows[order])
 
 
-def _runners_up(problem: Problem, chosen: Ints, doubted: list[int]) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-    """For each chosen material, the unchosen ones that are most like it, after itself if it gets no name."""
-    class_of, angles = problem.class_of, spectral_angles(problem.spectra[chosen], problem.spectra)
-    is_unchosen = ~np.isin(class_of, class_of[chosen])
-    for index in dict.fromkeys(class_of[chosen]):
-        least = angles[class_of[chosen] == index].min(axis=0)
-        closest = {problem.materials[index]: 0.0} if index in doubted else {}
-        for row in filter(is_unchosen.__getitem__, np.argsort(least, kind="stable")):
-            closest.setdefault(problem.materials[class_of[row]], round(float(least[row]), 3))
+def _doubtful_materials(choice: ChosenSpectra, rows: Ints) -> list[int]:
+    """Return the materials of the chosen rows that the evidence does not single out, in the order of the rows."""
+    if choice.is_exact:
+        return []
+    materials = dict.fromkeys(choice.problem.class_of[rows])
+    return [material for material in materials if not choice.stands_out(rows, material)]
+
+
+def _runners_up(problem: Problem, rows: Ints, doubtful: list[int]) -> dict[str, list[dict[str, Any]]]:
+    """List, for each material of the chosen rows, the unchosen materials at the smallest angles to it.
+
+    A doubtful material loses its name in the results, so it comes first in its own list.
+    """
+    class_of = problem.class_of
+    angles = spectral_angles(problem.spectra[rows], problem.spectra)
+    is_unchosen = ~np.isin(class_of, class_of[rows])
+
+    runners_up = {}
+    for material in dict.fromkeys(class_of[rows]):
+        name = problem.materials[material]
+        angles_to_material = angles[class_of[rows] == material].min(axis=0)
+        closest_first = np.argsort(angles_to_material, kind="stable")
+        closest = {}
+        if material in doubtful:
+            closest[name] = 0.0
+        for row in closest_first[is_unchosen[closest_first]]:
+            closest.setdefault(problem.materials[class_of[row]], round(float(angles_to_material[row]), 3))
             if len(closest) == RUNNERS_UP:
                 break
-        yield problem.materials[index], [{"name": name, "angle_degrees": angle} for name, angle in closest.items()]
+        runners_up[name] = [{"name": rival, "angle_degrees": angle} for rival, angle in closest.items()]
+    return runners_up

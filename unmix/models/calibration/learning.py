@@ -1,25 +1,45 @@
-"""Learning from known samples: each way is tried on samples that were held out, and the best one follows the model."""
+"""Learn from known samples how to improve a model's fractions, for the option `calibrate`.
 
+There are three methods: no change, a correction, and for Hapke's model a weight for each material. Each is tried on
+samples that were held out, and the best one becomes a step that follows the model.
+"""
+
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from unmix.models.base import FittedModel
-from unmix.models.calibration.correction import Corrected, Correction, of_materials
-from unmix.models.calibration.mass_weights import Calibrated, Calibration, by_mass, fit_weights, require_linked
+from unmix.models.base import TINY, FittedModel
+from unmix.models.calibration.correction import Corrected, Correction, fractions_without_shade
+from unmix.models.calibration.mass_weights import (
+    Calibrated,
+    Calibration,
+    fit_weights,
+    require_enough_mixtures,
+    shares_of_mass,
+    without_cross_section_caveat,
+)
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
-from unmix.models.hapke import CROSS_SECTION, FittedHapke
+from unmix.models.hapke import FittedHapke
 from unmix.models.misfit import PROBE_PIXELS
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
 from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.errors import InputError
 
-FEWEST_SAMPLES, MOST_SAMPLES, FOLDS = 5, 2000, 16
-ARRAYS = ("spectra", "known", "places", "weights")
-CLEARLY_BETTER = 0.7  # than Hapke's weights, which also hold for other bands and other angles
+FEWEST_SAMPLES = 5
+MOST_SAMPLES = 2000
+FOLDS = 16
+# A correction replaces Hapke's weights only if it has under this share of their error, because the weights also hold
+# for other bands and other angles.
+CLEARLY_BETTER_THAN_WEIGHTS = 0.7
+
+# The methods, as run.json names them.
+NO_CHANGE = "none"
+CORRECTION = "correction"
+MASS_WEIGHTS = "weights"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,151 +47,235 @@ class KnownSamples:
     """Spectra whose fractions are known."""
 
     spectra: Floats
-    """(samples, bands) physical values on all the cube's bands."""
+    """(samples, bands) physical values, on all the cube's bands."""
     known: Floats
-    """(samples, materials), with NaN for what the reference does not say."""
+    """(samples, materials) fractions, with NaN for what the reference does not say."""
     places: Floats
-    """(samples, 2), as `Results.places` gives them."""
+    """(samples, 2) positions, as `Results.places` gives them."""
     weights: Floats
-    """How much of the scene each stands for."""
+    """(samples,): how much of the scene each sample stands for."""
     have_places: bool
+    """Whether the samples lie in an image. Otherwise they are rows of a table, and a place stands for a name."""
     notes: tuple[str, ...] = ()
 
     @classmethod
     def joined(cls, parts: Iterable["KnownSamples"]) -> "KnownSamples":
-        """Those of several scenes, thinned evenly to the most that are learnt from."""
-        first, *_ = parts = list(parts)
-        arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ARRAYS}
-        count, notes = len(arrays["known"]), first.notes if len(parts) == 1 else ()
-        return replace(first, **arrays, notes=notes).take(np.arange(0, count, -(-count // MOST_SAMPLES)))
+        """Join the samples of one or more scenes, and thin them evenly to at most `MOST_SAMPLES`."""
+        parts = list(parts)
+        joined = cls(
+            spectra=np.concatenate([part.spectra for part in parts]),
+            known=np.concatenate([part.known for part in parts]),
+            places=np.concatenate([part.places for part in parts]),
+            weights=np.concatenate([part.weights for part in parts]),
+            have_places=parts[0].have_places,
+            notes=parts[0].notes if len(parts) == 1 else (),
+        )
+        count = len(joined.known)
+        stride = math.ceil(count / MOST_SAMPLES)
+        return joined.take(np.arange(0, count, stride))
 
     def take(self, rows: Any) -> "KnownSamples":
-        return replace(self, **{name: getattr(self, name)[rows] for name in ARRAYS})
+        """Keep some of the samples, given by their positions or by a mask."""
+        return replace(
+            self,
+            spectra=self.spectra[rows],
+            known=self.known[rows],
+            places=self.places[rows],
+            weights=self.weights[rows],
+        )
 
 
 def learn(model: FittedModel, problem: Problem, samples: KnownSamples) -> FittedModel:
-    """The model with a correction, with Hapke's weights or as it is, whichever errs least on held-out samples."""
-    trial = _Trial(model, problem, samples)
-    estimates = {"none": trial.plain, "correction": trial.held_out(trial.corrected)}
+    """Follow a model with the method that errs least on held-out samples, and with error bars from those samples."""
+    trial = _CrossValidation(model, problem, samples)
+    estimates = {NO_CHANGE: trial.uncorrected, CORRECTION: trial.held_out(trial.estimate_by_correction)}
     if isinstance(model, FittedHapke):
-        estimates["weights"] = trial.held_out(trial.weighted)
-    errors = {name: trial.error_of(own) for name, own in estimates.items()}
-    deviations = {name: trial.deviations_of(own) for name, own in estimates.items()}
-    handicap = 1 / CLEARLY_BETTER if "weights" in errors else 1
-    method = min(errors, key=lambda name: errors[name] * (handicap if name == "correction" else 1))
+        estimates[MASS_WEIGHTS] = trial.held_out(trial.estimate_by_mass_weights)
+    errors = {name: trial.mean_error(fractions) for name, fractions in estimates.items()}
+    deviations = {name: trial.deviations(fractions) for name, fractions in estimates.items()}
+    method = _best_method(errors)
 
-    correction = trial.correction(slice(None)) if method == "correction" else None
-    step: FittedModel = Corrected(model, correction, np.array([deviations["none"], deviations[method]]))
-    if isinstance(model, FittedHapke):
-        weights = fit_weights(trial.plain, trial.known)
-        calibration = Calibration(model.materials, weights, deviations["weights"], trial.count, model.angles)
-        step = Calibrated(model, calibration) if method == "weights" else step
-        step.details["calibration"] = calibration.record()  # they also serve on other bands
-    step.notes = (*(note for note in step.notes if method == "none" or CROSS_SECTION not in note), *samples.notes)
+    step = _step_for(method, model, trial, deviations)
+    if method != NO_CHANGE:
+        step.notes = without_cross_section_caveat(step.notes)
+    step.notes += samples.notes
+
+    # Written to run.json, this becomes a `LearningRecord`. The report plots the samples, and `validate` tells them
+    # from other samples by their places.
     after = step.apply_alone(trial.values)["abundances"].T
     step.details["learning"] = {
         "method": method,
         "samples": len(after),
         "materials": model.materials,
         "errors": errors,
-        "error_per_deviation": errors[method] / max(float(deviations[method].mean()), 1e-300),
-        **_described(trial.samples, before=trial.plain, held_out=estimates[method], after=after),
+        "error_per_deviation": errors[method] / max(float(deviations[method].mean()), TINY),
+        "in_blocks": trial.samples.have_places,
+        "places": trial.samples.places.round(9),
+        "known": trial.samples.known.round(4),
+        "before": trial.uncorrected.round(4),
+        "held_out": estimates[method].round(4),
+        "after": after.round(4),
     }
     return step
 
 
-class _Trial:
-    """The usable samples, with their fractions as (samples, materials), in folds."""
+def _best_method(errors: dict[str, float]) -> str:
+    """Return the method with the least error. Where weights were tried, a correction must be clearly better."""
+    scores = dict(errors)
+    if MASS_WEIGHTS in scores:
+        scores[CORRECTION] *= 1 / CLEARLY_BETTER_THAN_WEIGHTS
+    return min(scores, key=lambda method: scores[method])
+
+
+def _step_for(method: str, model: FittedModel, trial: "_CrossValidation", deviations: dict[str, Floats]) -> FittedModel:
+    """Train one method on all the samples, and return it as a step that follows the model."""
+    correction = None
+    if method == CORRECTION:
+        correction = trial.train_correction(slice(None))
+    corrected = Corrected(model, correction, np.array([deviations[NO_CHANGE], deviations[method]]))
+    if not isinstance(model, FittedHapke):
+        return corrected
+
+    weights = fit_weights(trial.uncorrected, trial.known)
+    calibration = Calibration(model.materials, weights, deviations[MASS_WEIGHTS], trial.group_count, model.angles)
+    if method == MASS_WEIGHTS:
+        return Calibrated(model, calibration)
+    corrected.details["calibration"] = calibration.record()  # a later run on other bands can still use the weights
+    return corrected
+
+
+class _CrossValidation:
+    """The usable samples, divided into folds. All fractions here are (samples, materials).
+
+    Attributes
+    ----------
+    samples : KnownSamples
+        Those that the model can unmix, and that are mostly made of its materials.
+    values : ndarray
+        Their (samples, bands) spectra, in the model's bands and unit.
+    uncorrected : ndarray
+        The model's fractions of them.
+    known : ndarray
+        Their known fractions, completed so that they sum to one.
+    group_count : int
+        How many different samples there are, with repeats counted once.
+    """
 
     def __init__(self, model: FittedModel, problem: Problem, samples: KnownSamples) -> None:
         values = problem.in_own_unit(samples.spectra)
-        plain = of_materials(model, model.apply_alone(values)).T
-        known = _completed(samples.known, plain)
-        usable = np.isfinite(plain + known).all(axis=1)
-        self.samples, self.values, self.plain, self.known = (
-            samples.take(usable),
-            values[usable],
-            plain[usable],
-            known[usable],
-        )
-        groups = _groups(self.samples, self.known)
-        self.count = len(set(groups))
+        uncorrected = fractions_without_shade(model, model.apply_alone(values)).T
+        known = _complete_fractions(samples.known, uncorrected)
+        is_usable = np.isfinite(uncorrected + known).all(axis=1)
+        self.samples = samples.take(is_usable)
+        self.values = values[is_usable]
+        self.uncorrected = uncorrected[is_usable]
+        self.known = known[is_usable]
+
+        groups = _groups_of_repeats(self.samples, self.known)
+        _, first_of_each_group = np.unique(groups, return_index=True)
+        self.group_count = len(first_of_each_group)
         if isinstance(model, FittedHapke):
-            require_linked(self.known[np.unique(groups, return_index=True)[1]], model.materials)
-        elif self.count < FEWEST_SAMPLES:
-            raise InputError(f"`calibrate` needs {FEWEST_SAMPLES} different known samples, and has {self.count}.")
-        self._folds = _blocks(self.samples.places, groups) if samples.have_places else groups % FOLDS
-        self._weights = self.samples.weights[:, None] * ~np.isnan(self.samples.known)
+            require_enough_mixtures(self.known[first_of_each_group], model.materials)
+        elif self.group_count < FEWEST_SAMPLES:
+            raise InputError(
+                f"`calibrate` needs {FEWEST_SAMPLES} different known samples, and has {self.group_count}. Give more."
+            )
+
+        if samples.have_places:
+            self._fold_of = _spatial_blocks(self.samples.places[first_of_each_group])[groups]
+        else:
+            self._fold_of = groups % FOLDS
+        # A fraction that the reference does not state has no weight in the errors.
+        self._error_weights = self.samples.weights[:, None] * ~np.isnan(self.samples.known)
         self._untrained = Correction(np.vstack([problem.sample(PROBE_PIXELS), self.values]))
 
-    def held_out(self, estimate: Callable[[Bools, Bools], Floats]) -> Floats:
+    def held_out(self, estimate: Callable[[Bools], Floats]) -> Floats:
+        """Estimate the fractions of each fold from the other folds. ``estimate`` takes the mask of a fold."""
         estimates = np.empty(self.known.shape)
-        for fold in set(self._folds):
-            estimates[self._folds == fold] = estimate(self._folds != fold, self._folds == fold)
+        for fold in np.unique(self._fold_of):
+            is_held_out = self._fold_of == fold
+            estimates[is_held_out] = estimate(is_held_out)
         return estimates
 
-    def correction(self, seen: Bools | slice) -> Correction:
-        return self._untrained.learnt(self.values[seen], self.plain[seen].T, self.known[seen].T)
+    def train_correction(self, rows: Bools | slice) -> Correction:
+        """Return a correction that has learnt from some of the samples."""
+        return self._untrained.trained(self.values[rows], self.uncorrected[rows].T, self.known[rows].T)
 
-    def corrected(self, seen: Bools, unseen: Bools) -> Floats:
-        return self.correction(seen)(Pixels.of(self.values[unseen]), self.plain[unseen].T)[0].T
+    def estimate_by_correction(self, is_held_out: Bools) -> Floats:
+        """Estimate some samples' fractions by a correction that has learnt from all the other samples."""
+        correction = self.train_correction(~is_held_out)
+        fractions, _ = correction(Pixels.of(self.values[is_held_out]), self.uncorrected[is_held_out].T)
+        return fractions.T
 
-    def weighted(self, seen: Bools, unseen: Bools) -> Floats:
-        return by_mass(self.plain[unseen], fit_weights(self.plain[seen], self.known[seen]))
+    def estimate_by_mass_weights(self, is_held_out: Bools) -> Floats:
+        """Estimate some samples' fractions by weights that were fitted to all the other samples."""
+        weights = fit_weights(self.uncorrected[~is_held_out], self.known[~is_held_out])
+        return shares_of_mass(self.uncorrected[is_held_out], weights)
 
-    def error_of(self, estimates: Floats) -> float:
-        return float(np.average(np.abs(estimates - self.known), weights=self._weights))
+    def mean_error(self, estimates: Floats) -> float:
+        """Return the weighted mean absolute error of some estimates of the fractions."""
+        return float(np.average(np.abs(estimates - self.known), weights=self._error_weights))
 
-    def deviations_of(self, estimates: Floats) -> Floats:
-        """Student's t allows for few samples, and one more of the pooled variance for a class that none has.
-
-        A material of which the samples say nothing gets the largest deviation of the others.
-        """
+    def deviations(self, estimates: Floats) -> Floats:
+        """Return the (materials,) standard deviations to state for a method that gave these estimates."""
         from scipy.special import stdtrit
 
-        totals = self._weights.sum(axis=0)
-        variances = (self._weights * (estimates - self.known) ** 2).sum(axis=0) / np.maximum(totals, 1e-300)
-        variances = np.where(totals > 0, variances, variances.max())
-        variances = (self.count * variances + variances.mean()) / (self.count + 1)
-        widening = stdtrit(self.count, (1 + TWO_SIGMA_COVERAGE) / 2) / 2
+        total_weights = self._error_weights.sum(axis=0)
+        squared_errors = (self._error_weights * (estimates - self.known) ** 2).sum(axis=0)
+        variances = squared_errors / np.maximum(total_weights, TINY)
+        # A material of which the samples say nothing gets the largest variance of the others.
+        variances = np.where(total_weights > 0, variances, variances.max())
+        # One more sample of the pooled variance keeps an error bar for a material that no sample holds.
+        variances = (self.group_count * variances + variances.mean()) / (self.group_count + 1)
+        # Student's t allows for the small number of samples.
+        widening = stdtrit(self.group_count, (1 + TWO_SIGMA_COVERAGE) / 2) / 2
         return np.asarray(np.minimum(widening * np.sqrt(variances), WIDEST_DEVIATION))
 
 
-def _described(samples: KnownSamples, **estimates: Floats) -> dict[str, Any]:
-    """What the report plots, and what lets `validate` tell these samples from others."""
-    columns = {name: values.round(4) for name, values in {"known": samples.known, **estimates}.items()}
-    return {"in_blocks": samples.have_places, "places": samples.places.round(9)} | columns
+def _complete_fractions(known: Floats, uncorrected: Floats) -> Floats:
+    """Fill in (samples, materials) known fractions, so that each sample's sum to one.
+
+    The materials that a sample says nothing about share its remainder, in the proportions that the model gives them. A
+    sample that still sums to under a half is mostly something that the library lacks, and becomes NaN.
+    """
+    stated = np.maximum(np.nan_to_num(known), 0)
+    remainder = np.maximum(1 - stated.sum(axis=1, keepdims=True), 0)
+    proportions = np.where(np.isnan(known), np.maximum(uncorrected, 0) + 1e-9, 0)
+    completed = stated + remainder * proportions / np.maximum(proportions.sum(axis=1, keepdims=True), TINY)
+    totals = completed.sum(axis=1, keepdims=True)
+    return np.asarray(completed / np.where(totals >= 1 / 2, totals, np.nan))
 
 
-def _completed(known: Floats, plain: Floats) -> Floats:
-    """Fractions that sum to one. The materials that a sample says nothing of share the rest as the model has them."""
-    is_unknown, given = np.isnan(known), np.maximum(np.nan_to_num(known), 0)
-    shares = np.where(is_unknown, np.maximum(plain, 0) + 1e-9, 0)
-    rest = np.maximum(1 - given.sum(axis=1, keepdims=True), 0)
-    whole = given + rest * shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
-    total = whole.sum(axis=1, keepdims=True)  # under a half, the sample is mostly something that the library lacks
-    return np.asarray(whole / np.where(total >= 1 / 2, total, np.nan))
+def _groups_of_repeats(samples: KnownSamples, known: Floats) -> Ints:
+    """Number the samples so that repeats, which must be held out together, have the same number.
 
-
-def _groups(samples: KnownSamples, known: Floats) -> Ints:
-    """Repeats are held out together: those of one place or name, and in a table those of one recipe."""
+    In an image, repeats have the same place. In a table, mixtures are repeats if they have the same fractions, and pure
+    samples if they have the same name. The groups are numbered in the order of their first samples.
+    """
     keys = samples.places
     if not samples.have_places:
-        is_mixed = np.count_nonzero(known, axis=1) > 1
-        keys = np.where(is_mixed[:, None], known.round(6), samples.places[:, :1] + 2)
-    _, first, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    return np.asarray(np.argsort(np.argsort(first))[groups.ravel()])
+        is_mixture = np.count_nonzero(known, axis=1) > 1
+        keys_of_names = samples.places[:, :1] + 2  # above 1, and so never equal to a fraction
+        keys = np.where(is_mixture[:, None], known.round(6), keys_of_names)
+    _, first_samples, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    rank_of_group = np.argsort(np.argsort(first_samples))
+    return np.asarray(rank_of_group[groups.ravel()])
 
 
-def _blocks(places: Floats, groups: Ints) -> Ints:
-    """Near samples err alike, so they are held out together. The places are halved along their longer side in turn."""
-    centres = places[np.unique(groups, return_index=True)[1]]
-    parts = [np.arange(len(centres))]
-    while len(parts) < min(FOLDS, len(centres)):
-        rows = parts.pop(int(np.argmax([len(part) for part in parts])))
-        order = np.argsort(centres[rows, np.ptp(centres[rows], axis=0).argmax()], kind="stable")
-        parts += np.array_split(rows[order], 2)
-    blocks = np.empty(len(centres), int)
-    for index, rows in enumerate(parts):
-        blocks[rows] = index
-    return blocks[groups]
+def _spatial_blocks(places: Floats) -> Ints:
+    """Divide (places, 2) positions into up to `FOLDS` blocks, and return the number of each place's block.
+
+    Near samples err alike, so they are held out together. The largest block is halved along its longer side, in turn.
+    """
+    blocks = [np.arange(len(places))]
+    while len(blocks) < min(FOLDS, len(places)):
+        largest = int(np.argmax([len(block) for block in blocks]))
+        rows = blocks.pop(largest)
+        longer_side = np.ptp(places[rows], axis=0).argmax()
+        order = np.argsort(places[rows, longer_side], kind="stable")
+        blocks += np.array_split(rows[order], 2)
+
+    block_of = np.empty(len(places), int)
+    for number, rows in enumerate(blocks):
+        block_of[rows] = number
+    return block_of

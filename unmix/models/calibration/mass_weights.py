@@ -1,42 +1,54 @@
-"""From shares of cross-section to shares of mass, by one weight for each material: density times grain size."""
+"""Turn the shares of cross-section that Hapke's model gives into shares of mass.
+
+That takes one weight for each material, which stands for its density times its grain size.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from unmix.data.outputs import Output
+from unmix.data.record import RUN_RECORD, ModelRecord, WeightsRecord
 from unmix.kernels.products import column_sums
 from unmix.models.base import Layers, Step
-from unmix.models.hapke import CROSS_SECTION, FittedHapke
+from unmix.models.hapke import CROSS_SECTION_CAVEAT, FittedHapke
 from unmix.prepare.pixels import Pixels
 from unmix.utils.arrays import Floats
 from unmix.utils.class_pairing import key_of
 from unmix.utils.errors import InputError
 from unmix.utils.names import some_of
-from unmix.write.folder import RUN_RECORD
 
-MASS = "These fractions are shares of mass, or of whatever the calibration's samples were measured in."
+MASS_NOTE = "These fractions are shares of mass, or of whatever the calibration's samples were measured in."
+WIDEST_LOG_RATIO = 7.0  # between two weights: no material counts a thousand times as much as another
+
 Angles = tuple[float, float]
-WIDEST_LOG_RATIO = 7.0  # no material counts a thousand times as much as another
+"""The angles of incidence and emergence, in degrees."""
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
+    """The weights of some materials, and how they were found."""
+
     materials: tuple[str, ...]
     weights: Floats
     deviations: Floats
-    """Of each material's fraction, in samples that were held out."""
+    """The standard deviation of each material's fraction, in samples that were held out."""
     samples: int
+    """How many different known samples the weights rest on."""
     angles: Angles
+    """The angles at which those samples were measured."""
     remarks: tuple[str, ...] = ()
+    """Any further notes for the user."""
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """The notes that tell the user about this calibration."""
         weights = ", ".join(f"{name} {weight:.3g}" for name, weight in zip(self.materials, self.weights, strict=True))
-        return *self.remarks, f"The weights from {self.samples} known mixtures are {weights}. {RUN_RECORD} keeps them."
+        summary = f"The weights from {self.samples} known mixtures are {weights}. {RUN_RECORD} keeps these weights."
+        return *self.remarks, summary
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> WeightsRecord:
+        """Describe the calibration for ``run.json``, from which `stored_calibration` reads it again."""
         return {
             "weights": dict(zip(self.materials, self.weights.tolist(), strict=True)),
             "deviations": dict(zip(self.materials, self.deviations.tolist(), strict=True)),
@@ -46,68 +58,107 @@ class Calibration:
 
 
 class Calibrated(Step):
-    """Lets each material count as much as its weight."""
+    """A step that multiplies each fraction of Hapke's model by its material's weight.
+
+    Attributes
+    ----------
+    weights, deviations : ndarray
+        Those of the `Calibration`, as (materials, 1).
+    """
 
     def __init__(self, inner: FittedHapke, calibration: Calibration) -> None:
         super().__init__(inner)
-        self.weights, self.deviations = calibration.weights[:, None], calibration.deviations[:, None]
-        self.notes = (*(note for note in self.notes if CROSS_SECTION not in note), MASS, *calibration.notes)
+        self.weights = calibration.weights[:, None]
+        self.deviations = calibration.deviations[:, None]
+        self.notes = (*without_cross_section_caveat(self.notes), MASS_NOTE, *calibration.notes)
         self.details["calibration"] = calibration.record()
-        own = {"abundances": Output.fractions(self.materials, MASS), "uncertainty": Output.deviations(self.materials)}
-        self.outputs = tuple(({output.name: output for output in self.outputs} | own).values())
+        self.replace_outputs(Output.fractions(self.materials, MASS_NOTE), Output.deviations(self.materials))
 
     def apply(self, pixels: Pixels) -> Layers:
+        """Unmix a tile into shares of mass. All pixels get the same error bars."""
         layers = self.inner.apply(pixels)
         masses = layers["abundances"] * self.weights
-        return layers | {"abundances": masses / column_sums(masses), "uncertainty": self.deviations + 0 * masses}
+        deviations = self.deviations + 0 * masses  # in the shape of the masses, and NaN where they are NaN
+        return layers | {"abundances": masses / column_sums(masses), "uncertainty": deviations}
 
 
-def stored_calibration(model: Any, materials: tuple[str, ...], angles: Angles) -> Calibration:
+def without_cross_section_caveat(notes: tuple[str, ...]) -> tuple[str, ...]:
+    """Leave out the note that the fractions are shares of cross-section, which a calibration makes untrue."""
+    return tuple(note for note in notes if CROSS_SECTION_CAVEAT not in note)
+
+
+def stored_calibration(model: ModelRecord, materials: tuple[str, ...], angles: Angles) -> Calibration:
+    """Read the weights of some materials from the record of an earlier run's model. ``angles`` are this run's."""
     try:
         stored = model["calibration"]
-        known = {
-            key_of(name): (float(own), float(stored["deviations"][name])) for name, own in stored["weights"].items()
-        }
-        samples, (incidence, emergence) = int(stored["samples"]), map(float, stored["angles"])
+        weight_and_deviation = {}
+        for name, weight in stored["weights"].items():
+            weight_and_deviation[key_of(name)] = (float(weight), float(stored["deviations"][name]))
+        sample_count = int(stored["samples"])
+        incidence, emergence = map(float, stored["angles"])
     except (AttributeError, KeyError, TypeError, ValueError):
-        raise InputError("The calibration in these results is damaged.") from None
-    if lacking := [name for name in materials if key_of(name) not in known]:
-        raise InputError(f"The calibration has no weight for {some_of(lacking)}, only {some_of([*stored['weights']])}.")
-    weights, deviations = np.array([known[key_of(name)] for name in materials]).T
-    if not (np.isfinite(weights * deviations) & (weights > 0)).all():
-        raise InputError("The calibration's weights must be above 0.")
-    remarks: tuple[str, ...] = ()
-    if (incidence, emergence) != angles:  # the weights belong to the grains, and hold at any angles
-        remarks = (f"The calibration was made at {incidence:g}° incidence and {emergence:g}° emergence.",)
-    return Calibration(materials, weights, deviations, samples, (incidence, emergence), remarks)
+        raise InputError("The calibration in these results is damaged. Give the known samples instead.") from None
 
-
-def require_linked(truth: Floats, materials: tuple[str, ...]) -> None:
-    """A pure sample says nothing about the weights."""
-    truth = truth[np.count_nonzero(truth, axis=1) > 1]
-    if len(truth) <= len(materials):
+    lacking = [name for name in materials if key_of(name) not in weight_and_deviation]
+    if lacking:
         raise InputError(
-            f"It has {len(truth)} known mixtures, and error bars for {len(materials)} materials need "
-            f"{len(materials) + 1} or more. Pure samples do not count."
+            f"The calibration has no weight for {some_of(lacking)}, only for {some_of(list(stored['weights']))}. "
+            "Calibrate again with samples of all the materials."
         )
-    together = (truth > 0).T @ (truth > 0)
-    linked = np.linalg.matrix_power(together | np.eye(len(materials), dtype=bool), len(materials))
-    group = linked[linked.sum(axis=1).argmax()]
-    if not group.all():
-        apart, others = ([name for name, own in zip(materials, group, strict=True) if own == side] for side in (0, 1))
-        raise InputError(f"No sample mixes {some_of(apart)} with {some_of(others)}, so their weights are unknown.")
+    weights, deviations = np.array([weight_and_deviation[key_of(name)] for name in materials]).T
+    if not (np.isfinite(weights * deviations) & (weights > 0)).all():
+        raise InputError("The calibration's weights must be above 0. Correct them, or give the known samples instead.")
+
+    remarks: tuple[str, ...] = ()
+    if (incidence, emergence) != angles:  # not an error, because the weights belong to the grains
+        remarks = (f"The calibration was made at {incidence:g}° incidence and {emergence:g}° emergence.",)
+    return Calibration(materials, weights, deviations, sample_count, (incidence, emergence), remarks)
 
 
-def by_mass(shares: Floats, weights: Floats) -> Floats:
-    return np.asarray(shares * weights / (shares @ weights)[:, None])
+def require_enough_mixtures(known: Floats, materials: tuple[str, ...]) -> None:
+    """Raise an error unless some (samples, materials) known fractions determine every weight, and its error.
+
+    Only the ratios of weights can be measured. So a pure sample says nothing, and every material must be linked to
+    every other by a chain of mixtures.
+    """
+    mixtures = known[np.count_nonzero(known, axis=1) > 1]
+    material_count = len(materials)
+    if len(mixtures) <= material_count:
+        raise InputError(
+            f"`calibrate` has {len(mixtures)} known mixtures, but error bars for {material_count} materials need "
+            f"{material_count + 1} or more. Pure samples do not count."
+        )
+
+    is_present = mixtures > 0
+    share_a_mixture = (is_present.T @ is_present) | np.eye(material_count, dtype=bool)
+    are_linked = np.linalg.matrix_power(share_a_mixture, material_count)
+    is_in_largest_group = are_linked[are_linked.sum(axis=1).argmax()]
+    if not is_in_largest_group.all():
+        linked = [materials[index] for index in np.flatnonzero(is_in_largest_group)]
+        unlinked = [materials[index] for index in np.flatnonzero(~is_in_largest_group)]
+        raise InputError(
+            f"No sample mixes {some_of(unlinked)} with {some_of(linked)}, so their weights are unknown. Add a sample "
+            "that does."
+        )
 
 
-def fit_weights(shares: Floats, truth: Floats) -> Floats:
-    """Least squares in the fractions. Only the weights' ratios matter, so their geometric mean is one."""
+def fit_weights(shares: Floats, known: Floats) -> Floats:
+    """Find the weights that best turn (samples, materials) shares of cross-section into the known shares of mass.
+
+    The fit is least squares in the fractions. Only the weights' ratios matter, so their geometric mean is one.
+    """
     from scipy.optimize import least_squares
 
-    def errors(logs: Floats) -> Floats:
-        return np.append(by_mass(shares, np.exp(logs)) - truth, logs.sum())
+    def residuals(log_weights: Floats) -> Floats:
+        """Return the errors of all fractions, and one more that holds the geometric mean at one."""
+        errors = shares_of_mass(shares, np.exp(log_weights)) - known
+        return np.append(errors, log_weights.sum())
 
     bounds = (-WIDEST_LOG_RATIO / 2, WIDEST_LOG_RATIO / 2)
-    return np.asarray(np.exp(least_squares(errors, np.zeros(shares.shape[1]), bounds=bounds).x))
+    solution = least_squares(residuals, np.zeros(shares.shape[1]), bounds=bounds)
+    return np.asarray(np.exp(solution.x))
+
+
+def shares_of_mass(shares: Floats, weights: Floats) -> Floats:
+    """Turn (samples, materials) shares of cross-section into shares of mass."""
+    return np.asarray(shares * weights / (shares @ weights)[:, None])

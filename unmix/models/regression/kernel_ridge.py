@@ -1,4 +1,4 @@
-"""Kernel ridge regression with a bounded number of centres, from a pixel's coordinates to any targets."""
+"""Learn any targets from a pixel's coordinates, by kernel ridge regression with a bounded number of centres."""
 
 import numpy as np
 
@@ -7,49 +7,90 @@ from unmix.kernels.radial import features, radial_sums
 from unmix.models.regression.synthetic import Mixtures
 from unmix.utils.arrays import Floats
 
-MOST_CENTRES, CENTRES_EACH = 200, 12  # for each component and each class
-PART = 1000  # mixtures at a time, which stay in the cache
+MOST_CENTRES = 200
+CENTRES_PER_DIMENSION = 12  # for each component and for each class
+MIXTURES_AT_ONCE = 1000  # few enough to stay in the cache
 WHITENING = 0.4  # the power of the variance within classes that features are divided by; 0.5 would remove it
-BLACK = 0.1  # of the mixtures' brightness: below it, a pixel's shape counts for less
+NEARLY_BLACK = 0.1  # as a share of the mixtures' brightness. Below it, a pixel's shape counts for less.
 
 
 class KernelRidge:
-    """Some mixtures give it the centres, and a space in which near pixels have like fractions.
+    """A space of features in which near pixels have similar fractions, and some centres in it.
 
-    Brightness says something about a material and much about the light, so only its square root is kept.
-    Points are (components, pixels) coordinates. Weights are (targets, terms), and those of several fits can be stacked.
+    Both come from synthetic mixtures. Brightness says something about a material and much about the light, so the
+    features keep only its square root. The kernel is 1 / (1 + d²).
+
+    *Points* are (components, pixels) coordinates. *Weights* are (targets, terms), with a term for each centre, one for
+    each feature and a constant. The weights of several fits can be stacked, and then predict in one pass.
+
+    Attributes
+    ----------
+    _black : float
+        What is added to a point's squared length, so that the noise of a dark pixel is not magnified.
+    _whitener : ndarray
+        The (components, components + 1) matrix that gives the features. Its last column is a constant.
+    _centres : ndarray
+        The (centres, components) features of the first mixtures.
     """
 
     def __init__(self, mixtures: Mixtures) -> None:
-        self._black = BLACK**2 * squared_lengths(mixtures.points).mean()
-        points = features(mixtures.points, self._black, np.eye(size := len(mixtures.points), size + 1))[0]
-        mean = points.mean(axis=1, keepdims=True)
-        unexplained = points - np.linalg.lstsq(mixtures.fractions.T, points.T)[0].T @ mixtures.fractions
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(unexplained)))
-        whitener = axes / variances**WHITENING @ axes.T
-        whitener /= np.sqrt(squared_lengths(whitener @ (points - mean)).mean())
-        self._whitener = np.hstack([whitener, -whitener @ mean])
-        count = min(MOST_CENTRES, CENTRES_EACH * (size + len(mixtures.fractions)))
-        self._centres = features(mixtures.points[:, :count], self._black, self._whitener)[0].T
+        self._black = NEARLY_BLACK**2 * squared_lengths(mixtures.points).mean()
+        self._whitener = _whitener_for(mixtures, self._black)
+        dimensions = len(mixtures.points) + len(mixtures.fractions)
+        centre_count = min(MOST_CENTRES, CENTRES_PER_DIMENSION * dimensions)
+        centres, _ = features(mixtures.points[:, :centre_count], self._black, self._whitener)
+        self._centres = centres.T
 
     def brightness(self, points: Floats) -> Floats:
-        """It is never zero."""
+        """Return the length of each point, raised a little so that it is never zero."""
         return np.asarray(np.sqrt(squared_lengths(points) + self._black))
 
     def learn(self, points: Floats, targets: Floats, ridge: float) -> Floats:
-        """The weights for (targets, pixels) values. Single precision is twice as fast, and errs by a millionth."""
-        seen, size = features(points, self._black, self._whitener)[0], len(self._centres) + len(points) + 1
-        expanded = np.c_[-2 * self._centres, 1 + squared_lengths(self._centres.T), np.ones(len(self._centres))]
-        products = np.zeros((size + len(targets),) * 2)
-        for part in np.array_split(np.arange(len(points.T)), 1 + len(points.T) // PART):
-            own, ones = seen[:, part], np.ones(len(part))
-            nearness = 1 / (expanded @ np.vstack([own, ones, squared_lengths(own)]))
-            terms = np.vstack([nearness, own, ones, targets[:, part]])
-            products += terms @ terms.T
-        weights = np.linalg.solve(products[:size, :size] + ridge * np.eye(size), products[:size, size:])
-        return weights.T.astype(np.float32)
+        """Return the weights that predict (targets, pixels) values from some points.
+
+        They are in single precision, which predicts twice as fast and errs by a millionth.
+        """
+        all_features, _ = features(points, self._black, self._whitener)
+        component_count, pixel_count = points.shape
+        centre_count = len(self._centres)
+        term_count = centre_count + component_count + 1
+        # This matrix times [x, 1, ‖x‖²] is 1 + ‖x − centre‖², for every centre.
+        to_distances = np.c_[-2 * self._centres, 1 + squared_lengths(self._centres.T), np.ones(centre_count)]
+
+        # With the targets stacked under the terms, one product gives both sides of the normal equations.
+        row_count = term_count + len(targets)
+        products = np.zeros((row_count, row_count))
+        for part in np.array_split(np.arange(pixel_count), 1 + pixel_count // MIXTURES_AT_ONCE):
+            part_features = all_features[:, part]
+            ones = np.ones(len(part))
+            kernel = 1 / (to_distances @ np.vstack([part_features, ones, squared_lengths(part_features)]))
+            terms_and_targets = np.vstack([kernel, part_features, ones, targets[:, part]])
+            products += terms_and_targets @ terms_and_targets.T
+
+        left_side = products[:term_count, :term_count] + ridge * np.eye(term_count)
+        right_side = products[:term_count, term_count:]
+        return np.linalg.solve(left_side, right_side).T.astype(np.float32)
 
     def predict(self, weights: Floats, points: Floats) -> tuple[Floats, Floats]:
-        """The targets, and the points' lengths."""
-        seen, lengths = features(points, self._black, self._whitener, np.float32)
-        return radial_sums(seen, self._centres, weights)[0], lengths.astype(np.float64)
+        """Return the (targets, pixels) predictions for some points, and the (pixels,) lengths of those points."""
+        point_features, lengths = features(points, self._black, self._whitener, np.float32)
+        predictions, _ = radial_sums(point_features, self._centres, weights)
+        return predictions, lengths.astype(np.float64)
+
+
+def _whitener_for(mixtures: Mixtures, black: float) -> Floats:
+    """Return the matrix that shrinks the directions in which mixtures of equal fractions vary.
+
+    It also centres the features, and gives them a mean squared length of one.
+    """
+    component_count = len(mixtures.points)
+    identity = np.eye(component_count, component_count + 1)
+    unwhitened, _ = features(mixtures.points, black, identity)
+    mean = unwhitened.mean(axis=1, keepdims=True)
+
+    class_features = np.linalg.lstsq(mixtures.fractions.T, unwhitened.T)[0].T
+    within_classes = unwhitened - class_features @ mixtures.fractions
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(within_classes)))
+    whitener = (axes / variances**WHITENING) @ axes.T
+    whitener /= np.sqrt(squared_lengths(whitener @ (unwhitened - mean)).mean())
+    return np.hstack([whitener, -whitener @ mean])

@@ -1,5 +1,9 @@
-"""Regression on synthetic mixtures of a library (Okujeni et al. 2013)."""
+"""Estimate fractions by regression on synthetic mixtures of a library, after Okujeni et al. (2013).
 
+Three regressions share one set of features. They learn a pixel's fractions, the errors of those, and its light.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,36 +12,46 @@ from unmix.data.outputs import Output
 from unmix.kernels.products import product
 from unmix.kernels.radial import within_range
 from unmix.kernels.simplex import on_simplex
-from unmix.models.base import LIGHT, FittedModel, Layers, Model
-from unmix.models.error_bars import TWO_SIGMA_COVERAGE, combined
-from unmix.models.misfit import brightness
+from unmix.models.base import LIGHT, TINY, FittedModel, Layers, Model
+from unmix.models.error_bars import TWO_SIGMA_COVERAGE, combine_deviations
+from unmix.models.misfit import brightness, mixture_rmse
 from unmix.models.regression.field_cover import with_field_cover
 from unmix.models.regression.kernel_ridge import KernelRidge
-from unmix.models.regression.synthetic import Mixer
+from unmix.models.regression.synthetic import Mixer, Mixtures
 from unmix.models.shade.steps import with_shade_and_water
-from unmix.models.shade.water import HALO, Water
+from unmix.models.shade.water import WATER_HALO, Water, water_rows
 from unmix.prepare.open_water import is_open_water
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
-from unmix.solver.least_squares import fit_mixtures
 from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError
 from unmix.utils.parameters import error_bars_parameter, seed_parameter
 
-MOST_CLASSES, MOST_AXES = 30, 10
-TILE_PIXELS = 32_008  # its arrays do not grow with the library
-MIXTURES, TRIALS, RIDGE = 24_000, 4000, 3.0
-LEAST_ERROR = 0.02
-LEAST_OWN_MISFIT, USUAL_MISFIT = 0.01, 0.05  # of a spectrum's brightness
-FOLDS, MOST_COMPARED = 10, 300
+MOST_CLASSES = 30
+TILE_PIXELS = 32_008  # large, because this model's arrays do not grow with the library
+RIDGE = 3.0  # the penalty on the squared weights
+
+# How many synthetic mixtures each regression learns from.
+MIXTURES_FOR_FRACTIONS = 24_000
+MIXTURES_FOR_ERRORS = 4000
+MIXTURES_FOR_LIGHT = 4000
+
+LEAST_ERROR = 0.02  # that is expected of any fraction
+MOST_AXES = 10  # of the box around the library, from which a pixel's RMSE is measured
+USUAL_MISFIT = 0.05  # as a share of a pixel's brightness. A larger misfit widens the pixel's error bars.
+
+# The error bars also widen if the library fits the scene worse than it fits its own held-out spectra.
+FOLDS = 10
+MOST_COMPARED = 300  # pixels, and as many spectra
+LEAST_LIBRARY_MISFIT = 0.01  # as a share of a spectrum's brightness
 
 
 @dataclass(frozen=True, kw_only=True)
 class Regression(Model):
     """Cover fractions with error bars, from a library with several spectra in each class.
 
-    Thousands of mixtures of the library are made, and varied as light and calibration vary real pixels. Kernel ridge
-    regression learns their fractions, and then its own errors, which give the error bars.
+    The model makes thousands of mixtures of the library, and varies them as light and calibration vary real pixels.
+    Kernel ridge regression learns their fractions. It then learns its own errors, which give the error bars.
 
     References
     ----------
@@ -57,98 +71,169 @@ class Regression(Model):
 
     @property
     def needs(self) -> Needs:
-        return Needs(whole_library=True, uncertainty=True, halo=HALO)
+        """What the model needs: the whole library, and neighbours to find water."""
+        return Needs(whole_library=True, uncertainty=True, halo=WATER_HALO)
 
     def outputs_in_advance(self, materials: tuple[str, ...]) -> tuple[Output, ...]:
+        """List the outputs, which do not depend on the scene."""
         return Output.fractions(materials), Output.rmse(), Output.shade(), Output.deviations(materials)
 
     def fit(self, problem: Problem) -> FittedModel:
+        """Train the regression, and add the steps that follow it."""
         problem.require_classes(MOST_CLASSES, type(self).__name__.lower())
         if not problem.spectra.any():
-            raise InputError("The library's spectra are all zero.")
+            raise InputError("The library's spectra are all zero in the bands that are used. Give another library.")
         water = Water.like_shade(problem)
-        return with_shade_and_water(with_field_cover(FittedRegression(problem, self, water), problem), water)
+        fitted = with_field_cover(FittedRegression(problem, self, water), problem)
+        return with_shade_and_water(fitted, water)
 
 
 class FittedRegression(FittedModel):
-    """It learns from the library alone, without any ``water`` that looks like shade. The scene only widens its bars."""
+    """The trained regression. It learns from the library alone, and the scene only widens its error bars.
+
+    Any ``water`` that looks like shade is left out of the fractions.
+
+    Attributes
+    ----------
+    _basis : ndarray
+        The (components, bands) projection from a pixel to the regression's input.
+    _present : ndarray
+        The positions of the classes that were learnt.
+    _axes, _ranges : ndarray
+        The (axes, bands) directions and the (axes, 2) limits of the box around the library.
+    _ridge : KernelRidge
+        The features and the centres that the three regressions share.
+    _widening : float
+        The factor from an expected absolute error to a standard deviation.
+    _weights : ndarray
+        The regressions' weights: a row for each learnt class's fraction, one for each class's error, and one for light.
+    """
 
     is_estimate = True
 
     def __init__(self, problem: Problem, model: Regression, water: Water | None) -> None:
         super().__init__(problem, model.outputs_in_advance(problem.materials))
         self.tile_pixels = TILE_PIXELS
-        is_land = ~water.rows if water else np.ones(len(self.spectra), bool)
-        # The draws are fixed, as the nodes of a quadrature are. The seed only draws the trials, for the error bars.
-        random, mixer = np.random.default_rng(0), Mixer(problem, is_land)
-        self._basis, self._present = mixer.basis, np.flatnonzero(mixer.sizes)
-        self._axes, self._ranges = _range_of(self.spectra, len(self.materials))
+        mixer = Mixer(problem, is_mixed=~water_rows(water, len(self.spectra)))
+        self._basis = mixer.basis
+        self._present = np.flatnonzero(mixer.class_sizes)
+        self._axes, self._ranges = _box_around(self.spectra, len(self.materials))
 
-        training, trials = mixer.mix(MIXTURES, random), mixer.mix(TRIALS, np.random.default_rng([1, model.seed]))
-        self._ridge = ridge = KernelRidge(training)
-        for_fractions = ridge.learn(training.points, training.fractions[self._present], RIDGE)
-        errors = np.abs(self._on_simplex(ridge.predict(for_fractions, trials.points)[0]) - trials.fractions)
-        for_errors = ridge.learn(trials.points, errors, RIDGE)
-        expected = np.maximum(ridge.predict(for_errors, trials.points)[0], LEAST_ERROR)
-        self._widening = float(np.quantile((errors / expected)[self._present], TWO_SIGMA_COVERAGE)) / 2
-        self.details["misfit_to_library"] = strangeness = _strangeness(problem, self._basis)
-        self._widening *= max(strangeness, 1)
+        # The training mixtures are always the same, as the nodes of a quadrature are. The seed moves only the errors.
+        fixed_random = np.random.default_rng(0)
+        training = mixer.mix(MIXTURES_FOR_FRACTIONS, fixed_random)
+        trials = mixer.mix(MIXTURES_FOR_ERRORS, np.random.default_rng([1, model.seed]))
 
-        points, light = training.points[:, :TRIALS], training.light[:TRIALS]
-        if water:  # so that a shore's light is that of its land
-            wet = np.maximum(random.uniform(-1, 1, TRIALS), 0)
-            own = np.unique(self.spectra[water.rows], axis=0)  # which sorts them
-            lakes = self._basis @ random.choice(own, TRIALS).T * random.uniform(0, 2, TRIALS)
-            points, light = points * (1 - wet) + lakes * wet, light * (1 - wet)
-        for_light = ridge.learn(points, light[None] / ridge.brightness(points), RIDGE)
+        self._ridge = KernelRidge(training)
+        for_fractions = self._ridge.learn(training.points, training.fractions[self._present], RIDGE)
+        for_errors, widening = self._learn_errors(for_fractions, trials)
+        for_light = self._learn_light(training, water, fixed_random)
+
+        misfit_ratio = _misfit_to_library(problem, self._basis)
+        self.details["misfit_to_library"] = misfit_ratio
+        self._widening = widening * max(misfit_ratio, 1)
         self._weights = np.vstack([for_fractions, for_errors, for_light])
 
-    def _on_simplex(self, estimates: Floats) -> Floats:
-        """The nearest fractions that are never negative and sum to one, with zeros for a class that was not learnt."""
-        return product(np.eye(len(self.materials))[:, self._present], on_simplex(estimates))
-
     def apply(self, pixels: Pixels) -> Layers:
+        """Predict the fractions, their errors and the light of a tile."""
+        # One pass over the bands projects onto both the box's axes and the regression's components.
         coordinates, energy = pixels.project(np.vstack([self._axes, self._basis]))
-        squared_errors = within_range(coordinates[: len(self._axes)], energy, self._ranges)[1]
-        targets, lengths = self._ridge.predict(self._weights, coordinates[len(self._axes) :])
-        estimates, errors, light = np.split(targets, [len(self._present), -1])
-        # The errors on mixtures say nothing about a pixel that is unlike them all.
-        novelty = np.maximum(np.sqrt(squared_errors / (energy + 1e-300)) - USUAL_MISFIT, 0)
+        on_axes, points = np.split(coordinates, [len(self._axes)])
+        _, squared_errors = within_range(on_axes, energy, self._ranges)
+        predictions, lengths = self._ridge.predict(self._weights, points)
+        estimates, errors, relative_light = np.split(predictions, [len(self._present), -1])
+
+        # The errors on mixtures say nothing about a pixel that is unlike all of them.
+        relative_misfit = np.sqrt(squared_errors / (energy + TINY))
+        novelty = np.maximum(relative_misfit - USUAL_MISFIT, 0)
+        deviations = self._widening * np.maximum(errors, LEAST_ERROR)
         return {
-            "abundances": self._on_simplex(estimates),
+            "abundances": self._as_fractions(estimates),
             "rmse": self.rmse(squared_errors),
-            "uncertainty": combined(self._widening * np.maximum(errors, LEAST_ERROR), 2 * novelty),
-            LIGHT: np.maximum(light[0], 0) * lengths,
+            "uncertainty": combine_deviations(deviations, 2 * novelty),
+            LIGHT: np.maximum(relative_light[0], 0) * lengths,
         }
 
     def reconstruct(self, values: Floats) -> Floats:
-        return within_range(self._axes @ values.T, (values**2).sum(axis=1), self._ranges)[0].T @ self._axes
+        """Return the nearest spectra to (pixels, bands) values within the box around the library."""
+        nearest, _ = within_range(self._axes @ values.T, (values**2).sum(axis=1), self._ranges)
+        return nearest.T @ self._axes
+
+    def _as_fractions(self, estimates: Floats) -> Floats:
+        """Return the nearest fractions that are never negative and sum to one. A class that was not learnt gets 0."""
+        to_all_classes = np.eye(len(self.materials))[:, self._present]
+        return product(to_all_classes, on_simplex(estimates))
+
+    def _learn_errors(self, for_fractions: Floats, trials: Mixtures) -> tuple[Floats, float]:
+        """Learn the absolute errors of the fractions on new mixtures.
+
+        Return the regression's weights, and the factor that turns its predictions into standard deviations.
+        """
+        estimates, _ = self._ridge.predict(for_fractions, trials.points)
+        errors = np.abs(self._as_fractions(estimates) - trials.fractions)
+        for_errors = self._ridge.learn(trials.points, errors, RIDGE)
+
+        predicted_errors, _ = self._ridge.predict(for_errors, trials.points)
+        ratios = errors / np.maximum(predicted_errors, LEAST_ERROR)
+        widening = float(np.quantile(ratios[self._present], TWO_SIGMA_COVERAGE)) / 2
+        return for_errors, widening
+
+    def _learn_light(self, training: Mixtures, water: Water | None, random: np.random.Generator) -> Floats:
+        """Return the weights that predict a pixel's light, relative to its brightness."""
+        count = MIXTURES_FOR_LIGHT
+        points = training.points[:, :count]
+        light = training.light[:count]
+        if water is not None:
+            # Half of the mixtures get some water, so that the light of a shore is learnt as that of its land.
+            water_share = np.maximum(random.uniform(-1, 1, count), 0)
+            water_spectra = np.unique(self.spectra[water.rows], axis=0)  # sorted, so the library's order has no effect
+            lakes = self._basis @ random.choice(water_spectra, count).T
+            lakes *= random.uniform(0, 2, count)
+            points = points * (1 - water_share) + lakes * water_share
+            light = light * (1 - water_share)
+        return self._ridge.learn(points, light[None] / self._ridge.brightness(points), RIDGE)
 
 
-def _range_of(spectra: Floats, classes: int) -> tuple[Floats, Floats]:
-    """The main axes of a library's shapes, and their least and greatest coordinates, which mixtures hardly leave.
+def _box_around(spectra: Floats, class_count: int) -> tuple[Floats, Floats]:
+    """Return the (axes, bands) main axes of a library's shapes, and the (axes, 2) range of the shapes along each.
 
-    A pixel's misfit is its distance from that box. One band stays free, or all spectra of a few bands would fit.
+    A shape is a spectrum at unit length. Mixtures hardly leave that box, so a pixel's misfit is its distance from the
+    box. One band stays free, because otherwise all spectra of a few bands would fit.
     """
     lengths = np.linalg.norm(spectra, axis=1, keepdims=True)
-    shapes = np.unique((spectra / (lengths + 1e-300))[lengths[:, 0] > 0], axis=0)
-    axes = np.linalg.svd(shapes, full_matrices=False)[2][: max(min(MOST_AXES, spectra.shape[1] - 1), classes)]
-    axes *= np.where(axes @ shapes.sum(axis=0) < 0, -1, 1)[:, None]
+    is_nonzero = lengths[:, 0] > 0
+    shapes = np.unique((spectra / (lengths + TINY))[is_nonzero], axis=0)
+
+    axis_count = max(min(MOST_AXES, spectra.shape[1] - 1), class_count)
+    axes = np.linalg.svd(shapes, full_matrices=False).Vh[:axis_count]
+    points_away = axes @ shapes.sum(axis=0) < 0
+    axes[points_away] *= -1
+
     ranges = np.quantile(shapes @ axes.T, [0, 1], axis=0).T.copy()
     ranges[0, 1] = 1  # a mixture may lie on the first axis itself
     return axes, ranges
 
 
-def _strangeness(problem: Problem, basis: Floats) -> float:
-    """How much worse a library fits the scene's median land than it fits its own held-out spectra."""
-    spectra, values = problem.spectra, problem.sample(MOST_COMPARED)
-    spectra = spectra[np.lexsort(spectra.T[::-1])][:: -(-len(spectra) // MOST_COMPARED)] @ basis.T
-    if not len(values := values[~is_open_water(values, problem.wavelengths)] @ basis.T):
+def _misfit_to_library(problem: Problem, basis: Floats) -> float:
+    """Return how many times worse the library fits the scene's median land than it fits its own held-out spectra."""
+    values = problem.sample(MOST_COMPARED)
+    land = values[~is_open_water(values, problem.wavelengths)] @ basis.T
+    if not len(land):
         return 0.0
 
-    def misfits(library: Floats, others: Floats) -> Floats:
-        return np.asarray(brightness(fit_mixtures(library, others)[1]) / (brightness(others) + 1e-300))
+    sorted_spectra = problem.spectra[np.lexsort(problem.spectra.T[::-1])]
+    stride = math.ceil(len(sorted_spectra) / MOST_COMPARED)
+    library = sorted_spectra[::stride] @ basis.T
+    fold_of = np.arange(len(library)) % FOLDS
+    held_out_misfits = []
+    for fold in np.unique(fold_of):
+        held_out_misfits.append(_relative_misfits(library[fold_of != fold], library[fold_of == fold]))
 
-    fold = np.arange(len(spectra)) % FOLDS
-    own = np.concatenate([misfits(spectra[fold != index], spectra[fold == index]) for index in set(fold)])
-    return round(float(np.median(misfits(spectra, values)) / max(np.median(own), LEAST_OWN_MISFIT)), 2)
+    library_misfit = max(np.median(np.concatenate(held_out_misfits)), LEAST_LIBRARY_MISFIT)
+    scene_misfit = np.median(_relative_misfits(library, land))
+    return round(float(scene_misfit / library_misfit), 2)
+
+
+def _relative_misfits(spectra: Floats, values: Floats) -> Floats:
+    """Return the RMSE of each of some values from the mixtures of some spectra, as a share of its brightness."""
+    return np.asarray(mixture_rmse(spectra, values) / (brightness(values) + TINY))

@@ -1,80 +1,156 @@
-"""Mixtures of a library's spectra with known fractions, varied as real pixels are, for a regression to learn from."""
+"""Make mixtures of a library's spectra with known fractions, varied as real pixels are, to train a regression on."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from unmix.models.base import TINY
 from unmix.models.misfit import brightness, known_noise
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.problem import Problem
-from unmix.utils.arrays import Bools, Floats
+from unmix.utils.arrays import Bools, Floats, Ints
 
-COMPONENTS = 20
-MOST_PARTS = 4
-SAME_CLASS = 0.4  # how often a further part is of the first one's class, since like things lie together
-WELL_SAMPLED = 20  # spectra; a class with fewer is drawn less often, or it would get a little of every pixel
-LIGHT_SPREAD = 0.15  # the deviation of the logarithm of each part's brightness
-SHADOWED_SHARE, DEEPEST_SHADOW = 0.1, 0.25
-# What calibration and the atmosphere leave behind: a gain and an offset that tilt and bend across the bands.
-WAVES, GAIN, OFFSET = 3, 0.035, 0.03
-LEAST_NOISE = 0.015  # of the library's brightness
+COMPONENTS = 20  # that a mixture is reduced to, or two for each class if that is more
+MOST_PARTS = 4  # spectra in one mixture
+SAME_CLASS_CHANCE = 0.4  # that a further part is of the first part's class, because similar things lie together
+# A class with fewer spectra than this is drawn less often. Otherwise it would get a little of every pixel.
+WELL_SAMPLED = 20
+
+LIGHT_SPREAD = 0.15  # the standard deviation of the logarithm of each part's brightness
+SHADOWED_SHARE = 0.1  # of the mixtures
+DEEPEST_SHADOW = 0.25  # as a share of full light
+
+# Calibration and the atmosphere leave a gain and an offset behind, which tilt and bend across the bands.
+WAVES = 3  # the number of cosines that they are made of
+GAIN_SPREAD = 0.035
+OFFSET_SPREAD = 0.03  # as a share of the library's brightness
+LEAST_NOISE = 0.015  # as a share of the library's brightness
 
 
 @dataclass(frozen=True, eq=False)
 class Mixtures:
+    """Synthetic pixels, with the truth about them."""
+
     points: Floats
     """(components, mixtures) coordinates."""
     fractions: Floats
-    """(classes, mixtures)."""
+    """(classes, mixtures) true fractions."""
     light: Floats
-    """The sum of the weights of the spectra."""
+    """(mixtures,) sums of the weights of the spectra."""
 
 
 class Mixer:
-    """Mixes some rows of a library, in the coordinates of ``basis``, which spans them and the ways they are varied."""
+    """A maker of random mixtures from the rows of a library that ``is_mixed`` flags.
 
-    def __init__(self, problem: Problem, rows: Bools) -> None:
-        # In an order of their own, so that a sorted library gives the same result.
-        order = np.flatnonzero(rows)[np.lexsort(problem.spectra[rows].T[::-1])]
-        spectra, self._class_of = problem.spectra[order], problem.class_of[order]
-        self.sizes = np.bincount(self._class_of, minlength=len(problem.materials))
+    Attributes
+    ----------
+    class_sizes : ndarray
+        How many of those rows each class has.
+    basis : ndarray
+        The (components, bands) projection in which the mixtures are given. It spans the spectra, and the ways in which
+        they are varied.
+    """
 
-        level, bands = float(brightness(spectra).mean()), spectra.shape[1]
-        place = np.arange(bands) if problem.wavelengths is None else problem.wavelengths
-        waves = np.cos(np.pi * np.arange(WAVES + 1)[:, None] * (place - place.min()) / max(np.ptp(place), 1e-300))
-        gained = np.stack([spectra, *(spectra * wave * GAIN * np.sqrt(2 / WAVES) for wave in waves[1:])])
-        offsets = waves * level * OFFSET * np.sqrt(2 / (WAVES + 2))
-        # Most sensors have less noise than is drawn in any case, and then the scene changes nothing.
-        sensor = 0.0 if (known := known_noise(problem)) is None else overall_noise(known)
-        noise = np.full(bands, max(LEAST_NOISE * level, sensor / 2))
+    def __init__(self, problem: Problem, is_mixed: Bools) -> None:
+        # The spectra are sorted by their values, so that the order of the library's rows has no effect.
+        rows = np.flatnonzero(is_mixed)[np.lexsort(problem.spectra[is_mixed].T[::-1])]
+        spectra = problem.spectra[rows]
+        self._class_of = problem.class_of[rows]
+        self.class_sizes = np.bincount(self._class_of, minlength=len(problem.materials))
 
+        level = float(brightness(spectra).mean())
+        waves = _cosines_across_bands(problem)
+        changes_by_gain = [spectra * wave * GAIN_SPREAD * np.sqrt(2 / WAVES) for wave in waves[1:]]
+        spectra_and_changes = np.stack([spectra, *changes_by_gain])
+        offsets = waves * level * OFFSET_SPREAD * np.sqrt(2 / (WAVES + 2))
+        noise = _noise_to_draw(problem, level)
+
+        component_count = max(COMPONENTS, 2 * int(np.count_nonzero(self.class_sizes)))
         # Each band counts alike, down to a darkness at which the noise takes over.
-        scales = np.hypot(brightness(spectra.T), noise / GAIN)
-        rows = np.vstack([gained.reshape(-1, bands) / np.sqrt(len(spectra)), offsets]) / scales
-        size = max(COMPONENTS, 2 * np.count_nonzero(self.sizes))
-        _, strengths, axes = np.linalg.svd(rows, full_matrices=False)
-        axes = axes[:size][strengths[:size] > 1e-6 * strengths[0]]
-        self.basis = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None] / scales
-        self._spectra = (gained @ self.basis.T).transpose(1, 0, 2)
+        band_scales = np.hypot(brightness(spectra.T), noise / GAIN_SPREAD)
+        self.basis = _principal_basis(spectra_and_changes, offsets, band_scales, component_count)
+
+        # (spectra, 1 + WAVES, components): each spectrum, and its change under each wave of gain.
+        self._spectra_and_changes = (spectra_and_changes @ self.basis.T).transpose(1, 0, 2)
+        # The offsets and the noise are drawn together, by the Cholesky factor of their covariance.
         additive = np.vstack([offsets @ self.basis.T, noise[:, None] * self.basis.T])
-        self._additive = np.linalg.cholesky(additive.T @ additive)
+        self._additive_root = np.linalg.cholesky(additive.T @ additive)
 
     def mix(self, count: int, random: np.random.Generator) -> Mixtures:
-        chances = 1 / np.maximum(self.sizes, WELL_SAMPLED)[self._class_of]
-        rows = random.choice(len(chances), (count, MOST_PARTS), p=chances / chances.sum())
-        members, first = np.argsort(self._class_of, kind="stable"), self._class_of[rows[:, :1]]
-        alike = members[np.cumsum(self.sizes)[first] - 1 - (random.random(rows.shape) * self.sizes[first]).astype(int)]
-        rows[:, 1:] = np.where(random.random(rows.shape) < SAME_CLASS, alike, rows)[:, 1:]
-        is_used = np.arange(MOST_PARTS) < random.integers(1, MOST_PARTS + 1, (count, 1))
-        shares = random.exponential(size=rows.shape) * is_used
-        shares /= shares.sum(axis=1, keepdims=True)
-
-        light = np.exp(LIGHT_SPREAD * random.standard_normal(rows.shape))
-        light *= np.where(random.random((count, 1)) < SHADOWED_SHARE, random.uniform(DEEPEST_SHADOW, 1, (count, 1)), 1)
-        weights = shares * light
+        """Make so many random mixtures."""
+        rows = self._draw_rows(count, random)
+        shares = _draw_shares(count, random)
+        weights = shares * _draw_light(count, random)
         gains = np.column_stack([np.ones(count), random.standard_normal((count, WAVES))])
-        points = self._additive @ random.standard_normal((len(self.basis), count))
+
+        points = self._additive_root @ random.standard_normal((len(self.basis), count))
         for part in range(MOST_PARTS):
-            points += np.einsum("m,mg,mgc->cm", weights[:, part], gains, self._spectra[rows[:, part]])
-        fractions = [(shares * (self._class_of[rows] == index)).sum(axis=1) for index in range(len(self.sizes))]
-        return Mixtures(points, np.array(fractions), weights.sum(axis=1))
+            # m counts the mixtures, g the waves of gain, and c the components.
+            points += np.einsum("m,mg,mgc->cm", weights[:, part], gains, self._spectra_and_changes[rows[:, part]])
+
+        classes = self._class_of[rows]
+        fractions = [(shares * (classes == index)).sum(axis=1) for index in range(len(self.class_sizes))]
+        return Mixtures(points, np.array(fractions), light=weights.sum(axis=1))
+
+    def _draw_rows(self, count: int, random: np.random.Generator) -> Ints:
+        """Draw the spectra of each mixture, as (mixtures, parts) rows. Well-sampled classes are equally likely."""
+        chances = 1 / np.maximum(self.class_sizes, WELL_SAMPLED)[self._class_of]
+        rows = random.choice(len(chances), (count, MOST_PARTS), p=chances / chances.sum())
+
+        # Draw a second candidate for each part, from the class of the mixture's first part.
+        first_classes = self._class_of[rows[:, :1]]
+        rows_by_class = np.argsort(self._class_of, kind="stable")
+        last_of_class = np.cumsum(self.class_sizes)[first_classes] - 1
+        steps_back = (random.random(rows.shape) * self.class_sizes[first_classes]).astype(int)
+        rows_of_same_class = rows_by_class[last_of_class - steps_back]
+
+        takes_same_class = random.random(rows.shape) < SAME_CLASS_CHANCE
+        takes_same_class[:, 0] = False
+        return np.where(takes_same_class, rows_of_same_class, rows)
+
+
+def _draw_shares(count: int, random: np.random.Generator) -> Floats:
+    """Draw (mixtures, parts) shares of area that sum to one. A mixture uses from one to all of its parts."""
+    part_counts = random.integers(1, MOST_PARTS + 1, (count, 1))
+    is_used = np.arange(MOST_PARTS) < part_counts
+    amounts = random.exponential(size=(count, MOST_PARTS)) * is_used
+    return np.asarray(amounts / amounts.sum(axis=1, keepdims=True))
+
+
+def _draw_light(count: int, random: np.random.Generator) -> Floats:
+    """Draw the (mixtures, parts) light on each part. Some whole mixtures lie in shadow."""
+    light = np.exp(LIGHT_SPREAD * random.standard_normal((count, MOST_PARTS)))
+    is_shadowed = random.random((count, 1)) < SHADOWED_SHARE
+    light_in_shadow = random.uniform(DEEPEST_SHADOW, 1, (count, 1))
+    return np.asarray(light * np.where(is_shadowed, light_in_shadow, 1))
+
+
+def _cosines_across_bands(problem: Problem) -> Floats:
+    """Return (1 + WAVES, bands) cosines: a constant, and then one more half wave across the bands in each row."""
+    positions = np.arange(problem.spectra.shape[1]) if problem.wavelengths is None else problem.wavelengths
+    half_waves = np.arange(WAVES + 1)[:, None]
+    width = max(np.ptp(positions), TINY)
+    return np.asarray(np.cos(np.pi * half_waves * (positions - positions.min()) / width))
+
+
+def _noise_to_draw(problem: Problem, level: float) -> Floats:
+    """Return each band's noise, for a library of some brightness.
+
+    Most sensors have less noise than is drawn in any case, and then the scene changes nothing.
+    """
+    deviation = LEAST_NOISE * level
+    sensor_noise = known_noise(problem)
+    if sensor_noise is not None:
+        deviation = max(deviation, overall_noise(sensor_noise) / 2)
+    return np.full(problem.spectra.shape[1], deviation)
+
+
+def _principal_basis(spectra_and_changes: Floats, offsets: Floats, band_scales: Floats, most: int) -> Floats:
+    """Return the (components, bands) main directions of (1 + WAVES, spectra, bands) spectra and of some offsets."""
+    _, spectrum_count, band_count = spectra_and_changes.shape
+    spectra = spectra_and_changes.reshape(-1, band_count) / np.sqrt(spectrum_count)
+    _, singular_values, axes = np.linalg.svd(np.vstack([spectra, offsets]) / band_scales, full_matrices=False)
+    axes = axes[:most][singular_values[:most] > 1e-6 * singular_values[0]]
+    # The sign of an axis is arbitrary, so make its largest entry positive.
+    largest_entries = axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)]
+    return np.asarray(axes * np.sign(largest_entries)[:, None] / band_scales)

@@ -1,27 +1,33 @@
-"""The steps that divide a pixel's dark part between water and shade. They follow any model that gives `LIGHT`."""
+"""Divide the dark part of each pixel between water and shade. These steps can follow any model that gives `LIGHT`."""
 
 import numpy as np
 
 from unmix.data.outputs import Output
 from unmix.kernels.products import column_sums
-from unmix.models.base import LIGHT, WATER, FittedModel, Layers, Step
-from unmix.models.error_bars import WIDEST_DEVIATION, combined
+from unmix.models.base import LIGHT, TINY, WATER, FittedModel, Layers, Step
+from unmix.models.error_bars import WIDEST_DEVIATION, combine_deviations
 from unmix.models.misfit import MISFIT_DIRECTIONS
 from unmix.models.shade.water import MOSTLY_DARK, Water
 from unmix.prepare.pixels import Pixels
 from unmix.utils.arrays import Bools, Floats
 
-RESOLVED = 0.07  # a pixel's spectrum decides alone if it gives water to this deviation, and not at all from twice that
-LEAST_MISFIT = 0.005  # of the materials' brightness; a pixel that fits better does so by chance
-SHORE_DEVIATION, HIDDEN_DEVIATION = 0.2, 0.3  # of a shore's land, and of the shade elsewhere
+# A pixel's spectrum alone decides its water if it gives water to this standard deviation. From twice that, only the
+# pixel's place decides.
+RESOLVED_DEVIATION = 0.07
+LEAST_REAL_MISFIT = 0.005  # as a share of the materials' brightness. A pixel that fits better does so by chance.
+SHORE_DEVIATION = 0.2  # as a share of a shore pixel's land, which may be darker than usual
+HIDDEN_WATER_DEVIATION = 0.3  # as a share of the shade away from shores, where water may pass for shade
 
 
 def with_shade_and_water(model: FittedModel, water: Water | None, freedom: float | None = None) -> FittedModel:
-    return WithShade(WithWater(model, water, freedom) if water else model)
+    """Add the step that gives any water its share, and then the step that maps the shade."""
+    if water is not None:
+        model = WithWater(model, water, freedom)
+    return WithShade(model)
 
 
 class WithShade(Step):
-    """Shade is what the light and the water leave of a pixel."""
+    """A step that adds the map of shade, which is the part of a pixel that is neither lit land nor water."""
 
     def __init__(self, inner: FittedModel) -> None:
         super().__init__(inner)
@@ -29,61 +35,107 @@ class WithShade(Step):
             self.outputs += (Output.shade(),)
 
     def apply(self, pixels: Pixels) -> Layers:
+        """Unmix a tile with the inner model, and add its shade."""
         layers = self.inner.apply(pixels)
-        return layers | {"shade": np.clip(1 - layers[LIGHT] - layers.get(WATER, 0), 0, 1)}
+        shade = np.clip(1 - layers[LIGHT] - layers.get(WATER, 0), 0, 1)
+        return layers | {"shade": shade}
 
 
 class WithWater(Step):
-    """Gives water its share of each pixel, and divides the rest as the model divides the land.
+    """A step that gives water its share of each pixel, and divides the rest as the inner model divides the land.
 
-    The model's fractions leave the water out, and it gives that spectrum's weight as `WATER`. ``freedom`` is that of
-    its residuals, if a pixel's own RMSE shows how well that weight is known.
+    The inner model leaves water out of its fractions, and may give the weight of water's spectra as `WATER`. That
+    weight is used as far as the pixel's spectrum can be trusted to show it. Otherwise the pixel's place decides.
+
+    Attributes
+    ----------
+    water : Water
+        The library's water.
+    freedom : float or None
+        The degrees of freedom of the inner model's residuals, if a pixel's RMSE shows how well its water is known.
     """
 
     def __init__(self, inner: FittedModel, water: Water, freedom: float | None = None) -> None:
         super().__init__(inner)
-        self.water, self.freedom, self.halo = water, freedom, inner.halo + water.halo
-        self.notes += () if water.is_distinct else (water.note,)
-
-    def by_place(self, is_open: Bools, light: Floats, pixels: Pixels) -> Floats:
-        """Water's share if only its place tells: all of open water, and the dark part of its shores."""
-        if not is_open.any():
-            return np.zeros(pixels.count)
-        full = self.water.full_light(np.where(pixels.valid, light, 0), pixels.shape)
-        return np.where(is_open, 1, self.water.around(is_open, light, pixels) * np.maximum(1 - light / full, 0))
+        self.water = water
+        self.freedom = freedom
+        self.halo = inner.halo + water.halo
+        if not water.is_distinct:
+            self.notes += (water.note,)
 
     def apply(self, pixels: Pixels) -> Layers:
-        layers, water = self.inner.apply(pixels), self.water
-        light, weight = layers[LIGHT], layers.get(WATER, np.zeros(pixels.count))
-        trust = np.full(pixels.count, float(water.is_distinct))
-        if self.freedom and not water.is_distinct:
-            trust = np.clip(2 - self._deviation(layers) / RESOLVED, 0, 1)
-        # A lake may be too black to show the library's water at all.
-        is_black = pixels.valid & (weight + light < MOSTLY_DARK / 2)
-        needs_places = is_black.any() or (trust < 1).any()  # or the bands need not be read again
-        is_open = water.is_open(pixels, needs_places & (light < MOSTLY_DARK))
-        if trust.any():
-            trust[water.around(is_open & is_black, light, pixels)] = 0
-        share, placed = weight / np.maximum(weight + light, 1e-300), np.zeros(pixels.count)
-        if (trust < 1).any():
-            placed = self.by_place(is_open, light, pixels)
-            share = trust * share + (1 - trust) * placed
-            amount = np.where(placed < 1, light * placed / (1 - placed + 1e-300), 1)
-            layers[WATER] = trust * weight + (1 - trust) * amount
+        """Unmix a tile with the inner model, and add its water to the fractions and to any error bars."""
+        layers = self.inner.apply(pixels)
+        light = layers[LIGHT]
+        weight = layers.get(WATER, np.zeros(pixels.count))
+        trust, is_open = self._trust_and_open_water(layers, weight, pixels)
 
-        total = column_sums(layers["abundances"])[0]
-        land, share = layers["abundances"] / np.where(total > 0, total, 1), np.where(total > 0, share, 1)
+        share = weight / np.maximum(weight + light, TINY)
+        share_by_place = np.zeros(pixels.count)
+        if (trust < 1).any():
+            share_by_place = self.share_by_place(is_open, light, pixels)
+            share = trust * share + (1 - trust) * share_by_place
+            weight_by_place = np.where(share_by_place < 1, light * share_by_place / (1 - share_by_place + TINY), 1)
+            layers[WATER] = trust * weight + (1 - trust) * weight_by_place
+
+        land_total = column_sums(layers["abundances"])[0]
+        has_land = land_total > 0
+        land = layers["abundances"] / np.where(has_land, land_total, 1)
+        share = np.where(has_land, share, 1)
         layers["abundances"] = land * (1 - share)
-        layers["abundances"][water.index] += share
+        layers["abundances"][self.water.index] += share
+
         if "uncertainty" in layers:
-            # Land at a shore may be darker than usual, and elsewhere water may pass for shade.
-            of_place = np.where(placed > 0, SHORE_DEVIATION * (1 - placed), HIDDEN_DEVIATION * np.maximum(1 - light, 0))
-            land[water.index] = 1  # the other classes give way to water in proportion
-            doubt = land * (trust * np.minimum(self._deviation(layers), WIDEST_DEVIATION) + (1 - trust) * of_place)
-            layers["uncertainty"] = combined(layers["uncertainty"] * (1 - share), doubt)
+            # An error in the water changes that class in full, and the other classes in proportion.
+            land[self.water.index] = 1
+            from_water = land * self._deviation_of_share(layers, trust, share_by_place)
+            layers["uncertainty"] = combine_deviations(layers["uncertainty"] * (1 - share), from_water)
         return layers
 
-    def _deviation(self, layers: Layers) -> Floats:
-        """Of the water that each pixel's spectrum shows."""
-        misfit = np.sqrt(layers["rmse"][0] ** 2 + (LEAST_MISFIT * self.water.level) ** 2)
-        return np.asarray(misfit / np.sqrt(max(self.freedom or 1, MISFIT_DIRECTIONS)) / (self.water.contrast + 1e-300))
+    def share_by_place(self, is_open: Bools, light: Floats, pixels: Pixels) -> Floats:
+        """Return each pixel's share of water, judged by place: all of open water, and the dark part of its shores."""
+        if not is_open.any():
+            return np.zeros(pixels.count)
+        full_light = self.water.full_light(np.where(pixels.valid, light, 0), pixels.shape)
+        dark_part = np.maximum(1 - light / full_light, 0)
+        is_near_water = self.water.with_shores(is_open, light, pixels)
+        return np.where(is_open, 1, is_near_water * dark_part)
+
+    def _trust_and_open_water(self, layers: Layers, weight: Floats, pixels: Pixels) -> tuple[Floats, Bools]:
+        """Return how far each pixel's spectrum can be trusted to show its water, from 0 to 1, and the open water.
+
+        Open water is looked for only if some pixel may need it, because the bands must be read again for that.
+        """
+        water = self.water
+        light = layers[LIGHT]
+        if water.is_distinct:
+            trust = np.ones(pixels.count)
+        elif self.freedom:
+            trust = np.clip(2 - self._deviation_by_spectrum(layers) / RESOLVED_DEVIATION, 0, 1)
+        else:
+            trust = np.zeros(pixels.count)
+
+        # A lake may be too black to show the library's water at all.
+        is_black = pixels.valid & (weight + light < MOSTLY_DARK / 2)
+        if not is_black.any() and not (trust < 1).any():
+            return trust, np.zeros(pixels.count, bool)
+        is_open = water.open_water_among(pixels, is_dark=light < MOSTLY_DARK)
+        if trust.any():
+            trust[water.with_shores(is_open & is_black, light, pixels)] = 0
+        return trust, is_open
+
+    def _deviation_of_share(self, layers: Layers, trust: Floats, share_by_place: Floats) -> Floats:
+        """Return the standard deviation of each pixel's share of water."""
+        at_shore = SHORE_DEVIATION * (1 - share_by_place)
+        elsewhere = HIDDEN_WATER_DEVIATION * np.maximum(1 - layers[LIGHT], 0)
+        by_place = np.where(share_by_place > 0, at_shore, elsewhere)
+        by_spectrum = np.minimum(self._deviation_by_spectrum(layers), WIDEST_DEVIATION)
+        return np.asarray(trust * by_spectrum + (1 - trust) * by_place)
+
+    def _deviation_by_spectrum(self, layers: Layers) -> Floats:
+        """Return the standard deviation of the water that each pixel's spectrum shows."""
+        misfit = np.sqrt(layers["rmse"][0] ** 2 + (LEAST_REAL_MISFIT * self.water.level) ** 2)
+        directions: float = MISFIT_DIRECTIONS
+        if self.freedom:
+            directions = max(self.freedom, MISFIT_DIRECTIONS)
+        return np.asarray(misfit / np.sqrt(directions) / (self.water.contrast + TINY))

@@ -1,113 +1,165 @@
-"""Telling water from shade. Both darken a pixel, and where water is nearly black, only its place tells them apart."""
+"""Find a library's water, and the open water in a tile.
+
+Water and shade both darken a pixel. Where water is nearly black, only a pixel's place tells the two apart.
+"""
 
 import numpy as np
 
 from unmix.data.endmembers import Endmembers
 from unmix.kernels.neighbours import nearby_sums
-from unmix.models.misfit import MOST_SPECTRA, brightness, representative_rows
+from unmix.models.misfit import MOST_REPRESENTATIVES, brightness, mixture_rmse, representative_rows
 from unmix.prepare.open_water import is_open_water, looks_like_water, region_weights
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
-from unmix.solver.least_squares import LeastSquares, fit_mixtures
+from unmix.solver.least_squares import LeastSquares
 from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.names import plain_name
 
-DISTINCT = 0.06  # of the materials' mean brightness: twice the misfit that real scenes leave
-HALO = 3  # pixels: two from open water through those that are mostly dark, and one more for the shore
-MOSTLY_DARK = 0.5  # of the light
-BRIGHTEST = 1e6  # its fifth power still fits in single precision
+DISTINCT_CONTRAST = 0.06  # as a share of the materials' mean brightness: twice the misfit that real scenes leave
+WATER_HALO = 3  # pixels: two from open water through pixels that are mostly dark, and one more for the shore
+MOSTLY_DARK = 0.5  # a pixel with less light than this is mostly shade or water
+BRIGHTEST_LIGHT = 1e6  # its fifth power still fits in single precision
+WATER_REPRESENTATIVES = 3  # spectra that stand for all those of water
 SHADE_NAMES = ("shade", "shadow", "shadows")
 
 
-def has_own_shade(materials: tuple[str, ...]) -> bool:
-    return any(plain_name(name) in SHADE_NAMES for name in materials)
-
-
 class Water:
-    """A library's water. Nothing here depends on the scene's pixels.
+    """The water of a library. Nothing here depends on the scene's pixels.
 
     Attributes
     ----------
     rows : ndarray
-        Which of the library's spectra are water. A swimming pool may be of their class, but is too bright.
+        (spectra,) flags for the spectra of water. A swimming pool may be in their class, but is too bright to count.
     index : int
-        That class.
+        The position of that class among the materials.
+    name : str
+        The name of that class.
     contrast : float
-        The RMSE between water and the nearest mixture of land at any brightness.
-    is_distinct : bool
-        Whether that is enough for the spectra to decide in any scene.
+        The RMSE between water and the nearest mixture of land, at any brightness.
     level : float
-        The materials' mean brightness.
+        The mean brightness of the materials.
+    is_distinct : bool
+        Whether the contrast is enough for the spectra to tell water from shade in any scene.
+    halo : int
+        How many pixels from open water a shore can lie, or 0 if neighbours are not looked at.
     mixtures : LeastSquares
-        For ``land_count`` of the land's spectra and then a few of the water's, at any brightness.
+        A solver for some spectra of the land and then a few of water, at any brightness.
+    land_count : int
+        How many of that solver's spectra are land.
+    _regions : ndarray
+        (regions, bands) weights that average the spectral regions by which water is recognised.
     """
 
     def __init__(self, problem: Problem, rows: Bools) -> None:
-        self.rows, self.index = rows, int(problem.class_of[rows][0])
+        self.rows = rows
+        self.index = int(problem.class_of[rows][0])
         self.name = problem.materials[self.index]
-        land = _representatives(problem, problem.class_of != self.index, MOST_SPECTRA)
-        contrasts = brightness(fit_mixtures(problem.spectra[land], problem.spectra[rows])[1])
-        self.contrast, self.level = float(np.quantile(contrasts, 0.5, method="lower")), _level_of(problem)
-        self.is_distinct = self.contrast > DISTINCT * self.level
-        # Distinct water needs its neighbours only where a lake is blacker than the library's, and a scene's own is not.
-        is_own = self.is_distinct and isinstance(problem.library, Endmembers)
-        self.halo = HALO if problem.has_neighbours and not is_own else 0
-        own = _representatives(problem, rows, 3)
-        self.mixtures = LeastSquares(problem.spectra[[*land, *own]], sum_to_one=False, sparse=True)
-        self.land_count, self._regions = len(land), region_weights(problem.wavelengths, problem.spectra.shape[1])
+
+        land_rows = _representatives(problem, problem.class_of != self.index, most=MOST_REPRESENTATIVES)
+        contrasts = mixture_rmse(problem.spectra[land_rows], problem.spectra[rows])
+        self.contrast = float(np.quantile(contrasts, 0.5, method="lower"))
+        self.level = _mean_brightness_of_classes(problem)
+        self.is_distinct = self.contrast > DISTINCT_CONTRAST * self.level
+
+        # Distinct water needs its neighbours only where a lake is blacker than the library's water. That does not
+        # happen with water that was extracted from the scene itself.
+        spectra_suffice = self.is_distinct and isinstance(problem.library, Endmembers)
+        self.halo = 0
+        if problem.has_neighbours and not spectra_suffice:
+            self.halo = WATER_HALO
+
+        few_water_rows = _representatives(problem, rows, most=WATER_REPRESENTATIVES)
+        self.mixtures = LeastSquares(problem.spectra[[*land_rows, *few_water_rows]], sum_to_one=False, sparse=True)
+        self.land_count = len(land_rows)
+        self._regions = region_weights(problem.wavelengths, problem.spectra.shape[1])
 
     @classmethod
     def of(cls, problem: Problem) -> "Water | None":
-        """The darkest class of which at least half looks like water, if there is one."""
-        class_of, levels = problem.class_of, brightness(problem.spectra)
+        """Find the library's water: the darkest class in which at least half of the spectra look like water."""
+        class_of = problem.class_of
+        levels = brightness(problem.spectra)
         is_water = is_open_water(problem.spectra, problem.wavelengths) & (levels < MOSTLY_DARK * levels.max())
-        is_water &= (2 * np.bincount(class_of, is_water) >= np.bincount(class_of))[class_of]
-        if not is_water.any() or len(problem.materials) == 1 or has_own_shade(problem.materials):
+        class_is_mostly_water = 2 * np.bincount(class_of, weights=is_water) >= np.bincount(class_of)
+        is_water &= class_is_mostly_water[class_of]
+        if not is_water.any() or len(problem.materials) == 1 or has_shade_class(problem.materials):
             return None
-        is_own = class_of == class_of[np.where(is_water, levels, np.inf).argmin()]
-        return cls(problem, is_own & (levels <= 2 * levels[is_own & is_water].max()))
+
+        darkest_row = np.where(is_water, levels, np.inf).argmin()
+        is_in_class = class_of == class_of[darkest_row]
+        is_dark_enough = levels <= 2 * levels[is_in_class & is_water].max()
+        return cls(problem, is_in_class & is_dark_enough)
 
     @classmethod
     def like_shade(cls, problem: Problem) -> "Water | None":
-        """The water, if the spectra cannot tell it from shade."""
+        """Find the library's water, but only if the spectra cannot tell it from shade."""
         water = cls.of(problem)
-        return water if water and not water.is_distinct else None
+        if water is None or water.is_distinct:
+            return None
+        return water
 
     @property
     def note(self) -> str:
-        rule = "in or beside open water" if self.halo else "in a spectrum of open water"
-        return f"'{self.name}' looks like shade, so a dark part counts as that material only {rule}."
+        """The note that tells the user how water that looks like shade is told from it."""
+        rule = "in or beside open water" if self.halo else "if the whole spectrum looks like open water"
+        return f"'{self.name}' looks like shade here. The dark part of a pixel counts as '{self.name}' only {rule}."
 
-    def is_open(self, pixels: Pixels, is_dark: Bools) -> Bools:
-        """Which of some dark pixels look like water."""
-        if not (is_dark := is_dark & pixels.valid).any():
-            return is_dark
-        return is_dark & looks_like_water(pixels.project(self._regions)[0], self._regions)
+    def open_water_among(self, pixels: Pixels, is_dark: Bools) -> Bools:
+        """Tell for each pixel of a tile whether it is dark and has the spectrum of water."""
+        is_candidate = is_dark & pixels.valid
+        if not is_candidate.any():
+            return is_candidate
+        region_means, _ = pixels.project(self._regions)
+        return is_candidate & looks_like_water(region_means, self._regions)
 
-    def around(self, seeds: Bools, light: Floats, pixels: Pixels) -> Bools:
-        """Some pixels of open water, with their bays and shores."""
-        if not self.halo or not seeds.any():
-            return seeds
-        wet, is_dark = seeds.reshape(pixels.shape), (pixels.valid & (light < MOSTLY_DARK)).reshape(pixels.shape)
+    def with_shores(self, is_open: Bools, light: Floats, pixels: Pixels) -> Bools:
+        """Extend (pixels,) flags of open water through the dark pixels of its bays, and then to its shores."""
+        if not self.halo or not is_open.any():
+            return is_open
+        is_wet = is_open.reshape(pixels.shape)
+        is_dark = (pixels.valid & (light < MOSTLY_DARK)).reshape(pixels.shape)
         for _ in range(self.halo - 1):
-            wet = (nearby_sums(wet.view(np.uint8), 1) > 0) & is_dark
-        return np.asarray(nearby_sums(wet.view(np.uint8), 1).ravel() > 0)
+            is_wet = _dilate(is_wet) & is_dark
+        return _dilate(is_wet).ravel()
 
     def full_light(self, light: Floats, shape: tuple[int, ...]) -> Floats:
-        """The light on the land near each pixel. A library may be brighter than the scene, or a day duller.
+        """Return the light on the land near each pixel. A library may be brighter than the scene, or a day duller.
 
-        It is a mean in which the brightest pixels count most, since they have the least water. Far from any land, or
-        where a mask hides it, the light is full.
+        The result is a mean in which the brightest pixels count most, because they have the least water. Far from any
+        land, or where a mask hides the land, the light is taken as full.
         """
-        light = np.minimum(light, BRIGHTEST).astype(np.float32).reshape(shape)
+        light = np.minimum(light, BRIGHTEST_LIGHT).astype(np.float32).reshape(shape)
         weights = np.square(np.square(light))
-        total, weight = nearby_sums(weights * light, self.halo), nearby_sums(weights, self.halo)
-        return np.asarray(np.maximum((total + MOSTLY_DARK**4) / (weight + MOSTLY_DARK**4), MOSTLY_DARK).ravel())
+        # One more pixel in full light, with the weight of a mostly dark one, decides where there is no land.
+        prior_weight = MOSTLY_DARK**4
+        weighted_sums = nearby_sums(weights * light, self.halo) + prior_weight
+        weight_sums = nearby_sums(weights, self.halo) + prior_weight
+        return np.asarray(np.maximum(weighted_sums / weight_sums, MOSTLY_DARK).ravel())
 
 
-def _representatives(problem: Problem, chosen: Bools, most: int) -> Ints:
-    return np.flatnonzero(chosen)[representative_rows(problem.spectra[chosen], problem.class_of[chosen], most)]
+def has_shade_class(materials: tuple[str, ...]) -> bool:
+    """Tell whether one of the materials is called shade or shadow."""
+    return any(plain_name(name) in SHADE_NAMES for name in materials)
 
 
-def _level_of(problem: Problem) -> float:
-    return float(np.mean(np.bincount(problem.class_of, brightness(problem.spectra)) / np.bincount(problem.class_of)))
+def water_rows(water: Water | None, spectrum_count: int) -> Bools:
+    """Return (spectra,) flags for the spectra of water, which are all false if the library has no water."""
+    if water is None:
+        return np.zeros(spectrum_count, bool)
+    return water.rows
+
+
+def _dilate(mask: Bools) -> Bools:
+    """Extend a (rows, cols) mask by one pixel to each side."""
+    return np.asarray(nearby_sums(mask.view(np.uint8), 1) > 0)
+
+
+def _representatives(problem: Problem, is_included: Bools, most: int) -> Ints:
+    """Return a few rows of the library that can stand for all the included ones."""
+    rows = np.flatnonzero(is_included)
+    return rows[representative_rows(problem.spectra[is_included], problem.class_of[is_included], most)]
+
+
+def _mean_brightness_of_classes(problem: Problem) -> float:
+    """Return the library's mean brightness, with each class counting equally."""
+    sums = np.bincount(problem.class_of, weights=brightness(problem.spectra))
+    return float(np.mean(sums / np.bincount(problem.class_of)))
