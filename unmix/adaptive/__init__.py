@@ -1,4 +1,4 @@
-"""Online system identification with weights that are non-negative and have a fixed sum.
+"""Identify a system from a stream of samples, with weights that are non-negative and have a fixed sum.
 
 Equation numbers are those of Chen, Richard, Lantéri, Theys and Honeine, "Online system identification under
 non-negativity and ℓ1-norm constraints: algorithm and weight behavior analysis".

@@ -1,4 +1,7 @@
-"""Checks of the arguments that the filters, their model and the minimiser share."""
+"""Check the arguments that the filters, their model and the minimiser share.
+
+Each check takes the argument's ``name``, for its error message.
+"""
 
 import math
 from numbers import Integral, Real
@@ -14,18 +17,21 @@ SUM_TOLERANCE = 1e-6
 
 
 def as_count(value: object, name: str, least: int = 1) -> int:
+    """Return a value that must be a whole number, and no less than ``least``."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
 
 
 def as_number(value: object, name: str) -> float:
+    """Return a value that must be a finite real number."""
     if not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}")
     return float(value)
 
 
 def as_positive(value: object, name: str) -> float:
+    """Return a value that must be a finite number above zero."""
     number = as_number(value, name)
     if number <= 0:
         raise InputError(f"{name} must be positive, not {number}")
@@ -33,7 +39,7 @@ def as_positive(value: object, name: str) -> float:
 
 
 def as_samples(values: ArrayLike, name: str) -> Array:
-    """An array of real numbers, copied only if it is not one yet: a stream's chunks may be large."""
+    """Return values as an array of real numbers. An array is not copied, because a stream's chunks may be large."""
     if isinstance(values, float):
         return np.array(values)
     if type(values) is np.ndarray and values.dtype.kind in "fiu":
@@ -42,13 +48,16 @@ def as_samples(values: ArrayLike, name: str) -> Array:
 
 
 def require_finite(values: Array, name: str) -> None:
-    finite = np.isfinite(values)
-    if not finite.all():
-        index = np.unravel_index(finite.argmin(), finite.shape)
-        raise InputError(f"{name} must be finite, but {name}{[int(i) for i in index]} is {values[index]}")
+    """Raise an error that names the first value that is infinite or NaN, if there is one."""
+    is_finite = np.isfinite(values)
+    if not is_finite.all():
+        index = np.unravel_index(is_finite.argmin(), is_finite.shape)
+        position = [int(number) for number in index]
+        raise InputError(f"{name} must be finite, but {name}{position} is {values[index]}")
 
 
 def as_vector(values: ArrayLike, name: str) -> Floats:
+    """Return values that must have one axis, and be finite and not empty."""
     vector = as_floats(values, name)
     if vector.ndim != 1 or vector.size == 0:
         raise InputError(f"{name} must have one axis and at least one value, not shape {vector.shape}")
@@ -57,7 +66,10 @@ def as_vector(values: ArrayLike, name: str) -> Floats:
 
 
 def as_start(start: ArrayLike | None, n_weights: int, total: float, *, on_simplex: bool = True) -> Floats:
-    """Feasible first weights: ``start``, or equal shares of ``total``."""
+    """Return the (n_weights,) first weights: ``start``, or by default equal shares of ``total``.
+
+    They must be non-negative. With ``on_simplex`` they must also sum to ``total``, and any rounding is taken out.
+    """
     if start is None:
         return np.full(n_weights, total / n_weights)
     weights = as_vector(start, "start")

@@ -1,4 +1,4 @@
-"""A signal as the inputs of a finite impulse response filter."""
+"""Turn a signal into the inputs of a finite impulse response filter."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,7 +10,9 @@ from unmix.utils.errors import InputError
 
 
 class DelayLine:
-    """Turns a signal s into the inputs x(n) = [s(n), s(n − 1), …], across chunks. It starts full of zeros.
+    """A delay line, which turns a signal s into the inputs x(n) = [s(n), s(n − 1), …].
+
+    It starts full of zeros, and remembers the end of each chunk for the next.
 
     Parameters
     ----------
@@ -36,7 +38,7 @@ class DelayLine:
         return len(self._past)
 
     def push(self, signal: ArrayLike) -> Floats:
-        """Get the inputs for the next samples.
+        """Add the next samples of the signal, and return their inputs.
 
         Parameters
         ----------
@@ -52,9 +54,14 @@ class DelayLine:
         signal = as_floats(signal, "signal")
         if signal.ndim > 1:
             raise InputError(f"signal must be a number or have shape (samples,), not {signal.shape}")
-        require_finite(signal.reshape(-1), "signal")
-        # Newest first, so that each row is contiguous and is quick to copy.
-        history = np.concatenate([signal.reshape(-1)[::-1], self._past])
+        samples = signal.reshape(-1)
+        require_finite(samples, "signal")
+
+        # The newest sample comes first, so that each row is contiguous and is quick to copy.
+        history = np.concatenate([samples[::-1], self._past])
         self._past = history[: self.taps].copy()
-        rows = sliding_window_view(history, self.taps)[:-1][::-1]
-        return rows if signal.ndim else rows[0]
+        windows = sliding_window_view(history, self.taps)[:-1]  # the last window holds no new sample
+        inputs = windows[::-1]
+        if signal.ndim == 0:
+            return np.asarray(inputs[0])
+        return inputs

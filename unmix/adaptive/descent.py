@@ -1,7 +1,12 @@
-"""The paper's update (12) as a minimiser of any smooth convex cost on the simplex."""
+"""Minimise any smooth convex cost on the simplex, by the paper's update (12).
+
+The work is done on *shares*: the weights divided by their total, so that c₀ = 1.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,19 +16,21 @@ from unmix.kernels.filters import LARGEST_FALL, LARGEST_RISE
 from unmix.utils.arrays import Floats, as_floats
 from unmix.utils.errors import InputError
 
-RELATIVE_TOLERANCE = 1e-11
+RELATIVE_TOLERANCE = 1e-11  # the default tolerance, as a share of the cost's variation over the simplex
 # Zero is a fixed point, so shares stop here: low enough that millions of them add nothing to the gap.
 FLOOR = 1e-20
 # Stopping short of a line's minimum certifies descent, and breaks the zigzag of exact line searches.
 RELAXATION = 0.9
+LEAST_STEP_RATIO = 0.1  # one backtrack shortens a step to no less than this share of it
 MAX_BACKTRACKS = 50
 
 Gradient = Callable[[Floats], Floats]
+"""A function from shares to the slopes of the cost along them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Minimum:
-    """Where `minimize` stopped.
+    """The point at which `minimize` stopped.
 
     Attributes
     ----------
@@ -61,21 +68,21 @@ def minimize(
     Parameters
     ----------
     gradient : callable
-        Takes the weights, and gives g in their shape.
+        A function that takes the weights, and returns g in the same shape.
     start : array_like
         The first weights, which sum to ``total``.
     total : float, default 1
         The sum c₀ of the weights.
     tolerance : float, optional
-        It stops when the gap, a bound on the cost still to be gained, is within this. It is in the cost's units;
-        the default is 1e-11 of the cost's variation over the simplex.
+        The search stops when the gap, a bound on the cost still to be gained, is no more than this. The tolerance is
+        in the cost's units. The default is 1e-11 of the cost's variation over the simplex.
     max_iterations : int, default 50000
-        It stops after so many steps in any case.
+        The search stops after this many steps in any case.
 
     Returns
     -------
     Minimum
-        Where it stopped.
+        The last point, and whether the search converged.
 
     Examples
     --------
@@ -89,78 +96,105 @@ def minimize(
     total = as_positive(total, "total")
     start = as_vector(start, "start")
     max_iterations = as_count(max_iterations, "max_iterations", least=0)
-    # The work is done on shares of the total, where c₀ = 1.
     shares = _floored(as_start(start, len(start), total) / total)
-
-    def share_gradient(shares: Floats) -> Floats:
-        slopes = as_floats(gradient(total * shares), "the gradient")
-        if slopes.shape != shares.shape:
-            raise InputError(f"the gradient must have the start's shape, {shares.shape}, not {slopes.shape}")
-        require_finite(slopes, "gradient")
-        # A common offset changes no step, and would drown the small slopes in rounding.
-        return np.asarray(total * (slopes - slopes[shares.argmax()]))
-
+    share_gradient = partial(_slopes_along_shares, gradient, total)
     if tolerance is None:
         tolerance = RELATIVE_TOLERANCE * _variation(share_gradient, len(shares))
     else:
         tolerance = as_positive(tolerance, "tolerance")
 
-    slopes, step, iterations = share_gradient(shares), np.inf, 0
-    while _gap(shares, slopes) > tolerance and iterations < max_iterations:
-        moved = _descend(share_gradient, shares, slopes, step)
-        if moved is None:
+    point = _Point(shares, slopes=share_gradient(shares), step=np.inf)
+    iterations = 0
+    while point.gap > tolerance and iterations < max_iterations:
+        lower_point = _descend(share_gradient, point)
+        if lower_point is None:
             break
-        shares, slopes, step = moved
+        point = lower_point
         iterations += 1
-    gap = _gap(shares, slopes)
-    return Minimum(total * shares, gap <= tolerance, gap, iterations)
+    gap = point.gap
+    return Minimum(weights=total * point.shares, converged=gap <= tolerance, gap=gap, iterations=iterations)
 
 
-def _descend(
-    gradient: Gradient, shares: Floats, slopes: Floats, last_step: float
-) -> tuple[Floats, Floats, float] | None:
-    """One update: the new shares, their gradient and the step, or None if no step lowers the cost."""
-    rates = shares @ slopes - slopes
-    # A weight that rests on the floor cannot fall, so it must not limit the others' step.
-    rates[(shares <= 2 * FLOOR) & (rates < 0)] = 0
-    if not rates.any():
+class _Point(NamedTuple):
+    """A point of the search."""
+
+    shares: Floats
+    slopes: Floats
+    """The gradient at those shares."""
+    step: float
+    """The size of the step that led here."""
+
+    @property
+    def gap(self) -> float:
+        """An upper bound on how much lower the cost can be."""
+        return float(self.shares @ (self.slopes - self.slopes.min()))
+
+
+def _slopes_along_shares(gradient: Callable[[Floats], ArrayLike], total: float, shares: Floats) -> Floats:
+    """Call the user's gradient, check its result, and convert that from weights to shares."""
+    slopes = as_floats(gradient(total * shares), "the gradient")
+    if slopes.shape != shares.shape:
+        raise InputError(f"the gradient must have the start's shape, {shares.shape}, not {slopes.shape}")
+    require_finite(slopes, "gradient")
+    # A common offset changes no step, and would drown the small slopes in rounding.
+    return np.asarray(total * (slopes - slopes[shares.argmax()]))
+
+
+def _descend(gradient: Gradient, point: _Point) -> _Point | None:
+    """Make one update with a line search. Return None if no step lowers the cost."""
+    growth_rates = point.shares @ point.slopes - point.slopes
+    # A share that rests on the floor cannot fall, so it must not limit the step of the others.
+    growth_rates[(point.shares <= 2 * FLOOR) & (growth_rates < 0)] = 0
+    if not growth_rates.any():
         return None
-    longest = 1 / float(max(-rates.min() / LARGEST_FALL, rates.max() / LARGEST_RISE))
-    direction = shares * rates
-    first_slope = -float(direction @ rates)
 
-    def try_step(step: float) -> tuple[Floats, Floats, float]:
-        new_shares = _floored(shares + step * direction)
-        new_slopes = gradient(new_shares)
-        return new_shares, new_slopes, float(direction @ (new_slopes - shares @ new_slopes))
-
-    def secant(step: float, slope: float) -> float:
-        """Nearly where the slope along the line would reach zero, were the cost quadratic."""
-        if slope <= first_slope:
-            return longest
-        return min(step * max(RELAXATION * first_slope / (first_slope - slope), 0.1), longest)
-
-    probe = min(last_step, longest)
-    step = secant(probe, try_step(probe)[2])
+    line = _Line(gradient, point.shares, growth_rates)
+    first_step = min(point.step, line.longest_step)
+    _, slope = line.try_step(first_step)
+    step = line.secant_step(first_step, slope)
     for _ in range(MAX_BACKTRACKS):
-        new_shares, new_slopes, slope = try_step(step)
+        new_point, slope = line.try_step(step)
         # A convex cost that is still falling at the end of a step fell all along it.
         if slope <= 0:
-            return None if np.array_equal(new_shares, shares) else (new_shares, new_slopes, step)
-        step = secant(step, slope)
+            if np.array_equal(new_point.shares, point.shares):
+                return None
+            return new_point
+        step = line.secant_step(step, slope)
     return None
 
 
-def _gap(shares: Floats, slopes: Floats) -> float:
-    return float(shares @ (slopes - slopes.min()))
+class _Line:
+    """The line along which one update moves: each share changes in proportion to itself and to its growth rate."""
+
+    def __init__(self, gradient: Gradient, shares: Floats, growth_rates: Floats) -> None:
+        self.gradient = gradient
+        self.shares = shares
+        self.direction = shares * growth_rates
+        self.slope_at_start = -float(self.direction @ growth_rates)
+        self.longest_step = 1 / float(max(-growth_rates.min() / LARGEST_FALL, growth_rates.max() / LARGEST_RISE))
+
+    def try_step(self, step: float) -> tuple[_Point, float]:
+        """Return the point that a step reaches, and the slope of the cost along the line there."""
+        new_shares = _floored(self.shares + step * self.direction)
+        new_slopes = self.gradient(new_shares)
+        slope_along_line = float(self.direction @ (new_slopes - self.shares @ new_slopes))
+        return _Point(new_shares, new_slopes, step), slope_along_line
+
+    def secant_step(self, step: float, slope: float) -> float:
+        """Return a step that nearly reaches the minimum of a quadratic cost, given the slope after another step."""
+        if slope <= self.slope_at_start:
+            return self.longest_step
+        ratio = RELAXATION * self.slope_at_start / (self.slope_at_start - slope)
+        return min(step * max(ratio, LEAST_STEP_RATIO), self.longest_step)
 
 
 def _variation(gradient: Gradient, size: int) -> float:
-    """The cost's scale, whatever the start. It looks at two points, since one may be the optimum."""
+    """Return the scale of the cost, whatever the start. Two points are looked at, because one may be the optimum."""
     ramp = np.arange(1.0, size + 1) / (size * (size + 1) / 2)
-    return max(float(np.ptp(gradient(point))) for point in (ramp, ramp[::-1]))
+    return max(float(np.ptp(gradient(shares))) for shares in (ramp, ramp[::-1]))
 
 
 def _floored(shares: Floats) -> Floats:
+    """Raise any shares to the floor, and scale them all to sum to one."""
     shares = np.maximum(shares, FLOOR)
     return np.asarray(shares / shares.sum())

@@ -1,10 +1,11 @@
-"""Monte-Carlo runs of a filter on a known system: the experiment of the paper's Figure 1."""
+"""Run a filter many times on a known system with random inputs, as in the experiment of the paper's Figure 1."""
 
 import copy
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,15 +16,17 @@ from unmix.adaptive.filters import Filter
 from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError
 
+RUNS_PER_THREAD = 4  # in one batch. Only the trajectories of one batch are in memory at a time.
+
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """What many independent runs of one filter did.
+    """The results of many independent runs of one filter.
 
     Attributes
     ----------
     mean_weights : ndarray
-        The weights that met each sample, averaged over runs: (samples, n_weights).
+        The weights just before each sample, averaged over runs: (samples, n_weights).
     mse : ndarray
         The learning curve, which is the squared error averaged over runs: (samples,).
     final_weights : ndarray
@@ -45,7 +48,7 @@ class Ensemble:
         level : float
             The mean squared error to reach.
         window : int, default 50
-            The curve is first smoothed by a centred mean of so many samples.
+            The curve is first smoothed by a centred mean of this many samples.
 
         Returns
         -------
@@ -54,12 +57,14 @@ class Ensemble:
         """
         window = min(as_count(window, "window"), len(self.mse))
         smooth = np.convolve(self.mse, np.full(window, 1 / window), mode="valid")
-        reached = smooth <= as_positive(level, "level")
-        return int(reached.argmax()) + window // 2 if reached.any() else None
+        is_reached = smooth <= as_positive(level, "level")
+        if not is_reached.any():
+            return None
+        return int(is_reached.argmax()) + window // 2
 
 
 def ar_covariance(taps: int, correlation: float) -> Floats:
-    """Give the covariance Rᵢⱼ = a^|i − j| of the inputs that `monte_carlo` draws.
+    """Return the covariance Rᵢⱼ = a^|i − j| of the inputs that `monte_carlo` draws.
 
     Parameters
     ----------
@@ -100,7 +105,7 @@ def monte_carlo(
     Parameters
     ----------
     prototype : Filter
-        It is copied for each run, and left as it was.
+        The filter to run. Each run gets a copy, so this one stays as it is.
     system : array_like
         The true weights.
     samples : int
@@ -112,14 +117,14 @@ def monte_carlo(
     noise_variance : float, default 0.01
         The variance of z.
     seed : int, default 0
-        The draws depend on this alone, so filters can be compared on the same data.
+        The random draws depend only on the seed, so filters can be compared on the same data.
     threads : int, optional
-        By default, one for each core.
+        How many threads to use. By default, one for each core.
 
     Returns
     -------
     Ensemble
-        What the runs did.
+        The mean weights, the learning curve and the final weights.
 
     Examples
     --------
@@ -130,47 +135,76 @@ def monte_carlo(
     """
     if not isinstance(prototype, Filter):
         raise InputError(f"prototype must be a filter, such as SimplexLMS(10, 0.05), not {prototype!r}")
-    response = as_vector(system, "system")
-    if len(response) != prototype.n_weights:
-        raise InputError(f"system has {len(response)} weights, but the filter has {prototype.n_weights}")
-    samples, runs = as_count(samples, "samples"), as_count(runs, "runs")
+    system = as_vector(system, "system")
+    if len(system) != prototype.n_weights:
+        raise InputError(f"system has {len(system)} weights, but the filter has {prototype.n_weights}")
+    samples = as_count(samples, "samples")
+    runs = as_count(runs, "runs")
     correlation = _as_correlation(correlation)
     if as_number(noise_variance, "noise_variance") < 0:
         raise InputError(f"noise_variance must be non-negative, not {noise_variance}")
-    threads = min(runs, (os.cpu_count() or 1) if threads is None else as_count(threads, "threads"))
+    threads = min(runs, _thread_count(threads))
     generators = np.random.default_rng(as_count(seed, "seed", least=0)).spawn(runs)
+    run_once = partial(_run_once, prototype, system, samples, correlation, noise_variance)
 
-    def run(generator: np.random.Generator) -> tuple[Filter, Floats]:
-        # The delay line is filled first, so that the inputs are stationary from the first sample.
-        past = len(response) - 1
-        signal = _ar_signal(generator, past + samples, correlation)
-        inputs = DelayLine(len(response)).push(signal)[past:]
-        noise = generator.normal(scale=math.sqrt(noise_variance), size=samples)
-        learner = _recording_copy(prototype)
-        return learner, learner.update(inputs, np.einsum("ni,i->n", inputs, response) + noise)
-
-    weight_sum, square_sum = np.zeros((samples, len(response))), np.zeros(samples)
-    final_weights, shortened = [], 0
+    sum_of_weights = np.zeros((samples, len(system)))
+    sum_of_squared_errors = np.zeros(samples)
+    final_weights = []
+    shortened = 0
+    batch_size = RUNS_PER_THREAD * threads
     with ThreadPoolExecutor(threads) as pool:
-        # Batches bound the trajectories in memory, and summing in order makes the result exactly repeatable.
-        batch = 4 * threads
-        for first in range(0, runs, batch):
-            for learner, errors in pool.map(run, generators[first : first + batch]):
-                weight_sum += learner.trajectory
-                square_sum += errors**2
+        for first in range(0, runs, batch_size):
+            # The runs are summed in order, which makes the result the same for any number of threads.
+            for learner, errors in pool.map(run_once, generators[first : first + batch_size]):
+                sum_of_weights += learner.trajectory
+                sum_of_squared_errors += errors**2
                 final_weights.append(learner.weights)
                 shortened += learner.shortened - prototype.shortened
-    return Ensemble(weight_sum / runs, square_sum / runs, np.array(final_weights), shortened)
+    return Ensemble(sum_of_weights / runs, sum_of_squared_errors / runs, np.array(final_weights), shortened)
+
+
+def _thread_count(threads: int | None) -> int:
+    """Return the number of threads that the user asked for, or by default the number of cores."""
+    if threads is not None:
+        return as_count(threads, "threads")
+    core_count = os.cpu_count()
+    if core_count is None:
+        return 1
+    return core_count
+
+
+def _run_once(
+    prototype: Filter,
+    system: Floats,
+    samples: int,
+    correlation: float,
+    noise_variance: float,
+    generator: np.random.Generator,
+) -> tuple[Filter, Floats]:
+    """Train a copy of the filter on one random signal. Return that copy, and its (samples,) errors."""
+    # The delay line is filled first, so that the inputs are stationary from the first sample.
+    lead_in = len(system) - 1
+    signal = _autoregressive_signal(generator, lead_in + samples, correlation)
+    inputs = DelayLine(len(system)).push(signal)[lead_in:]
+    noise = generator.normal(scale=math.sqrt(noise_variance), size=samples)
+    desired = np.einsum("ni,i->n", inputs, system) + noise
+
+    learner = _recording_copy(prototype)
+    errors = learner.update(inputs, desired)
+    return learner, errors
 
 
 def _recording_copy(prototype: Filter) -> Filter:
-    learner = copy.copy(prototype)  # Shallow is enough: an update replaces the weights, never edits them.
+    """Return a copy of a filter that records its weights, beginning with an empty trajectory."""
+    # A shallow copy is enough: the update of a recording filter replaces its weights, and never edits them.
+    learner = copy.copy(prototype)
     learner.clear_trajectory()
     learner.record = True
     return learner
 
 
-def _ar_signal(generator: np.random.Generator, samples: int, correlation: float) -> Floats:
+def _autoregressive_signal(generator: np.random.Generator, samples: int, correlation: float) -> Floats:
+    """Draw a stationary Gaussian AR(1) signal of unit variance."""
     from scipy.signal import lfilter  # Slow to import, and the filters do not need it.
 
     innovations = generator.normal(size=samples)
@@ -179,6 +213,7 @@ def _ar_signal(generator: np.random.Generator, samples: int, correlation: float)
 
 
 def _as_correlation(value: float) -> float:
+    """Return a correlation, which must lie strictly between -1 and 1."""
     if not -1 < as_number(value, "correlation") < 1:
         raise InputError(f"correlation must lie strictly between -1 and 1, not {value}")
     return float(value)

@@ -1,6 +1,6 @@
-"""Online filters that identify a system under constraints, one sample or one chunk at a time."""
+"""Identify a system under constraints with online filters, which learn one sample or one chunk at a time."""
 
-from typing import ClassVar
+from typing import ClassVar, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +10,13 @@ from unmix.kernels.filters import NON_NEGATIVE, PROJECTED, SIMPLEX, learn, learn
 from unmix.utils.arrays import Array, Floats
 from unmix.utils.errors import InputError
 
-# As a share of the total. It is near the rounding error of the sum, so it biases nothing.
+# The least weight, as a share of the total. It is near the rounding error of the sum, so it biases nothing.
 FLOOR = 1e-15
 # Inputs are converted this many values at a time, so that a delay line's view is never copied whole.
 BLOCK_VALUES = 2**16
-DOUBLE, ZERO = np.dtype(np.float64), np.float64(0)
+# These two are made once, for the fast path of a single sample.
+FLOAT64 = np.dtype(np.float64)
+NUMPY_ZERO = np.float64(0)
 
 
 class Filter:
@@ -25,7 +27,7 @@ class Filter:
     n_weights : int
         The length of α, and of each input x.
     step : float
-        The step size μ. A larger one learns sooner and settles less closely.
+        The step size μ. With a larger step, the filter learns sooner but settles less closely.
     total : float, default 1
         The sum c₀ of the weights.
     start : array_like, optional
@@ -38,10 +40,10 @@ class Filter:
     samples : int
         How many samples the filter has learnt from.
     shortened : int
-        How many of their steps it shortened to keep the weights positive and finite.
+        How many steps the filter has shortened, to keep the weights positive and finite.
     """
 
-    _rule: ClassVar[int]
+    _rule: ClassVar[int]  # which update the kernel makes
 
     def __init__(
         self,
@@ -79,6 +81,7 @@ class Filter:
 
     @step.setter
     def step(self, step: float) -> None:
+        """Check and set the step size."""
         self._step = as_positive(step, "step")
 
     @property
@@ -88,7 +91,7 @@ class Filter:
 
     @property
     def trajectory(self) -> Floats:
-        """The weights that met each recorded sample, as (samples, n_weights). Row 0 is the start."""
+        """The weights just before each recorded sample, as (samples, n_weights). Row 0 is the start."""
         if not self.record and not self._recorded:
             raise InputError("the filter has no trajectory; make it with record=True")
         return np.concatenate([np.empty((0, self.n_weights)), *self._recorded])
@@ -98,7 +101,9 @@ class Filter:
         self._recorded = []
 
     def update(self, inputs: ArrayLike, desired: ArrayLike) -> Floats:
-        """Learn from samples in order. Any chunking gives the same weights, and a call that raises changes nothing.
+        """Learn from some samples, in order.
+
+        The weights are the same however the samples are cut into chunks. A call that raises an error changes nothing.
 
         Parameters
         ----------
@@ -112,16 +117,19 @@ class Filter:
         ndarray
             The error that each sample had before its own step, in the shape of ``desired``.
         """
-        is_plain = type(inputs) is np.ndarray and inputs.dtype is DOUBLE and inputs.shape == self._weights.shape
-        if is_plain and isinstance(desired, float) and not self.record:  # the checks below take longer than a step
+        # One ready-made sample skips the checks, which take longer than its step. This path is kept free of calls.
+        is_one_sample = type(inputs) is np.ndarray and inputs.dtype is FLOAT64 and inputs.shape == self._weights.shape
+        if is_one_sample and isinstance(desired, float) and not self.record:
             error, shortened = learn_one(
                 inputs, desired, self._weights, self._rule, self._step, self._total, self._least_weight
             )
-            if shortened >= 0:
+            if shortened >= 0:  # otherwise something was not finite, and the checked path says what
                 self.samples += 1
                 self.shortened += shortened
-                return ZERO + error  # a NumPy scalar, in a third of the time of its constructor
-        inputs, desired = as_samples(inputs, "inputs"), as_samples(desired, "desired")
+                return NUMPY_ZERO + error  # a NumPy scalar, in a third of the time of its constructor
+
+        inputs = as_samples(inputs, "inputs")
+        desired = as_samples(desired, "desired")
         if desired.ndim > 1 or inputs.shape != (*desired.shape, self.n_weights):
             raise InputError(
                 f"inputs and desired must have shapes (samples, {self.n_weights}) and (samples,), or "
@@ -131,23 +139,34 @@ class Filter:
         return errors if desired.ndim else errors[0]
 
     def _learn(self, inputs: Array, desired: Array) -> Floats:
+        """Learn from (samples, n_weights) inputs, and return the errors. The filter changes only if all goes well."""
         weights = self.weights
-        errors = np.empty(len(desired))
-        trajectory = np.empty((len(desired) if self.record else 0, len(weights)))
+        sample_count = len(desired)
+        errors = np.empty(sample_count)
+        recorded_count = sample_count if self.record else 0
+        trajectory = np.empty((recorded_count, len(weights)))
         shortened = 0
+
         block_size = max(BLOCK_VALUES // len(weights), 1)
-        for first in range(0, len(desired), block_size):
+        for first in range(0, sample_count, block_size):
             block = slice(first, first + block_size)
-            arrays = _plain(inputs[block]), _plain(desired[block]), weights, errors[block], trajectory[block]
-            if (own := learn(*arrays, self._rule, self._step, self._total, self._least_weight)) < 0:
-                require_finite(inputs, "inputs")
-                require_finite(desired, "desired")
-                peak = max(np.abs(inputs).max(), np.abs(desired).max())
-                raise InputError(f"samples as large as {peak:.3g} overflow the filter; scale them down")
-            shortened += own
+            shortened_in_block = learn(
+                _as_kernel_array(inputs[block]),
+                _as_kernel_array(desired[block]),
+                weights,
+                errors[block],
+                trajectory[block],
+                self._rule,
+                self._step,
+                self._total,
+                self._least_weight,
+            )
+            if shortened_in_block < 0:  # an error or a weight is not finite
+                _refuse_samples(inputs, desired)
+            shortened += shortened_in_block
 
         self._weights = weights
-        self.samples += len(desired)
+        self.samples += sample_count
         self.shortened += shortened
         if self.record:
             self._recorded.append(trajectory)
@@ -253,8 +272,16 @@ class ProjectedLMS(Filter):
     _rule = PROJECTED
 
 
-def _plain(values: Array) -> Floats:
-    """The one kind of array that the kernels are compiled for."""
+def _refuse_samples(inputs: Array, desired: Array) -> NoReturn:
+    """Raise the error that says why some samples gave a result that is not finite."""
+    require_finite(inputs, "inputs")
+    require_finite(desired, "desired")
+    peak = max(np.abs(inputs).max(), np.abs(desired).max())
+    raise InputError(f"samples as large as {peak:.3g} overflow the filter; scale them down")
+
+
+def _as_kernel_array(values: Array) -> Floats:
+    """Return values as a writable, C-ordered array of float64, the one kind that the kernels are compiled for."""
     if values.dtype == np.float64 and values.flags.carray:
         return values
     return np.array(values, dtype=np.float64, order="C")

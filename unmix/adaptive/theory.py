@@ -1,4 +1,4 @@
-"""The paper's model of how the mean weights of `SimplexLMS` move."""
+"""Predict how the mean weights of `SimplexLMS` move, by the paper's model."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,12 +54,15 @@ def mean_weights(
     """
     system = as_vector(system, "system")
     covariance = _as_covariance(covariance, len(system))
-    step, total = as_positive(step, "step"), as_positive(total, "total")
-    means = np.empty((as_count(samples, "samples"), len(system)))
+    step = as_positive(step, "step")
+    total = as_positive(total, "total")
+    samples = as_count(samples, "samples")
+
+    means = np.empty((samples, len(system)))
     means[0] = as_start(start, len(system), total)
-    for n in range(1, len(means)):
+    for n in range(1, samples):
         mean = means[n - 1]
-        pull = covariance @ (system - mean)
+        pull = covariance @ (system - mean)  # r in the formula
         mean = mean * (1 + step * (total * pull - mean @ pull))
         if mean.min() < 0:
             raise InputError(f"step {step} is too large for the model: a weight is negative at sample {n}")
@@ -69,6 +72,7 @@ def mean_weights(
 
 
 def _as_covariance(values: ArrayLike, size: int) -> Floats:
+    """Return values that must be a symmetric, positive semi-definite (size, size) matrix, apart from rounding."""
     covariance = as_floats(values, "covariance")
     if covariance.shape != (size, size):
         raise InputError(f"covariance must have shape {(size, size)} for this system, not {covariance.shape}")
@@ -77,7 +81,7 @@ def _as_covariance(values: ArrayLike, size: int) -> Floats:
     asymmetry = np.abs(covariance - covariance.T).max()
     if asymmetry > rounding:
         raise InputError(f"covariance must be symmetric, but differs from its transpose by {asymmetry:.3g}")
-    lowest = np.linalg.eigvalsh(covariance)[0]
-    if lowest < -size * rounding:
-        raise InputError(f"covariance must be positive semi-definite, but has the eigenvalue {lowest:.3g}")
+    least_eigenvalue = np.linalg.eigvalsh(covariance)[0]
+    if least_eigenvalue < -size * rounding:
+        raise InputError(f"covariance must be positive semi-definite, but has the eigenvalue {least_eigenvalue:.3g}")
     return covariance
