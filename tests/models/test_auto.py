@@ -125,8 +125,8 @@ def test_a_column_that_says_so_holds_the_classes_for_any_number_of_spectra(headi
 
 def test_a_librarys_own_shade_stays_a_band():
     pixels, _, light = shaded_scene(noise=1e-4)
-    own = unmix.Library.of([*SPECTRA, 0 * SPECTRA[0]], [*NAMES, "Shade"], WAVELENGTHS)
-    assert np.abs(unmix.solve(pixels, own, model="auto")["Shade"] - (1 - light)).mean() < 0.005
+    with_shade = unmix.Library.of([*SPECTRA, 0 * SPECTRA[0]], [*NAMES, "Shade"], WAVELENGTHS)
+    assert np.abs(unmix.solve(pixels, with_shade, model="auto")["Shade"] - (1 - light)).mean() < 0.005
 
 
 def test_iterations_mean_the_papers_solver(tmp_path):

@@ -129,7 +129,7 @@ def test_percent_weighings_other_spellings_and_columns_give_the_same():
         (lambda table: table["name"].__setitem__(1, "mix 0"), "more than one row for 'mix 0'"),
         (lambda table: table["clay"].__setitem__(2, 15), "Row 3 adds up to"),
         (lambda table: table["clay"].__setitem__(2, -1), "negative"),
-        (lambda table: table.update({key: own[:3] for key, own in table.items()}), "need 4 or more"),
+        (lambda table: table.update({key: column[:3] for key, column in table.items()}), "need 4 or more"),
         (lambda table: table.update(salt=np.zeros(8)), "No sample mixes 'salt'"),
     ],
 )

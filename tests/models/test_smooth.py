@@ -57,7 +57,7 @@ def test_masked_pixels_lend_nothing():
     mask[5:15, 5:15] = False
     other = pixels.copy()
     other[~mask] += 0.01
-    first, second = (unmix.solve(own, SPECTRA, mask=mask, smooth=True).abundances for own in (pixels, other))
+    first, second = (unmix.solve(values, SPECTRA, mask=mask, smooth=True).abundances for values in (pixels, other))
     np.testing.assert_array_equal(first, second)
 
 

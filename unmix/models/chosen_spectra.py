@@ -49,7 +49,7 @@ class ChosenSpectra:
         if not len(values):
             raise InputError("The scene has no valid pixels to choose spectra for. Check any mask and window.")
         self.problem = problem
-        self._clusters = Clusters.of(values, CLUSTERS, problem.in_form)
+        self._clusters = Clusters.of(values, CLUSTERS, problem.apply_transform)
         self._noise = 0.0
         if problem.noise is not None:
             self._noise = overall_noise(problem.noise)
@@ -86,7 +86,7 @@ class ChosenSpectra:
         if clusters.sizes.max() == 1:  # every pixel has been looked at by itself
             return self.common
         worst_pixels = problem.farthest_from(problem.spectra[self.common], RARE_PIXELS)
-        rare_clusters = Clusters.of(worst_pixels, RARE_CLUSTERS, problem.in_form)
+        rare_clusters = Clusters.of(worst_pixels, RARE_CLUSTERS, problem.apply_transform)
         self._searched_means = np.vstack([clusters.means, rare_clusters.means])
         sizes = np.append(clusters.sizes, rare_clusters.sizes / RARE_NOISE_FACTOR)
         return self._search(self._searched_means, sizes, start=self.common.tolist())
@@ -157,7 +157,7 @@ def _are_deep_enough(problem: Problem, values: Floats) -> Bools:
     """
     untransformed = problem.transformed(None)
     library_depths = brightness(problem.spectra) / np.maximum(brightness(untransformed.spectra), TINY)
-    pixel_depths = brightness(problem.in_form(values)) / np.maximum(brightness(values), TINY)
+    pixel_depths = brightness(problem.apply_transform(values)) / np.maximum(brightness(values), TINY)
     least_depth = min(np.quantile(pixel_depths, 0.01), np.median(pixel_depths) / 2, np.median(library_depths))
     return np.asarray(library_depths >= least_depth)
 

@@ -25,19 +25,18 @@ class Clusters:
     """For each pixel, the number of its group."""
 
     @classmethod
-    def of(cls, values: Floats, count: int, in_form: Callable[[Floats], Floats]) -> "Clusters":
+    def of(cls, values: Floats, count: int, apply_transform: Callable[[Floats], Floats]) -> "Clusters":
         """Group (pixels, bands) values into at most ``count`` clusters, by k-means on their principal components.
 
-        ``in_form`` applies any transform. The pixels are grouped under it, but are averaged before it, because noise
-        would lift a continuum.
+        The pixels are grouped under any transform, but are averaged before it, because noise would lift a continuum.
         """
-        points = _components_above_noise(in_form(values))
+        points = _components_above_noise(apply_transform(values))
         centres = points[_starting_rows(points, count)]
         for _ in range(K_MEANS_ROUNDS):
             members = _nearest_centres(points, centres)
             averager = _averaging_matrix(members)
             centres = averager @ points
-        return cls(in_form(averager @ values), members)
+        return cls(apply_transform(averager @ values), members)
 
     @property
     def sizes(self) -> Ints:

@@ -5,12 +5,11 @@ smooth, and comes from materials that differ from their spectra. The *free bands
 number of spectra: the number of directions in which a residual can lie.
 """
 
-import math
-
 import numpy as np
 
 from unmix.models.base import TINY
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, overall_noise
+from unmix.prepare.pixel_sample import thin_rows
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum, Derivative
 from unmix.solver.least_squares import fit_mixtures
@@ -110,8 +109,7 @@ def representative_rows(spectra: Floats, class_of: Ints, most: int = MOST_REPRES
         chosen.append(rows[distances_from_mean.argmin()])
 
     darkest_first = np.argsort(brightness(spectra), kind="stable")
-    stride = math.ceil(len(spectra) / MOST_CANDIDATES)
-    candidate_rows = darkest_first[::stride]
+    candidate_rows = thin_rows(darkest_first, MOST_CANDIDATES)
     candidates = spectra[candidate_rows]
     while len(chosen) < most:
         errors = mixture_rmse(spectra[chosen], candidates)

@@ -34,7 +34,7 @@ def plots(count=40, cover=COVER, names=NAMES, seed=0):
 
 
 def saved(path, columns):
-    write_csv(path, [columns, *zip(*(np.asarray(own).tolist() for own in columns.values()), strict=True)])
+    write_csv(path, [columns, *zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)])
     return path
 
 
@@ -177,10 +177,13 @@ def test_validate_never_takes_learnt_samples_for_a_test(cube, tmp_path):
     noisy = np.clip(COVER + np.random.default_rng(2).normal(0, 0.03, COVER.shape), 0, 1)
     seen, more = plots(25, noisy), plots(60, noisy, seed=1)
     run = unmix.run(cube, library(), tmp_path / "out", calibrate=seen, report=False)
-    own = unmix.validate(run, seen)
-    assert any("no test of it" in note for note in own.notes)
-    assert own.mean.mae == pytest.approx(run.record["model"]["learning"]["errors"]["correction"], abs=0.003)
-    assert own.mean.mae > np.mean([np.abs(run.read()[n][seen["row"], seen["col"]] - seen[n]) for n in NAMES]) + 0.003
+    validation = unmix.validate(run, seen)
+    assert any("no test of it" in note for note in validation.notes)
+    assert validation.mean.mae == pytest.approx(run.record["model"]["learning"]["errors"]["correction"], abs=0.003)
+    assert (
+        validation.mean.mae
+        > np.mean([np.abs(run.read()[n][seen["row"], seen["col"]] - seen[n]) for n in NAMES]) + 0.003
+    )
     both = unmix.validate(run, {key: np.append(seen[key], more[key]) for key in seen})
     assert both.skipped["that the result was calibrated with"] >= 25
     assert both.samples + both.skipped["that the result was calibrated with"] == 85
@@ -190,7 +193,7 @@ def test_near_samples_are_held_out_together(tmp_path):
     """Each patch has its own colour and its own bias. Only a neighbour in the same patch could tell that."""
     random = np.random.default_rng(0)
     patches = random.dirichlet(np.ones(3), (4, 4)), random.dirichlet(np.ones(3), (4, 4))
-    signal, cover = (own.repeat(5, axis=0).repeat(5, axis=1) for own in patches)
+    signal, cover = (values.repeat(5, axis=0).repeat(5, axis=1) for values in patches)
     result = unmix.solve(signal @ SPECTRA + random.normal(0, 1e-4, (20, 20, 40)), library(), calibrate=cover)
     assert result.verdict["expected_error"] > 0.15
 

@@ -1,6 +1,5 @@
 """Predict targets by a Gaussian process that also says where it has no evidence."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from unmix.kernels.radial import radial_sums
 from unmix.models.base import TINY
+from unmix.prepare.pixel_sample import thin_rows
 from unmix.utils.arrays import Floats
 
 MOST_CENTRES = 200  # up to this many samples, the process is exact
@@ -37,8 +37,7 @@ class GaussianProcess:
     def fitted(cls, points: Floats, targets: Floats, centres: Floats | None = None) -> "GaussianProcess":
         """Fit the process with the likeliest length and noise. By default, the centres are some of the points."""
         if centres is None:
-            stride = math.ceil(points.shape[1] / MOST_CENTRES)
-            centres = points.T[::stride]
+            centres = thin_rows(points.T, MOST_CENTRES)
         to_points = _squared_distances(centres, points)
         between_centres = _squared_distances(centres, centres.T)
         fits = [_fit_at_length(length, to_points, between_centres, targets) for length in LENGTHS]

@@ -4,7 +4,6 @@ There are three methods: no change, a correction, and for Hapke's model a weight
 samples that were held out, and the best one becomes a step that follows the model.
 """
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +23,7 @@ from unmix.models.calibration.mass_weights import (
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
 from unmix.models.hapke import FittedHapke
 from unmix.models.misfit import PROBE_PIXELS
+from unmix.prepare.pixel_sample import thin_rows
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
 from unmix.utils.arrays import Bools, Floats, Ints
@@ -70,9 +70,8 @@ class KnownSamples:
             have_places=parts[0].have_places,
             notes=parts[0].notes if len(parts) == 1 else (),
         )
-        count = len(joined.known)
-        stride = math.ceil(count / MOST_SAMPLES)
-        return joined.take(np.arange(0, count, stride))
+        rows = np.arange(len(joined.known))
+        return joined.take(thin_rows(rows, MOST_SAMPLES))
 
     def take(self, rows: Any) -> "KnownSamples":
         """Keep some of the samples, given by their positions or by a mask."""
@@ -98,7 +97,7 @@ def learn(model: FittedModel, problem: Problem, samples: KnownSamples) -> Fitted
     step = _step_for(method, model, trial, deviations)
     if method != NO_CHANGE:
         step.notes = without_cross_section_caveat(step.notes)
-    step.notes += samples.notes
+    step.notes = (*step.notes, *samples.notes)
 
     # Written to run.json, this becomes a `LearningRecord`. The report plots the samples, and `validate` tells them
     # from other samples by their places.

@@ -3,7 +3,6 @@
 Three regressions share one set of features. They learn a pixel's fractions, the errors of those, and its light.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +20,7 @@ from unmix.models.regression.synthetic import Mixer, Mixtures
 from unmix.models.shade.steps import with_shade_and_water
 from unmix.models.shade.water import WATER_HALO, Water, water_rows
 from unmix.prepare.open_water import is_open_water
+from unmix.prepare.pixel_sample import thin_rows
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.utils.arrays import Floats
@@ -222,8 +222,7 @@ def _misfit_to_library(problem: Problem, basis: Floats) -> float:
         return 0.0
 
     sorted_spectra = problem.spectra[np.lexsort(problem.spectra.T[::-1])]
-    stride = math.ceil(len(sorted_spectra) / MOST_COMPARED)
-    library = sorted_spectra[::stride] @ basis.T
+    library = thin_rows(sorted_spectra, MOST_COMPARED) @ basis.T
     fold_of = np.arange(len(library)) % FOLDS
     held_out_misfits = []
     for fold in np.unique(fold_of):
