@@ -187,7 +187,7 @@ class FittedBundles(FittedModel):
                 rows=rows,
                 solver=LeastSquares(self.spectra[rows], sum_to_one=False, sparse=True),
                 classes=class_matrix(self, self.model.fractions, rows),
-                jitter=random.standard_normal(self.spectra.shape[1]),
+                jitter=random.standard_normal(self.spectra.shape[1:]),
             )
             draws.append(draw)
         return draws
@@ -275,7 +275,7 @@ class _Dealer:
         """Return ``count`` different rows in rising order, or all rows if there are fewer."""
         hand_sizes = self._hand_sizes(count)
         for index in np.flatnonzero(self._dealt + hand_sizes > self._sizes):
-            self._reshuffle(index)
+            self._reshuffle(int(index))
         hands = []
         for deck, start, hand_size in zip(self._decks, self._dealt, hand_sizes, strict=True):
             hands.append(deck[start : start + hand_size])

@@ -38,6 +38,7 @@ def class_matrix(model: FittedModel, fractions: str, rows: Array | slice = slice
     ``fractions`` is "area", "signal" or "peak". It decides how much a unit of each spectrum's weight counts.
     """
     spectra = model.spectra[rows]
+    amount_per_weight: Floats
     if fractions == "area":
         amount_per_weight = np.ones(len(spectra))
     elif fractions == "signal":

@@ -161,7 +161,7 @@ class _ObjectLister:
 def _require_readable(description: Any) -> None:
     """Raise an error unless a file's description is that of an undamaged model, in a format that is known."""
     if not isinstance(description, dict) or "model_format" not in description:
-        raise InputError("The file is not a model from unmix. Give the model.npz of an earlier run.")
+        raise InputError("The file is not a model from unmix. Give the results of an earlier run, or a saved model.")
     if description["model_format"] not in range(1, MODEL_FORMAT + 1):
         raise InputError(
             f"The model is in format {description['model_format']}, from unmix {description.get('version')}. "

@@ -199,7 +199,8 @@ def _is_evenly_lit(values: Floats, problem: Problem) -> bool:
     """Tell whether the light of (pixels, bands) values varies by no more than their noise would make it."""
     spectra = problem.spectra
     if not len(values) or not LeastSquares(spectra, sum_to_one=False).independent:
-        # The light cannot be measured. Take it as even, unless a spectrum of zeros would take any shade for itself.
+        # The light cannot be measured. Take it as even, unless the library has a spectrum of zeros, which would be
+        # given any shade as if it were a material.
         return bool(spectra.any(axis=1).all())
 
     # With no constraint at all, the weights of a pixel sum to its light. So the light is linear in the bands.
@@ -240,7 +241,7 @@ def _variance_of_light(excess_light: Floats, bias: float) -> float:
     that of the dark side, or else the median's if that is more.
     """
     of_dark_side = 2 * np.mean(np.minimum(excess_light + bias, 0) ** 2)
-    of_median = max(abs(np.median(excess_light)) - bias, 0) ** 2
+    of_median = np.maximum(abs(np.median(excess_light)) - bias, 0) ** 2
     return float(max(of_dark_side, of_median))
 
 
