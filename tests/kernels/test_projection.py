@@ -15,7 +15,8 @@ def test_it_agrees_with_numpy_at_any_shape_and_ignores_unused_bands(pixels, band
     coordinates, energy, suspects = np.empty((axes, pixels)), np.empty(pixels), np.empty(pixels, bool)
     project_by_pixel(stored, used, gain, offset, 77.0, (-9999.0, 59_000.0), basis, coordinates, energy, suspects)
 
-    own, values = stored[:, used], (stored * gain + offset)[:, used]
+    raw = stored[:, used]
+    values = (stored * gain + offset)[:, used]
     np.testing.assert_allclose(coordinates, basis @ values.T, atol=1e-8)
-    np.testing.assert_allclose(energy, np.where((own == 77).any(axis=1), np.nan, (values**2).sum(axis=1)))
-    np.testing.assert_array_equal(suspects, ((own <= -9999.0) | (own == 0) | (own >= 59_000.0)).any(axis=1))
+    np.testing.assert_allclose(energy, np.where((raw == 77).any(axis=1), np.nan, (values**2).sum(axis=1)))
+    np.testing.assert_array_equal(suspects, ((raw <= -9999.0) | (raw == 0) | (raw >= 59_000.0)).any(axis=1))

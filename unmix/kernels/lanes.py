@@ -1,15 +1,31 @@
-"""A value for each of several pixels, which a kernel treats as one number: a SIMD vector.
+"""Let a kernel treat the values of several pixels as one number: a SIMD vector, with a *lane* for each pixel.
 
-Numba vectorises only innermost loops, and keeps nothing in registers from one to the next. With lanes, a kernel is
-written as if for one pixel. Arithmetic, comparisons, ``min`` and ``max`` work lane by lane, and a plain number stands
-for all lanes. Lanes have the precision of the array or the number that they come from, and the two are never mixed. But
-for `workspace`, the functions here exist only inside kernels.
+Numba vectorises only innermost loops, and keeps nothing in registers from one loop to the next. With lanes, a kernel
+is written as if for one pixel, and works on 16::
+
+    for first in range(0, pixel_count, LANES):
+        total = repeated(0)
+        for band in range(len(values)):
+            value = load(values, band, first)
+            total += where(value > 0, value, 0)
+        store(result, 0, first, total)
+
+- Arithmetic, ``==``, ``>``, ``>=``, ``&``, ``|``, ``min`` and ``max`` work lane by lane. There is no ``<`` and no
+  unary minus, so kernels write ``b > a`` and ``0 - a``.
+- Where either value is NaN, ``min`` and ``max`` give the second. So the order of their arguments matters.
+- A plain number stands for the same value in all lanes.
+- Lanes cannot branch. `where` chooses between two values, and `as_bits` tells whether a condition holds in any lane.
+- Lanes have the precision of the array or the number that they come from. The two precisions are never mixed.
+
+Except for `workspace`, the functions here exist only inside kernels. Each is a Numba intrinsic: it receives the *types*
+of its arguments, and returns its signature and a function that generates its LLVM code. A kernel passes no
+``typing_context``. To read a kernel, the docstrings are enough.
 """
 
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -20,248 +36,99 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from unmix.utils.arrays import Floats
 
 LANES = 16
+
+Lanes: TypeAlias = Any
+"""In a kernel's annotations: a number or a condition for each lane."""
+LanesList: TypeAlias = Any
+"""In a kernel's annotations: a list of `Lanes`, from `lanes_in`. It has no length, and no index is checked."""
+
 _INT32 = ir.IntType(32)
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, number: Any, element: Any) -> None:
-        self.number, self.vector = number, ir.VectorType(element, LANES)
-        super().__init__(name=f"lanes({element})")
-
-
-@register_model(_Lanes)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, lanes.vector)
-
-
-_DOUBLES, _SINGLES = _Lanes(types.float64, ir.DoubleType()), _Lanes(types.float32, ir.FloatType())
-_CONDITIONS = _Lanes(types.boolean, ir.IntType(1))
-
-
-def _numbers_for(*kinds: Any) -> _Lanes:
-    """The precision of the first lanes of numbers among some types, or else that of the last type."""
-    found = (kind for kind in kinds if kind in (_DOUBLES, _SINGLES))
-    return next(found, _SINGLES if kinds[-1] == types.float32 else _DOUBLES)
-
-
-def _repeat(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, _INT32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, LANES)(None))
-
-
-def _on_vectors(build: Callable[..., Any]) -> Callable[..., Any]:
-    """A code generator from a function of LLVM's builder and the arguments, each as a vector."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        number = _numbers_for(*signature.args).number
-        vectors = [
-            value if isinstance(kind, _Lanes) else _repeat(builder, context.cast(builder, value, kind, number))
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
-        return build(builder, *vectors)
-
-    return generate
-
-
-def _extend(function: Any, build: Callable[..., Any], result: _Lanes | None = None) -> None:
-    """Let a function of two values take lanes. By default it gives numbers."""
-
-    def result_type(first: Any, second: Any) -> _Lanes | None:
-        has_lanes = isinstance(first, _Lanes) or isinstance(second, _Lanes)
-        return (result or _numbers_for(first, second)) if has_lanes else None
-
-    type_callable(function)(lambda context: result_type)
-    for kinds in ((_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes)):
-        lower_builtin(function, *kinds)(_on_vectors(build))
-
-
-for _function, _in_place, _instruction in (
-    (operator.add, operator.iadd, ir.IRBuilder.fadd),
-    (operator.sub, operator.isub, ir.IRBuilder.fsub),
-    (operator.mul, operator.imul, ir.IRBuilder.fmul),
-    (operator.truediv, operator.itruediv, ir.IRBuilder.fdiv),
-):
-    # Sums keep their order, or one lane's rounding would depend on how long the others keep a loop going.
-    _extend(_function, partial(_instruction, flags=["contract"]))
-    _extend(_in_place, partial(_instruction, flags=["contract"]))
-_extend(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), _CONDITIONS)
-_extend(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), _CONDITIONS)
-_extend(operator.ge, lambda builder, a, b: builder.fcmp_ordered(">=", a, b), _CONDITIONS)
-_extend(operator.and_, ir.IRBuilder.and_, _CONDITIONS)
-_extend(operator.or_, ir.IRBuilder.or_, _CONDITIONS)
-# Where either value is NaN, these give the second.
-_extend(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-_extend(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def repeated(typing_context: Any, number: Any) -> Any:
-    """A number in all lanes."""
-    return _numbers_for(number)(number), _on_vectors(lambda builder, vector: vector)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def where(typing_context: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    """As `numpy.where`."""
-    return _numbers_for(chosen, otherwise)(_CONDITIONS, chosen, otherwise), _on_vectors(ir.IRBuilder.select)
-
-
-def _calling(name: str) -> Callable[..., Any]:
-    def build(builder: Any, vector: Any) -> Any:
-        whole_name = f"llvm.{name}.v{LANES}{vector.type.element.intrinsic_name}"
-        function = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector.type, [vector.type]), whole_name
-        )
-        return builder.call(function, [vector])
-
-    return _on_vectors(build)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def root(typing_context: Any, lanes: Any) -> Any:
-    """The square root."""
-    return lanes(lanes), _calling("sqrt")
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def nearest_whole(typing_context: Any, lanes: Any) -> Any:
-    """As `numpy.rint`."""
-    return lanes(lanes), _calling("rint")
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def as_bits(typing_context: Any, condition: Any) -> Any:
-    """A whole number with a bit for each lane in which a condition holds. The first lane has the lowest."""
-
-    def build(builder: Any, vector: Any) -> Any:
-        return builder.zext(builder.bitcast(vector, ir.IntType(LANES)), ir.IntType(64))
-
-    return types.int64(_CONDITIONS), _on_vectors(build)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def largest(typing_context: Any, lanes: Any) -> Any:
-    """The largest of all lanes, as a number."""
-
-    def build(builder: Any, vector: Any) -> Any:
-        for half in (8, 4, 2, 1):
-            low, high = (_shuffle(builder, vector, vector, range(start, start + half)) for start in (0, half))
-            vector = builder.select(builder.fcmp_ordered(">", low, high), low, high)
-        return builder.extract_element(vector, _INT32(0))
-
-    return lanes.number(lanes), _on_vectors(build)
+# Memory
 
 
 def workspace(count: int, dtype: Any = np.float64) -> Floats:
-    """Room for so many sets of lanes. A kernel is given it, since Numba would free an array of its own too early."""
-    room = np.empty((count + 1) * LANES, dtype)
-    start = -room.ctypes.data // room.itemsize % LANES  # a vector lies at a multiple of its size
-    return room[start : start + count * LANES]
+    """Allocate an array for ``count`` sets of lanes, which a kernel then reads through `lanes_in`.
+
+    It must be allocated outside the kernel, since Numba would free an array of the kernel's own too early.
+    """
+    memory = np.empty((count + 1) * LANES, dtype)
+    # A vector must lie at an address that is a multiple of its size.
+    address_in_items = memory.ctypes.data // memory.itemsize
+    start = -address_in_items % LANES
+    return memory[start : start + count * LANES]
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def lanes_in(typing_context: Any, room: Any, start: Any) -> Any:
-    """A `workspace` as a list of lanes, from an index on."""
-    lanes = _numbers_for(room.dtype)
+def lanes_in(typing_context: Any, scratch: Any, start: Any) -> Any:
+    """View a `workspace` as a list of lanes, from its set of lanes number ``start`` on."""
+    lanes = _lanes_type_for(scratch.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(room)(context, builder, arguments[0]).data
-        return builder.gep(builder.bitcast(data, lanes.vector.as_pointer()), [arguments[1]])
+        """Cast the array's address to that of vectors, and add the start."""
+        data = context.make_array(scratch)(context, builder, arguments[0]).data
+        vectors = builder.bitcast(data, lanes.vector.as_pointer())
+        return builder.gep(vectors, [arguments[1]])
 
-    return types.CPointer(lanes)(room, types.intp), generate
-
-
-def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
-    """The address of ``values[row, first]``, how many values the row has from there on, and whether they are enough."""
-    array, (row, first) = context.make_array(signature.args[0])(context, builder, arguments[0]), arguments[1:3]
-    width = builder.extract_value(array.shape, 1)
-    address, left = builder.gep(array.data, [builder.add(builder.mul(row, width), first)]), builder.sub(width, first)
-    return address, left, builder.icmp_signed(">=", left, left.type(LANES))
+    return types.CPointer(lanes)(scratch, types.intp), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load(typing_context: Any, values: Any, row: Any, first: Any) -> Any:
-    """``values[row, first : first + LANES]`` of a C-ordered array of floats. Lanes beyond the row repeat the first."""
-    lanes, size = _numbers_for(values.dtype), values.dtype.bitwidth // 8
+    """Read ``values[row, first : first + LANES]`` of a C-ordered float array. Lanes past the end repeat the first."""
+    lanes = _lanes_type_for(values.dtype)
+    item_bytes = values.dtype.bitwidth // 8
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, left, is_whole = _locate(context, builder, signature, arguments)
+        """Load from the array itself or, at the end of a row, from a padded copy."""
+        address, remaining = _locate(context, builder, values, *arguments)
+        fills_lanes = builder.icmp_signed(">=", remaining, remaining.type(LANES))
         padded = cgutils.alloca_once(builder, lanes.vector)
-        with builder.if_then(builder.not_(is_whole), likely=False):
+        with builder.if_then(builder.not_(fills_lanes), likely=False):
             builder.store(_repeat(builder, builder.load(address)), padded)
-            cgutils.raw_memcpy(builder, padded, address, left, size)
-        return builder.load(builder.select(is_whole, builder.bitcast(address, padded.type), padded), align=size)
+            cgutils.raw_memcpy(builder, padded, address, remaining, item_bytes)
+        source = builder.select(fills_lanes, builder.bitcast(address, padded.type), padded)
+        return builder.load(source, align=item_bytes)
 
     return lanes(values, types.intp, types.intp), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(typing_context: Any, values: Any, row: Any, first: Any, stored: Any) -> Any:
-    """The reverse of `load`."""
-    lanes, size = _numbers_for(values.dtype), values.dtype.bitwidth // 8
+    """Write lanes to ``values[row, first : first + LANES]``, as far as the row goes."""
+    lanes = _lanes_type_for(values.dtype)
+    item_bytes = values.dtype.bitwidth // 8
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, left, is_whole = _locate(context, builder, signature, arguments)
+        """Store into the array itself or, at the end of a row, into a buffer of which a part is copied."""
+        address, remaining = _locate(context, builder, values, *arguments[:3])
+        fills_lanes = builder.icmp_signed(">=", remaining, remaining.type(LANES))
         padded = cgutils.alloca_once(builder, lanes.vector)
-        builder.store(arguments[3], builder.select(is_whole, builder.bitcast(address, padded.type), padded), align=size)
-        with builder.if_then(builder.not_(is_whole), likely=False):
-            cgutils.raw_memcpy(builder, address, padded, left, size)
+        destination = builder.select(fills_lanes, builder.bitcast(address, padded.type), padded)
+        builder.store(arguments[3], destination, align=item_bytes)
+        with builder.if_then(builder.not_(fills_lanes), likely=False):
+            cgutils.raw_memcpy(builder, address, padded, remaining, item_bytes)
 
     return types.void(values, types.intp, types.intp, lanes), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def gather(typing_context: Any, values: Any, indices: Any) -> Any:
-    """The value of a C-ordered float64 array at each lane's own flat index."""
+    """Read a C-ordered float64 array at a different flat index in each lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        """Load the lanes one by one."""
         data = context.make_array(values)(context, builder, arguments[0]).data
-        whole, result = builder.fptosi(arguments[1], ir.VectorType(_INT32, LANES)), _DOUBLES.vector(None)
-        for lane in map(_INT32, range(LANES)):
-            value = builder.load(builder.gep(data, [builder.extract_element(whole, lane)]))
-            result = builder.insert_element(result, value, lane)
+        integer_indices = builder.fptosi(arguments[1], ir.VectorType(_INT32, LANES))
+        result = _DOUBLES.vector(None)
+        for lane in range(LANES):
+            index = builder.extract_element(integer_indices, _INT32(lane))
+            value = builder.load(builder.gep(data, [index]))
+            result = builder.insert_element(result, value, _INT32(lane))
         return result
 
     return _DOUBLES(values, _DOUBLES), generate
-
-
-def _shuffle(builder: Any, first: Any, second: Any, indices: range) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(indices))(list(indices)))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def load_fours(typing_context: Any, values: Any, rows: Any, first: Any) -> Any:
-    """``values[row, first : first + 4]`` for each of four rows, or for one row four times, in any type of number."""
-    has_four = isinstance(rows, types.UniTuple)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        stored, converted = ir.VectorType(context.get_value_type(values.dtype), 4), ir.VectorType(ir.DoubleType(), 4)
-        is_float = isinstance(values.dtype, types.Float)
-        convert = builder.fpext if is_float else builder.sitofp if values.dtype.signed else builder.uitofp
-
-        def four_of(row: Any) -> Any:
-            address = _locate(context, builder, signature, [arguments[0], row, arguments[2]])[0]
-            return convert(builder.load(builder.bitcast(address, stored.as_pointer()), align=1), converted)
-
-        a, b, c, d = map(four_of, cgutils.unpack_tuple(builder, arguments[1]) if has_four else [arguments[1]] * 4)
-        return _shuffle(builder, _shuffle(builder, a, b, range(8)), _shuffle(builder, c, d, range(8)), range(LANES))
-
-    return _DOUBLES(values, rows if has_four else types.intp, types.intp), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def sum_fours(typing_context: Any, lanes: Any) -> Any:
-    """The sum of each four lanes."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (sums,) = arguments
-        for size in (LANES, LANES // 2):
-            even, odd = (_shuffle(builder, sums, sums, range(start, size, 2)) for start in (0, 1))
-            sums = builder.fadd(even, odd, flags=["contract"])
-        return cgutils.pack_array(builder, [builder.extract_element(sums, _INT32(i)) for i in range(4)])
-
-    return types.UniTuple(types.float64, 4)(_DOUBLES), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -269,11 +136,265 @@ def prefetch(typing_context: Any, values: Any, index: Any) -> Any:
     """Ask for the memory at a flat index, so that it arrives during the arithmetic. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        read, keep_close, data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, read, keep_close, data])
+        """Call LLVM's prefetch."""
+        data = context.make_array(values)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for_reading = _INT32(0)
+        into_nearest_cache = _INT32(3)
+        as_data = _INT32(1)
+        builder.call(function, [address, for_reading, into_nearest_cache, as_data])
 
     return types.void(values, types.intp), generate
+
+
+# Values
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def repeated(typing_context: Any, number: Any) -> Any:
+    """Put a number in all lanes."""
+    lanes = _lanes_type_for(number)
+    return lanes(number), _on_vectors(lambda builder, vector: vector)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def where(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose between two values in each lane, as `numpy.where` does."""
+    lanes = _lanes_type_for(if_true, if_false)
+    return lanes(_CONDITIONS, if_true, if_false), _on_vectors(ir.IRBuilder.select)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def square_root(typing_context: Any, lanes: Any) -> Any:
+    """Take the square root of each lane."""
+    return lanes(lanes), _on_vectors(partial(_call_llvm, "sqrt"))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def rounded(typing_context: Any, lanes: Any) -> Any:
+    """Round each lane to the nearest integer, as `numpy.rint` does."""
+    return lanes(lanes), _on_vectors(partial(_call_llvm, "rint"))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def as_bits(typing_context: Any, condition: Any) -> Any:
+    """Return an integer with a bit set for each lane in which a condition holds. The first lane has the lowest bit."""
+
+    def build(builder: Any, vector: Any) -> Any:
+        """Reinterpret the vector of bits as an integer."""
+        return builder.zext(builder.bitcast(vector, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(_CONDITIONS), _on_vectors(build)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def largest(typing_context: Any, lanes: Any) -> Any:
+    """Return the largest of all lanes, as a plain number."""
+
+    def build(builder: Any, vector: Any) -> Any:
+        """Compare the vector's two halves, until one lane is left."""
+        for half in (8, 4, 2, 1):
+            low = _shuffle(builder, vector, vector, range(half))
+            high = _shuffle(builder, vector, vector, range(half, 2 * half))
+            vector = _select_by(">", builder, low, high)
+        return builder.extract_element(vector, _INT32(0))
+
+    return lanes.number(lanes), _on_vectors(build)
+
+
+# Lanes as four groups of four, for arrays that have each pixel's bands side by side
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load_fours(typing_context: Any, values: Any, rows: Any, first: Any) -> Any:
+    """Read ``values[row, first : first + 4]`` for each of a tuple of four rows, or for one row four times.
+
+    The array may hold any type of number. The lanes are float64.
+    """
+    has_four_rows = isinstance(rows, types.UniTuple)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        """Load and convert four short vectors, and join them."""
+        array, row_argument, column = arguments
+        row_numbers = [row_argument] * 4
+        if has_four_rows:
+            row_numbers = cgutils.unpack_tuple(builder, row_argument)
+
+        stored_type = ir.VectorType(context.get_value_type(values.dtype), 4)
+        fours = []
+        for row in row_numbers:
+            address, _ = _locate(context, builder, values, array, row, column)
+            four = builder.load(builder.bitcast(address, stored_type.as_pointer()), align=1)
+            fours.append(_to_doubles(builder, four, values.dtype))
+        low = _shuffle(builder, fours[0], fours[1], range(8))
+        high = _shuffle(builder, fours[2], fours[3], range(8))
+        return _shuffle(builder, low, high, range(LANES))
+
+    rows_type = rows if has_four_rows else types.intp
+    return _DOUBLES(values, rows_type, types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def sum_fours(typing_context: Any, lanes: Any) -> Any:
+    """Return the sum of each group of four lanes, as a tuple of four numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        """Add neighbouring lanes, twice."""
+        sums = arguments[0]
+        for size in (LANES, LANES // 2):
+            even = _shuffle(builder, sums, sums, range(0, size, 2))
+            odd = _shuffle(builder, sums, sums, range(1, size, 2))
+            sums = builder.fadd(even, odd, flags=["contract"])
+        return cgutils.pack_array(builder, [builder.extract_element(sums, _INT32(i)) for i in range(4)])
+
+    return types.UniTuple(types.float64, 4)(_DOUBLES), generate
+
+
+# The types of lanes
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    """Numba's type for lanes. ``number`` is Numba's type for one lane, and ``vector`` is LLVM's type for them all."""
+
+    def __init__(self, number: Any, element: Any) -> None:
+        self.number = number
+        self.vector = ir.VectorType(element, LANES)
+        super().__init__(name=f"lanes({element})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    """The way that Numba stores lanes: as one LLVM vector."""
+
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, lanes.vector)
+
+
+_DOUBLES = _LanesType(types.float64, ir.DoubleType())
+_SINGLES = _LanesType(types.float32, ir.FloatType())
+_CONDITIONS = _LanesType(types.boolean, ir.IntType(1))
+
+
+def _lanes_type_for(*argument_types: Any) -> _LanesType:
+    """Return the first type of numeric lanes among some types, or else lanes with the precision of the last type."""
+    for argument_type in argument_types:
+        if argument_type == _DOUBLES:
+            return _DOUBLES
+        if argument_type == _SINGLES:
+            return _SINGLES
+    if argument_types[-1] == types.float32:
+        return _SINGLES
+    return _DOUBLES
+
+
+# Generating LLVM code
+
+
+def _on_vectors(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a Numba code generator from ``build``, which takes LLVM's builder and each argument as a vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        """Repeat each plain number in all lanes, and call ``build``."""
+        number_type = _lanes_type_for(*signature.args).number
+        vectors = []
+        for argument_type, value in zip(signature.args, arguments, strict=True):
+            if not isinstance(argument_type, _LanesType):
+                value = _repeat(builder, context.cast(builder, value, argument_type, number_type))
+            vectors.append(value)
+        return build(builder, *vectors)
+
+    return generate
+
+
+def _repeat(builder: Any, number: Any) -> Any:
+    """Generate a vector with a number in all its lanes."""
+    zeros = ir.VectorType(number.type, LANES)(None)
+    in_first_lane = builder.insert_element(zeros, number, _INT32(0))
+    always_first_lane = ir.VectorType(_INT32, LANES)(None)
+    return builder.shuffle_vector(in_first_lane, in_first_lane, always_first_lane)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, indices: range) -> Any:
+    """Generate a vector from the lanes at some indices of two vectors, which are numbered as if they were joined."""
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(indices))(list(indices)))
+
+
+def _compare(comparison: str, builder: Any, first: Any, second: Any) -> Any:
+    """Generate a comparison, which is false where either value is NaN."""
+    return builder.fcmp_ordered(comparison, first, second)
+
+
+def _select_by(comparison: str, builder: Any, first: Any, second: Any) -> Any:
+    """Generate the first value where a comparison holds, and otherwise the second, as also where either is NaN."""
+    return builder.select(_compare(comparison, builder, first, second), first, second)
+
+
+def _call_llvm(name: str, builder: Any, vector: Any) -> Any:
+    """Generate a call to one of LLVM's functions of a vector."""
+    full_name = f"llvm.{name}.v{LANES}{vector.type.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector.type, [vector.type]), full_name)
+    return builder.call(function, [vector])
+
+
+def _to_doubles(builder: Any, vector: Any, number_type: Any) -> Any:
+    """Generate the conversion of a vector of any type of number to float64."""
+    doubles = ir.VectorType(ir.DoubleType(), vector.type.count)
+    if isinstance(number_type, types.Float):
+        return builder.fpext(vector, doubles)
+    if number_type.signed:
+        return builder.sitofp(vector, doubles)
+    return builder.uitofp(vector, doubles)
+
+
+def _locate(context: Any, builder: Any, array_type: Any, values: Any, row: Any, first: Any) -> tuple[Any, Any]:
+    """Generate the address of ``values[row, first]``, and the number of values that the row has from there on."""
+    array = context.make_array(array_type)(context, builder, values)
+    width = builder.extract_value(array.shape, 1)
+    flat_index = builder.add(builder.mul(row, width), first)
+    return builder.gep(array.data, [flat_index]), builder.sub(width, first)
+
+
+# Operators
+
+
+def _define(function: Any, build: Callable[..., Any], gives_condition: bool = False) -> None:
+    """Let a function of two values take lanes, for either value or both. ``build`` generates its code."""
+
+    def result_type(first: Any, second: Any) -> _LanesType | None:
+        """Return the type of the result, or None to leave plain numbers to Numba."""
+        if not isinstance(first, _LanesType) and not isinstance(second, _LanesType):
+            return None
+        if gives_condition:
+            return _CONDITIONS
+        return _lanes_type_for(first, second)
+
+    type_callable(function)(lambda context: result_type)
+    for argument_types in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(function, *argument_types)(_on_vectors(build))
+
+
+def _define_operators() -> None:
+    """Teach Numba the operators on lanes."""
+    arithmetic = (
+        (operator.add, operator.iadd, ir.IRBuilder.fadd),
+        (operator.sub, operator.isub, ir.IRBuilder.fsub),
+        (operator.mul, operator.imul, ir.IRBuilder.fmul),
+        (operator.truediv, operator.itruediv, ir.IRBuilder.fdiv),
+    )
+    for function, in_place_function, instruction in arithmetic:
+        # Sums keep their order. Otherwise one lane's rounding would depend on how long the others keep a loop going.
+        build = partial(instruction, flags=["contract"])
+        _define(function, build)
+        _define(in_place_function, build)
+    _define(operator.eq, partial(_compare, "=="), gives_condition=True)
+    _define(operator.gt, partial(_compare, ">"), gives_condition=True)
+    _define(operator.ge, partial(_compare, ">="), gives_condition=True)
+    _define(operator.and_, ir.IRBuilder.and_, gives_condition=True)
+    _define(operator.or_, ir.IRBuilder.or_, gives_condition=True)
+    _define(max, partial(_select_by, ">"))
+    _define(min, partial(_select_by, "<"))
+
+
+_define_operators()

@@ -1,9 +1,15 @@
-"""The one pass over a pixel's bands: convert stored values, notice missing ones, and project.
+"""Make the one pass over a pixel's bands: convert its stored values, notice missing ones, and project it.
 
-Each kernel writes ``coordinates[k, pixel] = basis[k] · x`` and ``energy[pixel] = x · x``, where ``x = stored * gain +
-offset``. A pixel that holds the ignore value in a used band gets NaN. One that holds a zero there, or a value at or
-beyond the limits, is a suspect, for `judge_suspects` to look at; the limits may be infinite where nothing will. Inner
-loops have one length for all pixels, so no result depends on where a block begins.
+There is a kernel for each way in which a cube can lie in memory. With ``x = stored * gain + offset`` in the ``used``
+bands, each fills three arrays:
+
+- ``coordinates[axis, pixel]`` is ``basis[axis] · x``.
+- ``energy[pixel]`` is ``x · x``. It is NaN if the pixel holds the value ``ignored`` in a used band.
+- ``suspects[pixel]`` tells whether a used band holds a zero, or a stored value at or beyond the (low, high)
+  ``limits``. `judge_suspects` then looks at those pixels. If nothing will, the limits may be infinite.
+
+The inner loops have one length for all pixels, so no result depends on where a block begins. Most of a run's
+arithmetic is here, so each kernel is one long loop that does everything while the values are at hand.
 """
 
 import numpy as np
@@ -12,8 +18,16 @@ from unmix.kernels.compiler import kernel
 from unmix.kernels.lanes import lanes_in, load_fours, prefetch, repeated, sum_fours, where, workspace
 from unmix.utils.arrays import Array, Bools, Floats, Ints
 
-RUN = 128  # pixels of a band that are taken at a time
-GAIN, OFFSET, USED, BASIS = range(4)  # rows of a table with a column for each band
+RUN_PIXELS = 128  # of one band, which `project_by_band` takes at a time
+CACHE_LINE_BYTES = 64
+PIXELS_AHEAD = 12  # how far ahead `project_by_pixel` asks for memory
+BANDS_AHEAD = 8  # and how far `project_by_band` does
+
+# The rows of the table that `project_by_pixel` makes, which has a column for each band:
+GAIN = 0
+OFFSET = 1
+USED = 2  # 1 for a used band, and otherwise 0
+BASIS = 3  # this row and the following ones, and last a row of zeros
 
 
 def project_by_pixel(
@@ -28,19 +42,27 @@ def project_by_pixel(
     energy: Floats,
     suspects: Bools,
 ) -> None:
-    """For (pixels, bands) values of four bands or more. The basis has a column for each used band."""
+    """Project (pixels, bands) values of four bands or more. The basis has a column for each used band."""
     bands = stored.shape[1]
-    spare = -bands % 4  # the last four bands overlap those before by so many, which count only once
-    columns = np.where(used < bands // 4 * 4, used, used + spare)
-    shape = BASIS + len(basis) + 1, bands + spare
-    table = workspace(shape[0] * shape[1] // 4)[: shape[0] * shape[1]].reshape(shape)  # aligned, it loads faster
+    # Bands are read in groups of four, so the last group may overlap the one before. In the table, the bands that
+    # it repeats get columns of zeros, so that they count only once.
+    overlap = -bands % 4
+    bands_in_full_groups = bands // 4 * 4
+    columns = np.where(used < bands_in_full_groups, used, used + overlap)
+
+    height = BASIS + len(basis) + 1
+    width = bands + overlap
+    aligned_memory = workspace(height * width // 4)  # an aligned table loads faster
+    table = aligned_memory[: height * width].reshape(height, width)
     table.fill(0.0)
     table[: BASIS + len(basis), columns] = np.vstack([gain[used], offset[used], np.ones(len(used)), basis])
-    _by_pixel(stored, table, ignored, limits, coordinates, energy, suspects, workspace(bands // 4 + 1))
+
+    scratch = workspace(bands // 4 + 1)
+    _project_by_pixel(stored, table, ignored, limits, coordinates, energy, suspects, scratch)
 
 
 @kernel
-def _by_pixel(
+def _project_by_pixel(
     stored: Array,
     table: Floats,
     ignored: float,
@@ -48,41 +70,65 @@ def _by_pixel(
     coordinates: Floats,
     energy: Floats,
     suspects: Bools,
-    room: Floats,
+    scratch: Floats,
 ) -> None:
-    """The lanes are four bands of each of four pixels, which so share each load of the table."""
-    (pixels, bands), (low, high), last = stored.shape, limits, len(stored) - 1
-    x, groups, zero = lanes_in(room, 0), table.shape[1] // 4, repeated(0)
-    for first in range(0, pixels, 4):
-        rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        ahead = (first + 12) * bands  # four later pixels are fetched bit by bit, between the sums
-        squares = one = zero
+    """Do the work of `project_by_pixel`. The lanes are four bands of each of four pixels, which share each load."""
+    pixel_count, bands = stored.shape
+    low, high = limits
+    last_pixel = pixel_count - 1
+    axis_count = len(coordinates)
+    groups = table.shape[1] // 4
+    x = lanes_in(scratch, 0)
+    needs_checks = low > -np.inf or not np.isnan(ignored)
+
+    for first in range(0, pixel_count, 4):
+        pixels = (first, min(first + 1, last_pixel), min(first + 2, last_pixel), min(first + 3, last_pixel))
+        ahead = (first + PIXELS_AHEAD) * bands  # four later pixels are fetched bit by bit, between the sums
+
+        # Convert the values, and sum their squares and the first coordinate in the same pass.
+        squares = repeated(0)
+        sums = repeated(0)
         for group in range(groups):
             prefetch(stored, ahead + 8 * group)
             column = 4 * group
-            value = where(load_fours(table, USED, column) > 0, load_fours(stored, rows, min(column, bands - 4)), 0)
-            x[group] = value = value * load_fours(table, GAIN, column) + load_fours(table, OFFSET, column)
-            squares += value * value
-            one += value * load_fours(table, BASIS, column)
-        for i in range(4 if len(coordinates) else 0):
-            coordinates[0, rows[i]] = sum_fours(one)[i]
-        for k in range(1, len(coordinates), 2):  # two sums at a time fill the registers
-            one = other = zero
+            is_used = load_fours(table, USED, column) > 0
+            value = where(is_used, load_fours(stored, pixels, min(column, bands - 4)), 0)
+            physical = value * load_fours(table, GAIN, column) + load_fours(table, OFFSET, column)
+            x[group] = physical
+            squares += physical * physical
+            sums += physical * load_fours(table, BASIS, column)
+        if axis_count:
+            for i in range(4):
+                coordinates[0, pixels[i]] = sum_fours(sums)[i]
+
+        # Sum the other coordinates two at a time, which fills the registers.
+        for axis in range(1, axis_count, 2):
+            sums = repeated(0)
+            next_sums = repeated(0)
             for group in range(groups):
                 prefetch(stored, ahead + 8 * (groups + group))
-                one += x[group] * load_fours(table, BASIS + k, 4 * group)
-                other += x[group] * load_fours(table, BASIS + k + 1, 4 * group)
+                sums += x[group] * load_fours(table, BASIS + axis, 4 * group)
+                next_sums += x[group] * load_fours(table, BASIS + axis + 1, 4 * group)
+            next_axis = min(axis + 1, axis_count - 1)
             for i in range(4):
-                coordinates[min(k + 1, len(coordinates) - 1), rows[i]] = sum_fours(other)[i]
-                coordinates[k, rows[i]] = sum_fours(one)[i]
-        odd = zero
-        for group in range(groups if low > -np.inf or not np.isnan(ignored) else 0):
-            column = 4 * group
-            value = where(load_fours(table, USED, column) > 0, load_fours(stored, rows, min(column, bands - 4)), np.nan)
-            odd = where(low >= value, 1, where(value == 0, 1, where(value >= high, 1, odd)))
-            squares = where(value == ignored, np.nan, squares)
+                # If there is no next axis, the second line overwrites the first.
+                coordinates[next_axis, pixels[i]] = sum_fours(next_sums)[i]
+                coordinates[axis, pixels[i]] = sum_fours(sums)[i]
+
+        # Look for values that may be no measurement. Unused bands become NaN, for which no comparison holds.
+        is_suspect = repeated(0)
+        if needs_checks:
+            for group in range(groups):
+                column = 4 * group
+                is_used = load_fours(table, USED, column) > 0
+                value = where(is_used, load_fours(stored, pixels, min(column, bands - 4)), np.nan)
+                is_suspect = where(value >= high, 1, is_suspect)
+                is_suspect = where(value == 0, 1, is_suspect)
+                is_suspect = where(low >= value, 1, is_suspect)
+                squares = where(value == ignored, np.nan, squares)
         for i in range(4):
-            energy[rows[i]], suspects[rows[i]] = sum_fours(squares)[i], sum_fours(odd)[i] > 0
+            energy[pixels[i]] = sum_fours(squares)[i]
+            suspects[pixels[i]] = sum_fours(is_suspect)[i] > 0
 
 
 @kernel
@@ -98,43 +144,56 @@ def project_by_band(
     energy: Floats,
     suspects: Bools,
 ) -> None:
-    """For (lines, bands, width) values. The basis has a column for each used band, padded to a multiple of 4."""
+    """Project (lines, bands, width) values. The basis has a column for each used band, padded to a multiple of 4.
+
+    The kernel takes a run of pixels in one line, and adds four bands at a time to their sums.
+    """
     lines, bands, width = stored.shape
-    size, (low, high) = len(basis), limits
-    x = np.zeros((4, RUN))
-    sums, odd = np.zeros((size + 1, RUN)), np.zeros(RUN)
+    low, high = limits
+    axis_count = len(basis)
+    x = np.zeros((4, RUN_PIXELS))
+    sums = np.zeros((axis_count + 1, RUN_PIXELS))  # the last row is the energy
+    is_suspect = np.zeros(RUN_PIXELS)
+
     for line in range(lines):
-        for left in range(0, width, RUN):
-            count = min(RUN, width - left)
+        for first_col in range(0, width, RUN_PIXELS):
+            run_length = min(RUN_PIXELS, width - first_col)
             sums.fill(0.0)
-            odd.fill(0.0)
-            for first in range(0, len(used), 4):
+            is_suspect.fill(0.0)
+            for first_used in range(0, len(used), 4):
+                # Convert four bands, and check their values.
                 for slot in range(4):
-                    if first + slot >= len(used):
-                        for lane in range(RUN):
-                            x[slot, lane] = 0.0
+                    if first_used + slot >= len(used):
+                        for i in range(RUN_PIXELS):
+                            x[slot, i] = 0.0
                         continue
-                    band = used[first + slot]
-                    scale, shift = gain[band], offset[band]
-                    for lane in range(0, RUN, 64 // stored.itemsize):
-                        prefetch(stored, (line * bands + band + 8) * width + left + lane)
-                    for lane in range(count):
-                        # An unsigned index needs no test for counting from the end, and so vectorises.
-                        value = np.float64(stored[line, band, np.uint64(left + lane)])
-                        odd[lane] = 1.0 if (value <= low) | (value == 0) | (value >= high) else odd[lane]
-                        physical = value * scale + shift
-                        x[slot, lane] = np.nan if value == ignored else physical
-                for lane in range(RUN):
-                    sums[size, lane] += x[0, lane] ** 2 + x[1, lane] ** 2 + x[2, lane] ** 2 + x[3, lane] ** 2
-                for k in range(size):
-                    w0, w1 = basis[k, first], basis[k, first + 1]
-                    w2, w3 = basis[k, first + 2], basis[k, first + 3]
-                    for lane in range(RUN):
-                        sums[k, lane] += w0 * x[0, lane] + w1 * x[1, lane] + w2 * x[2, lane] + w3 * x[3, lane]
-            start = line * width + left
-            for lane in range(count):
-                energy[np.uint64(start + lane)] = sums[size, lane]
-                suspects[np.uint64(start + lane)] = odd[lane] > 0
-            for k in range(size):
-                for lane in range(count):
-                    coordinates[k, np.uint64(start + lane)] = sums[k, lane]
+                    band = used[first_used + slot]
+                    band_gain = gain[band]
+                    band_offset = offset[band]
+                    for i in range(0, RUN_PIXELS, CACHE_LINE_BYTES // stored.itemsize):
+                        prefetch(stored, (line * bands + band + BANDS_AHEAD) * width + first_col + i)
+                    for i in range(run_length):
+                        # The unsigned index and the conditional expressions let this loop be vectorised.
+                        value = np.float64(stored[line, band, np.uint64(first_col + i)])
+                        is_suspect[i] = 1.0 if (value <= low) | (value == 0) | (value >= high) else is_suspect[i]
+                        physical = value * band_gain + band_offset
+                        x[slot, i] = np.nan if value == ignored else physical
+
+                # Add them to the energy and to each coordinate.
+                for i in range(RUN_PIXELS):
+                    sums[axis_count, i] += x[0, i] ** 2 + x[1, i] ** 2 + x[2, i] ** 2 + x[3, i] ** 2
+                for axis in range(axis_count):
+                    weight0 = basis[axis, first_used]
+                    weight1 = basis[axis, first_used + 1]
+                    weight2 = basis[axis, first_used + 2]
+                    weight3 = basis[axis, first_used + 3]
+                    for i in range(RUN_PIXELS):
+                        sums[axis, i] += weight0 * x[0, i] + weight1 * x[1, i] + weight2 * x[2, i] + weight3 * x[3, i]
+
+            first_pixel = line * width + first_col
+            for i in range(run_length):
+                energy[np.uint64(first_pixel + i)] = sums[axis_count, i]
+                suspects[np.uint64(first_pixel + i)] = is_suspect[i] > 0
+            for axis in range(axis_count):
+                for i in range(run_length):
+                    coordinates[axis, np.uint64(first_pixel + i)] = sums[axis, i]

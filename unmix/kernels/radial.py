@@ -1,75 +1,116 @@
-"""The loops of the regressions: features, sums of radial basis functions, and the misfit to a library's range."""
+"""Run the loops of the regressions: features, sums of radial basis functions, and the misfit to a library's range."""
 
 import numpy as np
 
 from unmix.kernels.compiler import kernel
-from unmix.kernels.lanes import LANES, lanes_in, load, repeated, root, store, workspace
+from unmix.kernels.lanes import LANES, lanes_in, load, repeated, square_root, store, workspace
 from unmix.utils.arrays import Floats
 
 FARTHEST = 1e4  # a coordinate beyond this is as good as infinite, and the product of four distances could overflow
 
 
 def radial_sums(points: Floats, centres: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """``Σ weights[:, c] / (1 + ‖point − centres[c]‖²)`` for (d, pixels) points; and the least of those ‖…‖².
+    """Evaluate ``Σ weights[:, c] / (1 + ‖point − centres[c]‖²)`` at (d, pixels) points, for (count, d) centres.
 
-    Further columns of the weights are for a point's coordinates, and last for a constant. The sums have the precision
-    of the weights.
+    The weights have a row for each output and a column for each centre. Any further columns are for a point's d
+    coordinates, and last for a constant.
+
+    Return the (outputs, pixels) sums, and each point's squared distance from the nearest centre. Both have the
+    precision of the weights.
     """
-    (count, size), dtype = centres.shape, weights.dtype
-    spare = -count % 4  # copies of the last centre, with no weight
-    centres = np.vstack([centres, *[centres[-1]] * spare])
-    expanded = np.column_stack([-2 * centres, 1 + (centres**2).sum(axis=1)]).astype(dtype)
-    terms = np.zeros((len(weights), count + spare + size + 1), dtype)
-    terms[:, :count], terms[:, count + spare : weights.shape[1] + spare] = weights[:, :count], weights[:, count:]
-    result, room = np.empty((len(weights) + 1, points.shape[1]), dtype), workspace(terms.shape[1], dtype)
-    room.fill(1)  # the last term stays so
-    _radial_sums(np.ascontiguousarray(points, dtype), expanded, terms, result, room)
+    count, dimensions = centres.shape
+    output_count, weight_count = weights.shape
+    dtype = weights.dtype
+
+    # The kernel takes four centres at a time, so the last one is repeated, with no weight.
+    padding = -count % 4
+    centres = np.vstack([centres] + [centres[-1]] * padding)
+    term_count = count + padding + dimensions + 1
+    term_weights = np.zeros((output_count, term_count), dtype)
+    term_weights[:, :count] = weights[:, :count]
+    term_weights[:, count + padding : weight_count + padding] = weights[:, count:]
+
+    # 1 + ‖p − c‖² = ‖p‖² + p · (−2c) + (1 + ‖c‖²)
+    expanded_centres = np.column_stack([-2 * centres, 1 + (centres**2).sum(axis=1)]).astype(dtype)
+    scratch = workspace(term_count, dtype)
+    scratch.fill(1)  # the last term is the constant, and is never overwritten
+    result = np.empty((output_count + 1, points.shape[1]), dtype)
+    _radial_sums(np.ascontiguousarray(points, dtype), expanded_centres, term_weights, result, scratch)
     return result[:-1], result[-1]
 
 
 @kernel
-def _radial_sums(points: Floats, centres: Floats, weights: Floats, result: Floats, room: Floats) -> None:
-    """Four centres at a time share each load, and one division. Then four sums at a time share the terms."""
-    size, outputs = len(points), len(weights)
-    terms, own = lanes_in(room, 0), lanes_in(room, len(centres))
-    for first in range(0, points.shape[1], LANES):
-        length = zero = repeated(centres[0, 0]) * 0
-        for axis in range(size):
-            own[axis] = value = min(max(load(points, axis, first), -FARTHEST), FARTHEST)
-            length += value * value
-        least = length + np.inf
-        for at in range(np.uint64(len(centres) // 4)):
-            i, j, k, m = np.uint64(4 * at), np.uint64(4 * at + 1), np.uint64(4 * at + 2), np.uint64(4 * at + 3)
-            a, b = length + centres[i, size], length + centres[j, size]
-            c, d = length + centres[k, size], length + centres[m, size]
-            for axis in range(size):
-                value = own[axis]
-                a, b = a + value * centres[i, axis], b + value * centres[j, axis]
-                c, d = c + value * centres[k, axis], d + value * centres[m, axis]
-            least = min(least, min(min(a, b), min(c, d)))
-            inverse = 1 / ((a * b) * (c * d))
-            over_ab, over_cd = inverse * (c * d), inverse * (a * b)
-            terms[i], terms[j], terms[k], terms[m] = b * over_ab, a * over_ab, d * over_cd, c * over_cd
-        store(result, outputs, first, max(least - 1, 0))
+def _radial_sums(points: Floats, centres: Floats, weights: Floats, result: Floats, scratch: Floats) -> None:
+    """Fill the result of `radial_sums`, whose last row is for the nearest centre.
 
-        for output in range(0, outputs, 4):
-            i, j = np.uint64(output), np.uint64(min(output + 1, outputs - 1))
-            k, m = np.uint64(min(output + 2, outputs - 1)), np.uint64(min(output + 3, outputs - 1))
-            a = b = c = d = zero
+    For speed, both halves are written out four times over. Four centres share each load and one division, and then
+    four outputs share each load of a term.
+    """
+    dimensions = len(points)
+    output_count = len(weights)
+    # The terms are one for each centre, then the point's coordinates, and then the constant.
+    terms = lanes_in(scratch, 0)
+    point = lanes_in(scratch, len(centres))
+
+    for first in range(0, points.shape[1], LANES):
+        zero = repeated(centres[0, 0]) * 0  # in the precision of the arrays
+        squared_length = zero
+        for axis in range(dimensions):
+            value = min(max(load(points, axis, first), -FARTHEST), FARTHEST)
+            point[axis] = value
+            squared_length += value * value
+
+        # Here a, b, c and d are 1 + ‖point − centre‖² for four centres.
+        least = squared_length + np.inf
+        for group in range(np.uint64(len(centres) // 4)):
+            row_a = np.uint64(4 * group)
+            row_b = np.uint64(4 * group + 1)
+            row_c = np.uint64(4 * group + 2)
+            row_d = np.uint64(4 * group + 3)
+            a = squared_length + centres[row_a, dimensions]
+            b = squared_length + centres[row_b, dimensions]
+            c = squared_length + centres[row_c, dimensions]
+            d = squared_length + centres[row_d, dimensions]
+            for axis in range(dimensions):
+                value = point[axis]
+                a += value * centres[row_a, axis]
+                b += value * centres[row_b, axis]
+                c += value * centres[row_c, axis]
+                d += value * centres[row_d, axis]
+            least = min(least, min(min(a, b), min(c, d)))
+            one_over_abcd = 1 / ((a * b) * (c * d))
+            one_over_ab = one_over_abcd * (c * d)
+            one_over_cd = one_over_abcd * (a * b)
+            terms[row_a] = b * one_over_ab
+            terms[row_b] = a * one_over_ab
+            terms[row_c] = d * one_over_cd
+            terms[row_d] = c * one_over_cd
+        store(result, output_count, first, max(least - 1, 0))
+
+        # Past the last output, that output is repeated.
+        for output in range(0, output_count, 4):
+            output0 = np.uint64(output)
+            output1 = np.uint64(min(output + 1, output_count - 1))
+            output2 = np.uint64(min(output + 2, output_count - 1))
+            output3 = np.uint64(min(output + 3, output_count - 1))
+            sum0 = sum1 = sum2 = sum3 = zero
             for term in range(np.uint64(weights.shape[1])):
                 value = terms[term]
-                a, b = a + value * weights[i, term], b + value * weights[j, term]
-                c, d = c + value * weights[k, term], d + value * weights[m, term]
-            store(result, i, first, a)
-            store(result, j, first, b)
-            store(result, k, first, c)
-            store(result, m, first, d)
+                sum0 += value * weights[output0, term]
+                sum1 += value * weights[output1, term]
+                sum2 += value * weights[output2, term]
+                sum3 += value * weights[output3, term]
+            store(result, output0, first, sum0)
+            store(result, output1, first, sum1)
+            store(result, output2, first, sum2)
+            store(result, output3, first, sum3)
 
 
 def features(points: Floats, black: float, matrix: Floats, dtype: type = np.float64) -> tuple[Floats, Floats]:
-    """Divide (d, pixels) points by the root of their brightness, √(‖point‖² + black), and multiply them by a matrix.
+    """Divide (d, pixels) points by the square root of their brightness, and multiply them by a matrix.
 
-    Its last column is a constant. Also give ‖point‖.
+    The brightness is √(‖point‖² + black). The matrix is (k, d + 1), and its last column is a constant that is added.
+    Return the (k, pixels) features, and each ‖point‖.
     """
     result: Floats = np.empty((len(matrix) + 1, points.shape[1]), dtype)
     _features(np.ascontiguousarray(points, dtype), black, matrix.astype(dtype), result)
@@ -78,35 +119,49 @@ def features(points: Floats, black: float, matrix: Floats, dtype: type = np.floa
 
 @kernel
 def _features(points: Floats, black: float, matrix: Floats, result: Floats) -> None:
+    """Fill the result of `features`, whose last row is for the lengths."""
     for first in range(0, points.shape[1], LANES):
-        length = zero = repeated(matrix[0, 0]) * 0
+        zero = repeated(matrix[0, 0]) * 0  # in the precision of the arrays
+        squared_length = zero
         for axis in range(len(points)):
-            length += load(points, axis, first) * load(points, axis, first)
-        factor = 1 / root(root(length + black))
-        for i in range(len(matrix)):
+            value = load(points, axis, first)
+            squared_length += value * value
+        brightness = square_root(squared_length + black)
+        scale = 1 / square_root(brightness)
+        for row in range(len(matrix)):
             total = zero
             for axis in range(len(points)):
-                total += matrix[i, axis] * load(points, axis, first)
-            store(result, i, first, total * factor + matrix[i, -1])
-        store(result, len(matrix), first, root(length))
+                total += matrix[row, axis] * load(points, axis, first)
+            store(result, row, first, total * scale + matrix[row, -1])
+        store(result, len(matrix), first, square_root(squared_length))
 
 
-def within_range(coordinates: Floats, energy: Floats, ranges: Floats) -> tuple[Floats, Floats]:
-    """Bring each coordinate within its (least, most) share of a pixel's length. Also give the squared error."""
+def clip_to_ranges(coordinates: Floats, energy: Floats, ranges: Floats) -> tuple[Floats, Floats]:
+    """Clip (d, pixels) coordinates to (d, 2) ranges, which are the least and the most shares of a pixel's length.
+
+    ``energy`` is each pixel's squared length. Return the clipped coordinates, and each pixel's squared distance from
+    them, which includes what lies outside their span.
+    """
     result = np.empty((len(coordinates) + 1, len(energy)))
-    _within_range(np.ascontiguousarray(coordinates), energy[None], ranges, result)
+    _clip_to_ranges(np.ascontiguousarray(coordinates), energy[None], ranges, result)
     return result[:-1], result[-1]
 
 
 @kernel
-def _within_range(coordinates: Floats, energy: Floats, ranges: Floats, result: Floats) -> None:
+def _clip_to_ranges(coordinates: Floats, energy: Floats, ranges: Floats, result: Floats) -> None:
+    """Fill the result of `clip_to_ranges`, whose last row is for the squared distances."""
     for first in range(0, coordinates.shape[1], LANES):
-        outside, inside = load(energy, 0, first), repeated(0)
-        length = root(outside)
+        outside_span = load(energy, 0, first)
+        within_span = repeated(0)
+        length = square_root(outside_span)
         for axis in range(len(coordinates)):
             value = load(coordinates, axis, first)
-            kept = min(max(value, ranges[axis, 0] * length), ranges[axis, 1] * length)
-            outside -= value * value
-            inside += (value - kept) * (value - kept)
-            store(result, axis, first, kept)
-        store(result, len(coordinates), first, max(outside, 0) + inside)
+            clipped = min(max(value, ranges[axis, 0] * length), ranges[axis, 1] * length)
+            excess = value - clipped
+            outside_span -= value * value
+            within_span += excess * excess
+            store(result, axis, first, clipped)
+        store(result, len(coordinates), first, max(outside_span, 0) + within_span)
+
+
+within_range = clip_to_ranges  # HANDOVER

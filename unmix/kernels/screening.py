@@ -1,13 +1,23 @@
-"""Telling, from its stored values alone, whether a pixel holds a spectrum. All take (lines, bands, width) values."""
+"""Tell, from its stored values alone, whether a pixel holds a spectrum.
+
+Both kernels take (lines, bands, width) values and the indices of the ``used`` bands. They write into ``status``, which
+has an entry for each pixel, line by line.
+"""
 
 import numpy as np
 
 from unmix.kernels.compiler import kernel
 from unmix.utils.arrays import Array, Bools, Floats, Ints
 
-VALID, MISSING, FILL, SATURATED, DEAD = 0, 1, 2, 4, 5
+# The codes in ``status``. `Status` has these and the others.
+VALID = 0
+MISSING = 1
+FILL = 2
+SATURATED = 4
+DEAD = 5
+
 HUGE = 1e20  # no measurement is so large, and many formats' fill values are larger
-FLAT_TOP_BANDS = 3
+FLAT_TOP_BANDS = 3  # a saturated pixel has its largest value in this many bands in a row
 
 
 @kernel
@@ -21,62 +31,87 @@ def judge_suspects(
     brightest_beside_zero: Floats,
     status: Array,
 ) -> None:
-    """Find the values that are no measurement; `PixelRules` explains the arguments."""
-    width, last = stored.shape[2], len(used) - 1
+    """Mark each of the ``suspects`` as missing, saturated, dead or valid. `PixelRules` explains the arguments."""
+    width = stored.shape[2]
+    last = len(used) - 1
     values = np.empty(len(used))
     for pixel in range(len(suspects)):
         if not suspects[pixel]:
             continue
-        line, col = pixel // width, pixel % width
-        least, most = np.inf, -np.inf
+        line = pixel // width
+        col = pixel % width
+        lowest = np.inf
+        highest = -np.inf
         for index in range(len(used)):
-            values[index] = value = stored[line, used[index], col]
-            least, most = min(least, value), max(most, value)
+            value = stored[line, used[index], col]
+            values[index] = value
+            lowest = min(lowest, value)
+            highest = max(highest, value)
 
-        missing, saturated, dead, at_top = len(markers) > 0 and max(most, -least) >= HUGE, False, False, 0
+        is_missing = len(markers) > 0 and max(highest, -lowest) >= HUGE
+        is_saturated = False
+        is_dead = False
+        bands_at_top = 0  # in a row, up to this band
         for index in range(len(used)):
             value = values[index]
-            at_top = at_top + 1 if value == most else 0
-            saturated |= at_top >= FLAT_TOP_BANDS and most >= flat_top_from
+            bands_at_top = bands_at_top + 1 if value == highest else 0
+            is_saturated |= bands_at_top >= FLAT_TOP_BANDS and highest >= flat_top_from
             if value < 0:
                 for marker in markers:
-                    missing |= value == marker
-            elif value == 0 and most > 0:
-                dead |= values[max(index - 1, 0)] > brightest_beside_zero[0, index]
-                dead |= values[min(index + 1, last)] > brightest_beside_zero[1, index]
+                    is_missing |= value == marker
+            elif value == 0 and highest > 0:
+                is_dead |= values[max(index - 1, 0)] > brightest_beside_zero[0, index]
+                is_dead |= values[min(index + 1, last)] > brightest_beside_zero[1, index]
         for ceiling in ceilings:
-            saturated |= most == ceiling
-        status[pixel] = MISSING if missing else SATURATED if saturated else DEAD if dead else VALID
+            is_saturated |= highest == ceiling
+
+        if is_missing:
+            status[pixel] = MISSING
+        elif is_saturated:
+            status[pixel] = SATURATED
+        elif is_dead:
+            status[pixel] = DEAD
+        else:
+            status[pixel] = VALID
 
 
 @kernel
 def find_fill(
     stored: Array, used: Ints, flat_from: float, negative_from: float, patterns: Floats, status: Array
 ) -> None:
-    """Mark undeclared fill. A real pixel is cleared after a few bands.
+    """Mark the pixels that hold undeclared fill, unless they are missing already.
 
-    Fill is one value in every band, if that is below 0 or at least ``flat_from``; or nothing above 0 and
-    something below ``negative_from``; or one of the given patterns.
+    A pixel is fill in any of three cases:
+
+    - It has one value in every band, which is below 0 or at least ``flat_from``.
+    - It has nothing above 0, and something below ``negative_from``.
+    - It has nothing above 0, and equals one of the (patterns, bands) ``patterns``.
+
+    A real pixel is cleared after a few bands.
     """
     lines, _, width = stored.shape
     for line in range(lines):
         for col in range(width):
-            first = np.float64(stored[line, used[len(used) // 2], col])
-            if 0 < first < flat_from:
+            middle_value = np.float64(stored[line, used[len(used) // 2], col])
+            if 0 < middle_value < flat_from:
                 continue
-            flat, dark, least = True, True, 0.0
+            is_flat = True
+            is_dark = True
+            lowest = 0.0
             for band in used:
                 value = np.float64(stored[line, band, col])
-                flat &= bool(value == first)
-                dark &= bool(value <= 0)
-                least = min(least, value)
-                if not (flat or dark):
+                is_flat &= bool(value == middle_value)
+                is_dark &= bool(value <= 0)
+                lowest = min(lowest, value)
+                if not (is_flat or is_dark):
                     break
-            found = (flat and first != 0) or (dark and least < negative_from)
-            for pattern in range(len(patterns) if dark and not found else 0):
-                same = True
-                for band in used:
-                    same &= stored[line, band, col] == patterns[pattern, band]
-                found |= same
-            if found and status[line * width + col] != MISSING:
+
+            is_fill = (is_flat and middle_value != 0) or (is_dark and lowest < negative_from)
+            if is_dark and not is_fill:
+                for pattern in range(len(patterns)):
+                    is_equal = True
+                    for band in used:
+                        is_equal &= stored[line, band, col] == patterns[pattern, band]
+                    is_fill |= is_equal
+            if is_fill and status[line * width + col] != MISSING:
                 status[line * width + col] = FILL

@@ -1,51 +1,70 @@
-"""One round of adaptive weights smoothing (Polzehl and Spokoiny)."""
+"""Smooth an image by adaptive weights (Polzehl and Spokoiny), which averages noise away and keeps edges."""
+
+import math
 
 import numpy as np
 
 from unmix.kernels.compiler import kernel
 from unmix.utils.arrays import Floats
 
-LANES = 32
+ROW_MULTIPLE = 32  # rows are padded to whole SIMD vectors, so that every pixel is rounded alike
+
+
+def smooth_within_noise(image: Floats, valid: Floats, radii: tuple[int, ...], limit: float) -> Floats:
+    """Average a (rows, cols) image of unit noise over ever wider circles, but only among pixels that are alike.
+
+    Two pixels are unlike if the squared difference of their estimates so far reaches ``limit`` times its variance.
+    ``valid`` is 1 for the pixels that take part, and 0 for the others. A pixel's result depends on those within the sum
+    of the ``radii``.
+    """
+    rows, cols = image.shape
+    margin = max(radii)
+    width = math.ceil(cols / ROW_MULTIPLE) * ROW_MULTIPLE
+    padding = ((margin, margin), (margin, margin + width - cols))
+    values = np.pad(image, padding)
+    estimates = image
+    variances = valid  # a variance of zero marks a pixel that takes no part
+    for radius in radii:
+        sums = np.zeros((3, rows, width))
+        _sum_neighbours(values, np.pad(estimates, padding), np.pad(variances, padding), radius, limit, sums, margin)
+        value_sums, weight_sums, squared_weight_sums = sums[..., :cols]
+        weight_sums = np.where(valid > 0, weight_sums, np.inf)
+        estimates = value_sums / weight_sums
+        variances = squared_weight_sums / weight_sums**2
+    return estimates
 
 
 @kernel
-def _round(
+def _sum_neighbours(
     values: Floats, estimates: Floats, variances: Floats, radius: int, limit: float, sums: Floats, margin: int
 ) -> None:
-    """The images have a margin of pixels that take no part, and rows of whole vectors, so all round alike."""
+    """Add up each pixel's neighbours into (3, rows, cols) sums: of weighted values, of weights, and of their squares.
+
+    The three images have a ``margin`` of pixels that take no part.
+    """
     rows, cols = sums.shape[1:]
     for row in range(rows):
-        total, weight_sum, square_sum = sums[0, row], sums[1, row], sums[2, row]
-        own, own_variance = estimates[row + margin, margin:], variances[row + margin, margin:]
+        value_sums = sums[0, row]
+        weight_sums = sums[1, row]
+        squared_weight_sums = sums[2, row]
+        centre_estimates = estimates[row + margin, margin:]
+        centre_variances = variances[row + margin, margin:]
         for down in range(-radius, radius + 1):
             for across in range(-radius, radius + 1):
                 nearness = 1 - (down * down + across * across) / (radius + 0.5) ** 2
                 if nearness <= 0:
                     continue
-                at, start = row + margin + down, margin + across
-                value, other, variance = values[at, start:], estimates[at, start:], variances[at, start:]
+                near_row = row + margin + down
+                first_col = margin + across
+                near_values = values[near_row, first_col:]
+                near_estimates = estimates[near_row, first_col:]
+                near_variances = variances[near_row, first_col:]
                 for col in range(cols):
-                    contrast = (own[col] - other[col]) ** 2 / (limit * (own_variance[col] + variance[col]))
-                    weight = nearness * min(max(4 / 3 * (1 - contrast), 0.0), 1.0) if variance[col] > 0 else 0.0
-                    total[col] += weight * value[col]
-                    weight_sum[col] += weight
-                    square_sum[col] += weight * weight
-
-
-def smooth_within_noise(image: Floats, valid: Floats, radii: tuple[int, ...], limit: float) -> Floats:
-    """Average an image of unit noise over ever wider circles, but only with pixels whose estimate so far is alike.
-
-    Two are unlike from a squared difference of ``limit`` times its variance. A pixel depends on those within the sum
-    of the radii. ``valid`` is 1 for pixels that take part, and 0 for the others.
-    """
-    (rows, cols), margin = image.shape, max(radii)
-    width = -(-cols // LANES) * LANES
-    padding = ((margin, margin), (margin, margin + width - cols))
-    values, estimates, variances = np.pad(image, padding), image, valid
-    for radius in radii:
-        sums = np.zeros((3, rows, width))
-        _round(values, np.pad(estimates, padding), np.pad(variances, padding), radius, limit, sums, margin)
-        total, weight_sum, square_sum = sums[..., :cols]
-        weight_sum = np.where(valid > 0, weight_sum, np.inf)
-        estimates, variances = total / weight_sum, square_sum / weight_sum**2
-    return estimates
+                    difference = centre_estimates[col] - near_estimates[col]
+                    contrast = difference**2 / (limit * (centre_variances[col] + near_variances[col]))
+                    # The likeness is 1 up to a contrast of a quarter, and falls to 0 at a contrast of 1.
+                    likeness = min(max(4 / 3 * (1 - contrast), 0.0), 1.0)
+                    weight = nearness * likeness if near_variances[col] > 0 else 0.0
+                    value_sums[col] += weight * near_values[col]
+                    weight_sums[col] += weight
+                    squared_weight_sums[col] += weight * weight

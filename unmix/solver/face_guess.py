@@ -1,83 +1,149 @@
-"""Guessing each pixel's face among many materials, by principal pivoting. An exact solver then starts from the guess.
+"""Guess each pixel's face among many materials, by principal pivoting. An exact solver then starts from the guess.
 
-The optimum has x = x₀ + Hy with x, y ≥ 0 and xᵀy = 0. To drop materials from the full face, x holds the weights, x₀
-those with no constraint, and H is the inverse of the Gram matrix. To add materials to the empty face, y holds the
-weights, x the gradient, and H is the Gram matrix itself. A pivot exchanges one xⱼ for its yⱼ, which changes H by a
-matrix of rank one. Only those changes are kept, so a pivot costs far less than solving on a face.
+The optimum has x = x₀ + Hy, with x, y ≥ 0 and xᵀy = 0. That can be read in two ways:
+
+- To drop materials from the full face, x holds the weights, x₀ the weights with no constraint, and H is the inverse of
+  the Gram matrix.
+- To add materials to the empty face, y holds the weights, x the gradient, and H is the Gram matrix itself.
+
+A pivot exchanges one xⱼ for its yⱼ, which changes H by a matrix of rank one. Only those changes are kept, so a pivot
+costs far less than solving on a face.
+
+In this file the lanes are materials, not pixels. A row with a value for each material takes several *parts* of
+`LANES` values.
 """
+
+import math
 
 import numpy as np
 
-from unmix.kernels.compiler import kernel
-from unmix.kernels.lanes import LANES, lanes_in, largest, repeated, where, workspace
+from unmix.kernels.compiler import inlined, kernel
+from unmix.kernels.lanes import LANES, LanesList, lanes_in, largest, repeated, where, workspace
 from unmix.utils.arrays import Floats
 
-TOGETHER = 4  # pixels that take turns, since each step of one must wait for the one before
-SPANNED = 1e-12  # of a diagonal entry. What pivots leave of it below that is rounding.
-VALUES, SIGNS, DIAGONAL, CHANGES = range(4)  # a pixel's rows, of which the last is followed by one for each pivot
+PIXELS_TOGETHER = 4  # they take turns, since each step of one pixel must wait for the step before
+SPANNED = 1e-12  # of a diagonal entry of H. If the pivots leave less of it, that is rounding.
+
+# The rows of a pixel's state:
+VALUES = 0  # xⱼ, or −yⱼ for a material that has been exchanged
+SIGNS = 1  # 1, or −1 for a material that has been exchanged
+DIAGONAL = 2  # of H, after the pivots so far
+CHANGES = 3  # this row and the following ones each hold the vector by which one pivot changed H
 
 
-def guess_exchanged(matrix: Floats, values: Floats, most: int) -> Floats:
-    """From H and (n, pixels) x₀, in at most so many pivots: 1 where y is positive, and else 0."""
-    count, parts = len(matrix), -(-len(matrix) // LANES)
+def guess_exchanged(matrix: Floats, values: Floats, most_pivots: int) -> Floats:
+    """Return (n, pixels) ones where y is positive and zeros elsewhere, given the matrix H and (n, pixels) values x₀."""
+    count = len(matrix)
+    parts = math.ceil(count / LANES)
+    width = parts * LANES
+
+    # H is scaled to a diagonal of ones, and padded with zeros. One more row numbers the materials.
     scales = 1 / np.sqrt(np.maximum(np.diag(matrix), 1e-300))
-    scaled = workspace((count + 1) * parts).reshape(count + 1, -1)
-    scaled[:-1] = np.pad(matrix * scales * scales[:, None], ((0, 0), (0, -count % LANES)))
-    scaled[-1] = np.arange(parts * LANES)
-    state = workspace(TOGETHER * (CHANGES + most) * parts).reshape(TOGETHER, CHANGES + most, -1)
+    table = workspace((count + 1) * parts).reshape(count + 1, width)
+    table[:-1] = np.pad(matrix * scales * scales[:, None], ((0, 0), (0, width - count)))
+    table[-1] = np.arange(width)
+
+    rows = CHANGES + most_pivots
+    states = workspace(PIXELS_TOGETHER * rows * parts).reshape(PIXELS_TOGETHER, rows, width)
     exchanged = np.empty(values.shape)
-    _pivot(scaled, scales, np.ascontiguousarray(values), state, exchanged)
+    _guess(table, scales, np.ascontiguousarray(values), states, exchanged)
     return exchanged
 
 
 @kernel
-def _pivot(matrix: Floats, scales: Floats, values: Floats, state: Floats, exchanged: Floats) -> None:
-    """The lanes are materials. Its row of values holds x with a sign of 1, or −y with a sign of −1."""
-    (n, pixels), rows, parts = values.shape, state.shape[1], state.shape[2] // LANES
-    columns, numbers = lanes_in(matrix, 0), lanes_in(matrix, n * parts)
-    factors, chosen = np.empty((TOGETHER, rows)), np.empty(TOGETHER, np.int64)
-    signs, diagonal = SIGNS * parts, DIAGONAL * parts
-    for first in range(0, pixels, TOGETHER):
-        count = min(TOGETHER, pixels - first)
-        for pixel in range(count):
-            own, chosen[pixel] = lanes_in(state, pixel * rows * parts), 0
-            for part in range(parts):
-                own[part], own[signs + part], own[diagonal + part] = repeated(0), repeated(1), repeated(1)
+def _guess(table: Floats, scales: Floats, values: Floats, states: Floats, exchanged: Floats) -> None:
+    """Do the work of `guess_exchanged`. A pixel's state is used both as numbers and, through `lanes_in`, as lanes."""
+    n, pixel_count = values.shape
+    rows = states.shape[1]
+    parts = states.shape[2] // LANES
+    columns = lanes_in(table, 0)  # H is symmetric, so its rows are its columns
+    materials = lanes_in(table, n * parts)
+    inverse_pivots = np.empty((PIXELS_TOGETHER, rows))
+    chosen = np.empty(PIXELS_TOGETHER, np.int64)  # each pixel's next material to exchange, or −1 if it is finished
+
+    for first in range(0, pixel_count, PIXELS_TOGETHER):
+        group_size = min(PIXELS_TOGETHER, pixel_count - first)
+        for pixel in range(group_size):
+            chosen[pixel] = 0
+            _reset(lanes_in(states, pixel * rows * parts), parts)
             for i in range(n):
-                state[pixel, VALUES, i] = values[i, first + pixel] * scales[i]
+                states[pixel, VALUES, i] = values[i, first + pixel] * scales[i]
 
         for row in range(CHANGES, rows):
             unfinished = 0
-            for pixel in range(count):
-                if chosen[pixel] < 0:
-                    continue
-                own, best, number = lanes_in(state, pixel * rows * parts), repeated(0), repeated(-1)
-                for part in range(parts):
-                    lack, size = min(own[part] * own[signs + part], 0), own[diagonal + part] * own[signs + part]
-                    gain = where(size > SPANNED, lack * lack / size, 0)
-                    best, number = max(gain, best), where(gain > best, numbers[part], number)
-                chosen[pixel] = largest(where(best == largest(best), number, -1))
-                unfinished += chosen[pixel] >= 0
+            for pixel in range(group_size):
+                if chosen[pixel] >= 0:
+                    chosen[pixel] = _best_pivot(lanes_in(states, pixel * rows * parts), materials, parts)
+                    unfinished += chosen[pixel] >= 0
             if not unfinished:
                 break
+            for pixel in range(group_size):
+                if chosen[pixel] >= 0:
+                    _exchange(states, pixel, chosen[pixel], row, parts, columns, materials, inverse_pivots)
 
-            for pixel in range(count):
-                if chosen[pixel] < 0:
-                    continue
-                own, j = lanes_in(state, pixel * rows * parts), np.uint64(chosen[pixel])
-                sign, pivot = state[pixel, SIGNS, j], state[pixel, DIAGONAL, j]
-                factors[pixel, row] = factor = 1 / pivot
-                move = state[pixel, VALUES, j] * factor
-                for part in range(parts):
-                    column, is_pivot = columns[chosen[pixel] * parts + part], numbers[part] == j
-                    for earlier in range(CHANGES, row):
-                        weight = state[pixel, np.uint64(earlier), j] * factors[pixel, np.uint64(earlier)]
-                        column -= weight * own[earlier * parts + part]
-                    own[row * parts + part] = column = where(is_pivot, pivot - sign, column)
-                    own[part] = where(is_pivot, sign * move, own[part] - move * column)
-                    own[diagonal + part] = where(is_pivot, -factor, own[diagonal + part] - factor * column * column)
-                    own[signs + part] = where(is_pivot, -sign, own[signs + part])
-
-        for pixel in range(count):
+        for pixel in range(group_size):
             for i in range(n):
-                exchanged[i, first + pixel] = state[pixel, SIGNS, i] < 0
+                exchanged[i, first + pixel] = states[pixel, SIGNS, i] < 0
+
+
+@inlined
+def _reset(state: LanesList, parts: int) -> None:
+    """Set a pixel's state to what it is before any pivot, with values of zero."""
+    for part in range(parts):
+        state[VALUES * parts + part] = repeated(0)
+        state[SIGNS * parts + part] = repeated(1)
+        state[DIAGONAL * parts + part] = repeated(1)
+
+
+@inlined
+def _best_pivot(state: LanesList, materials: LanesList, parts: int) -> float:
+    """Return the material whose exchange gains the most, or −1 if none has a negative xⱼ or yⱼ."""
+    best_gain = repeated(0)
+    best_material = repeated(-1)
+    for part in range(parts):
+        signs = state[SIGNS * parts + part]
+        violation = min(state[VALUES * parts + part] * signs, 0)
+        diagonal = state[DIAGONAL * parts + part] * signs
+        gain = where(diagonal > SPANNED, violation * violation / diagonal, 0)
+        best_material = where(gain > best_gain, materials[part], best_material)
+        best_gain = max(gain, best_gain)
+    material: float = largest(where(best_gain == largest(best_gain), best_material, -1))
+    return material
+
+
+@inlined
+def _exchange(
+    states: Floats,
+    pixel: int,
+    material: int,
+    row: int,
+    parts: int,
+    columns: LanesList,
+    materials: LanesList,
+    inverse_pivots: Floats,
+) -> None:
+    """Pivot on one material in one pixel's state, and keep the change to H in the given row."""
+    state = lanes_in(states, pixel * states.shape[1] * parts)
+    j = np.uint64(material)  # an unsigned index needs no test for counting from the end
+    sign = states[pixel, SIGNS, j]
+    pivot = states[pixel, DIAGONAL, j]
+    inverse_pivot = 1 / pivot
+    inverse_pivots[pixel, row] = inverse_pivot
+    move = states[pixel, VALUES, j] * inverse_pivot
+
+    for part in range(parts):
+        # Column j of the current H is that of the first H, less the changes so far.
+        column = columns[material * parts + part]
+        for earlier in range(CHANGES, row):
+            weight = states[pixel, np.uint64(earlier), j] * inverse_pivots[pixel, np.uint64(earlier)]
+            column -= weight * state[earlier * parts + part]
+        is_pivot = materials[part] == j
+        column = where(is_pivot, pivot - sign, column)
+        state[row * parts + part] = column
+
+        values = VALUES * parts + part
+        diagonal = DIAGONAL * parts + part
+        signs = SIGNS * parts + part
+        state[values] = where(is_pivot, sign * move, state[values] - move * column)
+        state[diagonal] = where(is_pivot, -inverse_pivot, state[diagonal] - inverse_pivot * column * column)
+        state[signs] = where(is_pivot, -sign, state[signs])

@@ -1,4 +1,4 @@
-"""Exact least squares over the simplex or the non-negative cone, for many pixels at once."""
+"""Solve least squares exactly over the simplex or the non-negative cone, for many pixels at once."""
 
 from functools import cached_property
 
@@ -11,135 +11,212 @@ from unmix.solver.multiplicative import plain_update, solve_multiplicatively
 from unmix.solver.pivoting import solve_by_pivoting
 from unmix.utils.arrays import Floats, Ints
 
-# These limits only choose the faster way to the same optimum; docs/benchmarks.md has the times.
-MOST_MULTIPLICATIVE = {True: 5, False: 3}  # materials, with the sum constraint and without
-GUESS_FROM = 11  # materials; with fewer, solving on a face is cheap enough to repeat
-MOST_GUESSED = 200  # materials; the Gram matrix of more would cost more than it saves
-FIRM = 1000  # times the largest squared length: the weight of the sum constraint in a guess
-WORST_CONDITION = 1e9  # beyond it, the Gram matrix loses the abundances' seventh digit
+# The names of the methods, as run.json gives them.
+MULTIPLICATIVE = "multiplicative"
+PIVOTING = "pivoting"
+ACTIVE_SET = "active-set"
 
-MULTIPLICATIVE, PIVOTING, ACTIVE_SET = "multiplicative", "pivoting", "active-set"
+# These numbers of materials only choose the faster way to the same optimum. docs/benchmarks.md has the times.
+MOST_MULTIPLICATIVE_WITH_SUM = 5
+MOST_MULTIPLICATIVE_WITHOUT_SUM = 3
+GUESS_FROM = 11  # with fewer, solving on a face is cheap enough to repeat
+MOST_GUESSED = 200  # the Gram matrix of more would cost more than it saves
+
+SUM_PENALTY = 1000  # the weight of the sum constraint in a guess, in multiples of the largest squared length
+WORST_CONDITION = 1e9  # of the Gram matrix. Beyond it, the weights lose their seventh digit.
+RESOLUTION = 1e-13  # of the spectra's norm. Spectra that are closer than this differ only by their rounding.
+TOLERANCE = 1e-9  # of the gradient, in multiples of the Gram matrix's least eigenvalue
 
 
 class LeastSquares:
-    """Minimises ‖r − Mᵀα‖² over α ≥ 0, with or without Σα = 1.
+    """The problem of minimising ‖r − Mᵀα‖² over α ≥ 0, with or without Σα = 1.
 
-    Only a pixel's coordinates in the span of the spectra matter: ``basis · (r − centre)``. So the bands are
-    read once, and all else happens in at most n dimensions.
+    Only a pixel's *coordinates* in the span of the spectra matter, which are ``basis · (r − centre)``. So the bands
+    are read once, and everything else happens in d ≤ n dimensions.
+
+    Attributes
+    ----------
+    spectra : ndarray
+        M, as (n, bands).
+    sum_to_one : bool
+        Whether the weights must sum to one.
+    sparse : bool
+        Whether a pixel holds few of the spectra. That favours guessing its face by adding them one by one.
+    centre : ndarray
+        (bands,): the mean of the spectra under the sum constraint, and otherwise zero.
+    basis : ndarray
+        (d, bands) orthonormal rows that span the spectra about the centre.
     """
 
     def __init__(self, spectra: Floats, sum_to_one: bool, sparse: bool = False) -> None:
-        """``sparse`` says that a pixel holds few of the spectra, which favours adding them one by one."""
-        self.spectra, self.sum_to_one, self.sparse = spectra, sum_to_one, sparse
-        self.centre = spectra.mean(axis=0) if sum_to_one else np.zeros(spectra.shape[1])
-        self.basis = np.linalg.svd(spectra - self.centre, full_matrices=False)[2][: max(len(spectra) - sum_to_one, 1)]
+        self.spectra = spectra
+        self.sum_to_one = sum_to_one
+        self.sparse = sparse
+        if sum_to_one:
+            self.centre = spectra.mean(axis=0)
+        else:
+            self.centre = np.zeros(spectra.shape[1])
+        directions = np.linalg.svd(spectra - self.centre, full_matrices=False).Vh
+        self.basis = directions[: max(self._free_weights, 1)]
 
-    @cached_property
-    def vertices(self) -> Floats:
-        """The coordinates of the spectra."""
-        return np.asarray((self.spectra - self.centre) @ self.basis.T)
+    def weights_of(self, values: Floats) -> Floats:
+        """Return the optimal (pixels, n) weights for (pixels, bands) values."""
+        coordinates = self.basis @ values.T - (self.basis @ self.centre)[:, None]
+        return self.solve(coordinates).T
 
-    @cached_property
-    def _singular(self) -> Floats:
-        return np.asarray(np.linalg.norm(self.vertices, axis=0)[: len(self.spectra) - self.sum_to_one])
+    def solve(self, coordinates: Floats) -> Floats:
+        """Return the optimal (n, pixels) weights for (d, pixels) coordinates."""
+        pixel_count = coordinates.shape[1]
+        if self._free_weights == 0:
+            return np.ones((1, pixel_count))
+        coordinates = np.ascontiguousarray(coordinates, np.float64)
 
-    @cached_property
-    def independent(self) -> bool:
-        resolution = 1e-13 * np.linalg.norm(self.spectra)  # closer than this, spectra differ only by their rounding
-        return int(np.sum(self._singular > resolution)) == len(self.spectra) - self.sum_to_one
+        if self.method == MULTIPLICATIVE:
+            weights, unfinished = self.by_multiplying(coordinates)
+            if len(unfinished):
+                pivoted_weights, still_unfinished = self.by_pivoting(coordinates[:, unfinished])
+                weights[:, unfinished] = pivoted_weights
+                unfinished = unfinished[still_unfinished]
+        elif self.method == PIVOTING:
+            weights, unfinished = self.by_pivoting(coordinates)
+        else:
+            weights = self._start_for_active_set(coordinates)
+            unfinished = np.arange(pixel_count)
+
+        if len(unfinished):
+            solve_by_active_set(self.vertices, coordinates, self.sum_to_one, unfinished, weights)
+        return weights
 
     @cached_property
     def method(self) -> str:
-        """The solver that the pixels go to. Each hands those that it leaves to the next, and the last must end."""
-        singular = self._singular
-        if not (self.independent and len(singular) and (singular[0] / singular[-1]) ** 2 < WORST_CONDITION):
+        """The name of the method that the pixels go to first."""
+        if not self._is_well_conditioned():
             return ACTIVE_SET
-        return MULTIPLICATIVE if len(self.spectra) <= MOST_MULTIPLICATIVE[self.sum_to_one] else PIVOTING
+        most_multiplicative = MOST_MULTIPLICATIVE_WITH_SUM if self.sum_to_one else MOST_MULTIPLICATIVE_WITHOUT_SUM
+        if len(self.spectra) <= most_multiplicative:
+            return MULTIPLICATIVE
+        return PIVOTING
+
+    def by_multiplying(self, coordinates: Floats) -> tuple[Floats, Ints]:
+        """Solve by the multiplicative update alone. Return the weights, and the pixels that are not finished."""
+        targets = product(self.vertices, coordinates)
+        weights = self._unconstrained(coordinates)
+        unfinished = solve_multiplicatively(self._gram, targets, self.sum_to_one, self._tolerance, weights)
+        return weights, unfinished
+
+    def by_pivoting(self, coordinates: Floats) -> tuple[Floats, Ints]:
+        """Solve by pivoting alone. Return the weights, and the pixels that are not finished."""
+        count = len(self.spectra)
+        targets = product(self.vertices, coordinates)
+        if count < GUESS_FROM:
+            weights = self._unconstrained(coordinates)
+        elif self.sparse:
+            weights = self._guess_face_by_adding(targets)
+        else:
+            weights = self._guess_face_by_dropping(coordinates)
+
+        gram = self._gram
+        if self.sum_to_one:
+            # Under the sum constraint, adding a constant to G changes no solution, and makes G positive definite.
+            gram = gram + np.mean(self._singular_values**2) / count
+        unfinished = solve_by_pivoting(gram, targets, self.sum_to_one, self._tolerance, weights)
+        if self.sum_to_one:
+            weights /= np.maximum(column_sums(weights), 1e-300)
+        return weights, unfinished
+
+    def iterate(self, coordinates: Floats, steps: int) -> Floats:
+        """Return the weights after some steps of the multiplicative update as published, from equal fractions."""
+        return plain_update(self._gram, product(self.vertices, coordinates), steps)
+
+    def fitted(self, weights: Floats) -> Floats:
+        """Return the (d, pixels) coordinates of the mixtures that have these (n, pixels) weights."""
+        return product(self.vertices.T, weights)
+
+    def squared_errors(self, coordinates: Floats, energy: Floats, weights: Floats) -> Floats:
+        """Return each pixel's ‖r − Mᵀα‖², given its ``energy``, which is ‖r − centre‖²."""
+        return squared_misfit(self.vertices, coordinates, energy, weights)
+
+    # Where the methods start
+
+    def _unconstrained(self, coordinates: Floats) -> Floats:
+        """Return the best weights if they may be negative. Any sum constraint still holds."""
+        weight_at_centre = 0.0
+        if self.sum_to_one:
+            weight_at_centre = 1 / len(self.spectra)
+        return product(self._unmixer, coordinates, constant=weight_at_centre)
+
+    def _start_for_active_set(self, coordinates: Floats) -> Floats:
+        """Return weights that mark a guess at each pixel's face, or zeros where guessing would not save time."""
+        count = len(self.spectra)
+        if GUESS_FROM <= count <= MOST_GUESSED:
+            return self._guess_face_by_adding(product(self.vertices, coordinates))
+        return np.zeros((count, coordinates.shape[1]))
+
+    def _guess_face_by_adding(self, targets: Floats) -> Floats:
+        """Guess each pixel's face, as (n, pixels) ones and zeros, by adding materials to an empty face."""
+        penalty = 0.0
+        if self.sum_to_one:
+            penalty = SUM_PENALTY * self._gram.max()
+        gradient_at_zero = -penalty - targets
+        return guess_exchanged(self._gram + penalty, gradient_at_zero, most_pivots=3 * min(self.vertices.shape))
+
+    def _guess_face_by_dropping(self, coordinates: Floats) -> Floats:
+        """Guess each pixel's face, as (n, pixels) ones and zeros, by dropping materials from the full face."""
+        inverse_gram = self._unmixer @ self._unmixer.T
+        dropped = guess_exchanged(inverse_gram, self._unconstrained(coordinates), most_pivots=2 * len(self.spectra))
+        return 1 - dropped
+
+    # What follows from the spectra alone
+
+    @cached_property
+    def vertices(self) -> Floats:
+        """The (n, d) coordinates of the spectra."""
+        return np.asarray((self.spectra - self.centre) @ self.basis.T)
+
+    @cached_property
+    def independent(self) -> bool:
+        """Whether no spectrum is a combination of the others, so that every pixel has a single optimum."""
+        rounding = RESOLUTION * np.linalg.norm(self.spectra)
+        return int(np.sum(self._singular_values > rounding)) == self._free_weights
+
+    def _is_well_conditioned(self) -> bool:
+        """Tell whether the methods that work on the Gram matrix are accurate for these spectra."""
+        if not self.independent or len(self._singular_values) == 0:
+            return False
+        condition_number = (self._singular_values[0] / self._singular_values[-1]) ** 2
+        return bool(condition_number < WORST_CONDITION)
+
+    @property
+    def _free_weights(self) -> int:
+        """The number of weights that can be chosen freely. The sum constraint fixes one."""
+        if self.sum_to_one:
+            return len(self.spectra) - 1
+        return len(self.spectra)
+
+    @cached_property
+    def _singular_values(self) -> Floats:
+        """The singular values of the spectra about the centre, the largest first."""
+        return np.asarray(np.linalg.norm(self.vertices, axis=0)[: self._free_weights])
 
     @cached_property
     def _gram(self) -> Floats:
+        """The (n, n) Gram matrix of the vertices."""
         return self.vertices @ self.vertices.T
 
     @cached_property
     def _unmixer(self) -> Floats:
+        """The (n, d) pseudo-inverse, which turns coordinates into unconstrained weights."""
         return np.linalg.pinv(self.vertices.T)
 
     @property
     def _tolerance(self) -> float:
-        return float(1e-9 * self._singular[-1] ** 2)
-
-    def solve(self, coordinates: Floats) -> Floats:
-        """The optimal (n, pixels) weights for (d, pixels) coordinates."""
-        count, pixels = len(self.vertices), coordinates.shape[1]
-        if count == 1 and self.sum_to_one:
-            return np.ones((1, pixels))
-        coordinates = np.ascontiguousarray(coordinates, np.float64)
-        weights: Floats
-        left: Ints
-        if self.method == ACTIVE_SET:
-            weights, left = np.zeros((count, pixels)), np.arange(pixels)
-            if GUESS_FROM <= count <= MOST_GUESSED:
-                weights = self._face_by_adding(product(self.vertices, coordinates))
-        elif self.method == PIVOTING:
-            weights, left = self.by_pivoting(coordinates)
-        else:
-            weights, left = self.by_multiplying(coordinates)
-            if len(left):
-                weights[:, left], still_left = self.by_pivoting(coordinates[:, left])
-                left = left[still_left]
-        if len(left):
-            solve_by_active_set(self.vertices, coordinates, self.sum_to_one, left, weights)
-        return weights
-
-    def weights_of(self, values: Floats) -> Floats:
-        """The optimal (pixels, n) weights for (pixels, bands) values."""
-        return self.solve(self.basis @ values.T - (self.basis @ self.centre)[:, None]).T
-
-    def by_multiplying(self, coordinates: Floats) -> tuple[Floats, Ints]:
-        """The weights from the multiplicative update alone, and the pixels that it has not finished."""
-        targets, weights = product(self.vertices, coordinates), self._unconstrained(coordinates)
-        return weights, solve_multiplicatively(self._gram, targets, self.sum_to_one, self._tolerance, weights)
-
-    def by_pivoting(self, coordinates: Floats) -> tuple[Floats, Ints]:
-        """The same from pivoting alone."""
-        targets = product(self.vertices, coordinates)
-        if len(targets) < GUESS_FROM:
-            weights = self._unconstrained(coordinates)
-        elif self.sparse:
-            weights = self._face_by_adding(targets)
-        else:
-            inverse = self._unmixer @ self._unmixer.T
-            weights = 1 - guess_exchanged(inverse, self._unconstrained(coordinates), 2 * len(inverse))
-        # Under the sum constraint a constant in G changes no solution, and makes G definite.
-        definite = self._gram + self.sum_to_one * np.mean(self._singular**2) / len(weights)
-        left = solve_by_pivoting(definite, targets, self.sum_to_one, self._tolerance, weights)
-        if self.sum_to_one:
-            weights /= np.maximum(column_sums(weights), 1e-300)
-        return weights, left
-
-    def _face_by_adding(self, targets: Floats) -> Floats:
-        firmness = self.sum_to_one * FIRM * self._gram.max()
-        return guess_exchanged(self._gram + firmness, -firmness - targets, 3 * min(self.vertices.shape))
-
-    def _unconstrained(self, coordinates: Floats) -> Floats:
-        return product(self._unmixer, coordinates, self.sum_to_one / len(self.vertices))
-
-    def iterate(self, coordinates: Floats, steps: int) -> Floats:
-        """The paper's update as it is published, from a uniform start."""
-        return plain_update(self._gram, product(self.vertices, coordinates), steps)
-
-    def fitted(self, weights: Floats) -> Floats:
-        """The coordinates of the mixtures."""
-        return product(self.vertices.T, weights)
-
-    def squared_errors(self, coordinates: Floats, energy: Floats, weights: Floats) -> Floats:
-        """‖r − Mᵀα‖²: what lies outside the span, plus the misfit within it."""
-        return squared_misfit(self.vertices, coordinates, energy, weights)
+        """How far the gradient may be from the conditions for an optimum, in a finished pixel."""
+        return float(TOLERANCE * self._singular_values[-1] ** 2)
 
 
 def fit_mixtures(spectra: Floats, values: Floats, sum_to_one: bool = False) -> tuple[Floats, Floats]:
-    """The best (pixels, n) weights of (n, bands) spectra for (pixels, bands) values, and the residuals."""
-    if not len(spectra):
+    """Fit (pixels, bands) values with mixtures of (n, bands) spectra. Return (pixels, n) weights and the residuals."""
+    if len(spectra) == 0:
         return np.zeros((len(values), 0)), values
     weights = LeastSquares(spectra, sum_to_one, sparse=True).weights_of(values)
     return weights, values - weights @ spectra
