@@ -28,7 +28,7 @@ from measuring import best_time, print_table, real_data
 
 import unmix
 from unmix.data.library import spectral_angles
-from unmix.endmembers import averaging, selection, vca
+from unmix.endmembers import averaging, pure_means, vca
 from unmix.endmembers.fitting import distances_from_others
 
 SEEDS, SCENES_PER_ROW = range(10), 5
@@ -221,7 +221,7 @@ def constant_rows() -> Rows:
 
     yield ["As released", *outcome()]
     for name, values in OTHER_VALUES.items():
-        homes = [module for module in (averaging, selection, vca) if hasattr(module, name)]
+        homes = [module for module in (averaging, pure_means, vca) if hasattr(module, name)]
         for value in values:
             label = f"`{name}` {value:g}, for {getattr(homes[0], name):g}"
             with ExitStack() as stack:

@@ -31,20 +31,20 @@ TARGET_M2 = 9
 SENTINEL_BANDS = ("B2", "B3", "B4", "B5", "B6", "B7", "B8", "B8A", "B11", "B12")
 CONSTANTS = {
     "regression.synthetic.LIGHT_SPREAD": (0.08, 0.3),
-    "regression.synthetic.GAIN": (0.02, 0.07),
-    "regression.synthetic.OFFSET": (0.015, 0.06),
+    "regression.synthetic.GAIN_SPREAD": (0.02, 0.07),
+    "regression.synthetic.OFFSET_SPREAD": (0.015, 0.06),
     "regression.synthetic.WAVES": (2, 4),
     "regression.synthetic.LEAST_NOISE": (0.008, 0.03),
     "regression.synthetic.MOST_PARTS": (3, 6),
-    "regression.synthetic.SAME_CLASS": (0.2, 0.6),
+    "regression.synthetic.SAME_CLASS_CHANCE": (0.2, 0.6),
     "regression.synthetic.WELL_SAMPLED": (10, 40),
     "regression.synthetic.COMPONENTS": (15, 30),
     "regression.kernel_ridge.WHITENING": (0.3, 0.5),
     "regression.model.RIDGE": (1, 10),
-    "shade.water.DISTINCT": (0.04, 0.09),
+    "shade.water.DISTINCT_CONTRAST": (0.04, 0.09),
     "shade.water.MOSTLY_DARK": (0.4, 0.6),
-    "shade.steps.RESOLVED": (0.05, 0.1),
-    "shade.shaded.SUNNIEST": (1.25, 2),
+    "shade.steps.RESOLVED_DEVIATION": (0.05, 0.1),
+    "shade.shaded.SUNNIEST_LIGHT": (1.25, 2),
 }
 
 

@@ -58,7 +58,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from unmix.utils.ranges import Ranges
-from unmix.endmembers.base import Extractor
+from unmix.endmembers.extractor import Extractor
 from unmix.models.base import Model
 '''
     shared = {
@@ -130,12 +130,13 @@ INTERNAL = {
         *("follows_model", "has_fixed_brightness"),
     ),
     "Cube": ("image_height", "read_stored", "masked", "block_pixels", "blocks", "bytes_in"),
+    "Fitted": ("takes_as_given", "renamed", "stored_objects", "why_unsavable", "write"),
     "Found": ("in_rows", "paired_rivals", "variations"),
     "Grid": ("whole", "tiles", "crop", "pixel_areas"),
     "Library": ("moved",),
     "Pixels": ("read", "status", "stored_at", "band"),
     "Problem": (
-        *("uncertainty_screen", "scene_noise", "transformed", "in_form", "places", "farthest_from", "labels"),
+        *("uncertainty_screen", "scene_noise", "transformed", "apply_transform", "places", "farthest_from", "labels"),
         *("of_table", "noise_draws"),
     ),
     "Sparse": ("fit_choice",),

@@ -1,29 +1,52 @@
-"""Files to files: one cube or many."""
+"""The public functions that unmix data and find endmembers. The command calls them too.
+
+Each checks its arguments, and hands over to `pipeline`. Start reading at `run`.
+"""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from unmix.data.cube import Cube
+import numpy as np
+
+from unmix.data.cube import Cube, cube_from_array
+from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
+from unmix.endmembers.extract import count_pool
+from unmix.endmembers.pool import gather_pool
 from unmix.pipeline.cluster import start_workers
+from unmix.pipeline.endmember_requests import FindEndmembers, GivenLibrary
+from unmix.pipeline.fitted import ApplyFitted, Fitted, fitted_model_of
+from unmix.pipeline.in_memory import unmix_in_memory
+from unmix.pipeline.joining import is_list_of_libraries
 from unmix.pipeline.options.commands import describe_commands
 from unmix.pipeline.options.keyword_table import with_keywords
-from unmix.pipeline.options.keywords import RunKeywords
+from unmix.pipeline.options.keywords import CountKeywords, ExtractKeywords, PickKeywords, RunKeywords, SolveKeywords
 from unmix.pipeline.options.settings import Settings
-from unmix.pipeline.record import describe_settings
-from unmix.pipeline.request import read_request
-from unmix.pipeline.scene_names import cube_name, describe_source, file_behind
-from unmix.pipeline.single import Run, run_scene
-from unmix.read.cubes.opening import is_gdal_path
+from unmix.pipeline.pixel_source import OneScene
+from unmix.pipeline.read_request import read_request
+from unmix.pipeline.record import begin_record, describe_call
+from unmix.pipeline.request import Request
+from unmix.pipeline.result import Result
+from unmix.pipeline.scene_names import cube_name, file_behind
+from unmix.pipeline.to_folder import unmix_to_folder
+from unmix.prepare.scene import open_scene
+from unmix.prepare.sources import is_plain_array
+from unmix.read.cubes.gdal_paths import is_gdal_path
 from unmix.read.cubes.patterns import is_paths
 from unmix.read.cubes.scenes import is_date_of_series, scenes_of
 from unmix.read.data_arrays import as_data_array, is_data_array
-from unmix.series.batch import Batch, run_batch
-from unmix.utils.errors import UsageError
+from unmix.read.spectra_or_places import read_picks
+from unmix.results.inspection import Pixel, inspect_pixel, read_location
+from unmix.results.run import Run
+from unmix.utils.errors import InputError, UsageError
 from unmix.utils.settings import PathLike
-from unmix.utils.workers import Progress
-from unmix.write.staging import claimed
+from unmix.utils.workers import Progress, serial_blas
+from unmix.write.folder import claim_folder
+
+if TYPE_CHECKING:
+    from unmix.series.batch import Batch
 
 
 @overload
@@ -34,7 +57,7 @@ def run(  # type: ignore[overload-overlap]
     *,
     progress: Progress | None = None,
     **options: Unpack[RunKeywords],
-) -> Batch: ...
+) -> "Batch": ...
 @overload
 def run(
     cubes: object,
@@ -52,7 +75,7 @@ def run(
     *,
     progress: Progress | None = None,
     **options: Unpack[RunKeywords],
-) -> Run | Batch:
+) -> "Run | Batch":
     """Unmix data into a folder of results, as the command does. Memory does not grow with the cube.
 
     Parameters
@@ -91,39 +114,356 @@ def run(
     ...     unmix.run(cube, 3, f"{folder}/maps", report=False).read().abundances.shape
     (30, 40, 3)
     """
-    given, is_batch = Settings.of("run", options), isinstance(cubes, list | tuple)
-    if is_data_array(cubes := as_data_array(cubes)) and cubes.sizes.get("time") == 1:  # as data cubes give one date
-        cubes = cubes.isel(time=0)
-    sources = list(cubes) if is_batch else [cubes]
-    if is_batch and not is_paths(sources):
-        raise UsageError("Give one cube, or a list of the paths of several.")
-    typed = sources
-    if is_paths(sources):
-        sources = scenes_of(typed)
-        is_batch = len(sources) > 1 or (is_batch and sources == typed)
-    if len(sources) > 1 and given.methods.uncertainty is not None:
+    settings = Settings.of("run", options)
+    named_cubes, scenes, is_batch = _read_cubes(cubes)
+    if len(scenes) > 1 and settings.methods.uncertainty is not None:
         raise UsageError("`uncertainty` belongs to one cube. Run each cube alone, with the batch's endmembers.csv.")
-    folder = Path(output).expanduser() if output is not None else _default_folder(sources[0], is_batch)
-    start = describe_settings(endmembers, given) | describe_commands(typed, endmembers, folder, given)
-    request, settings = read_request(endmembers, given)
-    with claimed(folder), start_workers(settings.execution, progress) as workers:
+    path = _output_folder(output, scenes[0], is_batch)
+
+    call = describe_call(endmembers, settings)
+    call.update(describe_commands(named_cubes, endmembers, path, settings))
+    request, settings = read_request(endmembers, settings)
+
+    overwrite = settings.writing.overwrite
+    with claim_folder(path, overwrite) as folder, start_workers(settings.execution, progress) as workers:
         if is_batch or settings.execution.scheduler is not None:
-            settings, sources = settings.portable(), list(map(_absolute, sources))
+            settings = settings.portable()
+            scenes = [_with_absolute_path(scene) for scene in scenes]
         if is_batch:
-            return run_batch(sources, request, folder.absolute(), settings, start, workers)
-        return run_scene(sources[0], request, folder, settings, start | describe_source(sources[0]), workers)
+            from unmix.series.batch import run_batch
+
+            return run_batch(scenes, request, folder, settings, call, workers)
+        record, preview = unmix_to_folder(scenes[0], request, folder, settings, begin_record(call, scenes[0]), workers)
+    return Run(path, record, preview)
 
 
-def _absolute(source: Any) -> Any:
-    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and not is_gdal_path(source))
-    return Path(source).expanduser().absolute() if is_path else source
+def _read_cubes(cubes: Any) -> tuple[list[Any], list[Any], bool]:
+    """Return the cubes as the user named them, the scenes that they stand for, and whether these are a batch."""
+    if isinstance(cubes, list | tuple):
+        named_cubes = list(cubes)
+        if not is_paths(named_cubes):
+            raise UsageError("Give one cube, or a list of the paths of several.")
+        scenes = scenes_of(named_cubes)
+        # The files of one scene's bands are no batch, but a list of one whole cube is.
+        return named_cubes, scenes, len(scenes) > 1 or scenes == named_cubes
+
+    cube = as_data_array(cubes)
+    if is_data_array(cube) and cube.sizes.get("time") == 1:  # Data cubes give one date so.
+        cube = cube.isel(time=0)
+    if not is_paths([cube]):
+        return [cube], [cube], False
+    scenes = scenes_of([cube])
+    return [cube], scenes, len(scenes) > 1
 
 
-def _default_folder(source: Any, is_batch: bool) -> Path:
-    if is_batch and is_date_of_series(source):
-        source, is_batch = file_behind(source), False
-    if isinstance(source, Cube | Library) and source.files:
-        source = source.files[0]
+def _output_folder(output: PathLike | None, first_scene: Any, is_batch: bool) -> Path:
+    """Return the user's folder, or name one after the data."""
+    if output is not None:
+        return Path(output).expanduser()
+    if is_batch and not is_date_of_series(first_scene):
+        return Path("batch_unmix")
+
+    source = first_scene
+    if is_batch:
+        source = file_behind(first_scene)
+    elif isinstance(first_scene, Cube | Library) and first_scene.files:
+        source = first_scene.files[0]
     if not isinstance(source, str | os.PathLike):
         raise UsageError("Data that has no file name needs an `output` folder.")
-    return Path(f"{'batch' if is_batch else cube_name(source)}_unmix")
+    return Path(f"{cube_name(source)}_unmix")
+
+
+def _with_absolute_path(scene: Any) -> Any:
+    """Make the path of a scene absolute. GDAL's names and data in memory stay as they are."""
+    if isinstance(scene, os.PathLike) or (isinstance(scene, str) and not is_gdal_path(scene)):
+        return Path(scene).expanduser().absolute()
+    return scene
+
+
+@with_keywords("solve")
+def solve(data: Any, endmembers: Any, **options: Unpack[SolveKeywords]) -> Result:
+    """Estimate each material's fraction in every pixel, in memory. This is `fit` and then `Fitted.apply`.
+
+    Fill and bad bands are left out, units are reconciled and the model is chosen, as in `run`. The one exception is a
+    plain array of pixels with a plain array of spectra. Those numbers are solved exactly as they are, but for bands
+    that are NaN throughout: for a pixel r and spectra M, the default is then the α ≥ 0 with Σα = 1 that minimises
+    ‖r − Mᵀα‖².
+
+    Parameters
+    ----------
+    data : path, Cube, Library, DataArray or array
+        An image or a table of spectra. An array has its bands on the last axis.
+    endmembers : Library, path, DataArray, array, dict, list, int, "auto" or Fitted
+        The materials' spectra, of which an array has shape (n, bands), and a list of libraries is joined. Or their
+        places, as for `pick_endmembers`; or how many to find; or a fitted model, its file or its results.
+    **options
+        The command's options, but for those of its files, spelt with underscores.
+
+    Returns
+    -------
+    Result
+        With the pixels' own leading axes, as float64.
+
+    Raises
+    ------
+    UnmixError
+        If the data and the spectra do not fit each other, or an option does not apply.
+
+    Examples
+    --------
+    >>> spectra = [[0.1, 0.5, 0.2], [0.3, 0.3, 0.4]]
+    >>> solve([[0.15, 0.45, 0.25], [0.9, 0.0, 0.9]], spectra).abundances.round(3)
+    array([[0.75, 0.25],
+           [0.  , 1.  ]])
+    """
+    request, settings, as_given = _read_call(data, endmembers, options)
+    return unmix_in_memory(data, request, settings, describe_call(endmembers, settings), as_given)
+
+
+@with_keywords("solve")
+def fit(data: Any, endmembers: Any = "auto", **options: Unpack[SolveKeywords]) -> Fitted:
+    """Settle the bands, the unit, the spectra and the model for some data, to apply them to any other.
+
+    Parameters
+    ----------
+    data : path, Cube, Library, DataArray or array
+        An image or a table of spectra. An array has its bands on the last axis.
+    endmembers : int, "auto", Library, path, DataArray, array, dict or list, default "auto"
+        As for `solve`.
+    **options
+        Those of `solve`.
+
+    Returns
+    -------
+    Fitted
+        Applied to the same data, it gives what `solve` gives.
+
+    Raises
+    ------
+    UnmixError
+        If the data and the spectra do not fit each other, or an option does not apply.
+
+    Examples
+    --------
+    >>> fitted = fit([[0.15, 0.45, 0.25]], [[0.1, 0.5, 0.2], [0.3, 0.3, 0.4]])
+    >>> fitted.apply([0.2, 0.4, 0.3]).abundances.round(3)
+    array([0.5, 0.5])
+    """
+    request, settings, as_given = _read_call(data, endmembers, options)
+    with request.open_scene(data, settings, settings.workers(), as_given=as_given) as scene:
+        return fitted_model_of(request.plan(scene, settings).job.fitted)
+
+
+def _read_call(data: Any, endmembers: Any, options: Mapping[str, Any]) -> tuple[Request, Settings, bool]:
+    """Read the arguments of `solve` or `fit`. Also tell whether their numbers are taken exactly as they are given."""
+    request, settings = read_request(endmembers, Settings.of("solve", options))
+    if isinstance(request, ApplyFitted):
+        return request, settings, request.fitted.takes_as_given(data)
+
+    are_two_arrays = is_plain_array(data) and is_plain_array(endmembers) and not is_list_of_libraries(endmembers)
+    if not are_two_arrays or not isinstance(request, GivenLibrary):
+        return request, settings, False
+
+    if cube_from_array(data).bands.count != request.library.bands.count:
+        raise InputError(
+            f"Pixels of shape {np.shape(data)} and spectra of shape {request.library.spectra.shape} "
+            "must have the same number of bands on their last axis."
+        )
+    if options.get("model") is None and options.get("calibrate") is None:
+        settings = Settings.of("solve", {**options, "model": "linear"})
+    return request, settings, True
+
+
+def read_model(source: PathLike | Result) -> Fitted:
+    """Open a fitted model. No code is run from its file.
+
+    Parameters
+    ----------
+    source : path, Run, Batch or Result
+        A file from `Fitted.save`, or results, which hold their model. For a model from outside the package, import
+        its classes first.
+
+    Returns
+    -------
+    Fitted
+        The model.
+
+    Raises
+    ------
+    UnmixError
+        If there is no model, or it is damaged or from a later release.
+    """
+    return fitted_model_of(source)
+
+
+@with_keywords("extract_endmembers")
+def extract_endmembers(data: Any, count: int | str = "auto", **options: Unpack[ExtractKeywords]) -> Endmembers:
+    """Find the spectra of a scene's pure materials.
+
+    Parameters
+    ----------
+    data : path, Cube, Library, DataArray or array
+        An image or a table of spectra. An array has its bands on the last axis. Fill and bad bands are left out.
+    count : int or "auto", default "auto"
+        How many to find. With "auto" they are counted.
+    **options
+        The command's options for reading and for finding endmembers, spelt with underscores.
+
+    Returns
+    -------
+    Endmembers
+        Any known ones, and then from the darkest to the brightest, with NaN in the bands that were left out.
+
+    Raises
+    ------
+    UnmixError
+        If the scene cannot hold so many, or an option does not apply.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> spectra = np.array([[0.1, 0.5, 0.2], [0.3, 0.4, 0.4]])
+    >>> fractions = np.linspace([0, 1], [1, 0], 11)
+    >>> extract_endmembers(fractions @ spectra, 2).spectra.round(3)
+    array([[0.1, 0.5, 0.2],
+           [0.3, 0.4, 0.4]])
+    """
+    request, settings = read_request(count, Settings.of("extract_endmembers", options))
+    if not isinstance(request, FindEndmembers):
+        raise UsageError("The count must be a whole number or 'auto'.")
+    if settings.extraction.match is None:
+        settings.refuse(("transform",), "needs a library as `match`")
+    with request.open_scene(data, settings, settings.workers()) as scene:
+        return OneScene(scene).extract_endmembers(request.count, settings)
+
+
+@with_keywords("pick_endmembers")
+def pick_endmembers(data: Any, places: Any, **options: Unpack[PickKeywords]) -> Library:
+    """Take the spectra at places whose materials are known.
+
+    Parameters
+    ----------
+    data : path, Cube, DataArray or array
+        An image. Only its valid pixels are taken.
+    places : path or dict
+        Points or polygons in any vector format, a table with ``row`` and ``col`` or with coordinates, or a raster of
+        labels. A dict gives each material's (row, col), or a list of them.
+    **options
+        The command's options for reading, spelt with underscores, and ``class_column``.
+
+    Returns
+    -------
+    Library
+        A spectrum for each pixel, up to 400 of a class, with the column ``class``. Its ``notes`` name the picks that
+        lie outside the scene or on pixels that are left out.
+
+    Raises
+    ------
+    UnmixError
+        If the places have no classes or no coordinate system, or none lies on a valid pixel.
+
+    Examples
+    --------
+    >>> image = [[[0.1, 0.5, 0.2], [0.2, 0.4, 0.3], [0.3, 0.3, 0.4]]]
+    >>> pick_endmembers(image, {"leaf": (0, 0), "soil": (0, 2)}).select("soil").spectra
+    array([[0.3, 0.3, 0.4]])
+    """
+    settings = Settings.of("pick_endmembers", options)
+    picks = read_picks(places, settings.library.class_column)
+    if picks is None:
+        raise InputError(
+            "The places must be a layer of shapes, a table of pixels or coordinates, or a raster of labels."
+        )
+    with serial_blas(), open_scene(data, settings.reading, settings.workers()) as scene:
+        return OneScene(scene).spectra_at(picks)
+
+
+@with_keywords("count_endmembers")
+def count_endmembers(data: Any, method: str = "elbow", **options: Unpack[CountKeywords]) -> int:
+    """Estimate how many materials a scene holds. No seed changes the number.
+
+    Parameters
+    ----------
+    data : path, Cube, Library, DataArray or array
+        As for `extract_endmembers`, whose result also has the evidence for the number, as ``count``.
+    method : str, default "elbow"
+        Or "hysime". This is the keyword ``counter`` by position.
+    **options
+        The command's options for reading, spelt with underscores.
+
+    Returns
+    -------
+    int
+        The number of materials.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> random = np.random.default_rng(0)
+    >>> pixels = random.dirichlet([0.3] * 3, 2000) @ random.uniform(0.1, 0.6, (3, 30))
+    >>> count_endmembers(pixels + random.normal(0, 0.001, pixels.shape))
+    3
+    """
+    settings = Settings.of("count_endmembers", {"counter": method, **options})
+    request = FindEndmembers(count=None)
+    with request.open_scene(data, settings, settings.workers()) as scene:
+        if settings.extraction.counter == "elbow":  # This counts by extracting, as a run does.
+            return len(OneScene(scene).extract_endmembers(request.count, settings))
+        pool = gather_pool(scene.cube, scene.survey, scene.workers)
+        return count_pool(pool, settings.extraction.counter).endmembers
+
+
+def inspect(
+    results: PathLike | Result,
+    row: int | str | None = None,
+    col: int | None = None,
+    *,
+    xy: Sequence[float] | None = None,
+    lonlat: Sequence[float] | None = None,
+    cube: Any = None,
+) -> Pixel:
+    """Look at one pixel: its fractions, its spectrum, the model's fit and the residual.
+
+    Parameters
+    ----------
+    results : path, Run, Batch or Result
+        A folder of results, or a result in memory. A series or a composite gives the pixel's fractions through time.
+    row : int or str, optional
+        The row in the whole cube, counted from 0. For a table, a spectrum's name, or its number from 1.
+    col : int, optional
+        The column.
+    xy : tuple of float, optional
+        In place of those, coordinates in the cube's own system.
+    lonlat : tuple of float, optional
+        Or a longitude and a latitude.
+    cube : path, Cube, DataArray or array, optional
+        The data that was unmixed, if it has moved or was never in a file.
+
+    Returns
+    -------
+    Pixel
+        The values, and `Pixel.figure`.
+
+    Raises
+    ------
+    UnmixError
+        If the place is outside the results, or the cube is gone or is another one.
+
+    Examples
+    --------
+    >>> import tempfile, unmix
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cube = unmix.simulate(folder, rows=20, cols=20, bands=50)
+    ...     pixel = unmix.inspect(unmix.solve(cube, f"{folder}/endmembers.csv"), 4, 7)
+    >>> round(sum(pixel.fractions.values()), 6), pixel.residual.shape
+    (1.0, (50,))
+    """
+    from unmix.series.history import inspect_history
+    from unmix.series.typical import open_results_or_batch
+
+    location = read_location(row, col, xy, lonlat)
+    opened = open_results_or_batch(results)
+    with serial_blas():
+        if "composite" in opened.record:
+            return inspect_history(opened, location)
+        return inspect_pixel(opened, location, cube, model_source=results)

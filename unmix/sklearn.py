@@ -1,4 +1,4 @@
-"""Unmixing as a scikit-learn transformer. It needs the ``sklearn`` extra."""
+"""Unmix as a scikit-learn transformer. This needs the ``sklearn`` extra."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from unmix.data.cube import cube_from_array
 from unmix.data.outputs import fraction_names
-from unmix.pipeline.fitting import job_for, open_for
-from unmix.pipeline.memory import solve_all
+from unmix.pipeline.in_memory import solve_all
+from unmix.pipeline.job import Job
 from unmix.pipeline.options.settings import Settings
-from unmix.pipeline.request import read_request
+from unmix.pipeline.read_request import read_request
 from unmix.utils.arrays import Array, Floats
 from unmix.utils.errors import InputError
 from unmix.utils.extras import needs_extra
@@ -95,18 +95,18 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             Itself.
         """
         pixels = validate_data(self, X, ensure_all_finite="allow-nan")
-        if is_whole(count := self.endmembers):  # in scikit-learn's own words
+        if is_whole(self.endmembers):  # Too little data is then refused in scikit-learn's words.
+            count = self.endmembers
             check_array(pixels, ensure_all_finite=False, ensure_min_samples=count, ensure_min_features=count - 1)
         request, settings = read_request(self.endmembers, self._settings())
-        with open_for(pixels, request, settings, settings.workers()) as scene:
-            job, _ = job_for(scene, request, settings)
-        self._job = replace(job, cube=cube_from_array(pixels[:0].copy()))  # so that it keeps none of the data
+        with request.open_scene(pixels, settings, settings.workers()) as scene:
+            job = request.plan(scene, settings).job
+
+        self._job = replace(job, cube=cube_from_array(pixels[:0].copy()))  # The job must keep none of the data.
         self._names = fraction_names(job.outputs)
-        self.endmembers_, self.n_components_ = job.library, len(self._names)
-        classes, zeros = np.array(job.library.column("class")), np.where(job.screen.used, 0.0, np.nan)
-        self.components_ = np.array(
-            [job.library.spectra[classes == name].mean(axis=0) if name in classes else zeros for name in self._names]
-        )
+        self.endmembers_ = job.library
+        self.n_components_ = len(self._names)
+        self.components_ = np.array([_component(job, name) for name in self._names])
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -124,9 +124,10 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         pixels = validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
-        workers = Workers(self._threads())
+        job = replace(self._job, cube=cube_from_array(pixels))
         with serial_blas():
-            return np.asarray(solve_all(replace(self._job, cube=cube_from_array(pixels)), workers)[0]["abundances"][0])
+            maps, _ = solve_all(job, Workers(self._threads()))
+        return np.asarray(maps["abundances"][0])  # A list of spectra is a cube of one row.
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Mix the components.
@@ -165,9 +166,13 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(self._names, object)
 
     def _threads(self) -> int | None:
-        return None if self.n_jobs == -1 else self.n_jobs
+        """Return the number of threads, or None for one on each core."""
+        if self.n_jobs == -1:
+            return None
+        return self.n_jobs
 
     def _settings(self) -> Settings:
+        """Turn the parameters into the settings of a run."""
         seed = self.random_state
         if not is_whole(seed):
             seed = int(check_random_state(seed).randint(2**31))
@@ -178,3 +183,11 @@ class Unmixer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _component(job: Job, name: str) -> Floats:
+    """Return the mean spectrum of a material, or zeros for a share that is no material."""
+    is_of_material = np.array(job.library.column("class")) == name
+    if not is_of_material.any():
+        return np.where(job.screen.used, 0.0, np.nan)
+    return np.asarray(job.library.spectra[is_of_material].mean(axis=0))

@@ -1,4 +1,4 @@
-"""Unmixing xarray's arrays, lazily. It needs the ``dask`` extra."""
+"""Unmix xarray's arrays, lazily. This needs the ``dask`` extra."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,22 +8,22 @@ import numpy as np
 
 from unmix.data.cube import cube_from_array
 from unmix.data.grid import Window
-from unmix.data.library import Library
 from unmix.data.maps import Tile
 from unmix.data.outputs import Output
+from unmix.data.record import VerdictRecord
 from unmix.models.misfit import PROBE_PIXELS
-from unmix.pipeline.fitting import job_for, materials_for, open_for, unselected
+from unmix.pipeline.endmember_requests import GivenLibrary
+from unmix.pipeline.fitting import materials_for
+from unmix.pipeline.in_memory import solve_all
 from unmix.pipeline.job import Job
-from unmix.pipeline.memory import solve_all
 from unmix.pipeline.options.keyword_table import with_keywords
 from unmix.pipeline.options.keywords import XarrayKeywords
 from unmix.pipeline.options.settings import Settings
+from unmix.pipeline.read_request import read_request
 from unmix.pipeline.record import describe_job, with_verdict
-from unmix.pipeline.request import Request, read_request
+from unmix.pipeline.request import Plan, Request
 from unmix.pipeline.verdict.tally import Tally
-from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.prepare.align import bands_to_pair
-from unmix.prepare.problem import Problem
 from unmix.prepare.scene import PreparedScene, open_described
 from unmix.prepare.screening.bad_bands import excluded_bands
 from unmix.prepare.screening.rules import ScreeningRules
@@ -63,7 +63,7 @@ def solve(
     band_dim : str, optional
         The dimension that holds the bands. By default it is found by its name.
     **options
-        Those of `unmix.solve`, but for the ones that xarray has its own ways for, such as ``window`` and ``mask``.
+        Those of `unmix.solve`, except for those that xarray has its own ways for, such as ``window`` and ``mask``.
 
     Returns
     -------
@@ -89,144 +89,201 @@ def solve(
         import dask.array
         import xarray
         from dask.delayed import delayed
-    if not isinstance(data := as_data_array(data), xarray.DataArray):
-        raise InputError(f"Expected a DataArray or a Dataset, not a {type(data).__name__}.")
+    original = as_data_array(data)
+    if not isinstance(original, xarray.DataArray):
+        raise InputError(f"The data must be a DataArray or a Dataset, not a {type(original).__name__}.")
     request, settings = read_request(endmembers, Settings.of("xr.solve", {"band_dim": band_dim, **options}))
-    if isinstance(request, Cover) and data.sizes.get("time", 1) > 1:  # as in a batch, for a flood on one date
-        request = replace(request, always_has_water=True)
-    given, data = data, with_one_offset(data, settings.reading)
-    fitting, band = _Fitting(data, request, settings), band_dimension(data, band_dim)
-    pixel_dims, has_neighbours = pixel_dimensions(data, band)
+    if original.sizes.get("time", 1) > 1:
+        request = request.for_many_scenes()
 
-    attributes: dict[str, str] = {}
-    outputs = fitting.outputs_in_advance() if data.chunks and not is_on_cluster(data) else None
-    if outputs is None:
-        ready = fitting.solver()
-        attributes = ready.attributes
-        outputs, halo, solver = ready.job.model.outputs, ready.job.model.halo, delayed(ready, traverse=False)
+    array = with_one_offset(original, settings.reading)
+    band_dim_name = band_dimension(array, band_dim)
+    pixel_dims, has_neighbours = pixel_dimensions(array, band_dim_name)
+    fitting = _Fitting(array, request, settings)
+
+    outputs = None
+    if array.chunks and not is_on_cluster(array):
+        outputs = fitting.outputs_in_advance()
+    if outputs is None:  # Only the fitted model knows its outputs, so it is fitted now.
+        solver = fitting.fit()
+        outputs = solver.job.model.outputs
+        halo = solver.job.model.halo
+        attributes = solver.attributes
+        delayed_solver = delayed(solver, traverse=False)
     else:
-        halo, solver = settings.model.needs.halo * has_neighbours, delayed(fitting.solver)()
+        halo = 0
+        if has_neighbours:
+            halo = settings.model.needs.halo
+        attributes = {}
+        delayed_solver = delayed(fitting.fit)()
 
-    ordered = data.transpose(*pixel_dims, band)
-    values = dask.array.asarray(ordered.data).rechunk({ordered.ndim - 1: -1})
-    stacked = _apply(values, solver, halo, sum(len(output.band_names) for output in outputs))
-    if not data.chunks:
+    bands_last = array.transpose(*pixel_dims, band_dim_name)
+    values = dask.array.asarray(bands_last.data).rechunk({bands_last.ndim - 1: -1})
+    output_bands = sum(len(output.band_names) for output in outputs)
+    stacked = _solve_lazily(values, delayed_solver, halo, output_bands)
+    if not array.chunks:
         stacked = stacked.compute(scheduler="synchronous")
-    return _as_dataset(stacked, outputs, given, ordered.dims).assign_attrs(attributes)
+    return _as_dataset(stacked, outputs, original, bands_last.dims).assign_attrs(attributes)
 
 
 class _Fitting:
-    """What one task needs to fit the model. It is no dataclass, since Dask would look for tasks in one."""
+    """What one task needs to fit the model. This is no dataclass, since Dask would look for tasks inside one."""
 
     def __init__(self, data: "xarray.DataArray", request: Request, settings: Settings) -> None:
-        self.data, self.request, self.settings = data, request, settings
+        self.data = data
+        self.request = request
+        self.settings = settings
 
     def outputs_in_advance(self) -> tuple[Output, ...] | None:
-        if not isinstance(self.request, Library) or self.settings.calibration is not None:
-            return None
-        model = self.settings.model
-        library = materials_for(model, self.request, self.settings.library)[0]
-        # The built-in library's water, the halo of smoothing and new names are all settled with the scene.
-        if isinstance(library, Cover) or self.settings.methods.smooth or self.settings.library.rename:
-            return None
-        with open_described(self.data, self.settings.reading) as (cube, _):
-            # So that bands which cannot be paired show now, and not at compute().
-            library.resample(bands_to_pair(library, cube.bands, excluded_bands(cube.bands, self.settings.reading)))
-        return model.outputs_in_advance(tuple(dict.fromkeys(library.column("class"))))
-
-    def solver(self) -> "_Solver":
+        """Return the outputs, if they can be known without reading any pixel."""
         settings = self.settings
-        with open_for(self.data, self.request, settings, settings.workers(), may_be_empty=True) as scene:
-            job, problem = job_for(scene, self.request, settings)
-            return _Solver(job, settings, bool(self.data.chunks), self._attributes(job, scene, problem))
+        if not isinstance(self.request, GivenLibrary) or settings.calibration is not None:
+            return None
+        library = materials_for(settings.model, self.request.library, settings.library).library
+        # The built-in library's water, the halo of smoothing and new names are all settled with the scene.
+        if isinstance(library, Cover) or settings.methods.smooth or settings.library.rename:
+            return None
 
-    def _attributes(self, job: Job, scene: PreparedScene, problem: Problem) -> dict[str, str]:
-        """The verdict rests on the sample, since the rest may never be computed. netCDF can hold all of this."""
-        chosen = job.model.choice[0] if job.model.choice else job.stored.description["name"]
-        attributes = {"model": chosen, "notes": "\n".join([*job.notes, *job.dropped_notes])}
-        if not len(values := problem.sample(PROBE_PIXELS)):
-            return attributes
-        layers = job.model.apply_alone(values)
-        tile = Tile(
-            Window(0, 0, 1, len(values)), layers | {"rmse": layers["rmse"] * job.unit}, np.zeros(len(values), int)
-        )
-        job = replace(job, cube=cube_from_array(values))
-        thresholds = FitThresholds.of(job.model, problem, unselected(self.request, self.settings))
+        # Resample now, so that bands which cannot be paired are refused here, and not at compute().
+        with open_described(self.data, settings.reading) as (cube, _):
+            excluded = excluded_bands(cube.bands, settings.reading)
+            library.resample(bands_to_pair(library, cube.bands, excluded))
+        materials = tuple(dict.fromkeys(library.column("class")))
+        return settings.model.outputs_in_advance(materials)
+
+    def fit(self) -> "_ChunkSolver":
+        """Read the sample, and fit the model."""
+        settings = self.settings
+        with self.request.open_scene(self.data, settings, settings.workers(), may_be_empty=True) as scene:
+            plan = self.request.plan(scene, settings)
+            return _ChunkSolver(plan.job, settings, bool(self.data.chunks), self._attributes(plan, scene))
+
+    def _attributes(self, plan: Plan, scene: PreparedScene) -> dict[str, str]:
+        """Describe the model, the notes and the verdict as texts, which netCDF can hold."""
+        job = plan.job
+        model_name = job.fitted.description["name"]
+        if job.model.choice:
+            model_name = job.model.choice[0]
+        attributes = {"model": model_name, "notes": "\n".join([*job.notes, *job.dropped_band_notes])}
+
+        sample = plan.problem.sample(PROBE_PIXELS)
+        if len(sample):
+            verdict = self._judge_sample(sample, plan, scene)
+            attributes["verdict"] = verdict["grade"]
+            attributes["verdict_cause"] = f"{verdict['cause']} {verdict['next_step']}".strip()
+        return attributes
+
+    def _judge_sample(self, sample: Array, plan: Plan, scene: PreparedScene) -> VerdictRecord:
+        """Judge the model by the sample's pixels, since the others may never be computed."""
+        job = replace(plan.job, cube=cube_from_array(sample))
+        layers = job.model.apply_alone(sample)
+        layers["rmse"] = layers["rmse"] * job.unit
+        tile = Tile(Window(0, 0, 1, len(sample)), layers, status=np.zeros(len(sample), int))
+
+        thresholds = self.request.fit_thresholds(plan, self.settings)
         tally = Tally.of(tile, job.outputs, job.cube.grid, thresholds.poor_rmse)
         record = describe_job(job, scene, {})
         record["cube"]["is_image"] = scene.cube.has_neighbours
-        verdict = with_verdict(record, job, tally, thresholds, from_this_scene=False)["verdict"]
-        return attributes | {
-            "verdict": verdict["grade"],
-            "verdict_cause": f"{verdict['cause']} {verdict['next_step']}".strip(),
-        }
+        return with_verdict(record, job, tally, thresholds, from_this_scene=False)["verdict"]
 
 
-class _Solver:
-    """Gives a chunk to the driver, and lays all its outputs along the last axis."""
+class _ChunkSolver:
+    """A fitted model that unmixes Dask's chunks. It holds none of the data."""
 
     def __init__(self, job: Job, settings: Settings, is_chunked: bool, attributes: dict[str, str]) -> None:
         self.attributes = attributes
-        threads = settings.execution.threads or (1 if is_chunked else None)  # Dask runs the chunks side by side
+        threads = settings.execution.threads
+        if threads is None and is_chunked:
+            threads = 1  # Dask runs the chunks side by side.
         self.workers = Workers(threads, block_pixels=settings.execution.block_pixels)
-        self.pixel_shape = job.cube.layout.shape if job.cube.layout else job.cube.grid.shape
+        self.pixel_shape: tuple[int, ...] = job.cube.grid.shape
+        if job.cube.layout is not None:
+            self.pixel_shape = job.cube.layout.shape
         self.job = replace(job, cube=cube_from_array(np.empty((0, 0, job.cube.bands.count))))
 
     def solve(self, chunk: Array, corner: tuple[int, ...]) -> Array:
-        """``corner`` is the chunk's first index along each axis of the pixels."""
-        job, solved = self.job, []
-        if job.model.halo or job.screen.places:
-            parts = [
-                (chunk[image], self._screen_at(np.add(corner, (*image, 0, 0))))
-                for image in np.ndindex(chunk.shape[:-3])
-            ]
-        else:
-            parts = [(chunk.reshape(1, -1, chunk.shape[-1]), job.screen)]
+        """Unmix a chunk, and lay all outputs along its last axis. ``corner`` is its first index on each other axis."""
+        solved = []
         with serial_blas():
-            for values, screen in parts:
-                maps, _ = solve_all(replace(job, cube=cube_from_array(values), screen=screen), self.workers)
-                solved.append(np.concatenate(list(maps.values()), axis=-1, dtype=np.float64))
+            if self.job.model.halo or self.job.screen.places:  # A pixel's place matters, so each image is solved apart.
+                for image in np.ndindex(chunk.shape[:-3]):
+                    screen = self._screen_at(np.add(corner, (*image, 0, 0)))
+                    solved.append(self._solve_image(chunk[image], screen))
+            else:
+                solved.append(self._solve_image(chunk.reshape(1, -1, chunk.shape[-1]), self.job.screen))
         return np.reshape(solved, (*chunk.shape[:-1], solved[0].shape[-1]))
 
+    def _solve_image(self, values: Array, screen: ScreeningRules) -> Array:
+        """Unmix (rows, cols, bands) values into (rows, cols, the bands of all outputs)."""
+        maps, _ = solve_all(replace(self.job, cube=cube_from_array(values), screen=screen), self.workers)
+        return np.concatenate(list(maps.values()), axis=-1, dtype=np.float64)
+
     def _screen_at(self, corner: Array) -> ScreeningRules:
+        """Return the screening rules with their bad places counted from a chunk's corner."""
         row = np.ravel_multi_index(tuple(corner[:-1]), self.pixel_shape[:-1])
         return replace(self.job.screen, places=self.job.screen.places.moved(int(row), int(corner[-1])))
 
 
-def _apply(values: Any, solver: Any, halo: int, bands: int) -> Any:
-    """Chunks overlap by the halo, along the rows and columns, which are the last axes before the bands."""
+def _solve_lazily(values: Any, solver: Any, halo: int, output_bands: int) -> Any:
+    """Map a delayed solver over a Dask array, whose last axes are the rows, the columns and the bands."""
     from dask.array.overlap import overlap, trim_internal
 
-    rows_and_columns = (values.ndim - 3, values.ndim - 2) if halo else ()
-    depth = {axis: halo if values.numblocks[axis] > 1 else 0 for axis in rows_and_columns}
-    depth = {axis: min(depth.get(axis, 0), values.shape[axis]) for axis in range(values.ndim)}
+    # Chunks overlap by the halo, along the rows and the columns.
+    depths = dict.fromkeys(range(values.ndim), 0)
     if halo:
-        values = overlap(values, depth, boundary="none")
+        for axis in (values.ndim - 3, values.ndim - 2):
+            if values.numblocks[axis] > 1:
+                depths[axis] = min(halo, values.shape[axis])
+        values = overlap(values, depths, boundary="none")
+
     # Each chunk but the first begins two margins before the end of the one before it.
-    starts = [
-        np.cumsum((0, *np.subtract(sizes[:-1], 2 * depth[axis]))).astype(int).tolist()
-        for axis, sizes in enumerate(values.chunks[:-1])
-    ]
-    solve_chunk, meta = partial(_solve_chunk, starts=starts), np.empty((0,) * values.ndim)
-    stacked = values.map_blocks(solve_chunk, solver, chunks=(*values.chunks[:-1], bands), meta=meta)
-    return trim_internal(stacked, depth, boundary="none") if halo else stacked
+    starts = []
+    for axis, sizes in enumerate(values.chunks[:-1]):
+        advances = np.subtract(sizes[:-1], 2 * depths[axis])
+        starts.append(np.cumsum((0, *advances)).astype(int).tolist())
+
+    stacked = values.map_blocks(
+        partial(_solve_chunk, starts=starts),
+        solver,
+        chunks=(*values.chunks[:-1], output_bands),
+        meta=np.empty((0,) * values.ndim),
+    )
+    if halo:
+        stacked = trim_internal(stacked, depths, boundary="none")
+    return stacked
 
 
-def _solve_chunk(chunk: Array, solver: _Solver, starts: list[list[int]], block_id: tuple[int, ...] = ()) -> Array:
-    return solver.solve(chunk, tuple(own[index] for own, index in zip(starts, block_id, strict=False)))
+def _solve_chunk(chunk: Array, solver: _ChunkSolver, starts: list[list[int]], block_id: tuple[int, ...] = ()) -> Array:
+    """Unmix one chunk. Dask passes its number along each axis as ``block_id``."""
+    corner = tuple(axis_starts[number] for axis_starts, number in zip(starts, block_id, strict=False))
+    return solver.solve(chunk, corner)
 
 
 def _as_dataset(stacked: Any, outputs: tuple[Output, ...], data: "xarray.DataArray", dims: Any) -> "xarray.Dataset":
+    """Split the stacked outputs into variables, with the data's coordinates, CRS and order of dimensions."""
     import xarray
 
-    *pixel_dims, band = dims
-    result = xarray.Dataset(coords={name: coord for name, coord in data.coords.items() if band not in coord.dims})
-    for output, end in zip(outputs, np.cumsum([len(output.band_names) for output in outputs]), strict=True):
-        layer = stacked[..., end - len(output.band_names) : end].astype(output.memory_type)
-        array = xarray.DataArray(layer, {output.dimension: list(output.band_names)}, (*pixel_dims, output.dimension))
-        array = array.transpose(*(output.dimension if dim == band else dim for dim in data.dims))
-        result[output.name] = array if output.bands else array.squeeze(output.dimension, drop=True)
-        for place in ("attrs", "encoding"):
-            kept = {key: value for key, value in getattr(data, place).items() if key in ("grid_mapping", "crs")}
-            getattr(result[output.name], place).update(kept)
-    return result
+    *pixel_dims, band_dim = dims
+    dataset = xarray.Dataset(coords={name: coord for name, coord in data.coords.items() if band_dim not in coord.dims})
+    first_band = 0
+    for output in outputs:
+        band_count = len(output.band_names)
+        values = stacked[..., first_band : first_band + band_count].astype(output.memory_type)
+        first_band += band_count
+
+        array = xarray.DataArray(values, {output.dimension: list(output.band_names)}, (*pixel_dims, output.dimension))
+        original_order = list(data.dims)
+        original_order[original_order.index(band_dim)] = output.dimension
+        array = array.transpose(*original_order)
+        if not output.bands:
+            array = array.squeeze(output.dimension, drop=True)
+
+        dataset[output.name] = array
+        dataset[output.name].attrs.update(_crs_entries(data.attrs))
+        dataset[output.name].encoding.update(_crs_entries(data.encoding))
+    return dataset
+
+
+def _crs_entries(metadata: dict[Any, Any]) -> dict[Any, Any]:
+    """Keep the entries by which rioxarray and others find an array's coordinate system."""
+    return {key: value for key, value in metadata.items() if key in ("grid_mapping", "crs")}

@@ -97,7 +97,7 @@ def test_names_never_collide(tmp_path):
 
 
 def test_running_again_does_only_what_is_missing(tmp_path, monkeypatch):
-    paths, out, run_scene = cubes(tmp_path), tmp_path / "out", batch_scene.run_scene
+    paths, out, run_scene = cubes(tmp_path), tmp_path / "out", batch_scene.unmix_to_folder
     options = {"report": False, "error_bars": True}
     whole = unmix.run(paths, 3, tmp_path / "whole", **options)
 
@@ -107,7 +107,7 @@ def test_running_again_does_only_what_is_missing(tmp_path, monkeypatch):
         return run_scene(cube, *rest)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(batch_scene, "run_scene", interrupted_at_the_second)
+        patch.setattr(batch_scene, "unmix_to_folder", interrupted_at_the_second)
         unmix.run(paths, 3, out, **options)
     assert unmix.run(paths, 3, out, threads=1, **options).reused == ("line0",)
     for name in ("line0/abundances.tif", "line2/abundances.tif", "line2/uncertainty.tif"):

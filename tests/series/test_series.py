@@ -27,7 +27,7 @@ from building import (
 from rasterio.warp import calculate_default_transform, reproject
 
 import unmix
-from unmix.results import stack
+from unmix.series import fractions as fraction_series
 from unmix.series.steps import largest_steps
 
 DAYS = [date(2018, 1, 10) + timedelta(40 * index) for index in range(28)]
@@ -305,7 +305,7 @@ def test_blocks_and_a_cluster_change_nothing(batch, tmp_path, cluster, monkeypat
     ]
     np.testing.assert_array_equal(*steps)
     expected = maps("whole", threads=1)
-    monkeypatch.setattr(stack, "TILE", 7)
+    monkeypatch.setattr(fraction_series, "TILE_SIDE", 7)
     for found, own in zip(maps("parts", scheduler=cluster[0]), expected, strict=True):
         np.testing.assert_array_equal(found, own)
 

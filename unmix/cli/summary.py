@@ -8,7 +8,7 @@ from unmix.utils.names import some_of
 from unmix.write.report import phrases
 
 if TYPE_CHECKING:
-    from unmix.pipeline.single import Run
+    from unmix.results.run import Run
     from unmix.series.batch import Batch
 
 BATCH_COLUMNS, MOST_ROWS = 8, 30

@@ -1,4 +1,4 @@
-"""The same work on a Dask distributed cluster, whose workers read their own pixels from shared storage."""
+"""Start the workers of a run: threads, or a Dask cluster whose workers read their pixels from shared storage."""
 
 import pickle
 import uuid
@@ -11,51 +11,59 @@ from unmix.utils.extras import needs_extra
 from unmix.utils.settings import Execution
 from unmix.utils.workers import Progress, Workers, in_order, serial_blas
 
-CONNECT_SECONDS, WORKER_SECONDS = 15, 60
+SCHEDULER_TIMEOUT_SECONDS = 15
+WORKER_TIMEOUT_SECONDS = 60
+PENDING_TASKS_PER_THREAD = 3
 
 
 class ClusterWorkers(Workers):
+    """The threads of all the workers of a Dask cluster."""
+
     def __init__(self, client: Any, progress: Progress | None, block_pixels: int | None) -> None:
         super().__init__(sum(client.nthreads().values()), progress, block_pixels)
         self.client = client
 
     def _run(self, function: Callable[..., Any], shared: Any, items: Sequence[Any], item_bytes: int) -> Iterator[Any]:
-        import cloudpickle  # which also sends a model that was defined in a script or notebook
+        """Yield ``function(shared, item)`` for each item, in order, from tasks on the cluster."""
+        import cloudpickle  # Unlike pickle, it can send a model that was defined in a script or a notebook.
         from distributed import KilledWorker
 
-        # A task and not scattered data, so that the scheduler can make it again if its worker dies.
-        held = self.client.submit(_Held.load, cloudpickle.dumps(shared), pure=False)
+        # The shared value is a task and not scattered data, so that the scheduler can remake it if its worker dies.
+        shared_task = self.client.submit(_Hidden.load, cloudpickle.dumps(shared), pure=False)
 
         def submit(item: Any) -> Any:
-            return self.client.submit(_call, function, held, _Held(item), key=f"unmix-{uuid.uuid4().hex}")
+            """Start the task for one item."""
+            return self.client.submit(_call, function, shared_task, _Hidden(item), key=f"unmix-{uuid.uuid4().hex}")
 
         try:
-            yield from in_order(submit, items, 3 * self.count)
+            yield from in_order(submit, items, PENDING_TASKS_PER_THREAD * self.count)
         except KilledWorker as error:
             raise InputError(
                 f"The cluster's workers keep dying on one task, perhaps for lack of memory: {error}"
             ) from error
 
 
-class _Held:
-    """Hides a value from Dask, which would look for tasks inside its tuples."""
+class _Hidden:
+    """A value that is hidden from Dask, which would look for tasks inside its tuples."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
     @classmethod
-    def load(cls, pickled: bytes) -> "_Held":
+    def load(cls, pickled: bytes) -> "_Hidden":
+        """Unpickle a value on a worker."""
         return cls(pickle.loads(pickled))
 
 
-def _call(function: Callable[[Any, Any], Any], shared: _Held, item: _Held) -> Any:
+def _call(function: Callable[[Any, Any], Any], shared: _Hidden, item: _Hidden) -> Any:
+    """Run one task on a worker."""
     with serial_blas():
         return function(shared.value, item.value)
 
 
 @contextmanager
 def start_workers(settings: Execution, progress: Progress | None) -> Iterator[Workers]:
-    """This computer's threads, or the cluster that ``scheduler`` names or is a client of."""
+    """Start this computer's threads, or connect to the cluster whose address or client ``scheduler`` is."""
     if settings.scheduler is None:
         yield Workers(settings.threads, progress, settings.block_pixels)
         return
@@ -65,8 +73,8 @@ def start_workers(settings: Execution, progress: Progress | None) -> Iterator[Wo
         client = settings.scheduler
         try:
             if not isinstance(client, Client):
-                client = stack.enter_context(Client(client, timeout=CONNECT_SECONDS, set_as_default=False))
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+                client = stack.enter_context(Client(client, timeout=SCHEDULER_TIMEOUT_SECONDS, set_as_default=False))
+            client.wait_for_workers(1, timeout=WORKER_TIMEOUT_SECONDS)
         except (OSError, ValueError) as error:
             raise InputError(f"There is no Dask scheduler with workers at {settings.scheduler}: {error}") from error
         yield ClusterWorkers(client, progress, settings.block_pixels)

@@ -1,174 +1,294 @@
-"""All that decides a pixel's fractions, and how it meets other data."""
+"""Keep a fitted model: save it, open it again, and apply it to other data."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
-
-import numpy as np
+from typing import Any, Self, Unpack
 
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.data.outputs import fraction_names, merged, with_new_bands
-from unmix.data.pairing import NONE, pair_bands, pairs_in_order
-from unmix.models.base import FittedModel, Layers, Step
+from unmix.data.maps import Maps
+from unmix.data.outputs import fraction_names
+from unmix.data.record import BATCH_RECORD, MODEL_FILE, RUN_RECORD, ModelRecord
+from unmix.models.base import FittedModel
 from unmix.models.model_file import listed_objects, read_model_file, write_model_file
-from unmix.prepare.pixels import Pixels
+from unmix.pipeline.adapting import Renamed, adapted_to_layout, band_positions, needed_bands, on_cube_bands
+from unmix.pipeline.in_memory import unmix_in_memory
+from unmix.pipeline.job import Job
+from unmix.pipeline.options.keyword_table import keywords_of, sections, with_keywords
+from unmix.pipeline.options.keywords import ApplyKeywords
+from unmix.pipeline.options.settings import Settings
+from unmix.pipeline.record import describe_call
+from unmix.pipeline.request import Plan, Request
+from unmix.pipeline.result import Result
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.scene import PreparedScene
 from unmix.prepare.screening.survey import OTHER_BANDS
-from unmix.prepare.units.resolver import reconcile_units
+from unmix.prepare.sources import is_plain_array
+from unmix.prepare.units.resolver import Units, reconcile_units
 from unmix.prepare.units.values import reflectance_unit
-from unmix.utils.arrays import Bools, Floats, Ints
-from unmix.utils.errors import InputError, OtherBandsError
-from unmix.utils.files import existing, reading
-from unmix.utils.names import renamed
+from unmix.read.result_folder import stored_record
+from unmix.utils.arrays import Bools, Ints
+from unmix.utils.class_pairing import parse_changes
+from unmix.utils.errors import InputError, OutputExistsError, UsageError
+from unmix.utils.files import existing, reading, replacing
+from unmix.utils.names import some_of
 from unmix.utils.settings import PathLike
-from unmix.write.folder import MODEL_FILE
-
-NEAR_CENTRE = 0.1  # of the step between bands, which allows for wavelengths that a file has rounded
 
 
-@dataclass(frozen=True, eq=False)
-class StoredModel:
-    """The values of a `Fitted`, which a result keeps too."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """A fitted model, which can unmix any data with the same bands. `fit` and `read_model` make one.
 
+    It holds the bands, the unit, the spectra, the chosen mixing model and whatever that model has learnt. It can be
+    given as ``endmembers``.
+    """
+
+    # A model's file stores these fields by name, except for `files`.
     model: FittedModel
     """Its library has the bands and the physical unit of the data that it was fitted to, and NaN in unused bands."""
     reflectance: float | None
-    """What a reflectance of 1 is in that unit, if it is known. The model sees values divided by it."""
+    """What a reflectance of 1 is in that unit, if it is known. The model sees values divided by this."""
     pixels: Library | None
-    """Some of that data, to show its unit where the user has kept the library's from being checked."""
+    """Some pixels of that data, which show its unit if ``library_scale`` kept the library's from being checked."""
     needs: Needs
+    """What the model needs of the data."""
     as_given: bool
-    """Whether it was fitted to two plain arrays, and so takes plain arrays exactly as they are."""
-    description: Mapping[str, Any]
-    """The name and the parameters of its `Model`."""
+    """Whether the model was fitted to two plain arrays, and so takes plain arrays exactly as they are."""
+    description: ModelRecord
+    """The name and the parameters of the `Model`."""
     files: tuple[Path, ...] = ()
-
-    @cached_property
-    def objects(self) -> list[Any]:
-        return listed_objects({own.name: getattr(self, own.name) for own in fields(self) if own.name != "files"})
+    """The file that the model was read from, if any."""
 
     @property
-    def obstacle(self) -> str | None:
-        """Why it cannot be saved, if it cannot."""
+    def names(self) -> tuple[str, ...]:
+        """The name of each fraction."""
+        return fraction_names(self.model.outputs)
+
+    @property
+    def library(self) -> Library:
+        """The spectra, on the bands and in the unit of the data that they were fitted to, with NaN in unused bands."""
+        return self.model.library
+
+    @with_keywords("apply")
+    def apply(self, data: Any, **options: Unpack[ApplyKeywords]) -> Result:
+        """Unmix data with this model as it is. Nothing is chosen or learnt anew.
+
+        Parameters
+        ----------
+        data : path, Cube, Library, DataArray or array
+            The data must have the bands that the model uses. Another unit is converted.
+        **options
+            The command's options for reading, spelt with underscores.
+
+        Returns
+        -------
+        Result
+            As from `solve`.
+
+        Raises
+        ------
+        UnmixError
+            If the data lacks some of those bands, or its unit stays in doubt.
+        """
+        settings = Settings.of("apply", options)
+        request = ApplyFitted.of(self, settings)
+        return unmix_in_memory(data, request, settings, describe_call(self, settings), self.takes_as_given(data))
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Write the model as arrays and plain text. `read_model` reads it back.
+
+        Parameters
+        ----------
+        path : path
+            Ending in ``.npz``.
+        overwrite : bool, default False
+            Replace a file of this name.
+
+        Returns
+        -------
+        Path
+            The file.
+
+        Raises
+        ------
+        UnmixError
+            If the file exists, or a model from outside the package holds more than arrays and text.
+        """
+        path = Path(path).expanduser()
+        if path.suffix.lower() != ".npz":
+            raise InputError(f"{path}: A model is saved as .npz. Give the file that ending.")
+        if os.path.lexists(path) and not overwrite:
+            raise OutputExistsError(f"{path} exists. Use `overwrite=True` to replace it.")
+        with replacing(path) as drafts:
+            self.write(drafts / path.name)
+        return path
+
+    def takes_as_given(self, data: Any) -> bool:
+        """Tell whether some data is solved exactly as it is, with no screening and no check of its unit."""
+        return self.as_given and is_plain_array(data)
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Give the materials other names. Those that get the same name are added up."""
+        return replace(self, model=Renamed(self.model, names))
+
+    @cached_property
+    def stored_objects(self) -> list[Any]:
+        """The content of the model's file."""
+        stored_fields = [field.name for field in fields(self) if field.name != "files"]
+        return listed_objects({name: getattr(self, name) for name in stored_fields})
+
+    @property
+    def why_unsavable(self) -> str | None:
+        """Why the model cannot be saved, if it cannot. Only one from outside the package may hold such objects."""
         try:
-            _ = self.objects
+            _ = self.stored_objects
         except InputError as error:
             return str(error)
         return None
 
     def write(self, path: Path) -> None:
-        write_model_file(path, self.objects)
+        """Write the model's file, with no checks."""
+        write_model_file(path, self.stored_objects)
+
+    def __repr__(self) -> str:
+        name = self.description["name"]
+        if self.model.choice:
+            name = self.model.choice[0]
+        return f"<Fitted: {name}, on {self.library.covered.sum()} bands, for {some_of(self.names)}>"
+
+
+def is_fitted_model(source: Any) -> bool:
+    """Tell whether ``endmembers`` is a fitted model, its file, or results that hold one."""
+    if not isinstance(source, str | os.PathLike):
+        return isinstance(source, Fitted | Maps)
+    path = Path(source).expanduser()
+    if path.suffix.lower() == ".npz":
+        return True
+    for record_file in (RUN_RECORD, BATCH_RECORD):
+        record = stored_record(path / record_file)
+        if record is not None and "simulation" not in record:
+            return True
+    return False
+
+
+def fitted_model_of(source: Any) -> Fitted:
+    """Return a fitted model itself, or the one in a result, a folder or a file."""
+    if isinstance(source, Fitted):
+        return source
+    if not isinstance(source, Maps):
+        return _read_fitted(source)
+    if isinstance(source, Result) and isinstance(source.fitted, Fitted):
+        return source.fitted
+    raise InputError(f"This result holds no model that can be opened. {OTHER_BANDS}")
+
+
+def _read_fitted(source: PathLike) -> Fitted:
+    """Read a model's file, or the one in the folder of a run or a batch."""
+    path = existing(source)
+    if path.is_dir():
+        if not (path / MODEL_FILE).exists():
+            raise InputError(
+                f"{path}: The folder has no {MODEL_FILE}. Composites have none, nor have results from before 0.4.0. "
+                f"{OTHER_BANDS}"
+            )
+        path = path / MODEL_FILE
+    with reading(path):
+        try:
+            return Fitted(**read_model_file(path), files=(path.absolute(),))
+        except (IndexError, TypeError) as error:
+            raise InputError(f"The model's file is damaged: {error}. Restore it, or fit the model again.") from error
+
+
+@dataclass(frozen=True, eq=False)
+class ApplyFitted(Request):
+    """A run with a model that was fitted earlier."""
+
+    fitted: Fitted
+
+    has_spectra = True
 
     @classmethod
-    def read(cls, source: PathLike) -> Self:
-        """From a model's file, or the folder of results or of a batch that holds one."""
-        path = existing(source)
-        if path.is_dir() and not (path := path / MODEL_FILE).exists():
-            raise InputError(
-                f"{path.parent}: It has no {MODEL_FILE}, as for a composite or before 0.4.0. {OTHER_BANDS}"
-            )
-        with reading(path):
-            try:
-                return cls(**read_model_file(path), files=(path.absolute(),))
-            except (IndexError, TypeError) as error:
-                raise InputError(f"It is damaged: {error}.") from error
+    def of(cls, source: Any, settings: Settings) -> Self:
+        """Open the model, and refuse the options that would change it. Only ``rename`` is applied."""
+        fitting_options = {*sections()["Methods"], *sections()["Models"], *sections()["Libraries"]}
+        fitting_options -= {*keywords_of("apply"), "rename"}
+        advice = OTHER_BANDS.removesuffix(".")
+        settings.refuse(sorted(fitting_options), f"would change a fitted model, which is applied as it is. {advice}")
 
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        return replace(self, model=Renamed(self.model, names))
+        fitted = fitted_model_of(source)
+        has_error_bars = any(output.name == "uncertainty" for output in fitted.model.outputs)
+        if settings.methods.uncertainty is not None and not has_error_bars:
+            raise UsageError("`uncertainty` needs a model that was fitted with error bars.")
+        if settings.library.rename:
+            fitted = fitted.renamed(parse_changes(settings.library.rename))
+        return cls(fitted)
 
-    def places_in(self, bands: Bands) -> Ints:
-        """For each band that the model uses, its position among some data's."""
-        used, own = self.model.library.covered, self.model.library.bands
-        try:
-            pairing = pair_bands(replace(own, declared_good=used), bands)
-        except InputError as error:
-            raise OtherBandsError(f"The data's bands are not the model's. {error} {OTHER_BANDS}") from error
-        places = np.full(own.count, NONE)
-        if pairing is not None:
-            places[pairing.sources[pairing.sources != NONE]] = np.flatnonzero(pairing.sources != NONE)
-        elif own.wavelengths is not None and bands.wavelengths is not None:
-            apart = np.abs(own.wavelengths[:, None] - bands.wavelengths)
-            is_near = apart.min(axis=1) <= NEAR_CENTRE * np.median(np.diff(own.centres))
-            places = np.where(is_near, apart.argmin(axis=1), NONE)
-        if lacking := used.sum() - len(set(places[used]) - {NONE}):
-            raise OtherBandsError(f"The data lacks {lacking} of the model's {used.sum()} bands. {OTHER_BANDS}")
-        return np.asarray(places[used])
+    @property
+    def given_endmembers(self) -> Library:
+        """The model's spectra."""
+        return self.fitted.library
 
-    def needed_of(self, bands: Bands) -> Bools:
-        return np.isin(np.arange(bands.count), self.places_in(bands))
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The model's file."""
+        return self.fitted.files
 
-    def meet(self, scene: PreparedScene, factor: float | None) -> tuple[FittedModel, Problem]:
-        """The model for a scene's layout, and the scene in the model's unit. ``factor`` is the user's own."""
-        bands, survey, used = scene.cube.bands, scene.survey, self.model.library.covered
-        places = self.places_in(bands)
-        if bands.wavelengths is None and pairs_in_order(self.model.library.bands, bands):
-            bands = self.model.library.bands  # so that results keep the wavelengths
+    @property
+    def content(self) -> object:
+        """The model."""
+        return self.fitted
 
-        def to_scene(spectra: Floats) -> Floats:
-            placed = np.full((len(spectra), bands.count), np.nan)
-            placed[:, places] = spectra[:, used]
-            return placed
+    @property
+    def band_rule(self) -> Callable[[Bands], Bools]:
+        """A function that tells which of a cube's bands the model uses."""
+        return partial(needed_bands, self.fitted.library)
 
-        library = self.model.library.moved(to_scene, bands)
-        typical = self.pixels.moved(to_scene, bands) if self.pixels else library
-        needs = replace(self.needs, reflectance=False)
-        own_unit = reflectance_unit(self.pixels.spectra[:, used]) if self.pixels else self.reflectance
-        units = reconcile_units(typical, scene, survey.screen, factor, needs, own_unit)
+    def plan(self, scene: PreparedScene, settings: Settings) -> Plan:
+        """Adapt the model to the scene's bands and layout, and bring the scene to the model's unit."""
+        fitted = self.fitted
+        positions = band_positions(fitted.library, scene.cube.bands)
+        library = on_cube_bands(fitted.library, fitted.library, positions, scene.cube.bands)
+        units = self._reconcile_units(library, positions, scene, settings.library.library_scale)
+
+        survey = scene.survey
         if units.conversion:
             survey = survey.converted(units.conversion.gain, units.conversion.offset)
-        survey = survey.converted(1, -units.shift) if units.shift else survey
+        if units.shift:
+            survey = survey.converted(1, -units.shift)
 
         library = library.scaled(units.factor)
-        notes = [*(f"At fitting: {note}" for note in library.notes), *(() if units.conversion else scene.units.notes)]
-        notes[:0] = ["The model was fitted earlier, and is applied as it is."] if self.files else []
-        library = replace(library, files=self.files, notes=(*notes, *units.notes))
-        reflectance, unit = self.reflectance and self.reflectance * units.factor, (self.reflectance or 1) * units.factor
-        model = self.model if (np.diff(places) > 0).all() else InBandOrder(self.model, np.argsort(np.argsort(places)))
-        model = Alone(model) if model.halo and not scene.cube.has_neighbours else model
-        return model, Problem(library, None, scene, survey, reflectance, self.needs, unit)
+        library = replace(library, files=fitted.files, notes=self._notes(library, scene, units))
+        reflectance = None
+        unit = units.factor
+        if fitted.reflectance is not None:
+            reflectance = unit = fitted.reflectance * units.factor
 
+        problem = Problem(library, None, scene, survey, reflectance, fitted.needs, unit)
+        model = adapted_to_layout(fitted.model, positions, scene.cube.has_neighbours)
+        return Plan(Job.of(scene, problem, fitted, model, problem.library), problem)
 
-class Alone(Step):
-    """For a table of spectra, under a model that looks at neighbours."""
+    def _reconcile_units(
+        self, library: Library, positions: Ints, scene: PreparedScene, users_factor: float | None
+    ) -> Units:
+        """Compare the scene's unit with that of the model's spectra or, if the model kept some, of its pixels."""
+        fitted = self.fitted
+        examples = library
+        reflectance = fitted.reflectance
+        if fitted.pixels is not None:
+            examples = on_cube_bands(fitted.pixels, fitted.library, positions, scene.cube.bands)
+            reflectance = reflectance_unit(fitted.pixels.spectra[:, fitted.library.covered])
+        needs = replace(fitted.needs, reflectance=False)
+        return reconcile_units(examples, scene, scene.survey.screen, users_factor, needs, reflectance)
 
-    def __init__(self, inner: FittedModel) -> None:
-        super().__init__(inner)
-        self.halo = 0
-
-    def apply(self, pixels: Pixels) -> Layers:
-        return self.inner.apply_alone(pixels.values())
-
-
-class InBandOrder(Step):
-    """For data that has the model's bands in another order. ``order`` picks the model's from the data's."""
-
-    def __init__(self, inner: FittedModel, order: Ints) -> None:
-        super().__init__(inner)
-        self.order, self.spectra = order, inner.spectra[:, np.argsort(order)]
-
-    def apply(self, pixels: Pixels) -> Layers:
-        return self.inner.apply(pixels.with_values(pixels.values()[:, self.order]))
-
-    def reconstruct(self, values: Floats) -> Floats:
-        return self.inner.reconstruct(values[:, self.order])[:, np.argsort(self.order)]
-
-
-class Renamed(Step):
-    """Gives materials other names, and adds up those that get the same."""
-
-    def __init__(self, inner: FittedModel, names: Mapping[str, str]) -> None:
-        super().__init__(inner)
-        old = fraction_names(inner.outputs)
-        self.new_names = dict(zip(old, renamed(old, names), strict=True))
-        self.outputs = tuple(with_new_bands(output, self.new_names) for output in inner.outputs)
-        self.library = inner.library.rename({name: self.new_names[name] for name in inner.materials})
-        self.materials = tuple(dict.fromkeys(classes := self.library.column("class")))
-        self.class_of = np.array([self.materials.index(name) for name in classes])
-
-    def apply(self, pixels: Pixels) -> Layers:
-        layers = self.inner.apply(pixels)
-        return layers | {own.name: merged(own, layers[own.name].T, self.new_names).T for own in self.inner.outputs}
+    def _notes(self, library: Library, scene: PreparedScene, units: Units) -> tuple[str, ...]:
+        """List the notes from the fitting, and then those on this scene's unit."""
+        notes = []
+        if self.fitted.files:
+            notes.append("The model was fitted earlier, and is applied as it is.")
+        notes += [f"At fitting: {note}" for note in library.notes]
+        if not units.conversion:  # Otherwise the model has overruled what the scene said of its unit.
+            notes += scene.units.notes
+        return (*notes, *units.notes)

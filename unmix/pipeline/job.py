@@ -1,7 +1,9 @@
-"""A fitted model joined to a scene: all that a thread, or another machine, needs to unmix any window of it."""
+"""Join a fitted model to a scene. That is all that a thread, or another machine, needs to unmix any window."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -10,79 +12,180 @@ from unmix.data.cube import Cube
 from unmix.data.library import Library
 from unmix.data.maps import Tile
 from unmix.data.outputs import Output
+from unmix.data.record import ModelRecord
 from unmix.models.base import FittedModel
-from unmix.pipeline.fitted import StoredModel
 from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.extremes import Extremes
 from unmix.prepare.pixels import Pixels
+from unmix.prepare.problem import Problem
+from unmix.prepare.scene import PreparedScene
 from unmix.prepare.screening.rules import ScreeningRules
 
 TRUE_COLOUR_NM = (650, 550, 460)
+COLOUR_TOLERANCE_NM = 60
 COLOUR = Output("colour", ("red", "green", "blue"), role="picture")
+
+
+class SavableModel(Protocol):
+    """What jobs and results need of a `Fitted`. They cannot import that class, since its `apply` makes them."""
+
+    @property
+    def description(self) -> ModelRecord:
+        """The name and the parameters of the mixing model."""
+
+    @property
+    def why_unsavable(self) -> str | None:
+        """Why the model cannot be saved, if it cannot."""
+
+    def write(self, path: Path) -> None:
+        """Write the model's file."""
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Give the materials other names."""
+
+
+class StatedUncertainty(NamedTuple):
+    """A cube with each value's standard deviation, and the rules that convert its stored values."""
+
+    cube: Cube
+    screen: ScreeningRules
 
 
 @dataclass(frozen=True, eq=False)
 class Surroundings:
-    """The cube that a window was cut from, which holds the neighbours of the pixels at its edge."""
+    """The cube that a window was cut from. It holds the neighbours of the pixels at the window's edge."""
 
     cube: Cube
     uncertainty: Cube | None
-    origin: tuple[int, int]
+    window_row: int
+    window_col: int
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """A fitted model and the cube to apply it to.
+
+    Attributes
+    ----------
+    cube : Cube
+        The pixels to unmix.
+    screen : ScreeningRules
+        Which bands and pixels are left out, and how stored values become the model's.
+    fitted : Fitted
+        The model as it is saved with the results.
+    model : FittedModel
+        The same model, adapted to this cube's order of bands and its layout.
+    library : Library
+        The model's spectra, on the cube's bands and in its physical unit.
+    reflectance : float or None
+        What a reflectance of 1 is in that unit, if it is known.
+    unit : float
+        What the model's values are multiplied by, to be in that unit.
+    uncertainty : StatedUncertainty or None
+        The standard deviations that the user gave.
+    colour_bands : tuple of int
+        The three bands that are kept for pictures, if any are.
+    surroundings : Surroundings or None
+        Set if the cube is a window and the model looks at neighbours.
+    extremes : Extremes or None
+        Unusual pixels to look for in the same pass, which may be rare materials.
+    """
+
     cube: Cube
     screen: ScreeningRules
-    stored: StoredModel
+    fitted: SavableModel
     model: FittedModel
-    """The stored one, for this cube's layout."""
     library: Library
-    """As it is used, on the cube's bands and in its physical unit."""
     reflectance: float | None
-    """What a reflectance of 1 is in that unit, if it is known."""
     unit: float
-    """What the model's values are multiplied by, to be in that unit."""
-    uncertainty: tuple[Cube, ScreeningRules] | None = None
+    uncertainty: StatedUncertainty | None = None
     colour_bands: tuple[int, ...] = ()
     surroundings: Surroundings | None = None
     extremes: Extremes | None = None
-    """What to look for in the same pass."""
+
+    @classmethod
+    def of(
+        cls, scene: PreparedScene, problem: Problem, fitted: SavableModel, model: FittedModel, library: Library
+    ) -> Self:
+        """Make the job for a scene. ``problem`` has that scene's screening rules and unit."""
+        uncertainty = None
+        if scene.uncertainty is not None and problem.uncertainty_screen is not None:
+            uncertainty = StatedUncertainty(scene.uncertainty, problem.uncertainty_screen)
+        surroundings = None
+        if model.halo and scene.cube.shape != scene.uncropped.shape:
+            surroundings = Surroundings(scene.uncropped, scene.uncropped_uncertainty, *scene.origin)
+        return cls(
+            cube=scene.cube,
+            screen=problem.screen,
+            fitted=fitted,
+            model=model,
+            library=library,
+            reflectance=problem.reflectance,
+            unit=problem.unit,
+            uncertainty=uncertainty,
+            surroundings=surroundings,
+        )
 
     @property
     def outputs(self) -> tuple[Output, ...]:
-        return (*self.model.outputs, COLOUR) if self.colour_bands else self.model.outputs
+        """The model's outputs, and any picture of the scene."""
+        if self.colour_bands:
+            return (*self.model.outputs, COLOUR)
+        return self.model.outputs
+
+    @property
+    def output_band_count(self) -> int:
+        """How many values the outputs hold for each pixel."""
+        return sum(len(output.band_names) for output in self.outputs)
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What was assumed or converted on the way to this job."""
         return (*self.cube.notes, *self.library.notes, *self.model.notes)
 
     @property
-    def dropped_notes(self) -> list[str]:
+    def dropped_band_notes(self) -> list[str]:
+        """A sentence for each reason for which bands were left out."""
         return [f"Left out {describe_bands(bands)}: {reason}." for reason, bands in self.screen.dropped.items()]
 
     @property
-    def files(self) -> list[Path]:
-        return [*self.cube.files, *self.library.files, *(self.uncertainty[0].files if self.uncertainty else ())]
+    def input_files(self) -> list[Path]:
+        """The files that the job reads, beginning with the cube's."""
+        files = [*self.cube.files, *self.library.files]
+        if self.uncertainty is not None:
+            files += self.uncertainty.cube.files
+        return files
 
     def tally(self, tile: Tile, poor_rmse: float) -> Tally:
+        """Add up a tile's results, and find its extreme pixels if the job looks for any."""
         tally = Tally.of(tile, self.outputs, self.cube.grid, poor_rmse)
-        if self.extremes and tile.stored is not None:
+        if self.extremes is not None and tile.stored is not None:
             pixels = Pixels(tile.stored, self.extremes.screen)
             pixels.status = tile.status
             tally.extremes = self.extremes.in_tile(pixels, tile.window, self.cube)
         return tally
 
-    def in_surroundings(self, wide: Surroundings) -> "Job":
-        screen = replace(self.screen, places=self.screen.places.moved(-wide.origin[0], -wide.origin[1]))
-        stated = (wide.uncertainty, self.uncertainty[1]) if wide.uncertainty and self.uncertainty else None
-        return replace(self, cube=wide.cube, screen=screen, uncertainty=stated, surroundings=None)
+    def on_surroundings(self, surroundings: Surroundings) -> "Job":
+        """Return the same job for the whole cube that its window was cut from."""
+        bad_places = self.screen.places.moved(-surroundings.window_row, -surroundings.window_col)
+        uncertainty = None
+        if surroundings.uncertainty is not None and self.uncertainty is not None:
+            uncertainty = StatedUncertainty(surroundings.uncertainty, self.uncertainty.screen)
+        return replace(
+            self,
+            cube=surroundings.cube,
+            screen=replace(self.screen, places=bad_places),
+            uncertainty=uncertainty,
+            surroundings=None,
+        )
 
     def with_colour(self) -> "Job":
-        """Also keep three bands for pictures: true colour where the cube has it, else spread over its range."""
+        """Also keep three bands of an image for pictures: true colour, or else bands from across the spectrum."""
         if not self.cube.has_neighbours:
             return self
-        used = np.flatnonzero(self.screen.used)
-        bands = [self.cube.bands.nearest(wavelength, self.screen.used, 60) for wavelength in TRUE_COLOUR_NM]
-        spread = tuple(int(used[len(used) * share // 6]) for share in (4, 2, 1))
-        return replace(self, colour_bands=spread if None in bands else tuple(band or 0 for band in bands))
+        nearest = [self.cube.bands.nearest(nm, self.screen.used, COLOUR_TOLERANCE_NM) for nm in TRUE_COLOUR_NM]
+        colour_bands = [band for band in nearest if band is not None]
+        if len(colour_bands) < len(TRUE_COLOUR_NM):
+            used_bands = np.flatnonzero(self.screen.used)
+            colour_bands = [int(used_bands[len(used_bands) * sixths // 6]) for sixths in (4, 2, 1)]
+        return replace(self, colour_bands=tuple(colour_bands))

@@ -1,103 +1,139 @@
-"""What ``endmembers`` asks for: a fitted model, spectra, places to take them from, a number to find, or a count."""
+"""Declare what every kind of ``endmembers`` can do: open a scene for itself, and plan the unmixing of that scene.
 
-from dataclasses import replace
+`read_request.py` chooses the kind, once for each call. After that no code needs to know which kind it has.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.data.maps import Maps
-from unmix.pipeline.calibrating import FromSamples, earlier_calibration
-from unmix.pipeline.fitted import StoredModel
-from unmix.pipeline.joining import is_count, is_list_of_libraries, is_model, read_libraries
-from unmix.pipeline.options.keyword_table import keywords_of, sections
+from unmix.pipeline.job import Job
 from unmix.pipeline.options.settings import Settings
-from unmix.prepare.screening.survey import OTHER_BANDS
+from unmix.pipeline.verdict.tally import Tally
+from unmix.pipeline.verdict.thresholds import FitThresholds
+from unmix.prepare.problem import Problem
+from unmix.prepare.scene import PreparedScene, open_scene
+from unmix.prepare.screening.snow import snow_rule_for
 from unmix.read.places.picks import Picks
-from unmix.read.spectra_or_places import spectra_or_places
-from unmix.utils.class_pairing import parse_changes
-from unmix.utils.errors import InputError, UsageError
-from unmix.utils.parameters import is_whole
-from unmix.write.folder import Record
+from unmix.utils.arrays import Bools
+from unmix.utils.workers import Workers, serial_blas
 
-Request = StoredModel | Library | Picks | FromSamples | int | None
-"""None asks for the materials to be counted."""
+Outcome = TypeVar("Outcome")
 
 
-def read_request(endmembers: Any, settings: Settings) -> tuple[Request, Settings]:
-    """Read the libraries before any time is spent on the cube. ``known`` and ``match`` come back ready for use."""
-    earlier = earlier_calibration(settings.calibration) or {}
-    if earlier.get("learning", {}).get("method", "weights") != "weights" and not _names_weights(settings, earlier):
-        return _calibrated_earlier(endmembers, settings), settings
-    if not is_count(endmembers):
-        settings.refuse(
-            ("known", "match", "extractor", "counter"), "applies only when endmembers are found in the scene"
+class EndmembersRevisedError(Exception):
+    """The pass over the cube has changed the endmembers, so its results must be made again."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A job, and the `Problem` that has the sample of its scene by which the verdict judges it."""
+
+    job: Job
+    problem: Problem
+
+    def confirm(self, tally: Tally) -> None:
+        """Raise `EndmembersRevisedError` if the totals of the pass overturn this plan. They never do a final one."""
+
+    def revised(self) -> "Plan":
+        """Return the final plan, after `confirm` has overturned this one."""
+        return self
+
+
+class Request(ABC):
+    """What the user's ``endmembers`` ask for.
+
+    Attributes
+    ----------
+    finds_endmembers : bool
+        Whether the run is blind: it extracts its endmembers from the scene.
+    has_spectra : bool
+        Whether the endmembers' spectra are known before any cube is read.
+    """
+
+    finds_endmembers = False
+    has_spectra = False
+
+    @property
+    def given_endmembers(self) -> Library | Picks | None:
+        """The spectra or the places that the user gave, if any."""
+        return None
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that the request was read from."""
+        if self.given_endmembers is None:
+            return ()
+        return self.given_endmembers.files
+
+    @property
+    @abstractmethod
+    def content(self) -> object:
+        """What tells this request from any other. A batch is resumed only for the same content."""
+
+    @abstractmethod
+    def plan(self, scene: PreparedScene, settings: Settings) -> Plan:
+        """Settle the endmembers and the model for a scene."""
+
+    def first_plan(self, scene: PreparedScene, settings: Settings) -> Plan:
+        """Plan for a caller that will unmix every pixel, and can start again. See `carry_out`."""
+        return self.plan(scene, settings)
+
+    def for_many_scenes(self) -> "Request":
+        """Return the request that gives the same materials on every date or tile."""
+        return self
+
+    @property
+    def band_rule(self) -> Callable[[Bands], Bools] | None:
+        """A function that tells which of a cube's bands must be used, or None if screening may choose."""
+        return None
+
+    def unselected_spectra(self, settings: Settings) -> Library | None:
+        """Return the spectra that ``select`` left out. The verdict checks whether the scene holds one of them."""
+        return None
+
+    def fit_thresholds(self, plan: Plan, settings: Settings) -> FitThresholds:
+        """Estimate from the scene's sample how well the pixels should fit, for the verdict."""
+        return FitThresholds.of(plan.job.model, plan.problem, self.unselected_spectra(settings))
+
+    @contextmanager
+    def open_scene(
+        self,
+        data: Any,
+        settings: Settings,
+        workers: Workers,
+        *,
+        as_given: bool = False,
+        quick: bool = False,
+        may_be_empty: bool = False,
+    ) -> Iterator[PreparedScene]:
+        """Open and screen data for this request. `prepare.scene.open_scene` explains the keywords."""
+        opening = open_scene(
+            data,
+            settings.reading,
+            workers,
+            settings.methods.uncertainty,
+            as_given=as_given,
+            quick=quick,
+            may_be_empty=may_be_empty,
+            needed_of=self.band_rule,
+            snow=snow_rule_for(self.given_endmembers),
         )
-        return (_read_model if is_model(endmembers) else read_given)(endmembers, settings), settings
-    if isinstance(endmembers, str):
-        endmembers = None if endmembers.strip().lower() == "auto" else int(endmembers)
-    if endmembers is not None:
-        if not (is_whole(endmembers) and endmembers >= 1):
-            raise UsageError(f"`endmembers` must be a whole number from 1 up, 'auto' or a library, not {endmembers}.")
-        settings.refuse(("counter",), "applies only when the materials are counted, with `endmembers='auto'`")
-    settings.refuse(("prune",), "needs a library as `endmembers`")
-    extraction, use = settings.extraction, settings.library
-    match = None if extraction.match is None else read_libraries(extraction.match, use.class_column)
-    if settings.calibration is not None and not earlier and extraction.known is None and match is None:
-        settings.refuse(("extractor", "counter", "select", "library_scale"), "does not apply to the known classes")
-        return FromSamples(None if endmembers is None else int(endmembers)), settings
-    if extraction.known is not None:
-        extraction = replace(extraction, known=read_given(extraction.known, settings))
-    else:
-        settings.refuse(("library_scale",), "needs a library as `endmembers` or `known`")
-        if match is None:
-            settings.refuse(("select", "class_column"), "needs a library, as `endmembers`, `known` or `match`")
-        if match is not None and use.select is not None:
-            match = match.select(use.select)
-        if match is not None and use.class_column:
-            match = replace(match, names=match.column(use.class_column), attributes={})
-    count = None if endmembers is None else int(endmembers)
-    return count, replace(settings, extraction=replace(extraction, match=match))
+        with serial_blas(), opening as scene:
+            yield scene
 
 
-def _names_weights(settings: Settings, earlier: Record) -> bool:
-    """The ``run.json`` of calibrated powders stands for their weights alone, which hold on any bands."""
-    return "calibration" in earlier and str(settings.calibration).lower().endswith(".json")
+def carry_out(plan: Plan, unmix: Callable[[Plan], Outcome]) -> Outcome:
+    """Unmix by a first plan, and once more if that plan is overturned. ``unmix`` must call `Plan.confirm`.
 
-
-def _calibrated_earlier(endmembers: Any, settings: Settings) -> StoredModel:
-    """A correction belongs to the model that it was learnt for, so that is applied whole."""
-    source = settings.calibration
-    stored = stored_model_of(Path(source).parent if str(source).lower().endswith(".json") else source)
-    given = None if is_count(endmembers) else read_given(endmembers, settings)
-    if isinstance(given, Library) and not set(given.names) & set(stored.model.library.names):
-        raise InputError("The calibration was learnt for other endmembers. Give its results alone, as `endmembers`.")
-    return stored
-
-
-def _read_model(source: Any, settings: Settings) -> StoredModel:
-    fixed = {*sections()["Methods"], *sections()["Models"], *sections()["Libraries"]} - set(keywords_of("apply"))
-    settings.refuse(
-        sorted(fixed - {"rename"}), f"would change a fitted model, which is applied as it is. {OTHER_BANDS[:-1]}"
-    )
-    stored = stored_model_of(source)
-    if settings.methods.uncertainty is not None and "uncertainty" not in (own.name for own in stored.model.outputs):
-        raise UsageError("`uncertainty` needs a model that was fitted with error bars.")
-    return stored.renamed(parse_changes(settings.library.rename)) if settings.library.rename else stored
-
-
-def stored_model_of(source: Any) -> StoredModel:
-    """The model itself, or that of a result, a folder or a file."""
-    if not isinstance(source, Maps):
-        return source if isinstance(source, StoredModel) else StoredModel.read(source)
-    if not isinstance(stored := getattr(source, "stored_model", None), StoredModel):
-        raise InputError(f"This result holds no model that can be opened. {OTHER_BANDS}")
-    return stored
-
-
-def read_given(source: Any, settings: Settings) -> Library | Picks:
-    if is_list_of_libraries(source):
-        return read_libraries(source, settings.library.class_column)
-    given = spectra_or_places(source, settings.library.class_column)
-    if isinstance(given, Picks):
-        settings.refuse(("library_scale",), "does not apply to places, whose spectra are the cube's own")
-    return given
+    A blind run takes its endmembers from a sample, and looks for rare materials while it unmixes. So it reads the
+    cube only once, unless it finds one.
+    """
+    with suppress(EndmembersRevisedError):
+        return unmix(plan)
+    return unmix(plan.revised())

@@ -1,10 +1,8 @@
-"""`Result`, and the files that go with any result."""
+"""Hold the results of a run in memory, and write the files that go with any result."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,19 +11,18 @@ from unmix.data.grid import Grid
 from unmix.data.library_files import LIBRARY_FILES, write_library
 from unmix.data.maps import Maps, Tile
 from unmix.data.outputs import Output, merged, with_new_bands
-from unmix.pipeline.fitted import StoredModel
+from unmix.data.record import MODEL_FILE, RUN_RECORD, SIGNATURE, RunRecord, VerdictRecord
+from unmix.pipeline.job import SavableModel
 from unmix.pipeline.record import describe_content
-from unmix.pipeline.streaming import DOMINANT, MapFiles, dominant, map_names
 from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.screening.rules import Status
-from unmix.results.stored import read_stored
-from unmix.utils.errors import InputError, UnmixError
+from unmix.utils.errors import InputError
 from unmix.utils.names import renamed
 from unmix.utils.settings import PathLike
 from unmix.write.colours import Legend, dominant_legend
-from unmix.write.folder import MODEL_FILE, RUN_RECORD, SIGNATURE, check_writable, plain, write_record
+from unmix.write.folder import as_json_record, claim_folder
 from unmix.write.geojson import write_source_pixels
-from unmix.write.staging import claimed, staged
+from unmix.write.map_files import DOMINANT, MapFiles, dominant_material, map_names
 from unmix.write.styles import LAYER_FILE, write_styles
 from unmix.write.tables import labels_of, table_names, write_tables
 
@@ -34,7 +31,7 @@ SOURCE_PIXELS_FILE = "endmember_pixels.geojson"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Maps):
-    """Fractions, and whatever else the model gives, with the pixels' own leading axes.
+    """The fractions and the model's other outputs, as arrays whose leading axes are those of the pixels.
 
     `solve` and `read_result` make one. A pixel that was left out is NaN. ``result["water"]`` is one material's
     fraction, by its name or a part that only one name has.
@@ -54,11 +51,11 @@ class Result(Maps):
     examples : tuple
         The best, a typical and the worst fit, for `unmix.figures.fits`.
     step : int
-        A preview holds one row and column in so many.
+        For a preview, the step between the rows and the columns that it holds. Otherwise 1.
     notes : tuple of str
         What was left out or converted.
     record : dict
-        How it was made, with the keys of ``run.json``.
+        How the result was made, with the keys of ``run.json``.
 
     Examples
     --------
@@ -68,10 +65,10 @@ class Result(Maps):
     array([0.25])
     """
 
-    stored_model: StoredModel | None = None
+    fitted: SavableModel | None = None
 
     @property
-    def verdict(self) -> Mapping[str, Any] | None:
+    def verdict(self) -> VerdictRecord | None:
         """The ``grade``, its ``cause`` and the ``next_step``, as in ``run.json``. Two plain arrays get none."""
         return self.record.get("verdict")
 
@@ -97,8 +94,10 @@ class Result(Maps):
         layers = {output.name: merged(output, self.layers[output.name], new_names) for output in self.outputs}
         outputs = tuple(with_new_bands(output, new_names) for output in self.outputs)
         library = self.library.rename({name: new_names[name] for name in self.materials})
-        stored = self.stored_model and self.stored_model.renamed(names)
-        return replace(self, layers=layers, outputs=outputs, library=library, stored_model=stored)
+        fitted = None
+        if self.fitted is not None:
+            fitted = self.fitted.renamed(names)
+        return replace(self, layers=layers, outputs=outputs, library=library, fitted=fitted)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write a folder of results as `run` does, but with no report. `read_result` reads it back.
@@ -120,87 +119,93 @@ class Result(Maps):
         UnmixError
             If that would replace something, or the pixels are neither an image nor a list.
         """
-        return save_result(self, Path(folder).expanduser(), overwrite)
-
-
-def read_result(folder: PathLike) -> Result:
-    """Load what a run or `Result.save` wrote, whole.
-
-    Parameters
-    ----------
-    folder : path or Run
-        A folder of results, from this release or any earlier one.
-
-    Returns
-    -------
-    Result
-        Maps on the grid of the GeoTIFFs or, for a table of spectra, arrays of shape (spectra, ...).
-
-    Raises
-    ------
-    UnmixError
-        If the folder holds no results, or they are damaged or from a later release.
-    """
-    maps = read_stored(folder, with_maps=True)
-    with suppress(UnmixError):  # the maps are whole without a model, and `read_model` says what is wrong with it
-        return Result(**vars(maps), stored_model=StoredModel.read(folder))
-    return Result(**vars(maps))
+        path = Path(folder).expanduser()
+        _save(self, path, overwrite)
+        return path
 
 
 def result_files(outputs: Sequence[Output], is_image: bool, has_source_pixels: bool) -> list[str]:
-    """What every folder of results holds, but for its record."""
+    """List the files that every folder of results holds, except for its record."""
     if not is_image:
         return [*table_names(outputs), *LIBRARY_FILES]
-    maps = [f"{name}.{ending}" for name in map_names(outputs) for ending in ("tif", "qml")]
-    return [*maps, LAYER_FILE, *LIBRARY_FILES, *([SOURCE_PIXELS_FILE] if has_source_pixels else [])]
+    names = []
+    for name in map_names(outputs):
+        names += [f"{name}.tif", f"{name}.qml"]
+    names += [LAYER_FILE, *LIBRARY_FILES]
+    if has_source_pixels:
+        names.append(SOURCE_PIXELS_FILE)
+    return names
 
 
-def model_files(stored: StoredModel | None) -> list[str]:
-    """A model from outside the package may hold what cannot be saved. Its results are written all the same."""
-    return [MODEL_FILE] if stored and not stored.obstacle else []
+def model_files(fitted: SavableModel | None) -> list[str]:
+    """List the model's file, unless there is no model that can be saved. Results are written all the same."""
+    if fitted is None or fitted.why_unsavable is not None:
+        return []
+    return [MODEL_FILE]
 
 
 def write_small_files(folder: Path, result: Result, legend: Legend) -> None:
-    """All of `result_files` and `model_files` but the GeoTIFFs. For an image, a preview will do."""
+    """Write all of `result_files` and `model_files` except the GeoTIFFs. For an image, a preview is enough."""
     write_library(folder, result.library)
-    if result.stored_model and not result.stored_model.obstacle:
-        result.stored_model.write(folder / MODEL_FILE)
+    if result.fitted is not None and result.fitted.why_unsavable is None:
+        result.fitted.write(folder / MODEL_FILE)
     if result.rmse.ndim < 2:
         write_tables(folder, result)
         return
     write_styles(folder, result, legend)
     if isinstance(result.library, Endmembers) and result.has_source_pixels:
-        write_source_pixels(folder / SOURCE_PIXELS_FILE, result.library, [result.grid or Grid((0, 0))])
+        grid = result.grid or Grid((0, 0))
+        write_source_pixels(folder / SOURCE_PIXELS_FILE, result.library, [grid])
 
 
-def save_result(result: Result, folder: Path, overwrite: bool) -> Path:
-    if result.step > 1 or result.rmse.ndim > 2 or not result.rmse.size:
-        kind = "A preview" if result.step > 1 else f"A result for pixels of shape {result.rmse.shape}"
-        raise InputError(f"{kind} cannot be saved. It must be one whole image, or a list of spectra.")
+def _save(result: Result, path: Path, overwrite: bool) -> None:
+    """Write a result in memory as a folder."""
+    _require_savable(result)
     is_image = result.rmse.ndim == 2
-    grid = result.grid if is_image and result.grid else Grid(np.atleast_2d(result.rmse).shape)
-    layers = {name: values.reshape(result.rmse.size, -1).T for name, values in result.layers.items()}
-    valid = result.valid.ravel()
-    tile = Tile(grid.whole, layers, np.where(valid, Status.VALID, Status.MISSING))
-    tally = Tally.of(tile, result.outputs, grid, np.inf)
-    legend = dominant_legend(result.materials, tally.modelled < valid.sum())
+    grid = Grid(np.atleast_2d(result.rmse).shape)
+    if is_image and result.grid is not None:
+        grid = result.grid
 
-    files = [*result_files(result.outputs, is_image, result.has_source_pixels), *model_files(result.stored_model)]
-    files.append(RUN_RECORD)
+    is_valid = result.valid.ravel()
+    layers = {name: values.reshape(result.rmse.size, -1).T for name, values in result.layers.items()}
+    tile = Tile(grid.whole, layers, np.where(is_valid, Status.VALID, Status.MISSING))
+    tally = Tally.of(tile, result.outputs, grid, np.inf)
+    legend = dominant_legend(result.materials, tally.modelled < is_valid.sum())
+
+    files = [*result_files(result.outputs, is_image, result.has_source_pixels), *model_files(result.fitted), RUN_RECORD]
     inputs = [Path(stamp["path"]) for stamp in result.record.get("inputs", [])]
-    content = describe_content(result.outputs, result.library, tally, is_image, result.has_source_pixels)
-    record = {"notes": result.notes, **result.record, **SIGNATURE, **content, "files": files}
-    record |= {} if is_image else {"spectra": labels_of(result)}
-    record.pop("batch", None)  # a copy is no part of the batch
-    with claimed(folder), staged(folder, inputs, overwrite) as staging:
-        check_writable(folder, files, inputs, overwrite)
+    with claim_folder(path, overwrite) as folder, folder.draft(files, inputs) as draft:
         if is_image:
-            layers[DOMINANT] = dominant(layers["abundances"][: len(result.materials)], valid)
-            with MapFiles(staging, grid, result.outputs, len(result.materials)) as maps:
-                maps.write(grid.whole, {name: values.reshape(-1, *grid.shape) for name, values in layers.items()})
-                maps.finish(legend)
-            write_small_files(staging, replace(result, grid=grid), legend)
-        else:
-            write_small_files(staging, result, legend)
-        write_record(staging / RUN_RECORD, plain(record))
-    return folder
+            result = replace(result, grid=grid)
+            _write_maps(draft.path, result, tile, grid, legend)
+        write_small_files(draft.path, result, legend)
+        draft.record = _record_of_copy(result, tally, is_image)
+
+
+def _require_savable(result: Result) -> None:
+    """Refuse a result that is neither one whole image nor a list of spectra."""
+    advice = "Only one whole image, or a list of spectra, can be saved."
+    if result.step > 1:
+        raise InputError(f"A preview cannot be saved. {advice}")
+    if result.rmse.ndim > 2 or not result.rmse.size:
+        raise InputError(f"A result for pixels of shape {result.rmse.shape} cannot be saved. {advice}")
+
+
+def _write_maps(folder: Path, result: Result, tile: Tile, grid: Grid, legend: Legend) -> None:
+    """Write the GeoTIFFs of an image, whose pixels are all in one tile."""
+    material_count = len(result.materials)
+    dominant = dominant_material(tile.layers["abundances"][:material_count], tile.status == Status.VALID)
+    layers = tile.layers | {DOMINANT: dominant}
+    with MapFiles(folder, grid, result.outputs, material_count) as map_files:
+        map_files.write(grid.whole, {name: values.reshape(-1, *grid.shape) for name, values in layers.items()})
+        map_files.finish(legend)
+
+
+def _record_of_copy(result: Result, tally: Tally, is_image: bool) -> RunRecord:
+    """Bring a result's record up to date, since its materials may have been renamed or merged."""
+    content = describe_content(result.outputs, result.library, tally, is_image, result.has_source_pixels)
+    record: RunRecord = {"notes": list(result.notes), **result.record, **SIGNATURE, **content}
+    if not is_image:
+        record["spectra"] = list(labels_of(result))
+    record.pop("batch", None)  # A copy is no part of the batch.
+    return as_json_record(record)

@@ -1,11 +1,10 @@
-"""Names for the folders of results, from the names of cubes."""
+"""Name a cube: for its folder of results, and so that a record can open it again."""
 
 import os
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,56 +17,110 @@ from unmix.utils.errors import UnmixError
 from unmix.utils.names import unused_name
 from unmix.utils.settings import PathLike
 
+INNER_ENDINGS = (".safe", ".img", ".dat", ".bil", ".bip", ".bsq", ".raw")  # as in line.img.hdr
+LONGEST_NAME = 200
+QUOTED_FILE = re.compile(r'(?<=")[^"]+(?=")')  # as in NETCDF:"a.nc":reflectance
+
 
 def file_behind(cube: PathLike) -> Path:
-    """A cube's own path or, for one of GDAL's names, the file that it leads to."""
-    return (local_file(cube) if isinstance(cube, str) else None) or Path(cube)
+    """Return a cube's path or, for one of GDAL's names, the file that the name leads to."""
+    if isinstance(cube, str):
+        file = local_file(cube)
+        if file is not None:
+            return file
+    return Path(cube)
 
 
 def cube_name(cube: PathLike) -> str:
-    """A cube's name without its endings: ``line`` for ``line.img.hdr``, and ``a_rfl`` for ``NETCDF:"a.nc":rfl``."""
+    """Name a cube without its endings: ``line`` for ``line.img.hdr``, and ``a_rfl`` for ``NETCDF:"a.nc":rfl``."""
     if isinstance(cube, str) and is_gdal_path(cube):
-        inner = re.split(r'[/\\:"]', cube.strip('/\\"'))[-1]
-        if any(re.fullmatch(product.scene, inner) for product in PRODUCTS):
-            return inner
-        return "_".join(dict.fromkeys(cube_name(Path(part)) for part in (file_behind(cube), inner)))
+        return _name_of_gdal_path(cube)
+
     path = Path(cube)
-    if is_pattern(cube) or METADATA_NAME.fullmatch(path.name):
-        with suppress(UnmixError, OSError, IndexError):  # which opening it will name
-            return (scenes_among(matching(cube)) if is_pattern(cube) else scenes_in(path))[0].name
-    name = Path(path.name.removesuffix(".gz")).stem if not path.is_dir() else path.resolve().name
-    known = Path(name).suffix.lower() in (".safe", ".img", ".dat", ".bil", ".bip", ".bsq", ".raw")
-    return (Path(name).stem if known else name) or "cube"
+    with suppress(UnmixError, OSError, IndexError):  # Opening the cube will say what is wrong.
+        if is_pattern(cube):
+            return scenes_among(matching(cube))[0].name
+        if METADATA_NAME.fullmatch(path.name):
+            return scenes_in(path)[0].name
+
+    if path.is_dir():
+        name = path.resolve().name
+    else:
+        name = Path(path.name.removesuffix(".gz")).stem
+    if Path(name).suffix.lower() in INNER_ENDINGS:
+        name = Path(name).stem
+    return name or "cube"
 
 
-def describe_source(data: Any) -> dict[str, str]:
-    """For a record: the name that opens the data again, where the first of its files would not."""
-    if is_paths(data) and len(scenes := scenes_of(data)) == 1:
-        data = scenes[0]
+def _name_of_gdal_path(text: str) -> str:
+    """Name a cube after its file and the part of that file, or after a satellite's scene in an archive."""
+    last_part = re.split(r'[/\\:"]', text.strip('/\\"'))[-1]
+    if any(re.fullmatch(product.scene, last_part) for product in PRODUCTS):
+        return last_part
+    file_name = cube_name(file_behind(text))
+    part_name = cube_name(Path(last_part))
+    if part_name == file_name:
+        return file_name
+    return f"{file_name}_{part_name}"
+
+
+def name_to_reopen(data: Any) -> str | None:
+    """Return a name that opens some data again from any folder, unless the first of its files would do that."""
+    if is_paths(data):
+        scenes = scenes_of(data)
+        if len(scenes) == 1:
+            data = scenes[0]
     if not isinstance(data, str | os.PathLike):
-        return {}
-    if is_gdal_path(text := os.fspath(data)):
-        return (
-            {"source": re.sub(r'(?<=")[^"]+(?=")', lambda file: str(Path(file[0]).absolute()), text)}
-            if '"' in text
-            else {}
-        )
+        return None
+
+    text = os.fspath(data)
+    if is_gdal_path(text):
+        if '"' not in text:
+            return None
+        return QUOTED_FILE.sub(lambda file: str(Path(file[0]).absolute()), text)
     path = Path(text).expanduser().absolute()
-    return {} if path.is_file() else {"source": str(path)}
+    if path.is_file():
+        return None
+    return str(path)
 
 
 def scene_names(paths: Sequence[PathLike], reserved: Sequence[str] = ()) -> dict[str, PathLike]:
-    """Name each cube's folder. Cubes of the same name also take their folders' names."""
-    paths = list({path.resolve() if isinstance(path, Path) else path: path for path in paths}.values())
+    """Name the folder of each cube in a batch. Cubes of the same name also take the names of their folders."""
+    paths = _without_repeats(paths)
     names = [cube_name(path) for path in paths]
-    for shared, count in Counter(name.casefold() for name in names).items():
-        if count > 1:
-            rivals = [index for index, name in enumerate(names) if name.casefold() == shared]
-            folders = [file_behind(paths[index]).resolve().parent.parts for index in rivals]
-            common = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
-            for index, parts in zip(rivals, folders, strict=True):
-                names[index] = "_".join([*parts[max(common, 1) :], names[index]])[-200:]
-    named: dict[str, PathLike] = {}
+
+    namesakes: dict[str, list[int]] = defaultdict(list)
+    for index, name in enumerate(names):
+        namesakes[name.casefold()].append(index)
+    for indices in namesakes.values():
+        if len(indices) > 1:
+            folders = _differing_folders([paths[index] for index in indices])
+            for index, parts in zip(indices, folders, strict=True):
+                names[index] = "_".join([*parts, names[index]])[-LONGEST_NAME:]
+
+    scenes: dict[str, PathLike] = {}
     for name, path in zip(names, paths, strict=True):
-        named[unused_name(name, [*named, *reserved])] = path
-    return named
+        scenes[unused_name(name, [*scenes, *reserved])] = path
+    return scenes
+
+
+def _without_repeats(paths: Sequence[PathLike]) -> list[PathLike]:
+    """Keep each cube once, however its path is spelt."""
+    distinct: dict[PathLike, PathLike] = {}
+    for path in paths:
+        if isinstance(path, Path):
+            distinct[path.resolve()] = path
+        else:
+            distinct[path] = path
+    return list(distinct.values())
+
+
+def _differing_folders(paths: Sequence[PathLike]) -> list[tuple[str, ...]]:
+    """List the folders above each cube, without the root and without those that all the cubes share."""
+    folders = [file_behind(path).resolve().parent.parts for path in paths]
+    shared_levels = 0
+    for names_at_level in zip(*folders, strict=False):
+        if len(set(names_at_level)) > 1:
+            break
+        shared_levels += 1
+    return [parts[max(shared_levels, 1) :] for parts in folders]

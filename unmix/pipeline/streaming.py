@@ -1,28 +1,24 @@
-"""The driver's tiles, streamed into GeoTIFFs. Only totals and a preview stay in memory."""
+"""Unmix a cube window by window, and pass the results on to GeoTIFFs. Only totals and a preview stay in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+import math
 from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from unmix.data.grid import Grid, Window
-from unmix.data.outputs import Output
+from unmix.data.grid import Window
+from unmix.data.maps import Tile
 from unmix.kernels.simplex import in_steps
 from unmix.models.base import Layers
 from unmix.pipeline.job import Job
-from unmix.pipeline.margins import Margins
-from unmix.pipeline.tiles import plan_windows, solve_window
+from unmix.pipeline.tiles import MarginCache, plan_windows, solve_window
 from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.problem import Problem
 from unmix.prepare.screening.rules import Status
-from unmix.utils.arrays import Array, Bools, Ints
-from unmix.utils.settings import Writing
+from unmix.utils.arrays import Array, Ints
 from unmix.utils.workers import Workers
-from unmix.write.colours import MOST_FURTHER, MOST_SHOWN, Legend, dominant_legend, to_rgb
-from unmix.write.geotiff import MapWriter
+from unmix.write.colours import MOST_FURTHER, MOST_SHOWN
+from unmix.write.map_files import DOMINANT, MapFiles, dominant_dtype, dominant_material
 from unmix.write.report.sketch import (
     MOST_PIXELS,
     PAGE_VALUES,
@@ -33,170 +29,183 @@ from unmix.write.report.sketch import (
     thinned_shape,
 )
 
-PREVIEW_PIXELS, PREVIEW_VALUES = 250_000, 4_000_000
-PAGE_BANDS = 2 * MOST_SHOWN + MOST_FURTHER + 4
-# What the maps of an estimate are rounded to. A power of two leaves the last bits of a float at zero. Fractions keep
-# five decimals, so that they agree with those in memory.
+PREVIEW_PIXELS = 250_000
+PREVIEW_VALUES = 4_000_000
+# The report shows fractions with their error bars, further outputs, three colours and the RMSE.
+MOST_PAGE_BANDS = 2 * MOST_SHOWN + MOST_FURTHER + 4
+# The maps of an estimate are rounded to so many steps. A power of two leaves the last bits of a float at zero, which
+# compresses well. Fractions keep five decimals, so that they agree with those in memory.
 ESTIMATE_STEPS = {"abundances": 2**17, "shade": 2**10, "uncertainty": 2**10}
-DOMINANT, STATUS = "dominant", "pixel status"
+STATUS = "pixel status"
+
+
+class _Task(NamedTuple):
+    """What every window of a pass shares."""
+
+    job: Job
+    poor_rmse: float
+    sketch: Sketch | None
+    margins: MarginCache
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class _Block:
+    """The results for one window.
+
+    Attributes
+    ----------
+    window : Window
+        The block's place in the cube.
+    layers : dict of str to ndarray
+        Each output, the dominant material and the status, as (bands, rows, cols) in the types of the files.
+    tally : Tally
+        The block's totals.
+    sketched : list
+        For each tile, the rows and columns of its pixels in the report's sketch, and their codes.
+    """
+
     window: Window
     layers: Layers
-    """(bands, rows, cols), in the files' types."""
     tally: Tally
     sketched: list[tuple[Ints, Ints, Array]]
 
 
-def map_names(outputs: Sequence[Output]) -> list[str]:
-    """The GeoTIFFs that some outputs give, without their endings."""
-    return [*(output.name for output in outputs if output.is_stored), DOMINANT]
+def stream_results(
+    job: Job, workers: Workers, poor_rmse: float, sketch: Sketch | None, map_files: MapFiles | None
+) -> "Preview":
+    """Unmix all windows on the workers, write each to the map files as it arrives, and return the preview."""
+    windows = plan_windows(job, workers)
+    task = _Task(job, poor_rmse, sketch, MarginCache())
+    preview = Preview(job, sketch)
+    for block in workers.map(_solve_block, task, windows, "Unmixing", job.cube.bytes_in(windows)):
+        if map_files is not None:
+            map_files.write(block.window, block.layers)
+        preview.add(block)
+    return preview
 
 
-def dominant(fractions: Array, valid: Bools) -> Array:
-    """The largest material's number from 1; one more than the last where no model fits; 0 for no pixel."""
-    number, largest = np.full(valid.shape, len(fractions) + 1), np.full(valid.shape, -np.inf)
-    for index, values in enumerate(fractions, 1):
-        np.copyto(number, index, where=values > largest)
-        largest = np.fmax(largest, values)
-    return np.where(valid, number, 0).astype(_dominant_type(len(fractions)))[None]
+def _solve_block(task: _Task, window: Window) -> _Block:
+    """Unmix one window. This runs on a worker."""
+    job = task.job
+    material_count = len(job.model.materials)
+    size = (window.height, window.width)
+    layers = {output.name: np.empty((len(output.band_names), *size), output.dtype) for output in job.outputs}
+    layers[DOMINANT] = np.empty((1, *size), dominant_dtype(material_count))
+    layers[STATUS] = np.empty((1, *size), np.uint8)
+    block = _Block(window, layers, Tally(), sketched=[])
 
-
-def _dominant_type(materials: int) -> str:
-    return "uint8" if materials < 255 else "uint16"
-
-
-class MapFiles(ExitStack):
-    """A GeoTIFF for each output, and one of the dominant material."""
-
-    def __init__(
-        self,
-        folder: Path,
-        grid: Grid,
-        outputs: Sequence[Output],
-        materials: int,
-        north_up: bool = False,
-        threads: int = 1,
-    ) -> None:
-        super().__init__()
-        layouts = {output.name: (output.band_names, output.dtype, output.nodata) for output in outputs}
-        layouts[DOMINANT] = (("dominant material",), _dominant_type(materials), 0)
-        self.writers = {
-            name: self.enter_context(MapWriter(folder / f"{name}.tif", grid, *layouts[name], threads, north_up))
-            for name in map_names(outputs)
-        }
-
-    def write(self, window: Window, layers: Layers) -> None:
-        for name, writer in self.writers.items():
-            writer.write(window, layers[name])
-
-    def finish(self, legend: Legend) -> None:
-        palette = {0: (0, 0, 0, 0)} | {value: (*to_rgb(colour), 255) for value, _, colour in legend}
-        for name, writer in self.writers.items():
-            writer.finish(palette if name == DOMINANT else None)
-
-
-def solve_block(shared: tuple[Job, float, Sketch | None, Margins], window: Window) -> Block:
-    job, threshold, sketch, margins = shared
-    tally, size, sketched = Tally(), (window.height, window.width), []
-    maps = {output.name: np.empty((len(output.band_names), *size), output.dtype) for output in job.outputs}
-    maps[DOMINANT] = np.empty((1, *size), _dominant_type(len(job.model.materials)))
-    maps[STATUS] = np.empty((1, *size), np.uint8)
-    for tile in solve_window(job, window, margins):
+    for tile in solve_window(job, window, task.margins):
         if job.model.is_estimate and job.cube.has_neighbours:
-            for name in ESTIMATE_STEPS.keys() & tile.layers.keys():
-                tile.layers[name] = in_steps(tile.layers[name], ESTIMATE_STEPS[name], keep_sums=name == "abundances")
-        tally.add(job.tally(tile, threshold))
-        sketched += [sketch.of_tile(tile, job.model, job.screen)] if sketch else []
-        largest = dominant(tile.layers["abundances"][: len(job.model.materials)], tile.status == Status.VALID.value)
-        part = tile.window.moved(-window.row, -window.col)
-        for name, values in (tile.layers | {DOMINANT: largest, STATUS: tile.status}).items():
-            maps[name][:, *part.slices] = values.reshape(-1, part.height, part.width)
-    return Block(window, maps, tally, sketched)
+            _round_estimates(tile)
+        block.tally.add(job.tally(tile, task.poor_rmse))
+        if task.sketch is not None:
+            block.sketched.append(task.sketch.of_tile(tile, job.model, job.screen))
+
+        is_valid = tile.status == Status.VALID.value
+        dominant = dominant_material(tile.layers["abundances"][:material_count], is_valid)
+        place = tile.window.moved(-window.row, -window.col)
+        for name, values in (tile.layers | {DOMINANT: dominant, STATUS: tile.status}).items():
+            layers[name][:, *place.slices] = values.reshape(-1, place.height, place.width)
+    return block
 
 
-def preview_step(job: Job) -> int:
-    """A table's preview is whole, since its files are written from it."""
-    bands = sum(len(output.band_names) for output in job.outputs)
-    most = min(PREVIEW_PIXELS, PREVIEW_VALUES // bands, PAGE_VALUES // (min(bands, PAGE_BANDS) + 2))
-    return step_for(job.cube.grid.shape, max(most, 1)) if job.cube.has_neighbours else 1
+def _round_estimates(tile: Tile) -> None:
+    """Drop the digits that an estimate cannot know. The fractions still sum to one."""
+    for name, steps in ESTIMATE_STEPS.items():
+        if name in tile.layers:
+            tile.layers[name] = in_steps(tile.layers[name], steps, keep_sums=name == "abundances")
 
 
 def sketch_for(job: Job, problem: Problem) -> Sketch:
-    step = step_for(shape := job.cube.grid.shape, MOST_PIXELS, preview_step(job))
+    """Prepare the compressed copy of some pixels' fits that the report shows. Its pixels are among the preview's."""
+    shape = job.cube.grid.shape
+    step = step_for(shape, MOST_PIXELS, _preview_step(job))
     return Sketch.of(job.model, problem.sample(TRAINING_PIXELS), shape, step)
 
 
+def _preview_step(job: Job) -> int:
+    """Choose the step between the preview's rows and columns, which bounds its memory and the size of the report."""
+    if not job.cube.has_neighbours:
+        return 1  # A table's files are written from its preview.
+    bands = job.output_band_count
+    page_values_per_pixel = min(bands, MOST_PAGE_BANDS) + 2
+    most_pixels = min(PREVIEW_PIXELS, PREVIEW_VALUES // bands, PAGE_VALUES // page_values_per_pixel)
+    return step_for(job.cube.grid.shape, max(most_pixels, 1))
+
+
 class Preview:
-    """Every output as (rows, cols, bands), on one row and column in ``step``; and what else a page shows."""
+    """A thinned copy of the maps, with the totals of the whole scene and what else the report shows.
+
+    Attributes
+    ----------
+    step : int
+        The preview holds one row and one column in so many.
+    maps : dict of str to ndarray
+        Each output as (rows, cols, bands).
+    status : ndarray
+        Each pixel's `Status`, as (rows, cols, 1).
+    tally : Tally
+        The totals over all pixels.
+    codes : ndarray
+        The sketch's code for each of its pixels.
+    notable : dict
+        The "best" and the "worst" pixel, and by each material's index the pixel that has most of it. Thinning would
+        miss these.
+    """
 
     def __init__(self, job: Job, sketch: Sketch | None) -> None:
         shape = job.cube.grid.shape
-        self.step, self.tally = preview_step(job), Tally()
+        self.step = _preview_step(job)
         size = thinned_shape(shape, self.step)
-        self.maps = {own.name: np.empty((*size, len(own.band_names)), own.dtype) for own in job.outputs}
+        self.maps = {output.name: np.empty((*size, len(output.band_names)), output.dtype) for output in job.outputs}
         self.status = np.empty((*size, 1), np.uint8)
-        self.codes = sketch.empty(thinned_shape(shape, sketch.step)) if sketch else np.empty((0, 0))
+        self.tally = Tally()
+        self.codes = np.empty((0, 0))
+        if sketch is not None:
+            self.codes = sketch.empty(thinned_shape(shape, sketch.step))
         self.notable: dict[int | str, Notable] = {}
-        """The best and the worst pixel, and that with the most of each material, which thinning would miss."""
-        self._largest = np.zeros(self.maps["abundances"].shape[-1])
+        self._largest_fractions = np.zeros(self.maps["abundances"].shape[-1])
 
-    def add(self, block: Block) -> None:
-        step, window = self.step, block.window
-        top, left = -(-window.row // step), -(-window.col // step)
-        for name, target in (self.maps | {STATUS: self.status}).items():
-            kept = block.layers[name][:, top * step - window.row :: step, left * step - window.col :: step]
-            target[top : top + kept.shape[1], left : left + kept.shape[2]] = kept.transpose(1, 2, 0)
+    def add(self, block: _Block) -> None:
+        """Take what the preview keeps of a block."""
+        for name, target in self.maps.items():
+            self._copy_thinned(block.layers[name], block.window, target)
+        self._copy_thinned(block.layers[STATUS], block.window, self.status)
         for rows, cols, codes in block.sketched:
             self.codes[rows, cols] = codes
         self.tally.add(block.tally)
         if block.sketched and block.tally.modelled:
             self._keep_notable(block)
 
-    def _keep_notable(self, block: Block) -> None:
-        def keep(key: int | str, row: int, col: int) -> None:
-            inside = row - block.window.row, col - block.window.col
-            self.notable[key] = Notable(row, col, {name: block.layers[name][:, *inside].copy() for name in self.maps})
+    def _copy_thinned(self, values: Array, window: Window, target: Array) -> None:
+        """Copy those of a window's (bands, rows, cols) values that lie on the preview's rows and columns."""
+        step = self.step
+        top = math.ceil(window.row / step)
+        left = math.ceil(window.col / step)
+        kept = values[:, top * step - window.row :: step, left * step - window.col :: step]
+        _, height, width = kept.shape
+        target[top : top + height, left : left + width] = kept.transpose(1, 2, 0)
 
+    def _keep_notable(self, block: _Block) -> None:
+        """Keep the pixels of a block that outdo all earlier ones."""
+        window = block.window
         fractions = block.layers["abundances"]
         largest = np.fmax.reduce(fractions, axis=(1, 2))
-        for index in np.flatnonzero(largest > self._largest).tolist():
-            row, col = divmod(int(np.argmax(fractions[index] == largest[index])), block.window.width)
-            keep(index, row + block.window.row, col + block.window.col)
-        self._largest = np.fmax(self._largest, largest)
-        for end in ("best", "worst"):
-            if (own := getattr(block.tally, end)) == getattr(self.tally, end):
-                keep(end, *own[1:])
+        for material in np.flatnonzero(largest > self._largest_fractions).tolist():
+            first_pixel = int(np.argmax(fractions[material] == largest[material]))
+            row, col = divmod(first_pixel, window.width)
+            self.notable[material] = self._pixel_of(block, window.row + row, window.col + col)
+        self._largest_fractions = np.fmax(self._largest_fractions, largest)
 
+        if block.tally.best == self.tally.best:
+            _, row, col = block.tally.best
+            self.notable["best"] = self._pixel_of(block, row, col)
+        if block.tally.worst == self.tally.worst:
+            _, row, col = block.tally.worst
+            self.notable["worst"] = self._pixel_of(block, row, col)
 
-@contextmanager
-def unmixing(
-    job: Job,
-    threshold: float,
-    sketch: Sketch | None,
-    folder: Path,
-    workers: Workers,
-    writing: Writing,
-    confirm: Callable[[Tally], None],
-) -> Iterator[Preview]:
-    """Unmix, then yield the preview while another thread finishes the maps. A table has only its whole preview."""
-    windows, materials = plan_windows(job, workers), job.model.materials
-    preview, shared = Preview(job, sketch), (job, threshold, sketch, Margins())
-    blocks = workers.map(solve_block, shared, windows, "Unmixing", job.cube.bytes_in(windows))
-    if not job.cube.has_neighbours:
-        for block in blocks:
-            preview.add(block)
-        confirm(preview.tally)
-        yield preview
-        return
-    with MapFiles(folder, job.cube.grid, job.outputs, len(materials), writing.north_up, workers.count) as files:
-        for block in blocks:
-            files.write(block.window, block.layers)
-            preview.add(block)
-        confirm(preview.tally)
-        with ThreadPoolExecutor(1) as pool:
-            finishing = pool.submit(files.finish, dominant_legend(materials, job.model.may_leave_unmodelled))
-            yield preview
-            finishing.result()
+    def _pixel_of(self, block: _Block, row: int, col: int) -> Notable:
+        """Copy all outputs at a row and column of the cube."""
+        block_row = row - block.window.row
+        block_col = col - block.window.col
+        return Notable(row, col, {name: block.layers[name][:, block_row, block_col].copy() for name in self.maps})

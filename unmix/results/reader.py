@@ -19,7 +19,7 @@ from unmix.read.cubes.opening import open_cube
 from unmix.read.gdal import grid_of, open_dataset
 from unmix.results.stack import Stack, batch_record
 from unmix.results.stored import read_stored
-from unmix.series.fractions import Fractions
+from unmix.series.fractions import FractionSeries as Fractions
 from unmix.utils.arrays import Array, Floats, Ints
 from unmix.utils.class_pairing import key_of
 from unmix.utils.errors import InputError, UnmixError

@@ -1,62 +1,36 @@
-"""Several cubes with one fitted model. A batch can be interrupted, and then does only what is missing.
+"""Unmix several cubes with one fitted model. A batch can be interrupted, and then does only what is missing.
 
 Nothing of an earlier batch is removed until what replaces it exists.
 """
 
-import hashlib
 import logging
-import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
-from unmix.data.endmembers import Endmembers
-from unmix.data.library import Library
-from unmix.data.library_files import LIBRARY_FILES, write_library
-from unmix.pipeline.calibrating import earlier_calibration, split_rename
-from unmix.pipeline.cluster import ClusterWorkers
-from unmix.pipeline.fitted import StoredModel
-from unmix.pipeline.fitting import materials_for
-from unmix.pipeline.joining import is_count
+from unmix.data.record import BATCH_RECORD, BatchRecord, CallRecord, UnclearScene
+from unmix.pipeline.calibrating import earlier_calibration
 from unmix.pipeline.options.settings import Settings
-from unmix.pipeline.record import describe_origins
 from unmix.pipeline.request import Request
-from unmix.pipeline.result import SOURCE_PIXELS_FILE, model_files
-from unmix.pipeline.scene_names import file_behind, scene_names
-from unmix.pipeline.single import Run
-from unmix.prepare.classes import with_new_names
-from unmix.read.libraries.builtin import Cover
-from unmix.read.libraries.opening import read_library
-from unmix.read.places.picks import Picks
-from unmix.series.batch_scene import are_a_series, date_of, finished, is_of_a_batch, run_one
-from unmix.series.common_model import Common, Unclear, fit_across
-from unmix.series.fingerprint import fingerprint
+from unmix.pipeline.scene_names import scene_names
+from unmix.results.run import Run
+from unmix.series.batch_model import PAGE, TABLE, TOP_FILES, BatchModel, settle_model
+from unmix.series.batch_scene import SceneFailure, are_a_series, date_of, finished_run, is_of_a_batch, run_scenes
 from unmix.series.mosaic import MOSAIC, MOSAIC_FILES, mosaic_files
 from unmix.series.scene_table import scene_table
 from unmix.utils.dates import date_in
-from unmix.utils.errors import BatchError, OutputExistsError, UnmixError, UsageError
+from unmix.utils.errors import BatchError, UsageError
 from unmix.utils.files import replacing, require_closed, writing
-from unmix.utils.settings import LibraryUse, PathLike
-from unmix.utils.workers import Workers, serial_blas
-from unmix.write.edited_files import renew
-from unmix.write.folder import (
-    BATCH_RECORD,
-    MODEL_FILE,
-    Record,
-    check_writable,
-    plain,
-    stored_record,
-    write_record,
-    written_files,
-)
-from unmix.write.geojson import write_source_pixels
-from unmix.write.staging import staged
+from unmix.utils.settings import PathLike
+from unmix.utils.workers import Workers
+from unmix.write.edited_files import update_files
+from unmix.write.folder import ResultFolder, as_json_record, write_record
+from unmix.write.overwriting import written_files
 
-TABLE, PAGE = "scenes.csv", "report.html"
-MOST_PAGES = 12  # dates that each get their own report
-TOP_FILES = (*LIBRARY_FILES, MODEL_FILE, SOURCE_PIXELS_FILE, *MOSAIC_FILES, PAGE, TABLE, BATCH_RECORD)
+MOST_DATES_WITH_PAGES = 12  # A report takes several times as long as unmixing a small date.
+
+logger = logging.getLogger("unmix")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,19 +40,19 @@ class Batch:
     Attributes
     ----------
     folder : Path
-        It has a folder for each scene, named after its cube.
+        The batch's folder, which has a folder for each scene, named after its cube.
     record : dict
         The content of ``batch.json``.
     runs : dict of str to Run
         The scenes that are done.
     reused : tuple of str
-        Those that an earlier attempt had finished.
+        Those scenes that an earlier attempt had finished.
     failed : dict of str to str
         The scenes that could not be unmixed, each with the cause. Dates with nothing clear are not among them.
     """
 
     folder: Path
-    record: Record
+    record: BatchRecord
     runs: dict[str, Run]
     reused: tuple[str, ...]
     failed: dict[str, str]
@@ -86,7 +60,9 @@ class Batch:
     @property
     def mosaic(self) -> Path | None:
         """The VRT of all scenes' abundances, if they share a coordinate system and are no series."""
-        return self.folder / MOSAIC if MOSAIC in self.record["files"] else None
+        if MOSAIC not in self.record["files"]:
+            return None
+        return self.folder / MOSAIC
 
     @property
     def unclear(self) -> tuple[str, ...]:
@@ -100,215 +76,158 @@ class Batch:
         return f"<Batch: {self.folder}, {len(self.runs)} done and {len(self.failed)} failed>"
 
 
-@dataclass(eq=False)
-class _Attempt:
-    """One fitted model, and the record that goes with it."""
+@dataclass
+class _Outcomes:
+    """What has become of each scene, by its name."""
 
-    stored: StoredModel | None
-    library: Library
-    """It is fitted anew to a cube that has other bands, and to every cube if there is no model for all."""
-    record: Record
+    runs: dict[str, Run]
     failed: dict[str, str]
-    publish: Callable[[], None] | None = None
-    """Puts them into the folder, if they are not there yet."""
+    unclear: dict[str, UnclearScene] = field(default_factory=dict)
 
-    def ensure_published(self) -> None:
-        if self.publish:
-            self.publish()
-            self.publish = None
+    @property
+    def unclear_causes(self) -> list[str]:
+        """Why each date without results has no clear pixel."""
+        return [scene["cause"] for scene in self.unclear.values()]
 
 
 def run_batch(
-    paths: Sequence[PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
+    paths: Sequence[PathLike],
+    request: Request,
+    folder: ResultFolder,
+    settings: Settings,
+    call: CallRecord,
+    workers: Workers,
 ) -> Batch:
-    scenes = scene_names(paths, TOP_FILES)
-    if isinstance(request, Cover):  # so that all scenes have the same bands
-        request = replace(request, always_has_water=True)
-    learns = settings.calibration is not None and earlier_calibration(settings.calibration) is None
-    if learns and are_a_series(scenes):
-        raise UsageError("Known samples belong to one date. Use `calibrate` on that, and its results as `endmembers`.")
-    earlier, overwrite = stored_record(folder / BATCH_RECORD), settings.writing.overwrite
-    key = fingerprint(request, settings, _fitted_on(scenes, None if overwrite else earlier))
-    if earlier and earlier.get("fingerprint") != key and not overwrite:
-        raise OutputExistsError(
-            f"{folder} holds a batch with other settings, cubes or endmembers, or from another version. "
-            "Use `overwrite=True` to replace it, or another `output`."
-        )
-    if earlier and earlier.get("fingerprint") == key and not (overwrite and earlier.get("finished")):
-        library = (
-            request if isinstance(request, Library) else replace(read_library(folder / LIBRARY_FILES[0]), files=())
-        )
-        stored = replace(StoredModel.read(folder), files=()) if MODEL_FILE in earlier["files"] else None
-        attempt = _Attempt(stored, library, earlier, {})
-    else:
-        attempt = _begin(scenes, request, folder, settings, start | {"fingerprint": key}, workers)
-    if not earlier:
-        attempt.ensure_published()
+    """Settle one model, unmix the scenes that are not done yet, and write the files that describe them all."""
+    folder = replace(folder, path=folder.path.absolute())  # A cluster's workers have other working folders.
+    scenes = scene_names(paths, reserved=TOP_FILES)
+    _refuse_samples_for_series(scenes, settings)
+    model = settle_model(scenes, request.for_many_scenes(), folder, settings, call, workers)
 
-    # Scenes count as done only if they were made with exactly these spectra.
-    stamp = hashlib.sha256(attempt.record["attempt"].encode() + attempt.library.spectra.tobytes()).hexdigest()
-    done = {name: run for name, path in scenes.items() if (run := finished(folder / name, path, stamp))}
-    runs, failed, unclear = dict(done), dict(attempt.failed), dict[str, Record]()
-    missing = {name: path for name, path in scenes.items() if name not in done and name not in failed}
-    if missing:
-        require_closed(path for own in ("", *missing) for path in written_files(folder / own))
-    if len(set(map(date_in, scenes))) > MOST_PAGES:  # a page takes several times as long as a small date
-        settings = replace(settings, writing=replace(settings.writing, report=False))
-    for name, outcome in _run_all(missing, request, attempt, folder, settings, start | {"batch": stamp}, workers):
-        if isinstance(outcome, Run):
-            runs[name] = outcome
-            attempt.ensure_published()
-        elif isinstance(outcome, Unclear) and (day := date_of(scenes[name], name)):
-            unclear[name] = {"date": day.isoformat(), "cause": outcome.cause.removeprefix(f"{scenes[name]}: ")}
-        else:
-            failed[name] = outcome.cause if isinstance(outcome, Unclear) else outcome
-        status = "done" if name in runs else "nothing clear" if name in unclear else "failed"
-        logging.getLogger("unmix").info("%s: %s", name, status)
-    if attempt.publish:
-        causes = [*failed.values(), *(own["cause"] for own in unclear.values())]
-        raise BatchError(f"No cube could be unmixed, so {folder} is as it was:\n" + "\n".join(causes))
+    reused = {}
+    for name, cube in scenes.items():
+        run = finished_run(folder.path / name, cube, model.stamp)
+        if run is not None:
+            reused[name] = run
+    outcomes = _Outcomes(runs=dict(reused), failed=dict(model.failed))
+    _run_missing_scenes(scenes, outcomes, model, folder.path, settings, call, workers)
+    if not model.is_published:
+        causes = [*outcomes.failed.values(), *outcomes.unclear_causes]
+        raise BatchError(f"No cube could be unmixed, so {folder.path} is as it was:\n" + "\n".join(causes))
 
-    for name in filter(lambda name: is_of_a_batch(folder / name), failed):
-        failed[name] += " Its folder still holds its earlier results."
-    runs = {name: runs[name] for name in scenes if name in runs}
-    record = attempt.record | plain(start)  # the cubes, and the folder that they were named from, may be others now
-    record["unclear"] = {name: own for name, own in record.get("unclear", {}).items() if name not in scenes} | unclear
-    if len(runs) > len(done) or "date" not in record:
-        record["date"] = date.today().isoformat()
-    batch = Batch(folder, _finish(folder, record, scenes, runs, failed), runs, tuple(done), failed)
-    if failed or not runs:
-        causes = [*failed.values()] or [own["cause"] for own in unclear.values()]
+    for name in outcomes.failed:
+        if is_of_a_batch(folder.path / name):
+            outcomes.failed[name] += " The scene's folder still holds its earlier results."
+    runs = {name: outcomes.runs[name] for name in scenes if name in outcomes.runs}
+    record = _updated_record(model.record, call, scenes, outcomes, has_new_runs=len(runs) > len(reused))
+    _finish(folder.path, record, scenes, runs)
+
+    batch = Batch(folder.path, record, runs, tuple(reused), outcomes.failed)
+    if outcomes.failed or not runs:
+        causes = list(outcomes.failed.values()) or outcomes.unclear_causes
         raise BatchError(f"{len(causes)} of {len(scenes)} cubes failed:\n" + "\n".join(causes), batch)
     return batch
 
 
-def _fitted_on(scenes: dict[str, PathLike], earlier: Record | None) -> list[str]:
-    """The cubes that decide the endmembers. Dates that are added to a series keep those that it has."""
-    cubes, first = list(map(str, scenes.values())), (earlier or {}).get("fitted_on", [])
-    added = (date_of(cube, name) for name, cube in scenes.items() if str(cube) not in first)
-    return first if first and set(first) < set(cubes) and all(added) else cubes
+def _refuse_samples_for_series(scenes: dict[str, PathLike], settings: Settings) -> None:
+    """Refuse to learn from known samples across dates. Tiles of one date may share them."""
+    has_known_samples = settings.calibration is not None and earlier_calibration(settings.calibration) is None
+    if has_known_samples and are_a_series(scenes):
+        raise UsageError(
+            "Known samples belong to one date. Use `calibrate` on that date, and its results as `endmembers`."
+        )
 
 
-def _takes_whole_scenes(workers: Workers, scenes: int) -> bool:
-    """With many cubes each worker of a cluster takes whole ones, and writes their results too."""
-    return isinstance(workers, ClusterWorkers) and scenes >= workers.count
+def _run_missing_scenes(
+    scenes: dict[str, PathLike],
+    outcomes: _Outcomes,
+    model: BatchModel,
+    folder: Path,
+    settings: Settings,
+    call: CallRecord,
+    workers: Workers,
+) -> None:
+    """Unmix the scenes that have no outcome yet. The model is published with the first that succeeds."""
+    missing = {name: cube for name, cube in scenes.items() if name not in outcomes.runs and name not in outcomes.failed}
+    if missing:
+        require_closed(written_files(folder))
+        for name in missing:
+            require_closed(written_files(folder / name))
+    if len(set(map(date_in, scenes))) > MOST_DATES_WITH_PAGES:
+        settings = replace(settings, writing=replace(settings.writing, report=False))
+
+    for name, outcome in zip(
+        missing, run_scenes(missing, model.for_scenes(settings, call), folder, workers), strict=True
+    ):
+        if isinstance(outcome, Run):
+            outcomes.runs[name] = outcome
+            model.publish()
+            logger.info("%s: done", name)
+        else:
+            _note_failure(outcomes, name, scenes[name], outcome)
 
 
-def _begin(
-    scenes: dict[str, PathLike], request: Request, folder: Path, settings: Settings, start: Record, workers: Workers
-) -> _Attempt:
-    """Settle the model. Nothing is written yet."""
-    sources, overwrite = (request, settings.extraction.match, settings.extraction.known), settings.writing.overwrite
-    inputs = [*map(file_behind, scenes.values())]
-    inputs += [file for source in sources if isinstance(source, StoredModel | Library | Picks) for file in source.files]
-    inputs += [value for value in settings.changed().values() if isinstance(value, Path)]
-    check_writable(folder, TOP_FILES, inputs, overwrite)
-    earlier = stored_record(folder / BATCH_RECORD) or {}
-    superseded = [name for name in (*earlier.get("scenes", ()), *earlier.get("superseded", ())) if name not in scenes]
-    superseded = [name for name in dict.fromkeys(superseded) if Path(name).name == name and name != ".."]
-    for name in (*scenes, *superseded):
-        check_writable(folder / name, [], inputs, overwrite or is_of_a_batch(folder / name))
-
-    def across() -> Common:
-        assert not isinstance(request, StoredModel)
-        with serial_blas():
-            return fit_across(scenes, request, settings, workers, _takes_whole_scenes(workers, len(scenes)))
-
-    common, stored = None, request if isinstance(request, StoredModel) else None
-    if isinstance(request, Library):
-        library, (shown, _, needs) = request, materials_for(settings.model, request, settings.library)
-        use = settings.library if settings.calibration is None else split_rename(settings.library, shown)[0]
-        shown = shown if isinstance(shown, Cover) else with_new_names(shown, use)
-        # Each scene holds its own few spectra of a whole library. After an error, each cube says what is wrong with it.
-        with suppress(UnmixError):
-            stored = None if needs.chooses or settings.methods.uncertainty is not None else across().stored
+def _note_failure(outcomes: _Outcomes, name: str, cube: PathLike, failure: SceneFailure) -> None:
+    """Record a scene that has no results. A date with nothing clear is normal in a series, and no failure."""
+    day = None
+    if failure.is_unclear:
+        day = date_of(cube, name)
+    if day is None:
+        outcomes.failed[name] = failure.cause
+        logger.info("%s: failed", name)
     else:
-        stored = stored or (common := across()).stored
-        library = shown = replace(stored.model.library, files=(), rows=())
-    stored = None if stored is None or stored.obstacle else stored  # a resumed batch must find the same
-    has_sources = is_count(request)
-    count = shown.count
-    record = start | {
-        "attempt": secrets.token_hex(8),
-        "scenes": {name: str(path) for name, path in scenes.items()},
-        "fitted_on": list(map(str, scenes.values())),
-        "superseded": superseded,
-        "unit_factors": common.factors if common else {},
-        "endmembers": [{"name": n} | origin for n, origin in zip(shown.names, describe_origins(shown), strict=False)],
-        "extractor": shown.extractor if common and isinstance(shown, Endmembers) else None,
-        "count": count and asdict(count),
-        "notes": shown.notes if common else [],
-        "files": [
-            *LIBRARY_FILES,
-            *model_files(stored),
-            *([SOURCE_PIXELS_FILE] if has_sources else []),
-            TABLE,
-            BATCH_RECORD,
-        ],
-        "finished": False,
-    }
-
-    def publish() -> None:
-        with staged(folder, inputs, overwrite) as staging:
-            write_library(staging, shown)
-            if stored:
-                stored.write(staging / MODEL_FILE)
-            if common and has_sources and isinstance(library, Endmembers):
-                write_source_pixels(staging / SOURCE_PIXELS_FILE, library, common.grids, list(scenes))
-            write_record(staging / BATCH_RECORD, plain(record))
-
-    return _Attempt(stored, library, plain(record), dict(common.failed) if common else {}, publish)
+        outcomes.unclear[name] = {"date": day.isoformat(), "cause": failure.cause.removeprefix(f"{cube}: ")}
+        logger.info("%s: nothing clear", name)
 
 
-def _finish(
-    folder: Path, record: Record, scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str]
-) -> Record:
-    """A cube that failed may be a mistyped name, so the scenes of a replaced batch go only when none has failed."""
-    superseded = [name for name in record["superseded"] if name not in scenes]
+def _updated_record(
+    earlier: BatchRecord, call: CallRecord, scenes: dict[str, PathLike], outcomes: _Outcomes, has_new_runs: bool
+) -> BatchRecord:
+    """Add this attempt to a batch's record. Its cubes, and the folder that it was called from, may be new."""
+    record = earlier.copy()
+    record.update(as_json_record(call))
+    record["scenes"] = record["scenes"] | {name: str(cube) for name, cube in scenes.items()}
+    record["superseded"] = [name for name in record["superseded"] if name not in scenes]
+    record["failed"] = outcomes.failed
+    unclear_of_other_scenes = {name: scene for name, scene in record.get("unclear", {}).items() if name not in scenes}
+    record["unclear"] = unclear_of_other_scenes | outcomes.unclear
+    if has_new_runs or "date" not in record:
+        record["date"] = date.today().isoformat()
+    return record
+
+
+def _finish(folder: Path, record: BatchRecord, scenes: dict[str, PathLike], runs: dict[str, Run]) -> None:
+    """Write the batch's table, mosaic and page. Then complete its record, and write that."""
     with writing(folder):
-        while superseded and not failed:
-            _remove_results(folder / superseded.pop())
-        mosaic, reason = mosaic_files(folder, runs)
-        known = record["scenes"] | {name: str(path) for name, path in scenes.items()}
-        record = record | {"scenes": known, "superseded": superseded, "failed": failed, "no_mosaic": reason}
-        contents = {TABLE: scene_table(scenes, runs, failed, record["unclear"])} | {
-            name: mosaic.get(name) for name in MOSAIC_FILES
-        }
+        # A cube that failed may be a mistyped name, so the scenes of a replaced batch go only when none has failed.
+        if not record["failed"]:
+            for name in record["superseded"]:
+                _remove_results(folder / name)
+            record["superseded"] = []
+
+        mosaic, record["no_mosaic"] = mosaic_files(folder, runs)
+        contents: dict[str, bytes | None] = {TABLE: scene_table(scenes, runs, record["failed"], record["unclear"])}
+        for name in MOSAIC_FILES:
+            contents[name] = mosaic.get(name)  # None removes the file of an earlier mosaic.
         if record["settings"]["report"]:
             from unmix.series.batch_page import batch_page
 
             contents[PAGE] = batch_page(folder / PAGE, record, runs)
-        digests = renew(folder, contents, record.get("digests", {}))
-        files = [*(name for name in record["files"] if name not in contents), *digests]
-        record |= {"files": files, "digests": digests, "finished": True}
+
+        digests = update_files(folder, contents, record.get("digests", {}))
+        other_files = [name for name in record["files"] if name not in contents]
+        record["files"] = [*other_files, *digests]
+        record["digests"] = digests
+        record["finished"] = True
         with replacing(folder / BATCH_RECORD) as drafts:
             write_record(drafts / BATCH_RECORD, record)
-    return record
 
 
 def _remove_results(folder: Path) -> None:
+    """Remove what a batch wrote for one scene, and the scene's folder if nothing else is in it."""
     if not is_of_a_batch(folder):
         return
-    for path in reversed(written_files(folder)):  # the record last, since it lists the others
+    for path in reversed(written_files(folder)):  # The record goes last, since it lists the others.
         path.unlink()
     if not any(folder.iterdir()):
         folder.rmdir()
-
-
-def _run_all(
-    scenes: dict[str, PathLike],
-    request: Request,
-    attempt: _Attempt,
-    folder: Path,
-    settings: Settings,
-    start: Record,
-    workers: Workers,
-) -> Iterator[tuple[str, Run | Unclear | str]]:
-    settings = replace(settings, extraction=replace(settings.extraction, match=None, known=None))
-    if not isinstance(request, StoredModel | Library):  # the spectra come from the cubes, and are settled
-        request, settings = attempt.library, replace(settings, library=LibraryUse(class_column="class"))
-    shared = (attempt.stored, request, settings, start)
-    tasks = [(path, folder / name, attempt.record["unit_factors"].get(name)) for name, path in scenes.items()]
-    if _takes_whole_scenes(workers, len(scenes)):
-        return zip(scenes, workers.map(run_one, shared, tasks, "Unmixing scenes"), strict=True)
-    return zip(scenes, (run_one(shared, task, workers) for task in tasks), strict=True)

@@ -1,103 +1,232 @@
-"""One scene of a batch: whether it is done already, and doing it."""
+"""Handle one scene of a batch: tell whether it is done already, and unmix it."""
 
-from contextlib import nullcontext, suppress
-from dataclasses import replace
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
+from typing import Any, Self, TypeVar
 
+import numpy as np
+
+from unmix.data.cube import BLOCK_BYTES
 from unmix.data.grid import Grid
-from unmix.data.library import Library
-from unmix.pipeline.fitted import StoredModel
+from unmix.data.record import RunRecord
+from unmix.pipeline.cluster import ClusterWorkers
+from unmix.pipeline.fitted import ApplyFitted, Fitted
 from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.record import file_stamps
 from unmix.pipeline.request import Request
 from unmix.pipeline.scene_names import file_behind
-from unmix.pipeline.single import Run, run_scene
+from unmix.pipeline.to_folder import unmix_to_folder
 from unmix.read.cubes.opening import open_cube
 from unmix.read.cubes.scenes import is_date_of_series
-from unmix.results.stack import SceneMaps, Stack
-from unmix.series.common_model import Unclear, failure
-from unmix.series.fingerprint import checksum
+from unmix.read.result_folder import run_record_in
+from unmix.results.run import Run
+from unmix.results.scene_list import show_same_ground_twice
 from unmix.utils.dates import date_in
 from unmix.utils.errors import NothingClearError, OtherBandsError, UnmixError
 from unmix.utils.settings import PathLike
 from unmix.utils.workers import Workers
 from unmix.write.edited_files import keeping_styles
-from unmix.write.folder import RUN_RECORD, Record, stored_record
-from unmix.write.staging import claimed
+from unmix.write.folder import ResultFolder, claim_folder
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+@dataclass(frozen=True)
+class SceneFailure:
+    """Why one cube gave nothing. ``is_unclear`` means that it has no clear pixel."""
+
+    cause: str
+    is_unclear: bool = False
+
+    @classmethod
+    def of(cls, cube: PathLike, error: Exception) -> Self:
+        """Describe an error, and name the cube unless the message does."""
+        message = repr(error)
+        if isinstance(error, UnmixError):
+            message = str(error)
+        file = file_behind(cube)
+        if file.name not in message or is_date_of_series(cube):
+            message = f"{cube}: " + message.removeprefix(f"{file}: ")
+        return cls(message, is_unclear=isinstance(error, NothingClearError))
+
+
+@dataclass(frozen=True, eq=False)
+class SceneRecipe:
+    """How every scene of a batch is unmixed.
+
+    Attributes
+    ----------
+    common_model : Fitted or None
+        The model that was fitted across the cubes. It is tried first.
+    request : Request
+        What is done for a cube that has other bands, or for every cube if there is no common model.
+    settings : Settings
+        The settings of each run.
+    record : RunRecord
+        What the record of each scene begins with.
+    unit_factors : dict of str to float
+        By a scene's name, its unit divided by that of the first cube, where the fit has found that.
+    """
+
+    common_model: Fitted | None
+    request: Request
+    settings: Settings
+    record: RunRecord
+    unit_factors: dict[str, float]
+
+
+def map_over_cubes(
+    function: Callable[..., Outcome], shared: Shared, items: Sequence[Item], workers: Workers, stage: str
+) -> Iterator[Outcome]:
+    """Yield ``function(shared, item, workers)`` for each cube, one after the other.
+
+    If a cluster has enough cubes for all its threads, each thread takes whole cubes instead, and ``function`` is given
+    no workers.
+    """
+    if isinstance(workers, ClusterWorkers) and len(items) >= workers.count:
+        return workers.map(function, shared, items, stage)
+    return (function(shared, item, workers) for item in items)
+
+
+def run_scenes(
+    scenes: dict[str, PathLike], recipe: SceneRecipe, folder: Path, workers: Workers
+) -> Iterator[Run | SceneFailure]:
+    """Unmix each scene into a folder of its name, and yield the outcomes in order."""
+    cubes_and_folders = [(cube, folder / name) for name, cube in scenes.items()]
+    return map_over_cubes(_run_scene, recipe, cubes_and_folders, workers, "Unmixing scenes")
+
+
+def _run_scene(
+    recipe: SceneRecipe, cube_and_folder: tuple[PathLike, Path], workers: Workers | None = None
+) -> Run | SceneFailure:
+    """Unmix one cube. Whatever goes wrong with it, the other cubes go on."""
+    cube, path = cube_and_folder
+    if workers is None:
+        workers = Workers(1, block_pixels=recipe.settings.execution.block_pixels)
+    try:
+        record: RunRecord = {**recipe.record, "source": str(cube), "scene": path.name}
+        if is_date_of_series(cube):
+            record["checksum"] = _checksum(cube)
+        with claim_folder(path, recipe.settings.writing.overwrite) as folder, ExitStack() as stack:
+            if not folder.overwrite:
+                # A batch renews its scenes without being asked to, so it keeps the styles that the user has edited.
+                stack.enter_context(keeping_styles(path))
+                folder = replace(folder, overwrite=is_of_a_batch(path))
+            return _unmix_by_recipe(cube, recipe, folder, record, workers)
+    except Exception as error:
+        return SceneFailure.of(cube, error)
+
+
+def _unmix_by_recipe(
+    cube: PathLike, recipe: SceneRecipe, folder: ResultFolder, record: RunRecord, workers: Workers
+) -> Run:
+    """Apply the common model if the cube has its bands, and otherwise carry out the request."""
+
+    def unmix(request: Request, library_scale: float | None) -> Run:
+        """Unmix with a factor between the spectra and the cube, or with None to have the units checked."""
+        settings = replace(recipe.settings, library=replace(recipe.settings.library, library_scale=library_scale))
+        whole_record, _ = unmix_to_folder(cube, request, folder, settings, record, workers)
+        return Run(folder.path, whole_record)
+
+    users_scale = recipe.settings.library.library_scale
+    unit_factor = recipe.unit_factors.get(folder.path.name)
+    if recipe.common_model is not None:
+        scale_of_model = unit_factor
+        if unit_factor is None and users_scale is not None:
+            scale_of_model = 1  # The user's factor is part of the model already.
+        with suppress(OtherBandsError):
+            return unmix(ApplyFitted(recipe.common_model), scale_of_model)
+    return unmix(recipe.request, unit_factor or users_scale)
 
 
 def is_of_a_batch(folder: Path) -> bool:
-    return "batch" in (stored_record(folder / RUN_RECORD) or {})
+    """Tell whether a folder holds the results of a scene of some batch."""
+    record = run_record_in(folder)
+    return record is not None and "batch" in record
+
+
+def finished_run(folder: Path, cube: PathLike, stamp: str) -> Run | None:
+    """Return a scene's earlier results if they are whole, and if the model and the inputs are still the same."""
+    record = run_record_in(folder)
+    if record is None or record.get("batch") != stamp or record.get("source") != str(cube):
+        return None
+    if not _has_same_inputs(record, cube):
+        return None
+    if not all((folder / name).exists() for name in record["files"]):
+        return None
+    return Run(folder, record)
+
+
+def _has_same_inputs(record: RunRecord, cube: PathLike) -> bool:
+    """Compare the inputs' sizes and times with a record's, or else the content of one date of a series."""
+    inputs = record["inputs"]
+    if "checksum" in record:
+        # A series' file changes whenever dates are added, and the time of a Zarr folder says nothing of its content.
+        file = file_behind(cube)
+        if file.is_dir() or file_stamps([file]) != inputs[:1]:
+            if not _has_checksum(cube, record["checksum"]):
+                return False
+            inputs = inputs[1:]
+    return file_stamps(Path(stamp["path"]) for stamp in inputs) == inputs
+
+
+def _has_checksum(cube: PathLike, expected: str) -> bool:
+    """Tell whether one date of a series still has its content."""
+    try:
+        return _checksum(cube) == expected
+    except UnmixError:  # Running it will say why.
+        return False
+
+
+def _checksum(date_of_series: PathLike) -> str:
+    """Digest the description and the stored values of one date of a series."""
+    with open_cube(date_of_series) as cube:
+        description = [cube.shape, cube.grid.transform, cube.bands.names, cube.bands.wavelengths, vars(cube.encoding)]
+        checksum = hashlib.sha256(json.dumps(description, default=_as_text).encode())
+        _, cols, bands = cube.shape
+        rows_at_a_time = max(1, BLOCK_BYTES // (np.dtype(float).itemsize * cols * bands))
+        for window in cube.grid.tiles(rows_at_a_time, cols):
+            checksum.update(np.ascontiguousarray(cube.read_stored(window)).data)
+        return checksum.hexdigest()
+
+
+def _as_text(value: Any) -> str:
+    """Stand in for a value that JSON cannot hold."""
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    return str(value)
 
 
 def date_of(cube: PathLike, name: str) -> date | None:
-    """For a scene that has no results to say so."""
-    return _date_and_grid(cube, name)[0]
-
-
-def _date_and_grid(cube: PathLike, name: str) -> tuple[date | None, Grid | None]:
-    with suppress(UnmixError), open_cube(cube) as opened:
-        return opened.day or date_in(opened.product.name) or date_in(name), opened.grid.on_map
-    return date_in(name), None
+    """Find the date of a scene that has no results to tell it."""
+    day, _ = _date_and_grid(cube, name)
+    return day
 
 
 def are_a_series(scenes: dict[str, PathLike]) -> bool:
-    """Whether cubes that are not unmixed yet show the same ground on several dates."""
-    dated: list[SceneMaps] = []
+    """Tell whether cubes that are not unmixed yet show the same ground on several dates."""
+    days = []
+    grids = []
     for name, cube in scenes.items():
         if is_date_of_series(cube):
             return True
         day, grid = _date_and_grid(cube, name)
-        dated += [SceneMaps(name, Path(), {"cube": {"date": day.isoformat()}}, grid, {})] if day and grid else []
-    return bool(dated) and Stack(dated, {}).is_series
+        if day is not None and grid is not None:
+            days.append(day)
+            grids.append(grid)
+    return bool(grids) and show_same_ground_twice(grids, days)
 
 
-def finished(folder: Path, cube: PathLike, stamp: str) -> Run | None:
-    record = stored_record(folder / RUN_RECORD)
-    if not record or record.get("batch") != stamp or record.get("source") != str(cube):
-        return None
-    inputs = record["inputs"]
-    # A series changes whenever dates are added, and the time of a Zarr folder says nothing of its content.
-    if "checksum" in record and ((file := file_behind(cube)).is_dir() or file_stamps([file]) != inputs[:1]):
-        if not _has_checksum(cube, record["checksum"]):
-            return None
-        inputs = inputs[1:]
-    is_unchanged = file_stamps(Path(stamp["path"]) for stamp in inputs) == inputs
-    return Run(folder, record) if is_unchanged and all((folder / name).exists() for name in record["files"]) else None
-
-
-def _has_checksum(cube: PathLike, expected: str) -> bool:
-    try:
-        return checksum(cube) == expected
-    except UnmixError:  # running it will say why
-        return False
-
-
-def run_one(
-    shared: tuple[StoredModel | None, StoredModel | Library, Settings, Record],
-    task: tuple[PathLike, Path, float | None],
-    workers: Workers | None = None,
-) -> Run | Unclear | str:
-    (stored, request, settings, start), (cube, folder, factor) = shared, task
-    workers = workers or Workers(1, block_pixels=settings.execution.block_pixels)
-
-    def run_with(request: Request, factor: float | None) -> Run:
-        writing = replace(settings.writing, overwrite=settings.writing.overwrite or is_of_a_batch(folder))
-        own = replace(settings, library=replace(settings.library, library_scale=factor), writing=writing)
-        return replace(run_scene(cube, request, folder, own, start, workers), preview=None)
-
-    try:
-        start = start | {"source": str(cube), "scene": folder.name}
-        start |= {"checksum": checksum(cube)} if is_date_of_series(cube) else {}
-        with claimed(folder), nullcontext() if settings.writing.overwrite else keeping_styles(folder):
-            if isinstance(request, StoredModel):
-                return run_with(request, settings.library.library_scale)
-            with suppress(OtherBandsError):
-                if stored:  # any factor of the user's is part of it
-                    return run_with(stored, factor or (settings.library.library_scale and 1))
-            return run_with(request, factor or settings.library.library_scale)
-    except NothingClearError as error:
-        return Unclear(failure(cube, error))
-    except Exception as error:  # whatever one cube does, the others go on
-        return failure(cube, error)
+def _date_and_grid(cube: PathLike, name: str) -> tuple[date | None, Grid | None]:
+    """Read a cube's date and its grid on the map. A cube that cannot be opened has only any date in its name."""
+    with suppress(UnmixError), open_cube(cube) as opened:
+        day = opened.day or date_in(opened.product.name) or date_in(name)
+        return day, opened.grid.on_map
+    return date_in(name), None

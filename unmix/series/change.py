@@ -1,4 +1,4 @@
-"""Change, between two results or within a series, as a folder of maps with their areas."""
+"""Map the change between two results or within a series, and write it as a folder of maps with their areas."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from unmix.data.grid import Grid, Window
+from unmix.data.record import RUN_RECORD, SIGNATURE, ChangeRecord, ComparedResults, Comparison, MaterialChange
 from unmix.pipeline.cluster import start_workers
-from unmix.read.gdal import open_dataset
-from unmix.results.stack import SceneMaps, Stack, batch_record, blocks_of, coarser_overlap
+from unmix.read.gdal import open_dataset, read_thinned, small_gdal_cache
+from unmix.read.regridding import coarser_overlap
+from unmix.results.results import Results
+from unmix.results.scene_list import SceneList, batch_record_of, open_image_results, open_scenes
 from unmix.series.composite import output_folder
-from unmix.series.difference import Pair, Unchanged, difference_in, sample_of
-from unmix.series.fractions import Fractions
+from unmix.series.difference import Pair, Unchanged, difference_in, sample_differences
+from unmix.series.fractions import FractionSeries, blocks_of
 from unmix.series.pages import PAGE, SIDE, change_page
 from unmix.series.steps import FEWEST_DATES, steps_in
 from unmix.utils.arrays import Array, Floats
@@ -25,12 +28,15 @@ from unmix.utils.errors import InputError, UsageError
 from unmix.utils.files import existing, reading
 from unmix.utils.settings import Execution, PathLike
 from unmix.utils.workers import Progress, Workers, serial_blas
-from unmix.write.folder import RUN_RECORD, SIGNATURE, Record, check_writable, plain, write_record
-from unmix.write.geotiff import MapWriter, small_gdal_cache, thinned
-from unmix.write.staging import claimed, staged
+from unmix.write.folder import as_json_record, claim_folder
+from unmix.write.geotiff import MapWriter
 from unmix.write.styles import CHANGE_LAYERS, write_change_styles
 
-TABLE, NO_SIGN = "areas.csv", -9999
+TABLE = "areas.csv"
+NO_SIGN = -9999  # the no-data value of significant.tif
+
+ChangeFinder = Callable[[Window], dict[str, Array]]
+"""Gives the maps of a change in a window, each as (bands, rows, cols)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +52,12 @@ class Change:
     """
 
     folder: Path
-    record: Record
+    record: ChangeRecord
 
     @property
     def materials(self) -> tuple[str, ...]:
         """The name of each band."""
-        return tuple(own["name"] for own in self.record["materials"])
+        return tuple(material["name"] for material in self.record["materials"])
 
     def read(self, name: str = "change") -> Floats:
         """Load one map, whole.
@@ -66,25 +72,19 @@ class Change:
         ndarray
             (rows, cols, materials), or (rows, cols) for ``"when"``, with NaN where there is no value.
         """
-        with reading(path := existing(self.folder / f"{name}.tif")), open_dataset(path) as dataset:
-            values = np.asarray(dataset.read(masked=True).astype(float).filled(np.nan)).transpose(1, 2, 0)
-        return values[..., 0] if name == "when" else values
+        path = existing(self.folder / f"{name}.tif")
+        with reading(path), open_dataset(path) as dataset:
+            bands_first = dataset.read(masked=True).astype(float).filled(np.nan)
+        values = np.asarray(bands_first).transpose(1, 2, 0)
+        if name == "when":
+            return values[..., 0]
+        return values
 
     def __fspath__(self) -> str:
         return str(self.folder)
 
     def __repr__(self) -> str:
         return f"<Change: {self.folder}>"
-
-
-@dataclass(frozen=True, eq=False)
-class _Plan:
-    fractions: Fractions
-    """All the scenes, on the grid of the maps."""
-    names: tuple[str, ...]
-    """Of the maps."""
-    prepare: Callable[[Workers, list[Window]], tuple[Callable[[Window], dict[str, Array]], Record]]
-    """Gives what finds the change in a window, and what the record says of it."""
 
 
 def change(
@@ -136,91 +136,202 @@ def change(
     >>> found = change("summer_2016", "summer_2017", "logging")  # doctest: +SKIP
     >>> lost = found.read("significant")[..., found.materials.index("green")] < 0  # doctest: +SKIP
     """
-    execution, folder = Execution(threads=threads, scheduler=scheduler), output_folder(output, before, "change")
-    if after is not None and (start, end) != (None, None):
+    execution = Execution(threads=threads, scheduler=scheduler)
+    path = output_folder(output, before, "change")
+    comparison: _WithinSeries | _BetweenResults
+    if after is None:
+        comparison = _WithinSeries(open_scenes(before).between(*period(start, end)))
+    elif start is None and end is None:
+        comparison = _BetweenResults(before, after)
+    else:
         raise UsageError("A period applies only to a series. Between two results, leave it out.")
-    plan = _of_series(Stack.of(before).between(*period(start, end))) if after is None else _of_pair(before, after)
-    fractions, inputs = plan.fractions, plan.fractions.stack.files
-    files = [*(f"{name}.{ending}" for name in plan.names for ending in ("tif", "qml")), CHANGE_LAYERS]
-    files += [TABLE, PAGE, RUN_RECORD]
-    windows = blocks_of(fractions.grid, len(fractions.dates) * len(fractions.materials))
-    with claimed(folder), small_gdal_cache(), serial_blas(), start_workers(execution, progress) as workers:
-        check_writable(folder, files, inputs, overwrite)
-        with staged(folder, inputs, overwrite) as staging:
-            find, described = plan.prepare(workers, windows)
-            record = SIGNATURE | {"change": described, **_write_maps(staging, plan, find, windows, workers)}
-            record = plain(record | {"files": files})
-            write_csv(staging / TABLE, [record["materials"][0], *(own.values() for own in record["materials"])])
-            maps = {name: thinned(staging / f"{name}.tif", SIDE) for name in plan.names}
-            write_change_styles(staging, fractions.materials, fractions.grid.crs, maps)
-            (staging / PAGE).write_bytes(change_page(folder.resolve().name, record, maps))
-            write_record(staging / RUN_RECORD, record)
-    return Change(folder, record)
+
+    series = comparison.series
+    windows = blocks_of(series.grid, len(series.dates) * len(series.materials))
+    with (
+        claim_folder(path, overwrite) as folder,
+        small_gdal_cache(),
+        serial_blas(),
+        start_workers(execution, progress) as workers,
+        folder.draft(_file_names(comparison.map_names), series.scene_list.files) as draft,
+    ):
+        find_change = comparison.change_finder(workers, windows)
+        totals = _write_maps(draft.path, series, comparison.map_names, find_change, windows, workers)
+        record = _describe(comparison.describe(), series, totals)
+        _write_table(draft.path / TABLE, record["materials"])
+
+        previews = {name: read_thinned(draft.path / f"{name}.tif", SIDE) for name in comparison.map_names}
+        write_change_styles(draft.path, series.materials, series.grid.crs, previews)
+        (draft.path / PAGE).write_bytes(change_page(path.resolve().name, record, previews))
+        draft.record = record
+    return Change(path, record)
 
 
-def _of_series(stack: Stack) -> _Plan:
-    if not stack.is_batch or not stack.is_series:
-        raise InputError("These results are no series of one place. Give a batch of dates, or two results to compare.")
-    fractions = Fractions.of(stack)
-    if len(days := fractions.days) < 2 * FEWEST_DATES:
-        raise InputError(
-            f"A lasting change needs {2 * FEWEST_DATES} clear dates, and there are {len(days)}. Compare two of them."
-        )
-    described = {"dates": [day.isoformat() for day in days]}
-    return _Plan(fractions, ("change", "significant", "when"), lambda *_: (partial(steps_in, fractions), described))
+class _WithinSeries:
+    """The comparison of all dates of a series, which finds each pixel's largest lasting step."""
+
+    map_names = ("change", "significant", "when")
+
+    def __init__(self, scene_list: SceneList) -> None:
+        if not scene_list.is_series:
+            raise InputError(
+                "These results are no series of one place. Give a batch of dates, or two results to compare."
+            )
+        self.series = FractionSeries.of(scene_list)
+        date_count = len(self.series.days)
+        if date_count < 2 * FEWEST_DATES:
+            raise InputError(
+                f"A lasting change needs {2 * FEWEST_DATES} clear dates, and there are {date_count}. "
+                "Compare two of them."
+            )
+
+    def change_finder(self, workers: Workers, windows: list[Window]) -> ChangeFinder:
+        """Return the function that finds the steps in a window."""
+        return partial(steps_in, self.series)
+
+    def describe(self) -> Comparison:
+        """Record what was compared."""
+        return {"dates": [day.isoformat() for day in self.series.days]}
 
 
-def _of_pair(before: Any, after: Any) -> _Plan:
-    for side in filter(batch_record, (before, after)):
-        raise InputError(f"{Path(side)}: It holds a batch. Name one of its scenes, or make a composite of it first.")
-    scenes = [SceneMaps.of(before, "before"), SceneMaps.of(after, "after")]
-    both = Fractions.of(Stack(scenes, {}), coarser_overlap(scenes[0].grid, scenes[1].grid))
-    pair = Pair(*(Fractions(Stack([scene], {}), both.grid, both.library) for scene in scenes))
+class _BetweenResults:
+    """The comparison of two results, on the coarser of their grids."""
 
-    def prepare(workers: Workers, windows: list[Window]) -> Any:
-        unchanged = Unchanged.of(pair, workers.map(sample_of, pair, windows, "Sampling"))
-        described = {scene.name: {"results": scene.label, "dates": list(map(str, scene.days))} for scene in scenes}
-        return partial(difference_in, (pair, unchanged)), described | {"across_seasons": pair.is_across_seasons}
+    map_names = ("change", "significant")
 
-    return _Plan(both, ("change", "significant"), prepare)
+    def __init__(self, before: Any, after: Any) -> None:
+        for source in (before, after):
+            if batch_record_of(source) is not None:
+                raise InputError(
+                    f"{Path(source)}: This folder holds a batch. "
+                    "Name one of its scenes, or make a composite of it first."
+                )
+        earlier = open_image_results(before, "before")
+        later = open_image_results(after, "after")
+        self.series = FractionSeries.of(SceneList([earlier, later]), coarser_overlap(earlier.grid, later.grid))
+        self.pair = Pair(self.series, earlier, later)
+
+    def change_finder(self, workers: Workers, windows: list[Window]) -> ChangeFinder:
+        """Learn how unchanged ground differs, and return the function that finds the change in a window."""
+        samples = workers.map(sample_differences, self.pair, windows, "Sampling")
+        return partial(difference_in, self.pair, Unchanged.of(self.pair, samples))
+
+    def describe(self) -> Comparison:
+        """Record what was compared."""
+        return {
+            "before": _describe_side(self.pair.before),
+            "after": _describe_side(self.pair.after),
+            "across_seasons": self.pair.is_across_seasons,
+        }
 
 
-def _write_maps(folder: Path, plan: _Plan, find: Any, windows: list[Window], workers: Workers) -> Record:
-    grid, materials = plan.fractions.grid, plan.fractions.materials
+def _describe_side(results: Results) -> ComparedResults:
+    """Record one of two results that are compared."""
+    return {"results": results.title, "dates": [day.isoformat() for day in results.days]}
+
+
+def _file_names(map_names: tuple[str, ...]) -> list[str]:
+    """List the files of a change."""
+    names = []
+    for name in map_names:
+        names += [f"{name}.tif", f"{name}.qml"]
+    return [*names, CHANGE_LAYERS, TABLE, PAGE, RUN_RECORD]
+
+
+def _write_maps(
+    folder: Path,
+    series: FractionSeries,
+    map_names: tuple[str, ...],
+    find_change: ChangeFinder,
+    windows: list[Window],
+    workers: Workers,
+) -> Floats:
+    """Find the change block by block, write its maps, and return the sum of `_block_totals`."""
     layouts = {
-        "change": (materials, "float32", np.nan),
-        "significant": (materials, "int16", NO_SIGN),
+        "change": (series.materials, "float32", np.nan),
+        "significant": (series.materials, "int16", NO_SIGN),
         "when": (("year",), "float32", np.nan),
     }
-    sums: Any = 0
+    totals = np.zeros((2, 6, len(series.materials)))
     with ExitStack() as stack:
-        writers = {
-            name: stack.enter_context(MapWriter(folder / f"{name}.tif", grid, *layouts[name], workers.count))
-            for name in plan.names
-        }
-        for window, maps in zip(windows, workers.map(_call, find, windows, "Comparing"), strict=True):
-            sums = sums + _sums(maps, grid, window)
+        writers = {}
+        for name in map_names:
+            writer = MapWriter(folder / f"{name}.tif", series.grid, *layouts[name], workers.count)
+            writers[name] = stack.enter_context(writer)
+
+        blocks = workers.map(_find_in_window, find_change, windows, "Comparing")
+        for window, maps in zip(windows, blocks, strict=True):
+            totals += _block_totals(maps, series.grid, window)
             maps["significant"] = np.where(np.isnan(maps["change"]), NO_SIGN, maps["significant"])
             for name, writer in writers.items():
                 writer.write(window, maps[name])
-        if not (compared := sums[0, 0, 0]):
+
+        if not _compared_pixels(totals):
             raise InputError("No pixel can be compared: none is clear on enough of the dates.")
         for writer in writers.values():
             writer.finish()
-    (_, mean, gained, lost, *_), areas = sums[..., 0] / compared, sums[2:, :, 1]
-    columns = {"mean_change": mean, "gained_share": gained, "lost_share": lost}
-    columns |= dict(zip(("gained_m2", "lost_m2", "cover_gained_m2", "cover_lost_m2"), areas, strict=True))
-    rows = [{"name": name} | {key: own[row] for key, own in columns.items()} for row, name in enumerate(materials)]
-    return {"pixels": {"total": np.prod(grid.shape), "valid": int(compared)}, "materials": rows}
+    return totals
 
 
-def _call(find: Callable[[Window], dict[str, Array]], window: Window) -> dict[str, Array]:
-    return find(window)
+def _find_in_window(find_change: ChangeFinder, window: Window) -> dict[str, Array]:
+    """Find the change in one window. This runs on a worker."""
+    return find_change(window)
 
 
-def _sums(maps: dict[str, Array], grid: Grid, window: Window) -> Floats:
-    """(terms, materials, 2), by pixel and by area."""
-    changes, areas = np.nan_to_num(maps["change"]), grid.pixel_areas(window)
-    gained, lost = maps["significant"] > 0, maps["significant"] < 0
-    terms = np.array([~np.isnan(maps["change"]), changes, gained, lost, changes * gained, -changes * lost], float)
-    return np.stack([terms.sum(axis=(2, 3)), (terms * (np.nan if areas is None else areas)).sum(axis=(2, 3))], axis=-1)
+def _block_totals(maps: dict[str, Array], grid: Grid, window: Window) -> Floats:
+    """Add up six terms for each material, first by pixel and then by area, as (2, 6, materials).
+
+    The terms are the compared pixels, their change, the pixels that gained, those that lost, and the cover that was
+    gained and lost there.
+    """
+    is_compared = ~np.isnan(maps["change"])
+    changes = np.nan_to_num(maps["change"])
+    has_gained = maps["significant"] > 0
+    has_lost = maps["significant"] < 0
+    terms = np.array([is_compared, changes, has_gained, has_lost, changes * has_gained, -changes * has_lost], float)
+
+    areas = grid.pixel_areas(window)
+    if areas is None:
+        areas = np.full((window.height, window.width), np.nan)
+    return np.array([terms.sum(axis=(2, 3)), (terms * areas).sum(axis=(2, 3))])
+
+
+def _compared_pixels(totals: Floats) -> int:
+    """Return how many pixels could be compared. That is the same for every material."""
+    return int(totals[0, 0, 0])
+
+
+def _describe(comparison: Comparison, series: FractionSeries, totals: Floats) -> ChangeRecord:
+    """Build the record of a change."""
+    by_pixel, by_area = totals
+    pixel_count = _compared_pixels(totals)
+    materials: list[MaterialChange] = []
+    for index, name in enumerate(series.materials):
+        _, mean_change, gained_share, lost_share, _, _ = by_pixel[:, index] / pixel_count
+        _, _, gained_area, lost_area, gained_cover, lost_cover = by_area[:, index]
+        materials.append(
+            {
+                "name": name,
+                "mean_change": mean_change,
+                "gained_share": gained_share,
+                "lost_share": lost_share,
+                "gained_m2": gained_area,
+                "lost_m2": lost_area,
+                "cover_gained_m2": gained_cover,
+                "cover_lost_m2": lost_cover,
+            }
+        )
+    rows, cols = series.grid.shape
+    record: ChangeRecord = {
+        **SIGNATURE,
+        "change": comparison,
+        "pixels": {"total": rows * cols, "valid": pixel_count},
+        "materials": materials,
+    }
+    return as_json_record(record)
+
+
+def _write_table(path: Path, materials: list[MaterialChange]) -> None:
+    """Write a row for each material."""
+    headings = list(materials[0])
+    write_csv(path, [headings, *(material.values() for material in materials)])

@@ -1,4 +1,4 @@
-"""The typical fractions of a period, or tiles joined into one scene, as an ordinary folder of results."""
+"""Write the typical fractions of a period, or tiles joined into one scene, as an ordinary folder of results."""
 
 import os
 from pathlib import Path
@@ -8,27 +8,30 @@ from typing import Any
 import numpy as np
 
 from unmix.data.grid import Window
-from unmix.data.maps import Tile
+from unmix.data.maps import Tile, as_layer
+from unmix.data.record import RUN_RECORD, RunRecord, VerdictRecord
 from unmix.pipeline.cluster import start_workers
 from unmix.pipeline.record import describe_content
 from unmix.pipeline.result import Result, result_files, write_small_files
-from unmix.pipeline.single import Run
-from unmix.pipeline.streaming import DOMINANT, MapFiles, dominant
 from unmix.pipeline.verdict.judging import GRADES, in_points
 from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.screening.rules import Status
-from unmix.results.stack import Stack, blocks_of
-from unmix.series.fractions import Fractions
+from unmix.read.gdal import read_thinned, small_gdal_cache
+from unmix.results.run import Run
+from unmix.results.scene_list import SceneList, open_scenes
+from unmix.series.fractions import FractionSeries, blocks_of
 from unmix.series.pages import PAGE, SIDE, composite_page
+from unmix.series.typical import TypicalResults
 from unmix.utils.arrays import Array
 from unmix.utils.dates import period
 from unmix.utils.errors import UsageError
 from unmix.utils.settings import Execution, PathLike
-from unmix.utils.workers import Progress, serial_blas
-from unmix.write.colours import dominant_legend
-from unmix.write.folder import RUN_RECORD, Record, check_writable, plain, write_record
-from unmix.write.geotiff import small_gdal_cache, thinned
-from unmix.write.staging import claimed, staged
+from unmix.utils.workers import Progress, Workers, serial_blas
+from unmix.write.colours import Legend, dominant_legend
+from unmix.write.folder import as_json_record, claim_folder
+from unmix.write.map_files import DOMINANT, MapFiles, dominant_material
+
+LONGEST_SOURCE_NAME = 100  # in the name of a folder that is made from other results
 
 
 def composite(
@@ -79,62 +82,110 @@ def composite(
     --------
     >>> summer = composite("series", "summer", start="2018-06", end="2018-09")  # doctest: +SKIP
     """
-    days, execution = period(start, end), Execution(threads=threads, scheduler=scheduler)
-    folder = output_folder(output, results, "_".join(["composite", *(str(day)[:10] for day in (start, end) if day)]))
-    fractions = Fractions.of(stack := Stack.of(results).between(*days))
-    grid, outputs, legend = fractions.grid, fractions.outputs, dominant_legend(fractions.materials, False)
-    files = [*result_files(outputs, True, False), PAGE, RUN_RECORD]
-    windows, tally = blocks_of(grid, fractions.depth), Tally()
-    with claimed(folder), small_gdal_cache(), serial_blas(), start_workers(execution, progress) as workers:
-        check_writable(folder, files, stack.files, overwrite)
-        with staged(folder, stack.files, overwrite) as staging:
-            with MapFiles(staging, grid, outputs, len(fractions.materials), threads=workers.count) as maps:
-                blocks = workers.map(_typical_in, fractions, windows, "Joining")
-                for window, (layers, own) in zip(windows, blocks, strict=True):
-                    maps.write(window, layers)
-                    tally.add(own)
-                maps.finish(legend)
-            content = describe_content(outputs, fractions.library, tally, True, False)
-            record = plain(fractions.described() | content | _totals(fractions, tally) | {"files": files})
-            layers = {own.name: np.moveaxis(thinned(staging / f"{own.name}.tif", SIDE), 0, -1) for own in outputs}
-            layers |= {own.name: layers[own.name][..., 0] for own in outputs if not own.bands}
-            preview = Result(layers, outputs, fractions.library, grid, record=record)
-            write_small_files(staging, preview, legend)
-            (staging / PAGE).write_bytes(composite_page(folder.resolve().name, preview))
-            write_record(staging / RUN_RECORD, record)
-    return Run(folder, record)
+    first_day, last_day = period(start, end)
+    execution = Execution(threads=threads, scheduler=scheduler)
+    typed_days = [str(day)[: len("2018-06-01")] for day in (start, end) if day]
+    path = output_folder(output, results, "_".join(["composite", *typed_days]))
+
+    scene_list = open_scenes(results).between(first_day, last_day)
+    typical = TypicalResults(FractionSeries.of(scene_list))
+    legend = dominant_legend(typical.series.materials, False)
+    files = [*result_files(typical.outputs, is_image=True, has_source_pixels=False), PAGE, RUN_RECORD]
+    with (
+        claim_folder(path, overwrite) as folder,
+        small_gdal_cache(),
+        serial_blas(),
+        start_workers(execution, progress) as workers,
+        folder.draft(files, scene_list.files) as draft,
+    ):
+        tally = _write_maps(draft.path, typical, legend, workers)
+        record = _describe(typical, tally)
+        preview = _read_preview(draft.path, typical, record)
+        write_small_files(draft.path, preview, legend)
+        (draft.path / PAGE).write_bytes(composite_page(path.resolve().name, preview))
+        draft.record = record
+    return Run(path, record)
 
 
 def output_folder(output: PathLike | None, results: Any, ending: str) -> Path:
+    """Return the user's folder, or name one beside the (first) folder of results, with an ending."""
     if output is not None:
         return Path(output).expanduser()
-    first = results[0] if isinstance(results, list | tuple) and results else results
-    if not isinstance(first, str | os.PathLike):
+    source = results
+    if isinstance(results, list | tuple) and results:
+        source = results[0]
+    if not isinstance(source, str | os.PathLike):
         raise UsageError("Results that have no folder need an `output` folder.")
-    folder = Path(os.path.abspath(Path(first).expanduser()))  # noqa: PTH100 (resolve would follow links)
-    return folder.parent / f"{folder.name[:100]}_{ending}"
+    folder = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 (resolve would follow links)
+    return folder.parent / f"{folder.name[:LONGEST_SOURCE_NAME]}_{ending}"
 
 
-def _typical_in(fractions: Fractions, window: Window) -> tuple[dict[str, Array], Tally]:
-    layers = fractions.typical(window)
-    valid = ~np.isnan(layers["abundances"][0])
-    flat = {name: values.reshape(len(values), -1).astype(float) for name, values in layers.items()}
-    tile = Tile(window, flat, np.where(valid.ravel(), Status.VALID, Status.MISSING))
-    layers[DOMINANT] = dominant(layers["abundances"], valid)
-    return layers, Tally.of(tile, fractions.outputs, fractions.grid, np.inf)
+def _write_maps(folder: Path, typical: TypicalResults, legend: Legend, workers: Workers) -> Tally:
+    """Compute the typical fractions block by block, write them, and return their totals."""
+    windows = blocks_of(typical.grid, typical.values_per_pixel)
+    total = Tally()
+    with MapFiles(folder, typical.grid, typical.outputs, len(typical.names), threads=workers.count) as map_files:
+        blocks = workers.map(_compute_block, typical, windows, "Joining")
+        for window, (layers, tally) in zip(windows, blocks, strict=True):
+            map_files.write(window, layers)
+            total.add(tally)
+        map_files.finish(legend)
+    return total
 
 
-def _totals(fractions: Fractions, tally: Tally) -> Record:
-    """The verdict is that of the middle scene, as the fractions are."""
-    pixels = {"total": tally.sums["status"].sum(), "valid": tally.modelled}
-    verdicts = [scene.record.get("verdict") or {} for scene in fractions.stack.scenes]
-    verdicts = [own for own in verdicts if own.get("expected_error") is not None]
-    totals = {"pixels": pixels, "fit": {"mean_rmse": tally.mean("rmse")}}
-    if not verdicts:
-        return totals
-    grade = GRADES[median_high(GRADES.index(own["grade"]) for own in verdicts)]
-    error = median_high(own["expected_error"] for own in verdicts)
-    cause = f"That is the grade of the middle scene, whose fractions should be off by {in_points(error)}."
-    return totals | {
-        "verdict": {"grade": grade, "expected_error": error, "cause": cause, "next_step": "", "findings": []}
+def _compute_block(typical: TypicalResults, window: Window) -> tuple[dict[str, Array], Tally]:
+    """Compute every map in one window, with its totals. This runs on a worker."""
+    layers = typical.compute_block(window)
+    is_valid = ~np.isnan(layers["abundances"][0])
+    by_pixel = {name: values.reshape(len(values), -1).astype(float) for name, values in layers.items()}
+    tile = Tile(window, by_pixel, np.where(is_valid.ravel(), Status.VALID, Status.MISSING))
+    layers[DOMINANT] = dominant_material(layers["abundances"], is_valid)
+    return layers, Tally.of(tile, typical.outputs, typical.grid, np.inf)
+
+
+def _describe(typical: TypicalResults, tally: Tally) -> RunRecord:
+    """Complete the composite's record with its totals and its verdict."""
+    record: RunRecord = {
+        **typical.record,
+        **describe_content(typical.outputs, typical.library, tally, is_image=True, from_this_scene=False),
+        "pixels": {"total": tally.sums["status"].sum(), "valid": tally.modelled},
+        "fit": {"mean_rmse": float(tally.mean("rmse"))},
     }
+    verdict = _median_verdict(typical.series.scene_list)
+    if verdict is not None:
+        record["verdict"] = verdict
+    return as_json_record(record)
+
+
+def _median_verdict(scene_list: SceneList) -> VerdictRecord | None:
+    """Take the median of the scenes' grades and errors, as the fractions are medians too."""
+    ranks = []
+    errors = []
+    for scene in scene_list.scenes:
+        verdict = scene.record.get("verdict")
+        if verdict is None:
+            continue
+        error = verdict.get("expected_error")
+        if error is not None:
+            ranks.append(GRADES.index(verdict["grade"]))
+            errors.append(error)
+    if not errors:
+        return None
+
+    error = median_high(errors)
+    return {
+        "grade": GRADES[median_high(ranks)],
+        "expected_error": error,
+        "cause": f"That is the grade of the middle scene, whose fractions should be off by {in_points(error)}.",
+        "next_step": "",
+        "findings": [],
+    }
+
+
+def _read_preview(folder: Path, typical: TypicalResults, record: RunRecord) -> Result:
+    """Read the finished maps back at the size of the page's pictures."""
+    layers = {}
+    for output in typical.outputs:
+        bands_first = read_thinned(folder / f"{output.name}.tif", SIDE)
+        layers[output.name] = as_layer(output, np.moveaxis(bands_first, 0, -1))
+    return Result(layers, typical.outputs, typical.library, typical.grid, record=record)

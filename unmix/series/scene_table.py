@@ -1,50 +1,83 @@
-"""``scenes.csv``: each scene of a batch with its mean fractions, areas and fit."""
+"""Write ``scenes.csv``, which has a row for each scene of a batch, with its mean fractions, areas and fit."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from typing import Literal
 
-from unmix.pipeline.single import Run
+from unmix.data.record import UnclearScene
+from unmix.results.run import Run
 from unmix.utils.cells import as_csv
 from unmix.utils.dates import date_in
 from unmix.utils.errors import as_flags
 from unmix.utils.settings import PathLike
-from unmix.write.folder import Record
 
-MEASURES = ("mean_abundance", "area_m2")
-
-
-def material_names(runs: Iterable[Run]) -> list[str]:
-    """Those of all scenes, which differ where the model chooses spectra for each."""
-    return list(dict.fromkeys(material["name"] for run in runs for material in run.record["materials"]))
-
-
-def by_material(run: Run, measure: str) -> dict[str, float | None]:
-    """A material that was not chosen for the scene has 0."""
-    known = {material["name"]: material[measure] for material in run.record["materials"]}
-    return defaultdict(lambda: None if None in known.values() else 0.0, known)
-
-
-def largest_first(runs: Collection[Run]) -> list[str]:
-    """The materials of all scenes, by the sum of their mean fractions."""
-    means = [by_material(run, "mean_abundance") for run in runs]
-    return sorted(material_names(runs), key=lambda name: -sum(own[name] or 0 for own in means))
+Measure = Literal["mean_abundance", "area_m2"]
 
 
 def scene_table(
-    scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str], unclear: dict[str, Record]
+    scenes: dict[str, PathLike], runs: dict[str, Run], failed: dict[str, str], unclear: dict[str, UnclearScene]
 ) -> bytes:
-    names = material_names(runs.values())
-    measures = [f"{measure} {name}" for measure in ("mean", "area_m2") for name in names]
-    rows: list[list[object]] = []
+    """Return the table as CSV."""
+    materials = material_names(runs.values())
+    headings = ["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share"]
+    headings += [f"mean {material}" for material in materials]
+    headings += [f"area_m2 {material}" for material in materials]
+    headings += ["verdict", "date"]
+
+    rows = []
     for name, cube in scenes.items():
-        if name not in runs:
-            status, valid = (f"failed: {as_flags(failed[name])}", None) if name in failed else ("nothing clear", 0)
-            day = unclear[name]["date"] if name in unclear else date_in(name)
-            rows.append([name, str(cube), status, valid, *[None] * (3 + len(measures)), day])
-            continue
-        record = runs[name].record
-        fit = [record["pixels"]["valid"], record["fit"]["mean_rmse"], (record["fit"]["poor"] or {}).get("share")]
-        amounts = [own[material] for own in (by_material(runs[name], key) for key in MEASURES) for material in names]
-        rows.append([name, str(cube), "done", *fit, *amounts, record["verdict"]["grade"], record["cube"].get("date")])
-    headings = ["scene", "cube", "status", "valid_pixels", "mean_rmse", "poor_fit_share", *measures, "verdict", "date"]
+        cells: dict[str, object] = {"scene": name, "cube": str(cube)}
+        if name in runs:
+            cells |= _cells_of_run(runs[name], materials)
+        elif name in failed:
+            cells |= {"status": f"failed: {as_flags(failed[name])}", "date": date_in(name)}
+        else:
+            cells |= {"status": "nothing clear", "valid_pixels": 0, "date": unclear[name]["date"]}
+        rows.append([cells.get(heading) for heading in headings])
     return as_csv([headings, *rows])
+
+
+def _cells_of_run(run: Run, materials: list[str]) -> dict[str, object]:
+    """Return the cells of a finished scene, by their headings."""
+    record = run.record
+    cells: dict[str, object] = {
+        "status": "done",
+        "valid_pixels": record["pixels"]["valid"],
+        "mean_rmse": record["fit"]["mean_rmse"],
+        "verdict": record["verdict"]["grade"],
+        "date": record["cube"].get("date"),
+    }
+    poor_fit = record["fit"]["poor"]
+    if poor_fit is not None:
+        cells["poor_fit_share"] = poor_fit["share"]
+    means = by_material(run, "mean_abundance")
+    areas = by_material(run, "area_m2")
+    for material in materials:
+        cells[f"mean {material}"] = means[material]
+        cells[f"area_m2 {material}"] = areas[material]
+    return cells
+
+
+def material_names(runs: Iterable[Run]) -> list[str]:
+    """List the materials of all scenes. Scenes differ in those where the model chooses spectra for each."""
+    names = []
+    for run in runs:
+        names += [material["name"] for material in run.record["materials"]]
+    return list(dict.fromkeys(names))
+
+
+def by_material(run: Run, measure: Measure) -> dict[str, float | None]:
+    """Return a measure for each material's name. One that the scene lacks has 0, if the measure is known at all."""
+    values = {material["name"]: material[measure] for material in run.record["materials"]}
+    if None in values.values():
+        return defaultdict(lambda: None, values)
+    return defaultdict(float, values)
+
+
+def largest_first(runs: Collection[Run]) -> list[str]:
+    """List the materials of all scenes, by the sum of their mean fractions."""
+    totals = dict.fromkeys(material_names(runs), 0.0)
+    for run in runs:
+        for material in run.record["materials"]:
+            totals[material["name"]] += material["mean_abundance"] or 0
+    return sorted(totals, key=lambda name: -totals[name])

@@ -1,142 +1,277 @@
-"""Each pixel's largest lasting change in a series: one step on top of its own seasons, fitted robustly."""
+"""Find each pixel's largest lasting change in a series.
+
+A pixel's fractions are modelled as its seasons (a few harmonics of the year) plus one step. The fit is robust: dates
+that lie far from it lose weight. What neighbouring pixels share on one date is taken for haze, and removed.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from unmix.data.grid import Window
-from unmix.series.difference import DEVIATIONS, FEWEST_ALIKE, LEAST_CHANGE, signs_of
-from unmix.series.fractions import DEVIATION_PER_MAD, Fractions, median
+from unmix.series.difference import DEVIATIONS, FEWEST_ALIKE, LEAST_CHANGE, significant_signs
+from unmix.series.fractions import DEVIATION_PER_MAD, FractionSeries, median_of_known
 from unmix.utils.arrays import Array, Bools, Floats, Ints
 from unmix.utils.dates import decimal_year
 
 FEWEST_DATES = 3  # clear ones on each side of a step
-MOST_HARMONICS, DATES_PER_HARMONIC = 3, 12
-ROUNDS, OUTLYING = 4, 2.0  # a date that is so many times as far from the fit as usual has half the weight
-RIDGE = 0.01  # keeps the seasons small at times of year that have no dates
+MOST_HARMONICS = 3
+DATES_PER_HARMONIC = 12
+ROUNDS = 4  # of fitting and weighting again
+OUTLYING = 2.0  # A date that is so many times as far from the fit as usual has half the weight.
+RIDGE = 0.01  # This keeps the seasons small at times of year that have no dates.
 SPELL = 0.25  # in years. Weather moves the dates of one spell together, so they count as one.
 NEAR_PIXELS = 1000  # that share a date's haze and light
 NEAR_VALUES = 125_000  # pixels times dates, which bounds the memory for a long series
+LEAST_DISTANCE = LEAST_CHANGE / 10  # from the fit, for data that has no noise
 
 
-def steps_in(series: Fractions, window: Window) -> dict[str, Array]:
-    met, values = series.of_dates(window)
-    years, count = np.array([decimal_year(series.days[index]) for index in met]), len(series.materials)
-    found = np.full((2 * count + 1, window.height, window.width), np.nan, np.float32)
-    rows, cols = np.nonzero(np.sum(~np.isnan(values[:, 0]), axis=0) >= 2 * FEWEST_DATES)
-    size = max(min(NEAR_PIXELS, NEAR_VALUES // max(len(met), 1)), 4 * FEWEST_ALIKE)
-    for part in _neighbourhoods(rows, cols, size) if len(rows) else ():
-        pixels = values[:, :, rows[part], cols[part]].transpose(2, 0, 1).astype(float, order="C")
-        found[:, rows[part], cols[part]] = np.column_stack(largest_steps(pixels, years)).T
-    return dict(zip(("change", "significant", "when"), np.split(found, [count, -1]), strict=True))
+class Steps(NamedTuple):
+    """Each pixel's largest step. All is NaN for a pixel whose clear dates allow none."""
+
+    sizes: Floats
+    """(pixels, materials) changes of the fractions."""
+    signs: Floats
+    """(pixels, materials) signs of those changes that are significant, and 0 for the others."""
+    years: Floats
+    """The date of each significant step, as a decimal year."""
+
+
+def steps_in(series: FractionSeries, window: Window) -> dict[str, Array]:
+    """Return the maps "change", "significant" and "when" for a window, each as (bands, rows, cols)."""
+    date_indices, values = series.read_dates(window)
+    years = np.array([decimal_year(series.days[index]) for index in date_indices])
+    size = (window.height, window.width)
+    sizes = np.full((len(series.materials), *size), np.nan, np.float32)
+    signs = sizes.copy()
+    when = np.full((1, *size), np.nan, np.float32)
+
+    clear_dates = np.sum(~np.isnan(values[:, 0]), axis=0)
+    all_rows, all_cols = np.nonzero(clear_dates >= 2 * FEWEST_DATES)
+    group_size = min(NEAR_PIXELS, NEAR_VALUES // max(len(years), 1))
+    group_size = max(group_size, 4 * FEWEST_ALIKE)
+    for group in _neighbourhoods(all_rows, all_cols, group_size):
+        rows = all_rows[group]
+        cols = all_cols[group]
+        steps = largest_steps(values[:, :, rows, cols].transpose(2, 0, 1).astype(float, order="C"), years)
+        sizes[:, rows, cols] = steps.sizes.T
+        signs[:, rows, cols] = steps.signs.T
+        when[0, rows, cols] = steps.years
+    return {"change": sizes, "significant": signs, "when": when}
 
 
 def _neighbourhoods(rows: Ints, cols: Ints, size: int) -> list[Ints]:
-    """Pixels in compact groups of about one size."""
-    parts, done = [np.arange(len(rows))], list[Ints]()
-    while parts:
-        if len(part := parts.pop()) < 1.5 * size:
-            done.append(part)
+    """Divide pixels into compact groups of about one size, by halving each along its longer side."""
+    if not len(rows):
+        return []
+    pending = [np.arange(len(rows))]
+    groups: list[Ints] = []
+    while pending:
+        group = pending.pop()
+        if len(group) < 1.5 * size:
+            groups.append(group)
         else:
-            along = max(rows[part], cols[part], key=np.ptp)
-            parts += np.array_split(part[np.argsort(along, kind="stable")], 2)
-    return done
+            along_longer_side = max(rows[group], cols[group], key=np.ptp)
+            pending += np.array_split(group[np.argsort(along_longer_side, kind="stable")], 2)
+    return groups
 
 
-def largest_steps(values: Floats, years: Floats) -> tuple[Floats, Floats, Floats]:
-    """From (pixels, dates, materials) that lie near each other: each step, its sign if significant, and its date."""
-    from scipy.special import ndtr, stdtrit
+def largest_steps(values: Floats, years: Floats) -> Steps:
+    """Find the steps in (pixels, dates, materials) fractions of pixels that lie near each other."""
+    is_clear = ~np.isnan(values[..., 0])
+    can_begin = _can_begin(is_clear, years)
+    robust = _fit_robustly(np.nan_to_num(values), years, is_clear, can_begin)
+    signs = _significant_signs(robust, years, is_clear, can_begin)
+    when = np.where(signs.any(axis=1), _date_of_step(robust, years, is_clear, can_begin), np.nan)
 
-    is_clear, harmonics = ~np.isnan(values[..., 0]), np.clip(len(years) // DATES_PER_HARMONIC, 1, MOST_HARMONICS)
-    angles, can_begin = 2 * np.pi * np.outer(years, np.arange(1, harmonics + 1)), _can_begin(is_clear, years)
-    seasons, weights = np.column_stack([np.ones(len(years)), np.cos(angles), np.sin(angles)]), is_clear.astype(float)
-    values, haze = np.nan_to_num(values), np.zeros(values.shape[1:])
-    has_neighbours = is_clear.sum(axis=0) >= FEWEST_ALIKE
-    for _ in range(ROUNDS):
-        fit = _Fit.of(values - haze, seasons, weights, can_begin)
-        residuals = np.where(is_clear[..., None], fit.residuals, np.nan)
-        shared = np.where(has_neighbours[:, None], median(residuals), 0)
-        haze, residuals = haze + shared, residuals - shared
-        weights, noisiness = _weights(np.linalg.norm(residuals, axis=2), has_neighbours)
-
-    freedom = np.maximum(is_clear.sum(axis=1) - fit.parameters, 1)
-    is_after = np.arange(len(years)) >= fit.first[:, None]
-    spells = sum(1 / np.maximum(_spells(is_clear & side, years), 1) for side in (is_after, ~is_after))
-    # The best of many dates was taken, and the spread is itself an estimate.
-    factor = stdtrit(freedom, 1 - ndtr(-DEVIATIONS) / np.maximum(can_begin.sum(axis=1), 1))
-    factor *= DEVIATION_PER_MAD * is_clear.sum(axis=1) / freedom * np.sqrt(1 / fit.information + spells)
-    least = factor * median(np.abs(residuals / noisiness[:, None]).transpose(1, 0, 2)).max(axis=1)
-    # A step that the neighbours share may be a run of hazy dates, as far as the haze varies.
-    by_haze = factor[:, None] * np.median(np.abs(haze / noisiness[:, None]), axis=0).max()
-    signs = signs_of(fit.step, np.clip(fit.usual_steps()[fit.first], -by_haze, by_haze), least[:, None])
-
-    # The weights came from that date, and would hold on to it. So each date votes for the side that it is nearer to.
-    along = (np.nan_to_num(residuals) @ fit.step[..., None])[..., 0] / (np.sum(fit.step**2, axis=1)[:, None] + 1e-12)
-    votes = is_clear * (np.clip(along + is_after, 0, 1) - 1 / 2) / noisiness**2
-    first = years[np.where(can_begin, _from_each_on(votes), -np.inf).argmax(axis=1)]
-    when = (np.where(is_clear & (years < first[:, None]), years, years[0]).max(axis=1) + first) / 2
-    unknown = np.where(can_begin.any(axis=1, keepdims=True), 0, np.nan)
-    return fit.step + unknown, signs + unknown, np.where(signs.any(axis=1), when, np.nan) + unknown[:, 0]
+    has_no_step = ~can_begin.any(axis=1)
+    sizes = robust.fit.step.copy()
+    signs = signs.astype(float)
+    for result in (sizes, signs, when):
+        result[has_no_step] = np.nan
+    return Steps(sizes, signs, when)
 
 
 def _can_begin(is_clear: Bools, years: Floats) -> Bools:
-    """Both sides of a step must last: for some clear dates, and for a spell or a quarter of a short series."""
-    before: Ints = np.cumsum(is_clear, axis=1) - is_clear
-    lasting = min(SPELL, float(np.ptp(years)) / 4)
-    has_dates = (before >= FEWEST_DATES) & (is_clear.sum(axis=1, keepdims=True) - before >= FEWEST_DATES)
-    first, last = years[is_clear.argmax(axis=1), None], years[-1 - is_clear[:, ::-1].argmax(axis=1), None]
-    return np.asarray(is_clear & has_dates & (years - first >= lasting) & (last - years >= lasting))
+    """Tell for each pixel and date whether a step may begin there.
 
+    Both sides of a step must last: for some clear dates, and for a spell or a quarter of a short series.
+    """
+    dates_before: Ints = np.cumsum(is_clear, axis=1) - is_clear
+    dates_from_then = is_clear.sum(axis=1, keepdims=True) - dates_before
+    has_enough_dates = (dates_before >= FEWEST_DATES) & (dates_from_then >= FEWEST_DATES)
 
-def _weights(distances: Floats, has_neighbours: Bools) -> tuple[Floats, Floats]:
-    """Cauchy's, from each pixel's distances to its fit. Second is how noisy each date is, as with snow or haze."""
-    of_dates = np.maximum(np.nan_to_num(median(distances)), LEAST_CHANGE / 10)
-    noisiness = np.where(has_neighbours, np.hypot(of_dates / np.median(of_dates), 1 / 2), 1)  # none is trusted fully
-    distances = distances / noisiness
-    usual = OUTLYING * np.maximum(median(distances.T), LEAST_CHANGE / 10)[:, None]
-    return np.nan_to_num(1 / (1 + (distances / usual) ** 2)) / noisiness**2, noisiness
+    least_duration = min(SPELL, float(np.ptp(years)) / 4)
+    first_year = years[is_clear.argmax(axis=1), None]
+    last_year = years[-1 - is_clear[:, ::-1].argmax(axis=1), None]
+    lasts = (years - first_year >= least_duration) & (last_year - years >= least_duration)
+    return np.asarray(is_clear & has_enough_dates & lasts)
 
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    """By weighted least squares, for each pixel."""
+    """Each pixel's seasons and best step, by weighted least squares.
 
-    steps: Floats
-    """(pixels, dates, materials): the step if it began at each date, and NaN where it cannot."""
-    first: Ints
-    """The date at which it fits best."""
+    Attributes
+    ----------
+    steps_by_date : ndarray
+        (pixels, dates, materials) sizes of the step if it began at each date, and NaN where it cannot.
+    start : ndarray
+        For each pixel, the index of the date at which the step fits best.
+    step : ndarray
+        (pixels, materials) sizes of that step.
+    residuals : ndarray
+        (pixels, dates, materials) values minus the fit.
+    information : ndarray
+        The variance of one date, divided by that of the step. It is small where the seasons could explain the step.
+    parameter_count : ndarray
+        The effective number of parameters of each pixel's fit.
+    """
+
+    steps_by_date: Floats
+    start: Ints
     step: Floats
     residuals: Floats
     information: Floats
-    """The variance of one date, divided by that of the step. It is small where the seasons could explain the step."""
-    parameters: Floats
+    parameter_count: Floats
 
     @classmethod
-    def of(cls, values: Floats, seasons: Floats, weights: Floats, can_begin: Bools) -> "_Fit":
-        """With the seasons projected out, sums from each date on give the step at every date at once."""
-        weighted, pixels = weights[..., None] * seasons, np.arange(len(values))
-        normal = seasons.T @ weighted
-        inverse = np.linalg.inv(normal + np.diag([0, *[RIDGE] * (seasons.shape[1] - 1)]))
-        residuals = values - seasons @ (inverse @ (weighted.transpose(0, 2, 1) @ values))
-        sums, later = _from_each_on(weights[..., None] * residuals), _from_each_on(weighted)
-        as_seasons = later @ inverse
-        information = np.maximum(later[..., 0] - np.einsum("pdk,pdk->pd", as_seasons, later), 1e-12)
-        first = np.where(can_begin, np.einsum("pdm,pdm->pd", sums, sums) / information, -1).argmax(axis=1)
-        steps = sums / np.where(can_begin, information, np.nan)[..., None]
-        step = np.nan_to_num(steps[pixels, first])
-        shape = (np.arange(len(seasons)) >= first[:, None]) - (seasons @ as_seasons[pixels, first, :, None])[..., 0]
-        residuals -= shape[..., None] * step[:, None]
-        parameters = np.einsum("pij,pji->p", inverse, normal) + 1
-        return cls(steps, first, step, residuals, information[pixels, first], parameters)
+    def of(cls, values: Floats, seasons: Floats, weights: Floats, can_begin: Bools) -> Self:
+        """Fit (dates, terms) seasons and a step. The einsum letters are pixel, date, seasonal term and material."""
+        # First fit the seasons alone. The constant term has no ridge.
+        weighted_seasons = weights[..., None] * seasons
+        normal_matrices = seasons.T @ weighted_seasons
+        ridge = np.full(seasons.shape[1], RIDGE)
+        ridge[0] = 0
+        inverses = np.linalg.inv(normal_matrices + np.diag(ridge))
+        residuals = values - seasons @ (inverses @ (weighted_seasons.transpose(0, 2, 1) @ values))
 
-    def usual_steps(self) -> Floats:
-        return np.nan_to_num(median(self.steps))
+        # With the seasons projected out, sums from each date onwards give the step for every start at once.
+        residual_sums = _sums_from_each_date(weights[..., None] * residuals)
+        season_sums = _sums_from_each_date(weighted_seasons)
+        step_as_seasons = season_sums @ inverses
+        information = season_sums[..., 0] - np.einsum("pdt,pdt->pd", step_as_seasons, season_sums)
+        information = np.maximum(information, 1e-12)
+        steps_by_date = residual_sums / np.where(can_begin, information, np.nan)[..., None]
+
+        explained_squares = np.einsum("pdm,pdm->pd", residual_sums, residual_sums) / information
+        start = np.where(can_begin, explained_squares, -1).argmax(axis=1)
+        pixels = np.arange(len(values))
+        step = np.nan_to_num(steps_by_date[pixels, start])
+
+        # Remove the part of the step that the seasons have not taken up already.
+        is_after = np.arange(len(seasons)) >= start[:, None]
+        step_shape = is_after - (seasons @ step_as_seasons[pixels, start, :, None])[..., 0]
+        residuals -= step_shape[..., None] * step[:, None]
+        parameter_count = np.einsum("pij,pji->p", inverses, normal_matrices) + 1
+        return cls(steps_by_date, start, step, residuals, information[pixels, start], parameter_count)
+
+    @property
+    def is_after_step(self) -> Bools:
+        """For each pixel and date, whether the step has begun."""
+        return np.asarray(np.arange(self.residuals.shape[1]) >= self.start[:, None])
 
 
-def _from_each_on(values: Floats) -> Floats:
+def _sums_from_each_date(values: Floats) -> Floats:
+    """Add up (pixels, dates, ...) values from each date to the last."""
     return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
 
 
-def _spells(is_taken: Bools, years: Floats) -> Ints:
-    starts = np.flatnonzero(np.diff(years // SPELL, prepend=-1))
-    return np.asarray(np.logical_or.reduceat(is_taken, starts, axis=1).sum(axis=1))
+class _RobustFit(NamedTuple):
+    """The last round of fitting."""
+
+    fit: _Fit
+    residuals: Floats
+    """(pixels, dates, materials), without the haze, and NaN where a pixel is not clear."""
+    haze: Floats
+    """(dates, materials): what the pixels share on each date."""
+    noisiness: Floats
+    """How noisy each date is, as with snow or haze. A usual date has about 1."""
+
+
+def _fit_robustly(values: Floats, years: Floats, is_clear: Bools, can_begin: Bools) -> _RobustFit:
+    """Fit in rounds. Each removes what the pixels share on a date, and gives outlying dates less weight."""
+    harmonics = np.clip(len(years) // DATES_PER_HARMONIC, 1, MOST_HARMONICS)
+    angles = 2 * np.pi * np.outer(years, np.arange(1, harmonics + 1))
+    seasons = np.column_stack([np.ones(len(years)), np.cos(angles), np.sin(angles)])
+
+    has_enough_pixels = is_clear.sum(axis=0) >= FEWEST_ALIKE
+    weights = is_clear.astype(float)
+    haze = np.zeros(values.shape[1:])
+    for _ in range(ROUNDS):
+        fit = _Fit.of(values - haze, seasons, weights, can_begin)
+        residuals = np.where(is_clear[..., None], fit.residuals, np.nan)
+        shared_residuals = np.where(has_enough_pixels[:, None], median_of_known(residuals), 0)
+        haze = haze + shared_residuals
+        residuals = residuals - shared_residuals
+
+        distances = np.linalg.norm(residuals, axis=2)
+        noisiness = _noisiness_of_dates(distances, has_enough_pixels)
+        weights = _cauchy_weights(distances, noisiness)
+    return _RobustFit(fit, residuals, haze, noisiness)
+
+
+def _noisiness_of_dates(distances: Floats, has_enough_pixels: Bools) -> Floats:
+    """Compare each date's median distance from the fits with that of the other dates. None is trusted fully."""
+    usual_distances = np.maximum(np.nan_to_num(median_of_known(distances)), LEAST_DISTANCE)
+    return np.where(has_enough_pixels, np.hypot(usual_distances / np.median(usual_distances), 1 / 2), 1)
+
+
+def _cauchy_weights(distances: Floats, noisiness: Floats) -> Floats:
+    """Weight each pixel's dates by their (pixels, dates) distances from its fit. A date that is not clear gets 0."""
+    distances = distances / noisiness
+    half_weight_distance = OUTLYING * np.maximum(median_of_known(distances.T), LEAST_DISTANCE)[:, None]
+    return np.asarray(np.nan_to_num(1 / (1 + (distances / half_weight_distance) ** 2)) / noisiness**2)
+
+
+def _significant_signs(robust: _RobustFit, years: Floats, is_clear: Bools, can_begin: Bools) -> Floats:
+    """Test each step against the pixel's residuals, and against what haze could explain."""
+    from scipy.special import ndtr, stdtrit
+
+    fit = robust.fit
+    date_count = is_clear.sum(axis=1)
+    freedom = np.maximum(date_count - fit.parameter_count, 1)
+    # The best of many starts was taken, so each gets a share of the false alarms. The spread is an estimate, so the
+    # distribution is Student's.
+    false_alarms = ndtr(-DEVIATIONS) / np.maximum(can_begin.sum(axis=1), 1)
+    critical_value = stdtrit(freedom, 1 - false_alarms)
+
+    spells_after = np.maximum(_count_spells(is_clear & fit.is_after_step, years), 1)
+    spells_before = np.maximum(_count_spells(is_clear & ~fit.is_after_step, years), 1)
+    weather_variance = 1 / spells_after + 1 / spells_before
+    error_per_mad = DEVIATION_PER_MAD * date_count / freedom * np.sqrt(1 / fit.information + weather_variance)
+    threshold_per_mad = critical_value * error_per_mad
+
+    standardised = np.abs(robust.residuals / robust.noisiness[:, None])
+    pixel_mad = median_of_known(standardised.transpose(1, 0, 2)).max(axis=1)
+    threshold = threshold_per_mad * pixel_mad
+
+    # A step that the neighbours share may be a run of hazy dates, as far as the haze varies.
+    haze_mad = np.median(np.abs(robust.haze / robust.noisiness[:, None]), axis=0).max()
+    most_by_haze = threshold_per_mad[:, None] * haze_mad
+    neighbours_steps = np.nan_to_num(median_of_known(fit.steps_by_date))[fit.start]
+    return significant_signs(fit.step, np.clip(neighbours_steps, -most_by_haze, most_by_haze), threshold[:, None])
+
+
+def _count_spells(is_counted: Bools, years: Floats) -> Ints:
+    """Count for each pixel the spells in which some of its dates lie."""
+    spell_starts = np.flatnonzero(np.diff(years // SPELL, prepend=-1))
+    return np.asarray(np.logical_or.reduceat(is_counted, spell_starts, axis=1).sum(axis=1))
+
+
+def _date_of_step(robust: _RobustFit, years: Floats, is_clear: Bools, can_begin: Bools) -> Floats:
+    """Date each step, halfway between the last clear date before it and the first one after.
+
+    The weights came from the fitted start, and would hold on to it. So each date votes anew for the side of the step
+    that it is nearer to.
+    """
+    step = robust.fit.step
+    squared_size = np.sum(step**2, axis=1)[:, None] + 1e-12
+    residual_along_step = (np.nan_to_num(robust.residuals) @ step[..., None])[..., 0] / squared_size
+    progress = np.clip(residual_along_step + robust.fit.is_after_step, 0, 1)
+    votes = is_clear * (progress - 1 / 2) / robust.noisiness**2
+
+    first_after = years[np.where(can_begin, _sums_from_each_date(votes), -np.inf).argmax(axis=1)]
+    last_before = np.where(is_clear & (years < first_after[:, None]), years, years[0]).max(axis=1)
+    return np.asarray((last_before + first_after) / 2)

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from unmix.write.overwriting import check_writable
 from unmix.write.staging import claimed, staged
 
 REPORT_FILES = ("report.html", "quicklook.png")
+
+AnyRecord = TypeVar("AnyRecord", bound=Signature)
 
 
 @dataclass(eq=False)
@@ -77,6 +79,12 @@ def write_record(path: Path, record: Mapping[str, object]) -> None:
     path.write_text(json.dumps(record, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
+def as_json_record(record: AnyRecord) -> AnyRecord:
+    """Return a copy of a record as it would be read back from its file."""
+    converted: AnyRecord = as_json_values(record)
+    return converted
+
+
 def as_json_values(value: Any) -> Any:
     """Convert a value and all that it holds to the types of JSON. Numbers that are not finite become None."""
     if isinstance(value, dict):
@@ -96,7 +104,6 @@ def as_json_values(value: Any) -> Any:
 from unmix.data.record import BATCH_RECORD as BATCH_RECORD  # HANDOVER
 from unmix.data.record import FORMAT_VERSION as FORMAT_VERSION  # HANDOVER
 from unmix.data.record import MODEL_FILE as MODEL_FILE  # HANDOVER
-from unmix.data.record import RUN_RECORD as RUN_RECORD  # HANDOVER
 from unmix.data.record import SIGNATURE as SIGNATURE  # HANDOVER
 from unmix.read.result_folder import inputs_of as inputs_of  # HANDOVER
 from unmix.read.result_folder import stored_record as stored_record  # HANDOVER
