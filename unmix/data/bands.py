@@ -1,4 +1,4 @@
-"""What is known about a cube's or a library's bands."""
+"""Hold what is known about the bands of a cube or a library, and convert their wavelengths to nm."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,9 +14,14 @@ from unmix.utils.errors import InputError
 
 # No spectrometer has most of its bands below 100 nm or above 100 µm, so the values alone tell the two units apart.
 LARGEST_MICROMETRES = 100.0
-MOST_MULTISPECTRAL_BANDS, LEAST_MULTISPECTRAL_STEP_NM = 20, 15.0
-SAME_CENTRE_NM = 0.051
+LARGEST_METRES = 1e-4  # the same 100 µm
 OTHER_UNITS_IN_NM = {"mm": 1e6, "millimeter": 1e6, "cm": 1e7, "centimeter": 1e7, "angstrom": 0.1}
+WAVENUMBER_UNIT = re.compile(r"wave ?number|cm\^?-1|1/cm")
+NM_PER_CM = 1e7
+
+MOST_MULTISPECTRAL_BANDS = 20
+LEAST_MULTISPECTRAL_STEP_NM = 15.0
+SAME_CENTRE_NM = 0.051  # two centres that are this close are the same wavelength
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +33,13 @@ class Bands:
     count : int
         The number of bands.
     wavelengths : array_like, optional
-        Their centres in nm. A layer that has none among bands that do, such as a mask, has 0.
+        The centre of each band, in nm. Give 0 for a layer that has no wavelength, such as a mask.
     fwhm : array_like, optional
-        Their full widths at half maximum, in nm.
+        The full width at half maximum of each band, in nm.
     declared_good : array_like of bool, optional
         False for each band that is not to be used.
     names : sequence of str, optional
-        Their names, such as ``B8A`` or ``Red edge``.
+        The name of each band, such as ``B8A`` or ``Red edge``.
     """
 
     count: int
@@ -44,19 +49,18 @@ class Bands:
     names: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
+        """Check that each list has an entry for every band, and store it as a tuple or an array."""
         if self.names is not None:
             if len(self.names) != self.count:
                 raise InputError(f"There are {len(self.names)} names for {self.count} bands.")
-            object.__setattr__(self, "names", tuple(str(name or "") for name in self.names))
-        for field, label in [("wavelengths",) * 2, ("fwhm", "FWHM values"), ("declared_good", "bad-band flags")]:
-            if (given := getattr(self, field)) is None:
-                continue
-            values = as_floats(given, label)
-            if values.shape != (self.count,):
-                raise InputError(f"There are {values.size} {label} for {self.count} bands.")
-            if not np.isfinite(values).all():
-                raise InputError(f"The {label} must all be numbers.")
-            object.__setattr__(self, field, values != 0 if field == "declared_good" else values)
+            object.__setattr__(self, "names", tuple(str(name) if name else "" for name in self.names))
+        if self.wavelengths is not None:
+            object.__setattr__(self, "wavelengths", _one_number_per_band(self.wavelengths, self.count, "wavelengths"))
+        if self.fwhm is not None:
+            object.__setattr__(self, "fwhm", _one_number_per_band(self.fwhm, self.count, "FWHM values"))
+        if self.declared_good is not None:
+            flags = _one_number_per_band(self.declared_good, self.count, "bad-band flags")
+            object.__setattr__(self, "declared_good", flags != 0)
 
     @classmethod
     def from_file(
@@ -68,14 +72,14 @@ class Bands:
         unit: str = "",
         names: Sequence[str] | None = None,
     ) -> Self:
-        """Take a file's band lists, in whatever unit it uses.
+        """Make bands from a file's lists, in whatever unit the file uses.
 
         Parameters
         ----------
         count : int
             The number of bands.
         wavelengths, fwhm : array_like, optional
-            Centres and widths. Their values tell nm from µm.
+            The centres and the widths. The size of the values tells whether they are in nm or in µm.
         good : array_like of bool, optional
             The file's list of good bands.
         unit : str, optional
@@ -86,7 +90,7 @@ class Bands:
         Returns
         -------
         Bands
-            In nm. Wavelengths that only number the bands are left out.
+            The bands, in nm. If the wavelengths only number the bands, as 1, 2, 3 does, they are left out.
 
         Examples
         --------
@@ -94,46 +98,49 @@ class Bands:
         array([ 450., 2200.])
         """
         lists: list[Any] = [wavelengths, fwhm, good, names]
-        given = cls(count, *lists)
-        centres, widths = given.wavelengths, given.fwhm
+        declared = cls(count, *lists)  # which checks the lists, and converts them
+        centres = declared.wavelengths
         unit = unit.strip().lower().replace("metre", "meter").removesuffix("s")
         if centres is None or unit == "index" or _are_band_numbers(centres) or centres.max() <= 0:
-            return cls(count, declared_good=given.declared_good, names=given.names)
+            return cls(count, declared_good=declared.declared_good, names=declared.names)
+
+        widths = declared.fwhm
         if widths is not None and widths.max() <= 0:
             widths = None
         with np.errstate(all="ignore"):
-            if re.search(r"wave ?number|cm\^?-1|1/cm", unit):
-                centres, widths = 1e7 / centres, None if widths is None else widths * 1e7 / centres**2
+            if WAVENUMBER_UNIT.search(unit):
+                centres, widths = _wavenumbers_in_nm(centres, widths)
             else:
-                factor = OTHER_UNITS_IN_NM.get(unit) or _factor_to_nm(centres)
-                centres = np.round(centres * factor, 6)
-                if widths is not None:
-                    widths = _widths_in_nm(widths * factor, centres)
-        return cls(count, centres, widths, given.declared_good, given.names)
+                centres, widths = _wavelengths_in_nm(centres, widths, unit)
+        return cls(count, centres, widths, declared.declared_good, declared.names)
 
     def __len__(self) -> int:
         return self.count
 
     @property
     def good(self) -> Bools:
-        """The bands that the file does not declare bad."""
-        return np.ones(self.count, bool) if self.declared_good is None else self.declared_good.copy()
+        """True for each band that the file does not declare bad."""
+        if self.declared_good is None:
+            return np.ones(self.count, bool)
+        return self.declared_good.copy()
 
     @property
     def centres(self) -> Floats:
-        """The different wavelengths in ascending order, without the 0 of layers that have none."""
-        return np.empty(0) if self.wavelengths is None else np.unique(self.wavelengths[self.wavelengths > 0])
+        """The different wavelengths in ascending order, without the 0 of layers that have no wavelength."""
+        if self.wavelengths is None:
+            return np.empty(0)
+        return np.unique(self.wavelengths[self.wavelengths > 0])
 
     @property
     def is_multispectral(self) -> bool:
-        """Whether the wavelengths are few and far apart, so that their spacing says nothing of their widths."""
+        """Whether the wavelengths are few and far apart, so that their spacing says nothing of the bands' widths."""
         centres = self.centres
         if not 0 < len(centres) <= MOST_MULTISPECTRAL_BANDS:
             return False
         return len(centres) == 1 or bool(np.median(np.diff(centres)) > LEAST_MULTISPECTRAL_STEP_NM)
 
     def wavelengths_of(self, chosen: Bools) -> Floats | None:
-        """The wavelengths of some bands.
+        """Return the wavelengths of some bands.
 
         Parameters
         ----------
@@ -143,12 +150,14 @@ class Bands:
         Returns
         -------
         ndarray or None
-            Their centres in nm, or None if the bands have no wavelengths.
+            The centres of those bands in nm, or None if the bands have no wavelengths.
         """
-        return None if self.wavelengths is None else self.wavelengths[chosen]
+        if self.wavelengths is None:
+            return None
+        return self.wavelengths[chosen]
 
     def same_as(self, other: "Bands") -> bool:
-        """Whether values can be paired band by band, without resampling or reordering.
+        """Tell whether values can be paired band by band, without resampling or reordering.
 
         Parameters
         ----------
@@ -158,22 +167,26 @@ class Bands:
         Returns
         -------
         bool
-            Wavelengths decide where both sides have them, then names, and then the number of bands.
+            Whether the bands are the same. The wavelengths decide if both sides have them. Otherwise the names
+            decide if both sides have them, and otherwise the number of bands.
         """
         if self.count != other.count:
             return False
         if self.wavelengths is not None and other.wavelengths is not None:
             return bool(np.abs(self.wavelengths - other.wavelengths).max(initial=0) <= SAME_CENTRE_NM)
-        keys, other_keys = ([band_key(name) for name in side.names or ()] for side in (self, other))
-        return keys == other_keys or not any(keys) or not any(other_keys)
+        keys = [band_key(name) for name in self.names or ()]
+        other_keys = [band_key(name) for name in other.names or ()]
+        if any(keys) and any(other_keys):
+            return keys == other_keys
+        return True
 
     def nearest(self, wavelength: float, among: Bools, within: float) -> int | None:
-        """The band closest to a wavelength, if one is close enough.
+        """Find the band closest to a wavelength, if one is close enough.
 
         Parameters
         ----------
         wavelength : float
-            In nm.
+            The wavelength, in nm.
         among : ndarray of bool
             True for each band that may be chosen.
         within : float
@@ -182,34 +195,67 @@ class Bands:
         Returns
         -------
         int or None
-            The band's position, counted from 0.
+            The band's position, counted from 0, or None if no band is close enough.
         """
         if self.wavelengths is None:
             return None
-        distance = np.where(among, np.abs(self.wavelengths - wavelength), np.inf)
-        return int(distance.argmin()) if distance.min() <= within else None
+        distances = np.where(among, np.abs(self.wavelengths - wavelength), np.inf)
+        if distances.min() <= within:
+            return int(distances.argmin())
+        return None
 
 
-def _factor_to_nm(centres: Floats) -> float:
-    if centres.max() < 1e-4:
+def _one_number_per_band(numbers: ArrayLike, count: int, label: str) -> Floats:
+    """Convert a list to a (count,) array of finite numbers. ``label`` names the list in errors."""
+    values = as_floats(numbers, label)
+    if values.shape != (count,):
+        raise InputError(f"There are {values.size} {label} for {count} bands.")
+    if not np.isfinite(values).all():
+        raise InputError(f"The {label} must all be numbers.")
+    return values
+
+
+def _are_band_numbers(centres: Floats) -> bool:
+    """Tell whether some values only count the bands, from 0 or from 1."""
+    return bool(centres[0] in (0, 1) and (np.diff(centres) == 1).all())
+
+
+def _wavenumbers_in_nm(centres: Floats, widths: Floats | None) -> tuple[Floats, Floats | None]:
+    """Convert centres and widths from waves per cm to nm."""
+    if widths is not None:
+        widths = widths * NM_PER_CM / centres**2
+    return NM_PER_CM / centres, widths
+
+
+def _wavelengths_in_nm(centres: Floats, widths: Floats | None, unit: str) -> tuple[Floats, Floats | None]:
+    """Convert centres and widths from a unit of length to nm."""
+    factor = _factor_to_nm(centres, unit)
+    centres = np.round(centres * factor, 6)
+    if widths is not None:
+        widths = _in_unit_of_centres(widths * factor, centres)
+    return centres, widths
+
+
+def _factor_to_nm(centres: Floats, unit: str) -> float:
+    """Return the factor that converts centres to nm. Their size tells m, µm and nm apart, whatever the file states."""
+    if unit in OTHER_UNITS_IN_NM:
+        return OTHER_UNITS_IN_NM[unit]
+    if centres.max() < LARGEST_METRES:
         return 1e9
     if np.median(centres[centres > 0]) < LARGEST_MICROMETRES and centres.max() < 10 * LARGEST_MICROMETRES:
         return 1e3
     return 1.0
 
 
-def _widths_in_nm(widths: Floats, centres: Floats) -> Floats:
-    """Some writers give centres in one of µm and nm, and widths in the other."""
-    usual, steps = np.median(widths[widths > 0]), np.diff(np.unique(centres))
-    if usual > 0.3 * centres.max():
+def _in_unit_of_centres(widths: Floats, centres: Floats) -> Floats:
+    """Correct widths that are 1000 times off, since some writers give centres in µm and widths in nm or the reverse."""
+    usual_width = np.median(widths[widths > 0])
+    steps = np.diff(np.unique(centres))
+    if usual_width > 0.3 * centres.max():
         return widths / 1000
-    if usual < 0.5 and len(steps) and usual < np.median(steps) / 50:
+    if usual_width < 0.5 and len(steps) and usual_width < np.median(steps) / 50:
         return widths * 1000
     return widths
-
-
-def _are_band_numbers(centres: Floats) -> bool:
-    return bool(centres[0] in (0, 1) and (np.diff(centres) == 1).all())
 
 
 def describe_bands(numbers: Iterable[int]) -> str:
@@ -220,9 +266,18 @@ def describe_bands(numbers: Iterable[int]) -> str:
     """
     runs: list[list[int]] = []
     for number in numbers:
-        if runs and number == runs[-1][1] + 1:
-            runs[-1][1] = number
+        if runs and number == runs[-1][-1] + 1:
+            runs[-1].append(number)
         else:
-            runs.append([number, number])
-    ranges = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
-    return f"band {ranges}" if ranges.isdecimal() else f"bands {ranges}"
+            runs.append([number])
+
+    ranges = []
+    for run in runs:
+        if len(run) == 1:
+            ranges.append(str(run[0]))
+        else:
+            ranges.append(f"{run[0]}-{run[-1]}")
+    listing = ", ".join(ranges)
+    if listing.isdecimal():
+        return f"band {listing}"
+    return f"bands {listing}"

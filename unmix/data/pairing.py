@@ -1,7 +1,12 @@
-"""Telling which band of a library is which band of a cube, where no resampling is needed."""
+"""Tell which band of a library is which band of a cube, where no resampling is needed.
+
+Throughout, ``library`` and ``cube`` are the bands of each, and ``sources`` is a (cube bands,) array that gives the
+library's band for each band of the cube. data/band_names.py explains the terms *code*, *colour* and *key*.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -9,8 +14,10 @@ from unmix.data.band_names import is_code, spectral_order, words_of
 from unmix.data.bands import Bands
 from unmix.data.sensor_table import Sensor
 from unmix.data.sensors import (
-    by_name,
-    identify,
+    assign_by_name,
+    centres_and_widths,
+    codes_of,
+    completed_bands,
     keys_of,
     names_only_count,
     reflectance_bands,
@@ -20,41 +27,55 @@ from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.errors import InputError
 
 SAME_BAND_SHARE = 0.015  # of the wavelength: how far two tables may place one narrow band apart
-NONE = -1
+UNPAIRED = -1  # stands for the partner of a band that has none
+MOST_LISTED_NAMES = 6
 
 
 @dataclass(frozen=True, eq=False)
 class BandPairing:
+    """A library's bands, paired one to one with a cube's."""
+
     sources: Ints
-    """For each band of the cube, the library's band, or `NONE`."""
-    by: str
-    """What told: 'name', 'wavelength' or 'position'."""
+    """For each band of the cube, the library's band, or `UNPAIRED`."""
+    by: Literal["name", "wavelength", "position"]
+    """What the bands were paired by."""
 
 
 def pair_bands(library: Bands, cube: Bands) -> BandPairing | None:
-    """Pair the bands one to one, or return None if the library has to be resampled. Doubt is an error."""
+    """Pair the bands one to one, or return None if the library has to be resampled. Raise an error if in doubt."""
     in_order = np.arange(cube.count)
     if library.wavelengths is not None and cube.wavelengths is not None:
         if library.same_as(cube):
             return BandPairing(in_order, "wavelength")
-        return _of_similar_sensors(library, cube)
+        return _pair_similar_sensors(library, cube)
+
     if library.names is not None and library.names == cube.names:
         return BandPairing(in_order, "name")
-    if (sources := _by_names(library, cube)) is not None:
+    sources = _pair_by_names(library, cube)
+    if sources is not None:
         return BandPairing(sources, "name")
-    if cube.wavelengths is not None and (sources := _names_to_centres(library, cube)) is not None:
-        return BandPairing(sources, "wavelength")
-    if library.wavelengths is not None:
-        if library.is_multispectral and (targets := _names_to_centres(cube, library)) is not None:
-            return BandPairing(_inverse(targets, cube.count), "wavelength")
-        if not library.is_multispectral and identify(cube)[0].wavelengths is not None:
-            return None
-    return BandPairing(_by_position(library, cube), "position")
+
+    # At most one side has wavelengths. A sensor's table may tell which of them the other side's names stand for.
+    if cube.wavelengths is not None:
+        sources = _pair_names_with_centres(named=library, with_centres=cube)
+        if sources is not None:
+            return BandPairing(sources, "wavelength")
+    elif library.is_multispectral:
+        targets = _pair_names_with_centres(named=cube, with_centres=library)
+        if targets is not None:
+            return BandPairing(_invert(targets, cube.count), "wavelength")
+    elif library.wavelengths is not None and completed_bands(cube).wavelengths is not None:
+        return None
+    return BandPairing(_pair_by_position(library, cube), "position")
 
 
 def pairs_in_order(library: Bands, cube: Bands) -> bool:
-    """As `Bands.same_as`, but a sensor's table may also say which wavelength a name stands for."""
-    if library.count != cube.count or (library.wavelengths is not None and cube.wavelengths is not None):
+    """Tell whether each band pairs with the one at the same position.
+
+    This is `Bands.same_as`, except that a sensor's table may also say which wavelength a name stands for.
+    """
+    both_have_wavelengths = library.wavelengths is not None and cube.wavelengths is not None
+    if library.count != cube.count or both_have_wavelengths:
         return library.same_as(cube)
     try:
         pairing = pair_bands(library, cube)
@@ -63,15 +84,27 @@ def pairs_in_order(library: Bands, cube: Bands) -> bool:
     return pairing is not None and np.array_equal(pairing.sources, np.arange(cube.count))
 
 
-def _inverse(partners: Ints, count: int) -> Ints:
-    inverse = np.full(count, NONE)
-    paired = np.flatnonzero(partners != NONE)
+def _invert(partners: Ints, count: int) -> Ints:
+    """Turn the partners of one side's bands into the partners of the other side's ``count`` bands."""
+    inverse = np.full(count, UNPAIRED)
+    paired = np.flatnonzero(partners != UNPAIRED)
     inverse[partners[paired]] = paired
     return inverse
 
 
-def _of_similar_sensors(library: Bands, cube: Bands) -> BandPairing | None:
-    """A line between two multispectral bands says nothing of what lies between them, so each keeps its value."""
+def _count_pairs(partners: Ints) -> int:
+    """Count the bands that have a partner."""
+    return int((partners != UNPAIRED).sum())
+
+
+# Pairing by wavelength
+
+
+def _pair_similar_sensors(library: Bands, cube: Bands) -> BandPairing | None:
+    """Pair the bands of two multispectral sensors, if at least half of them overlap.
+
+    A line between two multispectral bands says nothing of what lies between them, so each band keeps its value.
+    """
     assert library.wavelengths is not None and cube.wavelengths is not None
     if not (library.is_multispectral and cube.is_multispectral):
         return None
@@ -80,167 +113,243 @@ def _of_similar_sensors(library: Bands, cube: Bands) -> BandPairing | None:
     steps = np.diff(library.centres)
     if len(steps) > 1 and steps.max() < 1.2 * steps.min():  # evenly spaced: a coarse spectrum
         return None
-    sources = _nearest(library.wavelengths, _widths(library), cube.wavelengths, _widths(cube))
-    if 2 * (sources != NONE).sum() < min(len(library.centres), len(cube.centres)):
+    sources = _mutual_nearest(library.wavelengths, _known_widths(library), cube.wavelengths, _known_widths(cube))
+    if 2 * _count_pairs(sources) < min(len(library.centres), len(cube.centres)):
         return None
     return BandPairing(sources, "wavelength")
 
 
-def _widths(bands: Bands) -> Floats:
-    widths = identify(bands)[0].fwhm
-    return np.zeros(bands.count) if widths is None else widths
+def _known_widths(bands: Bands) -> Floats:
+    """Return the widths that the bands declare or their sensor has, or else zeros."""
+    widths = completed_bands(bands).fwhm
+    if widths is None:
+        return np.zeros(bands.count)
+    return widths
 
 
-def _nearest(centres: Floats, widths: Floats, others: Floats, other_widths: Floats) -> Ints:
-    """For each of the other bands, the band that is its nearest and has it for its own nearest, if they overlap."""
-    distance = np.abs(others[:, None] - centres)
-    distance[others <= 0] = distance[:, centres <= 0] = np.inf
-    nearest = distance.argmin(axis=1)
-    apart = distance.min(axis=1)
-    mutual = apart == distance.min(axis=0)[nearest]
-    reach = np.maximum(np.maximum(widths[nearest], other_widths) / 2, SAME_BAND_SHARE * others)
-    return np.where(mutual & (apart <= reach), nearest, NONE)
+def _mutual_nearest(centres: Floats, widths: Floats, target_centres: Floats, target_widths: Floats) -> Ints:
+    """Find each target band's partner: the band that is nearest to it, has no nearer target band, and overlaps it."""
+    distances = np.abs(target_centres[:, None] - centres)  # (target bands, bands)
+    distances[target_centres <= 0] = np.inf
+    distances[:, centres <= 0] = np.inf
+    nearest = distances.argmin(axis=1)
+    least_distance = distances.min(axis=1)
+    is_mutual = least_distance == distances.min(axis=0)[nearest]
+    half_width = np.maximum(widths[nearest], target_widths) / 2
+    reach = np.maximum(half_width, SAME_BAND_SHARE * target_centres)
+    return np.where(is_mutual & (least_distance <= reach), nearest, UNPAIRED)
 
 
-def _names_to_centres(named: Bands, located: Bands) -> Ints | None:
-    """For each band with a wavelength, the named band that a fitting sensor has there."""
-    assert located.wavelengths is not None
-    sensors, other_widths = sensors_fitting_names(named), _widths(located)
-    readings = {}
+def _pair_names_with_centres(named: Bands, with_centres: Bands) -> Ints | None:
+    """Find, for each band that has a wavelength, the named band that a fitting sensor has there."""
+    assert with_centres.wavelengths is not None
+    sensors = sensors_fitting_names(named)
+    target_widths = _known_widths(with_centres)
+    partners_by_sensor = {}
     for sensor in sensors:
-        bands = [band if band and band.is_reflectance else None for band in by_name(sensor, named)]
-        centres, widths = np.array([(band.centre, band.width) if band else (0, 0) for band in bands], float).T
-        partners = _nearest(centres, widths, located.wavelengths, other_widths)
-        paired = (partners != NONE).sum()
-        if paired and (len(sensors) == 1 or paired >= min((centres > 0).sum(), len(located.centres))):
-            readings[sensor] = partners
-    return _best_reading(readings, named)
+        centres, widths = centres_and_widths(assign_by_name(sensor, named))
+        partners = _mutual_nearest(centres, widths, with_centres.wavelengths, target_widths)
+        pair_count = _count_pairs(partners)
+        # Where the names fit several sensors, only one that pairs all the bands of either side counts.
+        pairs_all = pair_count >= min((centres > 0).sum(), len(with_centres.centres))
+        if pair_count and (len(sensors) == 1 or pairs_all):
+            partners_by_sensor[sensor] = partners
+    return _best_pairing(partners_by_sensor, named)
 
 
-def _best_reading(readings: dict[Sensor, Ints], named: Bands) -> Ints | None:
-    """The pairing of the sensors that explain the most bands, which must agree."""
-    most = max(((partners != NONE).sum() for partners in readings.values()), default=0)
-    if not most:
+def _best_pairing(partners_by_sensor: dict[Sensor, Ints], named: Bands) -> Ints | None:
+    """Return the pairing of the sensors that explain the most bands. Those sensors must agree on it."""
+    most_pairs = max(map(_count_pairs, partners_by_sensor.values()), default=0)
+    if not most_pairs:
         return None
-    best = {sensor: partners for sensor, partners in readings.items() if (partners != NONE).sum() == most}
-    if len({partners.tobytes() for partners in best.values()}) > 1:
+    best_sensors = [sensor for sensor, partners in partners_by_sensor.items() if _count_pairs(partners) == most_pairs]
+    best_partners = partners_by_sensor[best_sensors[0]]
+    if not all(np.array_equal(partners_by_sensor[sensor], best_partners) for sensor in best_sensors):
         raise InputError(
-            f"The band names {_listed(named)} fit several sensors ({_titles(list(best))}), whose bands differ. "
-            "For a cube, give `sensor` or `wavelengths`. In a library, head the bands with their wavelengths."
+            f"The band names {_list_names(named)} fit several sensors ({_list_titles(best_sensors)}), whose bands "
+            "differ. For a cube, give `sensor` or `wavelengths`. In a library, head the bands with their wavelengths."
         )
-    return next(iter(best.values()))
+    return best_partners
 
 
-def _by_names(library: Bands, cube: Bands) -> Ints | None:
-    keys, cube_keys = keys_of(library), keys_of(cube)
-    if not any(keys) or not any(cube_keys):
+# Pairing by name
+
+
+def _pair_by_names(library: Bands, cube: Bands) -> Ints | None:
+    """Return the sources that the bands' names give, or None if the names do not tell."""
+    library_keys = keys_of(library)
+    cube_keys = keys_of(cube)
+    if not any(library_keys) or not any(cube_keys):
         return None
-    if (names_only_count(library) or names_only_count(cube)) and not _numbers_are_names(library, cube):
+    if (names_only_count(library) or names_only_count(cube)) and not _counting_names_are_codes(library, cube):
         return None
-    sensors, cube_sensors = sensors_fitting_names(library), sensors_fitting_names(cube)
-    shared = [sensor for sensor in sensors if sensor in cube_sensors]
-    coded, cube_coded = any(map(is_code, keys)), any(map(is_code, cube_keys))
-    if coded and cube_coded and sensors and cube_sensors and not shared:
+
+    library_sensors = sensors_fitting_names(library)
+    cube_sensors = sensors_fitting_names(cube)
+    shared_sensors = [sensor for sensor in library_sensors if sensor in cube_sensors]
+    library_has_codes = any(map(is_code, library_keys))
+    cube_has_codes = any(map(is_code, cube_keys))
+    if library_has_codes != cube_has_codes:
+        coded = library if library_has_codes else cube
+        return _best_pairing(_pair_codes_with_colours(library, cube, shared_sensors), coded)
+
+    if library_has_codes and library_sensors and cube_sensors and not shared_sensors:
         raise InputError(
-            f"The library's bands ({_listed(library)}) are named as those of {_titles(sensors)}, and the cube's as "
-            f"those of {_titles(cube_sensors)}, where the same names mean other bands. Head the library's bands with "
-            "their wavelengths, and give the cube's `sensor`."
+            f"The library's bands ({_list_names(library)}) are named as those of {_list_titles(library_sensors)}, and "
+            f"the cube's as those of {_list_titles(cube_sensors)}, where the same names mean other bands. Head the "
+            "library's bands with their wavelengths, and give the cube's `sensor`."
         )
-    if coded != cube_coded:  # B4 on one side is Red on the other
-        readings = {
-            sensor: _match(_own_names(sensor, library), _own_names(sensor, cube), library, cube) for sensor in shared
-        }
-        return _best_reading(readings, library if coded else cube)
-    sources = _match(keys, cube_keys, library, cube)
-    if coded and (sources == NONE).all():
-        raise InputError(f"The library's bands ({_listed(library)}) are none of the cube's ({_listed(cube)}).")
-    return sources if (sources != NONE).any() else None
+    sources = _match_keys(library_keys, cube_keys, library, cube)
+    if _count_pairs(sources):
+        return sources
+    if library_has_codes:
+        raise InputError(f"The library's bands ({_list_names(library)}) are none of the cube's ({_list_names(cube)}).")
+    return None
 
 
-def _own_names(sensor: Sensor, bands: Bands) -> list[str]:
-    return [band.name if band else "" for band in by_name(sensor, bands)]
-
-
-def _numbers_are_names(library: Bands, cube: Bands) -> bool:
-    """Whether B1 to Bn on one side can be trusted to mean what the same names do on the other."""
-    counting, other = (library, cube) if names_only_count(library) else (cube, library)
-    numbers, codes = (set(filter(is_code, keys_of(side))) for side in (counting, other))
-    if counting.wavelengths is not None and not names_only_count(other):
+def _counting_names_are_codes(library: Bands, cube: Bands) -> bool:
+    """Tell whether B1 to Bn on one side can be trusted to mean what the same names do on the opposite side."""
+    if names_only_count(library):
+        counting = library
+        opposite = cube
+    else:
+        counting = cube
+        opposite = library
+    if counting.wavelengths is not None and not names_only_count(opposite):
         return False
-    if numbers == codes:
+    counting_codes = codes_of(counting)
+    if counting_codes == codes_of(opposite):
         return True
-    if library.count == cube.count or names_only_count(other):
+    if library.count == cube.count or names_only_count(opposite):
         return False
     # Landsat's usual stacks begin with B1 and skip nothing, so there both readings agree.
-    return any(numbers == set(stack) for sensor in sensors_fitting_names(other) for stack in sensor.stacks)
+    for sensor in sensors_fitting_names(opposite):
+        if any(counting_codes == set(stack) for stack in sensor.stacks):
+            return True
+    return False
 
 
-def _match(keys: list[str], cube_keys: list[str], library: Bands, cube: Bands) -> Ints:
+def _pair_codes_with_colours(library: Bands, cube: Bands, sensors: list[Sensor]) -> dict[Sensor, Ints]:
+    """Return the sources that each sensor gives, where B4 on one side is Red on the other."""
+    sources_by_sensor = {}
+    for sensor in sensors:
+        library_keys = _names_in_sensor(sensor, library)
+        cube_keys = _names_in_sensor(sensor, cube)
+        sources_by_sensor[sensor] = _match_keys(library_keys, cube_keys, library, cube)
+    return sources_by_sensor
+
+
+def _names_in_sensor(sensor: Sensor, bands: Bands) -> list[str]:
+    """Return what a sensor calls each of some bands, or an empty string where it has no such band."""
+    return ["" if band is None else band.name for band in assign_by_name(sensor, bands)]
+
+
+def _match_keys(library_keys: list[str], cube_keys: list[str], library: Bands, cube: Bands) -> Ints:
+    """Return the sources that pair the bands of the same key."""
     assert library.names is not None and cube.names is not None
-    keys, cube_keys = _without_bad_repeats(keys, library.good), _without_bad_repeats(cube_keys, cube.good)
-    counts = Counter(keys) | Counter(cube_keys)
-    if repeated := sorted(key for key in set(keys) & set(cube_keys) if key and counts[key] > 1):
-        # As in a stack of several dates. Then only the whole names can tell.
-        keys, cube_keys = ([words_of(name) for name in names] for names in (library.names, cube.names))
-        counts = Counter(keys) | Counter(cube_keys)
-        if max(counts.values()) > 1 or not (set(keys) <= set(cube_keys) or set(cube_keys) <= set(keys)):
+    library_keys = _without_bad_repeats(library_keys, library.good)
+    cube_keys = _without_bad_repeats(cube_keys, cube.good)
+    shared_keys = (set(library_keys) & set(cube_keys)) - {""}
+    repeated_keys = shared_keys & (_repeats(library_keys) | _repeats(cube_keys))
+    if repeated_keys:  # as in a stack of several dates, where only the whole names can tell
+        library_keys = [words_of(name) for name in library.names]
+        cube_keys = [words_of(name) for name in cube.names]
+        one_holds_the_other = set(library_keys) <= set(cube_keys) or set(cube_keys) <= set(library_keys)
+        if _repeats(library_keys) or _repeats(cube_keys) or not one_holds_the_other:
             raise InputError(
-                f"Several bands are named like '{repeated[0]}', so the library's bands cannot be paired with the "
-                "cube's. Leave out the repeats with `exclude_bands`, or rename them."
+                f"Several bands are named like '{min(repeated_keys)}', so the library's bands cannot be paired with "
+                "the cube's. Leave out the repeats with `exclude_bands`, or rename them."
             )
-    position = {key: index for index, key in enumerate(keys) if key}
-    return np.array([position.get(key, NONE) for key in cube_keys])
+    position_by_key = {key: position for position, key in enumerate(library_keys) if key}
+    return np.array([position_by_key.get(key, UNPAIRED) for key in cube_keys])
+
+
+def _repeats(keys: list[str]) -> set[str]:
+    """Return the keys that occur more than once."""
+    return {key for key, count in Counter(keys).items() if count > 1}
 
 
 def _without_bad_repeats(keys: list[str], good: Bools) -> list[str]:
-    counts = Counter(keys)
-    return [key if kept or counts[key] == 1 else "" for key, kept in zip(keys, good, strict=True)]
+    """Empty the key of each bad band that shares it with another band."""
+    repeats = _repeats(keys)
+    return ["" if key in repeats and not is_good else key for key, is_good in zip(keys, good, strict=True)]
 
 
-def _by_position(library: Bands, cube: Bands) -> Ints:
-    order, keys = np.arange(library.count), keys_of(library)
-    by_colour = spectral_order(keys)
-    if by_colour is not None and library.wavelengths is None:
-        assert library.names is not None
-        if names_only_count(library):
-            order = np.array(by_colour)
-        elif by_colour != order.tolist() and list(library.names) == sorted(library.names):
-            raise InputError(
-                f"The library's bands are in alphabetical order ({_listed(library)}), and nothing tells the order of "
-                "the cube's. Give `sensor` or `wavelengths`."
-            )
-    usable = (library.good & reflectance_bands(library))[order]
-    for places in (np.ones(cube.count, bool), cube.good, reflectance_bands(cube), cube.good & reflectance_bands(cube)):
-        for held in (order, order[usable]):
-            if len(held) == places.sum():
-                sources = np.full(cube.count, NONE)
-                sources[places] = held
+# Pairing by position
+
+
+def _pair_by_position(library: Bands, cube: Bands) -> Ints:
+    """Pair the bands in order. Bad bands, or layers that are no reflectance, are skipped if the counts then agree."""
+    library_order = _order_for_pairing(library)
+    is_usable = library.good & reflectance_bands(library)
+    library_choices = (library_order, library_order[is_usable[library_order]])
+
+    is_reflectance = reflectance_bands(cube)
+    cube_choices = (np.ones(cube.count, bool), cube.good, is_reflectance, cube.good & is_reflectance)
+    for is_paired in cube_choices:
+        for library_positions in library_choices:
+            if len(library_positions) == is_paired.sum():
+                sources = np.full(cube.count, UNPAIRED)
+                sources[is_paired] = library_positions
                 return sources
-    # B1, B2, B5 may be a choice from all the bands of a cube without names.
-    numbered = [f"B{number}" for number in range(1, cube.count + 1)]
-    if not any(keys_of(cube)) and {numbered[0], numbered[-1]} <= set(keys) <= set(numbered):
-        return _match(keys, numbered, library, replace(cube, names=tuple(numbered)))
-    raise _unpaired(library, cube)
+
+    # B1, B2, B5 may be a choice from all the bands of a cube without names, if it has the first and the last.
+    library_keys = keys_of(library)
+    counting_keys = [f"B{number}" for number in range(1, cube.count + 1)]
+    if not any(keys_of(cube)) and {counting_keys[0], counting_keys[-1]} <= set(library_keys) <= set(counting_keys):
+        return _match_keys(library_keys, counting_keys, library, replace(cube, names=tuple(counting_keys)))
+    raise InputError(_why_unpaired(library, cube))
 
 
-def _unpaired(library: Bands, cube: Bands) -> InputError:
+def _order_for_pairing(library: Bands) -> Ints:
+    """Return the positions of a library's bands in the order in which a cube would hold them."""
+    file_order = np.arange(library.count)
+    order_by_name = spectral_order(keys_of(library))
+    if order_by_name is None or library.wavelengths is not None:
+        return file_order
+    assert library.names is not None
+    if names_only_count(library):
+        return np.array(order_by_name)
+    if order_by_name != file_order.tolist() and list(library.names) == sorted(library.names):
+        raise InputError(
+            f"The library's bands are in alphabetical order ({_list_names(library)}), and nothing tells the order of "
+            "the cube's. Give `sensor` or `wavelengths`."
+        )
+    return file_order
+
+
+# Messages
+
+
+def _why_unpaired(library: Bands, cube: Bands) -> str:
+    """Explain why the bands cannot be paired, and what the user can do."""
     start = f"The library has {library.count} bands and the cube has {cube.count}. They cannot be paired, because"
     if cube.wavelengths is not None:
-        return InputError(f"{start} the library has no wavelengths, and no band names that tell its sensor.")
-    fitting = sensors_fitting_names(cube)
-    doubt = f" Its band names fit several sensors ({_titles(fitting)})." if len(fitting) > 1 else ""
+        return f"{start} the library has no wavelengths, and no band names that tell its sensor."
     if library.wavelengths is None:
-        return InputError(
+        return (
             f"{start} neither has wavelengths, and their band names do not tell. Give the library's bands the cube's "
             "names, or leave out the cube's other bands with `exclude_bands`."
         )
-    return InputError(f"{start} the cube has no wavelengths.{doubt} Give `sensor` or `wavelengths`.")
+    sentences = [f"{start} the cube has no wavelengths."]
+    fitting = sensors_fitting_names(cube)
+    if len(fitting) > 1:
+        sentences.append(f"The cube's band names fit several sensors ({_list_titles(fitting)}).")
+    sentences.append("Give `sensor` or `wavelengths`.")
+    return " ".join(sentences)
 
 
-def _listed(bands: Bands) -> str:
-    names = bands.names or ()
-    return ", ".join(names[:6]) + (", ..." if len(names) > 6 else "")
+def _list_names(bands: Bands) -> str:
+    """List the first few names of some bands."""
+    names = list(bands.names or ())
+    if len(names) > MOST_LISTED_NAMES:
+        names = [*names[:MOST_LISTED_NAMES], "..."]
+    return ", ".join(names)
 
 
-def _titles(sensors: list[Sensor]) -> str:
+def _list_titles(sensors: list[Sensor]) -> str:
+    """List the titles of some sensors, which may have commas in them."""
     return "; ".join(sensor.title for sensor in sensors)
+
+
+NONE = UNPAIRED  # HANDOVER

@@ -1,4 +1,4 @@
-"""The bands of common multispectral sensors, in nm, as their makers publish them."""
+"""List the bands of common multispectral sensors, in nm, as their makers publish them."""
 
 import math
 import re
@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 
 class SensorBand(NamedTuple):
+    """One band of a sensor."""
+
     name: str
+    """The band's code, such as B4. A camera's bands have only their colour for a name."""
     colour: str
     """The band's common name, spelled as `band_key` spells it."""
     centre: float
@@ -15,6 +18,7 @@ class SensorBand(NamedTuple):
 
     @property
     def is_reflectance(self) -> bool:
+        """Whether the band can be unmixed, as a thermal or panchromatic one cannot."""
         return self.colour not in ("thermal", "panchromatic")
 
 
@@ -28,10 +32,12 @@ class ProductEncoding(NamedTuple):
 
 @dataclass(frozen=True)
 class Sensor:
-    """A multispectral sensor. A family of sensors, whose bands differ, has no bands."""
+    """A multispectral sensor, or a family of sensors. A family has no bands, since those of its members differ."""
 
     name: str
+    """What users give as `sensor`."""
     title: str
+    """What messages call the sensor."""
     encodings: tuple[ProductEncoding, ...]
     bands: tuple[SensorBand, ...] = ()
     stacks: tuple[tuple[str, ...], ...] = ()
@@ -40,61 +46,98 @@ class Sensor:
 
 
 def _stacks(*orders: str) -> tuple[tuple[str, ...], ...]:
+    """Split each stack's band names, which are written with spaces between them."""
     return tuple(tuple(order.split()) for order in orders)
 
 
-def _sentinel2_bands(*figures: tuple[float, float]) -> tuple[SensorBand, ...]:
-    colours = {
-        "B1": "coastal", "B2": "blue", "B3": "green", "B4": "red", "B5": "rededge1", "B6": "rededge2",
-        "B7": "rededge3", "B8": "nir", "B8A": "nir08", "B9": "nir09", "B10": "cirrus", "B11": "swir1", "B12": "swir2",
-    }  # fmt: skip
-    return tuple(SensorBand(*names, *pair) for names, pair in zip(colours.items(), figures, strict=True))
+IN_TEN_THOUSANDTHS = (ProductEncoding("the product", 1e-4),)
 
+# Sentinel-2
+
+SENTINEL2_OFFSET = -0.1
+FIRST_BASELINE_WITH_OFFSET = 4
+FIRST_DATE_WITH_OFFSET = "20220125"
 
 SENTINEL2 = Sensor(
-    "sentinel2",
-    "Sentinel-2",
-    (ProductEncoding("Sentinel-2 before 2022", 1e-4), ProductEncoding("Sentinel-2 since 2022", 1e-4, -0.1)),
-    _sentinel2_bands(
-        (442.7, 21), (492.4, 66), (559.8, 36), (664.6, 31), (704.1, 15), (740.5, 15), (782.8, 20), (832.8, 106),
-        (864.7, 21), (945.1, 20), (1373.5, 31), (1613.7, 91), (2202.4, 175),
+    name="sentinel2",
+    title="Sentinel-2",
+    encodings=(
+        ProductEncoding("Sentinel-2 before 2022", 1e-4),
+        ProductEncoding("Sentinel-2 since 2022", 1e-4, SENTINEL2_OFFSET),
     ),
-    _stacks(
+    bands=(
+        SensorBand("B1", "coastal", 442.7, 21),
+        SensorBand("B2", "blue", 492.4, 66),
+        SensorBand("B3", "green", 559.8, 36),
+        SensorBand("B4", "red", 664.6, 31),
+        SensorBand("B5", "rededge1", 704.1, 15),
+        SensorBand("B6", "rededge2", 740.5, 15),
+        SensorBand("B7", "rededge3", 782.8, 20),
+        SensorBand("B8", "nir", 832.8, 106),
+        SensorBand("B8A", "nir08", 864.7, 21),
+        SensorBand("B9", "nir09", 945.1, 20),
+        SensorBand("B10", "cirrus", 1373.5, 31),
+        SensorBand("B11", "swir1", 1613.7, 91),
+        SensorBand("B12", "swir2", 2202.4, 175),
+    ),
+    stacks=_stacks(
         "B2 B3 B4 B8",
         "B2 B3 B4 B8 B11 B12",
         "B2 B3 B4 B5 B6 B7 B8 B8A B11 B12",
         "B1 B2 B3 B4 B5 B6 B7 B8 B8A B9 B11 B12",
         "B1 B2 B3 B4 B5 B6 B7 B8 B8A B9 B10 B11 B12",
     ),
-)  # fmt: skip
-FIRST_BASELINE_WITH_OFFSET, FIRST_DATE_WITH_OFFSET = 4, "20220125"
+)
+SENTINEL2B_BANDS = (
+    SensorBand("B1", "coastal", 442.3, 21),
+    SensorBand("B2", "blue", 492.1, 66),
+    SensorBand("B3", "green", 559.0, 36),
+    SensorBand("B4", "red", 665.0, 31),
+    SensorBand("B5", "rededge1", 703.8, 15),
+    SensorBand("B6", "rededge2", 739.1, 15),
+    SensorBand("B7", "rededge3", 779.7, 20),
+    SensorBand("B8", "nir", 833.0, 106),
+    SensorBand("B8A", "nir08", 864.0, 21),
+    SensorBand("B9", "nir09", 943.2, 21),
+    SensorBand("B10", "cirrus", 1376.9, 30),
+    SensorBand("B11", "swir1", 1610.4, 94),
+    SensorBand("B12", "swir2", 2185.7, 185),
+)
 
 
 def sentinel2_offset(date: object, baseline: object, is_taken_off: object = False) -> float:
-    """The offset in reflectance, or NaN. The baseline counts first, since old dates have been processed again.
+    """Return the offset of a Sentinel-2 scene in reflectance, or NaN if neither its date nor its baseline is known.
+
+    The processing baseline counts first, since old dates have been processed again. ``is_taken_off`` says that the
+    provider has already corrected the values. Each argument may be of any type that metadata holds it in.
 
     >>> sentinel2_offset("2018-06-01", None), sentinel2_offset("20180601", "05.00")
     (0.0, -0.1)
     """
-    day = re.match(r"(\d{4})-?(\d\d)-?(\d\d)", str(date))
     if str(is_taken_off).lower() in ("true", "1", "1.0"):
         return 0.0
-    if number := re.fullmatch(
-        r"N?(\d\d?)\.?(\d\d?)", baseline.decode() if isinstance(baseline, bytes) else str(baseline)
-    ):
-        return -0.1 if int(number[1]) >= FIRST_BASELINE_WITH_OFFSET else 0.0
-    return math.nan if day is None else -0.1 if "".join(day.groups()) >= FIRST_DATE_WITH_OFFSET else 0.0
+    if isinstance(baseline, bytes):
+        baseline = baseline.decode()
+    version = re.fullmatch(r"N?(?P<major>\d\d?)\.?\d\d?", str(baseline))
+    day = re.match(r"(\d{4})-?(\d\d)-?(\d\d)", str(date))
+    if version:
+        has_offset = int(version["major"]) >= FIRST_BASELINE_WITH_OFFSET
+    elif day:
+        has_offset = "".join(day.groups()) >= FIRST_DATE_WITH_OFFSET
+    else:
+        return math.nan
+    return SENTINEL2_OFFSET if has_offset else 0.0
 
 
-SENTINEL2B_BANDS = _sentinel2_bands(
-    (442.3, 21), (492.1, 66), (559.0, 36), (665.0, 31), (703.8, 15), (739.1, 15), (779.7, 20), (833.0, 106),
-    (864.0, 21), (943.2, 21), (1376.9, 30), (1610.4, 94), (2185.7, 185),
-)  # fmt: skip
+# Landsat
 
 LANDSAT = Sensor(
-    "landsat",
-    "Landsat",
-    (ProductEncoding("Landsat Collection 2", 2.75e-5, -0.2), ProductEncoding("Landsat Collection 1", 1e-4)),
+    name="landsat",
+    title="Landsat",
+    encodings=(
+        ProductEncoding("Landsat Collection 2", 2.75e-5, -0.2),
+        ProductEncoding("Landsat Collection 1", 1e-4),
+    ),
 )
 TM_BANDS = (
     SensorBand("B1", "blue", 485, 70),
@@ -107,25 +150,28 @@ TM_BANDS = (
 )
 ETM_PANCHROMATIC = SensorBand("B8", "panchromatic", 710, 380)
 ETM_BANDS = (
-    *TM_BANDS[:3],
+    SensorBand("B1", "blue", 485, 70),
+    SensorBand("B2", "green", 560, 80),
+    SensorBand("B3", "red", 660, 60),
     SensorBand("B4", "nir", 835, 130),
-    *TM_BANDS[4:6],
+    SensorBand("B5", "swir1", 1650, 200),
+    SensorBand("B6", "thermal", 11450, 2100),
     SensorBand("B7", "swir2", 2220, 260),
     ETM_PANCHROMATIC,
 )
 TM_OR_ETM = Sensor(
-    "landsat5",
-    "Landsat 4, 5 or 7",
-    LANDSAT.encodings,
-    (*TM_BANDS, ETM_PANCHROMATIC),
-    _stacks("B1 B2 B3 B4 B5 B7", "B1 B2 B3 B4 B5 B6 B7"),
-    LANDSAT,
+    name="landsat5",
+    title="Landsat 4, 5 or 7",
+    encodings=LANDSAT.encodings,
+    bands=(*TM_BANDS, ETM_PANCHROMATIC),
+    stacks=_stacks("B1 B2 B3 B4 B5 B7", "B1 B2 B3 B4 B5 B6 B7"),
+    family=LANDSAT,
 )
 OLI = Sensor(
-    "landsat8",
-    "Landsat 8 or 9",
-    LANDSAT.encodings,
-    (
+    name="landsat8",
+    title="Landsat 8 or 9",
+    encodings=LANDSAT.encodings,
+    bands=(
         SensorBand("B1", "coastal", 443, 16),
         SensorBand("B2", "blue", 482, 60),
         SensorBand("B3", "green", 561.4, 57),
@@ -138,23 +184,30 @@ OLI = Sensor(
         SensorBand("B10", "thermal", 10895, 590),
         SensorBand("B11", "thermal", 12005, 1010),
     ),
-    _stacks("B2 B3 B4 B5 B6 B7", "B1 B2 B3 B4 B5 B6 B7", "B1 B2 B3 B4 B5 B6 B7 B8 B9 B10 B11"),
-    LANDSAT,
+    stacks=_stacks("B2 B3 B4 B5 B6 B7", "B1 B2 B3 B4 B5 B6 B7", "B1 B2 B3 B4 B5 B6 B7 B8 B9 B10 B11"),
+    family=LANDSAT,
 )
 
 
-def _mss(name: str, title: str, first: int) -> Sensor:
-    figures = (("green", 550, 100), ("red", 650, 100), ("rededge", 750, 100), ("nir", 950, 300))
-    bands = tuple(SensorBand(f"B{number}", *band) for number, band in enumerate(figures, first))
-    return Sensor(name, title, (), bands, (tuple(band.name for band in bands),))
+def _mss(name: str, title: str, first_number: int) -> Sensor:
+    """Describe the Multispectral Scanner, whose four bands have other numbers on early Landsats than on later ones."""
+    bands = (
+        SensorBand(f"B{first_number}", "green", 550, 100),
+        SensorBand(f"B{first_number + 1}", "red", 650, 100),
+        SensorBand(f"B{first_number + 2}", "rededge", 750, 100),
+        SensorBand(f"B{first_number + 3}", "nir", 950, 300),
+    )
+    stack = tuple(band.name for band in bands)
+    return Sensor(name, title, encodings=(), bands=bands, stacks=(stack,))
 
 
-IN_10000THS = (ProductEncoding("the product", 1e-4),)
+# MODIS
+
 MODIS = Sensor(
-    "modis",
-    "MODIS",
-    IN_10000THS,
-    (
+    name="modis",
+    title="MODIS",
+    encodings=IN_TEN_THOUSANDTHS,
+    bands=(
         SensorBand("B1", "red", 645, 50),
         SensorBand("B2", "nir", 858.5, 35),
         SensorBand("B3", "blue", 469, 20),
@@ -163,19 +216,25 @@ MODIS = Sensor(
         SensorBand("B6", "swir1", 1640, 24),
         SensorBand("B7", "swir2", 2130, 50),
     ),
-    _stacks("B1 B2 B3 B4 B5 B6 B7"),
+    stacks=_stacks("B1 B2 B3 B4 B5 B6 B7"),
 )
 
-DRONE = Sensor("drone", "a drone camera", (ProductEncoding("a drone mosaic", 1 / 32768),))
+# Cameras, on drones and on Planet's satellites
+
+DRONE = Sensor(name="drone", title="a drone camera", encodings=(ProductEncoding("a drone mosaic", 1 / 32768),))
 
 
-def _camera(name: str, title: str, **figures: tuple[float, float]) -> Sensor:
-    """Mosaics hold a camera's bands in the order of their wavelengths."""
-    bands = tuple(SensorBand(colour, colour, *pair) for colour, pair in figures.items())
-    bands = tuple(sorted(bands, key=lambda band: band.centre))
-    order = tuple(band.name for band in bands)
-    without_thermal = tuple(band.name for band in bands if band.is_reflectance)
-    return Sensor(name, title, DRONE.encodings, bands, tuple(dict.fromkeys([without_thermal, order])), DRONE)
+def _camera(name: str, title: str, **centre_and_width_by_colour: tuple[float, float]) -> Sensor:
+    """Describe a camera. Mosaics hold its bands in the order of their wavelengths, with or without a thermal one."""
+    bands = []
+    for colour, (centre, width) in centre_and_width_by_colour.items():
+        bands.append(SensorBand(name=colour, colour=colour, centre=centre, width=width))
+    bands.sort(key=lambda band: band.centre)
+
+    stacks = [tuple(band.name for band in bands if band.is_reflectance)]
+    if not all(band.is_reflectance for band in bands):
+        stacks.append(tuple(band.name for band in bands))
+    return Sensor(name, title, DRONE.encodings, tuple(bands), tuple(stacks), family=DRONE)
 
 
 MICASENSE = {"blue": (475, 32), "green": (560, 27), "red": (668, 14), "rededge": (717, 12), "nir": (842, 57)}
@@ -198,10 +257,11 @@ SUPERDOVE = _camera(
     yellow=(610, 20), red=(665, 30), rededge=(705, 16), nir=(865, 40),
 )  # fmt: skip
 DOVE = _camera("dove", "PlanetScope's first Doves", blue=(485, 60), green=(545, 90), red=(630, 80), nir=(820, 80))
-PLANETSCOPE = replace(SUPERDOVE, encodings=IN_10000THS, stacks=(*DOVE.stacks, *SUPERDOVE.stacks), family=None)
+PLANETSCOPE = replace(SUPERDOVE, encodings=IN_TEN_THOUSANDTHS, stacks=(*DOVE.stacks, *SUPERDOVE.stacks), family=None)
 
-# The sensors that names or centres can tell apart.
+# The sensors that the names or the centres of their bands can tell apart.
 DISTINCT_SENSORS = (SENTINEL2, TM_OR_ETM, OLI, MODIS, PLANETSCOPE, REDEDGE, *OTHER_CAMERAS)
+# The sensors that a user can name.
 NAMED_SENSORS = (
     SENTINEL2,
     replace(SENTINEL2, name="sentinel2b", title="Sentinel-2B", bands=SENTINEL2B_BANDS),
@@ -210,13 +270,13 @@ NAMED_SENSORS = (
     replace(TM_OR_ETM, name="landsat7", title="Landsat 7", bands=ETM_BANDS),
     replace(OLI, name="landsat8", title="Landsat 8"),
     replace(OLI, name="landsat9", title="Landsat 9"),
-    _mss("mss1-3", "MSS on Landsat 1 to 3", 4),
-    _mss("mss4-5", "MSS on Landsat 4 or 5", 1),
-    replace(OLI, name="hls-l30", title="HLS L30", encodings=IN_10000THS),
-    replace(SENTINEL2, name="hls-s30", title="HLS S30", encodings=IN_10000THS),
+    _mss("mss1-3", "MSS on Landsat 1 to 3", first_number=4),
+    _mss("mss4-5", "MSS on Landsat 4 or 5", first_number=1),
+    replace(OLI, name="hls-l30", title="HLS L30", encodings=IN_TEN_THOUSANDTHS),
+    replace(SENTINEL2, name="hls-s30", title="HLS S30", encodings=IN_TEN_THOUSANDTHS),
     MODIS,
     PLANETSCOPE,
-    replace(DOVE, encodings=IN_10000THS, family=None),
+    replace(DOVE, encodings=IN_TEN_THOUSANDTHS, family=None),
     REDEDGE,
     _camera("altum", "MicaSense Altum", **MICASENSE, thermal=(11000, 6000)),
     *OTHER_CAMERAS,

@@ -1,12 +1,11 @@
-"""Band names, wavelengths, widths and bad bands, from wherever GDAL, ENVI and the EnMAP-Box put them."""
+"""Read band names, wavelengths, widths and bad bands from wherever GDAL, ENVI and the EnMAP-Box put them."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,22 +16,25 @@ from unmix.utils.arrays import Bools, Floats
 from unmix.utils.errors import InputError
 from unmix.utils.files import read_text, reading, refusing
 
+# Each in order of preference, and spelled as `merge_domains` spells keys.
 CENTRE_KEYS = ("wavelength", "wavelengths", "center wavelength", "central wavelength um", "netcdf dim wavelength")
 WIDTH_KEYS = ("fwhm", "bandwidth", "fwhm um")
 UNIT_KEYS = ("wavelength units", "wavelength unit", "wavelengths units")
-STAC_KEYS = {
+TAG_BY_STAC_KEY = {
     "name": "bandname",
     "center_wavelength": "central wavelength um",
     "full_width_half_max": "fwhm um",
     "enmapbox:bad_band_multiplier": "bbl",
 }
-NUMBER_AND_UNIT = re.compile(r"^([\d.eE+-]*[\d.])\s*[(\[]?[^\W\d]*[)\]]?$")
+NUMBER_AND_UNIT = re.compile(r"^([\d.eE+-]*[\d.])\s*[(\[]?[^\W\d]*[)\]]?$")  # such as 450.5 nm or 0.45 (um)
 ALPHA_NAME = re.compile(r"(band\W*\d*\W*)?alpha([ _](band|channel|mask))?\W*", re.IGNORECASE)
 
 
-def merged(*domains: Mapping[str, Any]) -> Header:
-    """Several of GDAL's domains as one. Where they share a key, the last one counts."""
-    return Header.of({key.lower().replace("_", " "): value for tags in domains for key, value in tags.items()})
+class BandValues(NamedTuple):
+    """A number for each band, with NaN for the bands that have none, and the unit that the file states."""
+
+    values: Floats
+    unit: str
 
 
 @dataclass(frozen=True)
@@ -40,128 +42,255 @@ class Tags:
     """What one file says about the bands: in lists for the whole image, or in each band's own tags."""
 
     whole: Header = field(default_factory=lambda: Header([]))
+    """The tags of the whole image."""
     each: Sequence[Header] = ()
+    """The tags of each band."""
     descriptions: Sequence[str] = ()
+    """GDAL's description of each band."""
     is_strict: bool = True
     """Whether a list that cannot be read is an error, as in a header. GDAL's tags may hold anything."""
 
     def names(self, count: int) -> Sequence[str]:
-        for names in (
+        """Return the first list of names that has an entry for each of ``count`` bands, or an empty one."""
+        candidates = (
             self.descriptions,
             [band.text("bandname") for band in self.each],
             self.whole.items("band names"),
             [self.whole.text(f"band {number}") for number in range(1, count + 1)],
-        ):
+        )
+        for names in candidates:
             if len(names) == count and any(names):
                 return names
         return ()
 
-    def numbers(self, keys: Sequence[str]) -> tuple[Floats, str] | None:
-        """A list with NaN for the bands that say nothing, and its unit."""
-        holders = [*self.each, self.whole]
-        unit = next((text for holder in holders for key in UNIT_KEYS if (text := holder.text(key))), "")
+    def numbers(self, keys: Sequence[str]) -> BandValues | None:
+        """Read the numbers under the first of some keys that has any. Each band's own tags count before a list."""
+        unit = self._unit()
         for key in keys:
-            with suppress(InputError):  # a description, such as 620-670nm
-                if any(texts := [band.text(key) for band in self.each]):
-                    numbers = ",".join(NUMBER_AND_UNIT.sub(r"\1", text) or "nan" for text in texts)
-                    if (values := Header([(key, numbers)]).numbers(key)) is not None and len(values) == len(texts):
-                        return (values * 1000, "nm") if key.endswith(" um") else (values, unit)
+            values = self._numbers_in_band_tags(key)
+            if values is None:
+                continue
+            if key.endswith(" um"):
+                return BandValues(values * 1000, "nm")
+            return BandValues(values, unit)
+
         for key in keys:
-            with nullcontext() if self.is_strict else suppress(InputError):
-                if key != "bandwidth" and (values := self.whole.numbers(key)) is not None:
-                    return self._of_kept_bands(values), unit
+            if key == "bandwidth":  # this key counts only in a band's own tags
+                continue
+            try:
+                values = self.whole.numbers(key)
+                if values is not None:
+                    return BandValues(self._of_kept_bands(values), unit)
+            except InputError:
+                if self.is_strict:
+                    raise
         return None
 
-    def unread(self) -> list[str]:
-        return [text for holder in (*self.each[:1], self.whole) if (text := holder.text("wavelength"))]
+    def wavelength_text(self) -> str:
+        """Return what the file has for the wavelength of its first band or of all, whether or not it is a number."""
+        return _first_text([*self.each[:1], self.whole], ["wavelength"])
+
+    def _unit(self) -> str:
+        """Return the unit that the file states for its wavelengths, or an empty string."""
+        return _first_text([*self.each, self.whole], UNIT_KEYS)
+
+    def _numbers_in_band_tags(self, key: str) -> Floats | None:
+        """Read one number from each band's tags, with NaN for a band that lacks the key."""
+        texts = [band.text(key) for band in self.each]
+        if not any(texts):
+            return None
+        numbers = [NUMBER_AND_UNIT.sub(r"\1", text) if text else "nan" for text in texts]
+        try:
+            values = Header([(key, ",".join(numbers))]).numbers(key)
+        except InputError:  # a description, such as 620-670nm
+            return None
+        if values is None or len(values) != len(texts):
+            return None
+        return values
 
     def _of_kept_bands(self, values: Floats) -> Floats:
-        """When GDAL copies some of the bands, it leaves the lists for all of them in place."""
-        listed = self.whole.numbers("wavelength")
-        if len(values) == len(self.each) or listed is None or len(listed) != len(values):
-            return values
-        own = Tags(each=self.each).numbers(["wavelength"])
-        if own is None or not np.isin(own[0], listed).all():
-            return values
-        return np.asarray(values[(own[0][:, None] == listed).argmax(axis=1)])
+        """Cut a list down to the bands that the file has.
 
-
-def read_stac_tags(path: Path) -> Tags:
-    """The ``.stac.json`` file in which the EnMAP-Box keeps what a user says about an image's bands."""
-    with reading(path), refusing("It is not a STAC item", ValueError, LookupError, TypeError, AttributeError):
-        properties = json.loads(read_text(path))["properties"]
-        each = [
-            Header.of({ours: band[key] for key, ours in STAC_KEYS.items() if band.get(key) is not None})
-            for band in properties.get("eo:bands", [])
-        ]
-        return Tags(merged(properties.get("envi:metadata", {})), each)
+        When GDAL copies some of the bands, it leaves the lists for all of them in place. The wavelength in each band's
+        own tags then tells which entry is that band's.
+        """
+        listed_wavelengths = self.whole.numbers("wavelength")
+        if len(values) == len(self.each) or listed_wavelengths is None or len(listed_wavelengths) != len(values):
+            return values
+        kept_wavelengths = self._numbers_in_band_tags("wavelength")
+        if kept_wavelengths is None or not np.isin(kept_wavelengths, listed_wavelengths).all():
+            return values
+        positions_in_list = (kept_wavelengths[:, None] == listed_wavelengths).argmax(axis=1)
+        return np.asarray(values[positions_in_list])
 
 
 @dataclass(frozen=True)
 class DeclaredBands:
+    """The bands as their files declare them."""
+
     bands: Bands
     alpha: list[int]
+    """The positions of the alpha bands."""
     notes: tuple[str, ...]
+    """Notes for the user."""
 
 
 def declared_bands(count: int, files: Sequence[Tags], marked_alpha: Sequence[int] = ()) -> DeclaredBands:
-    """Take each list from the first file that has it. Alpha bands, and bands with no wavelength, are bad."""
-    names = next((tuple(found) for tags in files if (found := tags.names(count))), None)
-    alpha = np.isin(np.arange(count), marked_alpha)
+    """Describe ``count`` bands, and take each list from the first file that has it.
+
+    Alpha bands, and bands with no wavelength among those that have one, are bad. ``marked_alpha`` gives the positions
+    of the bands that the format marks as alpha. Others are known by their names.
+    """
+    names = _first_names(files, count)
+    is_alpha = np.isin(np.arange(count), marked_alpha)
     if names and count > 1:
-        alpha |= [bool(ALPHA_NAME.fullmatch(name)) for name in names]
+        is_alpha |= [bool(ALPHA_NAME.fullmatch(name)) for name in names]
 
-    def listed(keys: Sequence[str], label: str) -> tuple[Floats | None, str]:
-        found = next((found for tags in files if (found := tags.numbers(keys))), None)
-        return (None, "") if found is None else (_for_all_bands(found[0], alpha, label), found[1])
-
-    (centres, unit), (widths, width_unit) = listed(CENTRE_KEYS, "wavelengths"), listed(WIDTH_KEYS, "FWHM values")
+    centres = _first_numbers(files, CENTRE_KEYS, is_alpha, label="wavelengths")
+    widths = _first_numbers(files, WIDTH_KEYS, is_alpha, label="FWHM values")
     if centres is None and names:
-        in_names = wavelengths_in_names([name for name, is_alpha in zip(names, alpha, strict=True) if not is_alpha])
-        centres = None if in_names is None else _for_all_bands(in_names, alpha, "wavelengths")
-    flags, _ = listed(["bbl"], "bad-band flags")
-    good = ~alpha if flags is None else ~alpha & (flags != 0)
-    bands = Bands(count, declared_good=None if flags is None and good.all() else good, names=names)
+        centres = _centres_in_names(names, is_alpha)
+    bands = Bands(count, declared_good=_declared_good(files, is_alpha), names=names)
 
-    notes: tuple[str, ...] = ()
-    if centres is not None and (known := np.isfinite(centres) & ~alpha).any():
-        if 2 * known.sum() <= (~alpha & ~np.array(other_layers(names or [""]))).sum():
-            notes = (f"Only {known.sum()} of its {count} bands have a wavelength, so none is used.",)
-        else:
-            bands = _with_wavelengths(bands, known, centres, unit, widths, width_unit)
-            if bands.wavelengths is not None and (lacking := ~known & ~alpha).any():
-                notes = (f"It gives no wavelength for {describe_bands(np.flatnonzero(lacking) + 1)}.",)
-    elif centres is None and (text := next((own for tags in files for own in tags.unread()), None)):
-        notes = (f"Its wavelengths are not numbers, as in '{text[:40]}', so they are not used.",)
-    return DeclaredBands(bands, np.flatnonzero(alpha).tolist(), notes)
+    if centres is None:
+        notes = _notes_on_unread_wavelengths(files)
+    else:
+        bands, notes = _with_wavelengths_if_enough(bands, centres, widths, is_alpha)
+    return DeclaredBands(bands, np.flatnonzero(is_alpha).tolist(), notes)
 
 
-def _for_all_bands(values: Floats, alpha: Bools, label: str) -> Floats:
-    """A list may leave the alpha band out."""
-    if len(values) == len(alpha):
+def _first_names(files: Sequence[Tags], count: int) -> tuple[str, ...] | None:
+    """Return the names of the bands from the first file that has them."""
+    for tags in files:
+        names = tags.names(count)
+        if names:
+            return tuple(names)
+    return None
+
+
+def _first_numbers(files: Sequence[Tags], keys: Sequence[str], is_alpha: Bools, label: str) -> BandValues | None:
+    """Return a number for each band, from the first file that has one of some keys. ``label`` is for errors."""
+    for tags in files:
+        numbers = tags.numbers(keys)
+        if numbers is not None:
+            return BandValues(_for_all_bands(numbers.values, is_alpha, label), numbers.unit)
+    return None
+
+
+def _for_all_bands(values: Floats, is_alpha: Bools, label: str) -> Floats:
+    """Check the length of a list. If it leaves the alpha bands out, give those NaN."""
+    band_count = len(is_alpha)
+    if len(values) == band_count:
         return values
-    if len(values) != (~alpha).sum():
-        raise InputError(f"There are {len(values)} {label} for {len(alpha)} bands.")
-    spread = np.full(len(alpha), np.nan)
-    spread[~alpha] = values
-    return spread
+    if len(values) != (~is_alpha).sum():
+        raise InputError(f"There are {len(values)} {label} for {band_count} bands.")
+    all_values = np.full(band_count, np.nan)
+    all_values[~is_alpha] = values
+    return all_values
 
 
-def _with_wavelengths(
-    bands: Bands, known: Bools, centres: Floats, unit: str, widths: Floats | None, width_unit: str
-) -> Bands:
-    if widths is not None and not np.isfinite(widths[known]).all():
-        widths = None
-    own = Bands.from_file(int(known.sum()), centres[known], None if widths is None else widths[known], unit=unit)
-    if own.wavelengths is None:
+def _centres_in_names(names: Sequence[str], is_alpha: Bools) -> BandValues | None:
+    """Read the wavelengths from names such as "450 nm"."""
+    spectral_names = [name for name, name_is_alpha in zip(names, is_alpha, strict=True) if not name_is_alpha]
+    centres = wavelengths_in_names(spectral_names)
+    if centres is None:
+        return None
+    return BandValues(_for_all_bands(centres, is_alpha, "wavelengths"), unit="")
+
+
+def _declared_good(files: Sequence[Tags], is_alpha: Bools) -> Bools | None:
+    """Mark the bands that are neither listed as bad nor alpha. Return None if there is no list and no alpha band."""
+    flags = _first_numbers(files, ["bbl"], is_alpha, label="bad-band flags")
+    if flags is not None:
+        return np.asarray(~is_alpha & (flags.values != 0))
+    if is_alpha.any():
+        return ~is_alpha
+    return None
+
+
+def _notes_on_unread_wavelengths(files: Sequence[Tags]) -> tuple[str, ...]:
+    """Tell the user if a file has wavelengths that could not be read as numbers."""
+    for tags in files:
+        text = tags.wavelength_text()
+        if text:
+            return (f"The file's wavelengths are not numbers, as in '{text[:40]}', so they are not used.",)
+    return ()
+
+
+def _with_wavelengths_if_enough(
+    bands: Bands, centres: BandValues, widths: BandValues | None, is_alpha: Bools
+) -> tuple[Bands, tuple[str, ...]]:
+    """Add the wavelengths, if more than half of the bands of reflectance have one. Returns the bands, and notes."""
+    has_centre = np.isfinite(centres.values) & ~is_alpha
+    if not has_centre.any():
+        return bands, ()
+    is_reflectance = ~is_alpha
+    if bands.names:
+        is_reflectance &= np.logical_not(other_layers(bands.names))
+    if 2 * has_centre.sum() <= is_reflectance.sum():
+        note = f"Only {has_centre.sum()} of the file's {bands.count} bands have a wavelength, so none is used."
+        return bands, (note,)
+
+    bands = _with_wavelengths(bands, has_centre, centres, widths)
+    lacks_centre = ~has_centre & ~is_alpha
+    if bands.wavelengths is not None and lacks_centre.any():
+        return bands, (f"The file gives no wavelength for {describe_bands(np.flatnonzero(lacks_centre) + 1)}.",)
+    return bands, ()
+
+
+def _with_wavelengths(bands: Bands, has_centre: Bools, centres: BandValues, widths: BandValues | None) -> Bands:
+    """Add wavelengths and widths in nm. A band without a centre is bad, with a wavelength of 0 and the usual width."""
+    stated_widths = None
+    if widths is not None and np.isfinite(widths.values[has_centre]).all():
+        stated_widths = widths.values[has_centre]
+    in_nm = Bands.from_file(int(has_centre.sum()), centres.values[has_centre], stated_widths, unit=centres.unit)
+    if in_nm.wavelengths is None:
         return bands
-    fwhm = own.fwhm
-    if widths is not None and fwhm is not None and width_unit == "nm" and unit != "nm":
-        fwhm = widths[known]
     wavelengths = np.zeros(bands.count)
-    wavelengths[known] = own.wavelengths
-    if fwhm is not None:
-        given, fwhm = fwhm, np.full(bands.count, np.median(fwhm))
-        fwhm[known] = given
-    good = bands.declared_good if known.all() else bands.good & known
-    return replace(bands, wavelengths=wavelengths, fwhm=fwhm, declared_good=good)
+    wavelengths[has_centre] = in_nm.wavelengths
+
+    widths_in_nm = in_nm.fwhm
+    if widths is not None and widths_in_nm is not None and widths.unit == "nm" and centres.unit != "nm":
+        widths_in_nm = stated_widths  # they needed no converting
+    fwhm = None
+    if widths_in_nm is not None:
+        fwhm = np.full(bands.count, np.median(widths_in_nm))
+        fwhm[has_centre] = widths_in_nm
+
+    declared_good = bands.declared_good
+    if not has_centre.all():
+        declared_good = bands.good & has_centre
+    return replace(bands, wavelengths=wavelengths, fwhm=fwhm, declared_good=declared_good)
+
+
+def _first_text(headers: Sequence[Header], keys: Sequence[str]) -> str:
+    """Return the text of the first header that has one of some keys, or an empty string."""
+    for header in headers:
+        for key in keys:
+            text = header.text(key)
+            if text:
+                return text
+    return ""
+
+
+def merge_domains(*domains: Mapping[str, Any]) -> Header:
+    """Merge the tags of several of GDAL's domains. Where they share a key, the last one counts."""
+    tags = {}
+    for domain in domains:
+        for key, value in domain.items():
+            tags[key.lower().replace("_", " ")] = value
+    return Header.of(tags)
+
+
+def read_stac_tags(path: Path) -> Tags:
+    """Read the ``.stac.json`` file in which the EnMAP-Box keeps what a user says about an image's bands."""
+    with reading(path), refusing("The file is not a STAC item", ValueError, LookupError, TypeError, AttributeError):
+        properties = json.loads(read_text(path))["properties"]
+        band_tags = []
+        for band in properties.get("eo:bands", []):
+            tags = {tag: band[key] for key, tag in TAG_BY_STAC_KEY.items() if band.get(key) is not None}
+            band_tags.append(Header.of(tags))
+        return Tags(whole=merge_domains(properties.get("envi:metadata", {})), each=band_tags)
+
+
+merged = merge_domains  # HANDOVER

@@ -268,6 +268,3 @@ def _as_cell(value: object) -> object:
 def _starts_like_formula(text: str) -> bool:
     """Tell whether a spreadsheet would take a text for a formula."""
     return text.lstrip(" \n").startswith(FORMULA_STARTS)
-
-
-spaced_rows = split_at_spaces  # HANDOVER

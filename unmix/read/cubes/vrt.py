@@ -1,4 +1,4 @@
-"""What a VRT leaves in the files behind it."""
+"""Recover what a VRT leaves in the files behind it: the names of its bands, and what their headers declare."""
 
 import re
 from dataclasses import replace
@@ -6,49 +6,94 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from unmix.data.band_names import closing_code
 from unmix.data.cube import Cube, Encoding
 
-BAND_IN_FILE_NAME = re.compile(r"(?:^|_)((?:S[RT]_)?B\d{1,2}A?|QA_[A-Z]+|SCL)(?:_\d+m)?$", re.IGNORECASE)
-CHANGES_VALUES = ("ScaleRatio", "ScaleOffset", "LUT", "Exponent")
+QUALITY_LAYER_IN_FILE_NAME = re.compile(r"(?:^|_)(QA_[A-Z]+|SCL)(?:_\d+m)?$", re.IGNORECASE)
+LANDSAT_PRODUCTS = ("SR_", "ST_")  # surface reflectance and surface temperature
+TAGS_THAT_CHANGE_VALUES = ("ScaleRatio", "ScaleOffset", "LUT", "Exponent")
 
 
 def origins(dataset: Any) -> list[tuple[Path, int]]:
-    """The file and band, from 0, that each band of a VRT shows unchanged. Empty for any other raster."""
+    """Return the file, and the band in it counted from 0, that each band of a VRT shows.
+
+    The list is empty for any other raster, and for a VRT that computes or changes any band.
+    """
     if dataset.driver != "VRT":
         return []
-    root, found = ElementTree.fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"]), []
+    root = ElementTree.fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"])
+    band_origins = []
     for band in root.findall("VRTRasterBand"):
-        sources = band.findall("*[SourceFilename]")
-        if band.get("subClass") or len(sources) != 1 or any(sources[0].findtext(tag) for tag in CHANGES_VALUES):
+        origin = _origin_of_band(band, vrt_folder=Path(dataset.name).parent)
+        if origin is None:
             return []
-        name, number = sources[0].findall("SourceFilename")[0], sources[0].findtext("SourceBand", "1")
-        if not number.isdecimal():
-            return []
-        folder = Path(dataset.name).parent if name.get("relativeToVRT") == "1" else Path()
-        found.append((folder / (name.text or ""), int(number) - 1))
-    return found
+        band_origins.append(origin)
+    return band_origins
 
 
-def names_from_files(shown: list[tuple[Path, int]]) -> list[str]:
-    """The band names of a stack of files such as ``…_SR_B4.TIF`` and ``…_B8A_20m.jp2``."""
-    matches = [BAND_IN_FILE_NAME.search(path.stem) for path, _ in shown]
-    names = [found[1] for found in matches if found]
-    return names if len(set(names)) == len(shown) else []
+def _origin_of_band(band: ElementTree.Element, vrt_folder: Path) -> tuple[Path, int] | None:
+    """Return the file and the band, counted from 0, that one band of a VRT shows unchanged, if there is one."""
+    sources = band.findall("*[SourceFilename]")
+    if band.get("subClass") or len(sources) != 1:
+        return None
+    source = sources[0]
+    band_number = source.findtext("SourceBand", "1")
+    if any(source.findtext(tag) for tag in TAGS_THAT_CHANGE_VALUES) or not band_number.isdecimal():
+        return None
+
+    file_element = source.findall("SourceFilename")[0]
+    path = Path(file_element.text or "")
+    if file_element.get("relativeToVRT") == "1":
+        path = vrt_folder / path
+    return path, int(band_number) - 1
+
+
+def names_from_files(band_origins: list[tuple[Path, int]]) -> list[str]:
+    """Name the bands of a stack after its files, such as ``…_SR_B4.TIF`` and ``…_B8A_20m.jp2``.
+
+    The list is empty unless every file gives a different name.
+    """
+    names = []
+    for path, _ in band_origins:
+        name = _band_name_at_end(path.stem)
+        if name is None or name in names:
+            return []
+        names.append(name)
+    return names
+
+
+def _band_name_at_end(stem: str) -> str | None:
+    """Return the band of Landsat or Sentinel-2, or the quality layer, with which the name of a file ends."""
+    code = closing_code(stem)
+    if code is not None and not code.after:
+        if code.product.upper() in LANDSAT_PRODUCTS and code.before[-1:] in ("", "_"):
+            return code.product + code.label
+        return code.label
+    quality_layer = QUALITY_LAYER_IN_FILE_NAME.search(stem)
+    if quality_layer:
+        return quality_layer[1]
+    return None
 
 
 def inherit(cube: Cube, behind: Cube, chosen: list[int]) -> Cube:
-    """Add what GDAL does not copy into a VRT, such as an ENVI header's widths, bad bands and scale factor."""
-    bands, theirs = cube.bands, behind.bands
-    if bands.wavelengths is None and theirs.wavelengths is not None:
-        bands = replace(bands, wavelengths=theirs.wavelengths[chosen])
-    if bands.fwhm is None and theirs.fwhm is not None:
-        bands = replace(bands, fwhm=theirs.fwhm[chosen])
-    if bands.names is None and theirs.names is not None:
-        bands = replace(bands, names=tuple(theirs.names[band] for band in chosen))
+    """Add what GDAL does not copy into a VRT, such as an ENVI header's widths, bad bands and scale factor.
+
+    ``cube`` is the VRT, and ``chosen`` lists the bands that it shows of the cube ``behind`` it.
+    """
+    bands = cube.bands
+    if bands.wavelengths is None and behind.bands.wavelengths is not None:
+        bands = replace(bands, wavelengths=behind.bands.wavelengths[chosen])
+    if bands.fwhm is None and behind.bands.fwhm is not None:
+        bands = replace(bands, fwhm=behind.bands.fwhm[chosen])
+    if bands.names is None and behind.bands.names is not None:
+        bands = replace(bands, names=tuple(behind.bands.names[band] for band in chosen))
+    bands = replace(bands, declared_good=bands.good & behind.bands.good[chosen])
+
     encoding = cube.encoding
     if not encoding.converts:
         encoding = Encoding(behind.encoding.gain[chosen], behind.encoding.offset[chosen], encoding.nodata)
     if encoding.nodata is None:
         encoding = replace(encoding, nodata=behind.encoding.nodata)
-    bands = replace(bands, declared_good=bands.good & theirs.good[chosen])
-    return replace(cube, bands=bands, encoding=encoding, files=tuple(dict.fromkeys([*cube.files, *behind.files])))
+
+    files = tuple(dict.fromkeys([*cube.files, *behind.files]))
+    return replace(cube, bands=bands, encoding=encoding, files=files)

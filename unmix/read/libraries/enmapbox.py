@@ -1,8 +1,10 @@
-"""The EnMAP-Box's libraries: GeoPackage or GeoJSON features, each with its spectrum as JSON in a field."""
+"""Read the EnMAP-Box's libraries: GeoPackage or GeoJSON features, each with its spectrum as JSON in a field.
+
+The EnMAP-Box calls such a spectrum a *profile*.
+"""
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,7 @@ import numpy as np
 
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.read.libraries.building import NotASpectrumError, check_band_count, joined
-from unmix.read.libraries.wide_table import named_by
+from unmix.read.libraries.building import Fields, NotASpectrumError, check_band_count, join_parts, names_and_attributes
 from unmix.utils.arrays import Array, as_floats
 from unmix.utils.errors import InputError
 from unmix.utils.files import refusing
@@ -21,82 +22,123 @@ PROFILE_SUFFIXES = (".gpkg", ".geojson", ".json")
 VECTOR_SUFFIXES = (*PROFILE_SUFFIXES, ".shp", ".shx", ".dbf", ".kml", ".kmz", ".gml", ".fgb")
 # How Python's pickle and Qt's binary JSON begin. The first could run any code, and the second needs Qt.
 OLD_ENCODINGS = (b"\x80", b"qbjs")
+USUAL_PROFILE_FIELD = "profiles"
 
 Columns = dict[str, Array]
+"""For each field of a layer, the cell of every feature."""
 
 
 def is_enmapbox_library(path: Path) -> bool:
-    with suppress(InputError):
-        return any(_profile_fields(columns) for columns in _layers(path, most=100))
-    return False
+    """Tell whether the first features of any layer of a vector file hold profiles."""
+    try:
+        return any(_profile_fields(columns) for columns in _read_layers(path, max_features=100))
+    except InputError:
+        return False
 
 
 def read_enmapbox_library(path: Path) -> Library:
-    layers = [(columns, fields) for columns in _layers(path) if (fields := _profile_fields(columns))]
+    """Read one field of profiles, from the first layer that has any."""
+    layers = [columns for columns in _read_layers(path) if _profile_fields(columns)]
     if not layers:
         raise NotASpectrumError(
-            "It is a vector file without spectra: no field holds the EnMAP-Box's spectral profiles. "
+            "This is a vector file without spectra: no field holds the EnMAP-Box's spectral profiles. "
             "If its fields are the bands' values, save its table as CSV."
         )
-    columns, fields = layers[0]
-    field = "profiles" if "profiles" in fields else fields[0]
-    profiles = {row: part for row, cell in enumerate(columns[field]) if (part := _profile(cell, row))}
-    if not profiles:
-        raise InputError(f"Its field '{field}' holds no values.")
-    described = {
-        label: tuple(_as_text(cells[row]) for row in profiles)
-        for label, cells in columns.items()
-        if label not in fields and not any(isinstance(cell, bytes) for cell in cells)
-    }
-    names, attributes = named_by({label: cells for label, cells in described.items() if any(cells)}, len(profiles))
+    columns = layers[0]
+    profile_fields = _profile_fields(columns)
+    field = USUAL_PROFILE_FIELD if USUAL_PROFILE_FIELD in profile_fields else profile_fields[0]
+
+    profile_by_row = {}
+    for row, cell in enumerate(columns[field]):
+        profile = _read_profile(cell, feature_number=row + 1)
+        if profile is not None:
+            profile_by_row[row] = profile
+    if not profile_by_row:
+        raise InputError(f"The library's field '{field}' holds no values.")
+
+    other_columns = {label: cells for label, cells in columns.items() if label not in profile_fields}
+    text_fields = _text_fields(other_columns, rows=list(profile_by_row))
+    names, attributes = names_and_attributes(text_fields, count=len(profile_by_row))
+
     notes = []
-    if len(fields) > 1 or len(layers) > 1:
+    if len(profile_fields) > 1 or len(layers) > 1:
         notes.append(f"The library has several fields of spectra, and the first layer's '{field}' is used.")
-    if empty := len(columns[field]) - len(profiles):
-        notes.append(f"{empty} of the library's features have no spectrum, and are left out.")
-    library = joined(list(profiles.values()))
+    empty_count = len(columns[field]) - len(profile_by_row)
+    if empty_count:
+        notes.append(f"{empty_count} of the library's features have no spectrum, and are left out.")
+    library = join_parts(list(profile_by_row.values()))
     return Library(library.spectra, names, library.bands, attributes, notes=tuple(notes))
 
 
-def _layers(path: Path, most: int | None = None) -> Iterator[Columns]:
+def _read_layers(path: Path, max_features: int | None = None) -> Iterator[Columns]:
+    """Yield the fields of each layer, without its shapes."""
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    with refusing("It cannot be read as a vector file", DataSourceError, DataLayerError, ValueError):
+    with refusing("The file cannot be read as a vector file", DataSourceError, DataLayerError, ValueError):
         for layer, _ in pyogrio.list_layers(path):
             with ignoring(Warning):  # of fields whose type does not matter here
-                about, _, _, cells = pyogrio.raw.read(path, layer=layer, read_geometry=False, max_features=most)
-            yield dict(zip(about["fields"], cells, strict=True))
+                metadata, _, _, columns = pyogrio.raw.read(
+                    path, layer=layer, read_geometry=False, max_features=max_features
+                )
+            yield dict(zip(metadata["fields"], columns, strict=True))
 
 
 def _profile_fields(columns: Columns) -> list[str]:
-    def is_profile(cell: Any) -> bool:
-        if isinstance(cell, bytes):
-            return cell.startswith(OLD_ENCODINGS) or is_profile(cell.decode(errors="replace"))
-        return isinstance(cell, str) and cell.lstrip().startswith("{") and '"y"' in cell
-
-    return [label for label, cells in columns.items() if any(map(is_profile, cells))]
+    """List the fields in which any feature has a profile."""
+    return [label for label, cells in columns.items() if any(map(_is_profile, cells))]
 
 
-def _profile(cell: str | bytes | None, row: int) -> Library | None:
+def _is_profile(cell: Any) -> bool:
+    """Tell whether a cell looks like a profile, in JSON or in one of the old binary forms."""
+    if isinstance(cell, bytes):
+        if cell.startswith(OLD_ENCODINGS):
+            return True
+        cell = cell.decode(errors="replace")
+    return isinstance(cell, str) and cell.lstrip().startswith("{") and '"y"' in cell
+
+
+def _read_profile(cell: str | bytes | None, feature_number: int) -> Library | None:
+    """Read one profile as a library of one spectrum, or return None if it is empty."""
     if not cell:
         return None
     if isinstance(cell, bytes) and cell.startswith(OLD_ENCODINGS):
-        raise InputError("Its spectra are in the binary form of an old EnMAP-Box. Export it from there as GeoJSON.")
+        raise InputError(
+            "The library's spectra are in the binary form of an old EnMAP-Box. "
+            "Export the library from there as GeoJSON."
+        )
     try:
         profile = json.loads(cell)
         if not profile or not profile.get("y"):
             return None
-        values = as_floats(profile["y"], "Its values").reshape(1, len(profile["y"]))
+        entries = {key: value for key, value in profile.items() if value}  # an empty entry counts as absent
+        values = as_floats(entries["y"], "The values").reshape(1, len(entries["y"]))
         check_band_count(values.size)
-        unit = str(profile.get("xUnit") or "")
-        bands = Bands.from_file(values.size, profile.get("x") or None, None, profile.get("bbl") or None, unit)
+        unit = str(entries.get("xUnit", ""))
+        bands = Bands.from_file(values.size, wavelengths=entries.get("x"), good=entries.get("bbl"), unit=unit)
     except (ValueError, TypeError, AttributeError) as error:
-        raise InputError(f"The spectrum of feature {row + 1} cannot be read: {error}") from error
-    return Library(np.where(bands.good, values, np.nan), (f"feature {row + 1}",), bands)
+        raise InputError(f"The spectrum of feature {feature_number} cannot be read: {error}") from error
+    return Library(np.where(bands.good, values, np.nan), (f"feature {feature_number}",), bands)
+
+
+def _text_fields(columns: Columns, rows: list[int]) -> Fields:
+    """Return the cells of some rows as text. Fields that are binary, or empty in all those rows, are left out."""
+    fields = {}
+    for label, cells in columns.items():
+        if any(isinstance(cell, bytes) for cell in cells):
+            continue
+        texts = tuple(_as_text(cells[row]) for row in rows)
+        if any(texts):
+            fields[label] = texts
+    return fields
 
 
 def _as_text(cell: Any) -> str:
-    if isinstance(cell, np.floating):  # as whole numbers come, where some are missing
-        return "" if np.isnan(cell) else str(cell).removesuffix(".0")
-    return "" if cell is None else str(cell)
+    """Write a cell as text, which is empty for a missing value."""
+    if cell is None:
+        return ""
+    if not isinstance(cell, np.floating):
+        return str(cell)
+    if np.isnan(cell):
+        return ""
+    return str(cell).removesuffix(".0")  # integers come as floats where some are missing

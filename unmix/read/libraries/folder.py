@@ -1,15 +1,14 @@
-"""Folders and ZIP archives with a file for each spectrum."""
+"""Read a folder or a ZIP archive that has a file for each spectrum."""
 
 import re
 import zipfile
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePath
 
 from unmix.data.library import Library
 from unmix.read.cubes.archives import naming_archive, open_zip
-from unmix.read.libraries.building import NotASpectrumError, joined
+from unmix.read.libraries.building import NotASpectrumError, join_parts
 from unmix.read.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, read_file
 from unmix.read.libraries.spectrometers import is_asd
 from unmix.read.libraries.usgs import band_lists_in, kind_of_record
@@ -20,29 +19,18 @@ from unmix.utils.temporary import TemporaryFolder
 
 MAX_UNPACKED_BYTES = 2 << 30
 METADATA_FILE_NAME = re.compile(r"(readme|licen|manifest|errorbars).*|.*\.ancillary\..*", re.IGNORECASE)
+EXPORT_SUFFIXES = (".txt", ".csv", ".tsv")
 IMAGE_SUFFIXES = (
     ".tif", ".tiff", ".geotiff", ".jp2", ".hdr", ".bsq", ".bil", ".bip", ".img", ".nc", ".h5", ".he5", ".zip", ".gz",
 )  # fmt: skip
-
-
-def _may_hold_spectra(relative: PurePath) -> bool:
-    is_hidden = any(part.startswith((".", "__MACOSX")) for part in relative.parts)
-    if is_hidden or METADATA_FILE_NAME.fullmatch(relative.name):
-        return False
-    return relative.suffix.lower() in TEXT_SUFFIXES + SPECTROMETER_SUFFIXES or relative.suffix[1:].isdecimal()
-
-
-def _spectrum_files(folder: Path) -> list[Path]:
-    paths = [path for path in sorted(folder.rglob("*")) if _may_hold_spectra(path.relative_to(folder))]
-    paths = [path for path in paths if path.is_file() and (not path.suffix[1:].isdecimal() or is_asd(path))]
-    # An export beside its original, as leaf.asd.txt beside leaf.asd, is the same spectrum.
-    originals = [path for path in paths if path.suffix.lower() not in (".txt", ".csv", ".tsv")]
-    exported = {*originals, *(path.with_suffix("") for path in originals)}
-    return [path for path in paths if path in exported or path.with_suffix("") not in exported]
+# A spectrum whose name starts so has none of its own, as in a file of two bare columns.
+ANONYMOUS_NAMES = ("endmember 1", "reflectance", "value")
 
 
 def read_folder(folder: Path) -> Library:
-    parts, passed_over = [], []
+    """Read the spectra in and below a folder as one library. Files that hold something else are named in a note."""
+    parts = []
+    skipped_names = []
     usgs_lists_in = cache(band_lists_in)
     for path in _spectrum_files(folder):
         try:
@@ -50,36 +38,79 @@ def read_folder(folder: Path) -> Library:
                 part = read_file(path, usgs_lists_in)
         except NotASpectrumError:
             if kind_of_record(path.stem) == "spectrum":  # USGS's lists of bands need no mention
-                passed_over.append(path.name)
+                skipped_names.append(path.name)
             continue
-        # A file of two bare columns is named by its file.
-        anonymous = len(part) == 1 and part.names[0].lower().startswith(("endmember 1", "reflectance", "value"))
-        parts.append(replace(part, names=(path.stem,)) if anonymous else part)
+        if len(part) == 1 and part.names[0].lower().startswith(ANONYMOUS_NAMES):
+            part = replace(part, names=(path.stem,))
+        parts.append(part)
     if not parts:
         raise InputError("The folder holds no spectra in text files or in a field spectrometer's files.")
-    library = joined(parts)
-    return library.noting(f"There are no spectra in {some_of(passed_over)}.") if passed_over else library
+
+    library = join_parts(parts)
+    if skipped_names:
+        return library.noting(f"There are no spectra in {some_of(skipped_names)}.")
+    return library
+
+
+def _spectrum_files(folder: Path) -> list[Path]:
+    """List the files in and below a folder that may hold spectra."""
+    paths = []
+    for path in sorted(folder.rglob("*")):
+        if not _may_hold_spectra(path.relative_to(folder)) or not path.is_file():
+            continue
+        if not _has_numbered_suffix(path) or is_asd(path):
+            paths.append(path)
+    return _without_exports(paths)
+
+
+def _without_exports(paths: list[Path]) -> list[Path]:
+    """Leave out an export beside its original, as leaf.asd.txt or leaf.txt beside leaf.asd. It is the same spectrum."""
+    originals = [path for path in paths if path.suffix.lower() not in EXPORT_SUFFIXES]
+    names_of_originals = {*originals, *(path.with_suffix("") for path in originals)}
+    return [path for path in paths if path in names_of_originals or path.with_suffix("") not in names_of_originals]
+
+
+def _may_hold_spectra(relative_path: PurePath) -> bool:
+    """Tell by its path within a folder or an archive whether a file may hold spectra."""
+    is_hidden = any(part.startswith((".", "__MACOSX")) for part in relative_path.parts)
+    if is_hidden or METADATA_FILE_NAME.fullmatch(relative_path.name):
+        return False
+    return relative_path.suffix.lower() in TEXT_SUFFIXES + SPECTROMETER_SUFFIXES or _has_numbered_suffix(relative_path)
+
+
+def _has_numbered_suffix(path: PurePath) -> bool:
+    """Tell whether a file's suffix is a number, as in the old ASD file leaf.003."""
+    return path.suffix[1:].isdecimal()
 
 
 def is_archive_of_spectra(path: Path) -> bool:
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        members = [PurePath(name) for name in archive.namelist()]
-        has_image = any(member.suffix.lower() in IMAGE_SUFFIXES or member.name == ".zarray" for member in members)
-        return not has_image and any(map(_may_hold_spectra, members))
-    return False
+    """Tell whether a file is a ZIP archive that may hold spectra, and holds no image."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [PurePath(name) for name in archive.namelist()]
+    except zipfile.BadZipFile:
+        return False
+    has_image = any(member.suffix.lower() in IMAGE_SUFFIXES or member.name == ".zarray" for member in members)
+    return not has_image and any(map(_may_hold_spectra, members))
 
 
 def read_archive(path: Path) -> Library:
     """Read a ZIP archive as the folder that it unpacks to."""
     with TemporaryFolder() as folder, naming_archive(path, folder):
-        with open_zip(path) as archive:
-            members = [member for member in archive.infolist() if _may_hold_spectra(PurePath(member.filename))]
-            if not is_archive_of_spectra(path):
-                raise InputError("The archive holds more than spectra in text files. Unpack it, and name the library.")
-            if (size := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:
-                raise InputError(
-                    f"It unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}. "
-                    "Unpack it, and name one of its folders."
-                )
-            archive.extractall(folder, members)
+        _unpack_spectra(path, folder)
         return replace(read_folder(folder), files=(path,))
+
+
+def _unpack_spectra(path: Path, folder: Path) -> None:
+    """Unpack the files of an archive that may hold spectra into a folder."""
+    with open_zip(path) as archive:
+        if not is_archive_of_spectra(path):
+            raise InputError("The archive holds more than spectra in text files. Unpack it, and name the library.")
+        members = [member for member in archive.infolist() if _may_hold_spectra(PurePath(member.filename))]
+        unpacked_bytes = sum(member.file_size for member in members)
+        if unpacked_bytes > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"The archive unpacks to {unpacked_bytes:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}. "
+                "Unpack it, and name one of its folders."
+            )
+        archive.extractall(folder, members)

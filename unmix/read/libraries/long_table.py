@@ -1,6 +1,11 @@
-"""Tables in long form, with a row for each spectrum and band, as R, pandas and databases write them."""
+"""Read a table in long form, with a row for each spectrum and band, as R, pandas and databases write them.
+
+The *axis* is the column that says which band each row is. ``band_of_row`` and ``spectrum_of_row`` are (rows,) arrays
+that number the different bands and the different spectra from 0.
+"""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +23,18 @@ from unmix.data.headings import (
     band_headings,
     has_words,
     is_malformed_number,
+    matches_any,
 )
 from unmix.data.library import Library
-from unmix.read.libraries.building import check_band_count, check_size, joined
-from unmix.read.libraries.wide_table import are_band_numbers, by_band_number, named_by
+from unmix.read.libraries.building import (
+    are_band_numbers,
+    check_band_count,
+    check_size,
+    join_parts,
+    names_and_attributes,
+    place_by_band_number,
+    stated_unit,
+)
 from unmix.utils.arrays import Array, Floats, Ints
 from unmix.utils.cells import decimal_sign, is_number, to_numbers
 from unmix.utils.errors import InputError
@@ -31,174 +44,335 @@ VALUE_LABEL = re.compile(r"\W*((mean|surface)[ _]?)?(refl\w*|rfl|rho|rrs|radianc
 SPREAD_LABEL = re.compile(r"(.*[\W_])?(sd|se|std\w*|err\w*|unc\w*|var|variance|min|max)([\W_].*)?", re.IGNORECASE)
 # What pandas and R call the column of former headings.
 MELTED_LABEL = re.compile(r"variable|key|name|x", re.IGNORECASE)
+# A table is plainly in long form if this share of its rows repeat the band of another row.
 MIN_REPEATED_SHARE = 0.25
+NUMBER_BY_TRUTH_VALUE = {"true": "1", "false": "0"}
+
+
+class LongTable(NamedTuple):
+    """A table that may be in long form, split into the rows that have a band and the rest."""
+
+    header: list[str]
+    axis: int
+    bands: BandHeadings
+    """The bands among the different cells of the axis."""
+    body: Array
+    """The (rows, columns) cells of the rows that have a band."""
+    lines: Ints
+    """The line of each cell of the body."""
+    band_of_row: Ints
+    other_rows: list[tuple[int, Array]]
+    """The line and the cells of each row that has no band, from the header on."""
+
+
+class ColumnRoles(NamedTuple):
+    """The positions of the columns that do not describe the bands, by what their headings say."""
+
+    all: list[int]
+    values: list[int]
+    """Those that are headed as values, such as 'reflectance'."""
+    identifiers: list[int]
+    """Those that are headed as the names or the numbers of spectra."""
 
 
 def read_long_table(cells: Array, lines: Ints) -> Library | None:
-    """Read a table in long form, or return None if it is not one."""
+    """Read a table in long form from its (rows, columns) cells and the line of each, or return None if it is none."""
+    table = _split_table(cells, lines)
+    if table is None:
+        return None
+    roles = _column_roles(table)
+    if roles is None:
+        return None
+
+    spectrum_of_row = _assign_rows_to_spectra(table, roles)
+    first_rows = _first_row_of_each(spectrum_of_row)
+    # A column that is constant within each spectrum describes the spectra.
+    field_columns = []
+    for column in roles.all:
+        column_cells = table.body[:, column]
+        if column not in roles.values and (column_cells[first_rows][spectrum_of_row] == column_cells).all():
+            field_columns.append(column)
+    value_column = _choose_value_column(table, roles, field_columns)
+    _check_no_band_is_mistyped(table, value_column)
+
+    spectra, bands = _read_spectra(table, value_column, spectrum_of_row)
+    fields = {table.header[column]: tuple(table.body[first_rows, column]) for column in field_columns}
+    names, attributes = names_and_attributes(fields, count=len(first_rows))
+    return Library(spectra, names, bands, attributes)
+
+
+# Telling what the columns hold
+
+
+def _split_table(cells: Array, lines: Ints) -> LongTable | None:
+    """Find the axis and the rows that have a band on it. Return None if no column lists several bands."""
     header = list(cells[0])
     if TOTAL_LABEL.fullmatch(cells[-1, 0]):  # a spreadsheet's last row
-        cells, lines = cells[:-1], lines[:-1]
-    if (found := _band_column(cells)) is None:
-        return None
-    axis, labels, headings = found
-    rows = np.isin(_codes(cells[:, axis], labels), headings.positions)
-    body, passed_over, lines = cells[rows], zip(cells[~rows], lines[~rows, 0], strict=True), lines[rows]
-    band = _codes(body[:, axis], [labels[position] for position in headings.positions])
-    others = [i for i in range(len(header)) if i != axis and not _describes_bands(header[i], body[:, i])]
-    labelled = [i for i in others if VALUE_LABEL.fullmatch(header[i]) and not SPREAD_LABEL.fullmatch(header[i])]
-    naming = [i for i in others if NAME_LABEL.fullmatch(header[i]) or RECORD_LABEL.fullmatch(header[i])]
+        cells = cells[:-1]
+        lines = lines[:-1]
 
-    placed = [cell for cell in body[:, axis] if cell.strip("0.")]  # layers without a wavelength all have 0
-    repeats = len(placed) - len(set(placed))
-    if repeats < max(2, MIN_REPEATED_SHARE * len(placed)):
-        # Each spectrum may have its own wavelengths, or there may be only one spectrum.
-        naming = [i for i in naming if 2 * len(set(body[:, i])) <= len(body)]
-        if not naming or (len(labelled) != 1 and not (len(others) == 2 and has_words(body[:, naming[0]]))):
-            return None
-
-    spectrum = _spectrum_numbers(body, band, naming, [i for i in others if i not in naming + labelled], header)
-    first = np.unique(spectrum, return_index=True)[1]
-    constant = [i for i in others if i not in labelled and (body[first, i][spectrum] == body[:, i]).all()]
-    value = _value_column(labelled or [i for i in others if i not in constant], header, body)
-    for row, line in passed_over:
-        if is_number(row[value]) and (WAVELENGTH_LABEL.fullmatch(header[axis]) or is_malformed_number(row[axis])):
-            raise InputError(f"Line {line} has '{row[axis][:40]}' where a band should be.")
-    numbers = [] if headings.numbers is None else headings.numbers
-    decimal = decimal_sign([*body[:, value], *numbers])
-    check_band_count(int(np.bincount(spectrum).max()))
-    names, attributes = named_by({header[i]: tuple(body[first, i]) for i in constant}, len(first))
-
-    values = to_numbers(body[:, value], decimal, lines[:, value])
-    of_band = np.unique(band, return_index=True)[1]
-    if headings.names is not None:
-        bands = Bands(len(of_band), names=headings.names)
-        return Library(_spread(values, spectrum, band), names, bands, attributes)
-    centres = to_numbers(np.array(numbers, object), decimal, lines[of_band, axis])
-    if are_band_numbers(centres, headings.counts_bands or bool(BAND_LABEL.fullmatch(header[axis]))):
-        spectra = by_band_number(_spread(values, spectrum, band), centres)
-        return Library(spectra, names, Bands(spectra.shape[1]), attributes)
-
-    def listed(label: re.Pattern[str]) -> Floats | None:
-        columns = [i for i in range(len(header)) if label.fullmatch(header[i])]
-        return to_numbers(_as_flags(body[:, columns[0]]), decimal, lines[:, 0]) if columns else None
-
-    fwhm, good = listed(FWHM_LABEL), listed(GOOD_LABEL)
-    if good is not None:
-        values = np.where(good == 0, np.nan, values)
-    unit = header[axis] if "number" in header[axis].lower() else ""
-    library = _on_wavelengths(values, spectrum, centres[band], fwhm, unit)
-    return Library(library.spectra, names, library.bands, attributes)
-
-
-def _band_column(cells: Array) -> tuple[int, list[str], BandHeadings] | None:
-    """The column that says which band a row is, its different cells, and the bands among those."""
-    for pattern in (WAVELENGTH_LABEL, BAND_LABEL, MELTED_LABEL):
-        for axis, label in enumerate(cells[0]):
-            if not pattern.fullmatch(label):
-                continue
-            labels = list(dict.fromkeys(cells[1:, axis]))
-            headings = band_headings(labels)
-            melted = pattern is MELTED_LABEL
-            if len(headings.positions) > 1 and (not melted or any(map(VALUE_LABEL.fullmatch, cells[0]))):
-                return axis, labels, headings
+    for axis in _candidates_for_axis(header):
+        labels = list(dict.fromkeys(cells[1:, axis]))
+        bands = band_headings(labels)
+        if len(bands.positions) < 2:
+            continue
+        band_by_label = {labels[position]: band for band, position in enumerate(bands.positions)}
+        has_band = np.array([label in band_by_label for label in cells[:, axis]])
+        body = cells[has_band]
+        band_of_row = np.array([band_by_label[label] for label in body[:, axis]])
+        other_rows = list(zip(lines[~has_band, 0], cells[~has_band], strict=True))
+        return LongTable(header, axis, bands, body, lines[has_band], band_of_row, other_rows)
     return None
 
 
-def _codes(cells: Array, labels: list[str] | None = None) -> Ints:
-    """Number the different cells, in the order of some labels or of their first appearance."""
-    number = {label: index for index, label in enumerate(dict.fromkeys(cells) if labels is None else labels)}
-    return np.array([number.get(cell, -1) for cell in cells])
+def _candidates_for_axis(header: list[str]) -> list[int]:
+    """List the columns whose headings fit the axis, the most likely first."""
+    patterns = [WAVELENGTH_LABEL, BAND_LABEL]
+    if any(map(VALUE_LABEL.fullmatch, header)):  # a heading such as 'name' says too little by itself
+        patterns.append(MELTED_LABEL)
+    candidates = []
+    for pattern in patterns:
+        candidates += [column for column, heading in enumerate(header) if pattern.fullmatch(heading)]
+    return candidates
 
 
-def _describes_bands(label: str, cells: Array) -> bool:
-    if any(pattern.fullmatch(label) for pattern in (WAVELENGTH_LABEL, BAND_LABEL, FWHM_LABEL, GOOD_LABEL)):
+def _column_roles(table: LongTable) -> ColumnRoles | None:
+    """Sort the columns by their headings. Return None if the table is not in long form after all."""
+    columns = []
+    value_columns = []
+    identifier_columns = []
+    for column, heading in enumerate(table.header):
+        if column == table.axis or _describes_bands(heading, table.body[:, column]):
+            continue
+        columns.append(column)
+        if VALUE_LABEL.fullmatch(heading) and not SPREAD_LABEL.fullmatch(heading):
+            value_columns.append(column)
+        if matches_any(heading, NAME_LABEL, RECORD_LABEL):
+            identifier_columns.append(column)
+    if _bands_repeat(table):
+        return ColumnRoles(columns, value_columns, identifier_columns)
+
+    # Each spectrum may have its own wavelengths, or there may be only one spectrum. Then its name must repeat.
+    row_count = len(table.body)
+    identifier_columns = [column for column in identifier_columns if 2 * len(set(table.body[:, column])) <= row_count]
+    if not identifier_columns:
+        return None
+    has_only_names_and_values = len(columns) == 2 and has_words(table.body[:, identifier_columns[0]])
+    if len(value_columns) == 1 or has_only_names_and_values:
+        return ColumnRoles(columns, value_columns, identifier_columns)
+    return None
+
+
+def _describes_bands(heading: str, cells: Array) -> bool:
+    """Tell whether a column describes the bands, or only numbers the rows."""
+    if matches_any(heading, WAVELENGTH_LABEL, BAND_LABEL, FWHM_LABEL, GOOD_LABEL):
         return True
-    return bool(INDEX_LABEL.fullmatch(label)) and len(set(cells)) == len(cells)
+    return bool(INDEX_LABEL.fullmatch(heading)) and len(set(cells)) == len(cells)
 
 
-def _as_flags(cells: Array) -> Array:
-    return np.array([{"true": "1", "false": "0"}.get(cell.lower(), cell) for cell in cells], object)
+def _bands_repeat(table: LongTable) -> bool:
+    """Tell whether many rows have the same band as another row."""
+    # Layers without a wavelength all have 0, so they do not count.
+    labels = [label for label in table.body[:, table.axis] if label.strip("0.")]
+    repeat_count = len(labels) - len(set(labels))
+    return repeat_count >= max(2, MIN_REPEATED_SHARE * len(labels))
 
 
-def _combined(first: Ints, second: Ints) -> Ints:
-    return _codes(first * (second.max() + 1) + second)
+def _choose_value_column(table: LongTable, roles: ColumnRoles, field_columns: list[int]) -> int:
+    """Find the one column that holds the spectra's values. Among several, a column of reflectance wins."""
+    candidates = roles.values
+    if not candidates:
+        candidates = [column for column in roles.all if column not in field_columns]
+
+    numeric_columns = []
+    for column in candidates:
+        holds_numbers = any(map(is_number, table.body[:, column]))
+        if holds_numbers and not matches_any(table.header[column], SPREAD_LABEL, RECORD_LABEL):
+            numeric_columns.append(column)
+    reflectance_columns = [column for column in numeric_columns if table.header[column].lower().startswith("refl")]
+    if reflectance_columns:
+        numeric_columns = reflectance_columns
+    if len(numeric_columns) == 1:
+        return numeric_columns[0]
+
+    problem = "The table has a row for each spectrum and band, but no one column of values"
+    if numeric_columns:
+        problem += f" among {some_of([table.header[column] for column in numeric_columns])}"
+    raise InputError(f"{problem}. Head that column, and no other, 'reflectance'.")
 
 
-def _spectrum_numbers(body: Array, band: Ints, naming: list[int], others: list[int], header: list[str]) -> Ints:
-    """Which spectrum each row belongs to: split by one column after another until no spectrum has a band twice."""
-    worded = [i for i in others if has_words(body[:200, i])]
-    numeric = [i for i in others if i not in worded and not SPREAD_LABEL.fullmatch(header[i])]
-    spectrum = np.zeros(len(body), int)
-    pairs = band.max() + 1
-    for column in [*naming, *worded, *numeric]:
-        if pairs == len(body) and (spectrum.any() or column not in naming):
+def _check_no_band_is_mistyped(table: LongTable, value_column: int) -> None:
+    """Refuse a row that has a value, and on the axis something that was meant as a band but is none."""
+    axis_holds_wavelengths = WAVELENGTH_LABEL.fullmatch(table.header[table.axis])
+    for line, row in table.other_rows:
+        label = row[table.axis]
+        if is_number(row[value_column]) and (axis_holds_wavelengths or is_malformed_number(label)):
+            raise InputError(f"Line {line} has '{label[:40]}' where a band should be.")
+
+
+# Telling which spectrum each row belongs to
+
+
+def _assign_rows_to_spectra(table: LongTable, roles: ColumnRoles) -> Ints:
+    """Return the spectrum of each row. The rows are split by one column after another, until none has a band twice."""
+    other_columns = [column for column in roles.all if column not in roles.identifiers + roles.values]
+    text_columns = [column for column in other_columns if has_words(table.body[:200, column])]
+    numeric_columns = [
+        column
+        for column in other_columns
+        if column not in text_columns and not SPREAD_LABEL.fullmatch(table.header[column])
+    ]
+
+    row_count = len(table.body)
+    spectrum_of_row = np.zeros(row_count, int)
+    # The number of different pairs of a spectrum and a band. It reaches the number of rows when no band repeats.
+    pair_count = _count_groups(table.band_of_row)
+    for column in [*roles.identifiers, *text_columns, *numeric_columns]:
+        is_identifier = column in roles.identifiers
+        is_first_split = not spectrum_of_row.any()
+        if pair_count == row_count and not (is_first_split and is_identifier):
             break
-        split = _combined(spectrum, _codes(body[:, column]))
-        split_pairs = _combined(split, band).max() + 1
-        bands_each, bands_before = split_pairs / (split.max() + 1), pairs / (spectrum.max() + 1)
+        split = _group_by_both(spectrum_of_row, _group_equal(table.body[:, column]))
+        split_pair_count = _count_groups(_group_by_both(split, table.band_of_row))
+
         # A column of row numbers or of measurements would cut the spectra into pieces.
-        may_differ = column not in numeric and not spectrum.any()
-        if bands_each >= (2 if may_differ else 0.75 * bands_before) and (split_pairs > pairs or column in naming):
-            spectrum, pairs = split, split_pairs
-    return spectrum if pairs == len(body) else _split_replicates(spectrum, band)
+        if is_first_split and column not in numeric_columns:
+            least_bands_per_spectrum = 2.0  # each spectrum may have its own wavelengths
+        else:
+            least_bands_per_spectrum = 0.75 * (pair_count / _count_groups(spectrum_of_row))
+        keeps_spectra_whole = split_pair_count / _count_groups(split) >= least_bands_per_spectrum
+        if keeps_spectra_whole and (split_pair_count > pair_count or is_identifier):
+            spectrum_of_row = split
+            pair_count = split_pair_count
+
+    if pair_count == row_count:
+        return spectrum_of_row
+    return _split_replicates(spectrum_of_row, table.band_of_row)
 
 
-def _split_replicates(spectrum: Ints, band: Ints) -> Ints:
-    """Spectra of one name can still be told apart if they follow each other, or take turns, with the same bands."""
-    replicate = np.zeros(len(band), int)
-    for rows in _rows_of_each(spectrum):
-        bands = np.array(list(dict.fromkeys(band[rows])))
-        count = len(rows) // len(bands)
-        if np.array_equal(band[rows], np.tile(bands, count)):
-            replicate[rows] = np.arange(len(rows)) // len(bands)
-        elif np.array_equal(band[rows], np.repeat(bands, count)):
-            replicate[rows] = np.arange(len(rows)) % count
+def _split_replicates(spectrum_of_row: Ints, band_of_row: Ints) -> Ints:
+    """Tell spectra of one name apart, where they have the same bands and either follow each other or take turns."""
+    replicate_of_row = np.zeros(len(band_of_row), int)
+    for rows in _rows_of_each(spectrum_of_row):
+        row_bands = band_of_row[rows]
+        bands = np.array(list(dict.fromkeys(row_bands)))
+        replicate_count = len(rows) // len(bands)
+        if np.array_equal(row_bands, np.tile(bands, replicate_count)):
+            replicate_of_row[rows] = np.arange(len(rows)) // len(bands)
+        elif np.array_equal(row_bands, np.repeat(bands, replicate_count)):
+            replicate_of_row[rows] = np.arange(len(rows)) % replicate_count
         else:
             raise InputError(
-                "Its wavelengths repeat, but no column tells which spectrum each row belongs to. Add a column 'id'."
+                "The table's wavelengths repeat, but no column tells which spectrum each row belongs to. "
+                "Add a column 'id'."
             )
-    return _combined(spectrum, replicate)
+    return _group_by_both(spectrum_of_row, replicate_of_row)
 
 
-def _rows_of_each(spectrum: Ints) -> list[Ints]:
-    return np.split(np.argsort(spectrum, kind="stable"), np.cumsum(np.bincount(spectrum))[:-1])
+def _group_equal(values: Array) -> Ints:
+    """Give equal values the same number, from 0 in the order of their first appearance."""
+    group_by_value = {value: group for group, value in enumerate(dict.fromkeys(values))}
+    return np.array([group_by_value.get(value, -1) for value in values])
 
 
-def _value_column(candidates: list[int], header: list[str], body: Array) -> int:
-    numeric = [i for i in candidates if any(map(is_number, body[:, i])) and not SPREAD_LABEL.fullmatch(header[i])]
-    numeric = [i for i in numeric if not RECORD_LABEL.fullmatch(header[i])]
-    numeric = [i for i in numeric if header[i].lower().startswith("refl")] or numeric
-    if len(numeric) != 1:
-        among = f" among {some_of([header[i] for i in numeric])}" if numeric else ""
-        raise InputError(
-            f"It has a row for each spectrum and band, but no one column of values{among}. "
-            "Head that column, and no other, 'reflectance'."
-        )
-    return numeric[0]
+def _group_by_both(first_groups: Ints, second_groups: Ints) -> Ints:
+    """Give the same number to the rows that are together in both of two groupings."""
+    return _group_equal(first_groups * _count_groups(second_groups) + second_groups)
 
 
-def _spread(values: Floats, spectrum: Ints, band: Ints) -> Floats:
-    check_size(spectrum.max() + 1, band.max() + 1)
-    spectra = np.full((spectrum.max() + 1, band.max() + 1), np.nan)
-    spectra[spectrum, band] = values
+def _count_groups(groups: Ints) -> int:
+    """Count the groups of a grouping that numbers them from 0."""
+    return int(groups.max()) + 1
+
+
+def _first_row_of_each(groups: Ints) -> Ints:
+    """Return the first row of each group."""
+    _, first_rows = np.unique(groups, return_index=True)
+    return first_rows
+
+
+def _rows_of_each(groups: Ints) -> list[Ints]:
+    """Return the rows of each group, in their order."""
+    ends = np.cumsum(np.bincount(groups))
+    return np.split(np.argsort(groups, kind="stable"), ends[:-1])
+
+
+# Reading the values
+
+
+def _read_spectra(table: LongTable, value_column: int, spectrum_of_row: Ints) -> tuple[Floats, Bands]:
+    """Return the (spectra, bands) values, and the bands."""
+    value_cells = table.body[:, value_column]
+    band_numbers = [] if table.bands.numbers is None else table.bands.numbers
+    decimal = decimal_sign([*value_cells, *band_numbers])
+    check_band_count(int(np.bincount(spectrum_of_row).max()))
+    values = to_numbers(value_cells, decimal, table.lines[:, value_column])
+    if table.bands.names is not None:
+        spectra = _pivot(values, spectrum_of_row, table.band_of_row)
+        return spectra, Bands(spectra.shape[1], names=table.bands.names)
+
+    axis_heading = table.header[table.axis]
+    line_of_band = table.lines[_first_row_of_each(table.band_of_row), table.axis]
+    centres = to_numbers(np.array(band_numbers, object), decimal, line_of_band)
+    headed_as_bands = table.bands.counts_bands or bool(BAND_LABEL.fullmatch(axis_heading))
+    if are_band_numbers(centres, headed_as_bands):
+        spectra = place_by_band_number(_pivot(values, spectrum_of_row, table.band_of_row), centres)
+        return spectra, Bands(spectra.shape[1])
+
+    fwhm = _read_optional_column(table, FWHM_LABEL, decimal)
+    good = _read_optional_column(table, GOOD_LABEL, decimal)
+    if good is not None:
+        values = np.where(good == 0, np.nan, values)
+    library = _on_wavelengths(values, spectrum_of_row, centres[table.band_of_row], fwhm, stated_unit(axis_heading))
+    return library.spectra, library.bands
+
+
+def _read_optional_column(table: LongTable, label: re.Pattern[str], decimal: str) -> Floats | None:
+    """Read the first column of some heading as numbers, if there is one. True and false count as 1 and 0."""
+    for column, heading in enumerate(table.header):
+        if label.fullmatch(heading):
+            cells = [NUMBER_BY_TRUTH_VALUE.get(cell.lower(), cell) for cell in table.body[:, column]]
+            return to_numbers(np.array(cells, object), decimal, table.lines[:, 0])
+    return None
+
+
+def _pivot(values: Floats, spectrum_of_row: Ints, band_of_row: Ints) -> Floats:
+    """Arrange the rows' values as (spectra, bands), with NaN where a row is missing."""
+    shape = (_count_groups(spectrum_of_row), _count_groups(band_of_row))
+    check_size(*shape)
+    spectra = np.full(shape, np.nan)
+    spectra[spectrum_of_row, band_of_row] = values
     return spectra
 
 
-def _on_wavelengths(values: Floats, spectrum: Ints, centres: Floats, fwhm: Floats | None, unit: str) -> Library:
-    """Spectra that share their wavelengths have NaN for a row that is missing. Others are joined as files are."""
+def _on_wavelengths(values: Floats, spectrum_of_row: Ints, centres: Floats, fwhm: Floats | None, unit: str) -> Library:
+    """Make a library with numbered names from the value, spectrum, centre and width of each row.
 
-    def library_of(rows: Ints) -> Library:
-        members, band = _codes(spectrum[rows]), _codes(centres[rows])
-        first = rows[np.unique(band, return_index=True)[1]]
-        order = np.arange(len(first))
-        if np.sum(np.diff(centres[first]) < 0) > 0.05 * len(first):  # a few steps back are detectors that overlap
-            order = np.argsort(centres[first])
-        widths = None if fwhm is None else fwhm[first[order]]
-        bands = Bands.from_file(len(first), centres[first[order]], widths, unit=unit)
-        spectra = _spread(values[rows], members, band)[:, order]
-        return Library(spectra, numbered_names(len(spectra)), bands)
+    Spectra that share most of their wavelengths have NaN for a row that is missing. Others are joined as files are.
+    """
+    if np.bincount(spectrum_of_row).min() > 0.75 * len(np.unique(centres)):
+        return _on_shared_wavelengths(values, spectrum_of_row, centres, fwhm, unit)
+    parts = []
+    for rows in _rows_of_each(spectrum_of_row):
+        widths = None if fwhm is None else fwhm[rows]
+        parts.append(_on_shared_wavelengths(values[rows], spectrum_of_row[rows], centres[rows], widths, unit))
+    return join_parts(parts)
 
-    if np.bincount(spectrum).min() > 0.75 * len(np.unique(centres)):
-        return library_of(np.arange(len(values)))
-    return joined([library_of(rows) for rows in _rows_of_each(spectrum)])
+
+def _on_shared_wavelengths(
+    values: Floats, spectrum_of_row: Ints, centres: Floats, fwhm: Floats | None, unit: str
+) -> Library:
+    """Make a library with a band for each different centre. The bands are sorted if the rows are in no order."""
+    band_of_row = _group_equal(centres)
+    first_rows = _first_row_of_each(band_of_row)
+    band_count = len(first_rows)
+    order = np.arange(band_count)
+    steps_back = np.sum(np.diff(centres[first_rows]) < 0)
+    if steps_back > 0.05 * band_count:  # a few steps back are detectors that overlap
+        order = np.argsort(centres[first_rows])
+
+    row_of_band = first_rows[order]
+    widths = None if fwhm is None else fwhm[row_of_band]
+    bands = Bands.from_file(band_count, centres[row_of_band], widths, unit=unit)
+    spectra = _pivot(values, _group_equal(spectrum_of_row), band_of_row)[:, order]
+    return Library(spectra, numbered_names(len(spectra)), bands)

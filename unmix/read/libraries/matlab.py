@@ -1,7 +1,6 @@
-"""The reference spectra that come with the usual benchmark scenes, in MATLAB files."""
+"""Read the reference spectra that come with the usual benchmark scenes, in MATLAB files."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,73 +9,120 @@ from unmix.data.bands import Bands
 from unmix.data.library import Library
 from unmix.read.cubes.matlab import list_v5_variables, load_v5_variable
 from unmix.read.libraries.building import check_band_count, check_size
-from unmix.utils.arrays import Array, as_floats
+from unmix.utils.arrays import Array, Floats, as_floats
 from unmix.utils.errors import InputError
 from unmix.utils.names import numbered_names, some_of
 
 # The benchmarks' names for their variables, in lower case and in order of preference.
-SPECTRA = ("m", "e", "endmembers", "endmember", "spectra", "m0")
-NAMES = ("cood", "names", "labels", "material_names")
-WAVELENGTHS = ("wavelength", "wavelengths", "wavlen", "wl", "lambda")
+SPECTRA_VARIABLES = ("m", "e", "endmembers", "endmember", "spectra", "m0")
+NAMES_VARIABLES = ("cood", "names", "labels", "material_names")
+WAVELENGTHS_VARIABLES = ("wavelength", "wavelengths", "wavlen", "wl", "lambda")
+# An image, too, may be a matrix named M. It has far more pixels than a scene has materials.
 MAX_UNNAMED_SPECTRA = 100
+MAX_NAMED_SPECTRA = 1000
+MAX_MATRIX_SIDE = 5000
 
 Shapes = dict[str, tuple[int, ...]]
+"""The shape of each variable in a file, by its name."""
 
 
-def _shapes(path: Path) -> Shapes:
+def is_matlab_library(path: Path) -> bool:
+    """Tell whether a file has reference spectra and no image. Their abundances, which have no bands, may be there."""
+    try:
+        shapes = _read_shapes(path)
+    except (InputError, OSError):
+        return False
+    variable = _spectra_variable(shapes)
+    if variable is None:
+        return False
+    band_count = max(shapes[variable])
+    value_count = np.prod(shapes[variable])
+    has_image = any(band_count in shape and np.prod(shape) > 10 * value_count for shape in shapes.values())
+    return not has_image
+
+
+def read_matlab_library(path: Path) -> Library:
+    """Read the matrix of spectra, with their names and wavelengths if the file has them."""
+    shapes = _read_shapes(path)
+    variable = _spectra_variable(shapes)
+    if variable is None:
+        raise InputError(
+            "The file holds no reference spectra, which are a matrix named M, E or endmembers. "
+            f"The variables in it are {some_of(list(shapes))}."
+        )
+    check_size(*shapes[variable])
+    spectra = as_floats(load_v5_variable(path, variable), f"'{variable}'")
+    names = _read_names(path, shapes)
+    wavelengths = _read_wavelengths(path, shapes)
+    if wavelengths is not None and len(wavelengths) not in spectra.shape:  # those of the sensor, before bands were cut
+        wavelengths = None
+
+    if _has_spectra_in_columns(spectra, names, wavelengths):
+        spectra = spectra.T.copy()
+    spectrum_count, band_count = spectra.shape
+    check_band_count(band_count)
+    if len(names) != spectrum_count:
+        names = numbered_names(spectrum_count)
+    return Library(spectra, names, Bands.from_file(band_count, wavelengths))
+
+
+def _read_shapes(path: Path) -> Shapes:
+    """List the variables of a file, without reading their values."""
     try:
         return {name: shape for name, shape, _ in list_v5_variables(path)}
     except NotImplementedError as error:
         raise InputError("A library cannot be read from MATLAB's format 7.3. Save it with -v7.") from error
 
 
-def _first(shapes: Shapes, wanted: tuple[str, ...]) -> str | None:
-    return next((name for usual in wanted for name in shapes if name.lower() == usual), None)
+def _find_variable(shapes: Shapes, usual_names: tuple[str, ...]) -> str | None:
+    """Find the variable that has the first of some usual names, in any letter case."""
+    for usual_name in usual_names:
+        for name in shapes:
+            if name.lower() == usual_name:
+                return name
+    return None
 
 
 def _spectra_variable(shapes: Shapes) -> str | None:
-    """An image, too, may be a matrix named M. It has far more pixels than a scene has materials."""
-    most = 10 * MAX_UNNAMED_SPECTRA if _first(shapes, NAMES) else MAX_UNNAMED_SPECTRA
-    matrices = {name: shape for name, shape in shapes.items() if len(shape) == 2 and 1 < max(shape) <= 5000}
-    return _first({name: shape for name, shape in matrices.items() if 0 < min(shape) <= most}, SPECTRA)
+    """Find the variable that has a usual name for spectra, and is a matrix of a fitting size."""
+    most_spectra = MAX_UNNAMED_SPECTRA
+    if _find_variable(shapes, NAMES_VARIABLES) is not None:
+        most_spectra = MAX_NAMED_SPECTRA
+    matrices = {}
+    for name, shape in shapes.items():
+        if len(shape) == 2 and 1 < max(shape) <= MAX_MATRIX_SIDE and 0 < min(shape) <= most_spectra:
+            matrices[name] = shape
+    return _find_variable(matrices, SPECTRA_VARIABLES)
 
 
-def is_matlab_library(path: Path) -> bool:
-    """Whether the file has reference spectra and no image. Their abundances, which have no bands, may be there."""
-    with suppress(InputError, OSError):
-        shapes = _shapes(path)
-        if (variable := _spectra_variable(shapes)) is None:
-            return False
-        bands, size = max(shapes[variable]), np.prod(shapes[variable])
-        return not any(bands in shape and np.prod(shape) > 10 * size for shape in shapes.values())
-    return False
+def _read_names(path: Path, shapes: Shapes) -> tuple[str, ...]:
+    """Read the names of the spectra, without the numbers in '1-tree' and '#1 Alunite'. There may be none."""
+    variable = _find_variable(shapes, NAMES_VARIABLES)
+    if variable is None:
+        return ()
+    cells: Array = load_v5_variable(path, variable)
+    if cells.dtype.kind not in "OU":  # neither a cell array nor text
+        return ()
+    names = []
+    for number, cell in enumerate(cells.ravel(), 1):
+        text = "".join(map(str, np.ravel(cell))).strip()
+        names.append(re.sub(rf"^#?{number}[-. ]+(?=\S)", "", text))
+    return tuple(names)
 
 
-def read_matlab_library(path: Path) -> Library:
-    shapes = _shapes(path)
-    if (variable := _spectra_variable(shapes)) is None:
-        raise InputError(
-            "It holds no reference spectra, which are a matrix named M, E or endmembers. "
-            f"It has {some_of(list(shapes))}."
-        )
-    check_size(*shapes[variable])
-    naming, placing = _first(shapes, NAMES), _first(shapes, WAVELENGTHS)
-    spectra = as_floats(load_v5_variable(path, variable), f"'{variable}'")
-    names = _names(load_v5_variable(path, naming)) if naming else ()
-    wavelengths = as_floats(load_v5_variable(path, placing), f"'{placing}'").ravel() if placing else None
-    if wavelengths is not None and len(wavelengths) not in spectra.shape:  # those of the sensor, before bands were cut
-        wavelengths = None
+def _read_wavelengths(path: Path, shapes: Shapes) -> Floats | None:
+    """Read the wavelengths, if the file has them."""
+    variable = _find_variable(shapes, WAVELENGTHS_VARIABLES)
+    if variable is None:
+        return None
+    return as_floats(load_v5_variable(path, variable), f"'{variable}'").ravel()
+
+
+def _has_spectra_in_columns(matrix: Floats, names: tuple[str, ...], wavelengths: Floats | None) -> bool:
+    """Tell how a matrix is turned: by its wavelengths, by its names, or else by having more bands than spectra."""
+    row_count, column_count = matrix.shape
     if wavelengths is not None:
-        in_columns = len(wavelengths) == len(spectra)
-    else:
-        in_columns = len(names) == spectra.shape[1] if len(names) in spectra.shape else len(spectra) >= spectra.shape[1]
-    spectra = spectra.T.copy() if in_columns else spectra
-    check_band_count(spectra.shape[1])
-    names = names if len(names) == len(spectra) else numbered_names(len(spectra))
-    return Library(spectra, names, Bands.from_file(spectra.shape[1], wavelengths))
-
-
-def _names(cells: Array) -> tuple[str, ...]:
-    """Without the numbers in '1-tree' and '#1 Alunite'."""
-    texts = ["".join(map(str, np.ravel(cell))).strip() for cell in cells.ravel()] if cells.dtype.kind in "OU" else []
-    return tuple(re.sub(rf"^#?{number}[-. ]+(?=\S)", "", text) for number, text in enumerate(texts, 1))
+        return bool(len(wavelengths) == row_count)
+    if len(names) in matrix.shape:
+        return bool(len(names) == column_count)
+    return bool(row_count >= column_count)

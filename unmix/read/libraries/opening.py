@@ -1,4 +1,4 @@
-"""Reading a spectral library in whichever format it is."""
+"""Read a spectral library in whichever format it is, and tell libraries from images."""
 
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,16 @@ from unmix.read.libraries.builtin import is_builtin, read_builtin
 from unmix.read.libraries.enmapbox import PROFILE_SUFFIXES, is_enmapbox_library
 from unmix.read.libraries.folder import is_archive_of_spectra, read_archive, read_folder
 from unmix.read.libraries.matlab import is_matlab_library
-from unmix.read.libraries.sidecar import with_sidecar
-from unmix.read.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, read_file, without_deleted_values
+from unmix.read.libraries.sidecar import read_with_sidecar
+from unmix.read.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, without_deleted_values
 from unmix.read.libraries.spectrometers import is_asd
 from unmix.read.places.records import WORKBOOK_SUFFIXES
 from unmix.utils.files import existing, reading
 
 __all__ = ["as_library", "is_library", "read_library"]
+
+# A file with one of these suffixes is never an image, so it need not be opened to tell.
+LIBRARY_SUFFIXES = (*TEXT_SUFFIXES, *SPECTROMETER_SUFFIXES, *WORKBOOK_SUFFIXES, ".xls", ".sli")
 
 
 def read_library(source: Any) -> Library:
@@ -47,17 +50,17 @@ def read_library(source: Any) -> Library:
     with reading(path):
         if path.is_dir():
             return read_folder(path)
-        return read_archive(path) if path.suffix.lower() == ".zip" else with_sidecar(path, read_file)
+        if path.suffix.lower() == ".zip":
+            return read_archive(path)
+        return read_with_sidecar(path)
 
 
 def is_library(path: Path) -> bool:
-    """Whether a path holds spectra, and not an image."""
+    """Tell whether a path holds spectra, and not an image."""
     suffix = path.suffix.lower()
     if is_product(path):
         return False
-    if path.is_dir():
-        return True
-    if suffix in (*TEXT_SUFFIXES, *SPECTROMETER_SUFFIXES, *WORKBOOK_SUFFIXES, ".xls", ".sli"):
+    if path.is_dir() or suffix in LIBRARY_SUFFIXES:
         return True
     if not path.is_file():
         return False
@@ -68,18 +71,20 @@ def is_library(path: Path) -> bool:
     if suffix == ".zip":
         return is_archive_of_spectra(path)
     if is_envi(path):
-        return (header := find_header(path)) is not None and Header.read(header).is_library
+        header_path = find_header(path)
+        return header_path is not None and Header.read(header_path).is_library
     return is_asd(path)
 
 
 def as_library(source: Any) -> Library:
-    """A library from whatever stands for one: itself, a path, spectral's library, or an (n, bands) array."""
+    """Make a library from whatever stands for one: a path, a DataArray, or a (spectra, bands) array."""
     if isinstance(source, Library):
         return source
     if isinstance(source, str) or hasattr(source, "__fspath__"):
         return read_library(source)
     if is_data_array(source):
         return library_from_data_array(source)
-    if hasattr(source, "spectra") and hasattr(source, "bands"):
-        return without_deleted_values(Library.of(source.spectra, source.names, source.bands.centers))
+    if hasattr(source, "spectra") and hasattr(source, "bands"):  # a library of the `spectral` package
+        library = Library.of(source.spectra, source.names, source.bands.centers)
+        return without_deleted_values(library)
     return Library.of(source)

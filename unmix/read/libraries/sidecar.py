@@ -1,10 +1,9 @@
-"""``<name>.unmix.npz``: all that a saved library's own format cannot hold.
+"""Read a library together with ``<name>.unmix.npz``, the sidecar that holds all that its own format cannot.
 
-While the library's file is as it was written, the sidecar gives the library whole. Once a user has edited the file,
+While the library's file is as it was written, the sidecar gives the whole library. Once a user has edited the file,
 the file counts, and each spectrum that is still the same keeps its origin and its spread.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,60 +15,111 @@ from unmix.data.endmembers import Endmembers, as_endmembers
 from unmix.data.library import Library
 from unmix.data.library_files import sidecar_of
 from unmix.data.origins import Count, CountTrial, Match, Origin
+from unmix.read.libraries.single_file import read_file
 from unmix.utils.archive import read_archive
+from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError
 from unmix.utils.files import digest_of
 
-SAME_SPECTRUM = 1e-3  # of its peak, which allows for a spreadsheet's rounding
+SAME_SPECTRUM_SHARE = 1e-3  # of its peak, by which a spectrum may differ, to allow for a spreadsheet's rounding
+
+Digests = dict[str, str]
+"""For one form in which the library was saved, the digest of each of its files, by the file's suffix."""
 
 
-def with_sidecar(path: Path, read: Callable[[Path], Library]) -> Library:
-    """The library in a file, which ``read`` reads, with what its sidecar adds."""
-    if not (sidecar := sidecar_of(path)).is_file():
-        return read(path)
+def read_with_sidecar(path: Path) -> Library:
+    """Read the library in a file, with what its sidecar adds if it has one."""
+    sidecar = sidecar_of(path)
+    if not sidecar.is_file():
+        return read_file(path)
+
     saved, forms = _read_sidecar(sidecar)
-    for digests in (form for form in forms if path.suffix.lower() in form):
-        files = [path if suffix == path.suffix.lower() else path.with_suffix(suffix) for suffix in digests]
-        if all(map(Path.is_file, files)) and list(map(digest_of, files)) == list(digests.values()):
+    for digests in forms:
+        files = _unchanged_files(path, digests)
+        if files:
             return replace(saved, files=(*files, sidecar))
-    edited = read(path)
-    return _with_spread(edited, saved, sidecar) if isinstance(saved, Endmembers) else edited
+
+    edited = read_file(path)
+    if isinstance(saved, Endmembers):
+        return _with_saved_origins_and_spread(edited, saved, sidecar)
+    return edited
 
 
-def _read_sidecar(path: Path) -> tuple[Library, list[dict[str, str]]]:
+def _read_sidecar(path: Path) -> tuple[Library, list[Digests]]:
+    """Return the library as it was saved, and the digests of each form in which it was written."""
     try:
-        described, arrays = read_archive(path)
-        library = Library(arrays["spectra"], described["names"], Bands(**described["bands"]), described["attributes"])
-        if "origins" in described:
-            origins, count = tuple(map(_origin, described["origins"])), _count(described["count"])
-            library = Endmembers(**vars(library), origins=origins, deviations=arrays["deviations"], count=count)
-            library = replace(library, extractor=described.get("extractor"))
-        return library, described["forms"]
+        description, arrays = read_archive(path)
+        bands = Bands(**description["bands"])
+        library = Library(arrays["spectra"], description["names"], bands, description["attributes"])
+        if "origins" in description:
+            library = Endmembers(
+                **vars(library),
+                origins=tuple(map(_restore_origin, description["origins"])),
+                deviations=arrays["deviations"],
+                count=_restore_count(description["count"]),
+                extractor=description.get("extractor"),
+            )
+        return library, description["forms"]
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path.name}, beside it, is damaged. Delete that file to use the spectra alone.") from error
+        raise InputError(
+            f"{path.name}, which lies beside the library, is damaged. Delete that file to use the spectra alone."
+        ) from error
 
 
-def _origin(fields: dict[str, Any]) -> Origin:
-    return replace(Origin(**fields), matches=tuple(Match(**match) for match in fields["matches"]))
+def _restore_origin(fields: dict[str, Any]) -> Origin:
+    """Rebuild the origin of an endmember from its stored fields."""
+    matches = tuple(Match(**match) for match in fields["matches"])
+    return replace(Origin(**fields), matches=matches)
 
 
-def _count(fields: dict[str, Any] | None) -> Count | None:
-    return replace(Count(**fields), curve=tuple(CountTrial(**step) for step in fields["curve"])) if fields else None
+def _restore_count(fields: dict[str, Any] | None) -> Count | None:
+    """Rebuild the record of how the endmembers were counted from its stored fields, if there are any."""
+    if not fields:
+        return None
+    curve = tuple(CountTrial(**trial) for trial in fields["curve"])
+    return replace(Count(**fields), curve=curve)
 
 
-def _with_spread(edited: Library, saved: Endmembers, sidecar: Path) -> Library:
+def _unchanged_files(path: Path, digests: Digests) -> list[Path]:
+    """List the files of one saved form, if ``path`` is among them and all are as they were written."""
+    path_suffix = path.suffix.lower()
+    if path_suffix not in digests:
+        return []
+    files = [path if suffix == path_suffix else path.with_suffix(suffix) for suffix in digests]
+    if not all(file.is_file() for file in files):
+        return []
+    if [digest_of(file) for file in files] != list(digests.values()):
+        return []
+    return files
+
+
+def _with_saved_origins_and_spread(edited: Library, saved: Endmembers, sidecar: Path) -> Library:
+    """Give each spectrum of an edited library that is still the same its saved origin and spread."""
     try:
         saved = saved.resample(edited.bands)
     except InputError:  # another library has taken the name
         return edited
-    found = as_endmembers(edited, saved.deviations.shape[1])
-    origins, deviations, kept = list(found.origins), found.deviations.copy(), False
+
+    endmembers = as_endmembers(edited, saved.deviations.shape[1])
+    origins = list(endmembers.origins)
+    deviations = endmembers.deviations.copy()
+    has_unchanged_spectrum = False
     for row, spectrum in enumerate(edited.spectra):
-        differences = np.nan_to_num(np.abs(saved.spectra - spectrum)).max(axis=1)
-        closest = int(differences.argmin())
-        overlap = np.isfinite(saved.spectra[closest] + spectrum).any()
-        if overlap and differences[closest] <= SAME_SPECTRUM * np.nanmax(np.abs(spectrum)):
-            origins[row], deviations[row], kept = saved.origins[closest], saved.deviations[closest], True
-    if not kept:
+        saved_row = _find_same_spectrum(spectrum, saved.spectra)
+        if saved_row is not None:
+            origins[row] = saved.origins[saved_row]
+            deviations[row] = saved.deviations[saved_row]
+            has_unchanged_spectrum = True
+    if not has_unchanged_spectrum:
         return edited
-    return replace(found, origins=tuple(origins), deviations=deviations, files=(*edited.files, sidecar))
+    return replace(endmembers, origins=tuple(origins), deviations=deviations, files=(*edited.files, sidecar))
+
+
+def _find_same_spectrum(spectrum: Floats, saved_spectra: Floats) -> int | None:
+    """Find the row of (spectra, bands) values that equals a spectrum, apart from rounding and missing bands."""
+    largest_differences = np.nan_to_num(np.abs(saved_spectra - spectrum)).max(axis=1)
+    closest_row = int(largest_differences.argmin())
+    share_a_band = np.isfinite(saved_spectra[closest_row] + spectrum).any()
+    if share_a_band and largest_differences[closest_row] <= SAME_SPECTRUM_SHARE * np.nanmax(np.abs(spectrum)):
+        return closest_row
+    return None

@@ -1,9 +1,13 @@
-"""USGS splib07 as text: a file for each spectrum, and the bands in files of their own."""
+"""Read USGS splib07 as text, which has a file for each spectrum and lists its bands in files of their own.
+
+Each file is one *record*: a line with a title, and then a value on each line.
+"""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +15,14 @@ from unmix.data.bands import Bands
 from unmix.data.library import Library
 from unmix.read.libraries.building import NotASpectrumError, check_band_count
 from unmix.utils.arrays import Floats
-from unmix.utils.cells import number_rows, spaced_rows
+from unmix.utils.cells import number_rows, split_at_spaces
 from unmix.utils.errors import InputError, MissingFileError
 from unmix.utils.files import read_text, reading
 
-USGS_TITLE = re.compile(r"\s*(\S+) +Record=\d+:(.*)")
+FIRST_LINE = re.compile(r"\s*(?P<collection>\S+) +Record=\d+:(?P<title>.*)")
 # A spectrum's title ends with its instrument, letters for its purity, and the kind of measurement.
 USGS_INSTRUMENT = re.compile(r"[\s_](ASD[A-Z]{2}|BECK|NIC4|AVIRIS)[a-z_]*[\s_]+[A-Z]{4}$")
-# The other records, in the order in which they are told apart.
+# Patterns in the titles of the other kinds of record, in the order in which they are told apart.
 OTHER_RECORDS = {
     "error bars": r"error ?bars",
     "response": r"\bsrf\b|response",
@@ -26,69 +30,115 @@ OTHER_RECORDS = {
     "wavenumber": r"wavenumber",
     "wavelength": r"wavelength|\bwaves\b|\bwavl",
 }
+BAND_LIST_KINDS = ("fwhm", "wavenumber", "wavelength")
 
 
-@dataclass(frozen=True)
-class BandList:
-    kind: str
+class UsgsRecord(NamedTuple):
+    """The content of one file."""
+
     collection: str
-    """The first word of the title, such as splib07a or s07_AV95."""
+    """The first word of the file in lower case, such as splib07a or s07_av95."""
     title: str
     values: Floats
 
 
-def kind_of_record(title: str) -> str:
-    """What a record holds, by its title or its file's name."""
-    words = title.replace("_", " ").lower()
-    if not USGS_INSTRUMENT.search(title) or words.startswith("errorbars"):
-        for kind, pattern in OTHER_RECORDS.items():
-            if re.search(pattern, words):
-                return kind
-    return "spectrum"
+@dataclass(frozen=True)
+class BandList:
+    """A record that describes the bands."""
+
+    kind: str
+    """One of `BAND_LIST_KINDS`."""
+    record: UsgsRecord
 
 
-def _record(text: str) -> tuple[str, str, Floats]:
-    found = USGS_TITLE.match(text)
-    assert found is not None
-    rows = spaced_rows(text[found.end() :].split("\n"), 0)
-    check_band_count(len(rows))
-    return found[1].lower(), " ".join(found[2].split()), number_rows(rows, 1)[:, 0]
+BandListFinder = Callable[[Path], list[BandList]]
+
+
+def is_usgs(text: str) -> bool:
+    """Tell whether a text starts as a USGS record does."""
+    return bool(FIRST_LINE.match(text))
+
+
+def read_usgs(path: Path, text: str, lists_in: BandListFinder) -> Library:
+    """Read one spectrum. ``lists_in`` finds its wavelengths, which are in the file's folder or in the one above."""
+    spectrum = _parse_record(text)
+    if kind_of_record(spectrum.title) != "spectrum" or path.name.lower().startswith("errorbars"):
+        raise NotASpectrumError(f"The file holds '{spectrum.title}', which goes with the spectra but is not one.")
+    folder = path.absolute().parent
+    band_lists = _fitting_lists([*lists_in(folder), *lists_in(folder.parent)], spectrum)
+    bands = _bands_from_lists(band_lists, band_count=len(spectrum.values))
+    return Library(spectrum.values[None].copy(), (spectrum.title,), bands)
 
 
 def band_lists_in(folder: Path) -> list[BandList]:
-    lists = []
+    """Read the lists of wavelengths, wavenumbers and widths in a folder, which are known by their files' names."""
+    band_lists = []
     for path in sorted(folder.glob("*.[tT][xX][tT]")):
-        if (kind := kind_of_record(path.stem)) in ("fwhm", "wavenumber", "wavelength"):
-            with reading(path):
-                if USGS_TITLE.match(text := read_text(path)):
-                    lists.append(BandList(kind, *_record(text)))
-    return lists
+        kind = kind_of_record(path.stem)
+        if kind not in BAND_LIST_KINDS:
+            continue
+        with reading(path):
+            text = read_text(path)
+            if is_usgs(text):
+                band_lists.append(BandList(kind, _parse_record(text)))
+    return band_lists
 
 
-def read_usgs(path: Path, text: str, lists_in: Callable[[Path], list[BandList]] = band_lists_in) -> Library:
-    """A title and one value a line. The wavelengths are in another file, in this folder or one above."""
-    collection, title, values = _record(text)
-    if kind_of_record(title) != "spectrum" or path.name.lower().startswith("errorbars"):
-        raise NotASpectrumError(f"It holds '{title}', which goes with the spectra but is not one.")
-    instrument = found[1] if (found := USGS_INSTRUMENT.search(title)) else ""
-    folder = path.absolute().parent
-    lists = [other for other in [*lists_in(folder), *lists_in(folder.parent)] if len(other.values) == len(values)]
-    if collection.startswith("s07"):  # each year of AVIRIS has 224 bands, at its own wavelengths
-        lists = [other for other in lists if other.collection == collection]
-    lists.sort(key=lambda other: (other.collection != collection, instrument not in other.title))
+def kind_of_record(title: str) -> str:
+    """Tell what a record holds by its title or its file's name: a "spectrum", or one of `OTHER_RECORDS`."""
+    words = title.replace("_", " ").lower()
+    if USGS_INSTRUMENT.search(title) and not words.startswith("errorbars"):
+        return "spectrum"
+    for kind, pattern in OTHER_RECORDS.items():
+        if re.search(pattern, words):
+            return kind
+    return "spectrum"
 
-    def first(kind: str) -> Floats | None:
-        return next((np.maximum(other.values, 0) for other in lists if other.kind == kind), None)  # 0 if deleted
 
-    if (wavelengths := first("wavelength")) is not None:
-        bands = Bands.from_file(len(values), wavelengths, first("fwhm"))
-    elif (wavenumbers := first("wavenumber")) is not None:
-        bands = Bands.from_file(len(values), wavenumbers, unit="wavenumber")
+def _parse_record(text: str) -> UsgsRecord:
+    """Split a text that `is_usgs` has accepted."""
+    first_line = FIRST_LINE.match(text)
+    assert first_line is not None
+    rows = split_at_spaces(text[first_line.end() :].split("\n"), start=0)
+    check_band_count(len(rows))
+    return UsgsRecord(
+        collection=first_line["collection"].lower(),
+        title=" ".join(first_line["title"].split()),
+        values=number_rows(rows, width=1)[:, 0],
+    )
+
+
+def _fitting_lists(band_lists: list[BandList], spectrum: UsgsRecord) -> list[BandList]:
+    """Keep the lists that can describe a spectrum's bands. Those of its collection and its instrument come first."""
+    fitting = [band_list for band_list in band_lists if len(band_list.record.values) == len(spectrum.values)]
+    if spectrum.collection.startswith("s07"):  # each year of AVIRIS has 224 bands, at its own wavelengths
+        fitting = [band_list for band_list in fitting if band_list.record.collection == spectrum.collection]
+    return sorted(fitting, key=lambda band_list: _mismatch(band_list.record, spectrum))
+
+
+def _mismatch(band_record: UsgsRecord, spectrum: UsgsRecord) -> tuple[bool, bool]:
+    """Tell whether a list of bands is of another collection than a spectrum, and whether of another instrument."""
+    instrument = USGS_INSTRUMENT.search(spectrum.title)
+    lacks_instrument = instrument is not None and instrument[1] not in band_record.title
+    return band_record.collection != spectrum.collection, lacks_instrument
+
+
+def _bands_from_lists(band_lists: list[BandList], band_count: int) -> Bands:
+    """Describe the bands by the first list of each kind."""
+    values_by_kind: dict[str, Floats] = {}
+    for band_list in band_lists:
+        if band_list.kind not in values_by_kind:
+            values_by_kind[band_list.kind] = np.maximum(band_list.record.values, 0)  # a deleted value becomes 0
+
+    if "wavelength" in values_by_kind:
+        bands = Bands.from_file(band_count, values_by_kind["wavelength"], values_by_kind.get("fwhm"))
+    elif "wavenumber" in values_by_kind:
+        bands = Bands.from_file(band_count, values_by_kind["wavenumber"], unit="wavenumber")
     else:
         raise MissingFileError(
-            f"Its wavelengths are in a USGS file named '*Wavelengths*' with {len(values)} values, "
+            f"The spectrum's wavelengths are in a USGS file named '*Wavelengths*' with {band_count} values, "
             "and there is none of its set in its folder or the one above."
         )
     if bands.wavelengths is None:
-        raise InputError("The USGS file of its wavelengths holds none.")
-    return Library(values[None].copy(), (title,), bands)
+        raise InputError("The USGS file of wavelengths for this spectrum holds no wavelengths.")
+    return bands

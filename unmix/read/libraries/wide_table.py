@@ -1,9 +1,14 @@
-"""Tables with a column for each spectrum and a row for each band. One with spectra in rows is turned first."""
+"""Read a table with a column for each spectrum and a row for each band. One with spectra in rows is turned first.
+
+The *axis* is the column that says which band each row is. The rows that are no bands describe the spectra, and the
+first of them holds the headings.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from unmix.data.bands import Bands
-from unmix.data.cube import MOST_BANDS
 from unmix.data.headings import (
     ATTRIBUTE_MARK,
     BAND_LABEL,
@@ -23,202 +28,309 @@ from unmix.data.headings import (
     band_headings,
     has_words,
     is_malformed_number,
-    naming_field,
+    matches_any,
 )
 from unmix.data.library import Library
-from unmix.read.libraries.building import NotASpectrumError, check_band_count
+from unmix.read.libraries.building import (
+    Fields,
+    NotASpectrumError,
+    are_band_numbers,
+    check_band_count,
+    names_and_attributes,
+    place_by_band_number,
+    stated_unit,
+)
 from unmix.utils.arrays import Array, Floats, Ints
 from unmix.utils.cells import decimal_sign, is_number, numeric_share, to_numbers
 from unmix.utils.errors import InputError
-from unmix.utils.names import numbered_names, some_of
+from unmix.utils.names import some_of
 
-LARGEST_BAND_NUMBER_TO_START = 99
 HEADING_ADVICE = "Head each band with its wavelength or its name, such as 665 or B4."
+
+Columns = dict[int, Floats]
+"""For the positions of some columns, their (bands,) values."""
+
+
+class WideTable(NamedTuple):
+    """A wide table, split into the rows that are bands and the rows that describe the spectra."""
+
+    axis: int
+    band_rows: BandHeadings
+    body: Array
+    """The cells of the rows that are bands."""
+    descriptions: Array
+    """The cells of all the other rows."""
+    numeric_columns: list[int]
+    """The positions of the columns that hold numbers."""
+    values: Floats
+    """The (bands, numeric columns) numbers."""
+    is_transposed: bool
+    """Whether the file has its spectra in rows."""
+
+    @property
+    def headings(self) -> Array:
+        """The heading of each column. They are empty if the table has only numbers."""
+        if len(self.descriptions):
+            return np.asarray(self.descriptions[0])
+        return np.full(self.body.shape[1], "")
+
+    @property
+    def wavelength_heading(self) -> str:
+        """The heading that says that the axis holds wavelengths, or an empty string."""
+        return next((cell for cell in self.descriptions[:, self.axis] if WAVELENGTH_LABEL.fullmatch(cell)), "")
+
+    @property
+    def axis_is_index(self) -> bool:
+        """Whether the axis is headed 'index', as that of any table may be."""
+        return bool(self.headings[self.axis].lower() == "index")
+
+    @property
+    def axis_counts_bands(self) -> bool:
+        """Whether a prefix or a heading says that the numbers on the axis count the bands."""
+        return self.band_rows.counts_bands or bool(BAND_LABEL.fullmatch(self.headings[self.axis])) or self.axis_is_index
+
+    @property
+    def axis_is_certain(self) -> bool:
+        """Whether the headings or the layout leave no doubt that the axis lists bands, and is not itself a spectrum."""
+        if self.wavelength_heading or self.axis_counts_bands or self.band_rows.names:
+            return True
+        return self.is_transposed and (len(self.descriptions) > 0 or len(self.numeric_columns) > len(self.body))
 
 
 def read_wide_table(cells: Array, lines: Ints, transposed: bool) -> Library:
-    """Read a table with a row for each band. Its other rows describe the spectra."""
-    axis = _axis_column(cells, transposed)
-    bands = _band_rows(cells, lines, axis, transposed)
-    described = np.delete(cells, bands.positions, axis=0)
-    headings = described[0] if len(described) else np.full(cells.shape[1], "")
-    body, body_lines = cells[bands.positions], lines[bands.positions]
-    if bands.numbers is not None:
-        body[:, axis] = bands.numbers
-    # Columns of words, such as remarks, are not spectra.
-    numeric = [i for i, column in enumerate(body.T) if any(map(is_number, column[:50])) or not has_words(column)]
-    if bands.names is not None and axis in numeric:
-        numeric.remove(axis)
-    values = to_numbers(body[:, numeric], decimal_sign(body[:, numeric].flat), body_lines[:, numeric])
-    columns = dict(zip(numeric, values.T, strict=True))
+    """Read a table with a row for each band, from its (rows, columns) cells and the line of each.
 
-    label = next((cell for cell in described[:, axis] if WAVELENGTH_LABEL.fullmatch(cell)), "")
-    counted = bands.counts_bands or bool(BAND_LABEL.fullmatch(headings[axis])) or headings[axis].lower() == "index"
-    sure = bool(label or counted or bands.names or (transposed and (len(described) or len(columns) > len(body))))
-    wavelengths = None
-    if bands.names is None and (sure or _looks_like_wavelengths(columns[axis], values)):
-        wavelengths = columns.pop(axis)
-    fwhm, good = _take_band_lists(columns, headings, label, wavelengths)
-    _drop_units_and_totals(columns, described, transposed)
+    ``transposed`` tells that the file has its spectra in rows, and that the cells have been turned.
+    """
+    table = _split_table(cells, lines, transposed)
+
+    # Take out the columns that are no spectra.
+    columns = dict(zip(table.numeric_columns, table.values.T, strict=True))
+    wavelengths = _pop_wavelengths(columns, table)
+    fwhm, good = _pop_band_lists(columns, table, wavelengths)
+    _drop_units_and_totals(columns, table)
     if not columns:
-        raise NotASpectrumError("It holds wavelengths but no spectra.")
+        raise NotASpectrumError("The table holds wavelengths but no spectra.")
     spectra = np.array(list(columns.values()))
-    if not transposed and (not sure or headings[axis].lower() == "index"):
-        _check_holds_spectra(spectra, headings, list(columns), wavelengths is None and len(numeric) < len(headings))
-    if wavelengths is not None and not label and are_consecutive_years(wavelengths):
-        raise NotASpectrumError(f"It holds values by year, not spectra. {HEADING_ADVICE}")
+    _check_holds_spectra(spectra, list(columns), wavelengths, table)
 
-    band_names = bands.names or _names_beside_wavelengths(body, headings, numeric)
-    if wavelengths is not None and are_band_numbers(wavelengths, counted):
-        spectra, wavelengths, fwhm, good, band_names = by_band_number(spectra, wavelengths), None, None, None, None
-    names, attributes = _descriptions(described, list(columns), axis)
-    unit = label if "number" in label.lower() else ""
-    return Library(
-        spectra, names, Bands.from_file(spectra.shape[1], wavelengths, fwhm, good, unit, band_names), attributes
-    )
+    if wavelengths is not None and are_band_numbers(wavelengths, headed_as_bands=table.axis_counts_bands):
+        spectra = place_by_band_number(spectra, wavelengths)
+        bands = Bands(spectra.shape[1])
+    else:
+        unit = stated_unit(table.wavelength_heading)
+        bands = Bands.from_file(spectra.shape[1], wavelengths, fwhm, good, unit, names=_band_names(table))
+    fields = _spectrum_fields(table, list(columns))
+    names, attributes = names_and_attributes(fields, len(columns), has_only_headings=table.axis in columns)
+    return Library(spectra, names, bands, attributes)
 
 
-def _axis_column(cells: Array, transposed: bool) -> int:
-    """The column of wavelengths, or else of band names or numbers."""
-    if BAND_LABEL.fullmatch(cells[0, 0]) and not transposed:  # as `write_table` begins, before any attributes
-        cells = cells[:1]
-    labelled = [i for i, column in enumerate(cells.T) if any(map(WAVELENGTH_LABEL.fullmatch, column[:3]))]
-    if transposed:  # a field that says 'nm' for every spectrum marks no row of wavelengths
-        return labelled[0] if len(labelled) == 1 else 0
-    return next(iter(labelled or [i for i, label in enumerate(cells[0]) if BAND_LABEL.fullmatch(label)]), 0)
+def _split_table(cells: Array, lines: Ints, transposed: bool) -> WideTable:
+    """Find the axis and the rows that are bands, and read their numbers."""
+    axis = _find_axis(cells, transposed)
+    band_rows = _find_band_rows(cells, lines, axis, transposed)
+    descriptions = np.delete(cells, band_rows.positions, axis=0)
+    body = cells[band_rows.positions]
+    if band_rows.numbers is not None:
+        body[:, axis] = band_rows.numbers  # without any prefix or unit
+
+    numeric_columns = []
+    for position, column in enumerate(body.T):
+        holds_band_names = position == axis and band_rows.names is not None
+        holds_numbers = any(map(is_number, column[:50])) or not has_words(column)  # and not remarks, say
+        if holds_numbers and not holds_band_names:
+            numeric_columns.append(position)
+    numeric_cells = body[:, numeric_columns]
+    numeric_lines = lines[band_rows.positions][:, numeric_columns]
+    values = to_numbers(numeric_cells, decimal_sign(numeric_cells.flat), numeric_lines)
+    return WideTable(axis, band_rows, body, descriptions, numeric_columns, values, transposed)
 
 
-def _band_rows(cells: Array, lines: Ints, axis: int, transposed: bool) -> BandHeadings:
+def _find_axis(cells: Array, transposed: bool) -> int:
+    """Find the column of wavelengths, or else that of band names or numbers. By default it is the first."""
+    heading_rows = cells[:3]
+    if BAND_LABEL.fullmatch(cells[0, 0]) and not transposed:  # as unmix's own tables begin, before any attributes
+        heading_rows = cells[:1]
+    wavelength_columns = []
+    for position, headings in enumerate(heading_rows.T):
+        if any(map(WAVELENGTH_LABEL.fullmatch, headings)):
+            wavelength_columns.append(position)
+
+    if transposed and len(wavelength_columns) != 1:  # a field that says 'nm' for every spectrum marks no wavelengths
+        return 0
+    if wavelength_columns:
+        return wavelength_columns[0]
+    return next((position for position, heading in enumerate(cells[0]) if BAND_LABEL.fullmatch(heading)), 0)
+
+
+def _find_band_rows(cells: Array, lines: Ints, axis: int, transposed: bool) -> BandHeadings:
+    """Find the rows that are bands, by their labels on the axis."""
     labels = list(cells[:, axis])
-    bands = band_headings(labels)
+    band_rows = band_headings(labels)
     if not transposed and BAND_LABEL.fullmatch(labels[0]):  # under the heading 'band', any name is a band's
-        rows = [row for row in range(1, len(labels)) if not _is_description(cells[row, axis:])]
-        if bands.names is not None or 2 * len(bands.positions) < len(rows):
-            rows = sorted({*rows, *bands.positions})
-            return BandHeadings(rows, names=tuple(labels[row] for row in rows))
-    if not bands.positions:
-        headings = some_of(list(cells[0]))
-        raise NotASpectrumError(f"It holds no spectra: none of its headings ({headings}) is a band. {HEADING_ADVICE}")
-    check_band_count(len(bands.positions))
-    if bands.names is not None:
-        return bands
-    for row in sorted(set(range(1, len(labels))) - set(bands.positions)):
-        label = labels[row]
-        if label == labels[0] or is_number(label) or numeric_share(cells[row, :200]) < 0.5:
-            continue
-        among_bands = bands.positions[0] < row < bands.positions[-1]
-        if is_malformed_number(label) or (among_bands and (label[0].isdigit() or not transposed)):
-            raise InputError(f"Line {lines[row, axis]} has '{label[:40]}' where a number should be.")
-    return bands
+        rows_of_values = [row for row in range(1, len(labels)) if not _describes_spectra(cells[row, axis:])]
+        if band_rows.names is not None or 2 * len(band_rows.positions) < len(rows_of_values):
+            positions = sorted({*rows_of_values, *band_rows.positions})
+            return BandHeadings(positions, names=tuple(labels[row] for row in positions))
+
+    if not band_rows.positions:
+        raise NotASpectrumError(
+            f"The table holds no spectra: none of its headings ({some_of(list(cells[0]))}) is a band. {HEADING_ADVICE}"
+        )
+    check_band_count(len(band_rows.positions))
+    if band_rows.names is None:
+        _check_no_band_is_mistyped(cells, lines, axis, band_rows.positions, transposed)
+    return band_rows
 
 
-def _is_description(row: Array) -> bool:
+def _describes_spectra(row: Array) -> bool:
+    """Tell whether a row, from its label on the axis onwards, holds something else than the values of a band."""
     label = row[0]
     if label == "class" or label.startswith(ATTRIBUTE_MARK) or has_words(row[1:50]):
         return True
-    return bool(TOTAL_LABEL.fullmatch(label) or UNIT_LABEL.fullmatch(label))
+    return matches_any(label, TOTAL_LABEL, UNIT_LABEL)
 
 
-def _looks_like_wavelengths(values: Floats, table: Floats) -> bool:
-    """Evenly stepped, as no spectrum is, or ascending and far above the table's other numbers."""
-    steps = np.diff(values)
-    if (steps > 0).all() and (values >= SHORTEST_NM).all() and (table >= SHORTEST_NM).sum() == len(values) < table.size:
+def _check_no_band_is_mistyped(
+    cells: Array, lines: Ints, axis: int, band_positions: list[int], transposed: bool
+) -> None:
+    """Refuse a row of numbers whose label was meant as a wavelength, so that it does not pass for a description."""
+    labels = cells[:, axis]
+    for row in sorted(set(range(1, len(labels))) - set(band_positions)):
+        label = labels[row]
+        if label == labels[0] or is_number(label) or numeric_share(cells[row, :200]) < 0.5:
+            continue
+        is_among_bands = band_positions[0] < row < band_positions[-1]
+        # With spectra in rows, a field such as 'height' may well lie between two bands.
+        if is_malformed_number(label) or (is_among_bands and (label[0].isdigit() or not transposed)):
+            raise InputError(f"Line {lines[row, axis]} has '{label[:40]}' where a number should be.")
+
+
+def _pop_wavelengths(columns: Columns, table: WideTable) -> Floats | None:
+    """Remove the axis from the columns and return its numbers, unless it holds names or is itself a spectrum."""
+    if table.band_rows.names is not None:
+        return None
+    if table.axis_is_certain or _looks_like_wavelengths(columns[table.axis], table.values):
+        return columns.pop(table.axis)
+    return None
+
+
+def _looks_like_wavelengths(column: Floats, all_values: Floats) -> bool:
+    """Tell whether a column ascends far above the table's other numbers, or steps evenly as no spectrum does."""
+    steps = np.diff(column)
+    ascends_in_nm = (steps > 0).all() and (column >= SHORTEST_NM).all()
+    if ascends_in_nm and (all_values >= SHORTEST_NM).sum() == len(column) < all_values.size:
         return True
-    if len(steps) < 2 or not np.isfinite(values).all() or not (usual := np.median(steps)):
+
+    if len(steps) < 2 or not np.isfinite(column).all():
         return False
-    return bool(np.mean(np.abs(steps / usual - 1) < 0.35) > 0.7 and values.min() >= 0 and values.max() > 0.6)
+    usual_step = np.median(steps)
+    if not usual_step:
+        return False
+    share_of_even_steps = np.mean(np.abs(steps / usual_step - 1) < 0.35)
+    return bool(share_of_even_steps > 0.7 and column.min() >= 0 and column.max() > 0.6)
 
 
-def _take_band_lists(
-    columns: dict[int, Floats], headings: Array, label: str, wavelengths: Floats | None
+def _pop_band_lists(
+    columns: Columns, table: WideTable, wavelengths: Floats | None
 ) -> tuple[Floats | None, Floats | None]:
     """Remove the columns that describe the bands, and return the widths and the good-band flags among them."""
-    fwhm = good = None
-    for i in list(columns):
-        counts = BAND_LABEL.fullmatch(headings[i]) or INDEX_LABEL.fullmatch(headings[i])
-        if counts and (np.diff(columns[i]) == 1).all():
-            del columns[i]
-        elif fwhm is None and FWHM_LABEL.fullmatch(headings[i]):
-            fwhm = columns.pop(i)
-        elif good is None and GOOD_LABEL.fullmatch(headings[i]):
-            good = columns.pop(i)
-        elif label and wavelengths is not None and headings[i].rstrip("._0123456789") == label:
-            again = columns.pop(i)
-            if not np.array_equal(again, wavelengths):
-                raise InputError("It has several wavelength columns that differ. Save each spectrum in its own file.")
+    fwhm = None
+    good = None
+    headings = table.headings
+    wavelength_heading = table.wavelength_heading
+    for position in list(columns):
+        heading = headings[position]
+        # pandas and R number a heading that repeats, as in wavelength.1.
+        repeats_axis = bool(wavelength_heading) and heading.rstrip("._0123456789") == wavelength_heading
+        if matches_any(heading, BAND_LABEL, INDEX_LABEL) and (np.diff(columns[position]) == 1).all():
+            del columns[position]
+        elif fwhm is None and FWHM_LABEL.fullmatch(heading):
+            fwhm = columns.pop(position)
+        elif good is None and GOOD_LABEL.fullmatch(heading):
+            good = columns.pop(position)
+        elif repeats_axis and wavelengths is not None:
+            repeated_wavelengths = columns.pop(position)
+            if not np.array_equal(repeated_wavelengths, wavelengths):
+                raise InputError(
+                    "The table has several wavelength columns that differ. Save each spectrum in its own file."
+                )
     return fwhm, good
 
 
-def _drop_units_and_totals(columns: dict[int, Floats], described: Array, transposed: bool) -> None:
-    """A spreadsheet may have a row of units below its headings, and one of sums at its end."""
-    if not len(described):
+def _drop_units_and_totals(columns: Columns, table: WideTable) -> None:
+    """Remove what a spreadsheet may have beside its spectra: a row of units below its headings, and sums at its end."""
+    if not len(table.descriptions):
         return
-    naming = [row for index, row in enumerate(described) if index == 0 or NAME_LABEL.fullmatch(row[0])]
-    if transposed and 1 in columns and np.isnan(columns[1]).all() and not any(row[1] for row in naming):
-        del columns[1]
-    if len(columns) > 2 and any(TOTAL_LABEL.fullmatch(row[max(columns)]) for row in naming):
-        del columns[max(columns)]
+    rows_of_names = [table.headings, *(row for row in table.descriptions[1:] if NAME_LABEL.fullmatch(row[0]))]
+
+    units_position = 1  # the file's second row, once it is turned
+    if table.is_transposed and units_position in columns:
+        has_name = any(row[units_position] for row in rows_of_names)
+        if not has_name and np.isnan(columns[units_position]).all():
+            del columns[units_position]
+
+    if len(columns) > 2:
+        last_position = max(columns)
+        if any(TOTAL_LABEL.fullmatch(row[last_position]) for row in rows_of_names):
+            del columns[last_position]
 
 
-def _check_holds_spectra(spectra: Floats, headings: Array, columns: list[int], has_text: bool) -> None:
-    """With no heading that says 'wavelength' or 'band', any table of numbers could pass for spectra."""
-    first = headings[0]
-    kind = None
-    totals = spectra.sum(axis=0)
-    if sum(bool(COORDINATE_LABEL.fullmatch(headings[i])) for i in columns) > 1:
-        kind = "coordinates"
-    elif min(spectra.shape) > 1 and any(np.mean(np.abs(totals / whole - 1) < 0.02) > 0.9 for whole in (1, 100)):
-        kind = "fractions that sum to one"
-    elif columns == [1, 2, 3] and len(headings) == 5 and not any(headings):
-        kind = "the centres, widths and numbers of AVIRIS's bands"
-    elif has_text or any(pattern.fullmatch(first) for pattern in (RECORD_LABEL, NAME_LABEL, TIME_LABEL)):
-        kind = "a record in each row"
-    if kind:
-        raise NotASpectrumError(f"It holds no spectra, but {kind}. No heading is a band. {HEADING_ADVICE}")
+def _check_holds_spectra(spectra: Floats, positions: list[int], wavelengths: Floats | None, table: WideTable) -> None:
+    """Refuse a table that holds something else than spectra. ``positions`` are the columns that would be spectra.
+
+    With no heading that says 'wavelength' or 'band', any table of numbers could pass for spectra.
+    """
+    if not table.is_transposed and (not table.axis_is_certain or table.axis_is_index):
+        has_text = wavelengths is None and len(table.numeric_columns) < len(table.headings)
+        content = _other_content(spectra, positions, table.headings, has_text)
+        if content is not None:
+            raise NotASpectrumError(
+                f"The table holds no spectra, but {content}. No heading is a band. {HEADING_ADVICE}"
+            )
+    if wavelengths is not None and not table.wavelength_heading and are_consecutive_years(wavelengths):
+        raise NotASpectrumError(f"The table holds values by year, not spectra. {HEADING_ADVICE}")
 
 
-def _names_beside_wavelengths(body: Array, headings: Array, numeric: list[int]) -> tuple[str, ...] | None:
-    worded = [i for i in range(len(headings)) if i not in numeric and BAND_LABEL.fullmatch(headings[i])]
-    return tuple(body[:, worded[0]]) if worded else None
+def _other_content(spectra: Floats, positions: list[int], headings: Array, has_text: bool) -> str | None:
+    """Say what a table holds in place of spectra, if that can be told."""
+    coordinate_count = sum(bool(COORDINATE_LABEL.fullmatch(headings[position])) for position in positions)
+    if coordinate_count > 1:
+        return "coordinates"
+    if min(spectra.shape) > 1 and _rows_sum_to_one(spectra):
+        return "fractions that sum to one"
+    if positions == [1, 2, 3] and len(headings) == 5 and not any(headings):
+        return "the centres, widths and numbers of AVIRIS's bands"
+    if has_text or matches_any(headings[0], RECORD_LABEL, NAME_LABEL, TIME_LABEL):
+        return "a record in each row"
+    return None
 
 
-def are_band_numbers(numbers: Floats, counted: bool) -> bool:
-    """Whether whole numbers count the bands. Among wavelengths, a 0 stands for a layer that has none."""
-    positive = numbers[numbers > 0]
-    if not (numbers == numbers.round()).all() or numbers.min() < 0 or not len(positive):
-        return False
-    return bool(positive.min() <= (LARGEST_BAND_NUMBER_TO_START if counted else 1))
+def _rows_sum_to_one(spectra: Floats) -> bool:
+    """Tell whether (columns, rows) values sum to about 1, or to 100 percent, in nearly all of the table's rows."""
+    row_sums = spectra.sum(axis=0)
+    return any(np.mean(np.abs(row_sums / total - 1) < 0.02) > 0.9 for total in (1, 100))
 
 
-def by_band_number(spectra: Floats, numbers: Floats) -> Floats:
-    """Put each value at its band's number, with NaN in the bands that are not listed."""
-    if len(np.unique(numbers)) < len(numbers) or numbers.max() > MOST_BANDS:
-        raise InputError("Its band numbers repeat, or are too large.")
-    positions = numbers.astype(int) - (numbers.min() > 0)
-    placed = np.full((len(spectra), positions.max() + 1), np.nan)
-    placed[:, positions] = spectra
-    return placed
+def _band_names(table: WideTable) -> tuple[str, ...] | None:
+    """Return the names of the bands, from the axis or from a column of words beside the wavelengths."""
+    if table.band_rows.names:
+        return table.band_rows.names
+    for position, heading in enumerate(table.headings):
+        if BAND_LABEL.fullmatch(heading) and position not in table.numeric_columns:
+            return tuple(table.body[:, position])
+    return None
 
 
-def _descriptions(
-    described: Array, columns: list[int], axis: int
-) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
-    """The spectra's names, and the table's other fields."""
-    fields: dict[str, tuple[str, ...]] = {}
-    for row in described:
-        is_unit = fields and UNIT_LABEL.fullmatch(row[axis])
-        if (any(row[columns]) or row[axis].startswith(ATTRIBUTE_MARK)) and not is_unit and row[axis] != ".geo":
-            fields.setdefault(row[axis], tuple(row[columns]))
-    return named_by(fields, len(columns), headed=axis in columns)
-
-
-def named_by(
-    fields: dict[str, tuple[str, ...]], count: int, headed: bool = False
-) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
-    """Choose the spectra's names among their fields, and keep the others as attributes."""
-    names = numbered_names(count)
-    if (key := naming_field(fields)) is not None:
-        names = tuple(name or default for name, default in zip(fields[key], names, strict=True))
-        if headed or any(pattern.fullmatch(key) for pattern in (NAME_LABEL, WAVELENGTH_LABEL, BAND_LABEL, INDEX_LABEL)):
-            fields = {label: cells for label, cells in fields.items() if label != key}
-    return names, {label.removeprefix(ATTRIBUTE_MARK): cells for label, cells in fields.items() if label}
+def _spectrum_fields(table: WideTable, positions: list[int]) -> Fields:
+    """Collect what the descriptions say about the spectra in some columns, by the label of each row."""
+    fields: Fields = {}
+    for row in table.descriptions:
+        label = row[table.axis]
+        if label == ".geo":  # the shapes in an export from Earth Engine
+            continue
+        if fields and UNIT_LABEL.fullmatch(label):  # a row of units, under the headings
+            continue
+        if any(row[positions]) or label.startswith(ATTRIBUTE_MARK):
+            fields.setdefault(label, tuple(row[positions]))
+    return fields

@@ -1,28 +1,36 @@
-"""Which files are the bands of one scene, by their names; and which of those beside them is its quality layer."""
+"""Tell by their names which files are the bands of one scene, and find its quality layer and metadata beside them."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from unmix.data.band_names import COLOURS, SYNONYMS, band_key, other_layers, spectral_order
+from unmix.data.band_names import COLOURS, SYNONYMS, band_key, find_codes, is_other_layer, spectral_order
 from unmix.data.quality import is_layer_name
 from unmix.read.cubes.raster import open_raster
-from unmix.read.satellites.product_table import METADATA_NAME, MTD, PRODUCTS, Product, product_of
+from unmix.read.satellites.product_table import METADATA_NAME, PRODUCTS, SENTINEL2_METADATA, Product, product_of
 from unmix.utils.errors import InputError, UnmixError
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".img", ".vrt")
 SIDECAR_SUFFIXES = (".xml", ".json", ".txt", ".jpg", ".jpeg", ".png", ".ovr", ".tfw", ".prj", ".qml")
-_COLOURS = "|".join(sorted((name for name in (*COLOURS, *SYNONYMS) if len(name) > 2), key=len, reverse=True))
-BAND_IN_NAME = re.compile(
-    r"(?<![a-z0-9])((?:sr_|sur_refl_|nadir_reflectance_)?b(?:and)?_?\d{1,3}a?|\d{3,4}_?nm|(?:red[ _-]edge|swir)[ _]?\d?"
-    rf"|{_COLOURS})(?:_\d+m)?(?![a-z0-9])",
-    re.IGNORECASE,
-)
-LAST_NUMBER = re.compile(r"(?<=[ _-])(\d{1,3})$")
 RESOLUTION_FOLDER = re.compile(r"R\d\dm")
+SAFE_FOLDER_DEPTH = 5  # how many folders above a band's file the top of its Sentinel-2 product is looked for
+
+# These products' words stay in the name of the band. Any others count as part of the scene's name.
+REFLECTANCE_PRODUCTS = ("sr_", "sur_refl_", "nadir_reflectance_")
+COLOUR_WORDS = sorted((word for word in (*COLOURS, *SYNONYMS) if len(word) > 2), key=len, reverse=True)
+WAVELENGTH_OR_COLOUR = re.compile(
+    rf"""
+    (?<![a-z0-9])
+    (?P<band> \d{{3,4}} _?nm | (?: red[ _-]edge | swir ) [ _]? \d? | {"|".join(COLOUR_WORDS)} )
+    (?: _\d+m )?  # the size of the pixels
+    (?![a-z0-9])
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+LAST_NUMBER = re.compile(r"(?<=[ _-])\d{1,3}$")
 
 
 @dataclass(frozen=True)
@@ -31,104 +39,280 @@ class BandFiles:
 
     root: Path
     """The folder that holds them all, and any metadata."""
-    start: str
-    end: str
-    """What their names have before the band's, and after it."""
+    prefix: str
+    """What the names of the files have before the band's name."""
+    ending: str
+    """What they have after the band's name, without the suffix."""
     product: Product | None
     bands: dict[Path, str]
+    """The name of each file's band, from blue to infrared where that is known. A stack of all bands has no name."""
 
     @property
     def name(self) -> str:
-        return self.root.stem if is_safe(self.root) else f"{self.start}{self.end}".strip(" ._-") or self.root.name
+        """The name of the scene."""
+        if is_safe_folder(self.root):
+            return self.root.stem
+        shared_text = f"{self.prefix}{self.ending}".strip(" ._-")
+        if shared_text:
+            return shared_text
+        return self.root.name
 
     def owns(self, path: Path) -> bool:
-        """Whether a file is one of them, or another part of the scene, such as a thermal band or a thumbnail."""
-        if self.root != root_of(path) or not (is_safe(self.root) or path.name.startswith(self.start)):
+        """Tell whether a file is one of the bands, or another part of the scene such as a thermal band or thumbnail."""
+        if self.root != scene_folder_of(path):
             return False
-        is_other = path.suffix.lower() in SIDECAR_SUFFIXES or other_layers([path.stem.removeprefix(self.start), ""])[0]
-        return bool(self.product) or is_other or path.stem in (own.stem for own in self.bands)
+        if not is_safe_folder(self.root) and not path.name.startswith(self.prefix):
+            return False
+        if self.product is not None or path.suffix.lower() in SIDECAR_SUFFIXES:
+            return True
+        if is_other_layer(path.stem.removeprefix(self.prefix)):
+            return True
+        return any(path.stem == band_file.stem for band_file in self.bands)
 
     def quality_file(self) -> Path | None:
-        is_whole = is_safe(self.root) or any(path.absolute().parent != self.root for path in self.bands)
-        found = []
-        for path in self.root.rglob("*") if is_whole else self.root.iterdir():
-            own = path.stem.removeprefix(self.start)
-            is_ours = path.stem.startswith(self.start) and (self.product or (own.endswith(self.end) and own[:1] > "9"))
-            if path.suffix.lower() in RASTER_SUFFIXES and (is_ours or is_safe(self.root)) and is_layer_name(own):
-                found.append((not is_ours, not own.endswith(self.end), len(own), path))
-        return min(found)[-1] if found else None
+        """Find the scene's quality layer. Among several, choose the one that is named most like the bands."""
+        is_safe = is_safe_folder(self.root)
+        has_subfolders = is_safe or any(path.absolute().parent != self.root for path in self.bands)
+        paths = self.root.rglob("*") if has_subfolders else self.root.iterdir()
+
+        ranked_paths = []
+        for path in paths:
+            if path.suffix.lower() not in RASTER_SUFFIXES:
+                continue
+            layer_name = path.stem.removeprefix(self.prefix)
+            is_named_alike = self._is_named_like_bands(path.stem)
+            if (is_named_alike or is_safe) and is_layer_name(layer_name):
+                rank = (not is_named_alike, not layer_name.endswith(self.ending), len(layer_name))
+                ranked_paths.append((rank, path))
+        if not ranked_paths:
+            return None
+        _, best_path = min(ranked_paths)
+        return best_path
+
+    def _is_named_like_bands(self, stem: str) -> bool:
+        """Tell whether a file is named as the bands' files are, with something else in place of the band."""
+        if not stem.startswith(self.prefix):
+            return False
+        if self.product is not None:
+            return True
+        rest = stem.removeprefix(self.prefix)
+        starts_with_word = rest[:1] > "9"  # a digit would continue the name of another scene
+        return starts_with_word and rest.endswith(self.ending)
 
     def metadata_file(self) -> Path | None:
-        wanted = self.product and self.product.metadata
-        found = sorted(self.root.glob(wanted.format(scene=self.start))) if wanted else []
-        return next((path for path in found if METADATA_NAME.fullmatch(path.name)), None)
+        """Find the file in which the product states the scale and offset of this scene."""
+        if self.product is None or self.product.metadata is None:
+            return None
+        wildcard = self.product.metadata.format(scene=self.prefix)
+        for path in sorted(self.root.glob(wildcard)):
+            if METADATA_NAME.fullmatch(path.name):
+                return path
+        return None
 
 
-def is_safe(folder: Path) -> bool:
-    """Whether a folder is the top of a Sentinel-2 product, which may have been renamed."""
-    return folder.suffix.upper() == ".SAFE" or ((folder / "GRANULE").is_dir() and any(folder.glob(MTD)))
+class SceneKey(NamedTuple):
+    """What all the files of one scene share. The fields are those of `BandFiles`."""
+
+    root: Path
+    prefix: str
+    ending: str
+    product: Product | None
 
 
-def root_of(path: Path) -> Path:
-    folders = path.absolute().parents
-    return next(filter(is_safe, folders[:5]), folders[bool(RESOLUTION_FOLDER.fullmatch(folders[0].name))])
+class BandInName(NamedTuple):
+    """A band's name within the name of a file, and the positions at which it starts and ends."""
+
+    band: str
+    start: int
+    end: int
+    """After any size of the pixels, as in ``B8A_20m``."""
+
+
+def scenes_in(path: Path) -> list[BandFiles]:
+    """Find the scenes in and below a folder, those that a metadata file describes, or a product that is one stack."""
+    if path.is_dir():
+        return scenes_among(sorted(path.rglob("*")))
+    if METADATA_NAME.fullmatch(path.name):
+        return _scenes_described_by(path)
+    return scenes_among([path])
+
+
+def _scenes_described_by(metadata_path: Path) -> list[BandFiles]:
+    """Find the scenes that belong to a metadata file. Sentinel-2 keeps its bands in folders below that file."""
+    folder = metadata_path.parent
+    is_sentinel2 = metadata_path.name.upper().startswith("MTD")
+    paths = folder.rglob("*") if is_sentinel2 else folder.iterdir()
+
+    scenes = []
+    for scene in scenes_among(sorted(paths)):
+        metadata_file = scene.metadata_file()
+        if metadata_file is not None and metadata_file.stem == metadata_path.stem:
+            scenes.append(scene)
+    if not scenes:
+        raise InputError(
+            "This file describes a satellite's scene, and the files of its bands are not beside it. "
+            "Put it in the folder of the bands."
+        )
+    return scenes
+
+
+def only_scene(scenes: Sequence[BandFiles]) -> BandFiles:
+    """Return the one scene, or ask the user to choose among several."""
+    if len(scenes) > 1:
+        raise InputError(f"There are {len(scenes)} scenes, such as {scenes[0].name} and {scenes[1].name}. Name one.")
+    return scenes[0]
 
 
 def scenes_among(paths: Iterable[Path]) -> list[BandFiles]:
-    """The scenes that some files make up. Only files that no product claims are opened, to count their bands."""
-    groups: dict[tuple[Path, str, str, Product | None], dict[Path, str]] = defaultdict(dict)
+    """Group some files into scenes. Only files that no product claims are opened, to count their bands."""
+    bands_by_scene: dict[SceneKey, dict[Path, str]] = defaultdict(dict)
     for path in paths:
         if path.suffix.lower() not in RASTER_SUFFIXES or path.name.startswith("."):
             continue
-        product, name = product_of(path.name) or (None, "")
-        after = path.stem.find(name) + len(name)
-        named = list(BAND_IN_NAME.finditer(path.stem, after)) or list(LAST_NUMBER.finditer(path.stem))
-        if product and product.is_stack:
-            groups[root_of(path), name, path.stem[after:], product][path] = ""
-        elif named and (product or not is_safe(root_of(path))):
-            start = path.stem[:after] if product else path.stem[: named[-1].start()]
-            if len(named) > 1 and not product and named[-2].end() + 1 == named[-1].start():  # as in B4_red
-                start = path.stem[: named[-2].start()]
-            groups[root_of(path), start, path.stem[named[-1].end() :], product][path] = named[-1][1]
-    scenes = [BandFiles(*key, _in_order(bands)) for key, bands in groups.items()]
-    scenes = [scene for scene in scenes if _is_cube(scene)]
+        scene_and_band = _scene_and_band_of(path)
+        if scene_and_band is not None:
+            key, band = scene_and_band
+            bands_by_scene[key][path] = band
+
+    scenes = [BandFiles(*key, bands=_in_spectral_order(bands)) for key, bands in bands_by_scene.items()]
+    return _without_parts_of_products([scene for scene in scenes if _is_cube(scene)])
+
+
+def _scene_and_band_of(path: Path) -> tuple[SceneKey, str] | None:
+    """Split the name of a file into its scene and its band, or return None if it names no band."""
+    product_and_scene = product_of(path.name)
+    if product_and_scene is not None:
+        return _scene_and_band_of_product(path, *product_and_scene)
+
+    stem = path.stem
+    bands = _bands_or_last_number(stem, start=0)
+    if not bands:
+        return None
+    root = scene_folder_of(path)
+    if is_safe_folder(root):  # a mask or a preview, since the product's own bands were recognised above
+        return None
+    band = bands[-1]
+    prefix_end = band.start
+    if len(bands) > 1 and bands[-2].end + 1 == band.start:  # two names for the band, as in B4_red
+        prefix_end = bands[-2].start
+    return SceneKey(root, stem[:prefix_end], stem[band.end :], product=None), band.band
+
+
+def _scene_and_band_of_product(path: Path, product: Product, scene_name: str) -> tuple[SceneKey, str] | None:
+    """Split the name of a product's file into its scene and its band."""
+    stem = path.stem
+    scene_end = stem.find(scene_name) + len(scene_name)
+    if product.is_stack:
+        return SceneKey(scene_folder_of(path), scene_name, stem[scene_end:], product), ""
+    bands = _bands_or_last_number(stem, start=scene_end)
+    if not bands:
+        return None
+    band = bands[-1]
+    return SceneKey(scene_folder_of(path), stem[:scene_end], stem[band.end :], product), band.band
+
+
+def _bands_or_last_number(stem: str, start: int) -> list[BandInName]:
+    """Find the bands that a file's name mentions from a position on. If there is none, a number at its end is one."""
+    bands = [band for band in bands_in_file_name(stem) if band.start >= start]
+    last_number = LAST_NUMBER.search(stem)
+    if not bands and last_number:
+        return [BandInName(last_number[0], *last_number.span())]
+    return bands
+
+
+def bands_in_file_name(name: str) -> list[BandInName]:
+    """Find the codes, wavelengths and colours in the name of a file, from left to right.
+
+    >>> [found.band for found in bands_in_file_name("plot_SR_B4_red_665nm")]
+    ['SR_B4', 'red', '665nm']
+    """
+    candidates = _codes_in_file_name(name)
+    for match in WAVELENGTH_OR_COLOUR.finditer(name):
+        candidates.append(BandInName(match["band"], *match.span()))
+
+    bands: list[BandInName] = []
+    for candidate in sorted(candidates, key=lambda candidate: candidate.start):
+        if not bands or candidate.start >= bands[-1].end:  # band_450_nm is one band, not two
+            bands.append(candidate)
+    return bands
+
+
+def _codes_in_file_name(name: str) -> list[BandInName]:
+    """Find the codes in the name of a file. One such as b0001 or b2c may be a counter or a part of an identifier."""
+    bands = []
+    for code in find_codes(name):
+        if " " in code.marker or len(code.digits) > 3 or code.letter.upper() not in ("", "A"):
+            continue
+        end = len(name) - len(code.after)
+        if code.product.lower() in REFLECTANCE_PRODUCTS:
+            bands.append(BandInName(code.product + code.label, start=len(code.before), end=end))
+        else:
+            bands.append(BandInName(code.label, start=len(code.before_label), end=end))
+    return bands
+
+
+def _in_spectral_order(bands: dict[Path, str]) -> dict[Path, str]:
+    """Sort the files from blue to infrared, where the names of their bands tell the order."""
+    keys = []
+    for name in bands.values():
+        key = band_key(name)
+        if not key:  # a position or a wavelength, which sorts by its digits as a code does
+            key = "B0" + re.sub(r"\D", "", name)
+        keys.append(key)
+    order = spectral_order(keys)
+    if order is None:
+        return bands
+    paths = list(bands)
+    return {paths[position]: bands[paths[position]] for position in order}
+
+
+def _is_cube(scene: BandFiles) -> bool:
+    """Tell whether some files make up a cube: they are a product, or several files of one band each."""
+    if len(set(scene.bands.values())) < 2:
+        return scene.product is not None and scene.product.is_stack
+    if scene.product is not None:
+        return True
+    try:
+        return not any(open_raster(path).bands.good[1:].any() for path in scene.bands)
+    except (UnmixError, OSError):  # whatever is wrong is said when the file is opened by itself
+        return False
+
+
+def _without_parts_of_products(scenes: list[BandFiles]) -> list[BandFiles]:
+    """Leave out each scene whose files belong to another, of a product that comes earlier in `PRODUCTS`."""
     kept: list[BandFiles] = []
-    for scene in sorted(scenes, key=lambda own: PRODUCTS.index(own.product) if own.product else len(PRODUCTS)):
-        rivals = [other for other in kept if other.product not in (None, scene.product)]
-        if not any(other.owns(next(iter(scene.bands))) for other in rivals):
+    for scene in sorted(scenes, key=_rank_of_product):
+        first_file = next(iter(scene.bands))
+        rivals = [rival for rival in kept if rival.product not in (None, scene.product)]
+        if not any(rival.owns(first_file) for rival in rivals):
             kept.append(scene)
     return [scene for scene in scenes if scene in kept]
 
 
-def _in_order(bands: dict[Path, str]) -> dict[Path, str]:
-    names = list(bands.values())
-    order = spectral_order([band_key(name) or "B" + re.sub(r"\D", "", f"0{name}") for name in names])
-    items = list(bands.items())
-    return dict(items[index] for index in order or range(len(items)))
+def _rank_of_product(scene: BandFiles) -> int:
+    """Return the row of a scene's product in `PRODUCTS`. Scenes of no product come last."""
+    if scene.product is None:
+        return len(PRODUCTS)
+    return PRODUCTS.index(scene.product)
 
 
-def _is_cube(scene: BandFiles) -> bool:
-    if len(set(scene.bands.values())) < 2:
-        return bool(scene.product and scene.product.is_stack)
-    with suppress(UnmixError, OSError):  # whatever is wrong is said when the file is opened by itself
-        return bool(scene.product) or not any(open_raster(path).bands.good[1:].any() for path in scene.bands)
-    return False
+def scene_folder_of(path: Path) -> Path:
+    """Return the folder that holds the whole scene of a file, with any metadata."""
+    folders = path.absolute().parents
+    is_in_resolution_folder = RESOLUTION_FOLDER.fullmatch(folders[0].name)
+    for folder in folders[:SAFE_FOLDER_DEPTH]:
+        if is_safe_folder(folder):
+            return folder
+    if is_in_resolution_folder:
+        return folders[1]
+    return folders[0]
 
 
-def scenes_in(path: Path) -> list[BandFiles]:
-    """Those in a folder and below it, those that a metadata file describes, or a product that is one stack."""
-    if path.is_dir():
-        return scenes_among(sorted(path.rglob("*")))
-    if METADATA_NAME.fullmatch(path.name):
-        files = sorted(path.parent.rglob("*") if path.name.upper().startswith("MTD") else path.parent.iterdir())
-        scenes = [own for own in scenes_among(files) if (file := own.metadata_file()) and file.stem == path.stem]
-        if not scenes:
-            raise InputError("It describes a satellite's scene, and the files of its bands are not beside it.")
-        return scenes
-    return scenes_among([path])
+def is_safe_folder(folder: Path) -> bool:
+    """Tell whether a folder is the top of a Sentinel-2 product in the SAFE format. It may have been renamed."""
+    if folder.suffix.upper() == ".SAFE":
+        return True
+    return (folder / "GRANULE").is_dir() and any(folder.glob(SENTINEL2_METADATA))
 
 
-def only_scene(scenes: Sequence[BandFiles]) -> BandFiles:
-    if len(scenes) > 1:
-        raise InputError(f"It holds {len(scenes)} scenes, such as {scenes[0].name} and {scenes[1].name}. Name one.")
-    return scenes[0]
+BAND_IN_NAME = type("BandInName", (), {"search": staticmethod(bands_in_file_name)})  # HANDOVER
