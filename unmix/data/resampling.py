@@ -116,7 +116,7 @@ def _response_points(source: Bands, target: Bands) -> ResponsePoints:
     is_on_knot = np.abs(closest_knots - target.wavelengths) <= SAME_CENTRE_NM
     centres = np.where(is_on_knot, closest_knots, target.wavelengths)
 
-    widths = np.zeros(target.count)  # the spacing of multispectral bands says nothing of their widths
+    widths: Floats = np.zeros(target.count)  # the spacing of multispectral bands says nothing of their widths
     if target.fwhm is not None or not target.is_multispectral:
         widths = _widths_at(target, centres)
     added_blur = np.sqrt(np.maximum(widths**2 - _widths_at(source, centres) ** 2, 0))

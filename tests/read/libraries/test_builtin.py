@@ -79,8 +79,8 @@ def test_hints_of_soil_and_dry_plants():
     fractions = np.random.default_rng(0).dirichlet([0.2] * 4, 2000)
     found = unmix.extract_endmembers(unmix.Library.of(fractions @ [*means, paint], None, NM), 4)
     hints = {
-        int(np.linalg.norm([*means, paint] - own, axis=1).argmin()): o.hint
-        for own, o in zip(found.spectra, found.origins, strict=True)
+        int(np.linalg.norm([*means, paint] - spectrum, axis=1).argmin()): o.hint
+        for spectrum, o in zip(found.spectra, found.origins, strict=True)
     }
     assert hints == {0: "vegetation", 1: "dry plants", 2: "soil", 3: None}
 

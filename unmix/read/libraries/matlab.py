@@ -88,7 +88,7 @@ def _spectra_variable(shapes: Shapes) -> str | None:
     most_spectra = MAX_UNNAMED_SPECTRA
     if _find_variable(shapes, NAMES_VARIABLES) is not None:
         most_spectra = MAX_NAMED_SPECTRA
-    matrices = {}
+    matrices: Shapes = {}
     for name, shape in shapes.items():
         if len(shape) == 2 and 1 < max(shape) <= MAX_MATRIX_SIDE and 0 < min(shape) <= most_spectra:
             matrices[name] = shape

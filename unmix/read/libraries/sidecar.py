@@ -62,7 +62,7 @@ def _read_sidecar(path: Path) -> tuple[Library, list[Digests]]:
         return library, description["forms"]
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
-            f"{path.name}, which lies beside the library, is damaged. Delete that file to use the spectra alone."
+            f"The library's file {path.name}, beside it, is damaged. Delete that file to use the spectra alone."
         ) from error
 
 

@@ -34,7 +34,7 @@ DELETED_ABOVE = 1e30
 def read_file(path: Path, usgs_lists_in: BandListFinder = band_lists_in) -> Library:
     """Read the spectra in one file, with NaN for the values that are missing.
 
-    ``usgs_lists_in`` finds USGS's lists of bands in a folder. Who reads many files can pass one that remembers them.
+    ``usgs_lists_in`` finds USGS's lists of bands in a folder. A reader of many files can pass a cached one.
     """
     suffix = path.suffix.lower()
     if suffix in VECTOR_SUFFIXES:
