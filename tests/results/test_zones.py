@@ -52,7 +52,7 @@ def test_means_areas_and_what_has_no_result(run, tmp_path, name, crs):
         TRUTH[2:4, :5],
         TRUTH[10:, 20:],
     ]
-    expected = np.array([*(own.mean(axis=(0, 1)) for own in means), [np.nan] * 3])
+    expected = np.array([*(values.mean(axis=(0, 1)) for values in means), [np.nan] * 3])
     np.testing.assert_allclose(np.transpose([table[name] for name in NAMES]), expected, atol=1e-3)
     np.testing.assert_allclose(table["pixels"], [60, 1.875, 10, 100, 0], atol=0.03)
     np.testing.assert_allclose(table["soil area_m2"][:4], (225 * table["pixels"] * table["soil"])[:4])

@@ -35,13 +35,15 @@ def assert_agrees():
         assert list(found.classes) == list(names)
         for index, name in enumerate(names):
             error = (np.asarray(estimate) - reference)[..., index]
-            own, known = found.classes[name], ~np.isnan(error)
+            agreement, known = found.classes[name], ~np.isnan(error)
             error = error[known]
-            assert own.samples == len(error)
+            assert agreement.samples == len(error)
             expected = np.abs(error).mean(), np.sqrt(np.mean(error**2)), error.mean()
-            assert (own.mae, own.rmse, own.bias) == pytest.approx(expected, abs=tolerance)
+            assert (agreement.mae, agreement.rmse, agreement.bias) == pytest.approx(expected, abs=tolerance)
             if deviation is not None:
                 bars = deviation[..., index][known]
-                assert (own.covered, own.deviation) == pytest.approx((np.mean(abs(error) <= 2 * bars), bars.mean()))
+                assert (agreement.covered, agreement.deviation) == pytest.approx(
+                    (np.mean(abs(error) <= 2 * bars), bars.mean())
+                )
 
     return check

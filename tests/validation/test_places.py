@@ -98,7 +98,7 @@ def test_a_polygon_weighs_each_pixel_by_its_part_inside(tmp_path, monkeypatch, a
     triangle = [on_map(*corner, t) for corner in [(5, 5), (7, 5), (5, 7), (5, 5)]]
     shapes = [polygon(box(1.25, 1.5, 5, 3.25, t), box(3, 2.25, 4, 2.75, t)), polygon(triangle)]
     path = write_shapes(
-        tmp_path / "plots.gpkg", shapes, {name: own[:2] for name, own in FRACTIONS.items()}, "EPSG:4326"
+        tmp_path / "plots.gpkg", shapes, {name: values[:2] for name, values in FRACTIONS.items()}, "EPSG:4326"
     )
     means = np.tensordot(weights, TRUTH, 2) / weights.sum(axis=(1, 2))[:, None]
     assert_agrees(unmix.validate(result, path), means, GIVEN[:2], tolerance=1e-5)

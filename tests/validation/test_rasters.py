@@ -12,7 +12,7 @@ from rasterio.warp import transform
 import unmix
 from unmix.data import surface
 from unmix.read import regridding
-from unmix.validation import totals as validation_totals
+from unmix.validation import comparison
 
 CODES = np.random.default_rng(2).integers(1, 4, (30, 36, 1))
 THIRDS = Affine(5, 0, 500000, 0, -5, 4100000)
@@ -111,11 +111,11 @@ def test_a_turned_image_against_classes_in_any_system(tmp_path, crs, blocks):
     t = Affine(12, 9, 500000, 9, -12, 4100000)
     result = unmix.solve(write_tiff(tmp_path / "cube.tif", scene(2, 3)[0], transform=t), library(), model="linear")
     (west, east), (south, north) = transform("EPSG:32611", crs, [499990, 500070], [4099960, 4100040])
-    own = Affine((east - west) / 120, 0, west, 0, (south - north) / 120, north)
+    place = Affine((east - west) / 120, 0, west, 0, (south - north) / 120, north)
     rows, cols = np.mgrid[:120, :120].reshape(2, -1) + 0.5
-    x, y = np.array(transform(crs, "EPSG:32611", west + own.a * cols, north + own.e * rows))
+    x, y = np.array(transform(crs, "EPSG:32611", west + place.a * cols, north + place.e * rows))
     across = (12 * (x - 500000) + 9 * (y - 4100000)) / 225
-    path = write_tiff(tmp_path / "a.tif", 1 + (across > 1.3).reshape(120, 120, 1), "uint8", own, crs)
+    path = write_tiff(tmp_path / "a.tif", 1 + (across > 1.3).reshape(120, 120, 1), "uint8", place, crs)
     found = unmix.validate(result, path, rename=NUMBERED)
     np.testing.assert_allclose(found.points["leaf"], np.c_[[1, 0.3, 0] * 2, result["leaf"].ravel()], atol=0.01)
 
@@ -160,7 +160,7 @@ def test_classes_bring_their_names(tmp_path, image, assert_agrees, naming):
 
 
 def test_the_plot_holds_some_samples_and_the_numbers_all(monkeypatch, image, assert_agrees, blocks):
-    monkeypatch.setattr(validation_totals, "MAX_PLOTTED", 50)
+    monkeypatch.setattr(comparison, "MAX_PLOTTED", 50)
     found = unmix.validate(image, TRUTH)
     assert_agrees(found, image.read().abundances, TRUTH)
     assert found.points["soil"].shape == (50, 2)

@@ -48,7 +48,8 @@ def test_the_estimates_are_unbiased_and_their_intervals_hold(run):
     result, true = run.read(), TRUTH.mean(axis=(0, 1))
     found = [unmix.validate(result, filled(unmix.sample(result, 40, seed=seed))).classes for seed in range(150)]
     low, estimate, high = (
-        np.array([[getattr(own[n], key) for n in NAMES] for own in found]) for key in ("low", "estimate", "high")
+        np.array([[getattr(classes[n], key) for n in NAMES] for classes in found])
+        for key in ("low", "estimate", "high")
     )
     assert abs(MAPPED[..., 2].mean() - true[2]) > 0.01
     np.testing.assert_allclose(estimate.mean(axis=0), true, atol=0.003)
@@ -119,7 +120,7 @@ def test_the_areas_go_into_a_table_that_replaces_only_its_own_kind(run, tmp_path
         table, _ = found.save(tmp_path / "areas.csv")
     with table.open() as file:
         rows = {row["class"]: float(row["high_m2"]) for row in csv.DictReader(file)}
-    assert rows == pytest.approx({name: own.high_m2 for name, own in found.classes.items()})
+    assert rows == pytest.approx({name: agreement.high_m2 for name, agreement in found.classes.items()})
     table.write_text(table.read_text() + "my own row\n")
     with pytest.raises(unmix.UnmixError, match="not replaced"):
         found.save(table)

@@ -121,7 +121,7 @@ def test_spectra_that_share_a_name(assert_agrees):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "It is empty"),
+        ("", "The file is empty"),
         ("name,soil\nname,soil", "no rows under its headings"),
         ("name,soil", "no rows under its headings"),
         ("name,soil\nq1,0.5", "No row has the name of a spectrum.*'p0'.*'q1'"),

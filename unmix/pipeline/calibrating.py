@@ -102,7 +102,7 @@ def calibrated(
     samples: KnownSamples | None,
 ) -> FittedModel:
     """Add a calibration to a fitted model. ``samples`` are those of ``calibration``, if they have been read already."""
-    from unmix.validation.known_samples import Reference  # This loads all the readers of references.
+    from unmix.models.calibration.known_samples import Reference  # This loads all the readers of references.
 
     if isinstance(model, FittedHapke):
         earlier = earlier_calibration(calibration)
@@ -127,7 +127,7 @@ def calibrated(
 
 def library_from_samples(settings: Settings, count: int | None, source: PixelSource) -> tuple[Library, KnownSamples]:
     """Give each class of the known samples the spectrum that best explains those samples as linear mixtures."""
-    from unmix.validation.known_samples import Reference  # This loads all the readers of references.
+    from unmix.models.calibration.known_samples import Reference  # This loads all the readers of references.
 
     options = settings.library
     reference = Reference(settings.calibration, parse_changes(options.rename), options.class_column)

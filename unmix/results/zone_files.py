@@ -1,10 +1,10 @@
-"""Writing a table of zones or plots as CSV or as a GeoPackage."""
+"""Write a table of zones or of plots, as CSV or as a layer of a GeoPackage."""
 
 import os
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from unmix.read.places.vectors import Vectors
 from unmix.utils.arrays import Array, Ints
@@ -14,17 +14,31 @@ from unmix.utils.files import is_among, replacing, require_closed
 from unmix.utils.quiet import ignoring
 from unmix.write.folder import written_files
 
+SQLITE_JOURNAL_ENDINGS = ("-wal", "-journal")  # such a file holds part of a GeoPackage that is open
+GEOPACKAGE_VERSION = "1.2"  # an older QGIS warns of a newer version
+GEOPACKAGE_COLUMNS = {"FID": "unmix_fid", "GEOMETRY_NAME": "unmix_geom"}  # since the table may have a column 'fid'
+
+
+class OutputLayer(NamedTuple):
+    """What a GeoPackage needs besides the table."""
+
+    name: str
+    geometry_type: str
+    shapes: Iterable[Any]
+    """A Shapely object, or None, for each row. They are not evaluated for a CSV file."""
+    crs: str | None
+
 
 def require_writable(path: Path, polygons: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
-    """``inputs`` are those of the runs that made the results."""
+    """Refuse a path that a table must not be written to. ``inputs`` are those of the runs that made the results."""
     if path.suffix.lower() not in (".csv", ".gpkg"):
         raise UsageError(f"`output` must end in .csv or .gpkg, and {path} does not.")
-    kept = {
+    protected_files = {
         "holds the polygons": polygons,
         "is an input of the results": inputs,
         "is part of a folder of results": written_files(path.parent),
     }
-    for reason, files in kept.items():
+    for reason, files in protected_files.items():
         if is_among(path, files):
             raise OutputExistsError(f"{path} {reason}, and would be replaced. Choose another `output`.")
     if os.path.lexists(path) and not overwrite:
@@ -32,50 +46,65 @@ def require_writable(path: Path, polygons: Iterable[Path], inputs: Iterable[Path
     require_closed([path])
 
 
-def save_zones(path: Path, columns: Mapping[str, Array], layer: Vectors, features: Ints) -> Path:
-    is_degrees = "CRS84" in layer.crs.wkt if layer.crs else layer.fit_degrees()
-    crs = "EPSG:4326" if is_degrees else layer.crs and layer.crs.wkt
-    return save_table(path, columns, "zones", "MultiPolygon", (layer.features[row].outline() for row in features), crs)
+def polygon_layer(name: str, polygons: Vectors, features: Ints) -> OutputLayer:
+    """Describe a layer that has, for each row, the outline of one of some features."""
+    crs = None
+    if polygons.crs:
+        crs = "EPSG:4326" if "CRS84" in polygons.crs.wkt else polygons.crs.wkt
+    elif polygons.fit_degrees():
+        crs = "EPSG:4326"
+    outlines = (polygons.features[feature].outline() for feature in features)
+    return OutputLayer(name, "MultiPolygon", outlines, crs)
 
 
-def save_table(
-    path: Path, columns: Mapping[str, Array], layer: str, kind: str, shapes: Iterable[Any], crs: Any
-) -> Path:
-    """The rest is for a GeoPackage: the name of its layer, and the rows' shapes with their kind and their system."""
-    with replacing(path) as drafts:
+def save_table(path: Path, columns: Mapping[str, Array], layer: OutputLayer) -> Path:
+    """Write a table in the format that the path's suffix names, and return the path."""
+    with replacing(path) as draft_folder:
+        draft = draft_folder / path.name
         if path.suffix.lower() == ".csv":
-            rows = zip(*(map(_rounded, values.tolist()) for values in columns.values()), strict=True)
-            write_csv(drafts / path.name, [columns, *rows])
+            cells_by_column = [map(_as_csv_value, values.tolist()) for values in columns.values()]
+            write_csv(draft, [columns, *zip(*cells_by_column, strict=True)])
         else:
-            _copy_other_layers(path, drafts / path.name)
-            _write_geopackage(drafts / path.name, columns, list(shapes), layer=layer, geometry_type=kind, crs=crs)
+            _copy_existing_layers(path, draft)
+            _write_layer(draft, columns, layer)
     return path
 
 
-def _rounded(value: object) -> object:
-    """To the 15 digits of a spreadsheet. A column of integers with gaps is held as floats, and gets no '.0'."""
+def _as_csv_value(value: object) -> object:
+    """Round a float to a spreadsheet's 15 digits. Integers with gaps are held as floats, and must not get a '.0'."""
     if not isinstance(value, float):
         return value
-    return int(value) if value.is_integer() else float(f"{value:.15g}")
+    if value.is_integer():
+        return int(value)
+    return float(f"{value:.15g}")
 
 
-def _copy_other_layers(path: Path, draft: Path) -> None:
-    """In a GeoPackage that exists, GDAL replaces only the layer that it writes."""
-    if any(os.path.lexists(f"{path.resolve()}{ending}") for ending in ("-wal", "-journal")):  # they hold part of it
+def _copy_existing_layers(path: Path, draft: Path) -> None:
+    """Begin the draft as a copy of the GeoPackage, if that exists. GDAL replaces only the layer that it writes."""
+    if any(os.path.lexists(f"{path.resolve()}{ending}") for ending in SQLITE_JOURNAL_ENDINGS):
         raise OutputExistsError(f"{path} is open in another program. Close it there, or choose another `output`.")
     if path.is_file():
         shutil.copyfile(path, draft)
 
 
-def _write_geopackage(path: Path, columns: Mapping[str, Array], shapes: list[Any], **options: Any) -> None:
+def _write_layer(path: Path, columns: Mapping[str, Array], layer: OutputLayer) -> None:
+    """Write one layer of a GeoPackage."""
     import shapely
     from pyogrio import errors, raw
 
-    own_columns = {"FID": "unmix_fid", "GEOMETRY_NAME": "unmix_geom"}  # the table may have a 'fid' of its own
     try:
         with ignoring(UserWarning), ignoring(RuntimeWarning):
-            # An older QGIS warns of a newer version.
-            options |= {"driver": "GPKG", "layer_options": own_columns, "dataset_options": {"VERSION": "1.2"}}
-            raw.write(path, shapely.to_wkb(shapes), list(columns.values()), list(columns), **options)
+            raw.write(
+                path,
+                shapely.to_wkb(list(layer.shapes)),
+                field_data=list(columns.values()),
+                fields=list(columns),
+                layer=layer.name,
+                geometry_type=layer.geometry_type,
+                crs=layer.crs,
+                driver="GPKG",
+                layer_options=GEOPACKAGE_COLUMNS,
+                dataset_options={"VERSION": GEOPACKAGE_VERSION},
+            )
     except (errors.DataSourceError, errors.DataLayerError) as error:
         raise StorageError(f"The GeoPackage cannot be written: {error}") from error

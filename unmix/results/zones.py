@@ -1,4 +1,4 @@
-"""Each material's mean and area within polygons."""
+"""Compute each material's mean and area within polygons."""
 
 import os
 from collections.abc import Sequence
@@ -6,39 +6,83 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unmix.data.grid import Grid, Window
+from unmix.data.maps import Maps
 from unmix.data.surface import Surface
 from unmix.read.places.positions import Place, means_in, places_of, require_crs
-from unmix.read.places.vectors import Vectors
-from unmix.results.stack import SceneMaps, Stack, is_same_grid
-from unmix.results.zone_files import require_writable, save_zones
-from unmix.utils.arrays import Floats
+from unmix.read.places.vectors import Vectors, read_vectors
+from unmix.read.regridding import is_same_grid
+from unmix.results.results import Results
+from unmix.results.scene_list import SceneList, open_scenes
+from unmix.results.zone_files import polygon_layer, require_writable, save_table
+from unmix.utils.arrays import Array, Bools, Floats, Ints
 from unmix.utils.errors import InputError
 from unmix.utils.files import reading
 from unmix.utils.names import unused_name
 from unmix.utils.settings import PathLike
-from unmix.write.pyramid import TILE
+from unmix.write.geotiff import small_gdal_cache
+from unmix.write.pyramid import TILE_SIDE
 
-DATE, SCENE, CLEAR, PIXELS, AREA, NO_RESULT = "date", "scene", "clear", "pixels", "area_m2", "no_result"
+# The headings of the table.
+ZONE = "zone"
+DATE = "date"
+SCENE = "scene"
+PIXELS = "pixels"
+AREA = "area_m2"
+NO_RESULT = "no_result"
+CLEAR = "clear"
+SHARE_DECIMALS = 6
+
+
+def zones(results: PathLike | Maps, polygons: PathLike) -> "Zones":
+    """Give each material's mean and area in each polygon. Nothing is written.
+
+    A pixel counts by the part of it that lies inside. Maps in a folder are read in parts, so they may be larger than
+    memory.
+
+    Parameters
+    ----------
+    results : path, Run, Batch or Result
+        A folder of results or of a batch, or a result in memory.
+    polygons : path
+        A layer in any vector format and coordinate system.
+
+    Returns
+    -------
+    Zones
+        The table, which `Zones.save` writes.
+
+    Raises
+    ------
+    UnmixError
+        If the layer or the results have no coordinate system, or no polygon lies inside the results.
+
+    Examples
+    --------
+    >>> table = zones("maps", "districts.gpkg")  # doctest: +SKIP
+    >>> table["water"], table["water area_m2"]  # doctest: +SKIP
+    """
+    with small_gdal_cache():
+        return _zonal_table(open_scenes(results), read_vectors(polygons, "Polygon"))
 
 
 @dataclass(frozen=True, eq=False)
 class Zones:
     """A table with a row for each polygon or, for a series, for each polygon and date. `zones` makes one.
 
-    ``table["water"]`` is a column, and ``pandas.DataFrame(table.columns)`` the whole.
+    ``table["water"]`` is a column, and ``pandas.DataFrame(table.columns)`` is the whole table.
 
     Attributes
     ----------
     columns : dict of str to ndarray
-        The polygons' own attributes, and for a series the ``date`` and the ``scene``. Then each material's mean
-        under its name, and its area as ``<name> area_m2``. Then come the ``pixels`` and the ``area_m2`` that have a
-        result, and the share of the polygon that has ``no_result``, whether it is left out or beyond the scene. A
-        series ends with the share that is ``clear``.
+        First come the polygons' attributes, and for a series the ``date`` and the ``scene``. Each material's mean
+        follows under the material's name, and its area as ``<name> area_m2``. Then come the ``pixels`` and the
+        ``area_m2`` that have a result. ``no_result`` is the share of the polygon that is left out or lies beyond the
+        scene. A series ends with the share of the polygon that is ``clear``.
     materials : tuple of str
         The names of the columns of means.
     features : ndarray
@@ -80,109 +124,225 @@ class Zones:
         """
         file = Path(os.fspath(path)).expanduser()
         require_writable(file, self._layer.files, self._inputs, overwrite)
-        return save_zones(file, self.columns, self._layer, self.features)
+        return save_table(file, self.columns, polygon_layer("zones", self._layer, self.features))
 
 
-def zonal_table(stack: Stack, layer: Vectors) -> Zones:
-    """A series has a row for each date. Tiles are added up."""
-    is_series = stack.is_series
-    times, materials = stack.by_date() if is_series else [stack], _names_in(stack)
+class _Sums(NamedTuple):
+    """What lies within each polygon. All of it adds up over tiles, since shared ground counts for each only in part."""
+
+    material_shares: Floats
+    """(polygons, materials): the share of the polygon that each material covers."""
+    material_areas: Floats
+    """(polygons, materials), in m²."""
+    area: Floats
+    """(polygons,): the area that has a result, in m²."""
+    pixels: Floats
+    """(polygons,): the number of pixels that have a result."""
+    clear_share: Floats
+    """(polygons,): the share of the polygon that has a result."""
+    size_in_scenes: Floats
+    """(polygons,): the number of pixels that lie in a scene, with or without a result."""
+
+    @classmethod
+    def zeros(cls, polygon_count: int, material_count: int) -> "_Sums":
+        """Return sums over nothing."""
+        by_material = np.zeros((polygon_count, material_count))
+        by_polygon = np.zeros(polygon_count)
+        return cls(by_material, by_material, by_polygon, by_polygon, by_polygon, by_polygon)
+
+    def plus(self, other: "_Sums") -> "_Sums":
+        """Add the sums of another tile."""
+        return _Sums._make(map(np.add, self, other))
+
+
+class _Observation(NamedTuple):
+    """The polygons as the scenes of one date show them. Results that are no series are a single observation."""
+
+    day: date | None
+    scene_names: str
+    sums: _Sums
+    overlaps: Bools
+    """(polygons,): whether each polygon lies in one of the scenes."""
+
+
+def _zonal_table(scene_list: SceneList, layer: Vectors) -> Zones:
+    """Make the table. A series has a row for each polygon and date. Tiles are added up."""
+    materials = tuple(dict.fromkeys(name for scene in scene_list.scenes for name in scene.names))
     with reading(layer.files[0]):
-        if not layer.parts("Polygon"):
-            raise InputError("It holds no polygons.")
-        places = _Places(layer)
-        totals = np.array([_totals(own, materials, places) for own in times])
-        if not (overlaps := totals[:, -1] > 0).any():
-            raise InputError("No polygon lies inside the results. Check its position and its coordinate system.")
-    labels = [(own.scenes[0].day, " ".join(scene.name for scene in own.scenes)) for own in times]
-    for name, day in stack.unclear.items() if is_series else ():
-        if day not in dict(labels):  # it has rows without values
-            labels.append((day, name))
-    empty = len(labels) - len(times)
-    totals, overlaps = np.pad(totals, [(0, empty), (0, 0), (0, 0)]), np.vstack([overlaps, *[overlaps.any(0)] * empty])
-    order = sorted(range(len(labels)), key=lambda time: labels[time][0] or date.max)
-    # A polygon that lies in no scene still gets a row, without values.
-    rows = [(row, time) for row, met in enumerate(overlaps.T) for time in [own for own in order if met[own]] or [0]]
-    features, at = np.transpose(rows)
-    columns = _columns(totals[at, :, features].T, materials)
+        observations = _observe(scene_list, layer, materials)
+    features, times = _table_rows(observations)
+    sums = _sums_of_rows(observations, features, times)
 
-    first: dict[str, Any] = {}
-    if is_series:
-        days, names = zip(*(labels[time] if overlaps[time, row] else (None, "") for row, time in rows), strict=True)
-        first = {DATE: [day and day.isoformat() for day in days]} if any(days) else {}
-        first = {unused_name(key, columns): np.array(own, object) for key, own in (first | {SCENE: names}).items()}
-        columns[unused_name(CLEAR, columns)] = np.minimum(totals[at, -2, features], 1).round(6)
-    own_fields = dict.fromkeys(field for feature in layer.features for field in feature.attributes)
-    attributes: dict[str, Any] = {}
-    for field in own_fields:
-        values = [layer.features[feature].attributes.get(field) for feature in features]
-        attributes[unused_name(field, [*columns, *first, *attributes])] = _typed(values)
-    if not own_fields:
-        attributes[unused_name("zone", columns)] = features + 1
-    return Zones(attributes | first | columns, materials, features, layer, tuple(stack.files))
+    columns = _measured_columns(sums, materials)
+    if scene_list.is_series:
+        date_columns = _date_columns(observations, features, times)
+        date_columns = {unused_name(heading, columns): values for heading, values in date_columns.items()}
+        columns[unused_name(CLEAR, columns)] = np.minimum(sums.clear_share, 1).round(SHARE_DECIMALS)
+        columns = date_columns | columns
+    columns = _attribute_columns(layer, features, taken_headings=list(columns)) | columns
+    return Zones(columns, materials, features, layer, tuple(scene_list.files))
 
 
-def _names_in(stack: Stack) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for scene in stack.scenes for name in scene.names))
+def _observe(scene_list: SceneList, layer: Vectors, materials: Sequence[str]) -> list[_Observation]:
+    """Sum up the polygons on each date. The dates of a series that have no clear pixel come last, without values."""
+    if not layer.has("Polygon"):
+        raise InputError("The layer holds no polygons.")
+    polygons = _PlacedPolygons(layer)
+    nothing = _Sums.zeros(len(layer.features), len(materials))
+    groups = scene_list.by_date() if scene_list.is_series else [scene_list]
+    observations = []
+    for tiles in groups:
+        sums = nothing
+        for index, scene in enumerate(tiles.scenes):
+            sums = sums.plus(_sums_in_scene(scene, _neighbours(tiles, index), materials, polygons.on(scene.grid)))
+        scene_names = " ".join(scene.name for scene in tiles.scenes)
+        observations.append(_Observation(tiles.scenes[0].day, scene_names, sums, overlaps=sums.size_in_scenes > 0))
+
+    ever_overlaps = np.any([observation.overlaps for observation in observations], axis=0)
+    if not ever_overlaps.any():
+        raise InputError("No polygon lies inside the results. Check the layer's position and its coordinate system.")
+    if scene_list.is_series:
+        for name, day in scene_list.unclear.items():
+            if all(observation.day != day for observation in observations):
+                observations.append(_Observation(day, name, nothing, ever_overlaps))
+    return observations
 
 
-def _columns(totals: Floats, materials: Sequence[str]) -> dict[str, Any]:
-    *amounts, area, pixels, clear, _ = totals
-    means = np.array(amounts[: len(materials)]) / np.where(clear > 0, clear, np.nan)
-    columns: dict[str, Any] = dict(zip(materials, means, strict=True))
-    further = [*(f"{name} {AREA}" for name in materials), PIXELS, AREA, NO_RESULT]
-    values = [*amounts[len(materials) :], pixels, area, np.clip(1 - clear, 0, 1).round(6)]
-    return columns | {unused_name(name, columns): own for name, own in zip(further, values, strict=True)}
-
-
-def _typed(values: Sequence[Any]) -> Any:
-    are_numbers = all(isinstance(value, bool | int | float) for value in values)
-    return np.array(values) if are_numbers else np.array([None if own is None else str(own) for own in values], object)
-
-
-class _Places:
-    """The polygons on any grid. Those on the last one are kept, since the dates of a series share it."""
+class _PlacedPolygons:
+    """A layer's polygons on any grid. Those on the latest grid are kept, since the dates of a series share it."""
 
     def __init__(self, layer: Vectors) -> None:
-        self._layer, self._grid, self._places = layer, Grid((0, 0)), list[Place]()
+        self._layer = layer
+        self._grid = Grid((0, 0))
+        self._places: list[Place] = []
 
     def on(self, grid: Grid) -> list[Place]:
+        """Return each feature's place on a grid. A feature that has no polygon lies nowhere."""
         if grid.transform is None:
             raise InputError("The results have no position on the map, so polygons cannot be laid on them.")
         if not is_same_grid(grid, self._grid):
             require_crs(self._layer, grid)
-            self._places = [own if own.polygons else Place(own.points[:0]) for own in places_of(self._layer, grid)]
+            self._places = [place if place.polygons else Place.nowhere() for place in places_of(self._layer, grid)]
             self._grid = grid
         return self._places
 
 
-def _totals(tiles: Stack, materials: Sequence[str], places: _Places) -> Floats:
-    """(sums, polygons), which add up over tiles since ground that several have counts for each only in part.
+def _neighbours(tiles: SceneList, index: int) -> list[Results]:
+    """List the tiles that overlap one of them."""
+    if len(tiles.scenes) == 1:
+        return []
+    return [tiles.scenes[overlap.second] for overlap in tiles.overlaps if overlap.first == index]
 
-    They are each material's share of the polygon and its area; the area, the pixels and the share that have a result;
-    and last the size within the scenes.
+
+def _sums_in_scene(
+    scene: Results, neighbours: Sequence[Results], materials: Sequence[str], places: Sequence[Place]
+) -> _Sums:
+    """Sum up one scene within each polygon."""
+    read = partial(_read_shares_and_areas, scene, neighbours, materials)
+    surface = Surface(scene.grid, 2 * (len(materials) + 1), read, chunk=(TILE_SIDE, TILE_SIDE))
+    means, size_in_scene, size_with_result = means_in(surface, places)
+    # Both have a column for each material, and a last one for all the ground that has a result.
+    pixels, areas = np.split(np.nan_to_num(means) * size_with_result[:, None], 2, axis=1)
+    if scene.grid.pixel_areas(Window(0, 0, 1, 1)) is None:
+        areas = np.full_like(areas, np.nan)
+
+    sizes = np.array([place.size for place in places], float)
+    sizes[sizes == 0] = np.inf
+    shares = pixels / sizes[:, None]
+    return _Sums(
+        material_shares=shares[:, :-1],
+        material_areas=areas[:, :-1],
+        area=areas[:, -1],
+        pixels=pixels[:, -1],
+        clear_share=shares[:, -1],
+        size_in_scenes=size_in_scene,
+    )
+
+
+def _read_shares_and_areas(
+    scene: Results, neighbours: Sequence[Results], materials: Sequence[str], window: Window
+) -> Floats:
+    """Read a window as (rows, cols, bands): each material's fraction and a 1, and then the same times the pixel's area.
+
+    A material that the scene lacks is 0. All values are divided by the number of tiles that have a result there.
     """
-    totals: Any = 0
-    for index, scene in enumerate(tiles.scenes):
-        own = places.on(scene.grid)
-        others = (
-            [tiles.scenes[other] for one, other, _ in tiles.overlaps if one == index] if len(tiles.scenes) > 1 else []
-        )
-        read = partial(_weighted, scene, others, materials)
-        means, inside, pixels = means_in(Surface(scene.grid, 2 * len(materials) + 2, read, (TILE, TILE)), own)
-        has_areas = scene.grid.pixel_areas(Window(0, 0, 1, 1)) is not None
-        shares, areas = np.split(np.nan_to_num(means.T) * pixels, 2)
-        sizes = np.array([place.size or np.inf for place in own])
-        areas = areas if has_areas else areas * np.nan
-        totals = totals + np.vstack([shares[:-1] / sizes, areas, shares[-1], shares[-1] / sizes, inside])
-    return np.asarray(totals)
+    bands = scene.read("abundances", window).transpose(2, 0, 1).astype(np.float64)
+    fractions = dict(zip(scene.names, bands, strict=True))
+    zeros = 0 * bands[0]  # with NaN where there is no result
+    tile_count = 1 + sum(~np.isnan(tile.read_on(scene.grid, "abundances", window)[0]) for tile in neighbours)
+    shares = np.array([*(fractions.get(name, zeros) for name in materials), zeros + 1]) / tile_count
+    pixel_areas = scene.grid.pixel_areas(window)
+    areas = shares * (0 if pixel_areas is None else pixel_areas)
+    return np.concatenate([shares, areas]).transpose(1, 2, 0)
 
 
-def _weighted(scene: SceneMaps, others: Sequence[SceneMaps], materials: Sequence[str], window: Window) -> Floats:
-    """The fractions and a 1, and then the same as areas. A material that the scene lacks is 0."""
-    values = dict(zip(scene.names, scene.read("abundances", window).astype(np.float64), strict=True))
-    nothing = 0 * values[scene.names[0]]
-    times_seen = 1 + sum(~np.isnan(other.read_on(scene.grid, "abundances", window)[0]) for other in others)
-    shares = np.array([*(values.get(name, nothing) for name in materials), nothing + 1]) / times_seen
-    areas = scene.grid.pixel_areas(window)
-    return np.concatenate([shares, shares * (0 if areas is None else areas)]).transpose(1, 2, 0)
+def _table_rows(observations: Sequence[_Observation]) -> tuple[Ints, Ints]:
+    """Return each row's polygon and observation, sorted by polygon and then by date."""
+    days = [date.max if observation.day is None else observation.day for observation in observations]
+    by_date = sorted(range(len(days)), key=lambda time: days[time])
+    rows = []
+    for feature in range(len(observations[0].overlaps)):
+        times = [time for time in by_date if observations[time].overlaps[feature]]
+        if not times:  # a polygon that lies in no scene still gets a row, without values
+            times = [0]
+        rows += [(feature, time) for time in times]
+    features, row_times = np.transpose(rows)
+    return features, row_times
+
+
+def _sums_of_rows(observations: Sequence[_Observation], features: Ints, times: Ints) -> _Sums:
+    """Return the sums with an entry for each row of the table, in place of each polygon."""
+    fields = zip(*(observation.sums for observation in observations), strict=True)
+    return _Sums._make(np.stack(field_by_time)[times, features] for field_by_time in fields)
+
+
+def _measured_columns(sums: _Sums, materials: Sequence[str]) -> dict[str, Array]:
+    """Make the columns of means and areas. A heading gets a number if a material has that name."""
+    clear_share = np.where(sums.clear_share > 0, sums.clear_share, np.nan)
+    columns = {}
+    for material, shares in zip(materials, sums.material_shares.T, strict=True):
+        columns[material] = shares / clear_share
+    for material, areas in zip(materials, sums.material_areas.T, strict=True):
+        columns[unused_name(f"{material} {AREA}", materials)] = areas
+    columns[unused_name(PIXELS, materials)] = sums.pixels
+    columns[unused_name(AREA, materials)] = sums.area
+    columns[unused_name(NO_RESULT, materials)] = np.clip(1 - sums.clear_share, 0, 1).round(SHARE_DECIMALS)
+    return columns
+
+
+def _date_columns(observations: Sequence[_Observation], features: Ints, times: Ints) -> dict[str, Array]:
+    """Make a series' column of scenes and, if any date is known, its column of dates."""
+    days: list[str | None] = []
+    scene_names = []
+    for feature, time in zip(features, times, strict=True):
+        observation = observations[time]
+        if observation.overlaps[feature]:
+            days.append(None if observation.day is None else observation.day.isoformat())
+            scene_names.append(observation.scene_names)
+        else:
+            days.append(None)
+            scene_names.append("")
+    columns = {}
+    if any(days):
+        columns[DATE] = np.array(days, object)
+    columns[SCENE] = np.array(scene_names, object)
+    return columns
+
+
+def _attribute_columns(layer: Vectors, features: Ints, taken_headings: Sequence[str]) -> dict[str, Array]:
+    """Make a column of each of the polygons' attributes. If they have none, number the polygons from 1."""
+    fields = layer.fields
+    if not fields:
+        return {unused_name(ZONE, taken_headings): features + 1}
+    columns: dict[str, Array] = {}
+    for field in fields:
+        values = [layer.features[feature].attributes.get(field) for feature in features]
+        columns[unused_name(field, [*taken_headings, *columns])] = _as_column(values)
+    return columns
+
+
+def _as_column(values: Sequence[Any]) -> Array:
+    """Return an array of numbers if all values are numbers, and otherwise one of text and None."""
+    if all(isinstance(value, bool | int | float) for value in values):
+        return np.array(values)
+    return np.array([None if value is None else str(value) for value in values], object)

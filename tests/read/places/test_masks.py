@@ -149,7 +149,7 @@ def test_real_points_with_their_labels(data):
         unmix.open_cube(data("gdal/envi_rgbsmall_bil.hdr")).grid.crs
     )
     np.testing.assert_allclose(
-        [point["coordinates"] for point in points.parts("Point")] - np.array([13.05, 52.4]), 0, atol=0.1
+        [point.coords[0] for point in points.parts("Point")] - np.array([13.05, 52.4]), 0, atol=0.1
     )
     assert "water" in {feature.attributes["level_1"] for feature in points.features}
 
@@ -161,16 +161,16 @@ def test_points_keep_their_own_pixels(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("own", "own_crs", "place", "crs"),
+    ("cube_transform", "cube_crs", "place", "crs"),
     [
         (Affine(300, 0, 79e4, 0, -300, -188e4), "EPSG:32660", Affine(0.01, 0, 179, 0, -0.01, -16.9), "EPSG:4326"),
         (Affine(1000, 0, -97_000, 0, -1000, 93_000), "EPSG:3413", Affine(3.6, 0, -180, 0, -0.01, 90), "EPSG:4326"),
     ],
     ids=["antimeridian", "pole"],
 )
-def test_no_part_of_a_mask_is_lost_where_a_projection_ends(tmp_path, own, own_crs, place, crs):
-    cube = unmix.open_cube(write_tiff(tmp_path / "a.tif", np.ones((200, 200, 1)), "uint8", own, own_crs))
+def test_no_part_of_a_mask_is_lost_where_a_projection_ends(tmp_path, cube_transform, cube_crs, place, crs):
+    cube = unmix.open_cube(write_tiff(tmp_path / "a.tif", np.ones((200, 200, 1)), "uint8", cube_transform, cube_crs))
     mask = write_tiff(tmp_path / "mask.tif", np.ones((100, 100, 1)), "uint8", place, crs)
-    target = {"crs": own_crs, "transform": own, "width": 200, "height": 200}
+    target = {"crs": cube_crs, "transform": cube_transform, "width": 200, "height": 200}
     with rasterio.open(mask) as whole, WarpedVRT(whole, tolerance=1e-9, **target) as warped:
         np.testing.assert_array_equal(~with_mask(cube, mask).masked(cube.grid.whole), warped.read(1) == 1)

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import shapely
 from affine import Affine
 from building import PIXELS, SPECTRA, TRANSFORM, point, write_layer, write_tiff
 from rasterio.crs import CRS
@@ -25,12 +26,12 @@ def box(left, bottom, right, top):
 
 def areas(polygons, crs, grid):
     """In pixels: by the outline, and as the sum of the parts of pixels."""
-    feature = Feature({"type": "MultiPolygon", "coordinates": polygons}, {})
+    feature = Feature(shapely.MultiPolygon([(outer, holes) for outer, *holes in polygons]), {})
     (place,) = places_of(Vectors((feature,), crs, ()), grid)
     return place.size, sum(parts.sum(dtype=float) for *_, parts in place.pixels(grid.shape))
 
 
-@pytest.mark.parametrize("own", [UTM, DEGREES])
+@pytest.mark.parametrize("layer_crs", [UTM, DEGREES])
 @pytest.mark.parametrize("metres", [10, 500])
 @pytest.mark.parametrize(
     ("polygons", "area"),
@@ -42,13 +43,13 @@ def areas(polygons, crs, grid):
         ([[[(5, 5), (6, 6), (5, 5)]]], 0),
     ],
 )
-def test_each_piece_of_ground_counts_once(polygons, area, metres, own):
+def test_each_piece_of_ground_counts_once(polygons, area, metres, layer_crs):
     def placed(ring):
         x, y = (np.array(ring) * metres + [500000, 4100000]).T
-        return np.transpose(transform(UTM, own, x, y)).tolist()
+        return np.transpose(transform(UTM, layer_crs, x, y)).tolist()
 
     grid = Grid((10, 10), Affine(metres, 0, 500000 - metres, 0, -metres, 4100000 + 9 * metres), UTM)
-    found = areas([[placed(ring) for ring in rings] for rings in polygons], own, grid)
+    found = areas([[placed(ring) for ring in rings] for rings in polygons], layer_crs, grid)
     assert found == pytest.approx((area, area), rel=1e-3, abs=1e-6)
 
 

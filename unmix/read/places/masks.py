@@ -1,5 +1,6 @@
-"""Masks: a raster on any grid, polygons, points, or a quality layer."""
+"""Leave pixels of a cube out by a mask: an array, a raster on any grid, polygons, points, or a quality layer."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,177 +13,213 @@ import numpy as np
 from unmix.data.cube import Cube
 from unmix.data.grid import Grid, Window, shifted
 from unmix.data.quality import REASONS, Flags, with_layer_names
+from unmix.read.cubes.gdal_paths import is_gdal_path
 from unmix.read.cubes.instruments import emit
-from unmix.read.cubes.opening import is_gdal_path, open_cube
-from unmix.read.gdal import open_dataset
+from unmix.read.cubes.opening import open_cube
 from unmix.read.places.vectors import Vectors, is_vector_file, read_vectors
-from unmix.read.regridding import both_on_map, part_under
+from unmix.read.regridding import both_on_map, is_same_grid, nearest_pixel_reader
 from unmix.utils.arrays import Array, Bools
 from unmix.utils.errors import InputError
 from unmix.utils.files import existing, reading
 
 STRIP_PIXELS = 1 << 20
-OUTSIDE, SELECTED = 0, 1
-CODES = {"masked": OUTSIDE} | {reason: code for code, reason in enumerate(REASONS, 2)}
-Selection = Callable[[Window], Array]
-"""For each pixel of a window, whether a mask selects it; or else one of `CODES`."""
+"""About how many pixels of a mask are handled at a time."""
+FEWEST_RING_CORNERS = 4  # a triangle's, with the first one repeated at the end
+OUTSIDE = 0
+SELECTED = 1
+REASON_CODES = {"masked": OUTSIDE} | {reason: code for code, reason in enumerate(REASONS, start=2)}
+"""The code of each reason for which a pixel is left out."""
+
 Mask = Cube | Vectors | Array
+Selection = Callable[[Window], Array]
+"""Reads a window of a mask as (rows, cols). A pixel is `SELECTED` or True, or else has one of `REASON_CODES`."""
 
 
 @contextmanager
 def open_mask(mask: Any) -> Iterator[Mask]:
-    """From an array or a path. One that is open passes."""
-    if isinstance(mask, np.ndarray | list | Cube | Vectors):
-        yield mask if isinstance(mask, Cube | Vectors) else np.nan_to_num(np.asarray(mask)) != 0
+    """Open a mask from an array or a path. A mask that is open already is yielded as it is."""
+    if isinstance(mask, Cube | Vectors):
+        yield mask
         return
-    is_file = not (isinstance(mask, str) and is_gdal_path(mask))
-    if is_file and is_vector_file(mask):
-        polygons = read_vectors(mask, "Polygon")
-        yield polygons if polygons.parts("Polygon") else read_vectors(mask, "Point")
+    if isinstance(mask, np.ndarray | list):
+        yield np.nan_to_num(np.asarray(mask)) != 0
         return
-    with emit.open_mask(existing(mask)) if is_file and emit.is_mask(existing(mask)) else open_cube(mask) as raster:
+
+    is_local_file = not (isinstance(mask, str) and is_gdal_path(mask))
+    if is_local_file and is_vector_file(mask):
+        vectors = read_vectors(mask, "Polygon")
+        if not vectors.has("Polygon"):
+            vectors = read_vectors(mask, "Point")
+        yield vectors
+        return
+    if is_local_file and emit.is_mask(existing(mask)):
+        raster = emit.open_mask(existing(mask))
+    else:
+        raster = open_cube(mask)
+    with raster:
         yield replace(raster, bands=with_layer_names(raster.bands, Path(mask).name))
 
 
 def flags_in(mask: Mask | None) -> Flags | None:
-    """A user's own mask of 0 and 1 is no quality layer, though its name may say which one it was made from."""
-    if not isinstance(mask, Cube) or (flags := Flags.among(mask.bands.names)) is None:
+    """Return the flags of a mask that is a quality layer, and None for any other mask."""
+    if not isinstance(mask, Cube):
         return None
-    if mask.bands.count > 1:
-        return flags
-    found: set[float] = set()
-    for window in _strips(mask.grid):
-        found.update(np.unique(np.nan_to_num(mask.read(window))).tolist())
-        if not found <= {0, 1}:
-            return flags
-    return None if 1 in found else flags
+    flags = Flags.among(mask.bands.names)
+    # A user's mask of 0 and 1 is no quality layer, though its name may say which layer it was made from.
+    if flags is not None and mask.bands.count == 1 and _is_binary(mask):
+        return None
+    return flags
+
+
+def _is_binary(raster: Cube) -> bool:
+    """Tell whether a raster has the value 1, and no other value than 0."""
+    values: set[float] = set()
+    for window in _strips(raster.grid):
+        values.update(np.unique(np.nan_to_num(raster.read(window))).tolist())
+        if not values <= {0, 1}:
+            return False
+    return 1 in values
 
 
 def with_mask(cube: Cube, mask: Any, invert: bool = False, flags: Flags | None = None) -> Cube:
-    """Leave out all but what a mask selects: its non-zero pixels, the inside of its polygons, or its points.
+    """Leave out all pixels but those that a mask selects: its non-zero pixels, its polygons' insides, or its points.
 
     A quality layer selects the pixels that have none of ``flags``.
     """
     with ExitStack() as stack:
-        if isinstance(mask := stack.enter_context(open_mask(mask)), np.ndarray):
-            return _masked(cube, _array(mask, cube.grid), invert)
-        cube = replace(cube, files=tuple(dict.fromkeys([*cube.files, *mask.files])))
-        if mask.files:
-            stack.enter_context(reading(mask.files[0]))
-        if isinstance(mask, Vectors):
-            selection = _on_map(cube.grid, _shapes(mask, cube.grid.on_map))
+        opened = stack.enter_context(open_mask(mask))
+        if isinstance(opened, np.ndarray):
+            return _apply_selection(cube, _array_selection(opened, cube.grid), invert)
+
+        cube = replace(cube, files=tuple(dict.fromkeys([*cube.files, *opened.files])))
+        if opened.files:
+            stack.enter_context(reading(opened.files[0]))
+        if isinstance(opened, Vectors):
+            selection = _to_sensor_geometry(_shape_selection(opened, cube.grid.on_map), cube.grid)
         else:
-            selection = _placed(_flagged(mask, flags) if flags else _non_zero(mask), mask.grid, cube.grid, stack)
-        return _masked(cube, selection, invert)
+            selection = _flag_selection(opened, flags) if flags else _non_zero_selection(opened)
+            selection = _to_cube_grid(selection, opened.grid, cube.grid, stack)
+        return _apply_selection(cube, selection, invert)
+
+
+def _apply_selection(cube: Cube, selection: Selection, invert: bool) -> Cube:
+    """Add the pixels that are not selected to those that a cube leaves out. It keeps a bit per pixel and reason."""
+    rows, cols = cube.grid.shape
+    bits_by_reason: dict[str, Array] = defaultdict(lambda: np.zeros((rows, math.ceil(cols / 8)), np.uint8))
+    overlaps = False
+    for window in _strips(cube.grid):
+        codes = selection(window)
+        if invert:
+            codes = codes != SELECTED
+        if not overlaps:
+            overlaps = bool(codes.any())
+        strip_rows, _ = window.slices
+        for reason, code in REASON_CODES.items():
+            has_reason = codes == code
+            if has_reason.any():
+                bits_by_reason[reason][strip_rows] = np.packbits(has_reason, axis=1)
+    if not overlaps:
+        if invert:
+            raise InputError("The mask covers the whole cube.")
+        raise InputError("The mask selects no pixel of the cube: it is empty, or lies elsewhere.")
+
+    for reason, bits in cube.left_out.items():
+        bits_by_reason[reason] |= bits
+    left_out = {reason: bits_by_reason[reason] for reason in REASON_CODES if reason in bits_by_reason}
+    return replace(cube, left_out=left_out)
 
 
 def _strips(grid: Grid) -> Iterator[Window]:
+    """Yield windows of whole rows that cover a grid."""
     cols = grid.shape[1]
     return grid.tiles(max(1, STRIP_PIXELS // cols), cols)
 
 
-def _masked(cube: Cube, selection: Selection, invert: bool) -> Cube:
-    rows, cols = cube.grid.shape
-    planes: dict[str, Array] = defaultdict(lambda: np.zeros((rows, -(-cols // 8)), np.uint8))
-    overlaps = False
-    for window in _strips(cube.grid):
-        codes = selection(window) != SELECTED if invert else selection(window)
-        overlaps = overlaps or bool(codes.any())
-        for reason, code in CODES.items():
-            if (pixels := codes == code).any():
-                planes[reason][window.slices[0]] = np.packbits(pixels, axis=1)
-    if not overlaps:
-        cause = "covers the whole cube" if invert else "selects no pixel of the cube: it is empty, or lies elsewhere"
-        raise InputError(f"The mask {cause}.")
-    for reason, bits in cube.left_out.items():
-        planes[reason] |= bits
-    return replace(cube, left_out={reason: planes[reason] for reason in CODES if reason in planes})
+def _array_selection(is_selected: Bools, grid: Grid) -> Selection:
+    """Select by an array with the grid's shape. For a table of spectra, it has an entry for each spectrum."""
+    rows, cols = grid.shape
+    if rows == 1 and is_selected.ndim < 3 and is_selected.size == cols:
+        is_selected = is_selected.reshape(1, -1)
+    if is_selected.shape != grid.shape:
+        raise InputError(f"The mask has shape {is_selected.shape}, and the pixels have {grid.shape}.")
+    return lambda window: is_selected[window.slices]
 
 
-def _array(chosen: Bools, grid: Grid) -> Selection:
-    if chosen.ndim < 3 and chosen.size == grid.shape[1] and grid.shape[0] == 1:
-        chosen = chosen.reshape(1, -1)
-    if chosen.shape != grid.shape:
-        raise InputError(f"The mask has shape {chosen.shape}, and the pixels have {grid.shape}.")
-    return lambda window: chosen[window.slices]
-
-
-def _non_zero(raster: Cube) -> Selection:
-    if raster.bands.good[1:].any():  # an alpha band may follow
+def _non_zero_selection(raster: Cube) -> Selection:
+    """Select the pixels of a raster that are neither 0 nor missing."""
+    if raster.bands.good[1:].any():  # an alpha band may follow the first
         raise InputError(f"A mask must have one band or be a quality layer, and it has {raster.bands.count} bands.")
     return lambda window: np.asarray(np.nan_to_num(raster.read(window)[..., 0]) != 0)
 
 
-def _flagged(layer: Cube, flags: Flags) -> Selection:
-    def codes_in(window: Window) -> Array:
-        codes = np.full(window[2:], SELECTED, np.uint8)
-        for reason, pixels in reversed(flags.reasons(layer.read_stored(window)).items()):
-            codes[pixels] = CODES[reason]
+def _flag_selection(layer: Cube, flags: Flags) -> Selection:
+    """Select the pixels of a quality layer that have no flag. The others get the code of their first reason."""
+
+    def read_codes(window: Window) -> Array:
+        """Read a window's codes."""
+        codes = np.full((window.height, window.width), SELECTED, np.uint8)
+        for reason, has_reason in reversed(flags.reasons(layer.read_stored(window)).items()):
+            codes[has_reason] = REASON_CODES[reason]
         return codes
 
-    return codes_in
+    return read_codes
 
 
-def _placed(selection: Selection, own: Grid, grid: Grid, stack: ExitStack) -> Selection:
-    """From a raster's own grid to the cube's. Either may be in sensor geometry."""
-    if own.lookup and grid.transform is not None:
-        placed = own.lookup.place(selection(own.whole), OUTSIDE)
-        return _regridded(lambda window: placed[window.slices], own.on_map, grid, stack)
-    if own.lookup and grid.lookup and not own.on_map.transform.almost_equals(grid.on_map.transform):  # type: ignore[union-attr]
-        raise InputError("It belongs to another scene: the two lie in different places.")
-    if not both_on_map(own, grid) or (own.shape, own.transform, own.crs) == (grid.shape, grid.transform, grid.crs):
+def _shape_selection(vectors: Vectors, grid: Grid) -> Selection:
+    """Select the pixels of a map whose centres lie in a polygon or, if there is no polygon, that hold a point."""
+    from rasterio.features import rasterize
+    from shapely.geometry import mapping
+
+    kind = "Polygon" if vectors.has("Polygon") else "Point"
+    if not vectors.has(kind):
+        raise InputError("The mask holds no valid polygons or points.")
+    if grid.transform is None or grid.crs is None:
+        raise InputError(f"{kind}s cannot be laid on a cube that has no coordinate system.")
+    _require_enough_corners(vectors)
+    # rasterio takes GeoJSON, and would convert the shapes again for each strip.
+    shapes = [mapping(shape) for shape in vectors.in_crs(grid.crs).parts(kind)]
+    transform = grid.transform
+
+    def read_strip(window: Window) -> Bools:
+        """Burn the shapes into a window of whole rows."""
+        strip_transform = shifted(transform, 0, window.row)
+        burnt: Array = rasterize(shapes, (window.height, window.width), transform=strip_transform, dtype="uint8")
+        return burnt.astype(bool)
+
+    return read_strip
+
+
+def _require_enough_corners(vectors: Vectors) -> None:
+    """Refuse a mask with a polygon that is no more than a line, since it would silently select nothing."""
+    is_damaged = any(feature.is_damaged for feature in vectors.features)
+    if is_damaged or any(len(polygon.exterior.coords) < FEWEST_RING_CORNERS for polygon in vectors.parts("Polygon")):
+        raise InputError("One of the mask's shapes has too few corners. Repair it or delete it.")
+
+
+def _to_cube_grid(selection: Selection, mask_grid: Grid, cube_grid: Grid, stack: ExitStack) -> Selection:
+    """Move a selection from a raster's grid to the cube's. Either of them may be in sensor geometry."""
+    if mask_grid.lookup and cube_grid.transform is not None:
+        codes_on_map = mask_grid.lookup.place(selection(mask_grid.whole), OUTSIDE)
+        return nearest_pixel_reader(lambda window: codes_on_map[window.slices], mask_grid.on_map, cube_grid, stack)
+    if mask_grid.lookup and cube_grid.lookup:
+        mask_transform = mask_grid.on_map.transform
+        assert mask_transform is not None
+        if not mask_transform.almost_equals(cube_grid.on_map.transform):
+            raise InputError("The mask belongs to another scene: the two lie in different places.")
+    if not both_on_map(mask_grid, cube_grid) or is_same_grid(mask_grid, cube_grid):
         return selection
-    return _on_map(grid, _regridded(selection, own, grid.on_map, stack))
+    selection_on_map = nearest_pixel_reader(selection, mask_grid, cube_grid.on_map, stack)
+    return _to_sensor_geometry(selection_on_map, cube_grid)
 
 
-def _on_map(grid: Grid, selection: Selection) -> Selection:
-    """Map a selection back to sensor geometry through a lookup table, where there is one."""
+def _to_sensor_geometry(selection: Selection, grid: Grid) -> Selection:
+    """Move a selection from the map back through a grid's lookup table, if it has one."""
     if grid.lookup is None:
         return selection
     codes = np.zeros(grid.shape, np.uint8)
     for window in _strips(grid.on_map):
-        index, found = grid.lookup.index[window.slices], selection(window)
-        known = (found != OUTSIDE) & (index >= 0)
-        codes.ravel()[index[known]] = found[known]
+        sensor_pixels = grid.lookup.index[window.slices]
+        codes_on_map = selection(window)
+        is_copied = (codes_on_map != OUTSIDE) & (sensor_pixels >= 0)
+        codes.ravel()[sensor_pixels[is_copied]] = codes_on_map[is_copied]
     return lambda window: codes[window.slices]
-
-
-def _regridded(selection: Selection, source: Grid, target: Grid, stack: ExitStack) -> Selection:
-    """Take the source pixel under the centre of each target pixel. GDAL warps a compressed copy."""
-    from rasterio.io import MemoryFile
-    from rasterio.vrt import WarpedVRT
-
-    # Where either has no coordinate system, both are taken to have the same one. Any will do.
-    source_crs, target_crs = (source.crs, target.crs) if source.crs and target.crs else ("EPSG:3857", "EPSG:3857")
-    needed = part_under(target.whole, target, source)  # a mask may cover a whole country
-    if needed is None:
-        return lambda window: np.zeros(window[2:], bool)
-    part, name = source.crop(needed), stack.enter_context(MemoryFile()).name
-    layout = {"driver": "GTiff", "count": 1, "dtype": "uint8", "compress": "deflate", "zlevel": 1}
-    place = {"height": needed.height, "width": needed.width, "transform": part.transform, "crs": source_crs}
-    with open_dataset(name, "w", **layout, **place) as copy:
-        for window in _strips(part):
-            copy.write(selection(window.moved(needed.row, needed.col)).astype(np.uint8), 1, window=window.ranges)
-    place = {"height": target.shape[0], "width": target.shape[1], "transform": target.transform, "crs": target_crs}
-    # By default GDAL may be off by an eighth of a pixel.
-    warped = stack.enter_context(WarpedVRT(stack.enter_context(open_dataset(name)), tolerance=1e-9, **place))
-    return lambda window: np.asarray(warped.read(1, window=window.ranges))
-
-
-def _shapes(vectors: Vectors, grid: Grid) -> Selection:
-    from rasterio.features import is_valid_geom, rasterize
-
-    kind = "Polygon" if vectors.parts("Polygon") else "Point"
-    if not vectors.parts(kind):
-        raise InputError("It holds no valid polygons or points.")
-    if grid.transform is None or grid.crs is None:
-        raise InputError(f"{kind}s cannot be laid on a cube that has no coordinate system.")
-    if not all(map(is_valid_geom, vectors.parts(kind))):
-        raise InputError("One of its polygons has too few corners.")
-    shapes = vectors.in_crs(grid.crs).parts(kind)
-
-    def inside(window: Window) -> Bools:
-        burnt: Array = rasterize(shapes, window[2:], transform=shifted(grid.transform, 0, window.row), dtype="uint8")
-        return burnt.astype(bool)
-
-    return inside

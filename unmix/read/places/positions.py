@@ -1,24 +1,48 @@
-"""Where rows of a table or shapes lie in an image, and how much of each pixel a polygon holds."""
+"""Find where shapes, or the rows of a table, lie in an image, and how much of each pixel a polygon covers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from unmix.data.grid import ON_EDGE, Grid, Window
 from unmix.data.surface import Surface
-from unmix.read.cubes.envi.map_info import parse_crs
+from unmix.read.gdal import parse_crs
 from unmix.read.places.records import Records
-from unmix.read.places.vectors import GEOJSON_SUFFIXES, Feature, Vectors
-from unmix.utils.arrays import Floats, Ints
+from unmix.read.places.vectors import GEOJSON_SUFFIXES, LARGEST_DEGREES, Feature, Vectors
+from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.errors import InputError
 
-DEGREES = ("longitude", "lon", "long", "lng"), ("latitude", "lat")
-MAP_UNITS = ("x", "easting", "utm x", "x coord", "xcoord"), ("y", "northing", "utm y", "y coord", "ycoord")
-PIXELS = ("col", "column", "sample"), ("row", "line")
+if TYPE_CHECKING:
+    from shapely import Geometry
+
+
+class AxisHeadings(NamedTuple):
+    """The headings that a table may have for the two coordinates of a position."""
+
+    x: tuple[str, ...]
+    y: tuple[str, ...]
+
+
+DEGREE_HEADINGS = AxisHeadings(x=("longitude", "lon", "long", "lng"), y=("latitude", "lat"))
+MAP_HEADINGS = AxisHeadings(
+    x=("x", "easting", "utm x", "x coord", "xcoord"),
+    y=("y", "northing", "utm y", "y coord", "ycoord"),
+)
+PIXEL_HEADINGS = AxisHeadings(x=("col", "column", "sample"), y=("row", "line"))
 TILE = 512
-GATHERED_PIXELS = 200_000
-ROUNDING = 1e-8  # of a pixel's area
+"""The side, in pixels, of the tiles in which a polygon's coverage is computed."""
+PIXELS_PER_READ = 200_000
+NEGLIGIBLE_COVERAGE = 1e-8  # this share of a pixel's area is a rounding error
+
+
+class CoveredPixels(NamedTuple):
+    """Some pixels of a place, and the share of each that lies inside the place. All three have the shape (pixels,)."""
+
+    rows: Ints
+    cols: Ints
+    coverage: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,143 +50,241 @@ class Place:
     """Polygons or else points, as (column, row) from the image's corner. Pixel 0 reaches from 0 to 1."""
 
     points: Floats
+    """(points, 2). They are ignored if there are polygons."""
     polygons: tuple[tuple[Floats, ...], ...] = ()
-    """Each is its outer ring, and then its holes."""
+    """For each polygon, its outer ring and then its holes. A ring is closed, and has the shape (corners, 2)."""
+
+    @classmethod
+    def nowhere(cls) -> "Place":
+        """Return a place that has no point and no area."""
+        return cls(np.empty((0, 2)))
 
     @property
     def size(self) -> float:
-        """Its area in pixels, or its number of points."""
-        areas = (_area(outer) - sum(map(_area, holes)) for outer, *holes in self.polygons)
-        return sum(areas) if self.polygons else len(self.points)
+        """The area in pixels, or else the number of points."""
+        if not self.polygons:
+            return len(self.points)
+        return sum(_ring_area(outer) - sum(map(_ring_area, holes)) for outer, *holes in self.polygons)
 
-    def pixels(self, shape: tuple[int, int]) -> Iterator[tuple[Ints, Ints, Floats]]:
-        """The rows and columns of its pixels in an image, with the part of each that is inside, a tile at a time."""
+    def pixels(self, shape: tuple[int, int]) -> Iterator[CoveredPixels]:
+        """Yield the place's pixels in an image of that shape, a tile at a time."""
+        height, width = shape
         if not self.polygons:
             cols, rows = np.floor(self.points + ON_EDGE).T
-            inside = (rows >= 0) & (rows < shape[0]) & (cols >= 0) & (cols < shape[1])
-            yield rows[inside].astype(int), cols[inside].astype(int), np.ones(inside.sum())
+            is_inside = (rows >= 0) & (rows < height) & (cols >= 0) & (cols < width)
+            yield CoveredPixels(rows[is_inside].astype(int), cols[is_inside].astype(int), np.ones(is_inside.sum()))
             return
-        corners = np.concatenate([polygon[0] for polygon in self.polygons])
-        left, top = np.clip(np.floor(corners.min(axis=0)), 0, shape[::-1]).astype(int).tolist()
-        right, bottom = np.clip(np.ceil(corners.max(axis=0)), 0, shape[::-1]).astype(int).tolist()
+        corners = np.concatenate([rings[0] for rings in self.polygons])
+        left, top = np.clip(np.floor(corners.min(axis=0)), 0, (width, height)).astype(int).tolist()
+        right, bottom = np.clip(np.ceil(corners.max(axis=0)), 0, (width, height)).astype(int).tolist()
         for tile in Grid((bottom - top, right - left)).tiles(TILE, TILE):
-            yield self._covered(tile.moved(top, left))
+            yield self._covered_in(tile.moved(top, left))
 
-    def _covered(self, window: Window) -> tuple[Ints, Ints, Floats]:
-        shape, corner = (window.height, window.width), (window.col, window.row)
-        parts = np.zeros(shape)
+    def _covered_in(self, window: Window) -> CoveredPixels:
+        """Return the pixels of a window that the polygons cover, wholly or in part."""
+        shape = (window.height, window.width)
+        origin = (window.col, window.row)
+        coverage = np.zeros(shape)
         for outer, *holes in self.polygons:
-            parts += _coverage(outer - corner, shape) - sum(_coverage(hole - corner, shape) for hole in holes)
-        rows, cols = np.nonzero(parts > ROUNDING)
-        return rows + window.row, cols + window.col, np.minimum(parts[rows, cols].round(9), 1)
+            in_holes = sum(_ring_coverage(hole - origin, shape) for hole in holes)
+            coverage += _ring_coverage(outer - origin, shape) - in_holes
+        rows, cols = np.nonzero(coverage > NEGLIGIBLE_COVERAGE)
+        return CoveredPixels(rows + window.row, cols + window.col, np.minimum(coverage[rows, cols].round(9), 1))
 
 
-def _coverage(ring: Floats, shape: tuple[int, int]) -> Floats:
-    """The part of each pixel that lies inside a closed ring, by Green's theorem.
+def _ring_coverage(ring: Floats, shape: tuple[int, int]) -> Floats:
+    """Return the share of each pixel that lies inside a closed ring, as (rows, cols), by Green's theorem.
 
     The ring is cut at the pixels' edges. Each piece adds its signed height to all that lies to the right of it.
     """
-    along = np.arange(len(ring), dtype=float)
-    cuts = [along]
-    for values, size in zip(ring.T, shape[::-1], strict=True):
-        cells = np.clip(np.floor(values), -1, size).astype(int)
-        counts = np.abs(np.diff(cells))
-        side = np.repeat(np.arange(len(counts)), counts)
-        edges = np.minimum(cells[side], cells[side + 1]) + np.cumsum(counts)[side] - np.arange(len(side))
-        cuts.append(side + (edges - values[side]) / (values[side + 1] - values[side]))
-    at = np.sort(np.concatenate(cuts))
-    x, y = (np.clip(np.interp(at, along, values), 0, size) for values, size in zip(ring.T, shape[::-1], strict=True))
-    (cols, left_part), rows = np.divmod((x[1:] + x[:-1]) / 2, 1), (y[1:] + y[:-1]) // 2
-    steps = np.zeros((shape[0] + 1, shape[1] + 2))
-    np.add.at(steps, (rows.astype(int), cols.astype(int)), np.diff(y) * (1 - left_part))
-    np.add.at(steps, (rows.astype(int), cols.astype(int) + 1), np.diff(y) * left_part)
-    return np.abs(np.cumsum(steps, axis=1)[:-1, :-2])
+    height, width = shape
+    # A position along the ring is k at corner k, and k + 0.5 halfway to the next corner.
+    corner_positions = np.arange(len(ring), dtype=float)
+    cuts = [corner_positions, _edge_crossings(ring[:, 0], width), _edge_crossings(ring[:, 1], height)]
+    positions = np.sort(np.concatenate(cuts))
+    x = np.clip(np.interp(positions, corner_positions, ring[:, 0]), 0, width)
+    y = np.clip(np.interp(positions, corner_positions, ring[:, 1]), 0, height)
+
+    # Each piece lies in one pixel, which its midpoint identifies.
+    floored_x, share_to_the_left = np.divmod((x[1:] + x[:-1]) / 2, 1)
+    cols = floored_x.astype(int)
+    rows = ((y[1:] + y[:-1]) // 2).astype(int)
+    piece_heights = np.diff(y)
+
+    increments = np.zeros((height + 1, width + 2))
+    np.add.at(increments, (rows, cols), piece_heights * (1 - share_to_the_left))
+    np.add.at(increments, (rows, cols + 1), piece_heights * share_to_the_left)
+    return np.abs(np.cumsum(increments, axis=1)[:-1, :-2])
 
 
-def _area(ring: Floats) -> float:
-    x, y = (ring - ring[0]).T
-    return abs(float(x[:-1] @ y[1:] - x[1:] @ y[:-1])) / 2
+def _edge_crossings(coordinates: Floats, size: int) -> Floats:
+    """Return the positions along a ring at which one of its coordinates passes a whole number from 0 to ``size``."""
+    pixels = np.clip(np.floor(coordinates), -1, size).astype(int)
+    crossings_per_side = np.abs(np.diff(pixels))
+    # From here on, the arrays have an entry for each crossing.
+    side = np.repeat(np.arange(len(crossings_per_side)), crossings_per_side)
+    number_within_side = np.cumsum(crossings_per_side)[side] - np.arange(len(side))  # counts down to 1
+    edges = np.minimum(pixels[side], pixels[side + 1]) + number_within_side
+    return np.asarray(side + (edges - coordinates[side]) / (coordinates[side + 1] - coordinates[side]))
+
+
+def _ring_area(ring: Floats) -> float:
+    """Return the area inside a closed ring, by the shoelace formula."""
+    corners = ring - ring[0]
+    x, y = corners.T
+    next_x, next_y = np.concatenate([corners[1:], corners[:1]]).T
+    return abs(float(x @ next_y - next_x @ y)) / 2
+
+
+def places_of(vectors: Vectors, grid: Grid) -> list[Place]:
+    """Lay each feature on a grid. A feature that is a line, or has no shape, gets a size of 0."""
+    are_in_degrees = vectors.crs is not None and vectors.crs.is_geographic
+    if grid.transform is None or (grid.crs is None and are_in_degrees):
+        raise InputError("The image has no position on the map. Give the places as a table with 'row' and 'col'.")
+    map_to_pixels = np.array(~grid.transform).reshape(3, 3)[:2]
+    places = []
+    for feature in vectors.in_crs(grid.crs).features:
+        points = _in_pixels(feature.parts("Point"), map_to_pixels)
+        polygons = tuple(_rings_in_pixels(polygon, map_to_pixels) for polygon in feature.parts("Polygon"))
+        places.append(Place(points, polygons))
+    return places
+
+
+def _rings_in_pixels(polygon: "Geometry", map_to_pixels: Floats) -> tuple[Floats, ...]:
+    """Return a polygon's outer ring and then its holes, each as (corners, 2) columns and rows."""
+    rings = [polygon.exterior, *polygon.interiors]
+    return tuple(_in_pixels([ring], map_to_pixels) for ring in rings if not ring.is_empty)
+
+
+def _in_pixels(shapes: Sequence["Geometry"], map_to_pixels: Floats) -> Floats:
+    """Return the corners of some shapes as (corners, 2) columns and rows. The affine matrix has the shape (2, 3)."""
+    import shapely
+
+    return np.asarray(shapely.get_coordinates(shapes) @ map_to_pixels[:, :2].T + map_to_pixels[:, 2])
+
+
+def require_crs(vectors: Vectors, grid: Grid) -> None:
+    """Refuse shapes that name no coordinate system, if the grid has one. Only GeoJSON in degrees need not name it."""
+    if grid.crs is None or vectors.crs is not None:
+        return
+    is_geojson = any(file.suffix.lower() in GEOJSON_SUFFIXES for file in vectors.files)
+    if not (is_geojson and vectors.fit_degrees()):
+        raise InputError(
+            "The layer has no coordinate system, so its places are unknown. Assign one, for example in QGIS."
+        )
 
 
 @dataclass(frozen=True)
-class Position:
-    """The two columns that say where a table's rows lie."""
+class PositionColumns:
+    """The two columns that say where a table's rows lie, and their unit."""
 
     columns: tuple[int, int]
-    """Across, and then down or north."""
+    """First x, the longitude or the pixel's column. Then y, the latitude or the pixel's row."""
     in_pixels: bool
     in_degrees: bool
 
 
-def position_of(records: Records, grid: Grid) -> Position | None:
-    """Coordinates come first, since a row and a column may be those of a field trial. Without a map, x is a column."""
+def find_position_columns(records: Records, grid: Grid) -> PositionColumns | None:
+    """Find the columns that place a table's rows on a grid, if there are any.
+
+    Coordinates are preferred, since a 'row' and a 'column' may be those of a field trial. If the grid has no position
+    on the map, pixels are preferred, and 'x' and 'y' are a column and a row.
+    """
     has_map = grid.transform is not None
-    for headings in (DEGREES, MAP_UNITS, PIXELS) if has_map else (PIXELS, MAP_UNITS, DEGREES):
-        across, down = (records.find(*names) for names in headings)
-        if across is not None and down is not None:
-            in_pixels = headings is PIXELS or (headings is MAP_UNITS and not has_map)
-            return Position((across, down), in_pixels, headings is DEGREES)
+    preferences = [DEGREE_HEADINGS, MAP_HEADINGS, PIXEL_HEADINGS]
+    if not has_map:
+        preferences.reverse()
+    for headings in preferences:
+        x_column = records.find(*headings.x)
+        y_column = records.find(*headings.y)
+        if x_column is not None and y_column is not None:
+            in_pixels = headings is PIXEL_HEADINGS or (headings is MAP_HEADINGS and not has_map)
+            return PositionColumns((x_column, y_column), in_pixels, in_degrees=headings is DEGREE_HEADINGS)
     return None
 
 
-def points_of(records: Records, position: Position) -> Vectors:
-    """A table's coordinates as shapes. A row that lacks one has no shape."""
+def places_at_coordinates(records: Records, position: PositionColumns, grid: Grid) -> list[Place]:
+    """Lay the rows of a table with map coordinates or degrees on a grid. A row that lacks one lies nowhere."""
+    import shapely
+
     coordinates = records.numbers(position.columns)
-    if position.in_degrees and (wrong := (np.abs(coordinates) > [360, 90]).any(axis=1)).any():
-        longitude, latitude = coordinates[wrong.argmax()]
+    crs = None
+    if position.in_degrees:
+        _require_on_earth(records, coordinates)
+        crs = parse_crs("EPSG:4326")
+    points = shapely.points(coordinates)
+    points[~np.isfinite(coordinates).all(axis=1)] = None
+    features = tuple(Feature(point, {}) for point in points)
+    return places_of(Vectors(features, crs, ()), grid)
+
+
+def _require_on_earth(records: Records, degrees: Floats) -> None:
+    """Refuse (rows, 2) longitudes and latitudes of which one is out of range."""
+    is_wrong = (np.abs(degrees) > LARGEST_DEGREES).any(axis=1)
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
+        longitude, latitude = degrees[row]
         raise InputError(
-            f"{records.where(int(wrong.argmax()))} has a longitude of {longitude:g} and a latitude of {latitude:g}, "
+            f"{records.where(row)} has a longitude of {longitude:g} and a latitude of {latitude:g}, "
             "which is no place on Earth."
         )
-    shapes = ({"type": "Point", "coordinates": xy.tolist()} if np.isfinite(xy).all() else None for xy in coordinates)
-    crs = parse_crs("EPSG:4326") if position.in_degrees else None
-    return Vectors(tuple(Feature(shape, {}) for shape in shapes), crs, ())
 
 
-def require_crs(vectors: Vectors, grid: Grid) -> None:
-    """Only GeoJSON may leave its coordinate system unnamed, and it is then in degrees."""
-    is_geojson = any(file.suffix.lower() in GEOJSON_SUFFIXES for file in vectors.files)
-    if grid.crs is not None and vectors.crs is None and not (is_geojson and vectors.fit_degrees()):
-        raise InputError("It has no coordinate system, so its places are unknown. Assign one, as QGIS can.")
-
-
-def places_of(vectors: Vectors, grid: Grid) -> list[Place]:
-    """Each feature on a grid. One that is a line, or has no shape, has a size of 0."""
-    if grid.transform is None or (grid.crs is None and vectors.crs is not None and vectors.crs.is_geographic):
-        raise InputError("The image has no position on the map. Give the places as a table with 'row' and 'col'.")
-    to_pixels = np.array(~grid.transform).reshape(3, 3)[:2]
-
-    def in_pixels(coordinates: list[list[float]]) -> Floats:
-        xy = np.array([corner[:2] for corner in coordinates], float).reshape(-1, 2)
-        return np.asarray(xy @ to_pixels[:, :2].T + to_pixels[:, 2])
-
+def places_at_pixels(cols: Ints | Floats, rows: Ints | Floats, is_known: Bools) -> list[Place]:
+    """Return a place at the centre of each pixel. Where the pixel is not known, the place lies nowhere."""
+    centres = np.column_stack([cols, rows]) + 0.5
     places = []
-    for feature in vectors.in_crs(grid.crs).features:
-        outlines = [shape["coordinates"] for shape in feature.parts("Polygon") if len(shape["coordinates"][0]) > 2]
-        closed = tuple(tuple(in_pixels([*ring, ring[0]]) for ring in rings if len(ring) > 2) for rings in outlines)
-        places.append(Place(in_pixels([point["coordinates"] for point in feature.parts("Point")]), closed))
+    for centre, has_pixel in zip(centres, is_known, strict=True):
+        places.append(Place(centre[None]) if has_pixel else Place.nowhere())
     return places
 
 
-def means_in(surface: Surface, places: Sequence[Place]) -> tuple[Floats, Floats, Floats]:
-    """Each place's mean over the pixels that have a result; its size within the image; and its size in those pixels."""
-    sums, weights = np.zeros((2, len(places), surface.depth))
-    inside = np.zeros(len(places))
+class PlaceMeans(NamedTuple):
+    """The values of a surface within some places. Sizes are in pixels."""
 
-    def add(owners: Ints, rows: Ints, cols: Ints, parts: Floats) -> None:
-        values = surface.at(rows, cols)
-        np.add.at(inside, owners, parts)
-        np.add.at(sums, owners, np.nan_to_num(values) * parts[:, None])
-        np.add.at(weights, owners, ~np.isnan(values) * parts[:, None])
+    means: Floats
+    """(places, depth), over the pixels that have a value, and NaN for a place that has none."""
+    size_in_image: Floats
+    size_with_values: Floats
 
-    # Small places are gathered, so that each block of the maps is read once for many of them.
-    waiting, count = [], 0
+
+def means_in(surface: Surface, places: Sequence[Place]) -> PlaceMeans:
+    """Average a surface within each place. A pixel counts by the share of it that lies inside."""
+    sums = np.zeros((len(places), surface.depth))
+    weights = np.zeros((len(places), surface.depth))
+    size_in_image = np.zeros(len(places))
+    for place_indices, pixels in _pixels_in_batches(places, surface.grid.shape):
+        values = surface.at(pixels.rows, pixels.cols)
+        np.add.at(size_in_image, place_indices, pixels.coverage)
+        np.add.at(sums, place_indices, np.nan_to_num(values) * pixels.coverage[:, None])
+        np.add.at(weights, place_indices, ~np.isnan(values) * pixels.coverage[:, None])
+    means = sums / np.where(weights > 0, weights, np.nan)
+    return PlaceMeans(means, size_in_image, size_with_values=weights[:, 0])
+
+
+def _pixels_in_batches(places: Sequence[Place], shape: tuple[int, int]) -> Iterator[tuple[Ints, CoveredPixels]]:
+    """Yield the pixels of all places, with the index of each pixel's place.
+
+    Small places share a batch, so that a block of the maps is read once for many of them.
+    """
+    batch = []
+    pixel_count = 0
     for index, place in enumerate(places):
-        for rows, cols, parts in place.pixels(surface.grid.shape):
-            waiting.append((np.full(len(rows), index), rows, cols, parts.astype(np.float64)))
-            if (count := count + len(rows)) > GATHERED_PIXELS:
-                add(*map(np.concatenate, zip(*waiting, strict=True)))
-                waiting, count = [], 0
-    if waiting:
-        add(*map(np.concatenate, zip(*waiting, strict=True)))
-    return sums / np.where(weights > 0, weights, np.nan), inside, weights[:, 0]
+        for pixels in place.pixels(shape):
+            batch.append((np.full(len(pixels.rows), index), pixels))
+            pixel_count += len(pixels.rows)
+            if pixel_count > PIXELS_PER_READ:
+                yield _concatenated(batch)
+                batch = []
+                pixel_count = 0
+    if batch:
+        yield _concatenated(batch)
+
+
+def _concatenated(batch: Sequence[tuple[Ints, CoveredPixels]]) -> tuple[Ints, CoveredPixels]:
+    """Join the entries of a batch into one."""
+    place_indices = np.concatenate([indices for indices, _ in batch])
+    rows = np.concatenate([pixels.rows for _, pixels in batch])
+    cols = np.concatenate([pixels.cols for _, pixels in batch])
+    coverage = np.concatenate([pixels.coverage for _, pixels in batch])
+    return place_indices, CoveredPixels(rows, cols, coverage)

@@ -1,157 +1,217 @@
-"""Points and polygons with their attributes, from a shapefile, a GeoPackage, KML or GeoJSON."""
+"""Read points and polygons with their attributes, from a shapefile, a GeoPackage, KML or GeoJSON.
 
-import io
+Shapes are Shapely objects. Shapely is imported inside the functions, so that a run without shapes never loads it.
+"""
+
 import json
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from unmix.data.grid import WGS84_RADIUS
-from unmix.read.cubes.envi.map_info import parse_crs
+from unmix.read.gdal import parse_crs
+from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError, MissingFileError
 from unmix.utils.files import beside, existing, read_text, reading, refusing
 from unmix.utils.quiet import ignoring
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS
+    from shapely import Geometry, MultiPolygon
 
 GEOJSON_SUFFIXES = (".geojson", ".json")
-SUFFIXES = (*GEOJSON_SUFFIXES, ".shp", ".kml", ".kmz", ".fgb", ".gml")
-SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
-NESTING = {"Point": 0, "MultiPoint": 1, "LineString": 1, "MultiLineString": 2, "Polygon": 2, "MultiPolygon": 3}
-LAYER_MARK = "|layername="  # as QGIS names a layer
-FOLDER, REPEATED_FOLDER = "folder", re.compile(r" \(#\d+\)$")  # as GDAL numbers a name that it has met before
+KML_SUFFIXES = (".kml", ".kmz")
+VECTOR_SUFFIXES = (*GEOJSON_SUFFIXES, *KML_SUFFIXES, ".shp", ".fgb", ".gml")
+SHAPEFILE_SIDECARS = (".shx", ".dbf", ".prj", ".cpg")
+LAYER_MARK = "|layername="  # as QGIS names a layer of a file
+FOLDER = "folder"
+"""The attribute that holds the name of a feature's folder, in KML with several folders."""
+REPEATED_FOLDER_NUMBER = re.compile(r" \(#\d+\)$")  # GDAL adds this to a name that an earlier folder has
+GEOJSON_NESTING = {
+    "Point": 0,
+    "MultiPoint": 1,
+    "LineString": 1,
+    "MultiLineString": 2,
+    "Polygon": 2,
+    "MultiPolygon": 3,
+}
+"""For each type of geometry, how many lists enclose a pair of coordinates."""
+LARGEST_DEGREES = (360, 90)  # of longitude and of latitude
 LONGEST_EDGE_METRES = 1000  # a parallel at 60° leaves a chord of this length by 3 cm
 MAX_ADDED_CORNERS = 100_000
-Geometry = dict[str, Any]
-"""As in GeoJSON, which is how rasterio takes it."""
 
 
 @dataclass(frozen=True)
 class Feature:
-    geometry: Geometry | None
+    """One row of a layer: a shape, if it has one, and its attributes."""
+
+    geometry: "Geometry | None"
     attributes: dict[str, Any]
+    is_damaged: bool = False
+    """Whether the file holds a shape that cannot be built, such as a ring of one corner. The geometry is then None."""
 
-    def parts(self, kind: str) -> list[Geometry]:
-        """Its single shapes of one kind: "Point", "LineString" or "Polygon"."""
-        return list(_parts(self.geometry, kind))
+    def parts(self, kind: str) -> list["Geometry"]:
+        """Return the feature's single shapes of one kind: "Point" or "Polygon"."""
+        return list(_single_shapes(self.geometry, kind))
 
-    def outline(self) -> Any:
-        """Its polygons as one of shapely's MultiPolygons, or None. Rings of under three corners are left out."""
-        polygons = [part["coordinates"] for part in self.parts("Polygon") if len(part["coordinates"][0]) > 2]
+    def outline(self) -> "MultiPolygon | None":
+        """Return the feature's polygons as one shape, or None if it has no polygon."""
+        polygons = self.parts("Polygon")
         if not polygons:
             return None
         import shapely
 
-        return shapely.MultiPolygon([(shell, [hole for hole in holes if len(hole) > 2]) for shell, *holes in polygons])
+        return shapely.multipolygons(polygons)
 
     def repaired(self) -> "Feature":
-        """A ring that crosses itself keeps all its loops, and parts that overlap count once."""
-        if (outline := self.outline()) is None or outline.is_valid:
+        """Make the polygons valid. A ring that crosses itself keeps all its loops, and overlaps count once."""
+        outline = self.outline()
+        if outline is None or outline.is_valid:
             return self
         import shapely
 
-        valid = shapely.make_valid(outline, method="structure", keep_collapsed=False)
-        return self if valid.is_empty else self._with_outline(valid)
+        valid_outline = shapely.make_valid(outline, method="structure", keep_collapsed=False)
+        if valid_outline.is_empty:
+            return self
+        return self._with_outline(valid_outline)
 
     def densified(self, crs: "CRS") -> "Feature":
-        """With corners added along long edges, which are straight in ``crs`` and curved in another system."""
-        if (outline := self.outline()) is None:
+        """Add corners along long edges, which are straight in ``crs`` and curved in another coordinate system."""
+        outline = self.outline()
+        if outline is None:
             return self
         west, _, east, _ = outline.bounds
         if crs.is_geographic and east - west > 180:  # its edges may be meant to cross the antimeridian
             return self
-        unit = crs.units_factor[1] * (WGS84_RADIUS if crs.is_geographic else 1)
-        step = max(LONGEST_EDGE_METRES / unit, outline.length / MAX_ADDED_CORNERS)
-        if outline.length <= step:
-            return self
-        valid = self.repaired().outline()  # densifying would drop a loop of a ring that crosses itself
-        return self._with_outline(valid.segmentize(step)) if valid.is_valid else self
 
-    def _with_outline(self, outline: Any) -> "Feature":
-        shapes = [*self.parts("Point"), outline.__geo_interface__]
-        return replace(self, geometry={"type": "GeometryCollection", "geometries": shapes})
+        metres_per_unit = crs.units_factor[1]
+        if crs.is_geographic:  # the factor is then in radians
+            metres_per_unit *= WGS84_RADIUS
+        longest_edge = max(LONGEST_EDGE_METRES / metres_per_unit, outline.length / MAX_ADDED_CORNERS)
+        if outline.length <= longest_edge:
+            return self
+
+        repaired_outline = self.repaired().outline()  # densifying would drop a loop of a ring that crosses itself
+        if repaired_outline is None or not repaired_outline.is_valid:
+            return self
+        return self._with_outline(repaired_outline.segmentize(longest_edge))
+
+    def _with_outline(self, outline: "Geometry") -> "Feature":
+        """Replace the feature's polygons, and keep its points."""
+        import shapely
+
+        return replace(self, geometry=shapely.GeometryCollection([*self.parts("Point"), outline]))
 
 
 @dataclass(frozen=True)
 class Vectors:
-    """Features in their file's order."""
+    """The features of a layer, in the order of their file."""
 
     features: tuple[Feature, ...]
     crs: "CRS | None"
     """None if the file names no coordinate system."""
     files: tuple[Path, ...]
 
-    def parts(self, kind: str) -> list[Geometry]:
+    @property
+    def fields(self) -> list[str]:
+        """The names of all attributes that any feature has."""
+        return list(dict.fromkeys(field for feature in self.features for field in feature.attributes))
+
+    def parts(self, kind: str) -> list["Geometry"]:
+        """Return the single shapes of one kind, "Point" or "Polygon", from all features."""
         return [part for feature in self.features for part in feature.parts(kind)]
 
+    def has(self, kind: str) -> bool:
+        """Tell whether any feature has a shape of one kind: "Point" or "Polygon"."""
+        return any(feature.parts(kind) for feature in self.features)
+
     def in_crs(self, crs: "CRS | None") -> "Vectors":
-        """Reproject, and repair the polygons. None stands for their own system.
+        """Reproject the shapes, and repair the polygons. If ``crs`` is None, the shapes are only repaired.
 
-        Coordinates with no system are degrees, unless they are too large: then they are in ``crs``.
+        Coordinates without a system are taken as degrees. If they are too large for that, they are taken as ``crs``.
         """
-        from rasterio.warp import transform_geom
-
-        features = self.features
-        own = self.crs or (parse_crs("EPSG:4326") if self.fit_degrees() else crs)
-        if own is not None and crs is not None and own != crs:
-            shapes = [feature.densified(own).geometry for feature in features if feature.geometry]
-            # GDAL's own error classes are private.
-            with refusing("Its shapes lie outside the cube's coordinate system", Exception):
-                moved = iter(transform_geom(own, crs, shapes))
-            features = tuple(replace(f, geometry=next(moved)) if f.geometry else f for f in features)
-        return replace(self, features=tuple(feature.repaired() for feature in features), crs=crs or self.crs)
+        source_crs = self.crs
+        if not source_crs:
+            source_crs = parse_crs("EPSG:4326") if self.fit_degrees() else crs
+        features: Sequence[Feature] = self.features
+        if source_crs is not None and crs is not None and source_crs != crs:
+            features = _reprojected(features, source_crs, crs)
+        repaired = tuple(feature.repaired() for feature in features)
+        return replace(self, features=repaired, crs=crs if crs else self.crs)
 
     def fit_degrees(self) -> bool:
-        from rasterio.features import bounds
+        """Tell whether all coordinates are small enough to be longitudes and latitudes."""
+        import shapely
 
-        shapes = [part for kind in ("Point", "LineString", "Polygon") for part in self.parts(kind)]
-        return all((np.abs(bounds(shape)) <= [360, 90, 360, 90]).all() for shape in shapes)
+        coordinates = shapely.get_coordinates([feature.geometry for feature in self.features])
+        return bool((np.abs(coordinates) <= LARGEST_DEGREES).all())
 
 
-def _parts(geometry: Geometry | None, kind: str) -> Iterator[Geometry]:
+def _single_shapes(geometry: "Geometry | None", kind: str) -> Iterator["Geometry"]:
+    """Yield the shapes of one kind that a geometry is or contains, without the empty ones."""
     if geometry is None:
         return
-    if geometry["type"] == "GeometryCollection":
-        for member in geometry["geometries"]:
-            yield from _parts(member, kind)
-    elif geometry["type"] in (kind, "Multi" + kind):
-        each = [geometry["coordinates"]] if geometry["type"] == kind else geometry["coordinates"]
-        yield from ({"type": kind, "coordinates": coordinates} for coordinates in each if coordinates)
+    geometry_type = geometry.geom_type
+    if geometry_type in ("GeometryCollection", "Multi" + kind):
+        for member in geometry.geoms:
+            yield from _single_shapes(member, kind)
+    elif geometry_type == kind and not geometry.is_empty:
+        yield geometry
 
 
-def _file_and_layer(source: Any) -> tuple[Path, str | None]:
-    if isinstance(source, str | Path) and LAYER_MARK in str(source):
-        file, _, layer = str(source).partition(LAYER_MARK)
-        return existing(file), layer
-    return existing(source), None
+def _reprojected(features: Sequence[Feature], source_crs: "CRS", target_crs: "CRS") -> list[Feature]:
+    """Move features to another coordinate system. GDAL does it, since it also cuts a shape at the antimeridian."""
+    from rasterio.warp import transform_geom
+    from shapely.geometry import shape
+
+    rows_with_shape = [row for row, feature in enumerate(features) if feature.geometry]
+    shapes = [features[row].densified(source_crs).geometry for row in rows_with_shape]
+    # GDAL's error classes are private, so any exception is caught.
+    with refusing("The shapes lie outside the cube's coordinate system", Exception):
+        moved_shapes = transform_geom(source_crs, target_crs, shapes)
+        reprojected = list(features)
+        for row, moved_shape in zip(rows_with_shape, moved_shapes, strict=True):
+            reprojected[row] = Feature(shape(moved_shape), features[row].attributes)
+    return reprojected
 
 
 def is_vector_file(source: Any) -> bool:
-    """Whether a path holds shapes. A GeoPackage or a ZIP file may hold an image instead."""
-    path, layer = _file_and_layer(source)
+    """Tell whether a path holds shapes. A GeoPackage or a ZIP file may hold an image instead."""
+    path, layer_name = _split_layer_name(source)
     suffix = path.suffix.lower()
     if suffix == ".zip" and zipfile.is_zipfile(path):
         return bool(_shapefiles_in(path))
-    if suffix == ".gpkg" and layer is None:
+    if suffix == ".gpkg" and layer_name is None:
         import pyogrio
 
         try:
-            return any(kind for _, kind in pyogrio.list_layers(path))
+            return any(geometry_type for _, geometry_type in pyogrio.list_layers(path))
         except pyogrio.errors.DataSourceError:
             return False
-    return layer is not None or suffix in SUFFIXES
+    return layer_name is not None or suffix in VECTOR_SUFFIXES
+
+
+def read_vectors(source: Any, kind: str | None = None) -> Vectors:
+    """Read a file of shapes, or one layer of it as ``file|layername=NAME``.
+
+    With ``kind``, which is "Point" or "Polygon", layers that have no such shape are ignored.
+    """
+    path, layer_name = _split_layer_name(source)
+    with reading(path), ogr_errors("The file's shapes cannot be read"):
+        if path.suffix.lower() in GEOJSON_SUFFIXES:
+            return _read_geojson(path)
+        return _read_layers(path, layer_name, kind)
 
 
 @contextmanager
 def ogr_errors(cause: str) -> Iterator[None]:
-    """Make pyogrio's errors ours, without its advice to programmers."""
+    """Turn pyogrio's errors into an `InputError` that begins with ``cause``, without the advice to programmers."""
     from pyogrio.errors import DataLayerError, DataSourceError
 
     # GDAL warns of what it mends by itself, such as a ring that is not closed.
@@ -159,96 +219,167 @@ def ogr_errors(cause: str) -> Iterator[None]:
         try:
             yield
         except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
-            raise InputError(f"{cause}: {str(error).partition('; It might help')[0]}") from error
+            detail = str(error).partition("; It might help")[0]
+            raise InputError(f"{cause}: {detail}") from error
 
 
-def read_vectors(source: Any, kind: str | None = None) -> Vectors:
-    """Read a file, or its layer ``file|layername=NAME``. Of several layers, ``kind`` takes the one with such shapes."""
-    path, layer = _file_and_layer(source)
-    with reading(path), ogr_errors("Its shapes cannot be read"):
-        return _read_geojson(path) if path.suffix.lower() in GEOJSON_SUFFIXES else _read_layers(path, layer, kind)
+def _split_layer_name(source: Any) -> tuple[Path, str | None]:
+    """Return the file, which must exist, and the name of the layer if ``source`` gives one."""
+    if isinstance(source, str | Path) and LAYER_MARK in str(source):
+        file, _, layer_name = str(source).partition(LAYER_MARK)
+        return existing(file), layer_name
+    return existing(source), None
 
 
-def _read_layers(path: Path, wanted: str | None, kind: str | None) -> Vectors:
+class _LayerAddress(NamedTuple):
+    """A layer's name, the dataset that GDAL finds it in, and its position there."""
+
+    name: str
+    dataset: Path | str
+    position: int
+
+
+def _read_layers(path: Path, layer_name: str | None, kind: str | None) -> Vectors:
+    """Read the layer of that name, or else the only layer that has features. The folders of KML are joined."""
+    files = _with_sidecars(path)
+    addresses = _list_layers(path)
+    if layer_name is not None:
+        names = [address.name for address in addresses]
+        if layer_name not in names:
+            raise InputError(f"The file has no layer '{layer_name}'. Name one of its layers: {', '.join(names)}.")
+        addresses = [address for address in addresses if address.name == layer_name]
+
+    layers = []
+    for address in addresses:
+        layer = _read_layer(address.dataset, address.position, files)
+        if kind is None:
+            is_wanted = bool(layer.features or layer_name)
+        else:
+            is_wanted = layer.has(kind)
+        if is_wanted:
+            layers.append((address.name, layer))
+
+    if not layers:
+        return Vectors((), None, files)
+    first_name, first_layer = layers[0]
+    if len(layers) == 1:
+        return first_layer
+    if path.suffix.lower() not in KML_SUFFIXES:
+        raise InputError(
+            f"The file has several layers ({', '.join(name for name, _ in layers)}). "
+            f'Name one, as in "{path}{LAYER_MARK}{first_name}".'
+        )
+    return replace(first_layer, features=_joined_folders(layers))
+
+
+def _with_sidecars(path: Path) -> tuple[Path, ...]:
+    """Return a file and, if it is a shapefile, the other files that belong to it."""
+    if path.suffix.lower() != ".shp":
+        return (path,)
+    sidecars = beside(path, *(path.stem + suffix for suffix in SHAPEFILE_SIDECARS))
+    if not any(file.suffix.lower() == ".shx" for file in sidecars):
+        raise MissingFileError(f"A shapefile is several files, and {path.stem}.shx is not beside it.")
+    return (path, *sidecars)
+
+
+def _list_layers(path: Path) -> list[_LayerAddress]:
+    """List the layers of a file that have shapes, and are not plain tables."""
     import pyogrio
 
-    files = [path]
-    if path.suffix.lower() == ".shp":
-        files += beside(path, *(path.stem + suffix for suffix in SHAPEFILE_PARTS))
-        if not any(file.suffix.lower() == ".shx" for file in files):
-            raise MissingFileError(f"A shapefile is several files, and {path.stem}.shx is not beside it.")
-    sources: list[Path | str] = [path]
-    if path.suffix.lower() == ".zip":  # GDAL looks only at an archive's top
-        sources = [f"/vsizip/{path.absolute()}/{member}" for member in _shapefiles_in(path)]
-    listed = [
-        (name, own, index) for own in sources for index, (name, shapes) in enumerate(pyogrio.list_layers(own)) if shapes
-    ]
-    if wanted is not None and wanted not in (names := [name for name, *_ in listed]):
-        raise InputError(f"It has no layer '{wanted}'. It has {', '.join(names)}.")
-    listed = [entry for entry in listed if wanted in (None, entry[0])]
-    layers = [(name, _read_layer(own, index, tuple(files))) for name, own, index in listed]
-    layers = [(name, layer) for name, layer in layers if (layer.parts(kind) if kind else layer.features or wanted)]
-    features = [feature for _, layer in layers for feature in layer.features]
-    if len(layers) > 1:
-        if path.suffix.lower() not in (".kml", ".kmz"):
-            raise InputError(
-                f"It has several layers ({', '.join(name for name, _ in layers)}). "
-                f'Name one, as in "{path}{LAYER_MARK}{layers[0][0]}".'
-            )
-        # KML's layers are only folders, by which people sort their places into classes.
-        folders = [REPEATED_FOLDER.sub("", name) for name, layer in layers for _ in layer.features]
-        features = [
-            replace(own, attributes={FOLDER: name} | own.attributes)
-            for own, name in zip(features, folders, strict=True)
-        ]
-    return Vectors(tuple(features), next((layer.crs for _, layer in layers), None), tuple(files))
+    datasets: list[Path | str] = [path]
+    if path.suffix.lower() == ".zip":  # GDAL by itself looks only at the top of an archive
+        datasets = [f"/vsizip/{path.absolute()}/{member}" for member in _shapefiles_in(path)]
+    addresses = []
+    for dataset in datasets:
+        for position, (name, geometry_type) in enumerate(pyogrio.list_layers(dataset)):
+            if geometry_type:
+                addresses.append(_LayerAddress(name, dataset, position))
+    return addresses
 
 
 def _shapefiles_in(path: Path) -> list[str]:
+    """List the shapefiles in a ZIP file."""
     with zipfile.ZipFile(path) as archive:
         return [name for name in archive.namelist() if name.lower().endswith(".shp") and "__MACOSX" not in name]
 
 
-def _read_layer(source: Path | str | bytes, index: int, files: tuple[Path, ...]) -> Vectors:
+def _joined_folders(layers: Sequence[tuple[str, Vectors]]) -> tuple[Feature, ...]:
+    """Join the named layers of KML. They are only folders, by which people sort their places into classes."""
+    features = []
+    for name, layer in layers:
+        folder = REPEATED_FOLDER_NUMBER.sub("", name)
+        for feature in layer.features:
+            features.append(replace(feature, attributes={FOLDER: folder} | feature.attributes))
+    return tuple(features)
+
+
+def _read_layer(dataset: Path | str | bytes, position: int, files: tuple[Path, ...]) -> Vectors:
+    """Read one layer through GDAL, from a file or from a file's bytes."""
     from pyogrio import raw
 
-    about, _, shapes, columns = raw.read(source, layer=index, force_2d=True, datetime_as_string=True)
-    # pyogrio gives WKB, and GDAL's own writer turns that into GeoJSON. It reprojects nothing.
-    text = io.BytesIO()
-    raw.write(text, shapes, [], [], driver="GeoJSON", layer="shapes", geometry_type="Unknown")
-    geometries = [feature["geometry"] for feature in json.loads(text.getvalue())["features"]]
-    table = {field: column.tolist() for field, column in zip(about["fields"], columns, strict=True)}
-    features = [
-        Feature(geometry, {field: column[row] for field, column in table.items()})
-        for row, geometry in enumerate(geometries)
-    ]
-    crs = parse_crs(about["crs"]) if about["crs"] and "Undefined " not in about["crs"] else None
-    return Vectors(tuple(features), crs if crs and (crs.is_projected or crs.is_geographic) else None, files)
+    metadata, _, wkb, columns = raw.read(dataset, layer=position, force_2d=True, datetime_as_string=True)
+    geometries, is_damaged = _parse_wkb(wkb)
+    table = {field: column.tolist() for field, column in zip(metadata["fields"], columns, strict=True)}
+    features = []
+    for row, geometry in enumerate(geometries):
+        attributes = {field: column[row] for field, column in table.items()}
+        features.append(Feature(geometry, attributes, is_damaged[row]))
+    return Vectors(tuple(features), _layer_crs(metadata["crs"]), files)
+
+
+def _parse_wkb(wkb: Array) -> tuple[Array, list[bool]]:
+    """Return each row's shape or None, and whether the row's bytes were unusable. An open ring is closed."""
+    import shapely
+
+    geometries = shapely.from_wkb(wkb, on_invalid="fix")
+    is_damaged = shapely.is_missing(geometries) & wkb.astype(bool)
+    # A shape with an infinite or NaN coordinate lies nowhere.
+    coordinates, rows = shapely.get_coordinates(geometries, return_index=True)
+    geometries[rows[~np.isfinite(coordinates).all(axis=1)]] = None
+    return geometries, is_damaged.tolist()
+
+
+def _layer_crs(description: str | None) -> "CRS | None":
+    """Parse a layer's coordinate system. Return None unless it is a projected or a geographic one."""
+    if not description or "Undefined " in description:
+        return None
+    crs = parse_crs(description)
+    if crs and (crs.is_projected or crs.is_geographic):
+        return crs
+    return None
 
 
 def _read_geojson(path: Path) -> Vectors:
-    """GDAL would drop a damaged shape without a word, and cannot say whether the file names its coordinate system."""
-    with refusing("It is not valid GeoJSON", ValueError, AttributeError, TypeError):
-        document = json.loads(read_text(path), object_hook=_with_checked_coordinates)
-        named = (document.pop("crs", None) or {}).get("properties", {}).get("name")
+    """Check a GeoJSON file, and then read it through GDAL.
+
+    GDAL alone would drop a damaged shape silently, and cannot say whether the file names its coordinate system.
+    """
+    with refusing("The file is not valid GeoJSON", ValueError, AttributeError, TypeError):
+        document = json.loads(read_text(path), object_hook=_checked_geojson_object)
+        declared_crs = document.pop("crs", None)
+        crs_name = declared_crs.get("properties", {}).get("name") if declared_crs else None
         if "type" not in document:
-            raise ValueError("it has no 'type'")
+            raise ValueError("the key 'type' is missing")
     vectors = _read_layer(json.dumps(document).encode(), 0, (path,))
-    return replace(vectors, crs=parse_crs(str(named)) if named else None)
+    return replace(vectors, crs=parse_crs(str(crs_name)) if crs_name else None)
 
 
-def _with_checked_coordinates(item: dict[str, Any]) -> dict[str, Any]:
-    def checked(coordinates: Any, depth: int) -> Any:
-        if depth:
-            return [checked(part, depth - 1) for part in coordinates]
-        x, y = map(float, coordinates[:2])
-        if not np.isfinite(x + y):
-            raise ValueError("a coordinate is not a number")
-        return [x, y]
-
-    kind, shape = str(item.get("type")), item.get("geometry")
-    if kind == "Feature" and shape and shape.get("type") not in (*NESTING, "GeometryCollection"):
-        raise ValueError(f"'{shape.get('type')}' is not a type of geometry")
-    if kind in NESTING and item.get("coordinates"):
-        item["coordinates"] = checked(item["coordinates"], NESTING[kind])
+def _checked_geojson_object(item: dict[str, Any]) -> dict[str, Any]:
+    """Return one JSON object with its coordinates as pairs of floats. Raise an error if its geometry is damaged."""
+    kind = str(item.get("type"))
+    geometry = item.get("geometry")
+    if kind == "Feature" and geometry and geometry.get("type") not in (*GEOJSON_NESTING, "GeometryCollection"):
+        raise ValueError(f"'{geometry.get('type')}' is not a type of geometry")
+    if kind in GEOJSON_NESTING and item.get("coordinates"):
+        item["coordinates"] = _checked_coordinates(item["coordinates"], GEOJSON_NESTING[kind])
     return item
+
+
+def _checked_coordinates(coordinates: Any, depth: int) -> list[Any]:
+    """Return coordinates that lie ``depth`` lists deep as finite pairs of floats, without any height."""
+    if depth:
+        return [_checked_coordinates(part, depth - 1) for part in coordinates]
+    x, y = map(float, coordinates[:2])
+    if not np.isfinite(x + y):
+        raise ValueError("a coordinate is not a number")
+    return [x, y]
