@@ -7,11 +7,11 @@ from unmix.utils.archive import read_archive, write_archive
 
 def test_arrays_come_back_in_their_places(tmp_path):
     write_archive(
-        tmp_path / "a.npz", {"deep": [{"values": np.arange(3)}], "number": np.float32(0.5)}, {"own": np.eye(2)}
+        tmp_path / "a.npz", {"deep": [{"values": np.arange(3)}], "number": np.float32(0.5)}, {"named": np.eye(2)}
     )
     description, arrays = read_archive(tmp_path / "a.npz")
     assert (description["deep"][0]["values"].tolist(), description["number"]) == ([0, 1, 2], 0.5)
-    np.testing.assert_array_equal(arrays["own"], np.eye(2))
+    np.testing.assert_array_equal(arrays["named"], np.eye(2))
 
 
 def test_a_pickle_is_not_read(tmp_path):

@@ -1,18 +1,18 @@
-"""``unmix qgis-plugin``: the code in plugin/, with a description of each command that is taken from its options."""
+"""Write the plugin's ZIP file: the code in plugin/, and a description of each command that comes from its options."""
 
 import json
 import os
 import sys
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
-from unmix.cli.options import shown_default
 from unmix.pipeline.options.keyword_table import all_keywords
+from unmix.qgis.algorithms import ALGORITHMS, Algorithm, DialogField
 from unmix.utils.errors import OutputExistsError
 from unmix.utils.files import replacing
 from unmix.utils.parameters import Parameter
@@ -30,149 +30,143 @@ qgisMaximumVersion=4.99
 supportsQt6=True
 hasProcessingProvider=yes
 """
-MARK = b"Written by unmix qgis-plugin"
-# QGIS sets these for its own Python and GDAL, and they would break another. They get the values that they have now.
-VARIABLES = ("PYTHONHOME", "PYTHONPATH", "GDAL_DATA", "GDAL_DRIVER_PATH", "PROJ_DATA", "PROJ_LIB", "GEOTIFF_CSV")
-LEFT_OUT = ("quiet", "progress_lines", "output", "endmembers")
-MAIN_OPTIONS = ("model", "class_column", "calibrate", "error_bars", "north_up", "overwrite")
+ZIP_COMMENT = b"Written by unmix qgis-plugin"  # it ends the file, and shows that the file may be replaced
+MAIN_COMMAND = "unmix"
+
+# QGIS sets these for its own Python and GDAL, and its values would break another installation.
+# So the plugin gives them the values that they had when it was packed.
+RESTORED_VARIABLES = (
+    "PYTHONHOME",
+    "PYTHONPATH",
+    "GDAL_DATA",
+    "GDAL_DRIVER_PATH",
+    "PROJ_DATA",
+    "PROJ_LIB",
+    "GEOTIFF_CSV",
+)
+
+OPTIONS_WITHOUT_FIELDS = ("quiet", "progress_lines", "output", "endmembers")
 LAYER_OPTIONS = ("calibrate", "known", "mask", "uncertainty", "white", "dark")
-ANY_MAP = "Any of their maps. For a series, choose the file batch.json."
-
-
-class Input(NamedTuple):
-    """A field that is more than an option of the command."""
-
-    name: str
-    kind: str
-    label: str
-    help: str
-    option: str = ""
-    is_required: bool = False
-    takes_results: bool = False
-    default: Any = None
-
-
-class Algorithm(NamedTuple):
-    title: str
-    inputs: list[Input]
-    output: tuple[str, str]
-    """Its kind and its label."""
-    outputs: Mapping[str, tuple[str, str]] = {}
-    """The label and the file of each further one."""
-    loaded: tuple[str, ...] = ()
-    """The first of these that exists is added to the project."""
-
-
-RESULTS = Input("RESULTS", "raster", "Results", ANY_MAP, is_required=True, takes_results=True)
-FOLDER, REPORT = ("new folder", "Folder for the results"), {"REPORT": ("Report", "report.html")}
-MAPS = {
-    "ABUNDANCES": ("Fractions", "abundances.tif"),
-    "DOMINANT": ("Largest material", "dominant.tif"),
-    "UNCERTAINTY": ("Error bars", "uncertainty.tif"),
-    "RMSE": ("RMSE", "rmse.tif"),
-}
-CHANGES = {
-    "CHANGE": ("Change", "change.tif"),
-    "SIGNIFICANT": ("Significant change", "significant.tif"),
-    "WHEN": ("Year of the change", "when.tif"),
-}
-CUBE_INPUTS = [
-    Input("INPUT", "raster", "Cube", "A layer, or any file that unmix reads, such as a product's archive.", "", True),
-    Input("MORE", "rasters", "Further cubes", "The other scenes of a batch, or the other bands of the scene."),
-    Input("ENDMEMBERS", "text", "Materials", "How many to find, auto, or builtin:cover.", "-e", default="auto"),
-    Input("LIBRARY", "file", "Or a library", "Its file, or the model.npz of results.", "-e", takes_results=True),
-    Input("PICKS", "shapes", "Or places of the materials", "Points or polygons, with a column of classes.", "-e"),
-    Input("AREA", "shapes", "Area", "Keep only the pixels of these polygons or points.", "--mask"),
-]
-ALGORITHMS = {
-    "unmix": Algorithm("Unmix", CUBE_INPUTS, FOLDER, MAPS | REPORT, ("DOMINANT", "ABUNDANCES")),
-    "zones": Algorithm(
-        "Fractions in polygons",
-        [RESULTS, Input("POLYGONS", "shapes", "Polygons", "In any coordinate system.", is_required=True)],
-        ("new layer", "Zones"),
-    ),
-    "validate": Algorithm(
-        "Validate against a reference",
-        [RESULTS, Input("REFERENCE", "layer", "Reference", "Plots, a table, or a raster.", is_required=True)],
-        ("new table", "Errors and areas"),
-        {"TABLE": ("Errors and areas", "numbers.csv"), "PLOT": ("Scatter plot", "numbers.png")},
-        ("TABLE",),
-    ),
-    "sample": Algorithm("Place plots at random", [RESULTS], ("new layer", "Plots")),
-    "composite": Algorithm(
-        "Composite of a period",
-        [RESULTS, Input("MORE", "rasters", "Further results", "A map of each date or tile.", takes_results=True)],
-        FOLDER,
-        MAPS | REPORT,
-        ("DOMINANT",),
-    ),
-    "change": Algorithm(
-        "Change",
-        [
-            RESULTS._replace(name="BEFORE", label="Before, or a series"),
-            Input("AFTER", "raster", "After", "Any of its maps. Leave it empty for a series.", takes_results=True),
-        ],
-        FOLDER,
-        CHANGES | REPORT,
-        ("SIGNIFICANT",),
-    ),
-}
+BASIC_OPTIONS_OF_MAIN_COMMAND = ("model", "class_column", "calibrate", "error_bars", "north_up", "overwrite")
+ADVANCED_OPTIONS_OF_OTHER_COMMANDS = ("threads", "scheduler")
 
 
 def write_plugin(path: Path, commands: Mapping[str, click.Command]) -> None:
-    if os.path.lexists(path) and not (path.is_file() and path.read_bytes().endswith(MARK)):
-        raise OutputExistsError(f"{path} is no plugin of unmix, so it is not replaced. Choose another `output`.")
-    program = {
-        "words": [sys.executable, "-P", "-m", "unmix"],
-        "variables": {name: os.environ.get(name) for name in VARIABLES} | {"PYTHONIOENCODING": "utf-8"},
+    """Write a plugin that runs some commands of this installation. Only an earlier plugin is replaced."""
+    if os.path.lexists(path) and not _is_plugin(path):
+        raise OutputExistsError(f"{path} is not a plugin of unmix, so it is not replaced. Choose another `output`.")
+    description = {
+        "program": _describe_program(),
+        "commands": [_describe_command(name, algorithm, commands[name]) for name, algorithm in ALGORITHMS.items()],
     }
-    described = [_described(name, algorithm, commands[name]) for name, algorithm in ALGORITHMS.items()]
     with replacing(path) as drafts, zipfile.ZipFile(drafts / path.name, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.comment = MARK
+        archive.comment = ZIP_COMMENT
         archive.writestr("unmix_qgis/metadata.txt", METADATA)
-        archive.writestr("unmix_qgis/commands.json", json.dumps({"program": program, "commands": described}, indent=1))
+        archive.writestr("unmix_qgis/commands.json", json.dumps(description, indent=1))
         for file in (files("unmix.qgis") / "plugin").iterdir():
             if file.name.endswith(".py"):
                 archive.writestr(f"unmix_qgis/{file.name}", file.read_bytes())
 
 
-def _described(name: str, algorithm: Algorithm, command: click.Command) -> dict[str, Any]:
-    parameters = command.get_params(click.Context(command, **command.context_settings))
-    options = [own for own in parameters if isinstance(own, click.Option)]
-    output = Input("OUTPUT", *algorithm.output, "Where the results are written.", "--output", is_required=True)
-    words = [] if name == "unmix" else [name]
+def _is_plugin(path: Path) -> bool:
+    """Tell whether `write_plugin` wrote a file."""
+    return path.is_file() and path.read_bytes().endswith(ZIP_COMMENT)
+
+
+def _describe_program() -> dict[str, Any]:
+    """Return the words and the environment that start this installation. A variable that is None must be unset."""
+    variables = {name: os.environ.get(name) for name in RESTORED_VARIABLES}
+    variables["PYTHONIOENCODING"] = "utf-8"
+    return {"words": [sys.executable, "-P", "-m", "unmix"], "variables": variables}
+
+
+def _describe_command(name: str, algorithm: Algorithm, command: click.Command) -> dict[str, Any]:
+    """Return all that the plugin needs to show one command's dialog and to run the command."""
+    context = click.Context(command, **command.context_settings)
+    options = [parameter for parameter in command.get_params(context) if isinstance(parameter, click.Option)]
+    is_main = name == MAIN_COMMAND
+
+    words = []
+    if not is_main:
+        words.append(name)
+    if any(option.name == "progress_lines" for option in options):
+        words.append("--progress-lines")
+
+    option_fields = [_field_for_option(option, is_main) for option in options if _has_field(option)]
+    fields = [*algorithm.inputs, *option_fields, algorithm.destination]
     return {
         "name": name,
         "title": algorithm.title,
-        "help": " ".join((command.help or "").partition("\n\n")[0].split()),
-        "words": [*words, *(["--progress-lines"] if any(own.name == "progress_lines" for own in options) else [])],
-        "fields": [*map(_field, algorithm.inputs), *_option_fields(options, name == "unmix"), _field(output)],
+        "help": _first_paragraph(command.help),
+        "words": words,
+        "fields": [field._asdict() for field in fields],
         "outputs": dict(algorithm.outputs),
         "loaded": algorithm.loaded,
     }
 
 
-def _field(own: Input, **details: Any) -> dict[str, Any]:
-    return own._asdict() | {"is_advanced": False, "count": 1} | details
+def _first_paragraph(text: str | None) -> str:
+    """Return the first paragraph of a help text, on one line."""
+    if text is None:
+        return ""
+    paragraph, _, _ = text.partition("\n\n")
+    return " ".join(paragraph.split())
 
 
-def _option_fields(options: list[click.Option], is_main: bool) -> Iterator[dict[str, Any]]:
-    for option in options:
-        if option.name is None or option.name in LEFT_OUT or not option.expose_value:  # as --help does not
-            continue
-        keyword, flag = all_keywords()[option.name] if is_main else Parameter(None), option.opts[-1]
-        words = flag.removeprefix("--") if flag.startswith("--") else option.name
-        kind = "flag" if option.is_flag else "choice" if keyword.choices else "text"
-        if option.name in LAYER_OPTIONS:
-            kind = "layer"
-        elif keyword.takes_a_file and "|" not in keyword.metavar:
-            kind = "file"
-        elif option.type is click.INT and option.nargs == 1:
-            kind = "whole"
-        default = option.default if isinstance(option.default, int) else shown_default(keyword) or None
-        label = words.replace("-", " ").capitalize().replace("rmse", "RMSE")
-        label += f" ({option.metavar})" if kind == "text" and option.metavar not in (None, "NAME", "VALUE") else ""
-        own = Input(words.replace("-", "_").upper(), kind, label, option.help or "", flag, default=default)
-        is_advanced = option.name not in MAIN_OPTIONS if is_main else option.name in ("threads", "scheduler")
-        own = own._replace(takes_results=option.name == "calibrate")
-        yield _field(own, is_advanced=is_advanced, count=option.nargs, choices=keyword.choices)
+def _has_field(option: click.Option) -> bool:
+    """Tell whether a field is derived from an option. One that passes no value, such as --help, has none."""
+    return option.expose_value and option.name not in OPTIONS_WITHOUT_FIELDS
+
+
+def _field_for_option(option: click.Option, is_main: bool) -> DialogField:
+    """Describe the field of an option. Only the main command's options have a `Parameter` that tells more."""
+    if is_main:
+        keyword = all_keywords()[str(option.name)]
+        is_advanced = option.name not in BASIC_OPTIONS_OF_MAIN_COMMAND
+    else:
+        keyword = Parameter(default=None)
+        is_advanced = option.name in ADVANCED_OPTIONS_OF_OTHER_COMMANDS
+
+    flag = option.opts[-1]
+    long_name = flag.removeprefix("--") if flag.startswith("--") else str(option.name)
+    kind = _kind_of_field(option, keyword)
+    label = long_name.replace("-", " ").capitalize().replace("rmse", "RMSE")
+    if kind == "text" and option.metavar not in (None, "NAME", "VALUE"):
+        label += f" ({option.metavar})"
+
+    return DialogField(
+        name=long_name.replace("-", "_").upper(),
+        kind=kind,
+        label=label,
+        help=option.help if option.help else "",
+        option=flag,
+        takes_results=option.name == "calibrate",
+        default=_default_of_field(option, keyword),
+        is_advanced=is_advanced,
+        argument_count=option.nargs,
+        choices=keyword.choices,
+    )
+
+
+def _kind_of_field(option: click.Option, keyword: Parameter) -> str:
+    """Choose the kind of field that suits an option."""
+    if option.name in LAYER_OPTIONS:
+        return "layer"
+    if keyword.takes_a_file and "|" not in keyword.metavar:  # FILE|LIST also takes text
+        return "file"
+    if option.type is click.INT and option.nargs == 1:
+        return "whole"
+    if option.is_flag:
+        return "flag"
+    if keyword.choices:
+        return "choice"
+    return "text"
+
+
+def _default_of_field(option: click.Option, keyword: Parameter) -> int | str | None:
+    """Return the value that an option's field shows at first."""
+    if isinstance(option.default, int):
+        return option.default
+    if keyword.shown_default:
+        return keyword.shown_default
+    return None

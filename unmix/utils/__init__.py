@@ -1,1 +1,1 @@
-"""What knows nothing of spectra: errors, names, parameters, files and threads."""
+"""Provide the helpers that know nothing of spectra: errors, names, parameters, files and threads."""

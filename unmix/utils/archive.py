@@ -1,8 +1,12 @@
-"""An ``.npz`` file of arrays and one JSON text, which describes them. It holds no code, and no pickles are read."""
+"""Read and write an ``.npz`` file of arrays with one JSON text that describes them.
+
+Such a file holds no code, and no pickle is ever read from it.
+"""
 
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +17,43 @@ from unmix.utils.errors import InputError
 
 
 def write_archive(path: Path, description: Any, named: Mapping[str, Array]) -> None:
-    """An array within the description is stored beside the ``named`` ones, and the text gives its name."""
+    """Write a description and some named arrays.
+
+    An array within the description is stored beside the ``named`` ones, and the JSON text gives its name.
+    """
     arrays = dict(named)
-
-    def as_json(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            arrays[key := f"array {len(arrays)}"] = value
-            return {"array": key}
-        return value.item() if isinstance(value, np.generic) else asdict(value)
-
-    text = json.dumps(description, default=as_json).encode()
+    text = json.dumps(description, default=partial(_encode, arrays))
+    text_bytes = np.frombuffer(text.encode(), np.uint8)
     with path.open("wb") as file:
-        np.savez_compressed(file, description=np.frombuffer(text, np.uint8), **arrays)  # type: ignore[arg-type]
+        np.savez_compressed(file, description=text_bytes, **arrays)  # type: ignore[arg-type]
 
 
 def read_archive(path: Path) -> tuple[Any, dict[str, Array]]:
-    """The description, with its arrays back in their places; and all arrays by their names."""
-
-    def with_array(fields: dict[str, Any]) -> Any:
-        return arrays[fields["array"]] if isinstance(fields.get("array"), str) else fields
-
+    """Return the description, with its arrays back in their places, and all arrays by their names."""
     with path.open("rb") as file:
         try:
             arrays = dict(np.load(file, allow_pickle=False))
-            return json.loads(arrays.pop("description").tobytes(), object_hook=with_array), arrays
-        except Exception as error:  # NumPy, zipfile and zlib each have errors of their own for a damaged file
-            raise InputError("It is damaged, or unmix did not write it.") from error
+            text = arrays.pop("description").tobytes()
+            description = json.loads(text, object_hook=partial(_decode, arrays))
+        except Exception as error:  # NumPy, zipfile and zlib each raise different errors for a damaged file
+            raise InputError("The file is damaged, or unmix did not write it.") from error
+    return description, arrays
+
+
+def _encode(arrays: dict[str, Array], value: Any) -> Any:
+    """Convert a value that JSON cannot hold. An array is added to ``arrays``, and is replaced by its name there."""
+    if isinstance(value, np.ndarray):
+        name = f"array {len(arrays)}"
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, np.generic):
+        return value.item()
+    return asdict(value)
+
+
+def _decode(arrays: Mapping[str, Array], fields: dict[str, Any]) -> Any:
+    """Return the array that a JSON object names, or the object itself if it names none."""
+    name = fields.get("array")
+    if isinstance(name, str):
+        return arrays[name]
+    return fields

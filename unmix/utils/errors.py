@@ -1,24 +1,16 @@
-"""Every error that a user can cause. Each also inherits the builtin that callers would expect.
+"""Define every error that a user can cause, and handle the errors and warnings of other packages.
 
-A message names an option as Python spells it, between backticks. The command passes it through `as_flags`.
+Each error also inherits the builtin that callers would expect. A message names an option as Python spells it, between
+backticks. The command passes the message through `as_flags`.
 """
 
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-
-def as_flags(message: str) -> str:
-    """Spell the options in a message as the command does.
-
-    >>> as_flags("Use `overwrite=True`, `model='mesma'`, `prune=20` or `library_scale`.")
-    'Use --overwrite, --model mesma, --prune 20 or --library-scale.'
-    """
-
-    def flag(found: re.Match[str]) -> str:
-        name, value = found[1].replace("_", "-"), (found[2] or "True").strip("'")
-        return f"--{name}" if value == "True" else f"--no-{name}" if value == "False" else f"--{name} {value}"
-
-    return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", flag, message)
+OPTION_IN_MESSAGE = re.compile(r"`(?P<name>[a-z_]+)(?:=(?P<value>[^`]+))?`")
 
 
 class UnmixError(Exception):
@@ -37,33 +29,33 @@ class UsageError(InputError):
 
 
 class OtherBandsError(InputError):
-    """Data lacks bands that a fitted model needs."""
+    """Data that lacks bands that a fitted model needs."""
 
 
 class NothingClearError(InputError):
-    """Every pixel of a scene is cloud, or missing."""
+    """A scene in which every pixel is cloud, or missing."""
 
 
 class UnknownNameError(UnmixError, KeyError):
-    """No material has that name."""
+    """A name that no material has."""
 
     __str__ = Exception.__str__  # KeyError would put the message in quotes
 
 
 class MissingFileError(UnmixError, FileNotFoundError):
-    """A file that was named, or that must lie beside one, is not there."""
+    """A file that does not exist, though the user named it or it must lie beside such a file."""
 
 
 class OutputExistsError(UnmixError, FileExistsError):
-    """Writing the results would replace something."""
+    """A file or folder that writing the results would replace."""
 
 
 class StorageError(UnmixError, OSError):
-    """The system refused a read or a write."""
+    """A read or a write that the system refused."""
 
 
 class MissingExtraError(UnmixError, ImportError):
-    """An optional dependency is not installed."""
+    """An optional dependency that is not installed."""
 
 
 class BatchError(UnmixError):
@@ -74,9 +66,62 @@ class BatchError(UnmixError):
     message : str
         Each failure, with its cause.
     batch : Batch, optional
-        What was done and what failed, kept as ``.batch``. It is None if nothing was written.
+        The batch, which lists the finished cubes and the failed ones. The error keeps it as ``.batch``, which is None
+        if nothing was written.
     """
 
     def __init__(self, message: str, batch: Any = None) -> None:
         super().__init__(message)
         self.batch = batch
+
+
+def as_flags(message: str) -> str:
+    """Spell the options in a message as the command does.
+
+    >>> as_flags("Use `overwrite=True`, `model='mesma'`, `prune=20` or `library_scale`.")
+    'Use --overwrite, --model mesma, --prune 20 or --library-scale.'
+    """
+    return OPTION_IN_MESSAGE.sub(_as_flag, message)
+
+
+def _as_flag(option: re.Match[str]) -> str:
+    """Spell one match of `OPTION_IN_MESSAGE` as the command does."""
+    name = option["name"].replace("_", "-")
+    if option["value"] is None:
+        return f"--{name}"
+    value = option["value"].strip("'")
+    if value == "True":
+        return f"--{name}"
+    if value == "False":
+        return f"--no-{name}"
+    return f"--{name} {value}"
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import of an optional package into an error that says how to install it.
+
+    ``extra`` is the name under which pyproject.toml lists the package.
+    """
+    try:
+        yield
+    except ImportError as error:
+        raise MissingExtraError(
+            f'{purpose} needs the {extra} extra ({error}). Run `pip install ".[{extra}]"` in the folder of unmix.'
+        ) from error
+
+
+@contextmanager
+def ignoring(category: type[Warning], message: str = "") -> Iterator[None]:
+    """Silence another package's warning, by adding one filter and then removing only that filter.
+
+    ``warnings.catch_warnings`` restores the whole list, so two threads that use it lose each other's filters.
+    """
+    filters: Any = warnings.filters
+    entry = ("ignore", re.compile(message), category, None, 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the caller has reset the filters meanwhile
+            filters.remove(entry)

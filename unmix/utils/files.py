@@ -1,4 +1,4 @@
-"""What all readers and writers need: finding files, decoding text, safe replacing, and errors that name the file."""
+"""Find, read and replace files, and name the file in any error."""
 
 import hashlib
 import os
@@ -10,37 +10,60 @@ from xml.etree import ElementTree
 
 from unmix.utils.errors import InputError, MissingFileError, OutputExistsError, StorageError, UnmixError
 
-MAX_TEXT_BYTES = 256 << 20
-SHARING_VIOLATION = 32  # Windows's number for a file that is in use
+MAX_TEXT_BYTES = 256 * 1024**2
+USUAL_ENCODINGS = ("utf_8", "utf_16", "cp1252")
+NO_BREAK_SPACE = "\u00a0"
+SHARING_VIOLATION = 32  # Windows's error number for a file that is in use
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # TIFF and BigTIFF, in both byte orders
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-def existing(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a file, not a {type(path).__name__}.")
-    found = Path(path).expanduser()
-    if not os.path.exists(found):  # noqa: PTH110 (Path.exists raises on an overlong name)
-        raise MissingFileError(f"{found}: There is no such file.")
-    return found
+# Errors that name the file
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Put the file's name in front of errors, and make the system's errors ours."""
+    """Put the file's path in front of unmix's errors, and turn the system's errors into a `StorageError`."""
     try:
         yield
     except UnmixError as error:
-        if path.name not in str(error).partition(": ")[0]:
+        subject, _, _ = str(error).partition(": ")
+        if path.name not in subject:
             error.args = (f"{path}: {error}",)
         if isinstance(error, ImportError):
-            del error.msg  # it would be shown in place of the args
+            del error.msg  # Python would show it in place of the args
         raise
     except OSError as error:
-        raise StorageError(f"{path}: It cannot be read: {error.strerror or error.__cause__ or error}") from error
+        raise StorageError(f"{path}: The file cannot be read: {_cause_of(error)}") from error
+
+
+def _cause_of(error: OSError) -> object:
+    """Return the plainest account of a failed read."""
+    if error.strerror:
+        return error.strerror
+    if error.__cause__:
+        return error.__cause__
+    return error
 
 
 @contextmanager
-def refusing(cause: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turn the errors that a damaged file causes in other code into an InputError. Our own pass unchanged."""
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's errors into a `StorageError`, with the path of the file or folder in front."""
+    try:
+        yield
+    except UnmixError:
+        raise
+    except OSError as error:
+        cause = error.strerror if error.strerror else error
+        raise StorageError(f"{path}: The results cannot be written: {cause}") from error
+
+
+@contextmanager
+def as_input_error(cause: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn the errors that a damaged file causes in other packages into an `InputError` that begins with ``cause``.
+
+    The errors of unmix pass unchanged.
+    """
     try:
         yield
     except UnmixError:
@@ -49,23 +72,113 @@ def refusing(cause: str, *errors: type[Exception]) -> Iterator[None]:
         raise InputError(f"{cause}: {error}") from error
 
 
+# Finding files
+
+
+def existing_path(path: object) -> Path:
+    """Return what a user gave as a path, with ``~`` expanded. Raise an error if no file or folder is there."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file, not a {type(path).__name__}.")
+    expanded = Path(path).expanduser()
+    if not os.path.exists(expanded):  # noqa: PTH110 (Path.exists raises on an overlong name)
+        raise MissingFileError(f"{expanded}: There is no such file.")
+    return expanded
+
+
+def files_beside(path: Path, *names: str) -> list[Path]:
+    """Return the files of some names in a path's folder, in the order of the names.
+
+    A name matches in any letter case, unless a file has exactly that name.
+    """
+    neighbours = sorted(path.parent.iterdir())
+    files = []
+    for name in dict.fromkeys(names):
+        in_any_case = [file for file in neighbours if file.name.lower() == name.lower() and file.is_file()]
+        exact = [file for file in in_any_case if file.name == name]
+        if exact:
+            files += exact
+        else:
+            files += in_any_case
+    return list(dict.fromkeys(files))
+
+
+def is_among(path: Path, others: Iterable[Path]) -> bool:
+    """Tell whether a file is one of some others, under any name or link."""
+    return path.exists() and any(file.exists() and path.samefile(file) for file in others)
+
+
+# Reading files
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES, more_encodings: Iterable[str] = ()) -> str:
+    """Read a text file in whichever encoding suits it, with Unix line ends and ordinary spaces."""
+    from charset_normalizer import from_bytes
+
+    size = path.stat().st_size
+    if size > max_bytes:
+        raise InputError(f"The file has {size:,} bytes, and the limit for such a file is {max_bytes:,}.")
+    encodings = [*USUAL_ENCODINGS, *more_encodings]
+    decoded = from_bytes(path.read_bytes(), threshold=100, cp_isolation=encodings).best()
+    if decoded is None:
+        raise InputError("The file is not text in a known encoding. Save it as UTF-8.")
+    text = str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace(NO_BREAK_SPACE, " ")
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    """Read an XML file, and return its root element."""
+    with as_input_error("The file is not valid XML", ElementTree.ParseError):
+        return ElementTree.fromstring(read_text(path).lstrip())
+
+
+def first_bytes(path: Path, count: int = 8) -> bytes:
+    """Read the beginning of a file."""
+    with path.open("rb") as file:
+        return file.read(count)
+
+
+def is_tiff(path: Path) -> bool:
+    """Tell whether a file begins as a TIFF does."""
+    return first_bytes(path, 4) in TIFF_SIGNATURES
+
+
+def is_hdf5(path: Path) -> bool:
+    """Tell whether a file begins as an HDF5 file does."""
+    return first_bytes(path, len(HDF5_SIGNATURE)) == HDF5_SIGNATURE
+
+
+def digest_of(path: Path) -> str:
+    """Return the SHA-256 digest of a file, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+# Replacing files
+
+
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Make the system's errors ours, with the name of the file or folder in front."""
-    try:
-        yield
-    except UnmixError:
-        raise
-    except OSError as error:
-        raise StorageError(f"{path}: The results cannot be written: {error.strerror or error}") from error
+def replacing(*paths: Path) -> Iterator[Path]:
+    """Yield a hidden folder for drafts of some files, under the same names. If all goes well, they replace the files.
+
+    The files must share a folder, which is made if it does not exist.
+    """
+    folder = paths[0].parent
+    require_closed(paths)
+    with writing(paths[0]):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".unmix-", dir=folder) as drafts:
+            yield Path(drafts)
+            for path in paths:
+                Path(drafts, path.name).replace(path)
 
 
 def require_closed(paths: Iterable[Path]) -> None:
-    """Windows moves no file that a program has open. Renaming one to itself finds that out, and changes nothing."""
+    """Raise an error if another program has one of some files open on Windows, which then cannot replace the file."""
     for path in paths:
         try:
-            path.rename(path)
-        except OSError as error:  # any other cause shows when the file is written
+            path.rename(path)  # this fails for an open file, and changes nothing otherwise
+        except OSError as error:
+            # Any other cause shows when the file is written.
             if getattr(error, "winerror", None) == SHARING_VIOLATION:
                 raise OutputExistsError(
                     f"{path} is open in another program, such as QGIS or Excel, so it cannot be replaced. "
@@ -73,68 +186,6 @@ def require_closed(paths: Iterable[Path]) -> None:
                 ) from None
 
 
-@contextmanager
-def replacing(*paths: Path) -> Iterator[Path]:
-    """Yield a hidden folder for drafts of these files, under the same names. They replace the files if all goes well.
-
-    The files must share a folder, which is made if need be.
-    """
-    parent = paths[0].parent
-    require_closed(paths)
-    with writing(paths[0]):
-        parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".unmix-", dir=parent) as drafts:
-            yield Path(drafts)
-            for path in paths:
-                Path(drafts, path.name).replace(path)
-
-
-def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES, more_encodings: Iterable[str] = ()) -> str:
-    from charset_normalizer import from_bytes
-
-    if (size := path.stat().st_size) > max_bytes:
-        raise InputError(f"It has {size:,} bytes, and the limit for such a file is {max_bytes:,}.")
-    decoded = from_bytes(
-        path.read_bytes(), threshold=100, cp_isolation=["utf_8", "utf_16", "cp1252", *more_encodings]
-    ).best()
-    if decoded is None:
-        raise InputError("It is not text in a known encoding. Save it as UTF-8.")
-    return str(decoded).replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " ")
-
-
-def read_xml(path: Path) -> ElementTree.Element:
-    with refusing("It is not valid XML", ElementTree.ParseError):
-        return ElementTree.fromstring(read_text(path).lstrip())
-
-
-def first_bytes(path: Path, count: int = 8) -> bytes:
-    with path.open("rb") as file:
-        return file.read(count)
-
-
-def beside(path: Path, *names: str) -> list[Path]:
-    """The files of some names in a path's folder, in any letter case, in the order of the names."""
-    neighbours = sorted(path.parent.iterdir())
-    found = []
-    for name in dict.fromkeys(names):
-        alike = [other for other in neighbours if other.name.lower() == name.lower() and other.is_file()]
-        found += [other for other in alike if other.name == name] or alike
-    return list(dict.fromkeys(found))
-
-
-def is_among(path: Path, others: Iterable[Path]) -> bool:
-    """Whether a file is one of some others, by any name or link."""
-    return path.exists() and any(other.exists() and path.samefile(other) for other in others)
-
-
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def is_tiff(path: Path) -> bool:
-    return first_bytes(path, 4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
-
-def is_hdf5(path: Path) -> bool:
-    return first_bytes(path) == b"\x89HDF\r\n\x1a\n"
+existing = existing_path  # HANDOVER
+beside = files_beside  # HANDOVER
+refusing = as_input_error  # HANDOVER

@@ -1,4 +1,4 @@
-"""Large temporary files that do not pile up, even where processes are killed."""
+"""Make large temporary files that do not pile up, even where processes are killed."""
 
 import shutil
 import tempfile
@@ -8,43 +8,55 @@ from pathlib import Path
 
 from filelock import FileLock
 
-PREFIX, LOCK, CONTENT = "unmix-", "in-use", "unpacked-by-unmix"
-OPEN_FILES = Path("/proc/self/fd")
+PREFIX = "unmix-"
+LOCK_FILE = "in-use"
+CONTENT_FOLDER = "unpacked-by-unmix"
+OPEN_FILES = Path("/proc/self/fd")  # where Linux gives a path to each file that this process has open
 
 
 def temporary_file(owner: object) -> Path:
-    """The path of an empty file that lasts as long as ``owner``, and is for this process alone.
+    """Return the path of an empty file that lasts as long as ``owner``, and is for this process alone.
 
-    On Linux it has no name in any folder, so the system frees it however the process ends.
+    On Linux the file has no name in any folder, so the system frees it however the process ends.
     """
     file = tempfile.TemporaryFile(prefix=PREFIX)  # noqa: SIM115 (it is closed with its owner)
     path = OPEN_FILES / str(file.fileno())
     try:
         path.open("r+b").close()
-    except OSError:
+    except OSError:  # this system cannot open a nameless file again
         file.close()
-        folder = TemporaryFolder()
-        weakref.finalize(owner, folder.remove)
-        (path := folder.path / "copy").touch()
-    else:
-        weakref.finalize(owner, file.close)
+        return _named_temporary_file(owner)
+    weakref.finalize(owner, file.close)
+    return path
+
+
+def _named_temporary_file(owner: object) -> Path:
+    """Return the path of an empty file in a `TemporaryFolder` that lasts as long as ``owner``."""
+    folder = TemporaryFolder()
+    weakref.finalize(owner, folder.remove)
+    path = folder.path / "copy"
+    path.touch()
     return path
 
 
 class TemporaryFolder:
-    """For files that need names. It is locked while in use, and a new one removes those whose process has ended."""
+    """A folder for temporary files that need names.
+
+    The folder is locked while it is in use. Making a new one removes the folders of processes that have ended.
+    """
 
     def __init__(self) -> None:
-        _remove_abandoned()
-        home = Path(tempfile.mkdtemp(prefix=PREFIX))
-        lock = FileLock(home / LOCK, thread_local=False)
-        self._remove = weakref.finalize(self, _remove, home, lock)
+        _remove_abandoned_folders()
+        outer_folder = Path(tempfile.mkdtemp(prefix=PREFIX))
+        lock = FileLock(outer_folder / LOCK_FILE, thread_local=False)
+        self._finalizer = weakref.finalize(self, _unlock_and_remove, outer_folder, lock)
         lock.acquire()
-        self.path = home / CONTENT
-        self.path.mkdir()  # only now can others find it
+        self.path = outer_folder / CONTENT_FOLDER
+        self.path.mkdir()  # other processes recognise the folder by this, so it comes after the lock
 
     def remove(self) -> None:
-        self._remove()
+        """Remove the folder with all that it holds. Further calls do nothing."""
+        self._finalizer()
 
     def __enter__(self) -> Path:
         return self.path
@@ -53,14 +65,17 @@ class TemporaryFolder:
         self.remove()
 
 
-def _remove_abandoned() -> None:
-    for home in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
-        with suppress(OSError):  # it is in use, or another user's
-            if (home / CONTENT).is_dir():
-                (lock := FileLock(home / LOCK)).acquire(blocking=False)
-                _remove(home, lock)
+def _remove_abandoned_folders() -> None:
+    """Remove every temporary folder of unmix that no process has locked."""
+    for outer_folder in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
+        with suppress(OSError):  # the folder is in use, or is another user's
+            if (outer_folder / CONTENT_FOLDER).is_dir():
+                lock = FileLock(outer_folder / LOCK_FILE)
+                lock.acquire(blocking=False)
+                _unlock_and_remove(outer_folder, lock)
 
 
-def _remove(home: Path, lock: FileLock) -> None:
-    lock.release()  # Windows removes no open file
-    shutil.rmtree(home, ignore_errors=True)
+def _unlock_and_remove(outer_folder: Path, lock: FileLock) -> None:
+    """Remove a folder with its lock file, which is closed first because Windows removes no open file."""
+    lock.release()
+    shutil.rmtree(outer_folder, ignore_errors=True)

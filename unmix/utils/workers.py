@@ -1,4 +1,4 @@
-"""Running a function over blocks on a bounded pool of threads, in order."""
+"""Run a function over blocks of pixels on a bounded pool of threads, and yield the results in order."""
 
 import os
 import threading
@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,19 +16,31 @@ Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Progress = Callable[[str, int, int], None]
-"""Called with a stage's name, the steps done and their total."""
+"""A function that is called with a stage's name, the number of steps done, and the total number of steps."""
 
-BYTES_IN_FLIGHT, KEPT_BYTES = 256 << 20, 32 << 20
+BYTES_IN_FLIGHT = 256 * 1024**2  # the most that the items of all threads may hold together
+KEPT_BYTES = 32 * 1024**2  # the free memory that the allocator should keep between tiles
 
 
 class Workers:
-    """The threads of this computer, and how many pixels each should read at a time."""
+    """The threads of this computer.
+
+    Attributes
+    ----------
+    count : int
+        How many threads may work at once.
+    progress : callable or None
+        The function that is told of each finished step.
+    block_pixels : int or None
+        How many pixels a thread should read at a time, if the user chose that.
+    """
 
     def __init__(
         self, threads: int | None = None, progress: Progress | None = None, block_pixels: int | None = None
     ) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.count, self.progress, self.block_pixels = threads or cores or 1, progress, block_pixels
+        self.count = threads if threads else _count_cores()
+        self.progress = progress
+        self.block_pixels = block_pixels
 
     def map(
         self,
@@ -38,55 +50,110 @@ class Workers:
         stage: str = "",
         item_bytes: int = 0,
     ) -> Iterator[Outcome]:
-        """Yield ``function(shared, item)`` for each item. Large items get fewer threads."""
-        report = self.progress if stage and self.progress else lambda *_: None
-        report(stage, 0, len(items))
-        for done, outcome in enumerate(self._run(function, shared, items, item_bytes), 1):
+        """Yield ``function(shared, item)`` for each item, in order.
+
+        Progress is reported only if the ``stage`` has a name. ``item_bytes`` is the memory that one item needs, and
+        large items get fewer threads.
+        """
+        self._report(stage, 0, len(items))
+        outcomes = self._run(function, shared, items, item_bytes)
+        for done, outcome in enumerate(outcomes, start=1):
             yield outcome
-            report(stage, done, len(items))
+            self._report(stage, done, len(items))
+
+    def _report(self, stage: str, done: int, total: int) -> None:
+        """Report the progress of a stage that has a name."""
+        if stage and self.progress:
+            self.progress(stage, done, total)
 
     def _run(self, function: Callable[..., Any], shared: Any, items: Sequence[Any], item_bytes: int) -> Iterator[Any]:
-        # Once a large block was freed, glibc keeps free memory for the next tile, where it would fault it in again.
-        np.empty(KEPT_BYTES // 2, np.uint8)
-        threads = max(1, min(self.count, len(items), BYTES_IN_FLIGHT // max(item_bytes, 1)))
-        if threads == 1:
-            yield from (function(shared, item) for item in items)
+        """Yield ``function(shared, item)`` for each item. A subclass may run the function elsewhere."""
+        _keep_free_memory()
+        items_that_fit = BYTES_IN_FLIGHT // max(item_bytes, 1)
+        threads = min(self.count, len(items), items_that_fit)
+        if threads <= 1:
+            for item in items:
+                yield function(shared, item)
             return
-        with ThreadPoolExecutor(threads, "unmix") as pool:
-            yield from in_order(lambda item: pool.submit(function, shared, item), items, 2 * threads)
+        with ThreadPoolExecutor(threads, thread_name_prefix="unmix") as pool:
+            submit = partial(pool.submit, function, shared)
+            yield from results_in_order(submit, items, ahead=2 * threads)
 
 
-def in_order(submit: Callable[[Item], Any], items: Sequence[Item], ahead: int) -> Iterator[Any]:
-    """The results of futures in the items' order, with only so many started and not yet taken."""
-    started: deque[Any] = deque()
+def _count_cores() -> int:
+    """Return the number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    cores = os.cpu_count()
+    return cores if cores else 1
+
+
+def _keep_free_memory() -> None:
+    """Make glibc keep free memory for the next tile, which would otherwise have to fault its pages in again.
+
+    Once a large block has been freed, glibc keeps up to twice that block's size.
+    """
+    np.empty(KEPT_BYTES // 2, np.uint8)
+
+
+def results_in_order(submit: Callable[[Item], Any], items: Sequence[Item], ahead: int) -> Iterator[Any]:
+    """Submit each item, and yield the results of the futures in the items' order.
+
+    At most ``ahead`` items have been submitted and not yet yielded.
+    """
+    futures: deque[Any] = deque()
     try:
         for item in items:
-            started.append(submit(item))
-            if len(started) >= ahead:
-                yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
+            futures.append(submit(item))
+            if len(futures) >= ahead:
+                yield futures.popleft().result()
+        while futures:
+            yield futures.popleft().result()
     finally:
-        for future in started:
+        for future in futures:
             future.cancel()
-
-
-_controller = cache(ThreadpoolController)
-_limit_lock = threading.Lock()
-_limits: list[Any] = []
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS from adding threads to ours, which would also make its rounding depend on their number.
-
-    The limit is for the whole process, so only the last caller to leave lifts it.
-    """
-    with _limit_lock:
-        _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
+    """Keep BLAS from adding threads to ours, which would also make its rounding depend on their number."""
+    _BLAS_LIMIT.acquire()
     try:
         yield
     finally:
-        with _limit_lock:
-            if limit := _limits.pop():
-                limit.restore_original_limits()
+        _BLAS_LIMIT.release()
+
+
+class _BlasLimit:
+    """A limit of one thread on BLAS. It holds for the whole process, so only its last holder lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limiter: Any = None
+
+    def acquire(self) -> None:
+        """Count one more holder, and set the limit for the first."""
+        with self._lock:
+            if self._holders == 0:
+                self._limiter = _threadpool_controller().limit(limits=1, user_api="blas")
+            self._holders += 1
+
+    def release(self) -> None:
+        """Count one holder less, and lift the limit after the last."""
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self._limiter.restore_original_limits()
+
+
+_BLAS_LIMIT = _BlasLimit()
+
+
+@cache
+def _threadpool_controller() -> Any:
+    """Return the controller of the loaded libraries' thread pools, which are searched for only once."""
+    return ThreadpoolController()
+
+
+in_order = results_in_order  # HANDOVER

@@ -68,20 +68,20 @@ def test_the_dialog_has_every_option_and_the_code_suits_python_3_9(archive):
     with zipfile.ZipFile(archive) as zipped:
         commands = json.loads(zipped.read("unmix_qgis/commands.json"))["commands"]
         trees = [ast.parse(zipped.read(name), feature_version=(3, 9)) for name in zipped.namelist() if ".py" in name]
-    assert [own["name"] for own in commands] == ["unmix", "zones", "validate", "sample", "composite", "change"]
-    fields = {own["name"].lower().removeprefix("no_"): own for own in commands[0]["fields"]}
+    assert [entry["name"] for entry in commands] == ["unmix", "zones", "validate", "sample", "composite", "change"]
+    fields = {entry["name"].lower().removeprefix("no_"): entry for entry in commands[0]["fields"]}
     assert set(all_keywords()) - set(fields) == {"quiet", "band_dim"}
     assert fields["model"]["choices"] == list(MODELS)
-    assert all(own["help"] for command in commands for own in command["fields"])
+    assert all(entry["help"] for command in commands for entry in command["fields"])
     annotations = [getattr(node, key, None) for t in trees for node in ast.walk(t) for key in ("annotation", "returns")]
-    assert not [own for own in annotations if own and "|" in ast.unparse(own)]
+    assert not [entry for entry in annotations if entry and "|" in ast.unparse(entry)]
 
 
 def test_only_an_earlier_plugin_is_replaced(archive, tmp_path):
     command("qgis-plugin", "-o", archive)
-    (mine := tmp_path / "unmix.zip").write_text("mine")
-    assert "not replaced" in command("qgis-plugin", "-o", mine, status=1)
-    assert mine.read_text() == "mine"
+    (other_file := tmp_path / "unmix.zip").write_text("mine")
+    assert "not replaced" in command("qgis-plugin", "-o", other_file, status=1)
+    assert other_file.read_text() == "mine"
 
 
 def test_a_cube_without_an_extension_a_library_folder_and_options(qgis_process, tmp_path):
@@ -142,7 +142,7 @@ def test_all_six_chain_in_a_model_and_load_with_their_styles(qgis, plugins, tmp_
     assert float(row["leaf"]) == pytest.approx(truth[:10, :, 0].mean(), abs=1e-3)
     assert "12 plots" in seen["log"] and Path(outputs["sample"]["OUTPUT"]).suffix == ".gpkg"
     errors = csv.DictReader(Path(outputs["validate"]["TABLE"]).read_text(encoding="utf-8-sig").splitlines())
-    assert max(float(own["mae"]) for own in errors) < 1e-3
+    assert max(float(entry["mae"]) for entry in errors) < 1e-3
     np.testing.assert_allclose(read_map(outputs["change"]["CHANGE"]), later - truth, atol=2e-3)
     assert seen["layers"] == dict.fromkeys(NAMES, "singlebandpseudocolor") | {
         "Largest material": "paletted",

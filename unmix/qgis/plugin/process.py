@@ -1,4 +1,4 @@
-"""Running the installed unmix, and passing on its progress and its messages."""
+"""Run the installed unmix, and pass its progress and its messages on to QGIS."""
 
 import os
 import queue
@@ -7,68 +7,99 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, Optional
 
 from qgis.core import QgsProcessingException
 
-PATIENCE = 30  # the seconds that a cancelled run gets to clear up
+CLEAN_UP_SECONDS = 30  # a cancelled run is killed after this time
+POLL_SECONDS = 0.1
+PROGRESS_LINE = re.compile(r"progress: (?P<stage>.*) (?P<percent>\d+)%")
+NO_BREAK_SPACE = "\u00a0"
 
 
 def run_command(program: dict[str, Any], words: list[str], feedback: Any) -> bool:
-    """Returns False if the user cancelled it."""
-    if not Path(program["words"][0]).exists():
+    """Run unmix with some arguments. Return False if the user cancelled it, and raise an error if it failed."""
+    python = program["words"][0]
+    if not Path(python).exists():
         raise QgsProcessingException(
-            f"unmix is no longer installed with {program['words'][0]}. Run 'unmix qgis-plugin' and install that ZIP."
+            f"unmix is no longer installed with {python}. Run 'unmix qgis-plugin' and install that ZIP."
         )
     feedback.pushCommandInfo(" ".join(["unmix", *words]))
+
     with tempfile.TemporaryDirectory() as folder:
         cancel_file = Path(folder, "cancel")
-        variables = {**os.environ, **program["variables"], "UNMIX_CANCEL_FILE": str(cancel_file)}
-        with subprocess.Popen(
-            [*program["words"], *words],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-            env={name: value for name, value in variables.items() if value is not None},
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        ) as process:
-            printed = _follow(process, cancel_file, feedback)
-    if process.returncode and not feedback.isCanceled():
-        cause = "\n".join(printed).partition("Error: ")[2]
-        raise QgsProcessingException(cause or f"unmix ended with status {process.returncode}.")
-    return not process.returncode
+        with _start(program, words, cancel_file) as process:
+            messages = _show_lines(_printed_lines(process, cancel_file, feedback), feedback)
+
+    if process.returncode == 0:
+        return True
+    if feedback.isCanceled():
+        return False
+    _, _, cause = "\n".join(messages).partition("Error: ")
+    if not cause:
+        cause = f"unmix ended with status {process.returncode}."
+    raise QgsProcessingException(cause)
 
 
-def _follow(process: Any, cancel_file: Path, feedback: Any) -> list[str]:
-    """A thread reads, so that Cancel works while the command is silent too."""
+def _start(program: dict[str, Any], words: list[str], cancel_file: Path) -> "subprocess.Popen[str]":
+    """Start unmix, which stops and cleans up if ``cancel_file`` appears."""
+    variables = {**os.environ, **program["variables"], "UNMIX_CANCEL_FILE": str(cancel_file)}
+    return subprocess.Popen(
+        [*program["words"], *words],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        env={name: value for name, value in variables.items() if value is not None},
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # only Windows has this
+    )
+
+
+def _printed_lines(process: Any, cancel_file: Path, feedback: Any) -> Iterator[str]:
+    """Yield the lines that a process prints, and stop the process if the user cancels.
+
+    A thread reads the lines, so that Cancel also works while the process prints nothing.
+    """
     lines: queue.Queue[Optional[str]] = queue.Queue()
-    threading.Thread(target=_forward, args=(process.stdout, lines), daemon=True).start()
-    printed: list[str] = []
-    stage, deadline = "", None
+    threading.Thread(target=_queue_lines, args=(process.stdout, lines), daemon=True).start()
+    deadline = None
     while True:
         if feedback.isCanceled() and deadline is None:
             cancel_file.touch()
-            deadline = time.monotonic() + PATIENCE
+            deadline = time.monotonic() + CLEAN_UP_SECONDS
         if deadline is not None and time.monotonic() > deadline:
             process.kill()
         try:
-            if (line := lines.get(timeout=0.1)) is None:
-                return printed
+            line = lines.get(timeout=POLL_SECONDS)
         except queue.Empty:
             continue
-        if progress := re.fullmatch(r"progress: (.*) (\d+)%", line):
-            if progress[1] != stage:
-                feedback.setProgressText(stage := progress[1])
-            feedback.setProgress(int(progress[2]))
-        else:
-            printed.append(line)
-            feedback.pushConsoleInfo(line.replace("  ", "\u00a0\u00a0"))  # the log would close up the columns
+        if line is None:
+            return
+        yield line
 
 
-def _forward(stream: IO[str], lines: "queue.Queue[Optional[str]]") -> None:
+def _queue_lines(stream: IO[str], lines: "queue.Queue[Optional[str]]") -> None:
+    """Put each line of a stream into a queue, and None after the last."""
     for line in stream:
         lines.put(line.rstrip())
     lines.put(None)
+
+
+def _show_lines(lines: Iterator[str], feedback: Any) -> list[str]:
+    """Show lines of progress on the bar and all other lines in the log. Return those other lines."""
+    messages = []
+    stage = ""
+    for line in lines:
+        progress = PROGRESS_LINE.fullmatch(line)
+        if progress is None:
+            messages.append(line)
+            feedback.pushConsoleInfo(line.replace("  ", 2 * NO_BREAK_SPACE))  # the log would close up the columns
+            continue
+        if progress["stage"] != stage:
+            stage = progress["stage"]
+            feedback.setProgressText(stage)
+        feedback.setProgress(int(progress["percent"]))
+    return messages
