@@ -213,7 +213,7 @@ def _notes_on_unread_wavelengths(files: Sequence[Tags]) -> tuple[str, ...]:
     for tags in files:
         text = tags.wavelength_text()
         if text:
-            return (f"The file's wavelengths are not numbers, as in '{text[:40]}', so they are not used.",)
+            return (f"The declared wavelengths are not numbers, as in '{text[:40]}', so they are not used.",)
     return ()
 
 
@@ -228,13 +228,13 @@ def _with_wavelengths_if_enough(
     if bands.names:
         is_reflectance &= np.logical_not(other_layers(bands.names))
     if 2 * has_centre.sum() <= is_reflectance.sum():
-        note = f"Only {has_centre.sum()} of the file's {bands.count} bands have a wavelength, so none is used."
+        note = f"Only {has_centre.sum()} of the {bands.count} bands have a wavelength, so none is used."
         return bands, (note,)
 
     bands = _with_wavelengths(bands, has_centre, centres, widths)
     lacks_centre = ~has_centre & ~is_alpha
     if bands.wavelengths is not None and lacks_centre.any():
-        return bands, (f"The file gives no wavelength for {describe_bands(np.flatnonzero(lacks_centre) + 1)}.",)
+        return bands, (f"The metadata gives no wavelength for {describe_bands(np.flatnonzero(lacks_centre) + 1)}.",)
     return bands, ()
 
 
