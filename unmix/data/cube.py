@@ -1,5 +1,6 @@
-"""A cube of pixels that is read a window at a time."""
+"""Define `Cube`, an image with a spectrum in every pixel that is read a window at a time, and the parts it holds."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,52 +17,49 @@ from unmix.data.quality import Flags
 from unmix.utils.arrays import Array, Bools, Floats, as_floats
 from unmix.utils.errors import InputError
 
+# No real file is larger than this.
 MOST_BANDS = 20_000
 MOST_ROWS_OR_COLUMNS = 2_000_000
-BLOCK_BYTES = 12 << 20
+
+# By default, a block that is read at once keeps within both limits.
+BLOCK_BYTES = 12 * 2**20
 BLOCK_PIXELS = 32_000
 
 
-def check_dimensions(rows: int, cols: int, bands: int) -> None:
-    """Refuse sizes that no real file has, before anything is allocated for them."""
-    for size, name, limit in [
-        (rows, "rows", MOST_ROWS_OR_COLUMNS),
-        (cols, "columns", MOST_ROWS_OR_COLUMNS),
-        (bands, "bands", MOST_BANDS),
-    ]:
-        if not 1 <= size <= limit:
-            raise InputError(f"It declares {size:,} {name}; there must be between 1 and the limit of {limit:,}.")
-
-
 class Source(ABC):
-    """Stored values. A source may be read from many threads, and pickles without its open files."""
+    """The stored values of a cube. A source may be read from many threads, and pickles without its open files."""
 
     dtype: np.dtype[Any]
+    """The type in which the values are stored."""
     chunk: tuple[int, int] = (1, 1)
-    """The rows and columns that are decompressed together."""
+    """How many rows and columns are decompressed together."""
 
     @abstractmethod
     def read(self, window: Window) -> Array:
-        """Stored values as (rows, cols, bands): a view of whatever interleave is cheapest."""
+        """Return a window's stored values as (rows, cols, bands), as a view of whatever interleave is cheapest."""
 
     def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
         """Release open files."""
 
 
 class ArraySource(Source):
-    """Values that are already in memory, or mapped into it."""
+    """(rows, cols, bands) values that are already in memory, or mapped into it."""
+
+    is_read_in_place: bool
+    """Whether the kernels can take the array as it is. No block is then copied, so a block's size costs no memory."""
 
     def __init__(self, values: Array) -> None:
-        self.values, self.dtype = values, values.dtype
-        # Then no block is ever copied, so its size costs no memory.
-        self.is_read_in_place = (
-            type(values) is np.ndarray and values.flags.carray and values.dtype in (np.float32, np.float64)
-        )
+        self.values = values
+        self.dtype = values.dtype
+        is_plain = type(values) is np.ndarray and values.flags.carray
+        self.is_read_in_place = is_plain and values.dtype in (np.float32, np.float64)
 
     def read(self, window: Window) -> Array:
+        """Return a view of a window. A masked array is copied to floats, with NaN where it is masked."""
         block = self.values[window.slices]
         if isinstance(block, np.ma.MaskedArray):
-            return np.asarray(np.ma.filled(block.astype(np.result_type(block.dtype, np.float32)), np.nan))
+            float_type = np.result_type(block.dtype, np.float32)
+            return np.asarray(np.ma.filled(block.astype(float_type), np.nan))
         return np.asarray(block)
 
 
@@ -70,21 +68,16 @@ class Encoding:
     """How stored values become physical ones: ``stored * gain + offset``, unless they equal ``nodata``."""
 
     gain: Floats
+    """The gain of each band."""
     offset: Floats
+    """The offset of each band."""
     nodata: float | None = None
+    """The declared ignore value."""
 
     @classmethod
     def of(cls, count: int, gain: ArrayLike = 1.0, offset: ArrayLike = 0.0, nodata: float | None = None) -> Self:
-        """Take one value or one per band."""
-        lists = []
-        for given, name in [(gain, "gains"), (offset, "offsets")]:
-            values = as_floats(given, name).ravel()
-            if values.size not in (1, count):
-                raise InputError(f"There are {values.size} {name} for {count} bands.")
-            if not np.isfinite(values).all():
-                raise InputError(f"The {name} must all be numbers.")
-            lists.append(np.broadcast_to(values, count).copy())
-        return cls(lists[0], lists[1], nodata)
+        """Make the encoding of ``count`` bands. The gain and the offset may each be one value, or one for each band."""
+        return cls(_one_per_band(gain, count, "gains"), _one_per_band(offset, count, "offsets"), nodata)
 
     @property
     def converts(self) -> bool:
@@ -93,31 +86,46 @@ class Encoding:
 
     @property
     def has_positive_offset(self) -> bool:
+        """Whether a band has an offset above zero, so that stored values of zero or less can be ordinary data."""
         return bool((self.offset > 0).any())
 
     def divided(self, unit: float) -> Self:
+        """Return the encoding whose physical values are these divided by ``unit``."""
         return replace(self, gain=self.gain / unit, offset=self.offset / unit)
 
     def nodata_as(self, dtype: np.dtype[Any]) -> float:
-        """The ignore value as that type stores it, or NaN. Headers round float32's minimum, for one."""
+        """Return the ignore value as a type stores it, or NaN if there is none or it is too large for a float type."""
         if self.nodata is None:
             return np.nan
         if dtype.kind != "f":
             return float(self.nodata)
+
         largest = float(np.finfo(dtype).max)
-        if abs(abs(self.nodata) / largest - 1) < 1e-3:
+        if abs(abs(self.nodata) / largest - 1) < 1e-3:  # headers round float32's minimum, for example
             return float(np.copysign(largest, self.nodata))
-        return float(dtype.type(self.nodata)) if abs(self.nodata) < largest else np.nan
+        if abs(self.nodata) < largest:
+            return float(dtype.type(self.nodata))
+        return np.nan
+
+
+def _one_per_band(values: ArrayLike, count: int, name: str) -> Floats:
+    """Check one number or ``count`` numbers, and return ``count`` of them. Errors call them ``name``."""
+    numbers = as_floats(values, name).ravel()
+    if numbers.size not in (1, count):
+        raise InputError(f"There are {numbers.size} {name} for {count} bands.")
+    if not np.isfinite(numbers).all():
+        raise InputError(f"The {name} must all be numbers.")
+    return np.broadcast_to(numbers, count).copy()
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How an array that is not one plain image was laid into a cube's rows and columns."""
+    """How an array that is not one plain image was laid out in a cube's rows and columns."""
 
     shape: tuple[int, ...]
-    """The axes of its pixels, in the order in which they were flattened."""
+    """The sizes of the axes of its pixels, in the order in which those axes were flattened."""
     order: tuple[int, ...] | None = None
-    """What turns those axes back into the caller's order."""
+    """The transposition that turns those axes back into the caller's order."""
     has_neighbours: bool = False
     """Whether the last two axes are the rows and columns of images."""
     labels: tuple[str, ...] | None = None
@@ -126,20 +134,24 @@ class Layout:
     def restore(self, values: Array) -> Array:
         """Give (rows, cols, ...) values the caller's own leading axes."""
         values = values.reshape((*self.shape, *values.shape[2:]))
-        return values.transpose(*self.order, *range(len(self.order), values.ndim)) if self.order else values
+        if not self.order:
+            return values
+        trailing_axes = range(len(self.order), values.ndim)
+        return values.transpose(*self.order, *trailing_axes)
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a satellite product's name or metadata says of a cube."""
+    """What a satellite product's name or metadata says about a cube."""
 
     name: str = ""
-    """The scene's, where it has several files."""
+    """The scene's name, if the scene has several files."""
     sensor: str | None = None
+    """The name of its sensor."""
     is_settled: bool = False
-    """Whether the encoding is the product's own, so that nothing is left to guess."""
+    """Whether the cube's encoding is the product's own, so that nothing is left to guess."""
     offset: float | None = None
-    """The offset in reflectance that its processing baseline or date implies, unless someone has taken it off."""
+    """The offset in reflectance that its processing baseline or date implies, unless someone has taken that off."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +171,7 @@ class Cube:
     files : tuple of Path
         The files that it is read from.
     notes : tuple of str
-        What had to be assumed about them.
+        What had to be assumed about those files.
     """
 
     source: Source
@@ -170,17 +182,18 @@ class Cube:
     files: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
     origin: tuple[int, int] = (0, 0)
-    """The source's row and column at this cube's top left."""
+    """The source's row and column at this cube's top left corner."""
     left_out: Mapping[str, Array] = field(default_factory=dict)
     """For the user's mask and each reason of a quality layer, one bit per pixel. The first that is set counts."""
     layout: Layout | None = None
+    """How the pixels were laid out, if they came as something other than one plain image."""
     quality: "Cube | None" = None
     """The product's quality layer, unless that is among the bands."""
     flags: Flags | None = None
-    """Those that leave pixels out, of a quality layer that is among the bands."""
+    """The flags that leave pixels out, if a quality layer is among the bands."""
     product: Provenance = Provenance()
     day: date | None = None
-    """When it was taken, if its metadata says."""
+    """The day on which the image was taken, if its metadata says."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -189,16 +202,19 @@ class Cube:
 
     @property
     def has_neighbours(self) -> bool:
-        """Whether its pixels lie side by side, as those of a table of spectra do not."""
+        """Whether its pixels lie side by side. Those of a table of spectra do not."""
         return self.layout is None or self.layout.has_neighbours
 
     @property
     def image_height(self) -> int:
-        """Its rows or, for a stack of images that lie one below the other, the rows of each."""
-        is_stack = self.layout is not None and len(self.layout.shape) > 2 and self.has_neighbours
-        return self.layout.shape[-2] if self.layout and is_stack else self.grid.shape[0]
+        """The number of rows or, for a stack of images that lie one below the other, the rows of each image."""
+        layout = self.layout
+        if layout is not None and layout.has_neighbours and len(layout.shape) > 2:
+            return layout.shape[-2]
+        return self.grid.shape[0]
 
     def read_stored(self, window: Window) -> Array:
+        """Read a window as (rows, cols, bands) values, as the file stores them."""
         return self.source.read(window.moved(*self.origin))
 
     def read(self, window: tuple[int, int, int, int] | None = None) -> Floats:
@@ -215,18 +231,24 @@ class Cube:
             Physical values as float32 (rows, cols, bands), with NaN for the declared ignore value.
         """
         area = self.grid.whole if window is None else Window(*window)
-        self.grid.crop(area)
+        self.grid.crop(area)  # which refuses a window that is not within the cube
         stored = self.read_stored(area)
-        values = np.empty(stored.shape, np.float32)
         nodata = self.encoding.nodata_as(self.source.dtype)
-        for row, line in zip(values, stored, strict=True):
+
+        # The arithmetic is in float64, so it goes a row at a time to save memory.
+        values = np.empty(stored.shape, np.float32)
+        for row, stored_row in enumerate(stored):
             with np.errstate(over="ignore", invalid="ignore"):
-                row[:] = np.where(line == nodata, np.nan, line * self.encoding.gain + self.encoding.offset)
+                physical = stored_row * self.encoding.gain + self.encoding.offset
+                values[row] = np.where(stored_row == nodata, np.nan, physical)
         return values
 
     def masked(self, window: Window) -> Bools | None:
-        """Which pixels of a window are left out, by the user's mask or a quality layer."""
-        return np.any(list(unpacked(self.left_out, window).values()), axis=0) if self.left_out else None
+        """Mark the pixels of a window that the user's mask or a quality layer leaves out. Return None without masks."""
+        if not self.left_out:
+            return None
+        masks = list(unpack_masks(self.left_out, window).values())
+        return np.asarray(np.any(masks, axis=0))
 
     def crop(self, window: tuple[int, int, int, int]) -> "Cube":
         """Cut a rectangle out, without reading it.
@@ -242,42 +264,55 @@ class Cube:
             Those pixels, with their georeferencing.
         """
         area = Window(*window)
-        grid, quality = self.grid.crop(area), self.quality
-        packed = {reason: np.packbits(pixels, axis=1) for reason, pixels in unpacked(self.left_out, area).items()}
-        if quality and quality.grid.transform is None:  # on a map, it finds its own place
+        grid = self.grid.crop(area)
+        in_source = area.moved(*self.origin)
+        masks = unpack_masks(self.left_out, area)
+        left_out = {reason: np.packbits(mask, axis=1) for reason, mask in masks.items()}
+
+        quality = self.quality
+        if quality is not None and quality.grid.transform is None:  # a layer on the map finds its own place
             quality = quality.crop(area)
-        return replace(self, grid=grid, origin=area.moved(*self.origin)[:2], left_out=packed, quality=quality)
+        return replace(self, grid=grid, origin=(in_source.row, in_source.col), left_out=left_out, quality=quality)
 
     @property
     def block_pixels(self) -> int:
         """How many pixels are read at a time, by default."""
-        source = self.source
-        if isinstance(source, ArraySource) and source.is_read_in_place:
+        if isinstance(self.source, ArraySource) and self.source.is_read_in_place:
             return BLOCK_PIXELS
-        return max(1, min(BLOCK_PIXELS, BLOCK_BYTES // (self.bands.count * self.source.dtype.itemsize)))
+        return max(1, min(BLOCK_PIXELS, BLOCK_BYTES // self._bytes_per_pixel))
+
+    @property
+    def _bytes_per_pixel(self) -> int:
+        """The stored size of one spectrum."""
+        return self.bands.count * self.source.dtype.itemsize
 
     def blocks(self, pixels: int | None = None, least_rows: int = 1) -> list[Window]:
-        """Windows of bounded size that cover the cube and split no compressed chunk."""
-        rows, cols, _ = self.shape
+        """List windows of about so many pixels that cover the cube, row by row, and split no compressed chunk."""
+        if not pixels:
+            pixels = self.block_pixels
+        rows, cols = self.grid.shape
         chunk_rows, chunk_cols = self.source.chunk
-        chunk_rows *= -(-least_rows // chunk_rows)
-        pixels = pixels or self.block_pixels
-        width = max(1, pixels // (chunk_rows * chunk_cols)) * chunk_cols
-        height = max(1, pixels // (chunk_rows * max(cols, chunk_cols))) * chunk_rows
-        return [
-            Window(top, left, tall, wide)
-            for top, tall in _spans(self.origin[0], rows, height)
-            for left, wide in ([(0, cols)] if width >= cols else _spans(self.origin[1], cols, width))
-        ]
+        step_rows = chunk_rows * math.ceil(least_rows / chunk_rows)
+
+        # A block takes the cube's whole width before it takes more than one step of rows.
+        width = max(1, pixels // (step_rows * chunk_cols)) * chunk_cols
+        height = max(1, pixels // (step_rows * max(cols, chunk_cols))) * step_rows
+        column_spans = [(0, cols)] if width >= cols else _spans(self.origin[1], cols, width)
+
+        windows = []
+        for top, block_height in _spans(self.origin[0], rows, height):
+            windows += [Window(top, left, block_height, block_width) for left, block_width in column_spans]
+        return windows
 
     def bytes_in(self, windows: Sequence[Window]) -> int:
-        """The stored size of the largest of some windows."""
-        return max((w.height * w.width for w in windows), default=0) * self.bands.count * self.source.dtype.itemsize
+        """Return the stored size of the largest of some windows."""
+        most_pixels = max((window.height * window.width for window in windows), default=0)
+        return most_pixels * self._bytes_per_pixel
 
     def close(self) -> None:
-        """Release its files, and remove any unpacked copy."""
+        """Release the cube's files, and remove any unpacked copy."""
         self.source.close()
-        if self.quality:
+        if self.quality is not None:
             self.quality.close()
 
     def __enter__(self) -> Self:
@@ -291,20 +326,29 @@ class Cube:
         return f"<Cube: {self.format}, {rows} rows, {cols} columns, {bands} bands>"
 
 
-def unpacked(planes: Mapping[str, Array], window: Window) -> dict[str, Bools]:
-    """A window of images that have one bit for each pixel."""
-    (start, stop), skipped = window.ranges[1], window.col % 8
-    parts = {
-        key: np.unpackbits(bits[window.slices[0], start // 8 : -(-stop // 8)], axis=1) for key, bits in planes.items()
-    }
-    return {key: part[:, skipped : skipped + window.width].view(bool) for key, part in parts.items()}
-
-
 def _spans(origin: int, length: int, step: int) -> list[tuple[int, int]]:
-    """Starts and lengths that cut a range at the source's multiples of a step."""
-    return [
-        (max(start, 0), min(start + step, length) - max(start, 0)) for start in range(-(origin % step), length, step)
-    ]
+    """Cut one axis of a cube at the source's multiples of a step, and return each part's start and length.
+
+    The axis begins at ``origin`` in the source.
+    """
+    spans = []
+    for boundary in range(-(origin % step), length, step):
+        start = max(boundary, 0)
+        stop = min(boundary + step, length)
+        spans.append((start, stop - start))
+    return spans
+
+
+def unpack_masks(packed_masks: Mapping[str, Array], window: Window) -> dict[str, Bools]:
+    """Unpack a window of each of some masks that have one bit for each pixel."""
+    rows, _ = window.slices
+    first_byte, first_bit = divmod(window.col, 8)
+    end_byte = math.ceil((window.col + window.width) / 8)
+    masks = {}
+    for reason, packed in packed_masks.items():
+        bits = np.unpackbits(packed[rows, first_byte:end_byte], axis=1)
+        masks[reason] = bits[:, first_bit : first_bit + window.width].view(bool)
+    return masks
 
 
 def cube_from_array(pixels: ArrayLike) -> Cube:
@@ -317,8 +361,28 @@ def cube_from_array(pixels: ArrayLike) -> Cube:
         raise InputError(
             f"The pixels must be real numbers of shape (..., bands), not {values.dtype} of shape {values.shape}."
         )
-    count, layout = values.shape[-1], None
+
+    band_count = values.shape[-1]
+    layout = None
     if values.ndim != 3:
         layout = Layout(values.shape[:-1])
-        values = (values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)).reshape(1, -1, count)
-    return Cube(ArraySource(values), Bands(count), Grid(values.shape[:2]), Encoding.of(count), layout=layout)
+        if not isinstance(values, np.ma.MaskedArray):
+            values = np.asarray(values)  # a subclass such as `numpy.matrix` cannot have three axes
+        values = values.reshape(1, -1, band_count)
+    return Cube(ArraySource(values), Bands(band_count), Grid(values.shape[:2]), Encoding.of(band_count), layout=layout)
+
+
+def check_dimensions(rows: int, cols: int, bands: int) -> None:
+    """Refuse sizes that no real file has, before anything is allocated for them."""
+    _check_size(rows, "rows", MOST_ROWS_OR_COLUMNS)
+    _check_size(cols, "columns", MOST_ROWS_OR_COLUMNS)
+    _check_size(bands, "bands", MOST_BANDS)
+
+
+def _check_size(size: int, name: str, limit: int) -> None:
+    """Refuse one size that is below 1 or above its limit."""
+    if not 1 <= size <= limit:
+        raise InputError(f"The file declares {size:,} {name}; there must be between 1 and the limit of {limit:,}.")
+
+
+unpacked = unpack_masks  # HANDOVER

@@ -1,4 +1,4 @@
-"""Spectra that were found in a scene, with where they came from and how much they vary."""
+"""Define `Endmembers`: spectra that were found in a scene, with where they came from and how much they vary."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -16,8 +16,8 @@ from unmix.utils.arrays import Floats
 class Endmembers(Library):
     """A library that was extracted from a scene. `extract_endmembers` makes one.
 
-    It knows how its spectra vary, which widens their error bars. `Library.save` and `read_library` keep all of
-    this.
+    It knows how its spectra vary, which widens the error bars of their fractions. `Library.save` and `read_library`
+    keep all of these attributes.
 
     Attributes
     ----------
@@ -30,37 +30,48 @@ class Endmembers(Library):
     count : Count or None
         If the materials were counted: the ``reason`` for their number, and the ``curve`` of evidence.
     extractor : str or None
-        The method that found them.
+        The method that found the endmembers.
     """
 
-    origins: tuple[Origin, ...] = field()
+    origins: tuple[Origin, ...] = field()  # without field(), it would inherit a library's empty default
     deviations: Floats
     count: Count | None = None
     extractor: str | None = None
 
     def take(self, indices: Iterable[int]) -> Self:
-        chosen = list(indices)
-        origins = tuple(self.origins[index] for index in chosen)
-        return replace(super().take(chosen), origins=origins, deviations=self.deviations[chosen])
+        """Pick endmembers by their positions, with their origins and deviations."""
+        rows = list(indices)
+        origins = tuple(self.origins[row] for row in rows)
+        return replace(super().take(rows), origins=origins, deviations=self.deviations[rows])
 
     def moved(self, move: Callable[[Floats], Floats], bands: Bands) -> Self:
-        origins = [
-            replace(origin, matches=tuple(replace(own, spectrum=move(own.spectrum[None])[0]) for own in origin.matches))
-            for origin in self.origins
-        ]
-        deviations = move(self.deviations.reshape(-1, self.bands.count)).reshape(len(self), -1, bands.count)
-        return replace(super().moved(move, bands), origins=tuple(origins), deviations=deviations)
+        """Apply ``move`` as `Library.moved` does, and also to the deviations and to the spectra of the matches."""
+        origins = tuple(_with_moved_matches(origin, move) for origin in self.origins)
+        all_draws = self.deviations.reshape(-1, self.bands.count)
+        deviations = move(all_draws).reshape(len(self), -1, bands.count)
+        return replace(super().moved(move, bands), origins=origins, deviations=deviations)
 
-    def _as_part_of(self, whole: Library, start: int) -> "Endmembers":
-        own, rows = self.resample(whole.bands), slice(start, start + len(self))
-        whole = as_endmembers(whole, own.deviations.shape[1])
-        origins, deviations = list(whole.origins), whole.deviations.copy()
-        origins[rows], deviations[rows] = own.origins, own.deviations
-        return replace(whole, origins=tuple(origins), deviations=deviations)
+    def _add_details_to(self, joined: Library, first_row: int) -> "Endmembers":
+        """Give the rows of a joined library that came from these endmembers their origins and deviations."""
+        resampled = self.resample(joined.bands)
+        joined = as_endmembers(joined, draws=resampled.deviations.shape[1])
+        rows = slice(first_row, first_row + len(self))
+
+        origins = list(joined.origins)
+        origins[rows] = resampled.origins
+        deviations = joined.deviations.copy()
+        deviations[rows] = resampled.deviations
+        return replace(joined, origins=tuple(origins), deviations=deviations)
+
+
+def _with_moved_matches(origin: Origin, move: Callable[[Floats], Floats]) -> Origin:
+    """Apply a function of (n, bands) values to the spectrum of each of an origin's matches."""
+    matches = tuple(replace(match, spectrum=move(match.spectrum[None])[0]) for match in origin.matches)
+    return replace(origin, matches=matches)
 
 
 def as_endmembers(library: Library, draws: int) -> Endmembers:
-    """A library as endmembers that come from nowhere and do not vary."""
+    """Turn a plain library into endmembers that have no origin, and ``draws`` deviations of zero."""
     if isinstance(library, Endmembers):
         return library
     deviations = np.zeros((len(library), draws, library.bands.count))

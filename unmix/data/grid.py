@@ -1,10 +1,10 @@
-"""Where pixels lie: windows, map grids and lookup tables."""
+"""Describe where pixels lie: windows, map grids and lookup tables."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from affine import Affine
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from rasterio.crs import CRS
 
 ON_EDGE = 1e-6
-"""In pixels. A point on an edge belongs to the pixel after it, however the transform rounds."""
-WGS84_RADIUS = 6378137.0
+"""A tolerance in pixels. A point on an edge belongs to the pixel after the edge, however the transform rounds."""
+WGS84_RADIUS = 6378137.0  # at the equator, in metres
 WGS84_ECCENTRICITY_SQUARED = 0.00669437999014
 
 
 class Window(NamedTuple):
-    """A rectangle of pixels, counted from 0."""
+    """A rectangle of pixels: its first row and column, counted from 0, and its size."""
 
     row: int
     col: int
@@ -30,21 +30,39 @@ class Window(NamedTuple):
     width: int
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return self.height, self.width
+
+    @property
     def slices(self) -> tuple[slice, slice]:
+        """The window as an index into a (rows, cols, ...) array."""
         return slice(self.row, self.row + self.height), slice(self.col, self.col + self.width)
 
     @property
     def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
-        """The window as rasterio takes it."""
+        """The window as rasterio takes it: ((top, bottom), (left, right)), where the ends are not included."""
         return (self.row, self.row + self.height), (self.col, self.col + self.width)
 
     def moved(self, rows: int, cols: int) -> "Window":
+        """Return the window so many rows further down and columns further right."""
         return Window(self.row + rows, self.col + cols, self.height, self.width)
 
     def overlap(self, other: "Window") -> "Window":
-        top, left = max(self.row, other.row), max(self.col, other.col)
+        """Return the part that two windows share. If they do not overlap, its height or width is 0 or less."""
+        top = max(self.row, other.row)
+        left = max(self.col, other.col)
         bottom = min(self.row + self.height, other.row + other.height)
-        return Window(top, left, bottom - top, min(self.col + self.width, other.col + other.width) - left)
+        right = min(self.col + self.width, other.col + other.width)
+        return Window(top, left, bottom - top, right - left)
+
+
+class _MapUnit(NamedTuple):
+    """The unit of a grid's map coordinates."""
+
+    kind: Literal["projected", "mercator", "geographic"]
+    size: float
+    """In metres, or for geographic coordinates in radians."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +74,7 @@ class Grid:
     shape : tuple of int
         The numbers of rows and columns.
     transform : affine.Affine or None
-        From (column, row) to map coordinates, as in rasterio.
+        The transform from (column, row) to map coordinates, as in rasterio.
     crs : rasterio.crs.CRS or None
         The coordinate system.
     """
@@ -65,30 +83,37 @@ class Grid:
     transform: Affine | None = None
     crs: "CRS | None" = None
     lookup: "Lookup | None" = None
+    """For pixels in sensor geometry, the table that places them on the map."""
 
     @property
     def whole(self) -> Window:
+        """The window that covers the grid."""
         return Window(0, 0, *self.shape)
 
     @property
     def on_map(self) -> "Grid":
-        """The grid that results are written on."""
-        return self.lookup.grid if self.lookup else self
+        """The grid that results are written on: that of the lookup table if there is one, or else this grid."""
+        return self if self.lookup is None else self.lookup.grid
 
     @property
     def rotated(self) -> bool:
         """Whether the top of the image is anything but north."""
-        t = self.transform
-        return t is not None and (t.b != 0 or t.d != 0 or t.a < 0 or t.e > 0)
+        transform = self.transform
+        if transform is None:
+            return False
+        is_turned = transform.b != 0 or transform.d != 0
+        is_mirrored = transform.a < 0 or transform.e > 0
+        return bool(is_turned or is_mirrored)
 
     def tiles(self, height: int, width: int) -> Iterator[Window]:
-        """Windows of at most this size that cover the grid, row by row."""
+        """Yield windows of at most this size that cover the grid, row by row."""
         rows, cols = self.shape
         for top in range(0, rows, height):
             for left in range(0, cols, width):
                 yield Window(top, left, min(height, rows - top), min(width, cols - left))
 
     def crop(self, window: Window) -> "Grid":
+        """Return the grid of a window, at the same place on the map. Refuse a window that is not within this grid."""
         rows, cols = self.shape
         (top, bottom), (left, right) = window.ranges
         if not (0 <= top < bottom <= rows and 0 <= left < right <= cols):
@@ -96,8 +121,9 @@ class Grid:
                 f"The window (row {top}, column {left}, {window.height} high, {window.width} wide) "
                 f"does not lie within the cube's {rows} rows and {cols} columns, counted from 0."
             )
-        transform = None if self.transform is None else shifted(self.transform, left, top)
-        return Grid((window.height, window.width), transform, self.crs, self.lookup and self.lookup.crop(window))
+        transform = None if self.transform is None else shifted(self.transform, cols=left, rows=top)
+        lookup = None if self.lookup is None else self.lookup.crop(window)
+        return Grid(window.shape, transform, self.crs, lookup)
 
     def locate(self, rows: Ints, cols: Ints) -> Floats | None:
         """Find pixels on the map.
@@ -105,16 +131,19 @@ class Grid:
         Parameters
         ----------
         rows, cols : ndarray of int
-            Counted from 0.
+            The pixels' rows and columns, counted from 0.
 
         Returns
         -------
         ndarray or None
             The (x, y) of each pixel's centre, or None if the grid has no position.
         """
-        if self.lookup:
+        if self.lookup is not None:
             return self.lookup.locate(rows, cols)
-        return None if self.transform is None else np.stack([*apply(self.transform, cols + 0.5, rows + 0.5)], axis=-1)
+        if self.transform is None:
+            return None
+        x, y = transform_points(self.transform, cols + 0.5, rows + 0.5)
+        return np.stack([x, y], axis=-1)
 
     def pixel_at(self, x: float, y: float) -> tuple[int, int] | None:
         """Find the pixel at a place on the map.
@@ -122,107 +151,147 @@ class Grid:
         Parameters
         ----------
         x, y : float
-            In the grid's coordinate system.
+            The place, in the grid's coordinate system.
 
         Returns
         -------
         tuple of int or None
-            Its row and column, or None if no pixel lies there.
+            The pixel's row and column, or None if no pixel lies there.
         """
-        if (on_map := self.on_map).transform is None:
+        map_grid = self.on_map
+        if map_grid.transform is None:
             return None
-        col, row = np.floor(apply(~on_map.transform, np.array(x), np.array(y)) + ON_EDGE)
-        if not (0 <= row < on_map.shape[0] and 0 <= col < on_map.shape[1]):
+        col, row = np.floor(transform_points(~map_grid.transform, np.array(x), np.array(y)) + ON_EDGE)
+        if not (0 <= row < map_grid.shape[0] and 0 <= col < map_grid.shape[1]):
             return None
-        index = int(self.lookup.index[int(row), int(col)]) if self.lookup else int(row) * self.shape[1] + int(col)
-        return None if index < 0 else divmod(index, self.shape[1])
+        if self.lookup is None:
+            return int(row), int(col)
+
+        index = int(self.lookup.index[int(row), int(col)])
+        if index < 0:
+            return None
+        return divmod(index, self.shape[1])
 
     def pixel_areas(self, window: Window) -> Floats | None:
-        """Each pixel's share of the written map in m², where the grid has real units."""
-        if self.lookup:
+        """Return the (rows, cols) areas in m² that a window's pixels have on the written map, if it has real units."""
+        if self.lookup is not None:
             areas = self.lookup.source_areas
             return None if areas is None else areas[window.slices]
         if self.transform is None or self._map_unit is None:
             return None
-        kind, size = self._map_unit
-        area = abs(self.transform.determinant) * size**2
-        if kind == "metres":
-            return np.full((window.height, window.width), area)
+
+        unit = self._map_unit
+        area = abs(self.transform.determinant) * unit.size**2
+        if unit.kind == "projected":
+            return np.full(window.shape, area)
+
         rows, cols = np.mgrid[window.slices]
-        places = self.locate(rows, cols)
-        assert places is not None
-        if kind == "mercator":  # its metres are true only on the equator
-            latitude = np.arctan(np.sinh(places[..., 1] / WGS84_RADIUS))
-            area *= np.cos(latitude) / WGS84_RADIUS**2
-        else:
-            latitude = places[..., 1] * size
-        squared = WGS84_ECCENTRICITY_SQUARED
-        radii = WGS84_RADIUS**2 * (1 - squared) / (1 - squared * np.sin(latitude) ** 2) ** 2
-        return np.asarray(area * radii * np.cos(latitude))
+        _, y = transform_points(self.transform, cols + 0.5, rows + 0.5)
+        if unit.kind == "geographic":
+            return _area_on_ellipsoid(area, latitude=y * unit.size)
+        # Mercator's metres are true only on the equator.
+        latitude = np.arctan(np.sinh(y / WGS84_RADIUS))
+        square_radians = area * (np.cos(latitude) / WGS84_RADIUS**2)
+        return _area_on_ellipsoid(square_radians, latitude)
 
     @cached_property
-    def _map_unit(self) -> tuple[str, float] | None:
+    def _map_unit(self) -> _MapUnit | None:
+        """The unit of the map coordinates, or None if they are not on the Earth."""
         if self.crs is None or not (self.crs.is_geographic or self.crs.is_projected):
             return None
-        mercator = "Pseudo-Mercator" in self.crs.wkt or "Mercator_Auxiliary_Sphere" in self.crs.wkt
-        return ("radians" if self.crs.is_geographic else "mercator" if mercator else "metres", self.crs.units_factor[1])
+        _, size = self.crs.units_factor
+        if self.crs.is_geographic:
+            return _MapUnit("geographic", size)
+        if "Pseudo-Mercator" in self.crs.wkt or "Mercator_Auxiliary_Sphere" in self.crs.wkt:
+            return _MapUnit("mercator", size)
+        return _MapUnit("projected", size)
 
 
-def apply(t: Affine, x: Array, y: Array) -> Floats:
-    """A transform of many points, as (2, ...)."""
-    return np.stack([t.a * x + t.b * y + t.c, t.d * x + t.e * y + t.f])
+def _area_on_ellipsoid(square_radians: Floats | float, latitude: Floats) -> Floats:
+    """Return the area in m² of small cells at some latitudes, from their width times their height. All are radians."""
+    eccentricity_squared = WGS84_ECCENTRICITY_SQUARED
+    # The product of the ellipsoid's two radii of curvature.
+    radii = WGS84_RADIUS**2 * (1 - eccentricity_squared) / (1 - eccentricity_squared * np.sin(latitude) ** 2) ** 2
+    return np.asarray(square_radians * radii * np.cos(latitude))
 
 
-def shifted(t: Affine, cols: float, rows: float) -> Affine:
-    """The transform of the same pixels, counted from another corner."""
-    return Affine(t.a, t.b, t.c + t.a * cols + t.b * rows, t.d, t.e, t.f + t.d * cols + t.e * rows)
+def transform_points(transform: Affine, x: Array, y: Array) -> Floats:
+    """Apply a transform to many points, and return their new coordinates as (2, ...)."""
+    new_x = transform.a * x + transform.b * y + transform.c
+    new_y = transform.d * x + transform.e * y + transform.f
+    return np.stack([new_x, new_y])
+
+
+def shifted(transform: Affine, cols: float, rows: float) -> Affine:
+    """Return the transform of the same pixels when they are counted from another column and row."""
+    corner_x = transform.c + transform.a * cols + transform.b * rows
+    corner_y = transform.f + transform.d * cols + transform.e * rows
+    return Affine(transform.a, transform.b, corner_x, transform.d, transform.e, corner_y)
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """For each cell of a map grid, the flat index of the sensor pixel that it shows, or -1."""
+    """A table that places the pixels of an image in sensor geometry on a map grid."""
 
     grid: Grid
+    """The map grid."""
     index: Ints
+    """For each cell of the map grid, the flat index of the sensor pixel that it shows, or -1."""
     source_shape: tuple[int, int]
+    """The rows and columns in sensor geometry."""
 
     def place(self, values: Array, empty: float) -> Array:
-        """Turn (rows, cols, ...) in sensor geometry into the same on the map."""
-        placed = np.empty((1 + math.prod(values.shape[:2]), *values.shape[2:]), values.dtype)
-        placed[:-1], placed[-1] = values.reshape(-1, *values.shape[2:]), empty
-        return placed[self.index]
+        """Put (rows, cols, ...) values in sensor geometry on the map. Cells that show no pixel get ``empty``."""
+        pixel_count = math.prod(values.shape[:2])
+        trailing_shape = values.shape[2:]
+        table = np.empty((pixel_count + 1, *trailing_shape), values.dtype)
+        table[:-1] = values.reshape(-1, *trailing_shape)
+        table[-1] = empty  # which the index -1 picks
+        return table[self.index]
 
     def crop(self, window: Window) -> "Lookup":
-        renumbered = np.full(self.source_shape, -1, np.int32)
-        renumbered[window.slices] = np.arange(window.height * window.width).reshape(window[2:])
-        index = self.place(renumbered, -1)
-        rows, cols = (np.flatnonzero((index >= 0).any(axis=axis)) for axis in (1, 0))
+        """Return the table for a window of the sensor's pixels, on the smallest map grid that shows them."""
+        new_numbers = np.full(self.source_shape, -1, np.int32)
+        new_numbers[window.slices] = np.arange(window.height * window.width).reshape(window.shape)
+        index = self.place(new_numbers, empty=-1)
+
+        is_shown = index >= 0
+        rows = np.flatnonzero(is_shown.any(axis=1))
+        cols = np.flatnonzero(is_shown.any(axis=0))
         if not len(rows):
             raise InputError("The lookup table places no pixel of the window on the map.")
         shown = Window(int(rows[0]), int(cols[0]), int(rows[-1] - rows[0] + 1), int(cols[-1] - cols[0] + 1))
-        return Lookup(self.grid.crop(shown), index[shown.slices].copy(), (window.height, window.width))
+        return Lookup(self.grid.crop(shown), index[shown.slices].copy(), window.shape)
 
     def locate(self, rows: Ints, cols: Ints) -> Floats | None:
-        cells = self._cell_of_source[rows, cols]
-        return self.grid.locate(*np.divmod(cells, self.grid.shape[1]))
+        """Return the map position (x, y) of some sensor pixels."""
+        map_rows, map_cols = np.divmod(self._cell_of_source[rows, cols], self.grid.shape[1])
+        return self.grid.locate(map_rows, map_cols)
 
     @cached_property
     def _cell_of_source(self) -> Ints:
+        """For each sensor pixel, the flat index of a map cell that shows it."""
         from scipy.ndimage import distance_transform_edt
 
         cells = np.full(self.source_shape, -1, np.int32)
-        shown = np.flatnonzero(self.index >= 0)
-        cells.ravel()[self.index.ravel()[shown]] = shown
-        # A table skips some sensor pixels. They take their nearest neighbour's cell.
+        showing_cells = np.flatnonzero(self.index >= 0)
+        shown_pixels = self.index.ravel()[showing_cells]
+        cells.ravel()[shown_pixels] = showing_cells
+        # A table skips some sensor pixels. Each of those takes its nearest neighbour's cell.
         nearest = distance_transform_edt(cells < 0, return_distances=False, return_indices=True)
         return np.asarray(cells[tuple(nearest)])
 
     @cached_property
     def source_areas(self) -> Floats | None:
+        """For each sensor pixel, the area in m² of all the map cells that show it, if the map has real units."""
         totals = np.zeros(self.source_shape)
-        for row, index in enumerate(self.index):
-            areas = self.grid.pixel_areas(Window(row, 0, 1, len(index)))
-            if areas is None:
+        for row, pixels in enumerate(self.index):
+            cell_areas = self.grid.pixel_areas(Window(row, 0, 1, len(pixels)))
+            if cell_areas is None:
                 return None
-            np.add.at(totals.ravel(), index[index >= 0], areas[0, index >= 0])
+            is_shown = pixels >= 0
+            np.add.at(totals.ravel(), pixels[is_shown], cell_areas[0, is_shown])
         return totals
+
+
+apply = transform_points  # HANDOVER

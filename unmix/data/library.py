@@ -1,9 +1,10 @@
-"""Named spectra."""
+"""Define `Library`, a set of named spectra, with the ways to select from libraries and to join them."""
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,13 +32,13 @@ class Library:
     names : tuple of str
         The name of each spectrum.
     bands : Bands
-        Their wavelengths and widths.
+        The wavelengths and widths of the spectra's bands.
     attributes : dict of str to tuple of str
         Further columns of the library's table, such as classes.
     rows : tuple of int
         Each spectrum's row in the library as it was read, counted from 0.
     files : tuple of Path
-        The files that it was read from.
+        The files that the library was read from.
     notes : tuple of str
         What was assumed or converted.
     factor : float
@@ -63,6 +64,7 @@ class Library:
     count: Count | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
+        """Check the shapes, remove control characters from the text, and number the rows."""
         if self.spectra.shape != (len(self.names), self.bands.count):
             raise InputError(
                 f"{len(self.names)} names and {self.bands.count} bands do not fit spectra "
@@ -71,7 +73,8 @@ class Library:
         if not self.names:
             raise InputError("The library holds no spectra.")
         object.__setattr__(self, "names", printable(self.names))
-        object.__setattr__(self, "attributes", {key: printable(values) for key, values in self.attributes.items()})
+        attributes = {heading: printable(cells) for heading, cells in self.attributes.items()}
+        object.__setattr__(self, "attributes", attributes)
         if not self.rows:
             object.__setattr__(self, "rows", tuple(range(len(self.names))))
 
@@ -90,7 +93,7 @@ class Library:
         spectra : array_like
             (n, bands) values.
         names : sequence of str, optional
-            By default, the spectra are numbered.
+            The name of each spectrum. By default, the spectra are numbered.
         wavelengths : array_like, optional
             The bands' centres, in nm or µm.
         classes : sequence of str, optional
@@ -108,12 +111,13 @@ class Library:
             raise InputError("The spectra hold infinite values.")
         if classes is not None and len(classes) != len(values):
             raise InputError(f"There are {len(classes)} classes for {len(values)} spectra.")
-        return Library(
-            values,
-            numbered_names(len(values)) if names is None else tuple(map(str, names)),
-            Bands.from_file(values.shape[1], wavelengths),
-            {} if classes is None else {"class": tuple(map(str, classes))},
-        )
+
+        if names is None:
+            names = numbered_names(len(values))
+        attributes = {}
+        if classes is not None:
+            attributes["class"] = tuple(map(str, classes))
+        return Library(values, tuple(map(str, names)), Bands.from_file(values.shape[1], wavelengths), attributes)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -126,7 +130,7 @@ class Library:
 
     @property
     def covered(self) -> Bools:
-        """The bands in which every spectrum has a value."""
+        """For each band, whether every spectrum has a value in it."""
         return np.asarray(np.isfinite(self.spectra).all(axis=0))
 
     def take(self, indices: Iterable[int]) -> Self:
@@ -135,24 +139,20 @@ class Library:
         Parameters
         ----------
         indices : iterable of int
-            Counted from 0.
+            The positions, counted from 0.
 
         Returns
         -------
         Library
             Those spectra, in that order.
         """
-        chosen = list(indices)
-
-        def pick(values: Sequence[Any]) -> tuple[Any, ...]:
-            return tuple(values[index] for index in chosen)
-
+        positions = list(indices)
         return replace(
             self,
-            spectra=self.spectra[chosen],
-            names=pick(self.names),
-            attributes={column: pick(values) for column, values in self.attributes.items()},
-            rows=pick(self.rows),
+            spectra=self.spectra[positions],
+            names=_items_at(self.names, positions),
+            attributes={heading: _items_at(cells, positions) for heading, cells in self.attributes.items()},
+            rows=_items_at(self.rows, positions),
         )
 
     def select(self, wanted: str | Iterable[str]) -> Self:
@@ -161,7 +161,8 @@ class Library:
         Parameters
         ----------
         wanted : str or iterable of str
-            Case and spacing do not matter. A string lists names with commas, which a name may also contain.
+            The terms to look for. Case and spacing do not matter. A single string separates its terms with commas,
+            and a name that contains a comma is still recognised.
 
         Returns
         -------
@@ -173,8 +174,11 @@ class Library:
         UnmixError
             If a term fits nothing, or is part of several names.
         """
-        terms = self._split(wanted) if isinstance(wanted, str) else list(wanted)
-        return self.take(dict.fromkeys(index for term in terms for index in self._find(term)))
+        terms = _split_terms(wanted, self.names) if isinstance(wanted, str) else wanted
+        positions = []
+        for term in terms:
+            positions += _find_spectra(self, term)
+        return self.take(dict.fromkeys(positions))
 
     def column(self, name: str) -> tuple[str, ...]:
         """Get a column of the library's table.
@@ -182,16 +186,19 @@ class Library:
         Parameters
         ----------
         name : str
-            Its heading. ``name`` is always one.
+            The column's heading. Every library has the column ``name``.
 
         Returns
         -------
         tuple of str
-            Its value for each spectrum.
+            The column's value for each spectrum.
         """
-        columns = {"name": self.names} | {plain_name(column): values for column, values in self.attributes.items()}
+        columns = {"name": self.names}
+        for heading, cells in self.attributes.items():
+            columns[plain_name(heading)] = cells
         if plain_name(name) not in columns:
-            raise InputError(f"The library has no column '{name}'. It has {some_of(['name', *self.attributes])}.")
+            headings = some_of(["name", *self.attributes])
+            raise InputError(f"The library has no column '{name}'. The library's columns are {headings}.")
         return columns[plain_name(name)]
 
     def rename(self, names: Mapping[str, str]) -> Self:
@@ -200,7 +207,7 @@ class Library:
         Parameters
         ----------
         names : dict of str to str
-            The new name for each old one, which may be shortened to words that only it has.
+            The new name for each old name. An old name may be shortened to words that no other name has.
 
         Returns
         -------
@@ -212,11 +219,10 @@ class Library:
         >>> Library.of([[0.1, 0.5], [0.3, 0.2]]).rename({"endmember 2": "soil"}).names
         ('endmember 1', 'soil')
         """
-        columns = [self.names, *self.attributes.values()]
-        old = list(dict.fromkeys(value for column in columns for value in column))
-        new = dict(zip(old, renamed(old, names), strict=True))
-        own, *others = (tuple(new[value] for value in column) for column in columns)
-        return replace(self, names=own, attributes=dict(zip(self.attributes, others, strict=True)))
+        old_names = list(dict.fromkeys(chain(self.names, *self.attributes.values())))
+        new_names = dict(zip(old_names, renamed(old_names, names), strict=True))
+        attributes = {heading: _items_at(new_names, cells) for heading, cells in self.attributes.items()}
+        return replace(self, names=_items_at(new_names, self.names), attributes=attributes)
 
     def join(self, *others: "Library") -> "Library":
         """Put the spectra of several libraries into one.
@@ -224,36 +230,44 @@ class Library:
         Parameters
         ----------
         *others : Library
-            In the same unit as this one; `scaled` converts them. Where one lacks a column, its names stand in.
+            Libraries in the same unit as this one; `scaled` converts them. If a library lacks a column that another
+            has, its names are put in that column.
 
         Returns
         -------
         Library
-            On the wavelengths of all. Each spectrum keeps its own values, joined by straight lines.
+            All the spectra, on the wavelengths of all the libraries. Each spectrum keeps its own values, joined by
+            straight lines.
 
         Raises
         ------
         UnmixError
-            If their bands cannot be paired.
+            If the libraries' bands cannot be paired.
         """
         parts = [self, *others]
         spectra, bands = _on_common_bands(parts)
-        headings = {plain_name(label): label for part in reversed(parts) for label in part.attributes}
-        labels = dict.fromkeys(headings[plain_name(label)] for part in parts for label in part.attributes)
-        whole = Library(
+        joined = Library(
             spectra,
-            tuple(name for part in parts for name in part.names),
-            bands,
-            {label: tuple(cell for part in parts for cell in column_or_names(part, label)) for label in labels},
-            files=tuple(file for part in parts for file in part.files),
-            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+            names=_chained(part.names for part in parts),
+            bands=bands,
+            attributes=_joined_columns(parts),
+            files=_chained(part.files for part in parts),
+            notes=tuple(dict.fromkeys(_chained(part.notes for part in parts))),
         )
-        for part, start in zip(parts, np.cumsum([0, *map(len, parts)]), strict=False):
-            whole = part._as_part_of(whole, int(start))
-        return whole
+        first_row = 0
+        for part in parts:
+            joined = part._add_details_to(joined, first_row)
+            first_row += len(part)
+        return joined
+
+    def _add_details_to(self, joined: "Library", first_row: int) -> "Library":
+        """Add to a joined library whatever more a subclass knows of its own spectra, which begin at ``first_row``."""
+        return joined
 
     def __add__(self, other: "Library") -> "Library":
-        return self.join(other) if isinstance(other, Library) else NotImplemented
+        if not isinstance(other, Library):
+            return NotImplemented
+        return self.join(other)
 
     def scaled(self, factor: float) -> Self:
         """Change the unit.
@@ -268,7 +282,8 @@ class Library:
         Library
             The multiplied spectra.
         """
-        return replace(self.moved(lambda spectra: spectra * factor, self.bands), factor=self.factor * factor)
+        multiplied = self.moved(lambda spectra: spectra * factor, self.bands)
+        return replace(multiplied, factor=self.factor * factor)
 
     def resample(self, bands: Bands) -> Self:
         """Give the spectra as other bands would record them.
@@ -276,17 +291,17 @@ class Library:
         Parameters
         ----------
         bands : Bands
-            Such as a cube's.
+            The bands to resample to, such as a cube's.
 
         Returns
         -------
         Library
-            On those bands, with NaN in any that a spectrum does not cover.
+            The spectra on those bands, with NaN in any band that a spectrum does not cover.
         """
         return self.moved(lambda spectra: resample(spectra, self.bands, bands), bands)
 
     def moved(self, move: Callable[[Floats], Floats], bands: Bands) -> Self:
-        """On other bands, to which ``move`` takes any (n, bands) values."""
+        """Apply ``move`` to the spectra. It is a linear function from (n, bands) values to values on ``bands``."""
         return replace(self, spectra=move(self.spectra), bands=bands)
 
     def noting(self, *notes: str) -> Self:
@@ -313,14 +328,14 @@ class Library:
         Parameters
         ----------
         path : path
-            Ending in ``.csv`` for a table, or ``.sli`` for an ENVI library with its header.
+            A name that ends in ``.csv`` for a table, or in ``.sli`` for an ENVI library with its header.
         overwrite : bool, default False
             Replace files of these names.
 
         Returns
         -------
         Path
-            The file.
+            The file that was written.
 
         Raises
         ------
@@ -329,82 +344,22 @@ class Library:
         """
         return save_library(self, Path(path).expanduser(), overwrite)
 
-    def _as_part_of(self, whole: "Library", start: int) -> "Library":
-        """A joined library, with whatever more this one knows of its rows from ``start``."""
-        return whole
-
-    def _split(self, text: str) -> list[str]:
-        known = {plain_name(name) for name in self.names}
-        parts, terms = text.split(","), []
-        while parts:
-            length = max((n for n in range(len(parts), 1, -1) if plain_name(",".join(parts[:n])) in known), default=1)
-            terms.append(",".join(parts[:length]))
-            parts = parts[length:]
-        return [term for term in terms if term.strip()]
-
-    def _find(self, term: str) -> list[int]:
-        if term in self.names:
-            return [index for index, name in enumerate(self.names) if name == term]
-        wanted, names = plain_name(term), [plain_name(name) for name in self.names]
-        for column in (self.names, *self.attributes.values()):
-            if found := [index for index, value in enumerate(column) if plain_name(value) == wanted]:
-                return found
-        if found := [index for index, name in enumerate(names) if fnmatchcase(name, wanted)]:
-            return found
-        found = [index for index, name in enumerate(names) if wanted in name]
-        if len({names[index] for index in found}) == 1:
-            return found
-        if found:
-            raise InputError(
-                f"'{term.strip()}' is part of {len(found)} names: {some_of([self.names[i] for i in found])}. "
-                f"Give one in full, or '*{term.strip()}*' for all."
-            )
-        # Library names run on with sample numbers, so their beginnings are compared too.
-        spelled = {name[:size]: self.names[i] for i, name in enumerate(names) for size in (len(wanted), None)}
-        near = dict.fromkeys(spelled[name] for name in difflib.get_close_matches(wanted, spelled, 5))
-        advice = f"Did you mean {some_of(list(near))}?" if near else f"It has {some_of(self.names)}."
-        raise InputError(f"The library has no spectrum named '{term.strip()}'. {advice}")
-
 
 def classes_of(library: Library) -> tuple[str, ...]:
-    """The material that each spectrum of a result's library adds to."""
+    """Return the material that each spectrum of a result's library adds to."""
     return library.attributes.get("class", library.names)
 
 
 def column_or_names(library: Library, heading: str) -> tuple[str, ...]:
-    matching = (values for label, values in library.attributes.items() if plain_name(label) == plain_name(heading))
-    return next(matching, library.names)
-
-
-def by_bands(parts: Sequence[Library]) -> list[list[int]]:
-    """The positions of some libraries, in a group for each set of bands."""
-    groups: dict[object, list[int]] = {}
-    for index, bands in enumerate(part.bands for part in parts):
-        key = (bands.count, bands.names) if bands.wavelengths is None else bands.wavelengths.tobytes()
-        groups.setdefault(key, []).append(index)
-    return list(groups.values())
-
-
-def _on_common_bands(parts: Sequence[Library]) -> tuple[Floats, Bands]:
-    # The thousands of spectra in a folder share a few sets of bands, so each set is resampled once.
-    groups = by_bands(parts)
-    every = [parts[group[0]].bands for group in groups]
-    bands = next((own for own in every if own.wavelengths is not None), every[0])
-    if all(own.wavelengths is not None for own in every) and not all(own.same_as(bands) for own in every):
-        wavelengths = np.unique(np.concatenate([np.asarray(own.wavelengths) for own in every]).round(2))
-        bands = Bands(len(wavelengths), wavelengths)
-    elif len(groups) == 1:
-        good = np.any([part.bands.good for part in parts], axis=0)
-        bands = replace(bands, declared_good=None if good.all() else good)
-    exact = bands if bands.wavelengths is None else replace(bands, fwhm=np.zeros(bands.count))
-    stacks = [np.concatenate([parts[index].spectra for index in group]) for group in groups]
-    spectra = np.concatenate([resample(stack, own, exact) for stack, own in zip(stacks, every, strict=True)])
-    owners = [index for group in groups for index in group for _ in parts[index].names]
-    return spectra[np.argsort(owners, kind="stable")], bands
+    """Return a library's column of this heading, or the library's names if it has no such column."""
+    for candidate, cells in library.attributes.items():
+        if plain_name(candidate) == plain_name(heading):
+            return cells
+    return library.names
 
 
 def spectral_angles(first: Floats, second: Floats) -> Floats:
-    """Degrees between every row of one array and every row of another.
+    """Return the (n, m) angles in degrees between (n, bands) spectra and (m, bands) spectra.
 
     >>> spectral_angles(np.array([[1.0, 0.0]]), np.array([[2.0, 2.0]])).round()
     array([[45.]])
@@ -412,3 +367,141 @@ def spectral_angles(first: Floats, second: Floats) -> Floats:
     lengths = np.outer(np.linalg.norm(first, axis=1), np.linalg.norm(second, axis=1))
     cosines = first @ second.T / np.maximum(lengths, np.finfo(float).tiny)
     return np.asarray(np.degrees(np.arccos(np.clip(cosines, -1, 1))))
+
+
+def _items_at(items: Sequence[Any] | Mapping[Any, Any], keys: Iterable[Any]) -> tuple[Any, ...]:
+    """Look up each of some positions in a sequence, or each of some keys in a mapping."""
+    return tuple(items[key] for key in keys)
+
+
+# Selecting spectra
+
+
+def _split_terms(text: str, names: Sequence[str]) -> list[str]:
+    """Split text at its commas, but not within one of the names."""
+    plain_names = {plain_name(name) for name in names}
+    pieces = text.split(",")
+    terms = []
+    while pieces:
+        # Take as many pieces as together make a name, or else one.
+        count = len(pieces)
+        while count > 1 and plain_name(",".join(pieces[:count])) not in plain_names:
+            count -= 1
+        terms.append(",".join(pieces[:count]))
+        pieces = pieces[count:]
+    return [term for term in terms if term.strip()]
+
+
+def _find_spectra(library: Library, term: str) -> list[int]:
+    """Return the positions of the spectra that one term of a selection means, by the strictest rule that fits any."""
+    if term in library.names:
+        return [position for position, name in enumerate(library.names) if name == term]
+
+    plain_term = plain_name(term)
+    for cells in (library.names, *library.attributes.values()):
+        equal = [position for position, cell in enumerate(cells) if plain_name(cell) == plain_term]
+        if equal:
+            return equal
+
+    plain_names = [plain_name(name) for name in library.names]
+    fitting_pattern = [position for position, name in enumerate(plain_names) if fnmatchcase(name, plain_term)]
+    if fitting_pattern:
+        return fitting_pattern
+
+    containing = [position for position, name in enumerate(plain_names) if plain_term in name]
+    if not containing:
+        raise InputError(f"The library has no spectrum named '{term.strip()}'. {_suggest_names(library, plain_term)}")
+    if len(set(_items_at(plain_names, containing))) > 1:
+        raise InputError(
+            f"'{term.strip()}' is part of {len(containing)} names: {some_of(_items_at(library.names, containing))}. "
+            f"Give one in full, or '*{term.strip()}*' for all."
+        )
+    return containing
+
+
+def _suggest_names(library: Library, plain_term: str) -> str:
+    """Return a sentence with the names that are close to a term that fits none, or else with the first few names."""
+    # Library names run on with sample numbers, so their beginnings are compared too.
+    name_of_spelling = {}
+    for name in library.names:
+        spelling = plain_name(name)
+        name_of_spelling[spelling[: len(plain_term)]] = name
+        name_of_spelling[spelling] = name
+
+    close_spellings = difflib.get_close_matches(plain_term, name_of_spelling, n=5)
+    close_names = list(dict.fromkeys(_items_at(name_of_spelling, close_spellings)))
+    if close_names:
+        return f"Did you mean {some_of(close_names)}?"
+    return f"The library has {some_of(library.names)}."
+
+
+# Joining libraries
+
+
+def group_by_bands(parts: Sequence[Library]) -> list[list[int]]:
+    """Return the positions of some libraries, in a group for each set of bands."""
+    groups: dict[object, list[int]] = {}
+    for position, part in enumerate(parts):
+        bands = part.bands
+        key = (bands.count, bands.names) if bands.wavelengths is None else bands.wavelengths.tobytes()
+        groups.setdefault(key, []).append(position)
+    return list(groups.values())
+
+
+def _on_common_bands(parts: Sequence[Library]) -> tuple[Floats, Bands]:
+    """Return the (n, bands) spectra of several libraries in their order, on bands that suit all, and those bands."""
+    # The thousands of spectra in a folder share a few sets of bands, so each set is resampled once.
+    groups = group_by_bands(parts)
+    band_sets = [parts[group[0]].bands for group in groups]
+    bands = _common_bands(band_sets, parts)
+    # Bands without width interpolate the spectra, and so blur none of them.
+    target = bands if bands.wavelengths is None else replace(bands, fwhm=np.zeros(bands.count))
+
+    resampled = []
+    part_of_row = []
+    for group, group_bands in zip(groups, band_sets, strict=True):
+        spectra = np.concatenate([parts[position].spectra for position in group])
+        resampled.append(resample(spectra, group_bands, target))
+        for position in group:
+            part_of_row += [position] * len(parts[position])
+    original_order = np.argsort(part_of_row, kind="stable")
+    return np.concatenate(resampled)[original_order], bands
+
+
+def _common_bands(band_sets: list[Bands], parts: Sequence[Library]) -> Bands:
+    """Choose the bands of a joined library, from the distinct sets of bands that its parts have."""
+    with_wavelengths = [bands for bands in band_sets if bands.wavelengths is not None]
+    first = with_wavelengths[0] if with_wavelengths else band_sets[0]
+
+    all_have_wavelengths = len(with_wavelengths) == len(band_sets)
+    if all_have_wavelengths and not all(bands.same_as(first) for bands in band_sets):
+        all_wavelengths = np.concatenate([np.asarray(bands.wavelengths) for bands in band_sets])
+        wavelengths = np.unique(all_wavelengths.round(2))
+        return Bands(len(wavelengths), wavelengths)
+
+    if len(band_sets) == 1:  # a band is good if it is good in any part
+        is_good = np.any([part.bands.good for part in parts], axis=0)
+        return replace(first, declared_good=None if is_good.all() else is_good)
+    return first
+
+
+def _joined_columns(parts: Sequence[Library]) -> dict[str, tuple[str, ...]]:
+    """Join the columns of several libraries. A heading is spelt as in the first library that has it."""
+    spellings: dict[str, str] = {}
+    for part in parts:
+        in_part = {plain_name(heading): heading for heading in part.attributes}
+        for plain_heading, heading in in_part.items():
+            spellings.setdefault(plain_heading, heading)
+
+    columns = {}
+    for heading in spellings.values():
+        columns[heading] = _chained(column_or_names(part, heading) for part in parts)
+    return columns
+
+
+def _chained(groups: Iterable[Iterable[Any]]) -> tuple[Any, ...]:
+    """Put the items of several groups into one tuple."""
+    return tuple(chain.from_iterable(groups))
+
+
+by_bands = group_by_bands  # HANDOVER

@@ -1,4 +1,4 @@
-"""What a model gives for each pixel. Files, totals, styles, the report and xarray all follow this declaration."""
+"""Declare what a model gives for each pixel. Files, totals, styles, the report and xarray follow the declaration."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
 
 Role = Literal["fractions", "rmse", "deviations", "excess", "quantity", "index", "picture"]
-TYPES = ("float32", "uint8", "int16", "uint16", "int32")
+FILE_TYPES = ("float32", "uint8", "int16", "uint16", "int32")
 RESERVED_NAMES = ("dominant", "endmembers", "material")
 
 
@@ -23,13 +23,13 @@ class Output:
     Parameters
     ----------
     name : str
-        Its key in `Result.layers`, its variable in xarray, and the name of its file.
+        The map's key in `Result.layers`, its variable in xarray, and the name of its file.
     bands : tuple of str, optional
-        The names of its bands. Without them it has one value for each pixel.
+        The names of its bands. Without them, the map has one value for each pixel.
     dtype : str, default "float32"
         Its type in a file: float32, uint8, int16, uint16 or int32. In memory, floats are float64.
     nodata : float, default nan
-        The value of a pixel that is left out. An integer type needs one.
+        The value of a pixel that is left out. An integer type needs a whole number here.
     role : str, default "quantity"
         ``"quantity"`` for any measure, or ``"index"`` for whole numbers that must not be averaged. The other
         roles belong to the outputs that `fractions`, `rmse` and `deviations` make, to the ``"excess"`` of
@@ -54,13 +54,19 @@ class Output:
     dimension: str = ""
 
     def __post_init__(self) -> None:
+        """Fill in the defaults, and check the declaration."""
         object.__setattr__(self, "bands", tuple(self.bands))
-        object.__setattr__(self, "dimension", self.dimension or f"{self.name}_band")
+        if not self.dimension:
+            object.__setattr__(self, "dimension", f"{self.name}_band")
+
         if not re.fullmatch("[a-z][a-z0-9_]*", self.name) or self.name in RESERVED_NAMES:
-            raise InputError(f"An output cannot be named '{self.name}'. Use small letters, and a name of its own.")
-        if self.dtype not in TYPES or self.role not in get_args(Role):
+            raise InputError(
+                f"An output cannot be named '{self.name}'. Use small letters, and a name that unmix does not reserve."
+            )
+        if self.dtype not in FILE_TYPES or self.role not in get_args(Role):
             raise InputError(f"The output '{self.name}' has an unknown type or role: {self.dtype}, {self.role}.")
-        if math.isnan(self.nodata) != (self.dtype == "float32"):
+        is_float = self.dtype == "float32"
+        if math.isnan(self.nodata) != is_float:
             raise InputError(f"The output '{self.name}' needs a no-data value: NaN for floats, or a whole number.")
 
     @classmethod
@@ -121,41 +127,53 @@ class Output:
 
     @property
     def band_names(self) -> tuple[str, ...]:
-        """The names of its bands in a file."""
-        return self.bands or (self.name,)
+        """The names of the map's bands in a file."""
+        return self.bands if self.bands else (self.name,)
 
     @property
     def is_stored(self) -> bool:
-        """Whether a run writes it to a file."""
+        """Whether a run writes the map to a file."""
         return self.role != "picture"
 
     @property
     def memory_type(self) -> np.dtype[Any]:
-        """Its type in the result of `solve`."""
+        """The type of the map in the result of `solve`."""
         return np.dtype("float64" if self.dtype == "float32" else self.dtype)
 
 
 def fraction_names(outputs: Sequence[Output]) -> tuple[str, ...]:
+    """Return the names of the bands of ``abundances``: the materials, and any further share such as shade."""
     return next(output.bands for output in outputs if output.role == "fractions")
 
 
-def with_new_bands(output: Output, new_names: Mapping[str, str]) -> Output:
-    """With each material's new name, if its bands are materials. Those that get the same name become one."""
-    if not set(output.bands) <= set(new_names):
+def with_renamed_bands(output: Output, new_names: Mapping[str, str]) -> Output:
+    """Rename an output's bands, if they are materials. Bands that get the same name become one.
+
+    ``new_names`` has an entry for every material, even if its name stays the same.
+    """
+    bands_are_materials = set(output.bands) <= set(new_names)
+    if not bands_are_materials:
         return output
-    bands = tuple(dict.fromkeys(new_names[name] for name in output.bands))
-    if len(bands) < len(output.bands) and output.role not in ("fractions", "deviations"):
+    new_bands = tuple(dict.fromkeys(new_names[name] for name in output.bands))
+    if len(new_bands) < len(output.bands) and output.role not in ("fractions", "deviations"):
         raise InputError(f"These materials cannot be merged, because their bands of '{output.name}' cannot be added.")
-    return replace(output, bands=bands)
+    return replace(output, bands=new_bands)
 
 
-def merged(output: Output, values: Array, new_names: Mapping[str, str]) -> Array:
-    """(..., bands) values as `with_new_bands` declares them."""
-    if len(bands := with_new_bands(output, new_names).bands) == len(output.bands):
+def merge_bands(output: Output, values: Array, new_names: Mapping[str, str]) -> Array:
+    """Add up the bands of an output's (..., bands) values that `with_renamed_bands` gives the same name."""
+    new_bands = with_renamed_bands(output, new_names).bands
+    if len(new_bands) == len(output.bands):
         return values
-    own = [new_names[name] for name in output.bands]
-    sums = np.stack([values[..., np.equal(own, name)].sum(axis=-1) for name in bands], axis=-1)
+
+    name_of_band = [new_names[name] for name in output.bands]
+    sums = np.stack([values[..., np.equal(name_of_band, name)].sum(axis=-1) for name in new_bands], axis=-1)
     if output.role == "fractions":
         return sums
-    # Fractions sum to one, so each errs by no more than all the others together.
-    return np.asarray(np.minimum(sums, sums.sum(axis=-1, keepdims=True) - sums))
+    # These are deviations. Fractions sum to one, so each errs by no more than all the others together.
+    all_others = sums.sum(axis=-1, keepdims=True) - sums
+    return np.asarray(np.minimum(sums, all_others))
+
+
+with_new_bands = with_renamed_bands  # HANDOVER
+merged = merge_bands  # HANDOVER

@@ -12,8 +12,8 @@ from unmix.prepare.classes import with_new_names
 from unmix.prepare.fitting_data import FittingData
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.pruning import prune
-from unmix.prepare.screening.rules import ScreeningRules
-from unmix.prepare.screening.survey import EXCLUDED, with_full_sample
+from unmix.prepare.screening.rules import EXCLUDED, ScreeningRules
+from unmix.prepare.screening.survey import with_full_sample
 from unmix.prepare.units.resolver import Units, reconcile_units
 from unmix.prepare.water_spectra import (
     AddWater,

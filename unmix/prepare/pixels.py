@@ -1,21 +1,33 @@
-"""A block of stored values on its way into the kernels."""
+"""Carry a tile of stored values into the kernels, which convert, screen and project it in one pass."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from unmix.data.cube import BLOCK_PIXELS, Cube, unpacked
+from unmix.data.cube import BLOCK_PIXELS, Cube, unpack_masks
 from unmix.data.grid import Grid, Window
 from unmix.kernels.projection import project_by_band, project_by_pixel
 from unmix.kernels.screening import find_fill, judge_suspects
 from unmix.prepare.screening.rules import ScreeningRules, Status, with_reasons
 from unmix.utils.arrays import Array, Bools, Floats
 
+FEWEST_BANDS_TO_GO_BY_PIXEL = 8
+BANDS_PER_STEP = 4  # `project_by_band` needs a basis whose bands are a multiple of this
+
+
+class _Doubts(NamedTuple):
+    """What a pass over a tile's values has noticed, for each pixel."""
+
+    lacks_value: Bools
+    """Whether a used band is NaN or the ignore value."""
+    is_suspect: Bools
+    """Whether a value might break one of the `PixelRules`, so that the pixel needs a closer look."""
+
 
 class Pixels:
-    """A tile of pixels, as a fitted model gets it. They are numbered row by row.
+    """A tile of pixels, as a fitted model gets it. The pixels are numbered row by row.
 
     The values stay as the file stores them until they are asked for. Then they come in the bands and the unit of the
     model's `Problem`. `project` is the fast way, since it reads each value once and converts no array.
@@ -25,28 +37,33 @@ class Pixels:
     shape : tuple of int
         The tile's rows and columns, with the halo as far as the image reaches.
     count : int
-        How many pixels that is.
+        The number of pixels: rows times columns.
     uncertainty : Pixels or None
         The stated standard deviation of each value, if the run has them and the model takes them.
     """
 
     def __init__(self, stored: Array, screen: ScreeningRules, placed: Array | None = None) -> None:
-        self.stored, self.screen, self._placed = stored, screen, placed
-        self.shape, self.count = stored.shape[:2], stored.shape[0] * stored.shape[1]
+        """Wrap (rows, cols, bands) stored values. ``placed`` is any `Status` that the pixels have from their place."""
+        self.stored = stored
+        self.screen = screen
+        self.shape = stored.shape[:2]
+        self.count = stored.shape[0] * stored.shape[1]
         self.uncertainty: Pixels | None = None
-        # A column's stride tells the interleave even in a block that is one pixel wide.
-        self._by_pixel = not 0 < abs(stored.strides[1]) <= abs(stored.strides[2]) and stored.shape[2] >= 8
-        self._lines = _as_lines(stored, self._by_pixel)
-        self._flags: tuple[Bools, Bools] | None = None
+        self._status_by_place = placed
+        self._goes_by_pixel = _goes_by_pixel(stored)
+        self._lines = _as_lines(stored, self._goes_by_pixel)
+        self._doubts: _Doubts | None = None
 
     @classmethod
     def read(
         cls, cube: Cube, window: Window, screen: ScreeningRules, most: int = BLOCK_PIXELS
     ) -> Iterator[tuple[Window, Self]]:
-        """Read a window once, and yield it in parts of bounded size, each with its place in the window."""
-        stored, placed = cube.read_stored(window), status_by_place(cube, screen, window)
+        """Read a window once, and yield it in tiles of about ``most`` pixels, each with its place in the window."""
+        stored = cube.read_stored(window)
+        placed = status_by_place(cube, screen, window)
         for part in cut_into_tiles(window, most):
-            yield part, cls(stored[part.slices], screen, None if placed is None else placed[part.slices])
+            placed_in_part = None if placed is None else placed[part.slices]
+            yield part, cls(stored[part.slices], screen, placed_in_part)
 
     @classmethod
     def of(cls, values: Floats) -> Self:
@@ -62,7 +79,9 @@ class Pixels:
         Pixels
             A tile, in which a pixel with a NaN is not valid.
         """
-        return cls(values if values.ndim == 3 else values[None], ScreeningRules.plain(values.shape[-1]))
+        if values.ndim != 3:
+            values = values[None]
+        return cls(values, ScreeningRules.plain(values.shape[-1]))
 
     def with_values(self, values: Floats) -> Self:
         """Put other values in place of the tile's.
@@ -77,7 +96,8 @@ class Pixels:
         Pixels
             A tile of the same shape, in which the same pixels are valid.
         """
-        changed = type(self)(values.reshape(*self.shape, -1), ScreeningRules.plain(values.shape[-1]), self.status)
+        screen = ScreeningRules.plain(values.shape[-1])
+        changed = type(self)(values.reshape(*self.shape, -1), screen, self.status)
         changed.uncertainty = self.uncertainty
         return changed
 
@@ -89,60 +109,91 @@ class Pixels:
         basis : ndarray
             (k, bands) directions.
         centre : ndarray, optional
-            A spectrum that is subtracted first, which gives x.
+            A spectrum that is subtracted from each pixel first. Below, x is the pixel after that.
 
         Returns
         -------
         coordinates : ndarray
             ``basis · x``, as (k, pixels).
         energy : ndarray
-            ``x · x``. Both are zero for a pixel that is left out.
+            ``x · x``, for each pixel. Both results are zero for a pixel that is left out.
         """
-        coordinates, energy, _ = self._scan(basis, centre)
+        coordinates, energy = self._scan(basis, centre)
         if not self.valid.all():
             np.copyto(coordinates, 0.0, where=~self.valid)
             energy[~self.valid] = 0
         return coordinates, energy
 
-    def _scan(self, basis: Floats, centre: Floats | None = None) -> tuple[Floats, Floats, tuple[Bools, Bools]]:
-        """The one pass over the values. It also flags the pixels that lack one, and those that need a closer look."""
-        screen, bands = self.screen, self._lines.shape[1]
-        gain, offset = screen.encoding.gain, screen.encoding.offset.copy()
+    def _scan(self, basis: Floats, centre: Floats | None = None) -> tuple[Floats, Floats]:
+        """Make the one pass over the values. Return the coordinates and the energy, and keep the pass's `_Doubts`."""
+        screen = self.screen
+        offset = screen.encoding.offset.copy()
         if centre is not None:
             offset[screen.used] -= centre
-        coordinates, energy = np.empty((len(basis), self.count)), np.empty(self.count)
-        suspects, limits = np.empty(self.count, bool), screen.rules.limits if screen.rules else (-np.inf, np.inf)
-        shared = (np.flatnonzero(screen.used), gain, offset, screen.ignored, limits)
-        if self._by_pixel:
-            project_by_pixel(self._lines.reshape(-1, bands), *shared, basis, coordinates, energy, suspects)
+        limits = (-np.inf, np.inf) if screen.rules is None else screen.rules.limits
+        conversion = (np.flatnonzero(screen.used), screen.encoding.gain, offset, screen.ignored, limits)
+
+        coordinates = np.empty((len(basis), self.count))
+        energy = np.empty(self.count)
+        is_suspect = np.empty(self.count, bool)
+        if self._goes_by_pixel:
+            spectra = self._lines.reshape(-1, self._lines.shape[1])
+            project_by_pixel(spectra, *conversion, basis, coordinates, energy, is_suspect)
         else:
-            padded = np.pad(np.ascontiguousarray(basis), ((0, 0), (0, -basis.shape[1] % 4)))
-            project_by_band(self._lines, *shared, padded, coordinates, energy, suspects)
-        self._flags = ~np.isfinite(energy), suspects
-        return coordinates, energy, self._flags
+            padding = -basis.shape[1] % BANDS_PER_STEP
+            padded_basis = np.pad(np.ascontiguousarray(basis), ((0, 0), (0, padding)))
+            project_by_band(self._lines, *conversion, padded_basis, coordinates, energy, is_suspect)
+
+        self._doubts = _Doubts(~np.isfinite(energy), is_suspect)
+        return coordinates, energy
 
     @cached_property
     def status(self) -> Array:
-        """A `Status` for each pixel. It is nearly free after a projection."""
-        screen, status, used = self.screen, np.zeros(self.count, np.uint8), np.flatnonzero(self.screen.used)
-        missing, suspects = self._flags or self._scan(np.empty((0, len(used))))[2]
-        if (rules := screen.rules) and suspects.any():
-            beside = rules.brightest_beside_zero
-            beside = np.full((2, len(used)), np.inf) if beside is None else beside.take(used, axis=1)
+        """A `Status` for each pixel. It costs almost nothing after a projection."""
+        by_values = self._status_by_values()
+        by_masks = self._status_by_masks()
+        if by_masks is None:
+            return by_values
+        # A quality layer has the last word, so that a cloud counts as cloud even where it is saturated.
+        masks_decide = (by_values == Status.VALID.value) | (by_masks >= Status.NO_DATA.value)
+        return np.where(masks_decide, by_masks, by_values).astype(np.uint8)
+
+    def _status_by_values(self) -> Array:
+        """Return the `Status` that each pixel gets from its own values."""
+        used_bands = np.flatnonzero(self.screen.used)
+        if self._doubts is None:
+            self._scan(basis=np.empty((0, len(used_bands))))
+        assert self._doubts is not None
+        lacks_value, is_suspect = self._doubts
+        status = np.zeros(self.count, np.uint8)
+
+        rules = self.screen.rules
+        if rules is not None and is_suspect.any():
+            if rules.brightest_beside_zero is None:
+                limits = np.full((2, len(used_bands)), np.inf)
+            else:
+                limits = rules.brightest_beside_zero.take(used_bands, axis=1)
             judge_suspects(
-                self._lines, used, suspects, rules.markers, rules.ceilings, rules.flat_top_from, beside, status
+                self._lines, used_bands, is_suspect, rules.markers, rules.ceilings, rules.flat_top_from, limits, status
             )
-        if fill := screen.fill:
-            find_fill(self._lines, used, fill.flat_from, fill.negative_from, fill.patterns, status)
-        status[missing] = Status.MISSING
-        placed = None if self._placed is None else self._placed.ravel()
-        if screen.flags:
-            flagged = with_reasons(np.zeros(self.shape, np.uint8), screen.flags.reasons(self.stored)).ravel()
-            placed = flagged if placed is None else np.where(placed, placed, flagged)
-        if placed is None:
-            return status
-        # A cloud counts as cloud even where it is saturated.
-        return np.where((status == 0) | (placed >= Status.NO_DATA.value), placed, status).astype(np.uint8)
+
+        fill = self.screen.fill
+        if fill is not None:
+            find_fill(self._lines, used_bands, fill.flat_from, fill.negative_from, fill.patterns, status)
+
+        status[lacks_value] = Status.MISSING
+        return status
+
+    def _status_by_masks(self) -> Array | None:
+        """Return the `Status` that each pixel gets from its place or else from flags among the bands, if any."""
+        by_place = None if self._status_by_place is None else self._status_by_place.ravel()
+        if self.screen.flags is None:
+            return by_place
+        all_valid = np.zeros(self.shape, np.uint8)
+        by_flags = with_reasons(all_valid, self.screen.flags.reasons(self.stored)).ravel()
+        if by_place is None:
+            return by_flags
+        return np.where(by_place, by_place, by_flags)
 
     @cached_property
     def valid(self) -> Bools:
@@ -150,8 +201,9 @@ class Pixels:
         return np.asarray(self.status == Status.VALID.value)
 
     def stored_at(self, indices: Array) -> Array:
-        """(pixels, bands) stored values."""
-        return np.asarray(self.stored[np.divmod(indices, self.stored.shape[1])])
+        """Return the (pixels, all the cube's bands) stored values of the pixels with these numbers."""
+        rows, cols = np.divmod(indices, self.shape[1])
+        return np.asarray(self.stored[rows, cols])
 
     def values(self) -> Floats:
         """Convert the whole tile.
@@ -166,40 +218,54 @@ class Pixels:
         return values
 
     def band(self, index: int) -> Floats:
-        """One band's physical values."""
+        """Return every pixel's physical value in one band. ``index`` counts all the cube's bands, from 0."""
         encoding = self.screen.encoding
         with np.errstate(invalid="ignore"):
             return np.asarray(self._lines[:, index].ravel() * encoding.gain[index] + encoding.offset[index])
 
 
 def cut_into_tiles(window: Window, pixels: int, least_rows: int = 1) -> Iterator[Window]:
-    """Parts of about so many pixels, counted from the window's own corner."""
+    """Cut a window into tiles of about so many pixels. Their positions are counted from the window's own corner."""
     height = max(least_rows, pixels // max(window.width, 1))
-    return Grid(window[2:]).tiles(height, max(pixels // height, 1))
+    width = max(pixels // height, 1)
+    return Grid(window.shape).tiles(height, width)
 
 
 def status_by_place(cube: Cube, screen: ScreeningRules, window: Window) -> Array | None:
-    """A `Status` for each pixel of a window, from the cube's masks and the screen's bad places."""
-    placed = screen.places.status_in(window)
+    """Return a window's (rows, cols) `Status` from the cube's masks and bad places, or None if there are neither."""
+    status = screen.places.status_in(window)
     if not cube.left_out:
-        return placed
-    return with_reasons(np.zeros(window[2:], np.uint8) if placed is None else placed, unpacked(cube.left_out, window))
+        return status
+    if status is None:
+        status = np.zeros(window.shape, np.uint8)
+    return with_reasons(status, unpack_masks(cube.left_out, window))
+
+
+def _goes_by_pixel(stored: Array) -> bool:
+    """Tell whether (rows, cols, bands) values are best read pixel by pixel, since each has many bands side by side."""
+    # A column's stride tells the interleave even in a block that is one pixel wide.
+    column_stride = abs(stored.strides[1])
+    band_stride = abs(stored.strides[2])
+    is_stored_by_band = 0 < column_stride <= band_stride
+    return not is_stored_by_band and stored.shape[2] >= FEWEST_BANDS_TO_GO_BY_PIXEL
 
 
 def _as_lines(stored: Array, by_pixel: bool) -> Array:
-    """(rows, cols, bands) as a read-only, C-ordered, native (lines, bands, width), copying only if need be.
+    """Return (rows, cols, bands) values as read-only, C-ordered, native (lines, bands, width). Copy only if need be.
 
-    Every array that reaches a kernel passes through here, because each other layout would compile again.
+    Every array that reaches a kernel passes through here, because each other layout would be compiled again.
     """
-    bands = stored.shape[2]
-    if by_pixel:
-        lines = stored.reshape(-1, bands, 1)
-    elif abs(stored.strides[2]) > abs(stored.strides[0]):
-        lines = stored.transpose(2, 0, 1).reshape(1, bands, -1)
-    else:
+    band_count = stored.shape[2]
+    if by_pixel:  # each pixel is a line
+        lines = stored.reshape(-1, band_count, 1)
+    elif abs(stored.strides[2]) > abs(stored.strides[0]):  # band-sequential: the whole tile is one line
+        lines = stored.transpose(2, 0, 1).reshape(1, band_count, -1)
+    else:  # each row is a line
         lines = stored.transpose(0, 2, 1)
+
     dtype = stored.dtype.newbyteorder("=")
-    if dtype.kind == "b" or (dtype.kind == "f" and dtype.itemsize not in (4, 8)):
+    is_unusual_float = dtype.kind == "f" and dtype.itemsize not in (4, 8)
+    if dtype.kind == "b" or is_unusual_float:
         dtype = np.dtype(np.float64)
     lines = np.require(lines, dtype, ["C", "A"]).view()
     lines.flags.writeable = False

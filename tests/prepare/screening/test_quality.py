@@ -68,7 +68,9 @@ def test_flags_are_chosen_by_name(tmp_path):
 
 def test_snow_stays_where_an_endmember_can_be_snow(tmp_path):
     depth = SNOW * np.random.default_rng(0).uniform(0.5, 1.3, (ROWS, COLS)).clip(max=1)
-    snowy = {name: own + depth * (np.interp(MSI[name][0], FIELD, FRESH_SNOW) - own) for name, own in GROUND.items()}
+    snowy = {
+        name: ground + depth * (np.interp(MSI[name][0], FIELD, FRESH_SNOW) - ground) for name, ground in GROUND.items()
+    }
     cube = stack(tmp_path / "a.tif", **snowy, SCL=layer())
     places = {"a": (12, 0), "b": (15, 9), "c": (21, 21)}
     for endmembers, is_kept in [
@@ -104,7 +106,7 @@ def test_a_mask_that_removes_nothing_gets_a_note(tmp_path, name):
 def test_a_few_clear_pixels_are_found_and_none_are_explained(tmp_path):
     values, classes = np.tile(list(GROUND.values()), (1, 12, 12)), np.full((12 * ROWS, 12 * COLS), 9)
     cube = write(tmp_path / "a.tif", [*values, classes], "float32", names=[*GROUND, "SCL"])
-    assert "no clear pixels: its quality layer shows 100.0% cloud" in command(cube, status=1)
+    assert "no clear pixels: the scene's quality layer shows 100.0% cloud" in command(cube, status=1)
     classes[10, 7] = 4
     result = unmix.solve(write(cube, [*values, classes], "float32", names=[*GROUND, "SCL"]), field_library())
     np.testing.assert_allclose(result.abundances[result.valid], TRUTH[10, 7:8], atol=4e-3)

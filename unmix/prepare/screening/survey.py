@@ -1,35 +1,36 @@
-"""A first look at a cube, which settles what is left out of everything that follows.
+"""Take a first look at a cube, and settle which bands and pixels are left out of everything that follows.
 
-The screen comes from the whole cube, whatever the mask or window, so that neither changes the pixels that remain.
+The rules come from the whole cube, whatever the user's mask or window, so that neither changes the pixels that remain.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from unmix.data.bands import describe_bands
 from unmix.data.cube import Cube, Encoding
 from unmix.data.sensors import sees_only_air
-from unmix.prepare.noise import MOST_NOISE_PIXELS, band_noise
+from unmix.prepare.noise import MOST_NOISE_PIXELS, band_noise, noise_of_components
 from unmix.prepare.pixel_sample import (
     PixelSample,
-    gather,
     has_spectrum,
-    joined,
+    join_samples,
+    read_spread_sample,
     sample_size,
-    search_everywhere,
-    spread_indices,
+    search_for_spectra,
 )
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.screening import bad_bands, bad_pixels
 from unmix.prepare.screening.bad_places import find_black_fill, find_dead_columns
-from unmix.prepare.screening.components import noise_of_components
 from unmix.prepare.screening.rules import (
+    EXCLUDED,
+    NOT_IN_MODEL,
     STATUS_REASONS,
+    BadPlaces,
     FillRule,
     PixelRules,
-    Places,
     ScreeningRules,
     Status,
     bits_at,
@@ -41,242 +42,398 @@ from unmix.utils.names import percent
 from unmix.utils.settings import Reading
 from unmix.utils.workers import Workers
 
-QUICK_SAMPLE_PIXELS, RULE_PIXELS = 256, 5000
-NOT_IN_MODEL = "not used by the model"
-EXCLUDED = "excluded"
-OTHER_BANDS = "To fit its spectra to this data anew, give the endmembers.csv of its results as `endmembers`."
+QUICK_SAMPLE_PIXELS = 256
+RULE_PIXELS = 5000  # the rules for single values are derived from at most so many pixels
+NEARLY_BLACK_PER_BLACK = 6  # in a list of spectra, with more nearly black ones than this, the black ones are water
+REFIT_ADVICE = (
+    "To fit the model's spectra to this data anew, give the endmembers.csv of the model's results as `endmembers`."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class ScreenedSample:
-    """A cube's screen, and a sample of the pixels that pass it."""
+    """The outcome of surveying a cube: its `ScreeningRules`, and a `PixelSample` of the pixels that pass them.
+
+    So, unlike a bare sample, it can give physical values and the noise. Unlike a `PreparedScene`, it lies wholly in
+    memory and cannot read further pixels. Variables that hold one are called ``survey``.
+    """
 
     screen: ScreeningRules
+    """The rules for every pixel of the cube, whether or not it is in the sample."""
     sample: PixelSample
+    """Valid pixels from all over the cube."""
     complete: bool
-    """Whether the sample is every valid pixel."""
+    """Whether the sample holds every valid pixel."""
     shares: dict[Status, float]
-    """Of the cube's pixels, estimated unless the sample is complete."""
+    """The share of the cube's pixels that has each status. These are estimates unless the cube is small."""
     known_noise: Floats | None = None
+    """The noise in each of the cube's bands, if the survey has measured it already."""
     is_quick: bool = False
-    """Whether the sample is only a few pixels, which `with_full_sample` makes up for."""
+    """Whether the sample has only a few pixels. `with_full_sample` then reads the rest."""
     is_transformed: bool = False
     """Whether the bands are components, such as those of MNF."""
 
     def pixels(self, most: int) -> Floats:
-        """Physical values in the used bands, of at most so many pixels spread over the sample."""
+        """Return (pixels, used bands) physical values of at most so many pixels, spread over the sample."""
         return self.screen.physical(self.sample.thinned(most).stored)
 
     @cached_property
     def noise(self) -> Floats:
-        """Each used band's standard deviation."""
+        """The standard deviation of the noise in each used band."""
         if self.known_noise is None:
             return band_noise(self.pixels(MOST_NOISE_PIXELS))
         return self.known_noise[self.screen.used]
 
     def without(self, bands: Bools, reason: str) -> "ScreenedSample":
+        """Leave out more bands, for a reason that the run's notes and record will give."""
         return replace(self, screen=self.screen.without(bands, reason))
 
     def converted(self, gain: float, offset: float) -> "ScreenedSample":
-        """With physical values that are multiplied and shifted once more."""
-        own = self.screen.encoding
-        screen = replace(self.screen, encoding=Encoding(own.gain * gain, own.offset * gain + offset, own.nodata))
-        return replace(self, screen=screen, known_noise=None if self.known_noise is None else self.known_noise * gain)
+        """Return the survey with its physical values multiplied by a further gain, and then shifted by an offset."""
+        old = self.screen.encoding
+        encoding = Encoding(gain=old.gain * gain, offset=old.offset * gain + offset, nodata=old.nodata)
+        noise = None if self.known_noise is None else self.known_noise * gain
+        return replace(self, screen=replace(self.screen, encoding=encoding), known_noise=noise)
+
+
+class _Draw(NamedTuple):
+    """The pixels that a survey has read."""
+
+    spread: PixelSample
+    """Pixels from all over the cube, whatever they hold. They show how common each status is."""
+    unmasked: PixelSample
+    """Those of them that no mask leaves out, and more pixels if the cube is mostly empty."""
+    complete: bool
+    """Whether ``unmasked`` includes every pixel that holds a spectrum."""
+
+
+class _KeptBands(NamedTuple):
+    """The bands that screening spares."""
+
+    by_user: Bools
+    """The bands of ``keep_bands``. No test of the values removes these."""
+    protected: Bools
+    """The bands that a fitted model needs, or else the user's again. These go only if they clearly hold no data."""
+
+
+# The surveys
 
 
 def survey_cube(
     cube: Cube, settings: Reading, workers: Workers, needed: Bools | None = None, size: int | None = None
 ) -> ScreenedSample:
-    """Screen a cube without the user's mask. Bands that a fitted model has ``needed`` go only if they have no data."""
-    keep, (screen, named) = settings.keep, _first_screen(cube, settings, needed)
-    forced = named if needed is None else needed
-    spread = gather(cube, spread_indices(cube.grid.shape, size or sample_size(cube)), workers, "Sampling")
-    if "fill" not in keep:
+    """Screen a cube that does not have the user's mask yet, from a sample of ``size`` pixels or the usual number.
+
+    ``needed`` marks the bands that a fitted model uses. All other bands are then left out.
+    """
+    if size is None:
+        size = sample_size(cube)
+    finds_fill = "fill" not in settings.keep
+    screen, kept = _rules_before_reading(cube, settings, needed)
+
+    # 1. Read a sample. Values that stand for no data are found first, to tell whether the cube is mostly empty.
+    spread = read_spread_sample(cube, size, workers, "Sampling")
+    if finds_fill:
         screen = replace(screen, finds_fill=True, rules=PixelRules(bad_pixels.find_markers(screen, spread)))
-    sample, complete = _with_enough_data(cube, screen, spread, workers, size)
+    draw = _with_enough_spectra(cube, screen, spread, size, workers)
+    sample = draw.unmasked
 
-    if (with_spectra := has_spectrum(sample.stored, screen)).any():
-        screen = bad_bands.without_empty_bands(screen, sample.take(with_spectra), named)
-        missing = screen.is_missing(sample.stored)[with_spectra].compress(screen.used, axis=1)
-        screen = bad_bands.without_often_missing(screen, missing, bad_bands.OFTEN_MISSING, forced, "often missing")
-    if "fill" not in keep:
-        screen = replace(screen, fill=bad_pixels.fill_rule(screen, sample, with_spectra))
-    probe = sample.thinned(RULE_PIXELS).stored
-    probe = probe[~(screen.is_missing(probe) & screen.used).any(axis=1) & probe.any(axis=1)]
-    if (level := noise_of_components(screen.physical(probe))) is not None:
-        # The other rules expect spectra, which are positive and alike from band to band.
-        screen = replace(screen, fill=screen.fill and replace(screen.fill, negative_from=-np.inf))
-        noise_levels = np.full(cube.bands.count, level)
-        return replace(_survey(cube, screen, spread, sample, complete, noise_levels), is_transformed=True)
+    # 2. Find what is missing altogether: bands without values, and pixels of fill.
+    is_spectrum = has_spectrum(sample.stored, screen)
+    if is_spectrum.any():
+        screen = _without_missing_bands(screen, sample.take(is_spectrum), kept)
+    if finds_fill:
+        screen = replace(screen, fill=bad_pixels.fill_rule(screen, sample, is_spectrum))
 
-    noise, data = None, sample.take(Pixels(sample.stored[None], screen).valid & with_spectra)
-    if len(data):
-        if "constant" not in keep:
-            screen = bad_bands.without_constant_bands(
-                screen, data, named if len(data) >= bad_bands.FEWEST_TO_JUDGE else forced
-            )
-        screen = _with_value_rules(screen, data, settings, forced)
-        screen = _with_dead_columns(screen, cube, data, settings)
-        if len(data := data.take(status_of(cube, screen, data) == Status.VALID)):
-            junk, noise = bad_bands.find_junk(screen, data)
-            if "junk" not in keep and (junk & ~forced).any():
-                screen = _with_value_rules(screen.without(junk & ~forced, "junk"), data, settings, forced)
-                screen = _with_dead_columns(screen, cube, data, settings)
-        screen = _sparing_black_water(screen, cube, data, spread, workers)
-    return _survey(cube, screen, spread, sample, complete, noise)
+    # 3. Stop here for components. The other rules expect spectra, which are positive and alike from band to band.
+    component_noise = _component_noise(screen, sample)
+    if component_noise is not None:
+        return _survey_of_components(cube, screen, draw, component_noise)
+
+    # 4. Find the faults among the pixels that have spectra.
+    noise = None
+    spectra = sample.take(Pixels(sample.stored[None], screen).valid & is_spectrum)
+    if len(spectra):
+        screen = _without_constant_bands(screen, spectra, settings, kept)
+        screen = _with_fault_rules(screen, cube, spectra, settings, kept)
+        spectra = _valid_pixels(cube, screen, spectra)
+        if len(spectra):
+            screen, noise = _without_junk_bands(screen, cube, spectra, settings, kept)
+        screen = _sparing_black_water(screen, cube, spectra, spread, workers)
+    return _finish_survey(cube, screen, draw, noise)
 
 
-def survey_part(whole: ScreenedSample, part: Cube, origin: tuple[int, int], workers: Workers) -> ScreenedSample:
-    """Sample the pixels that a mask or a window leaves, under the whole cube's screen."""
-    screen = replace(whole.screen, places=whole.screen.places.moved(*origin))
-    spread = gather(part, spread_indices(part.grid.shape, sample_size(part)), workers, "Sampling")
-    noise = whole.known_noise if whole.is_transformed else None
-    return _survey(part, screen, spread, *_with_enough_data(part, screen, spread, workers), noise)
+def survey_part(whole_survey: ScreenedSample, part: Cube, origin: tuple[int, int], workers: Workers) -> ScreenedSample:
+    """Sample the pixels that a mask or a window leaves, under the whole cube's rules.
+
+    ``origin`` is the row and column of the whole cube at which the part begins.
+    """
+    screen = replace(whole_survey.screen, places=whole_survey.screen.places.moved(*origin))
+    size = sample_size(part)
+    spread = read_spread_sample(part, size, workers, "Sampling")
+    draw = _with_enough_spectra(part, screen, spread, size, workers)
+    # The part's noise is measured anew when it is needed, but that cannot be done for components.
+    noise = whole_survey.known_noise if whole_survey.is_transformed else None
+    return _finish_survey(part, screen, draw, noise)
 
 
 def survey_quickly_if_clean(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> ScreenedSample:
-    """A survey from a few pixels if they show no fault, and else the full one, which takes as long as a small solve."""
-    quick = survey_cube(cube, settings, workers, needed, QUICK_SAMPLE_PIXELS)
+    """Survey a few pixels, and go on to the full survey only if they show a fault.
+
+    The full survey takes as long as solving a small cube.
+    """
+    quick = survey_cube(cube, settings, workers, needed, size=QUICK_SAMPLE_PIXELS)
     if quick.complete:
         return quick
-    is_clean = quick.shares[Status.VALID] == 1 and set(quick.screen.dropped) <= {"excluded", NOT_IN_MODEL}
-    return replace(quick, known_noise=None, is_quick=True) if is_clean else survey_cube(cube, settings, workers, needed)
+    has_bad_pixels = quick.shares[Status.VALID] < 1
+    has_bad_bands = not set(quick.screen.dropped) <= {EXCLUDED, NOT_IN_MODEL}
+    if has_bad_pixels or has_bad_bands:
+        return survey_cube(cube, settings, workers, needed)
+    return replace(quick, known_noise=None, is_quick=True)
 
 
 def survey_as_given(cube: Cube, settings: Reading, workers: Workers, needed: Bools | None) -> ScreenedSample:
-    """Leave out only what is missing or excluded. A few pixels show that, and cost the solver no time."""
-    screen, forced = _first_screen(cube, settings, needed)
-    spread = gather(cube, spread_indices(cube.grid.shape, QUICK_SAMPLE_PIXELS), workers)
-    sample, complete = _with_enough_data(cube, screen, spread, workers, QUICK_SAMPLE_PIXELS)
-    if (present := has_spectrum(sample.stored, screen)).any():
-        screen = bad_bands.without_empty_bands(screen, sample.take(present), forced)
-    return replace(_survey(cube, screen, spread, sample, complete), is_quick=True)
+    """Leave out only what is missing or excluded. A few pixels show that, and reading them takes next to no time."""
+    screen, kept = _rules_before_reading(cube, settings, needed)
+    spread = read_spread_sample(cube, QUICK_SAMPLE_PIXELS, workers)
+    draw = _with_enough_spectra(cube, screen, spread, QUICK_SAMPLE_PIXELS, workers)
+    is_spectrum = has_spectrum(draw.unmasked.stored, screen)
+    if is_spectrum.any():
+        screen = bad_bands.without_empty_bands(screen, draw.unmasked.take(is_spectrum), kept.by_user)
+    return replace(_finish_survey(cube, screen, draw, noise=None), is_quick=True)
 
 
 def with_full_sample(cube: Cube, survey: ScreenedSample) -> ScreenedSample:
-    """Give a quick survey the sample that any other has."""
+    """Give a quick survey a sample of the usual size. Its rules stay the same."""
     if not survey.is_quick:
         return survey
-    sample = gather(cube, spread_indices(cube.grid.shape, sample_size(cube)), Workers(1))
-    if len(valid := sample.take(status_of(cube, survey.screen, sample) == Status.VALID)) < len(survey.sample):
-        valid = joined([survey.sample, valid])  # the cube is mostly empty
-    return replace(survey, sample=valid, is_quick=False)
-
-
-def require_pixels(survey: ScreenedSample) -> None:
-    if len(survey.sample):
-        return
-    flagged = {status: share for status, share in survey.shares.items() if status > Status.NO_DATA and share}
-    if flagged:
-        shares = ", ".join(f"{percent(share)} {STATUS_REASONS[status]}" for status, share in flagged.items())
-        raise NothingClearError(
-            f"There are no clear pixels: its quality layer shows {shares}. To unmix some of those, name fewer "
-            "`mask_flags`, or give `mask_flags='none'`."
-        )
-    kinds = {Status.FILL: "fill", Status.SATURATED: "saturated", Status.DEAD: "dead"}
-    found = [kind for status, kind in kinds.items() if survey.shares[status]]
-    others = "".join(f", or {kind}" for kind in found if kind != "fill")
-    masked = ", or outside the mask" if survey.shares[Status.MASKED] else ""
-    advice = f" If such values are data, use `keep='{','.join(found)}'`." if found else ""
-    raise NothingClearError(
-        f"There are no valid pixels: all are fill, the ignore value or NaN{others}{masked}.{advice}"
-    )
-
-
-def _first_screen(cube: Cube, settings: Reading, needed: Bools | None) -> tuple[ScreeningRules, Bools]:
-    """What is left out before any pixel is read, and the bands that the user keeps."""
-    kept = bad_bands.numbered_bands(cube.bands, settings, "keep_bands")
-    screen = bad_bands.without_named_bands(_declared_screen(cube), cube.bands, settings, kept)
-    if needed is None:
-        return screen.without(sees_only_air(cube.bands) & ~kept, "no view of the ground"), kept
-    require_bands(screen, needed)
-    return screen.without(~needed, NOT_IN_MODEL), kept
-
-
-def require_bands(screen: ScreeningRules, needed: Bools) -> None:
-    for reason, numbers in screen.dropped.items():
-        if lost := [number for number in numbers if needed[number - 1]]:
-            raise OtherBandsError(
-                f"The model needs {describe_bands(lost)}, which it cannot use here: {reason}. {OTHER_BANDS}"
-            )
-
-
-def _declared_screen(cube: Cube) -> ScreeningRules:
-    nodata, count = cube.encoding.nodata_as(cube.source.dtype), cube.bands.count
-    if nodata != 0:
-        return ScreeningRules(np.ones(count, bool), cube.encoding, nodata, flags=cube.flags)
-    # Dark water is often exactly 0 in some bands. The rule for dropouts tells that from a band that is missing.
-    fill = FillRule(np.inf, -np.inf, np.zeros((1, count)))
-    return ScreeningRules(np.ones(count, bool), cube.encoding, fill=fill, flags=cube.flags)
-
-
-def _with_enough_data(
-    cube: Cube, screen: ScreeningRules, spread: PixelSample, workers: Workers, size: int | None = None
-) -> tuple[PixelSample, bool]:
-    """The sample, with more from the whole cube if it is mostly empty; and whether it is all that there is."""
-    size, complete = size or sample_size(cube), len(spread) == cube.shape[0] * cube.shape[1]
-    sample = spread.take(_status_by_place(cube, Places(), spread) == Status.VALID)
-    if complete or has_spectrum(sample.stored, screen).sum() >= size // 4:
-        return sample, complete
-    found = search_everywhere(cube, screen, size, workers)
-    return joined([sample, found]), len(found) < size
-
-
-def _with_value_rules(screen: ScreeningRules, data: PixelSample, settings: Reading, forced: Bools) -> ScreeningRules:
-    """Add the rules for saturation and dropouts. A band in which either is the rule, and no exception, goes instead."""
-    stored, markers = data.thinned(RULE_PIXELS).stored, screen.rules.markers if screen.rules else np.empty(0)
-    while True:
-        values, rules, before = stored.compress(screen.used, axis=1), PixelRules(markers), screen.used.sum()
-        if "saturated" not in settings.keep:
-            rules = PixelRules(markers, *bad_pixels.saturation_rule(screen, values))
-            saturated = np.isin(values, rules.ceilings[rules.ceilings <= values.max()])
-            screen = bad_bands.without_often_missing(screen, saturated, bad_bands.MOSTLY, forced, "mostly saturated")
-        if "dead" not in settings.keep and screen.used.sum() == before:
-            rules = replace(rules, brightest_beside_zero=(limits := bad_pixels.dropout_rule(screen, values)))
-            if limits is not None:
-                lost = bad_pixels.is_dropout(values, limits[:, screen.used])
-                screen = bad_bands.without_often_missing(screen, lost, bad_bands.OFTEN_ZERO, forced, "often missing")
-        if screen.used.sum() == before:
-            return replace(screen, rules=rules)
-
-
-def _with_dead_columns(screen: ScreeningRules, cube: Cube, data: PixelSample, settings: Reading) -> ScreeningRules:
-    if "dead" in settings.keep or not cube.has_neighbours:
-        return screen
-    return replace(screen, places=Places(find_dead_columns(cube, screen, data)))
-
-
-def _sparing_black_water(
-    screen: ScreeningRules, cube: Cube, data: PixelSample, spread: PixelSample, workers: Workers
-) -> ScreeningRules:
-    """Where water was clipped at zero, a pixel of zeros need not be fill."""
-    if screen.fill is None or not screen.finds_fill or not bad_pixels.is_clipped_at_zero(screen, data):
-        return screen
-    spared = replace(screen, fill=replace(screen.fill, patterns=screen.fill.patterns[screen.fill.patterns.any(axis=1)]))
-    if cube.has_neighbours:
-        return replace(spared, places=replace(screen.places, packed_fill=find_black_fill(cube, screen, workers)))
-    zero_share = (spread.stored[:, screen.used] == 0).mean(axis=1)  # a list has only their numbers to go by
-    return spared if np.sum(zero_share > bad_pixels.NEARLY_BLACK) > 6 * np.sum(zero_share == 1) else screen
-
-
-def _status_by_place(cube: Cube, places: Places, sample: PixelSample) -> Array:
-    at = np.divmod(sample.index, max(cube.shape[1], 1))
-    return with_reasons(places.status(*at), {reason: bits_at(bits, *at) for reason, bits in cube.left_out.items()})
+    spread = read_spread_sample(cube, sample_size(cube), Workers(1))
+    sample = _valid_pixels(cube, survey.screen, spread)
+    if len(sample) < len(survey.sample):  # the cube is mostly empty
+        sample = join_samples([survey.sample, sample])
+    return replace(survey, sample=sample, is_quick=False)
 
 
 def status_of(cube: Cube, screen: ScreeningRules, sample: PixelSample) -> Array:
-    return Pixels(sample.stored[None], screen, _status_by_place(cube, screen.places, sample)).status
+    """Return the `Status` of each pixel of a sample, by its values and by its place in the cube."""
+    by_place = _status_by_place(cube, screen.places, sample)
+    return Pixels(sample.stored[None], screen, by_place).status
 
 
-def _survey(
-    cube: Cube,
-    screen: ScreeningRules,
-    spread: PixelSample,
-    sample: PixelSample,
-    complete: bool,
-    noise: Floats | None = None,
-) -> ScreenedSample:
-    status = status_of(cube, screen, spread)
-    shares = {reason: int(np.sum(status == reason)) / max(len(status), 1) for reason in Status}
-    valid = (status if np.array_equal(sample.index, spread.index) else status_of(cube, screen, sample)) == Status.VALID
-    return ScreenedSample(screen, sample.take(valid), complete, shares, noise)
+# Refusals
+
+
+def require_pixels(survey: ScreenedSample) -> None:
+    """Refuse a scene that has no valid pixel, and say why its pixels are left out."""
+    if len(survey.sample):
+        return
+
+    flagged = []
+    for status, share in survey.shares.items():
+        if status > Status.NO_DATA and share > 0:
+            flagged.append(f"{percent(share)} {STATUS_REASONS[status]}")
+    if flagged:
+        raise NothingClearError(
+            f"There are no clear pixels: the scene's quality layer shows {', '.join(flagged)}. To unmix some of those "
+            "pixels, name fewer `mask_flags`, or give `mask_flags='none'`."
+        )
+
+    keep_words = {Status.FILL: "fill", Status.SATURATED: "saturated", Status.DEAD: "dead"}
+    keepable = [word for status, word in keep_words.items() if survey.shares[status] > 0]
+    causes = ["fill, the ignore value or NaN"]
+    causes += [word for word in keepable if word != "fill"]
+    if survey.shares[Status.MASKED] > 0:
+        causes.append("outside the mask")
+    message = f"There are no valid pixels: all are {', or '.join(causes)}."
+    if keepable:
+        message += f" If such values are data, use `keep='{','.join(keepable)}'`."
+    raise NothingClearError(message)
+
+
+def require_bands(screen: ScreeningRules, needed: Bools) -> None:
+    """Refuse a scene in which a band is left out that a fitted model needs."""
+    for reason, band_numbers in screen.dropped.items():
+        lost = [number for number in band_numbers if needed[number - 1]]
+        if lost:
+            raise OtherBandsError(
+                f"The model needs {describe_bands(lost)}, which it cannot use here: {reason}. {REFIT_ADVICE}"
+            )
+
+
+# The steps of a survey, in their order
+
+
+def _rules_before_reading(cube: Cube, settings: Reading, needed: Bools | None) -> tuple[ScreeningRules, _KeptBands]:
+    """Return the rules that follow from the file and the user's options alone, and the bands to spare later."""
+    by_user = bad_bands.numbered_bands(cube.bands, settings.keep_bands, option="keep_bands")
+    screen = bad_bands.without_named_bands(_declared_rules(cube), cube.bands, settings, by_user)
+    if needed is None:
+        screen = screen.without(sees_only_air(cube.bands) & ~by_user, "no view of the ground")
+        return screen, _KeptBands(by_user, protected=by_user)
+    require_bands(screen, needed)
+    return screen.without(~needed, NOT_IN_MODEL), _KeptBands(by_user, protected=needed)
+
+
+def _declared_rules(cube: Cube) -> ScreeningRules:
+    """Return rules that use every band, and leave out only the declared ignore value and what is flagged."""
+    nodata = cube.encoding.nodata_as(cube.source.dtype)
+    all_bands = np.ones(cube.bands.count, bool)
+    if nodata != 0:
+        return ScreeningRules(all_bands, cube.encoding, ignored=nodata, flags=cube.flags)
+    # Dark water is often exactly 0 in some bands, so an ignore value of 0 leaves out only pixels that are 0 in all.
+    # The rule for dropouts then tells dark water from a band that is missing.
+    only_zeros = FillRule(flat_from=np.inf, negative_from=-np.inf, patterns=np.zeros((1, cube.bands.count)))
+    return ScreeningRules(all_bands, cube.encoding, fill=only_zeros, flags=cube.flags)
+
+
+def _with_enough_spectra(cube: Cube, screen: ScreeningRules, spread: PixelSample, size: int, workers: Workers) -> _Draw:
+    """Drop the masked pixels of a sample, and search the whole cube if under a quarter of ``size`` are spectra."""
+    unmasked = spread.take(_status_by_place(cube, BadPlaces(), spread) == Status.VALID)
+    rows, cols = cube.grid.shape
+    if len(spread) == rows * cols:
+        return _Draw(spread, unmasked, complete=True)
+    if has_spectrum(unmasked.stored, screen).sum() >= size // 4:
+        return _Draw(spread, unmasked, complete=False)
+    further = search_for_spectra(cube, screen, size, workers)
+    return _Draw(spread, join_samples([unmasked, further]), complete=len(further) < size)
+
+
+def _without_missing_bands(screen: ScreeningRules, spectra: PixelSample, kept: _KeptBands) -> ScreeningRules:
+    """Leave out the bands that hold the ignore value or NaN in all pixels, and then those that do in many."""
+    screen = bad_bands.without_empty_bands(screen, spectra, kept.by_user)
+    is_missing = screen.is_missing(spectra.stored).compress(screen.used, axis=1)
+    return bad_bands.without_often_bad(
+        screen, is_missing, share=bad_bands.OFTEN_MISSING_SHARE, kept=kept.protected, reason="often missing"
+    )
+
+
+def _component_noise(screen: ScreeningRules, sample: PixelSample) -> float | None:
+    """Return the noise of a cube of MNF or principal components, or None if the cube holds spectra."""
+    stored = sample.thinned(RULE_PIXELS).stored
+    lacks_value = (screen.is_missing(stored) & screen.used).any(axis=1)
+    is_all_zero = ~stored.any(axis=1)
+    return noise_of_components(screen.physical(stored[~lacks_value & ~is_all_zero]))
+
+
+def _survey_of_components(cube: Cube, screen: ScreeningRules, draw: _Draw, noise: float) -> ScreenedSample:
+    """Finish the survey of a cube of components, in which values far below zero are data and not fill."""
+    if screen.fill is not None:
+        screen = replace(screen, fill=replace(screen.fill, negative_from=-np.inf))
+    survey = _finish_survey(cube, screen, draw, noise=np.full(cube.bands.count, noise))
+    return replace(survey, is_transformed=True)
+
+
+def _without_constant_bands(
+    screen: ScreeningRules, spectra: PixelSample, settings: Reading, kept: _KeptBands
+) -> ScreeningRules:
+    """Leave out the bands that have one value throughout. A fitted model's bands go only on good evidence."""
+    if "constant" in settings.keep:
+        return screen
+    has_enough_pixels = len(spectra) >= bad_bands.FEWEST_TO_JUDGE
+    return bad_bands.without_constant_bands(screen, spectra, kept.by_user if has_enough_pixels else kept.protected)
+
+
+def _with_fault_rules(
+    screen: ScreeningRules, cube: Cube, spectra: PixelSample, settings: Reading, kept: _KeptBands
+) -> ScreeningRules:
+    """Add the rules for faults of the detector: saturation, dropouts and dead columns."""
+    screen = _with_value_rules(screen, spectra.thinned(RULE_PIXELS).stored, settings, kept.protected)
+    if "dead" in settings.keep or not cube.has_neighbours:
+        return screen
+    return replace(screen, places=BadPlaces(dead_columns=find_dead_columns(cube, screen, spectra)))
+
+
+def _with_value_rules(screen: ScreeningRules, stored: Array, settings: Reading, kept: Bools) -> ScreeningRules:
+    """Add the rules for saturation and dropouts, from (pixels, bands) stored values.
+
+    A band in which either fault is common is left out, and not its pixels. The rules are then derived again.
+    """
+    markers = np.empty(0) if screen.rules is None else screen.rules.markers
+    while True:
+        values = stored.compress(screen.used, axis=1)
+        band_count = screen.used.sum()
+        rules = PixelRules(markers)
+
+        if "saturated" not in settings.keep:
+            ceilings, flat_top_from = bad_pixels.saturation_rule(screen, values)
+            rules = replace(rules, ceilings=ceilings, flat_top_from=flat_top_from)
+            is_saturated = np.isin(values, ceilings[ceilings <= values.max()])
+            screen = bad_bands.without_often_bad(
+                screen, is_saturated, share=bad_bands.MAJORITY_SHARE, kept=kept, reason="mostly saturated"
+            )
+            if screen.used.sum() < band_count:
+                continue
+
+        limits = None if "dead" in settings.keep else bad_pixels.dropout_rule(screen, values)
+        if limits is not None:
+            rules = replace(rules, brightest_beside_zero=limits)
+            is_dropout = bad_pixels.is_dropout(values, limits[:, screen.used])
+            screen = bad_bands.without_often_bad(
+                screen, is_dropout, share=bad_bands.OFTEN_ZERO_SHARE, kept=kept, reason="often missing"
+            )
+            if screen.used.sum() < band_count:
+                continue
+
+        return replace(screen, rules=rules)
+
+
+def _without_junk_bands(
+    screen: ScreeningRules, cube: Cube, valid: PixelSample, settings: Reading, kept: _KeptBands
+) -> tuple[ScreeningRules, Floats | None]:
+    """Leave out the bands that hold little but noise. Also return each band's noise, if it could be measured."""
+    is_junk, noise = bad_bands.find_junk(screen, valid)
+    is_junk &= ~kept.protected
+    if "junk" not in settings.keep and is_junk.any():
+        # The rules for faults were derived with the junk, so they are derived again.
+        screen = _with_fault_rules(screen.without(is_junk, "junk"), cube, valid, settings, kept)
+    return screen, noise
+
+
+def _sparing_black_water(
+    screen: ScreeningRules, cube: Cube, valid: PixelSample, spread: PixelSample, workers: Workers
+) -> ScreeningRules:
+    """Stop taking every pixel of zeros for fill, if the product has clipped its water at zero."""
+    if screen.fill is None or not screen.finds_fill or not bad_pixels.is_clipped_at_zero(screen, valid):
+        return screen
+    patterns = screen.fill.patterns
+    keeping_zeros = replace(screen, fill=replace(screen.fill, patterns=patterns[patterns.any(axis=1)]))
+
+    if cube.has_neighbours:
+        # In an image, the pixels of zeros that are fill show by where they lie.
+        places = replace(screen.places, packed_fill=find_black_fill(cube, screen, workers))
+        return replace(keeping_zeros, places=places)
+
+    # A list of spectra has only their numbers to go by.
+    zero_share = (spread.stored[:, screen.used] == 0).mean(axis=1)
+    black_count = np.sum(zero_share == 1)
+    nearly_black_count = np.sum(zero_share > bad_pixels.NEARLY_BLACK_SHARE)
+    if nearly_black_count > NEARLY_BLACK_PER_BLACK * black_count:
+        return keeping_zeros
+    return screen
+
+
+def _finish_survey(cube: Cube, screen: ScreeningRules, draw: _Draw, noise: Floats | None) -> ScreenedSample:
+    """Apply the final rules to the pixels that were read: count each status, and keep the valid pixels."""
+    statuses = status_of(cube, screen, draw.spread)
+    pixel_count = max(len(statuses), 1)
+    shares = {status: int(np.sum(statuses == status)) / pixel_count for status in Status}
+
+    if not np.array_equal(draw.unmasked.index, draw.spread.index):
+        statuses = status_of(cube, screen, draw.unmasked)
+    sample = draw.unmasked.take(statuses == Status.VALID)
+    return ScreenedSample(screen, sample, complete=draw.complete, shares=shares, known_noise=noise)
+
+
+def _valid_pixels(cube: Cube, screen: ScreeningRules, sample: PixelSample) -> PixelSample:
+    """Keep the pixels of a sample that pass the rules and the cube's masks."""
+    return sample.take(status_of(cube, screen, sample) == Status.VALID)
+
+
+def _status_by_place(cube: Cube, places: BadPlaces, sample: PixelSample) -> Array:
+    """Return the `Status` that each pixel of a sample gets from some bad places and from the cube's masks."""
+    rows, cols = np.divmod(sample.index, max(cube.shape[1], 1))
+    masks = {reason: bits_at(packed, rows, cols) for reason, packed in cube.left_out.items()}
+    return with_reasons(places.status(rows, cols), masks)
+
+
+OTHER_BANDS = REFIT_ADVICE  # HANDOVER

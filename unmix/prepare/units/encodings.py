@@ -1,7 +1,7 @@
-"""A scene's scale and offset: what the user or the file declares, and then what a recognised sensor implies.
+"""Find a scene's scale and offset: what the user or the file declares, and then what a recognised sensor implies.
 
-Brightness alone never settles a unit here. What stays in doubt goes on to `unmix.prepare.units.resolver`, which has the
-evidence of a library.
+Brightness alone never settles a unit here. What stays in doubt goes on to `resolver`, which has the evidence of a
+library.
 """
 
 from dataclasses import dataclass, replace
@@ -19,165 +19,271 @@ from unmix.utils.errors import InputError
 from unmix.utils.settings import Reading
 
 LEAST_REFLECTANCE_OFFSET = -2  # an offset below this is in stored units
-PROBE_VALUES, FLOOR_QUANTILE = 50_000, 0.005
-# The reflectance of each band's darkest pixels. Products overshoot zero a little, or over water by more.
-LEAST_FLOOR, LEAST_FLOOR_OVER_WATER, DARK_FLOOR, BRIGHTEST_FLOOR = -0.015, -0.06, 0.06, 0.6
+PROBE_VALUES = 50_000  # pixels times bands
+
+# A band's floor is the value of its darkest pixels. The limits below are in reflectance.
+FLOOR_QUANTILE = 0.005
+LEAST_FLOOR = -0.015  # products overshoot zero a little
+LEAST_FLOOR_OVER_WATER = -0.06  # and over water by more
+DARK_FLOOR = 0.06
+BRIGHTEST_FLOOR = 0.6
 RED_NM = 640
+
+# An offset was taken off twice if, in this share of the pixels, the median of a dark region lies in this range.
+# Values that are lower still are no reflectance.
+NEGATIVE_SHARE = 0.05
+NEGATIVE_REFLECTANCE = (-0.25, -0.04)
+NEGATIVE_PROBE_PIXELS = 2000
 DARK_REGIONS_NM = ((430, 700), (1500, 2400))  # where leaves and water are darkest
-# In so many of the pixels, a median between these shows an offset. Values that are lower still are no reflectance.
-PROBE_PIXELS, NEGATIVE_SHARE, NEGATIVE_REFLECTANCE = 2000, 0.05, (-0.25, -0.04)
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """A way to go on from a survey's physical values to reflectance."""
+    """One reading of a cube's values: the way from a survey's physical values to reflectance."""
 
     product: ProductEncoding
+    """How the product that the cube is taken for stores reflectance."""
     gain: float
     offset: float
+    """The gain and offset that are still to be applied. The survey may have applied part of the product's."""
 
     def apply(self, values: Floats) -> Floats:
+        """Convert a survey's physical values to reflectance."""
         return values * self.gain + self.offset
 
     @property
     def note(self) -> str:
-        shift = f" − {-self.product.offset:g}" if self.product.offset else ""
-        gain = self.product.gain
-        scale = f"÷ {1 / gain:.0f}" if abs(1 / gain - round(1 / gain)) < 1e-6 else f"× {gain:g}"
-        return f"The values are read as {self.product.label} stores them: reflectance = value {scale}{shift}."
+        """The sentence that tells the user of this reading."""
+        product = self.product
+        divisor = 1 / product.gain
+        is_whole_number = abs(divisor - round(divisor)) < 1e-6
+        formula = f"value ÷ {divisor:.0f}" if is_whole_number else f"value × {product.gain:g}"
+        if product.offset:
+            formula += f" − {-product.offset:g}"
+        return f"The values are read as {product.label} stores them: reflectance = {formula}."
 
 
 @dataclass(frozen=True)
 class UnitEvidence:
-    """What a scene itself says of its unit."""
+    """What a scene itself says about its unit, before it is compared with a library."""
 
     is_declared: bool = False
     """Whether the user, the file or the sensor says that the values are reflectance."""
     alternatives: tuple[Conversion, ...] = ()
-    """Other readings, which a library may show to be right."""
+    """Other readings of the values, which a library may show to be right."""
     is_doubtful: bool = False
     """Whether one of those is as likely as the present reading."""
     notes: tuple[str, ...] = ()
+    """Sentences that tell the user how the values were read."""
+
+
+# What the user gives
 
 
 def with_given_scale(cube: Cube, settings: Reading) -> Cube:
-    """Put ``scale`` and ``offset`` in place of what the file declares."""
-    own, scale, offset = cube.encoding, settings.scale, settings.offset
-    gain = own.gain if scale is None else np.full(cube.bands.count, 1 / scale if scale > 1 else scale)
-    if offset is None or _awaits_scale(cube, settings):
-        return replace(cube, encoding=Encoding(gain, own.offset, own.nodata))
-    shift = offset * gain if offset < LEAST_REFLECTANCE_OFFSET else np.full(len(gain), offset)
-    return replace(cube, encoding=Encoding(gain, shift, own.nodata))
+    """Put the user's ``scale`` and ``offset`` in place of what the file declares."""
+    gain = cube.encoding.gain
+    if settings.scale is not None:
+        multiplier = 1 / settings.scale if settings.scale > 1 else settings.scale
+        gain = np.full(cube.bands.count, multiplier)
+
+    if settings.offset is None or _offset_awaits_scale(cube, settings):
+        offset = cube.encoding.offset
+    elif settings.offset < LEAST_REFLECTANCE_OFFSET:
+        offset = settings.offset * gain
+    else:
+        offset = np.full(cube.bands.count, settings.offset)
+    return replace(cube, encoding=Encoding(gain, offset, cube.encoding.nodata))
 
 
-def _awaits_scale(cube: Cube, settings: Reading) -> bool:
-    """An offset in reflectance can be added only once the values are reflectance."""
-    in_reflectance = settings.offset is not None and settings.offset >= LEAST_REFLECTANCE_OFFSET
-    return in_reflectance and settings.scale is None and bool((cube.encoding.gain == 1).all())
+def _offset_awaits_scale(cube: Cube, settings: Reading) -> bool:
+    """Tell whether the user's offset is in reflectance, and must wait until the values are known to be reflectance."""
+    if settings.offset is None or settings.offset < LEAST_REFLECTANCE_OFFSET:
+        return False
+    return settings.scale is None and bool((cube.encoding.gain == 1).all())
+
+
+# What the sensor implies
 
 
 def with_sensor_encoding(
     cube: Cube, survey: ScreenedSample, sensor: Sensor | None, settings: Reading
 ) -> tuple[ScreenedSample, UnitEvidence]:
-    """The survey with whatever conversion its sensor implies, and what remains to be said of the unit."""
-    encoding = survey.screen.encoding
-    pixels = survey.pixels(PROBE_VALUES // survey.screen.used.sum() + 1)
-    has_scale = settings.scale is not None or settings.white is not None or bool((encoding.gain != 1).any())
+    """Convert a survey as its sensor's products need. Return it with what remains to be said about the unit."""
     if survey.is_transformed:
         return survey, UnitEvidence(notes=("The bands are taken for components, such as those of MNF.",))
-    awaited = (settings.offset or 0.0) if _awaits_scale(cube, settings) else 0.0
-    if not len(pixels) or (cube.product.is_settled and not awaited):
-        return survey, UnitEvidence(has_scale)
-    if not has_scale and peak_of(pixels) <= BRIGHTEST:
-        return survey.converted(1, awaited) if awaited else survey, UnitEvidence()
+
+    has_gain = bool((survey.screen.encoding.gain != 1).any())
+    has_scale = has_gain or settings.scale is not None or settings.white is not None
+    pending_offset = settings.offset if _offset_awaits_scale(cube, settings) else None
+
+    pixels = survey.pixels(PROBE_VALUES // survey.screen.used.sum() + 1)
+    if not len(pixels) or (cube.product.is_settled and not pending_offset):
+        return survey, UnitEvidence(is_declared=has_scale)
+    if not has_scale and peak_of(pixels) <= BRIGHTEST:  # the values are reflectance as they stand
+        if pending_offset:
+            survey = survey.converted(gain=1, offset=pending_offset)
+        return survey, UnitEvidence()
 
     floors = np.quantile(pixels, FLOOR_QUANTILE, axis=0)
-    readings = _readings(survey, pixels, floors, sensor, settings, has_scale)
     wavelengths = cube.bands.wavelengths_of(survey.screen.used)
-    shifted = [reading for reading in readings if _shows_offset(floors * reading.gain + reading.offset, wavelengths)]
-    # Only the satellites' products are sure to be stored in one of their sensor's ways.
-    if sensor is None or DRONE in (sensor, sensor.family) or not readings:
-        if awaited:
-            raise InputError("An `offset` in reflectance needs a `scale`, since the cube declares none.")
-        doubts = [reading for reading in shifted if reading.offset]
-        return survey, UnitEvidence(has_scale, tuple(doubts if sensor is None else readings), bool(doubts))
+    readings = _possible_readings(survey, pixels, floors, sensor, settings, has_scale)
+    with_visible_offset = [reading for reading in readings if _shows_offset(reading, floors, wavelengths)]
 
-    by_values, is_doubtful = _likeliest(readings, shifted, floors)
-    # Catalogues take the offset off and keep the baseline and the date. Then the darkest values are too low for it.
-    stated = 0.0 if cube.flags and cube.flags.layer == "Fmask" else cube.product.offset  # HLS has none
-    implied = [own for own in readings if own.product in SENTINEL2.encodings and own.offset == stated]
-    implied = [own for own in implied if floors.min() * own.gain + own.offset >= LEAST_FLOOR or not own.offset]
-    chosen, is_doubtful = (implied[0], False) if implied else (by_values, is_doubtful)
-    others = [Conversion(other.product, other.gain / chosen.gain, 0) for other in readings if other is not chosen]
-    others = [replace(other, offset=other.product.offset - chosen.product.offset * other.gain) for other in others]
-    notes = [] if (chosen.gain, chosen.offset) == (1, 0) else [chosen.note]
-    if is_doubtful or chosen is not by_values:
-        notes.append(f"The values could also be those of {others[0].product.label}; `offset` settles that.")
-    return survey.converted(chosen.gain, chosen.offset), UnitEvidence(True, tuple(others), is_doubtful, tuple(notes))
+    # Only the products of satellites are sure to be stored in one of their sensor's ways.
+    is_satellite = sensor is not None and DRONE not in (sensor, sensor.family)
+    if is_satellite and readings:
+        chosen, evidence = _choose_reading(cube, readings, with_visible_offset, floors)
+        return survey.converted(chosen.gain, chosen.offset), evidence
+
+    if pending_offset:
+        raise InputError("An `offset` in reflectance needs a `scale`, since the cube declares none.")
+    alternatives = with_visible_offset if sensor is None else readings
+    return survey, UnitEvidence(has_scale, tuple(alternatives), is_doubtful=bool(with_visible_offset))
 
 
-def refuse_negative(cube: Cube, survey: ScreenedSample, settings: Reading) -> None:
-    """Correction leaves water a little below zero, but not far, in most bands of a region, and in many pixels."""
-    wavelengths, pixels = cube.bands.wavelengths_of(survey.screen.used), survey.pixels(PROBE_PIXELS)
-    if wavelengths is None or not len(pixels) or settings.offset == 0 or survey.is_transformed:
-        return
-    unit = 1 if peak_of(pixels) <= BRIGHTEST else 1e4
-    regions = [own for start, end in DARK_REGIONS_NM if (own := (wavelengths > start) & (wavelengths < end)).any()]
-    level = min((np.quantile(np.median(pixels[:, own], axis=1), NEGATIVE_SHARE) for own in regions), default=0) / unit
-    if NEGATIVE_REFLECTANCE[0] < level < NEGATIVE_REFLECTANCE[1]:
-        applied = float(survey.screen.encoding.offset[survey.screen.used].min()) / unit
-        advice = "Add it again, as with `offset=0.1` for Sentinel-2, or give `offset=0` if the values are right."
-        raise InputError(
-            f"Its reflectance is far below zero: {level:.2f} or less in {NEGATIVE_SHARE:.0%} of the pixels. An "
-            "offset seems to have been taken off twice. "
-            + (f"Give `offset=0` in place of the {applied:.2g} that was applied." if applied < 0 else advice)
-        )
-
-
-def _readings(
+def _possible_readings(
     survey: ScreenedSample, pixels: Floats, floors: Floats, sensor: Sensor | None, settings: Reading, has_scale: bool
 ) -> list[Conversion]:
-    """The sensor's ways of storing, or all known ones, that agree with what is declared and give reflectance."""
-    gain, offset = (
-        values[survey.screen.used] for values in (survey.screen.encoding.gain, survey.screen.encoding.offset)
-    )
-    if pixels.shape[1] > MOST_MULTISPECTRAL_BANDS or np.ptp(gain) or (has_scale and offset.any()):
+    """List the ways of storing reflectance that agree with what is declared, and that give plausible values."""
+    gains = survey.screen.encoding.gain[survey.screen.used]
+    has_offset = bool(survey.screen.encoding.offset[survey.screen.used].any())
+    if pixels.shape[1] > MOST_MULTISPECTRAL_BANDS or np.ptp(gains) or (has_scale and has_offset):
         return []
-    products = sensor.encodings if sensor else (*SENTINEL2.encodings, *SENSORS["landsat8"].encodings)
-    if settings.offset is not None:
-        wanted = 0.0 if offset.any() else settings.offset  # one in stored units has been added already
-        products = tuple(ProductEncoding(p.label, p.gain, wanted) for p in products if p.offset == wanted)
+
     readings = []
-    for product in products:
-        reading = Conversion(product, 1.0 if has_scale else product.gain, product.offset)
-        lowest = floors.min() * reading.gain + reading.offset
-        in_range = DARKEST <= peak_of(pixels * reading.gain + reading.offset) <= BRIGHTEST
-        above_zero = not product.offset or lowest >= LEAST_FLOOR_OVER_WATER or settings.offset is not None
-        if (
-            in_range
-            and above_zero
-            and lowest <= BRIGHTEST_FLOOR
-            and (not has_scale or np.isclose(gain[0], product.gain))
-        ):
+    for product in _candidate_products(sensor, settings, has_offset):
+        if has_scale and not np.isclose(gains[0], product.gain):
+            continue
+        reading = Conversion(product, gain=1.0 if has_scale else product.gain, offset=product.offset)
+        lowest_floor = reading.apply(floors.min())
+        is_in_range = DARKEST <= peak_of(reading.apply(pixels)) <= BRIGHTEST and lowest_floor <= BRIGHTEST_FLOOR
+        is_offset_allowed = not product.offset or settings.offset is not None or lowest_floor >= LEAST_FLOOR_OVER_WATER
+        if is_in_range and is_offset_allowed:
             readings.append(reading)
     return readings
 
 
-def _shows_offset(floors: Floats, wavelengths: Floats | None) -> bool:
-    """Whether the darkest pixels lie just above zero, as water, shade and leaves do, and not only in the blue."""
-    dark = floors <= DARK_FLOOR
-    beyond_blue = wavelengths is None or (dark & (wavelengths > RED_NM)).any()
-    return bool(floors.min() >= LEAST_FLOOR and dark.sum() >= 2 and beyond_blue)
+def _candidate_products(sensor: Sensor | None, settings: Reading, has_offset: bool) -> list[ProductEncoding]:
+    """List the sensor's ways of storing, or all known ones. Keep only those with the user's offset, if there is one."""
+    if sensor is None:
+        products = [*SENTINEL2.encodings, *SENSORS["landsat8"].encodings]
+    else:
+        products = list(sensor.encodings)
+    if settings.offset is None:
+        return products
+    remaining_offset = 0.0 if has_offset else settings.offset  # an offset in stored units has been added already
+    return [
+        ProductEncoding(product.label, product.gain, remaining_offset)
+        for product in products
+        if product.offset == remaining_offset
+    ]
 
 
-def _likeliest(readings: list[Conversion], shifted: list[Conversion], floors: Floats) -> tuple[Conversion, bool]:
-    """One of a sensor's readings, and whether another is as likely."""
-    plain = [reading for reading in readings if not reading.offset]
+def _shows_offset(reading: Conversion, floors: Floats, wavelengths: Floats | None) -> bool:
+    """Tell whether a reading has an offset that the values bear out.
+
+    Its darkest pixels must lie just above zero, as water, shade and leaves do, and not only in the blue.
+    """
+    if not reading.offset:
+        return False
+    floors = reading.apply(floors)
+    is_dark = floors <= DARK_FLOOR
+    is_dark_beyond_blue = wavelengths is None or (is_dark & (wavelengths > RED_NM)).any()
+    return bool(floors.min() >= LEAST_FLOOR and is_dark.sum() >= 2 and is_dark_beyond_blue)
+
+
+def _choose_reading(
+    cube: Cube, readings: list[Conversion], with_visible_offset: list[Conversion], floors: Floats
+) -> tuple[Conversion, UnitEvidence]:
+    """Choose one of a satellite's readings, by the product's metadata or else by the values."""
+    by_values, is_doubtful = _reading_by_values(readings, with_visible_offset, floors)
+    chosen = _reading_by_metadata(cube, readings, floors)
+    if chosen is None:
+        chosen = by_values
+    else:
+        is_doubtful = False
+
+    alternatives = tuple(_after(chosen, reading) for reading in readings if reading is not chosen)
+    notes = []
+    if chosen.gain != 1 or chosen.offset != 0:
+        notes.append(chosen.note)
+    if is_doubtful or chosen is not by_values:
+        notes.append(f"The values could also be those of {alternatives[0].product.label}; `offset` settles that.")
+    return chosen, UnitEvidence(True, alternatives, is_doubtful=is_doubtful, notes=tuple(notes))
+
+
+def _reading_by_values(
+    readings: list[Conversion], with_visible_offset: list[Conversion], floors: Floats
+) -> tuple[Conversion, bool]:
+    """Return the reading that the darkest pixels suggest, and whether another is as likely."""
+    without_offset = [reading for reading in readings if not reading.offset]
     with_offset = [reading for reading in readings if reading.offset]
-    if not plain or not with_offset:
+    if not without_offset or not with_offset:
         return readings[0], False
-    if with_offset[0] in shifted:
+    if with_offset[0] in with_visible_offset:
         return with_offset[0], False
-    # With the offset, this is either a desert that has nothing dark, or water that was corrected below zero.
-    shifted_floors = floors * with_offset[0].gain + with_offset[0].offset
-    return plain[0], bool(shifted_floors.min() >= LEAST_FLOOR or shifted_floors.max() <= DARK_FLOOR)
+
+    # The scene could still have the offset, if it is a desert with nothing dark, or water corrected to below zero.
+    shifted_floors = with_offset[0].apply(floors)
+    may_be_desert = shifted_floors.min() >= LEAST_FLOOR
+    may_be_water = shifted_floors.max() <= DARK_FLOOR
+    return without_offset[0], bool(may_be_desert or may_be_water)
+
+
+def _reading_by_metadata(cube: Cube, readings: list[Conversion], floors: Floats) -> Conversion | None:
+    """Return the Sentinel-2 reading that the product's baseline or date implies, unless the values rule it out."""
+    is_hls = cube.flags is not None and cube.flags.layer == "Fmask"
+    implied_offset = 0.0 if is_hls else cube.product.offset  # HLS has none
+    for reading in readings:
+        if reading.product not in SENTINEL2.encodings or reading.offset != implied_offset:
+            continue
+        # Catalogues take the offset off and keep the baseline and the date. The darkest values are then too low.
+        if not reading.offset or reading.apply(floors.min()) >= LEAST_FLOOR:
+            return reading
+    return None
+
+
+def _after(applied: Conversion, wanted: Conversion) -> Conversion:
+    """Return the conversion that leads to the ``wanted`` reading from values to which another has been applied."""
+    gain = wanted.gain / applied.gain
+    return Conversion(wanted.product, gain, offset=wanted.product.offset - applied.product.offset * gain)
+
+
+# An offset that was taken off twice
+
+
+def refuse_negative(cube: Cube, survey: ScreenedSample, settings: Reading) -> None:
+    """Refuse reflectance that lies far below zero, in most bands of a region and in many pixels.
+
+    Atmospheric correction leaves water only a little below zero.
+    """
+    wavelengths = cube.bands.wavelengths_of(survey.screen.used)
+    if wavelengths is None or not len(survey.sample) or settings.offset == 0 or survey.is_transformed:
+        return
+    pixels = survey.pixels(NEGATIVE_PROBE_PIXELS)
+    unit = 1 if peak_of(pixels) <= BRIGHTEST else 1e4
+    dark_level = _dark_level(pixels, wavelengths) / unit
+    if not NEGATIVE_REFLECTANCE[0] < dark_level < NEGATIVE_REFLECTANCE[1]:
+        return
+
+    applied_offset = float(survey.screen.encoding.offset[survey.screen.used].min()) / unit
+    if applied_offset < 0:
+        advice = f"Give `offset=0` in place of the {applied_offset:.2g} that was applied."
+    else:
+        advice = "Add it again, as with `offset=0.1` for Sentinel-2, or give `offset=0` if the values are right."
+    raise InputError(
+        f"The cube's reflectance is far below zero: {dark_level:.2f} or less in {NEGATIVE_SHARE:.0%} of the pixels. "
+        f"An offset seems to have been taken off twice. {advice}"
+    )
+
+
+def _dark_level(pixels: Floats, wavelengths: Floats) -> float:
+    """Return the value that the darkest pixels have in the darkest of `DARK_REGIONS_NM`, or 0 without such bands."""
+    levels = []
+    for start, end in DARK_REGIONS_NM:
+        in_region = (wavelengths > start) & (wavelengths < end)
+        if in_region.any():
+            medians = np.median(pixels[:, in_region], axis=1)
+            levels.append(float(np.quantile(medians, NEGATIVE_SHARE)))
+    return min(levels, default=0.0)
