@@ -34,7 +34,9 @@ def with_classes(library: Library, options: LibraryUse, by_mineral: bool = False
 
 def _choose_classes(library: Library, options: LibraryUse, by_mineral: bool) -> tuple[tuple[str, ...], str]:
     """Return each spectrum's class, and the words that tell the user where the classes come from."""
-    column = options.class_column if options.class_column else class_column(library)
+    column = options.class_column
+    if not column:
+        column = class_column(library)
     if column is None and by_mineral:
         minerals = one_spelling(minerals_of(library))
         if len(set(minerals)) > 1:

@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from unmix.data.cube import BLOCK_PIXELS
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.kernels.products import squared_lengths
@@ -240,12 +239,10 @@ class Problem:
         Distances are measured under the transform, but the (pixels, bands) result is not transformed.
         """
         basis = np.linalg.qr(spectra.T).Q.T
-        search = Extremes(
-            score=partial(_squared_distances, self.transform, basis),
-            counts=[count],
-            screen=self.screen,
-            tile_pixels=BLOCK_PIXELS if self.transform is None else TRANSFORMED_TILE_PIXELS,
-        )
+        score = partial(_squared_distances, self.transform, basis)
+        search = Extremes(score, counts=[count], screen=self.screen)
+        if self.transform is not None:
+            search = replace(search, tile_pixels=TRANSFORMED_TILE_PIXELS)
         farthest = self._scene.find_extremes(search, stage="Finding rare materials")
         return self.screen.physical(farthest.stored)
 

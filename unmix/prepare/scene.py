@@ -215,9 +215,8 @@ def _describe_bands(cube: Cube, settings: Reading) -> tuple[Cube, Sensor | None]
         bands = with_wavelengths(bands, settings.wavelengths)
 
     sensor_name = settings.sensor
-    if not sensor_name:
-        # The sensor that the product names does not overrule the user's wavelengths.
-        sensor_name = cube.product.sensor if bands is cube.bands else None
+    if not sensor_name and bands is cube.bands:  # the product's sensor does not overrule the user's wavelengths
+        sensor_name = cube.product.sensor
 
     bands, sensor, notes = identify(bands, sensor_name)
     return replace(cube, bands=bands, notes=(*cube.notes, *notes)), sensor
@@ -263,7 +262,7 @@ def _crop(cube: Cube, settings: Reading) -> Cube:
     if layout is not None:
         if len(layout.shape) != 2:
             raise UsageError("`window` needs one image with rows and columns. Use `mask` to choose among other pixels.")
-        layout = replace(layout, shape=(window.height, window.width))
+        layout = replace(layout, shape=window.shape)
     with _naming_in_errors(cube):
         return replace(cube.crop(window), layout=layout)
 

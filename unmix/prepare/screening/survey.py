@@ -44,7 +44,7 @@ from unmix.utils.workers import Workers
 
 QUICK_SAMPLE_PIXELS = 256
 RULE_PIXELS = 5000  # the rules for single values are derived from at most so many pixels
-NEARLY_BLACK_PER_BLACK = 6  # in a list of spectra, with more nearly black ones than this, the black ones are water
+NEARLY_BLACK_PER_BLACK = 6  # in a list of spectra, so many nearly black ones for each black one show water
 REFIT_ADVICE = (
     "To fit the model's spectra to this data anew, give the endmembers.csv of the model's results as `endmembers`."
 )
@@ -329,8 +329,9 @@ def _without_constant_bands(
     """Leave out the bands that have one value throughout. A fitted model's bands go only on good evidence."""
     if "constant" in settings.keep:
         return screen
-    has_enough_pixels = len(spectra) >= bad_bands.FEWEST_TO_JUDGE
-    return bad_bands.without_constant_bands(screen, spectra, kept.by_user if has_enough_pixels else kept.protected)
+    if len(spectra) < bad_bands.FEWEST_TO_JUDGE:
+        return bad_bands.without_constant_bands(screen, spectra, kept.protected)
+    return bad_bands.without_constant_bands(screen, spectra, kept.by_user)
 
 
 def _with_fault_rules(

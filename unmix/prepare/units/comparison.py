@@ -42,11 +42,7 @@ def ratio_of_units(pixels: Floats, others: Floats, wavelengths: Floats | None, n
     for one in a smaller unit.
     """
     pixels_are_radiance = looks_like_radiance(pixels, wavelengths)
-    others_are_radiance = looks_like_radiance(others, wavelengths)
-    if pixels_are_radiance is True and others_are_radiance is False:
-        raise InputError(f"The cube looks like radiance, and {name} like reflectance. {advice}")
-    if pixels_are_radiance is False and others_are_radiance is True:
-        raise InputError(f"The cube looks like reflectance, and {name} like radiance. {advice}")
+    _refuse_one_radiance(pixels_are_radiance, looks_like_radiance(others, wavelengths), name, advice)
 
     pixel_peak = peak_of(pixels)
     other_peak = peak_of(others) + 1e-300
@@ -79,6 +75,16 @@ def ratio_of_units(pixels: Floats, others: Floats, wavelengths: Floats | None, n
         f"The cube's values are {brightness_ratio:.3g} times those of {name}, and nothing says whether that is "
         f"another unit. {advice}"
     )
+
+
+def _refuse_one_radiance(
+    pixels_are_radiance: bool | None, others_are_radiance: bool | None, name: str, advice: str
+) -> None:
+    """Refuse to compare radiance with reflectance. None stands for spectra whose bands cannot show which they are."""
+    if pixels_are_radiance is True and others_are_radiance is False:
+        raise InputError(f"The cube looks like radiance, and {name} like reflectance. {advice}")
+    if pixels_are_radiance is False and others_are_radiance is True:
+        raise InputError(f"The cube looks like reflectance, and {name} like radiance. {advice}")
 
 
 def _brightness_of_same_shapes(pixels: Floats, others: Floats) -> float | None:

@@ -56,8 +56,9 @@ class Conversion:
         """The sentence that tells the user of this reading."""
         product = self.product
         divisor = 1 / product.gain
-        is_whole_number = abs(divisor - round(divisor)) < 1e-6
-        formula = f"value ÷ {divisor:.0f}" if is_whole_number else f"value × {product.gain:g}"
+        formula = f"value × {product.gain:g}"
+        if abs(divisor - round(divisor)) < 1e-6:
+            formula = f"value ÷ {divisor:.0f}"
         if product.offset:
             formula += f" − {-product.offset:g}"
         return f"The values are read as {product.label} stores them: reflectance = {formula}."
@@ -84,7 +85,9 @@ def with_given_scale(cube: Cube, settings: Reading) -> Cube:
     """Put the user's ``scale`` and ``offset`` in place of what the file declares."""
     gain = cube.encoding.gain
     if settings.scale is not None:
-        multiplier = 1 / settings.scale if settings.scale > 1 else settings.scale
+        multiplier = settings.scale
+        if settings.scale > 1:  # such as 10000, which the values are divided by
+            multiplier = 1 / settings.scale
         gain = np.full(cube.bands.count, multiplier)
 
     if settings.offset is None or _offset_awaits_scale(cube, settings):
@@ -139,7 +142,8 @@ def with_sensor_encoding(
     if pending_offset:
         raise InputError("An `offset` in reflectance needs a `scale`, since the cube declares none.")
     alternatives = with_visible_offset if sensor is None else readings
-    return survey, UnitEvidence(has_scale, tuple(alternatives), is_doubtful=bool(with_visible_offset))
+    is_doubtful = bool(with_visible_offset)
+    return survey, UnitEvidence(is_declared=has_scale, alternatives=tuple(alternatives), is_doubtful=is_doubtful)
 
 
 def _possible_readings(
@@ -155,7 +159,8 @@ def _possible_readings(
     for product in _candidate_products(sensor, settings, has_offset):
         if has_scale and not np.isclose(gains[0], product.gain):
             continue
-        reading = Conversion(product, gain=1.0 if has_scale else product.gain, offset=product.offset)
+        remaining_gain = 1.0 if has_scale else product.gain
+        reading = Conversion(product, remaining_gain, product.offset)
         lowest_floor = reading.apply(floors.min())
         is_in_range = DARKEST <= peak_of(reading.apply(pixels)) <= BRIGHTEST and lowest_floor <= BRIGHTEST_FLOOR
         is_offset_allowed = not product.offset or settings.offset is not None or lowest_floor >= LEAST_FLOOR_OVER_WATER
@@ -166,9 +171,8 @@ def _possible_readings(
 
 def _candidate_products(sensor: Sensor | None, settings: Reading, has_offset: bool) -> list[ProductEncoding]:
     """List the sensor's ways of storing, or all known ones. Keep only those with the user's offset, if there is one."""
-    if sensor is None:
-        products = [*SENTINEL2.encodings, *SENSORS["landsat8"].encodings]
-    else:
+    products = [*SENTINEL2.encodings, *SENSORS["landsat8"].encodings]
+    if sensor is not None:
         products = list(sensor.encodings)
     if settings.offset is None:
         return products
@@ -204,13 +208,14 @@ def _choose_reading(
     else:
         is_doubtful = False
 
-    alternatives = tuple(_after(chosen, reading) for reading in readings if reading is not chosen)
+    alternatives = tuple(_conversion_between(chosen, reading) for reading in readings if reading is not chosen)
     notes = []
     if chosen.gain != 1 or chosen.offset != 0:
         notes.append(chosen.note)
     if is_doubtful or chosen is not by_values:
         notes.append(f"The values could also be those of {alternatives[0].product.label}; `offset` settles that.")
-    return chosen, UnitEvidence(True, alternatives, is_doubtful=is_doubtful, notes=tuple(notes))
+    evidence = UnitEvidence(is_declared=True, alternatives=alternatives, is_doubtful=is_doubtful, notes=tuple(notes))
+    return chosen, evidence
 
 
 def _reading_by_values(
@@ -233,8 +238,9 @@ def _reading_by_values(
 
 def _reading_by_metadata(cube: Cube, readings: list[Conversion], floors: Floats) -> Conversion | None:
     """Return the Sentinel-2 reading that the product's baseline or date implies, unless the values rule it out."""
-    is_hls = cube.flags is not None and cube.flags.layer == "Fmask"
-    implied_offset = 0.0 if is_hls else cube.product.offset  # HLS has none
+    implied_offset = cube.product.offset
+    if cube.flags is not None and cube.flags.layer == "Fmask":  # the layer of HLS, which has no offset
+        implied_offset = 0.0
     for reading in readings:
         if reading.product not in SENTINEL2.encodings or reading.offset != implied_offset:
             continue
@@ -244,7 +250,7 @@ def _reading_by_metadata(cube: Cube, readings: list[Conversion], floors: Floats)
     return None
 
 
-def _after(applied: Conversion, wanted: Conversion) -> Conversion:
+def _conversion_between(applied: Conversion, wanted: Conversion) -> Conversion:
     """Return the conversion that leads to the ``wanted`` reading from values to which another has been applied."""
     gain = wanted.gain / applied.gain
     return Conversion(wanted.product, gain, offset=wanted.product.offset - applied.product.offset * gain)
