@@ -191,7 +191,7 @@ def _with_aux_encoding(cube: Cube, header: Header, aux: AuxXml) -> Cube:
         cube = replace(cube, encoding=scale_factor_only.encoding(band_count, base=aux_encoding))
 
     header_nodata = cube.encoding.nodata
-    nodata_by_band = [header_nodata if value is None else value for value in aux.nodata]
+    nodata_by_band = [header_nodata if aux_nodata is None else aux_nodata for aux_nodata in aux.nodata]
     return with_nodata(cube, nodata_by_band)
 
 

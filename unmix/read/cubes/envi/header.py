@@ -34,6 +34,8 @@ OPENING_BRACE = re.compile(r"(?<![^\x00-\x7f])\{")
 WAVELENGTH_IN_NAME = re.compile(
     r"(?<![\d.])(\d+\.?\d*)\s*(?:nanomet(?:er|re)s?|micromet(?:er|re)s?|microns?|nm|[uµμ]m)\b", re.IGNORECASE
 )
+MAX_SEARCHED_CHARACTERS = 200
+"""How much of the end of a band's name is searched for a wavelength."""
 DECIMAL_NUMBER = re.compile(r"\d{1,5}\.\d+")
 
 
@@ -304,7 +306,7 @@ def _is_comment(line: str) -> bool:
 
 def wavelengths_in_names(names: Sequence[str]) -> Floats | None:
     """Return the wavelengths in band names such as ``band 1 (418.2 Nanometers)`` or ``418.2``, if all have one."""
-    numbers_by_name = [WAVELENGTH_IN_NAME.findall(name[-200:]) for name in names]
+    numbers_by_name = [WAVELENGTH_IN_NAME.findall(name[-MAX_SEARCHED_CHARACTERS:]) for name in names]
     if all(numbers_by_name):
         return np.array([float(numbers[-1]) for numbers in numbers_by_name])
     if all(DECIMAL_NUMBER.fullmatch(name.strip()) for name in names):

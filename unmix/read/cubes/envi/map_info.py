@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from rasterio.crs import CRS
 
 FIRST_OPTIONAL_ITEM = 7
+MAX_PLAUSIBLE_NUMBER = 1e15
 
 WGS84 = "WGS-84"
 GDA94 = "Geocentric Datum of Australia 1994"
@@ -73,6 +74,18 @@ UNITS_PER_DEGREE = {"Minutes": 60, "Seconds": 3600}
 NO_COORDINATE_SYSTEM = "so the maps have coordinates but no coordinate system"
 
 
+class Geometry(NamedTuple):
+    """The numbers of 'map info', in their order there, and its rotation."""
+
+    tie_col: float
+    tie_row: float
+    tie_x: float
+    tie_y: float
+    pixel_width: float
+    pixel_height: float
+    rotation_degrees: float
+
+
 class UtmZone(NamedTuple):
     """A UTM zone as 'map info' spells it: its number, and "North" or "South"."""
 
@@ -100,13 +113,13 @@ def grid_from_header(header: Header, shape: tuple[int, int]) -> tuple[Grid, tupl
 
 def transform_from_map_info(map_info: list[str]) -> Affine:
     """Return the transform from (column, row) to the map. The pixels turn counter-clockwise about the tie point."""
-    numbers = _parse_geometry(map_info)
-    if numbers is None:
+    geometry = _parse_geometry(map_info)
+    if geometry is None:
         raise InputError(
             "'map info' must give a projection, a tie point's pixel and position, and a pixel size, "
             f"not '{', '.join(map_info)[:160]}'."
         )
-    tie_col, tie_row, x, y, width, height, rotation_degrees = numbers
+    tie_col, tie_row, x, y, width, height, rotation_degrees = geometry
 
     if abs(rotation_degrees) == 180:
         # This is how GDAL writes a grid with south at the top. GDAL counts the tie point as if north were at the top.
@@ -120,8 +133,10 @@ def transform_from_map_info(map_info: list[str]) -> Affine:
     return shifted(from_tie_point, 1 - tie_col, 1 - tie_row)
 
 
-def _parse_geometry(map_info: list[str]) -> list[float] | None:
-    """Return the six numbers of 'map info' and then its rotation, or None if they cannot describe a grid."""
+def _parse_geometry(map_info: list[str]) -> Geometry | None:
+    """Return the numbers of 'map info', or None if they cannot describe a grid."""
+    if len(map_info) < FIRST_OPTIONAL_ITEM:
+        return None
     rotation = _keyword_value(map_info, "rotation")
     if not rotation:
         rotation = "0"
@@ -129,12 +144,12 @@ def _parse_geometry(map_info: list[str]) -> list[float] | None:
         numbers = [float(item) for item in [*map_info[1:FIRST_OPTIONAL_ITEM], rotation]]
     except ValueError:
         return None
-    if len(numbers) != 7 or not all(abs(number) < 1e15 for number in numbers):
+
+    geometry = Geometry(*numbers)
+    is_plausible = all(abs(number) < MAX_PLAUSIBLE_NUMBER for number in geometry)  # NaN is not
+    if not is_plausible or geometry.pixel_width * geometry.pixel_height == 0:
         return None
-    width, height = numbers[4:6]
-    if width * height == 0:
-        return None
-    return numbers
+    return geometry
 
 
 def _keyword_value(map_info: list[str], keyword: str) -> str:
