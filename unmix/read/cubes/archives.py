@@ -18,7 +18,7 @@ from typing import Any
 from unmix.data.cube import Cube, Source
 from unmix.data.grid import Window
 from unmix.read.cubes.views import stored_dtype
-from unmix.read.satellites.band_files import BAND_IN_NAME
+from unmix.read.satellites.band_files import bands_in_file_name
 from unmix.read.satellites.product_table import METADATA_NAME, product_of
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError, MissingFileError, StorageError, UnmixError
@@ -182,7 +182,7 @@ def _only_cube(archive: Path, names: list[str]) -> str:
         if len(candidates) == 1:
             return candidates[0]
 
-        band_files = [name for name in candidates if BAND_IN_NAME.search(name)]
+        band_files = [name for name in candidates if bands_in_file_name(name)]
         has_file_per_band = endings != HEADER_ENDINGS and len(band_files) > 1
         if _scene_ids(candidates) or has_file_per_band:
             return ARCHIVE_ROOT

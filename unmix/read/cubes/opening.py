@@ -28,8 +28,8 @@ from unmix.read.gdal import open_dataset
 from unmix.read.satellites import stac
 from unmix.read.satellites.band_files import only_scene, scenes_among, scenes_in
 from unmix.read.satellites.band_stack import open_band_files
-from unmix.read.satellites.metadata import with_satellite_metadata
 from unmix.read.satellites.product_table import METADATA_NAME
+from unmix.read.satellites.user_stack import with_satellite_metadata
 from unmix.utils.errors import InputError, MissingFileError
 from unmix.utils.files import existing, is_hdf5, reading
 from unmix.utils.settings import PathLike

@@ -10,7 +10,7 @@ import numpy as np
 
 from unmix.data.cube import Cube, Encoding, Source, check_dimensions
 from unmix.data.grid import Window
-from unmix.read.band_tags import Tags, declared_bands, merged, read_stac_tags
+from unmix.read.band_tags import Tags, declared_bands, merge_domains, read_stac_tags
 from unmix.read.cubes import vrt
 from unmix.read.cubes.compressed import ChunkedSource
 from unmix.read.cubes.envi.header import Header
@@ -116,9 +116,9 @@ def _tags_of(dataset: Any) -> Tags:
     band_tags = []
     for number in dataset.indexes:
         domains = [dataset.tags(number, ns=domain) for domain in ("IMAGERY", "ENVI", None)]
-        band_tags.append(merged(*domains))
+        band_tags.append(merge_domains(*domains))
     descriptions = _band_descriptions(dataset)
-    image_tags = merged(dataset.tags(), dataset.tags(ns="ENVI"))
+    image_tags = merge_domains(dataset.tags(), dataset.tags(ns="ENVI"))
     return Tags(image_tags, band_tags, descriptions, is_strict=False)
 
 

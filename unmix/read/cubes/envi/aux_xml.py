@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from unmix.read.band_tags import Tags, merged
+from unmix.read.band_tags import Tags, merge_domains
 from unmix.read.cubes.envi.header import Header
 from unmix.utils.files import read_xml, reading, refusing
 
@@ -61,7 +61,7 @@ def _metadata_of(element: Element) -> Header:
     for domain in element.findall("Metadata"):
         if domain.get("domain", "") in BAND_DOMAINS:
             domains.append({item.get("key", ""): item.findtext(".", "") for item in domain.findall("MDI")})
-    return merged(*domains)
+    return merge_domains(*domains)
 
 
 def _number_of_each(bands: list[Element], tag: str) -> list[float | None]:

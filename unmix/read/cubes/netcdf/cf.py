@@ -18,7 +18,7 @@ from affine import Affine
 
 from unmix.data.cube import Cube, Encoding, Provenance, Source
 from unmix.data.grid import Grid
-from unmix.read.band_tags import Tags, declared_bands, merged
+from unmix.read.band_tags import Tags, declared_bands, merge_domains
 from unmix.read.cubes.netcdf import dates, hdf5, netcdf3, zarr_folder
 from unmix.read.cubes.netcdf.cf_attributes import (
     SCENE_FACTS,
@@ -201,7 +201,7 @@ def _tags_of_layers(layers: Sequence[Variable]) -> Tags:
     tags_by_band = []
     names = []
     for layer in layers:
-        tags_by_band.append(merged({key: text_of(value) for key, value in layer.attributes.items()}))
+        tags_by_band.append(merge_domains({key: text_of(value) for key, value in layer.attributes.items()}))
         if not GDAL_BAND.fullmatch(layer.base_name):
             names.append(layer_name(layer.base_name, layer.attributes))
     return Tags(each=tags_by_band, descriptions=names)

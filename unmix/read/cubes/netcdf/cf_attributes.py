@@ -10,7 +10,7 @@ import numpy as np
 
 from unmix.data.cube import Encoding, Provenance, Source
 from unmix.data.sensor_table import sentinel2_offset
-from unmix.read.band_tags import Tags, merged
+from unmix.read.band_tags import Tags, merge_domains
 from unmix.read.cubes.netcdf.dimensions import BANDS, role_of, text_of
 from unmix.read.cubes.netcdf.variables import Variable
 from unmix.read.cubes.views import MaskedSource
@@ -63,7 +63,7 @@ def band_tags(data: Any, dim: Hashable, is_spectral: bool) -> Tags:
         fields[kind] = values.astype(float).tolist()
         if kind == "wavelength":
             fields["wavelength units"] = unit
-    return Tags(merged(fields), descriptions=[text_of(name).strip() for name in names])
+    return Tags(merge_domains(fields), descriptions=[text_of(name).strip() for name in names])
 
 
 def band_list(data: Any, dim: Hashable, kind: str) -> tuple[Array, str] | None:
@@ -96,7 +96,7 @@ def _band_list_in_attributes(data: Any, dim: Hashable, kind: str) -> tuple[Array
             continue
         if isinstance(value, str | bytes):
             try:
-                values = merged({kind: text_of(value)}).numbers(kind)
+                values = merge_domains({kind: text_of(value)}).numbers(kind)
             except InputError:
                 continue  # a description, such as wavelength_range
         else:
@@ -128,7 +128,7 @@ def cf_encoding(attributes: Mapping[str, Any], band_count: int, default_nodata: 
     envi_fields = {}
     if "reflectance_scale_factor" in attributes:  # rioxarray carries this field of an ENVI header along
         envi_fields["reflectance_scale_factor"] = text_of(attributes["reflectance_scale_factor"])
-    return merged(envi_fields).encoding(band_count, base=encoding)
+    return merge_domains(envi_fields).encoding(band_count, base=encoding)
 
 
 def missing_values(attributes: Mapping[str, Any]) -> list[float]:

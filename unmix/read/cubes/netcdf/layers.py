@@ -13,7 +13,9 @@ from unmix.utils.errors import InputError
 
 CUBE_NAME = re.compile(r"(surface_)?(reflectance|refl|rfl|rhos)|(toa_)?radiance", re.IGNORECASE)
 NUMBERED_BAND = re.compile(r"band_?(\d+)", re.IGNORECASE)
+"""The name of a variable that holds one band and gives only the band's position."""
 GDAL_BAND = re.compile(r"Band\d+")
+"""The name that GDAL gives to the variable of any band, which therefore says nothing about the band."""
 MAX_LISTED_IMAGES = 12
 
 Sizes = Mapping[Hashable, int]
