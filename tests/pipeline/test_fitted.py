@@ -239,7 +239,7 @@ def test_a_damaged_or_newer_model_is_refused_and_its_maps_still_open(tmp_path, c
     with pytest.raises(unmix.UnmixError, match=rf"model\.npz: .*{message}"):
         unmix.read_model(run)
     assert run.read().names == NAMES
-    assert "for lack of their model" in unmix.inspect(run, 12, 12).notes[0]
+    assert "their model cannot be opened" in unmix.inspect(run, 12, 12).notes[0]
 
 
 def test_a_file_cannot_make_unmix_import_or_build_other_classes(tmp_path):

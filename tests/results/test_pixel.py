@@ -98,7 +98,7 @@ def test_the_command_prints_and_draws(tmp_path):
     assert Image.open(tmp_path / "maps_7_9.png").width > 1000
     assert command("inspect", folder, "--xy", *point(7, 9)["coordinates"]) == printed
     assert "row 0, column 0" in command("inspect", folder, "--lonlat", -116.99995, 37.04616)
-    assert "It has no result" in command("inspect", folder, 1, 1)
+    assert "The pixel has no result" in command("inspect", folder, 1, 1)
     Image.new("RGB", (4, 4)).save(tmp_path / "photo.png")
     for arguments, status, message in [
         ((20, 0), 1, "outside the results: rows 0 to 19"),

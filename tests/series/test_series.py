@@ -325,7 +325,7 @@ def test_bad_input_gets_one_line_and_nothing_is_lost(batch, tmp_path):
         (("change", plain, far), "do not overlap"),
         (("composite", plain, far), "too far apart"),
         (("change", plain), "no series"),
-        (("change", copy, plain), "It holds a batch"),
+        (("change", copy, plain), "This folder holds a batch"),
         (("change", copy, "--to", "2018-05"), "needs 6 clear dates, and there are 4"),
         (("composite", copy, "--from", "2030"), "They go from 2018-01-10 to 2020-12-25"),
         (("composite", copy, "-o", copy, "--overwrite"), "is an input"),
