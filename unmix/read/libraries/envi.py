@@ -9,7 +9,8 @@ import numpy as np
 from unmix.data.cube import Encoding, Source, check_dimensions
 from unmix.data.grid import Window
 from unmix.data.library import Library
-from unmix.read.cubes.envi.envi_cube import find_data, open_values
+from unmix.read.cubes.envi.data_file import open_data_file
+from unmix.read.cubes.envi.file_pairs import find_data_file
 from unmix.read.cubes.envi.header import Header
 from unmix.read.libraries.building import Fields, check_size
 from unmix.read.libraries.envi_classes import find_class_table
@@ -34,8 +35,8 @@ def read_envi_library(header_path: Path, data_path: Path | None) -> Library:
         spectrum_count, band_count = _library_shape(header)
         names = _spectrum_names(header, spectrum_count)
         if data_path is None:
-            data_path = find_data(header_path, header)
-        source, notes = open_values(data_path, header)
+            data_path = find_data_file(header_path, header)
+        source, notes = open_data_file(data_path, header)
         spectra = _read_spectra(source, header.encoding(band_count), spectrum_count, band_count)
         bands = header.bands(band_count)
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from unmix.data.library import Library
-from unmix.read.cubes.envi.envi_cube import find_header
 from unmix.read.cubes.envi.envi_cube import recognises as is_envi
+from unmix.read.cubes.envi.file_pairs import find_header
 from unmix.read.cubes.envi.header import Header
 from unmix.read.cubes.opening import is_product
 from unmix.read.data_arrays import is_data_array, library_from_data_array

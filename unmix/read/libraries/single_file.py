@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from unmix.data.library import Library
-from unmix.read.cubes.envi.envi_cube import find_header
+from unmix.read.cubes.envi.file_pairs import find_header
 from unmix.read.libraries.ecostress import is_ecostress, read_ecostress
 from unmix.read.libraries.enmapbox import VECTOR_SUFFIXES, read_enmapbox_library
 from unmix.read.libraries.envi import read_envi_library

@@ -313,6 +313,3 @@ def is_safe_folder(folder: Path) -> bool:
     if folder.suffix.upper() == ".SAFE":
         return True
     return (folder / "GRANULE").is_dir() and any(folder.glob(SENTINEL2_METADATA))
-
-
-BAND_IN_NAME = type("BandInName", (), {"search": staticmethod(bands_in_file_name)})  # HANDOVER
