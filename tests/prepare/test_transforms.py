@@ -32,8 +32,8 @@ def test_odd_spectra_have_a_finite_continuum():
 def test_the_derivative_is_savitzky_and_golays():
     values = np.random.default_rng(0).normal(size=(4000, 40))
     ours = Derivative(np.arange(40.0), 9)(values)[:, 4:-4]
-    theirs = savgol_filter(values, 9, 2, deriv=2)[:, 4:-4]
-    np.testing.assert_allclose(ours / ours.std(), -theirs / theirs.std(), atol=1e-9)
+    scipys = savgol_filter(values, 9, 2, deriv=2)[:, 4:-4]
+    np.testing.assert_allclose(ours / ours.std(), -scipys / scipys.std(), atol=1e-9)
     assert ours.std() == pytest.approx(1, abs=0.02)
 
 
@@ -45,8 +45,12 @@ def test_the_derivative_of_a_slope_is_zero_on_uneven_bands():
 @pytest.mark.parametrize("model", ["linear", "scaled", "auto"])
 def test_fractions_are_shares_of_absorption(model):
     pixels = weathered(LIBRARY.spectra, 5, 8)[0].reshape(40, -1)
-    theirs, ours = (1 - remove_continuum(values, FINE_WAVELENGTHS) for values in (LIBRARY.spectra, pixels))
-    expected = np.array([nnls(theirs.T, pixel)[0] for pixel in ours]) * np.linalg.norm(theirs, axis=1)
+    library_depths, pixel_depths = (
+        1 - remove_continuum(values, FINE_WAVELENGTHS) for values in (LIBRARY.spectra, pixels)
+    )
+    expected = np.array([nnls(library_depths.T, pixel)[0] for pixel in pixel_depths]) * np.linalg.norm(
+        library_depths, axis=1
+    )
     result = unmix.solve(pixels, LIBRARY, model=model, transform="continuum")
     np.testing.assert_allclose(result.abundances, expected / expected.sum(axis=1, keepdims=True), atol=1e-7)
     assert any("shares of the absorption" in note for note in result.notes)

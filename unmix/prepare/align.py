@@ -15,11 +15,7 @@ from unmix.prepare.pruning import prune
 from unmix.prepare.screening.rules import EXCLUDED, ScreeningRules
 from unmix.prepare.screening.survey import with_full_sample
 from unmix.prepare.units.resolver import Units, reconcile_units
-from unmix.prepare.water_spectra import (
-    AddWater,
-    water_rule_for,  # HANDOVER
-    with_water_spectra,
-)
+from unmix.prepare.water_spectra import AddWater, with_water_spectra
 from unmix.utils.arrays import Bools
 from unmix.utils.errors import InputError
 from unmix.utils.names import some_of
@@ -35,7 +31,7 @@ def align(
     scene: FittingData,
     options: LibraryUse,
     needs: Needs,
-    add_water: AddWater | None = None,  # HANDOVER: becomes `add_water: AddWater`, with no default
+    add_water: AddWater,
 ) -> Problem:
     """Bring a library to a scene's bands and unit. Bands that the library lacks are left out of both.
 
@@ -54,8 +50,6 @@ def align(
     add_water : AddWater
         When the library gets spectra of open water.
     """
-    if add_water is None:  # HANDOVER
-        add_water = water_rule_for(library)  # HANDOVER
     bands = scene.cube.bands
     survey = scene.survey
 

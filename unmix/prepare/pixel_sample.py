@@ -189,4 +189,3 @@ def _choose_evenly(sample: PixelSample, size: int) -> PixelSample:
 
 gather = read_pixels  # HANDOVER
 joined = join_samples  # HANDOVER
-search_everywhere = search_for_spectra  # HANDOVER

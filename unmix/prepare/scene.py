@@ -16,7 +16,6 @@ from unmix.prepare.extremes import Extremes
 from unmix.prepare.fitting_data import FittingData
 from unmix.prepare.pixel_sample import PixelSample
 from unmix.prepare.screening.masking import KEEP_SNOW, SnowRule, apply_masks
-from unmix.prepare.screening.snow import snow_rule_for  # HANDOVER
 from unmix.prepare.screening.survey import (
     ScreenedSample,
     require_bands,
@@ -71,11 +70,6 @@ class PreparedScene(FittingData):
     """The threads or the cluster for any further pass over the cube."""
 
     @property
-    def whole(self) -> ScreenedSample:  # HANDOVER
-        """HANDOVER: whole_survey"""
-        return self.whole_survey
-
-    @property
     def origin(self) -> tuple[int, int]:
         """The row and column of the uncropped cube at which the window begins."""
         row = self.cube.origin[0] - self.uncropped.origin[0]
@@ -114,7 +108,6 @@ def open_scene(
     may_be_empty: bool = False,
     needed_of: Callable[[Bands], Bools] | None = None,
     snow: SnowRule = KEEP_SNOW,
-    endmembers: Any = None,  # HANDOVER
 ) -> Iterator[PreparedScene]:
     """Open data in any form, and prepare it for unmixing. Its files are closed when the ``with`` block ends.
 
@@ -139,8 +132,6 @@ def open_scene(
     snow : SnowRule, optional
         Whether to leave out the pixels that a quality layer flags as snow. By default they are kept.
     """
-    if endmembers is not None:  # HANDOVER
-        snow = snow_rule_for(endmembers)  # HANDOVER
     with ExitStack() as open_files:
         data = as_data_array(data)
         cube, sensor = open_files.enter_context(open_described(data, settings))
@@ -214,9 +205,12 @@ def _describe_bands(cube: Cube, settings: Reading) -> tuple[Cube, Sensor | None]
     if settings.wavelengths is not None:
         bands = with_wavelengths(bands, settings.wavelengths)
 
-    sensor_name = settings.sensor
-    if not sensor_name and bands is cube.bands:  # the product's sensor does not overrule the user's wavelengths
+    if settings.sensor:
+        sensor_name: str | None = settings.sensor
+    elif bands is cube.bands:
         sensor_name = cube.product.sensor
+    else:  # the product's sensor does not overrule the user's wavelengths
+        sensor_name = None
 
     bands, sensor, notes = identify(bands, sensor_name)
     return replace(cube, bands=bands, notes=(*cube.notes, *notes)), sensor
@@ -332,9 +326,3 @@ def _file_states(paths: Iterable[Path]) -> dict[Path, FileState | None]:
         else:
             states[path] = None
     return states
-
-
-# HANDOVER, to the end of the file: series/common_model.py `_as_scene` still passes these by position.
-_OLD = ("cube", "survey", "uncropped", "whole_survey", "units", "declared_gain", "file_states", "workers")  # HANDOVER
-_init: Any = PreparedScene.__init__  # HANDOVER
-PreparedScene.__init__ = lambda s, *a, **k: _init(s, **dict(zip(_OLD, a, strict=False)), **k)  # type: ignore  # HANDOVER
