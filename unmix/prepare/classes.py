@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from unmix.data.library import Library
+from unmix.prepare import mineral_names
 from unmix.prepare.mineral_names import are_mixtures as are_mixtures  # HANDOVER
 from unmix.prepare.mineral_names import mineral_of as mineral_of  # HANDOVER
 from unmix.prepare.mineral_names import minerals_of as minerals_of  # HANDOVER
@@ -38,7 +39,7 @@ def _choose_classes(library: Library, options: LibraryUse, by_mineral: bool) -> 
     if not column:
         column = class_column(library)
     if column is None and by_mineral:
-        minerals = one_spelling(minerals_of(library))
+        minerals = one_spelling(mineral_names.minerals_of(library))
         if len(set(minerals)) > 1:
             return minerals, "the mineral in their names"
     if column is None:

@@ -47,7 +47,7 @@ def looks_like_water(means: Floats, weights: Floats) -> Bools:
     and shaded plants are brighter in the near infrared.
     """
     blue, green, near_infrared, shortwave = means
-    has_blue, has_green, has_near_infrared, has_shortwave = weights.any(axis=1).tolist()
+    has_blue, has_green, has_near_infrared, has_shortwave = [bool(region.any()) for region in weights]
     if not (has_green and has_near_infrared):
         return np.zeros(len(green), bool)
 

@@ -13,7 +13,8 @@ from unmix.data.bands import Bands
 from unmix.data.cube import Cube, Layout, cube_from_array
 from unmix.data.library import Library
 from unmix.data.quality import is_layer_name
-from unmix.read.cubes.opening import is_gdal_path, open_cube
+from unmix.read.cubes.gdal_paths import is_gdal_path
+from unmix.read.cubes.opening import open_cube
 from unmix.read.cubes.patterns import is_paths, is_pattern
 from unmix.read.cubes.spectral_image import is_spectral_image
 from unmix.read.cubes.white_reference import calibrated
