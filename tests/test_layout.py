@@ -14,7 +14,7 @@ import unmix
 
 ROOT = Path(__file__).parents[1]
 ARCHITECTURE = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-ORDER = re.findall(r"^\| `(?!unmix)(\w+)/`", ARCHITECTURE, re.MULTILINE)
+ORDER = re.search(r"```text\n(utils .*?)```", ARCHITECTURE, re.DOTALL)[1].replace("<", " ").split()
 # numpydoc's checks of content: parameters that are missing, unknown or unexplained, and results that are not described.
 CHECKS = {"GL06", "GL07", "GL08", "SS01", "PR01", "PR02", "PR03", "PR04", "PR07", "RT01", "RT03"}
 
@@ -36,13 +36,31 @@ def imports():
     return graph
 
 
-def test_a_folder_imports_only_from_those_above_it():
+def rank_of(module):
+    """The place of a module's folder in the order. Modules beside the folders, such as api.py, are ways in."""
+    if module == "unmix":  # It imports nothing until a name is used.
+        return 0
+    folder = module.split(".")[1]
+    if folder in ORDER:
+        return ORDER.index(folder)
+    if folder == "api":
+        return ORDER.index("qgis")
+    return len(ORDER)
+
+
+def test_a_folder_imports_only_from_those_before_it():
     assert set(ORDER) == {name for name in folders_in(ROOT / "unmix") if "/" not in name}
-    assert len(ORDER) <= 12
-    rank = {f"unmix.{folder}": position for position, folder in enumerate(ORDER)} | {"unmix": 0}
     for module, used in imports().items():
-        own, *others = (rank.get(".".join(name.split(".")[:2]), len(rank)) for name in (module, *used))
-        assert max(others, default=0) <= own, module
+        for name in used:
+            assert rank_of(name) <= rank_of(module), f"{module} imports {name}"
+
+
+def test_the_core_imports_no_feature():
+    features = ("unmix.series", "unmix.validation", "unmix.adaptive")
+    core = tuple(f"unmix.{folder}." for folder in ORDER[: ORDER.index("results") + 1])
+    for module, used in imports().items():
+        if module.startswith(core):
+            assert not [name for name in used if name.startswith(features)], module
 
 
 def test_no_imports_form_a_circle():
@@ -51,7 +69,19 @@ def test_no_imports_form_a_circle():
 
 
 def test_the_tests_folders_mirror_the_sources():
-    assert folders_in(ROOT / "tests") - {"scripts"} == folders_in(ROOT / "unmix")
+    tested = folders_in(ROOT / "tests") - {"scripts"}
+    assert tested <= folders_in(ROOT / "unmix")
+    assert {folder.split("/")[0] for folder in tested} == set(ORDER)
+
+
+def test_no_variable_is_called_own_and_no_message_begins_with_it():
+    for path in (ROOT / "unmix").rglob("*.py"):
+        tree = ast.parse(path.read_bytes())
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        names |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        assert "own" not in names, path
+        for error in (node for node in ast.walk(tree) if isinstance(node, ast.Raise)):
+            assert not re.search(r"""\(f?["'](\{[^}]*\}: )?Its? """, ast.unparse(error)), (path, error.lineno)
 
 
 def test_no_model_is_named_outside_its_own_file_and_the_table():

@@ -133,9 +133,3 @@ def most_extreme(scores: Floats, count: int) -> Ints:
         return np.array([scores.argmax()])
     top = np.argpartition(-scores, min(count, len(scores)) - 1)[:count]
     return top[np.argsort(-scores[top], kind="stable")]
-
-
-def __getattr__(name: str) -> type:  # HANDOVER
-    if name != "Found":  # HANDOVER
-        raise AttributeError(name)  # HANDOVER
-    return __import__("unmix.endmembers.extractor", fromlist=[name]).Found  # type: ignore  # HANDOVER

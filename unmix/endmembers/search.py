@@ -47,8 +47,6 @@ class Search:
         The options for counting, for known materials and for naming.
     library_options : LibraryUse
         The options for selecting, classing and scaling the known spectra.
-    picked : Library, optional
-        The spectra at the known places, if they have been read already.
 
     Attributes
     ----------
@@ -65,18 +63,14 @@ class Search:
         extractor: Extractor,
         extraction: Extraction,
         library_options: LibraryUse,
-        picked: Library | None = None,
-        pool: Pool | None = None,  # HANDOVER
     ) -> None:
-        if isinstance(extraction.known, Picks) and not picked:
+        picked = None
+        if isinstance(extraction.known, Picks):
             picked = Picked.of(extraction.known, scene).library(extraction.known)
         self._scene = scene
         self._finder = _Finder(count, extractor, extraction, library_options, picked)
         self.pending_extremes: Extremes | None = None
 
-        if pool is not None:  # HANDOVER
-            self.endmembers = self._find_in(pool)  # HANDOVER
-            return  # HANDOVER
         if not scene.survey.complete:
             # The sample alone may hold too few materials. In that case the whole pool is gathered below.
             with suppress(InputError):
@@ -108,9 +102,6 @@ class Search:
         self._scene.require_unchanged()
         return self._finder.find_in(pool)
 
-    settled = finish  # HANDOVER
-    found = property(lambda self: self.endmembers)  # HANDOVER
-    wanted = property(lambda self: self.pending_extremes)  # HANDOVER
 
 
 def find_in_pool(

@@ -137,9 +137,4 @@ def _render_layers(
     return render("layers.qlr", layers=layers, source=source, wkt=wkt)
 
 
-def fractions_style(bands: int) -> dict[str, Any]:  # HANDOVER: use fractions_style_file, which also renders
-    """Return the values for ``style.qml``."""
-    return {"kind": "composite", "bands": (1, 2, 3) if bands > 2 else (1, bands, 1)}
-
-
 CHANGE_LAYERS = CHANGE_LAYER_FILE  # HANDOVER
