@@ -29,7 +29,7 @@ from measuring import best_time, print_table, real_data
 import unmix
 from unmix.data.library import spectral_angles
 from unmix.endmembers import averaging, pure_means, vca
-from unmix.endmembers.fitting import distances_from_others
+from unmix.endmembers.distances import distances_from_others
 
 SEEDS, SCENES_PER_ROW = range(10), 5
 DISTINCT_DEGREES = 5.0
@@ -193,7 +193,9 @@ def varying_scenes(source: str, evenness: float, count: int = 10) -> list[tuple[
                 if sines.min() > np.sin(np.radians(7)):
                     break
             classes = [variants(spectrum, seed + index) for index, spectrum in enumerate(chosen)]
-        scenes.append((varying_mixtures(classes, seed, evenness), np.array([own.mean(axis=0) for own in classes])))
+        scenes.append(
+            (varying_mixtures(classes, seed, evenness), np.array([spectra.mean(axis=0) for spectra in classes]))
+        )
     return scenes
 
 

@@ -139,6 +139,6 @@ if __name__ == "__main__":
     headings = ["Set", "Known", "Plain", "Calibrated", "Expected", "Covered", "Gaussian process", "Random forest"]
     print_table(headings, learning_rows())
     ways = {"At random": intervals(False), "By `unmix sample`": intervals(True)}
-    cells = ([way, *(f"{holds:.0%}; {ratio:.2f}" for holds, ratio in own.values())] for way, own in ways.items())
+    cells = ([way, *(f"{holds:.0%}; {ratio:.2f}" for holds, ratio in rows.values())] for way, rows in ways.items())
     print_table([f"{PLOTS} plots", *truth_of("berlin").classes], cells)
     print(f"\nOn unseen transects, builtin:cover errs by {unseen_cover_error():.2f} and JRSRP by {jrsrp_error():.2f}.")

@@ -144,8 +144,8 @@ def emit_rows() -> Rows:
         yield row("EMIT-sized, linear with 4 given spectra", linear := measured("-e", means, "--model", "linear"))
         bundles = real_data("jasper/bundles.csv")
         for model, library, repeats in [("regression", bundles, 2), ("sparse", many, 2), ("bundles", bundles, 1)]:
-            own = measured("-e", library, "--model", model, repeats=repeats)
-            yield row(f"EMIT-sized, {model}", own, f"{own[0] / linear[0]:.2f} times the linear run")
+            timing = measured("-e", library, "--model", model, repeats=repeats)
+            yield row(f"EMIT-sized, {model}", timing, f"{timing[0] / linear[0]:.2f} times the linear run")
         write_emit_scene(Path(folder), (32, 128, 57))
         packed = measured("-e", 4)
         yield row("EMIT-sized with gzip, 4 endmembers", packed, f"{packed[0] / plain[0]:.2f} times the plain one")

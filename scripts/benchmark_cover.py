@@ -69,7 +69,7 @@ def peer_command(source: str, target: str, rows: str) -> None:
 
 
 def cells(ours: float, theirs: list[float]) -> list[str]:
-    return [f"{ours:.2f}", *(f"{own:.2f} ({own / ours:.1f})" for own in theirs)]
+    return [f"{ours:.2f}", *(f"{peer:.2f} ({peer / ours:.1f})" for peer in theirs)]
 
 
 def fitted_row() -> list[str]:

@@ -30,7 +30,7 @@ def write_scene(path: Path, side: int, few_bands: bool) -> Path:
     stored = (10_000 * varied(values[..., chosen][rows, cols])).astype("i2").transpose(2, 0, 1)
     place = {"transform": Affine(30, 0, 300_000, 0, -30, 5_900_000), "crs": "EPSG:32633"}
     with rasterio.open(path, "w", "GTiff", side, side, len(stored), dtype="int16", **place) as tiff:
-        tiff.scales, tiff.descriptions = [1e-4] * len(stored), [f"{own} nm" for own in wavelengths[chosen]]
+        tiff.scales, tiff.descriptions = [1e-4] * len(stored), [f"{nm} nm" for nm in wavelengths[chosen]]
         tiff.write(stored)
     return path
 

@@ -103,7 +103,7 @@ def blind_names() -> dict[str, str | None]:
     found = unmix.extract_endmembers(real_data(CUPRITE), match=real_data("libraries/s07_AV95_envi.sli"))
     homes = (zones()[origin.pixels[:, 1]].tolist() for origin in found.origins)
     names = (None if name.startswith("endmember") else name for name in found.names)
-    return {max(own, key=own.count): name for own, name in zip(homes, names, strict=True)}
+    return {max(zones, key=zones.count): name for zones, name in zip(homes, names, strict=True)}
 
 
 def powder_error(name: str, **options: object) -> tuple[float, float | None]:

@@ -31,10 +31,10 @@ def regression_row(pixels: np.ndarray) -> list[object]:
 
     with threadpool_limits(THREADS):
         peer, theirs = best_time(by_peer, 1)
-    own, result = best_time(lambda: unmix.solve(pixels, library, model="regression", threads=THREADS))
+    ours, result = best_time(lambda: unmix.solve(pixels, library, model="regression", threads=THREADS))
     agreement = f"{100 * np.abs(result.abundances - theirs).mean():.1f} points apart"
     job = f"Regression, {len(pixels):,} pixels"
-    return [job, "scikit-learn's `KernelRidge`", f"{peer:.2g}", f"{own:.2g}", f"{peer / own:.0f}", agreement]
+    return [job, "scikit-learn's `KernelRidge`", f"{peer:.2g}", f"{ours:.2g}", f"{peer / ours:.0f}", agreement]
 
 
 def continuum_row(pixels: np.ndarray, wavelengths: np.ndarray) -> list[object]:
@@ -42,10 +42,17 @@ def continuum_row(pixels: np.ndarray, wavelengths: np.ndarray) -> list[object]:
     wavelengths, order = np.unique(wavelengths, return_index=True)
     pixels = np.ascontiguousarray(pixels[:, order] + 0.01)
     peer, ratios = best_time(lambda: remove_continuum(pixels, wavelengths), 1)
-    own, depths = best_time(lambda: absorptions(pixels, wavelengths), 5)
+    ours, depths = best_time(lambda: absorptions(pixels, wavelengths), 5)
     difference = np.abs(depths - (pixels / ratios).mean(axis=1, keepdims=True) * (ratios - 1)).max()
     job = f"Continuum removal, {len(pixels):,} pixels"
-    return [job, "The `spectral` package", f"{peer:.2g}", f"{own:.2g}", f"{peer / own:.0f}", f"Within {difference:.0e}"]
+    return [
+        job,
+        "The `spectral` package",
+        f"{peer:.2g}",
+        f"{ours:.2g}",
+        f"{peer / ours:.0f}",
+        f"Within {difference:.0e}",
+    ]
 
 
 def main() -> None:

@@ -53,7 +53,7 @@ def found_and_dated(batch: unmix.Batch, starts: Sequence[str]) -> list[tuple[flo
     is_lost, when = found.read("significant")[..., 0] < 0, found.read("when")
     years = [decimal_year(date.fromisoformat(start)) for start in starts]
     is_dated = [np.abs(when[place] - year) <= 45 / 365 for place, year in zip(PLACES, years, strict=True)]
-    return [(is_lost[place].mean(), own.mean()) for place, own in zip(PLACES, is_dated, strict=True)]
+    return [(is_lost[place].mean(), dated.mean()) for place, dated in zip(PLACES, is_dated, strict=True)]
 
 
 def summer(batch: unmix.Batch, year: int) -> unmix.Run:
@@ -105,12 +105,12 @@ def flat(plain: unmix.Batch, patched: unmix.Batch) -> Iterator[list[str]]:
     for (module, name), values in CONSTANTS.items():
         usual = getattr(module, name)
         for value in values:
-            for own in (module, steps):
-                setattr(own, name, value)
+            for holder in (module, steps):
+                setattr(holder, name, value)
             shares = (*flagged(before, after), *np.mean(found_and_dated(patched, STARTS[0]), axis=0))
             yield [f"{name} {value}", *(f"{share:.1%}" for share in shares)]
-        for own in (module, steps):
-            setattr(own, name, usual)
+        for holder in (module, steps):
+            setattr(holder, name, usual)
 
 
 def main(folder: Path) -> None:
@@ -123,9 +123,9 @@ def main(folder: Path) -> None:
     print(f"No summer has over {max(map(np.nanmean, water)):.2%} of water.")
     print_table(["Compared", "Green lost in rows 0 to 15", "Flagged in rows 24 to 49"], pairs(plain))
     shares = {
-        start: own
+        start: shares
         for starts in STARTS
-        for start, own in zip(starts, found_and_dated(patched[starts], starts), strict=True)
+        for start, shares in zip(starts, found_and_dated(patched[starts], starts), strict=True)
     }
     rows = ([start, *(f"{share:.0%}" for share in shares[start])] for start in sorted(shares))
     print_table(["Soil from", "Found", "Dated within 45 days"], rows)

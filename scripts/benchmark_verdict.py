@@ -31,7 +31,9 @@ def measured(name: str, **options: object) -> tuple[unmix.Result, object]:
         return result, unmix.validate(result, known).mean
     classes = known.read_text().splitlines()[0].split(",")[1:]
     pairings = (dict(zip(classes, order, strict=True)) for order in permutations(result.names))
-    return result, min((unmix.validate(result, known, rename=own).mean for own in pairings), key=lambda mean: mean.mae)
+    return result, min(
+        (unmix.validate(result, known, rename=names).mean for names in pairings), key=lambda mean: mean.mae
+    )
 
 
 def verdict_rows() -> Iterator[list[object]]:

@@ -66,19 +66,19 @@ from unmix.models.base import Model
         "ReadingKeywords": wanted["CountKeywords"] & wanted["PickKeywords"],
         "FindingKeywords": wanted["ExtractKeywords"] & wanted["XarrayKeywords"],
     }
-    for name, own in (shared | wanted).items():
-        subsets = [other for other in written if written[other] <= own]
+    for name, keywords in (shared | wanted).items():
+        subsets = [other for other in written if written[other] <= keywords]
         bases = [base for base in subsets if not any(written[base] < written[other] for other in subsets)]
-        added = own.difference(*(written[base] for base in bases))
+        added = keywords.difference(*(written[base] for base in bases))
         text += f"\n\nclass {name}({', '.join(bases) or 'TypedDict'}, total=False):\n"
         text += "".join(f"    {key}: {type_of(key)}\n" for key in all_keywords() if key in added) or "    pass\n"
-        written[name] = own
+        written[name] = keywords
     return text
 
 
 def type_of(keyword: str) -> str:
     owners = [*Parameters.__subclasses__(), *MODELS.values(), *EXTRACTORS.values()]
-    annotation = next(own.type for owner in owners for own in fields(owner) if own.name == keyword)
+    annotation = next(field.type for owner in owners for field in fields(owner) if field.name == keyword)
     if annotation == Ranges | None:
         return "Ranges | None"
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
@@ -93,11 +93,13 @@ def with_option_tables(manual: str) -> str:
         by_model = found[1] == "Models"
         rows = [["Option", "Default", *(["Models"] if by_model else []), "Meaning"]]
         for option in as_options(sections()[found[1]]):
-            own = all_keywords()[option.name]
-            spelt = ", ".join(f"`{name}`" for name in [*option.opts[:-1], f"{option.opts[-1]} {own.metavar}".strip()])
+            parameter = all_keywords()[option.name]
+            spelt = ", ".join(
+                f"`{name}`" for name in [*option.opts[:-1], f"{option.opts[-1]} {parameter.metavar}".strip()]
+            )
             models = [", ".join(models_taking(option.name))] if by_model else []
-            meaning = as_markdown(option.help if own.default is True else own.help)
-            rows.append([spelt, shown_default(own), *models, meaning.removesuffix(".")])
+            meaning = as_markdown(option.help if parameter.default is True else parameter.help)
+            rows.append([spelt, shown_default(parameter), *models, meaning.removesuffix(".")])
         lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows]
         return f"<!-- options: {found[1]} -->\n" + lines[0] + "|---" * len(rows[0]) + "|\n" + "".join(lines[1:])
 
@@ -216,7 +218,7 @@ def keyword_reference() -> str:
     for keyword in all_keywords():
         rows.setdefault(tuple(keyword in keywords_of(function) for function in functions), []).append(f"`{keyword}`")
     for taken, keywords in rows.items():
-        text += f"| {', '.join(keywords)} | " + " | ".join("yes" if own else "" for own in taken) + " |\n"
+        text += f"| {', '.join(keywords)} | " + " | ".join("yes" if is_taken else "" for is_taken in taken) + " |\n"
     return text + "\n"
 
 

@@ -158,7 +158,7 @@ def write_layer(path, shapes, crs="EPSG:32611", **columns):
     shapes = [transform_geom("EPSG:32611", crs, shape) if crs else shape for shape in shapes]
     features = [{"type": "Feature", "properties": {}, "geometry": shape} for shape in shapes]
     geometries = raw.read(json.dumps({"type": "FeatureCollection", "features": features}).encode())[2]
-    values = [np.array(own, object if isinstance(own[0], str) else None) for own in columns.values()]
+    values = [np.array(column, object if isinstance(column[0], str) else None) for column in columns.values()]
     driver = "KML" if path.suffix == ".kml" else None
     with warnings.catch_warnings(action="ignore"):
         raw.write(path, geometries, values, list(columns), crs=crs, geometry_type="Unknown", driver=driver)

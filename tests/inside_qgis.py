@@ -78,8 +78,8 @@ def run_plugin(folder, steps, cancel_at=None):
         child = core.QgsProcessingModelChildAlgorithm(f"unmix:{algorithm}")
         child.setChildId(name)
         for key, value in parameters.items():
-            own = source.fromChildOutput(*value) if isinstance(value, list) else source.fromStaticValue(value)
-            child.addParameterSources(key, [own])
+            origin = source.fromChildOutput(*value) if isinstance(value, list) else source.fromStaticValue(value)
+            child.addParameterSources(key, [origin])
         model.addChildAlgorithm(child)
     context, feedback, percents = core.QgsProcessingContext(), core.QgsProcessingFeedback(), []
     context.setProject(project := core.QgsProject.instance())

@@ -34,12 +34,12 @@ class FittedBlurred(unmix.FittedModel):
             images = np.where(pixels.valid, values, 0.0).reshape(-1, *pixels.shape)
             return correlate(images, np.ones((1, 3, 3)), mode="constant").reshape(-1, pixels.count)
 
-        own = self.linear.apply(pixels)
+        layers = self.linear.apply(pixels)
         count = sum_around(1)
-        change = sum_around(own["abundances"]) / np.maximum(count, 1) - own["abundances"]
+        change = sum_around(layers["abundances"]) / np.maximum(count, 1) - layers["abundances"]
         return {
-            "abundances": own["abundances"] + self.strength * change,
-            "rmse": own["rmse"],
+            "abundances": layers["abundances"] + self.strength * change,
+            "rmse": layers["rmse"],
             "contrast": np.abs(change).max(axis=0),
             "neighbours": count - 1,
         }

@@ -97,8 +97,8 @@ def sentinel2(folder, level="2A", baseline="0509", date="20230601", has_metadata
         )
 
     for name, band in (MSI | {"B09": (945, 20), "B10": (1375, 30)}).items():
-        own = 10 if name in ("B02", "B03", "B04", "B08") else 60 if name in ("B01", "B09", "B10") else 20
-        for size in {own, *([20] if level == "2A" and name in ("B02", "B04") else [])}:
+        native = 10 if name in ("B02", "B03", "B04", "B08") else 60 if name in ("B01", "B09", "B10") else 20
+        for size in {native, *([20] if level == "2A" and name in ("B02", "B04") else [])}:
             save(name, reflectance(*band) * 1e4 * (name not in ("B09", "B10")) + offset + 1, size)
     for band in ("B02", "B03"):
         write(granule / f"QI_DATA/MSK_DETFOO_{band}.jp2", np.ones((ROWS, COLS)), "uint8", 20)

@@ -63,7 +63,7 @@ def for_satellites():
 def for_validation():
     for name, seed in (("june", 0), ("july", 1)):
         pixels = scene(20, 20, 0.002, seed)[0].transpose(2, 0, 1)
-        write(HERE / f"{name}.tif", pixels, "float32", 15, [f"{own} nm" for own in WAVELENGTHS])
+        write(HERE / f"{name}.tif", pixels, "float32", 15, [f"{nm} nm" for nm in WAVELENGTHS])
     places = [(row, col) for row in range(0, 20, 4) for col in range(0, 20, 4)]
     green, soil, dry = np.array([scene(20, 20, 0.002)[1][place] for place in places]).T
     write_layer(HERE / "plots.gpkg", [point(*place) for place in places], green=green, soil=soil, dry=dry)
@@ -90,5 +90,5 @@ def for_minerals():
     mixtures = [f"mix {number}" for number in range(20)]
     for name in ("powders", "raman"):
         write_csv(HERE / f"{name}.csv", pixels.reshape(20, -1), mixtures, FINE_WAVELENGTHS)
-    rows = [",".join(map(str, [name, *own])) for name, own in zip(mixtures, truth.reshape(20, -1), strict=True)]
+    rows = [",".join(map(str, [name, *row])) for name, row in zip(mixtures, truth.reshape(20, -1), strict=True)]
     Path("known.csv").write_text("\n".join(["name,clay,salt,basalt", *rows[:10]]))

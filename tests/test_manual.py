@@ -36,7 +36,7 @@ def run_line(line, request):
             words[-1] = request.getfixturevalue("cluster")[0]
         if any("$UNMIX_DATA" in word for word in words):
             words = [word.replace("$UNMIX_DATA", str(request.getfixturevalue("data")("."))) for word in words]
-        command(*(own for word in words for own in sorted(glob.glob(word)) or [word]))  # noqa: PTH207
+        command(*(match for word in words for match in sorted(glob.glob(word)) or [word]))  # noqa: PTH207
     else:
         assert program in TESTED_ELSEWHERE
 

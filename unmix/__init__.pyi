@@ -61,8 +61,8 @@ from .endmembers.refined import Refined as Refined
 from .endmembers.simplex_faces import SimplexFaces as SimplexFaces
 from .endmembers.pure_means import PureMeans as PureMeans
 from .endmembers.vca import Vca as Vca
-from .endmembers.pure_pixels import Nfindr as Nfindr
-from .endmembers.pure_pixels import Atgp as Atgp
-from .endmembers.smacc import Smacc as Smacc
-from .endmembers.minimum_volume import MinimumVolume as MinimumVolume
+from .endmembers.alternatives.nfindr import Nfindr as Nfindr
+from .endmembers.alternatives.atgp import Atgp as Atgp
+from .endmembers.alternatives.smacc import Smacc as Smacc
+from .endmembers.alternatives.minimum_volume import MinimumVolume as MinimumVolume
 # End of what is generated.

@@ -13,7 +13,7 @@ import numpy as np
 from unmix.data.cube import Cube, cube_from_array
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
-from unmix.endmembers.extract import count_pool
+from unmix.endmembers.extraction import count_pool
 from unmix.endmembers.pool import gather_pool
 from unmix.pipeline.cluster import start_workers
 from unmix.pipeline.endmember_requests import FindEndmembers, GivenLibrary
@@ -34,8 +34,8 @@ from unmix.pipeline.to_folder import unmix_to_folder
 from unmix.prepare.scene import open_scene
 from unmix.prepare.sources import is_plain_array
 from unmix.read.cubes.gdal_paths import is_gdal_path
-from unmix.read.cubes.patterns import is_paths
-from unmix.read.cubes.scenes import is_date_of_series, scenes_of
+from unmix.read.cubes.patterns import is_path_list
+from unmix.read.cubes.scenes import is_date_of_series, list_scenes
 from unmix.read.data_arrays import as_data_array, is_data_array
 from unmix.read.spectra_or_places import read_picks
 from unmix.results.inspection import Pixel, inspect_pixel, read_location
@@ -141,18 +141,18 @@ def _read_cubes(cubes: Any) -> tuple[list[Any], list[Any], bool]:
     """Return the cubes as the user named them, the scenes that they stand for, and whether these are a batch."""
     if isinstance(cubes, list | tuple):
         named_cubes = list(cubes)
-        if not is_paths(named_cubes):
+        if not is_path_list(named_cubes):
             raise UsageError("Give one cube, or a list of the paths of several.")
-        scenes = scenes_of(named_cubes)
+        scenes = list_scenes(named_cubes)
         # The files of one scene's bands are no batch, but a list of one whole cube is.
         return named_cubes, scenes, len(scenes) > 1 or scenes == named_cubes
 
     cube = as_data_array(cubes)
     if is_data_array(cube) and cube.sizes.get("time") == 1:  # Data cubes give one date so.
         cube = cube.isel(time=0)
-    if not is_paths([cube]):
+    if not is_path_list([cube]):
         return [cube], [cube], False
-    scenes = scenes_of([cube])
+    scenes = list_scenes([cube])
     return [cube], scenes, len(scenes) > 1
 
 

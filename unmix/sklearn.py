@@ -13,8 +13,7 @@ from unmix.pipeline.job import Job
 from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.read_request import read_request
 from unmix.utils.arrays import Array, Floats
-from unmix.utils.errors import InputError
-from unmix.utils.extras import needs_extra
+from unmix.utils.errors import InputError, needs_extra
 from unmix.utils.parameters import is_whole
 from unmix.utils.workers import Workers, serial_blas
 

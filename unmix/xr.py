@@ -31,8 +31,7 @@ from unmix.prepare.units.sentinel2_offset import with_one_offset
 from unmix.read.data_arrays import as_data_array, band_dimension, is_on_cluster, pixel_dimensions
 from unmix.read.libraries.builtin import Cover
 from unmix.utils.arrays import Array
-from unmix.utils.errors import InputError
-from unmix.utils.extras import needs_extra
+from unmix.utils.errors import InputError, needs_extra
 from unmix.utils.workers import Workers, serial_blas
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import pytest
 from building import FINE_WAVELENGTHS, minerals, scene
 
 import unmix
-from unmix.prepare.classes import mineral_of
+from unmix.prepare.mineral_names import mineral_of
 
 LIBRARY = minerals(40, samples=3)
 

@@ -55,7 +55,7 @@ def test_units_are_reconciled(land, lake):
 
 def test_very_dark_water_in_percent_is_not_taken_for_reflectance():
     spectra = SPECTRA * [[1], [1], [0.02 / SPECTRA[2].max()]]
-    result = unmix.solve(TRUTH @ spectra, [unmix.Library.of(100 * own) for own in (spectra[:2], spectra[2:])])
+    result = unmix.solve(TRUTH @ spectra, [unmix.Library.of(100 * part) for part in (spectra[:2], spectra[2:])])
     assert result.names == ("endmember 1", "endmember 2", "endmember 1 of library 2")
     np.testing.assert_allclose(result.abundances, TRUTH, atol=1e-6)
 

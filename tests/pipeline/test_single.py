@@ -205,8 +205,8 @@ def test_the_headline_command_runs_on_vca_and_the_multiplicative_solver(data, tm
 
     calls = []
     for module, name in ((vca, "draw_corners"), (least_squares, "solve_multiplicatively")):
-        own = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *given, own=own, name=name: calls.append(name) or own(*given))
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given, real=real, name=name: calls.append(name) or real(*given))
     printed = command(data("moffett/cube.hdr"), "--endmembers", 3, "-o", tmp_path)
     record, method = unmix.read_result(tmp_path).record, "VCA and the means of pure pixels"
     assert set(calls) == {"draw_corners", "solve_multiplicatively"}

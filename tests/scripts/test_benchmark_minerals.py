@@ -40,8 +40,8 @@ def test_the_verdict_misses_alunite_and_nothing_else(data, tmp_path, model):
         return unmix.run(*paths, select=select, model=model, report=False).record["verdict"]
 
     whole = verdict(minerals.SEVEN)
-    assert not any("selection lacks" in own["cause"] for own in whole["findings"])
-    assert any("Alunite" in own["next_step"] for own in verdict(minerals.SEVEN[1:])["findings"])
+    assert not any("selection lacks" in finding["cause"] for finding in whole["findings"])
+    assert any("Alunite" in finding["next_step"] for finding in verdict(minerals.SEVEN[1:])["findings"])
 
 
 def test_a_whole_library_names_no_pigments_in_a_forest(data):

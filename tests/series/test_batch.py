@@ -165,10 +165,10 @@ def test_a_rare_material_survives_the_bound_on_a_batchs_pixels(tmp_path, monkeyp
 def test_a_scene_folder_with_another_run_in_it_is_not_replaced(tmp_path):
     paths, out = cubes(tmp_path), tmp_path / "out"
     unmix.run(paths[:2], library(), out, report=False)
-    own = unmix.run(paths[2], 3, out / "line2", report=False)
+    alone = unmix.run(paths[2], 3, out / "line2", report=False)
     with pytest.raises(unmix.BatchError, match="already holds results"):
         unmix.run(paths, library(), out, report=False)
-    assert own.read().names[0].startswith("endmember")
+    assert alone.read().names[0].startswith("endmember")
 
 
 def killing(worker, after):

@@ -96,7 +96,7 @@ def test_only_dates_that_are_new_or_changed_are_unmixed_again(tmp_path, name, en
     run(series(3))
     longer = series(4)
     longer[1, 0, 0] = longer[1, 5, 5]
-    assert [own[-10:] for own in run(longer).reused] == [str(DAYS[0]), str(DAYS[2])]
+    assert [name[-10:] for name in run(longer).reused] == [str(DAYS[0]), str(DAYS[2])]
 
 
 def test_images_of_one_day_count_as_one_date(tmp_path):
@@ -300,14 +300,14 @@ def test_blocks_and_a_cluster_change_nothing(batch, tmp_path, cluster, monkeypat
         ]
 
     steps = [
-        unmix.change(batch, None, tmp_path / f"steps{n}", scheduler=own).read()
-        for n, own in enumerate((None, cluster[0]))
+        unmix.change(batch, None, tmp_path / f"steps{n}", scheduler=scheduler).read()
+        for n, scheduler in enumerate((None, cluster[0]))
     ]
     np.testing.assert_array_equal(*steps)
     expected = maps("whole", threads=1)
     monkeypatch.setattr(fraction_series, "TILE_SIDE", 7)
-    for found, own in zip(maps("parts", scheduler=cluster[0]), expected, strict=True):
-        np.testing.assert_array_equal(found, own)
+    for found, whole in zip(maps("parts", scheduler=cluster[0]), expected, strict=True):
+        np.testing.assert_array_equal(found, whole)
 
 
 def test_bad_input_gets_one_line_and_nothing_is_lost(batch, tmp_path):

@@ -383,6 +383,3 @@ def _check_size(size: int, name: str, limit: int) -> None:
     """Refuse one size that is below 1 or above its limit."""
     if not 1 <= size <= limit:
         raise InputError(f"The file declares {size:,} {name}; there must be between 1 and the limit of {limit:,}.")
-
-
-unpacked = unpack_masks  # HANDOVER

@@ -292,6 +292,3 @@ class Lookup:
             is_shown = pixels >= 0
             np.add.at(totals.ravel(), pixels[is_shown], cell_areas[0, is_shown])
         return totals
-
-
-apply = transform_points  # HANDOVER

@@ -326,6 +326,3 @@ def attribute_heading(label: str) -> str:
     if could_be_mistaken:
         return ATTRIBUTE_MARK + label
     return label
-
-
-marked = attribute_heading  # HANDOVER

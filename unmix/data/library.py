@@ -17,7 +17,7 @@ from unmix.data.origins import Count, Origin
 from unmix.data.resampling import resample
 from unmix.utils.arrays import Bools, Floats, as_floats
 from unmix.utils.errors import InputError
-from unmix.utils.names import numbered_names, plain_name, printable, renamed, some_of
+from unmix.utils.names import numbered_names, plain_name, printable, quote_names, renamed
 from unmix.utils.settings import PathLike
 
 
@@ -126,7 +126,7 @@ class Library:
         return np.array(self.spectra, dtype=dtype, copy=copy)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {len(self)} spectra of {self.bands.count} bands: {some_of(self.names)}>"
+        return f"<{type(self).__name__}: {len(self)} spectra of {self.bands.count} bands: {quote_names(self.names)}>"
 
     @property
     def covered(self) -> Bools:
@@ -197,7 +197,7 @@ class Library:
         for heading, cells in self.attributes.items():
             columns[plain_name(heading)] = cells
         if plain_name(name) not in columns:
-            headings = some_of(["name", *self.attributes])
+            headings = quote_names(["name", *self.attributes])
             raise InputError(f"The library has no column '{name}'. The library's columns are {headings}.")
         return columns[plain_name(name)]
 
@@ -413,8 +413,8 @@ def _find_spectra(library: Library, term: str) -> list[int]:
         raise InputError(f"The library has no spectrum named '{term.strip()}'. {_suggest_names(library, plain_term)}")
     if len(set(_items_at(plain_names, containing))) > 1:
         raise InputError(
-            f"'{term.strip()}' is part of {len(containing)} names: {some_of(_items_at(library.names, containing))}. "
-            f"Give one in full, or '*{term.strip()}*' for all."
+            f"'{term.strip()}' is part of {len(containing)} names: "
+            f"{quote_names(_items_at(library.names, containing))}. Give one in full, or '*{term.strip()}*' for all."
         )
     return containing
 
@@ -431,8 +431,8 @@ def _suggest_names(library: Library, plain_term: str) -> str:
     close_spellings = difflib.get_close_matches(plain_term, name_of_spelling, n=5)
     close_names = list(dict.fromkeys(_items_at(name_of_spelling, close_spellings)))
     if close_names:
-        return f"Did you mean {some_of(close_names)}?"
-    return f"The library has {some_of(library.names)}."
+        return f"Did you mean {quote_names(close_names)}?"
+    return f"The library has {quote_names(library.names)}."
 
 
 # Joining libraries
@@ -502,6 +502,3 @@ def _joined_columns(parts: Sequence[Library]) -> dict[str, tuple[str, ...]]:
 def _chained(groups: Iterable[Iterable[Any]]) -> tuple[Any, ...]:
     """Put the items of several groups into one tuple."""
     return tuple(chain.from_iterable(groups))
-
-
-by_bands = group_by_bands  # HANDOVER

@@ -9,7 +9,7 @@ import numpy as np
 
 from unmix.data.band_names import band_key
 from unmix.data.bands import Bands
-from unmix.data.headings import ATTRIBUTE_MARK, has_words, marked
+from unmix.data.headings import ATTRIBUTE_MARK, attribute_heading, has_words
 from unmix.utils.archive import write_archive
 from unmix.utils.arrays import Floats
 from unmix.utils.cells import write_csv
@@ -105,7 +105,7 @@ def write_table(path: Path, library: Spectra, classes: Sequence[str] | None = No
     rows: list[list[object]] = [[first_heading, *library.names]]
     for heading, cells in attributes.items():
         could_pass_for_band = not has_wavelengths and heading != "class" and not has_words(cells)
-        label = ATTRIBUTE_MARK + heading if could_pass_for_band else marked(heading)
+        label = ATTRIBUTE_MARK + heading if could_pass_for_band else attribute_heading(heading)
         rows.append([label, *cells])
     for band, values in zip(_band_labels(library.bands), library.spectra.T.tolist(), strict=True):
         rows.append([band, *values])

@@ -173,7 +173,3 @@ def merge_bands(output: Output, values: Array, new_names: Mapping[str, str]) -> 
     # These are deviations. Fractions sum to one, so each errs by no more than all the others together.
     all_others = sums.sum(axis=-1, keepdims=True) - sums
     return np.asarray(np.minimum(sums, all_others))
-
-
-with_new_bands = with_renamed_bands  # HANDOVER
-merged = merge_bands  # HANDOVER

@@ -350,6 +350,3 @@ def _list_names(bands: Bands) -> str:
 def _list_titles(sensors: list[Sensor]) -> str:
     """List the titles of some sensors, which may have commas in them."""
     return "; ".join(sensor.title for sensor in sensors)
-
-
-NONE = UNPAIRED  # HANDOVER

@@ -14,8 +14,7 @@ from unmix.endmembers.extractor import Extractor, Found, support_of
 from unmix.endmembers.outliers import FEWEST_PIXELS
 from unmix.endmembers.pool import Pool, require_few_bands
 from unmix.endmembers.refined import Refined, Refiner
-from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
-from unmix.prepare.screening.components import noise_of_components
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, noise_of_components
 from unmix.prepare.units.values import looks_like_radiance
 from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError

@@ -22,7 +22,7 @@ from unmix.prepare.units.values import reflectance_unit
 from unmix.solver.least_squares import fit_mixtures
 from unmix.utils.arrays import Bools, Floats
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 
 FEWEST_BANDS = 3  # that the known spectra must share with the cube
 
@@ -40,7 +40,7 @@ def convert_to_scene(known: Library, pool: Pool, factor: float | None) -> Librar
     shared = known.covered & pool.used
     if shared.sum() < min(FEWEST_BANDS, pool.used.sum()):
         raise InputError(
-            f"The known spectra, {some_of(known.names)}, cover too few of the cube's bands. "
+            f"The known spectra, {quote_names(known.names)}, cover too few of the cube's bands. "
             "Give spectra that cover the cube's wavelengths, or pick the known materials in the cube."
         )
     if factor is None:

@@ -12,9 +12,10 @@ import numpy as np
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
 from unmix.data.origins import Match
-from unmix.models.choosing import RIVAL
+from unmix.models.chosen_spectra import RIVAL_RATIO
 from unmix.prepare.align import without_incomplete
-from unmix.prepare.classes import class_column, minerals_of, names_mineral
+from unmix.prepare.classes import class_column
+from unmix.prepare.mineral_names import minerals_of, names_mineral
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.transforms import Continuum, transform_for
 from unmix.prepare.units.values import looks_like_radiance, reflectance_unit
@@ -161,7 +162,7 @@ def _angles_after(transform: str, spectra: Floats, references: Floats, wavelengt
 def _rank(angles: Floats, is_too_bright: Bools, is_close: Bools) -> _Ranking:
     """Rank the library for one endmember. Each argument has an entry for each of the library's spectra."""
     order = np.lexsort((angles, is_too_bright))
-    widest_angle = RIVAL * angles[order[0]] + 1e-3
+    widest_angle = RIVAL_RATIO * angles[order[0]] + 1e-3
     candidates = order[(angles[order] <= widest_angle) & ~is_too_bright[order]]
     if not is_close[candidates].any():
         candidates = candidates[:0]

@@ -162,6 +162,3 @@ def _clip_to_ranges(coordinates: Floats, energy: Floats, ranges: Floats, result:
             within_span += excess * excess
             store(result, axis, first, clipped)
         store(result, len(coordinates), first, max(outside_span, 0) + within_span)
-
-
-within_range = clip_to_ranges  # HANDOVER

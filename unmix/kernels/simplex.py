@@ -60,7 +60,3 @@ def _round_to_steps(values: Floats, steps: int, keep_sums: bool, result: Floats)
             rounded_total = rounded(total)
             store(result, band, first, (rounded_total - previous_rounded_total) * (1 / steps))
             previous_rounded_total = rounded_total
-
-
-on_simplex = project_onto_simplex  # HANDOVER
-in_steps = round_to_steps  # HANDOVER

@@ -20,7 +20,7 @@ from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.solver.least_squares import LeastSquares
 from unmix.utils.arrays import Floats, Ints
-from unmix.utils.parameters import choice, error_bars_parameter, seed_parameter, whole
+from unmix.utils.parameters import choice, error_bars_parameter, seed_parameter, whole_number
 
 MOST_CLASSES = 100  # because every draw has a spectrum of each class
 TILE_PIXELS = 2008
@@ -48,8 +48,8 @@ class Bundles(Model):
     array([0.5, 0.5])
     """
 
-    draws: int = whole(20, least=1, most=1000, help="How many random draws are taken from the library.")
-    draw_size: int = whole(30, least=1, most=1000, help="How many spectra each draw has.")
+    draws: int = whole_number(20, least=1, most=1000, help="How many random draws are taken from the library.")
+    draw_size: int = whole_number(30, least=1, most=1000, help="How many spectra each draw has.")
     combine: str = choice("mean", "best", help="Whether a pixel gets the mean of the draws, or its best.")
     fractions: str = fractions_parameter()
     error_bars: bool = error_bars_parameter(always=True)

@@ -10,7 +10,7 @@ from unmix.data.library import spectral_angles
 from unmix.models.base import TINY
 from unmix.models.clusters import Clusters
 from unmix.models.misfit import LEAST_MISFIT, NEAR_NOISE, PROBE_PIXELS, brightness, gains_of_adding, mixture_rmse
-from unmix.prepare.classes import are_mixtures
+from unmix.prepare.mineral_names import are_mixtures
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum

@@ -27,8 +27,8 @@ from unmix.prepare.transforms import Continuum
 from unmix.solver.least_squares import LeastSquares
 from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError, UsageError
-from unmix.utils.names import some_of
-from unmix.utils.parameters import error_bars_parameter, seed_parameter, transform_parameter, whole
+from unmix.utils.names import quote_names
+from unmix.utils.parameters import error_bars_parameter, seed_parameter, transform_parameter, whole_number
 
 SCALE = Output("scale", description="Each pixel's brightness, relative to the spectra.")
 EXCESS = Output("excess", role="excess", description="The largest difference of a fraction from the optimum.")
@@ -38,7 +38,7 @@ WHOLE_LIBRARY_ADVICE = "`model='regression'`, `model='mesma'` or `model='bundles
 
 def iterations_parameter() -> Any:
     """Declare the parameter ``iterations``, which `Linear` and `Auto` share."""
-    return whole(
+    return whole_number(
         None,
         least=0,
         most=10**8,
@@ -165,7 +165,9 @@ class Scaled(Model):
             fractions = "signal"
             featureless = _zero_featureless_spectra(transformed, original=problem)
             if featureless:
-                notes.append(f"No absorption was found in these bands for {some_of(featureless)}, so the share is 0.")
+                notes.append(
+                    f"No absorption was found in these bands for {quote_names(featureless)}, so the share is 0."
+                )
         else:
             fractions = "area"  # a derivative is linear, so it keeps the amounts of the materials
         inner = FittedLeastSquares(transformed, self, sum_to_one=False, fractions=fractions)
@@ -286,8 +288,8 @@ class FittedLeastSquares(FittedModel):
             if not self.solver.sum_to_one:
                 cause += ", or zero"
             raise InputError(
-                f"The fractions of {some_of(names)} cannot be told apart: one of these spectra is {cause}. Leave that "
-                f"spectrum out with `select`, or use {WHOLE_LIBRARY_ADVICE}."
+                f"The fractions of {quote_names(names)} cannot be told apart: one of these spectra is {cause}. "
+                f"Leave that spectrum out with `select`, or use {WHOLE_LIBRARY_ADVICE}."
             )
 
 

@@ -26,7 +26,7 @@ from unmix.prepare.problem import Needs, Problem
 from unmix.read.libraries.opening import as_library
 from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.errors import InputError
-from unmix.utils.parameters import flag, listed, number, parameter, require, several
+from unmix.utils.parameters import as_tuple, flag, number, parameter, require, several_numbers
 
 MOST_MODELS = 2_000_000
 MOST_SPECTRA = 5000  # because the products of all pairs of spectra are kept in memory
@@ -39,14 +39,16 @@ NO_PIXEL = -2  # the same, for a pixel that is left out
 
 def _as_levels(value: Any) -> tuple[int, ...]:
     """Check the parameter ``levels``, and return the levels in rising order."""
-    levels = set(listed(value, float))
+    levels = set(as_tuple(value, float))
     require(len(levels) > 0 and levels <= {2, 3, 4})
     return tuple(sorted(int(level) for level in levels))
 
 
 def _range_parameter(least: float, most: float, help: str) -> Any:
     """Declare a parameter that has a least and a greatest value, with these defaults."""
-    return several((least, most), "MIN MAX", "a least and a greatest value", lambda low, high: low <= high, help=help)
+    return several_numbers(
+        (least, most), "MIN MAX", "a least and a greatest value", lambda low, high: low <= high, help=help
+    )
 
 
 def _is_valid_residual_run(residual: float, bands: float) -> bool:
@@ -86,7 +88,7 @@ class Mesma(Model):
     fraction_range: Sequence[float] = _range_parameter(-0.05, 1.05, help="The limits of each fraction.")
     shade_range: Sequence[float] = _range_parameter(0.0, 0.8, help="The limits of the shade.")
     max_rmse: float = number(0.025, "above 0", lambda value: value > 0, help="The limit of the RMSE.")
-    residual_run: Sequence[float] | None = several(
+    residual_run: Sequence[float] | None = several_numbers(
         None,
         "VALUE BANDS",
         "a residual and a number of bands",

@@ -7,11 +7,11 @@ import numpy as np
 
 from unmix.data.bands import Bands
 from unmix.data.library import Library
-from unmix.data.outputs import fraction_names, merged, with_new_bands
-from unmix.data.pairing import NONE, pair_bands, pairs_in_order
+from unmix.data.outputs import fraction_names, merge_bands, with_renamed_bands
+from unmix.data.pairing import UNPAIRED, pair_bands, pairs_in_order
 from unmix.models.base import FittedModel, Layers, Step
 from unmix.prepare.pixels import Pixels
-from unmix.prepare.screening.survey import OTHER_BANDS
+from unmix.prepare.screening.survey import REFIT_ADVICE
 from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.errors import InputError, OtherBandsError
 from unmix.utils.names import renamed
@@ -26,21 +26,21 @@ def band_positions(model_library: Library, cube_bands: Bands) -> Ints:
     try:
         pairing = pair_bands(replace(model_bands, declared_good=is_used), cube_bands)
     except InputError as error:
-        raise OtherBandsError(f"The data's bands are not the model's. {error} {OTHER_BANDS}") from error
+        raise OtherBandsError(f"The data's bands are not the model's. {error} {REFIT_ADVICE}") from error
 
-    positions = np.full(model_bands.count, NONE)
+    positions = np.full(model_bands.count, UNPAIRED)
     if pairing is not None:
-        is_paired = pairing.sources != NONE
+        is_paired = pairing.sources != UNPAIRED
         positions[pairing.sources[is_paired]] = np.flatnonzero(is_paired)
     elif model_bands.wavelengths is not None and cube_bands.wavelengths is not None:
         distances = np.abs(model_bands.wavelengths[:, None] - cube_bands.wavelengths)
         tolerance = NEAR_CENTRE * np.median(np.diff(model_bands.centres))
-        positions = np.where(distances.min(axis=1) <= tolerance, distances.argmin(axis=1), NONE)
+        positions = np.where(distances.min(axis=1) <= tolerance, distances.argmin(axis=1), UNPAIRED)
     positions = positions[is_used]
 
-    missing_count = len(positions) - len(set(positions) - {NONE})
+    missing_count = len(positions) - len(set(positions) - {UNPAIRED})
     if missing_count:
-        raise OtherBandsError(f"The data lacks {missing_count} of the model's {len(positions)} bands. {OTHER_BANDS}")
+        raise OtherBandsError(f"The data lacks {missing_count} of the model's {len(positions)} bands. {REFIT_ADVICE}")
     return np.asarray(positions)
 
 
@@ -109,7 +109,7 @@ class Renamed(Step):
         super().__init__(inner)
         old_names = fraction_names(inner.outputs)
         self.new_names = dict(zip(old_names, renamed(old_names, names), strict=True))
-        self.outputs = tuple(with_new_bands(output, self.new_names) for output in inner.outputs)
+        self.outputs = tuple(with_renamed_bands(output, self.new_names) for output in inner.outputs)
         self.library = inner.library.rename({name: self.new_names[name] for name in inner.materials})
         classes = self.library.column("class")
         self.materials = tuple(dict.fromkeys(classes))
@@ -119,5 +119,5 @@ class Renamed(Step):
         """Unmix, and merge the bands of the materials that have one name."""
         layers = dict(self.inner.apply(pixels))
         for output in self.inner.outputs:
-            layers[output.name] = merged(output, layers[output.name].T, self.new_names).T
+            layers[output.name] = merge_bands(output, layers[output.name].T, self.new_names).T
         return layers

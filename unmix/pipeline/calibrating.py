@@ -24,7 +24,7 @@ from unmix.read.libraries.builtin import WATER, Cover
 from unmix.read.result_folder import stored_record
 from unmix.utils.class_pairing import parse_changes
 from unmix.utils.errors import InputError, UsageError
-from unmix.utils.names import find_name, some_of
+from unmix.utils.names import find_name, quote_names
 from unmix.utils.settings import LibraryUse
 
 OTHER_COVER = "other"
@@ -138,7 +138,7 @@ def library_from_samples(settings: Settings, count: int | None, source: PixelSou
     samples = KnownSamples.joined(source.visit_scenes(lambda scene: reference.samples(scene, all_classes)))
     classes, samples = _with_complete_cover(all_classes, samples)
 
-    listed = some_of(classes, LISTED_CLASSES)
+    listed = quote_names(classes, LISTED_CLASSES)
     if count is not None and count != len(classes):
         raise InputError(f"The known samples have {len(classes)} classes, {listed}. Leave `endmembers` out.")
     complete = samples.take(np.isfinite(samples.known).all(axis=1))
@@ -159,7 +159,7 @@ def _with_complete_cover(classes: list[str], samples: KnownSamples) -> tuple[lis
     usual_total = np.median(np.nansum(samples.known, axis=1))
     if usual_total > MOST_TOTAL:
         raise InputError(
-            f"The known {some_of(classes, LISTED_CLASSES)} add up to {usual_total:.2g}, so they are no fractions. "
+            f"The known {quote_names(classes, LISTED_CLASSES)} add up to {usual_total:.2g}, so they are no fractions. "
             "Give fractions that add up to at most 1."
         )
 

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from unmix.utils.errors import InputError
-from unmix.utils.extras import needs_extra
+from unmix.utils.errors import InputError, needs_extra
 from unmix.utils.settings import Execution
-from unmix.utils.workers import Progress, Workers, in_order, serial_blas
+from unmix.utils.workers import Progress, Workers, results_in_order, serial_blas
 
 SCHEDULER_TIMEOUT_SECONDS = 15
 WORKER_TIMEOUT_SECONDS = 60
@@ -36,7 +35,7 @@ class ClusterWorkers(Workers):
             return self.client.submit(_call, function, shared_task, _Hidden(item), key=f"unmix-{uuid.uuid4().hex}")
 
         try:
-            yield from in_order(submit, items, PENDING_TASKS_PER_THREAD * self.count)
+            yield from results_in_order(submit, items, PENDING_TASKS_PER_THREAD * self.count)
         except KilledWorker as error:
             raise InputError(
                 f"The cluster's workers keep dying on one task, perhaps for lack of memory: {error}"

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmix.data.library import Library
-from unmix.endmembers.class_means import class_means
+from unmix.endmembers.deviations import class_means
 from unmix.endmembers.search import Search
 from unmix.pipeline.calibrating import choose_model, library_from_samples
 from unmix.pipeline.fitted import Fitted

@@ -25,7 +25,7 @@ from unmix.pipeline.request import Plan, Request
 from unmix.pipeline.result import Result
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.scene import PreparedScene
-from unmix.prepare.screening.survey import OTHER_BANDS
+from unmix.prepare.screening.survey import REFIT_ADVICE
 from unmix.prepare.sources import is_plain_array
 from unmix.prepare.units.resolver import Units, reconcile_units
 from unmix.prepare.units.values import reflectance_unit
@@ -33,8 +33,8 @@ from unmix.read.result_folder import stored_record
 from unmix.utils.arrays import Bools, Ints
 from unmix.utils.class_pairing import parse_changes
 from unmix.utils.errors import InputError, OutputExistsError, UsageError
-from unmix.utils.files import existing, reading, replacing
-from unmix.utils.names import some_of
+from unmix.utils.files import existing_path, reading, replacing
+from unmix.utils.names import quote_names
 from unmix.utils.settings import PathLike
 
 
@@ -157,7 +157,7 @@ class Fitted:
         name = self.description["name"]
         if self.model.choice:
             name = self.model.choice[0]
-        return f"<Fitted: {name}, on {self.library.covered.sum()} bands, for {some_of(self.names)}>"
+        return f"<Fitted: {name}, on {self.library.covered.sum()} bands, for {quote_names(self.names)}>"
 
 
 def is_fitted_model(source: Any) -> bool:
@@ -182,17 +182,17 @@ def fitted_model_of(source: Any) -> Fitted:
         return _read_fitted(source)
     if isinstance(source, Result) and isinstance(source.fitted, Fitted):
         return source.fitted
-    raise InputError(f"This result holds no model that can be opened. {OTHER_BANDS}")
+    raise InputError(f"This result holds no model that can be opened. {REFIT_ADVICE}")
 
 
 def _read_fitted(source: PathLike) -> Fitted:
     """Read a model's file, or the one in the folder of a run or a batch."""
-    path = existing(source)
+    path = existing_path(source)
     if path.is_dir():
         if not (path / MODEL_FILE).exists():
             raise InputError(
                 f"{path}: The folder has no {MODEL_FILE}. Composites have none, nor have results from before 0.4.0. "
-                f"{OTHER_BANDS}"
+                f"{REFIT_ADVICE}"
             )
         path = path / MODEL_FILE
     with reading(path):
@@ -215,7 +215,7 @@ class ApplyFitted(Request):
         """Open the model, and refuse the options that would change it. Only ``rename`` is applied."""
         fitting_options = {*sections()["Methods"], *sections()["Models"], *sections()["Libraries"]}
         fitting_options -= {*keywords_of("apply"), "rename"}
-        advice = OTHER_BANDS.removesuffix(".")
+        advice = REFIT_ADVICE.removesuffix(".")
         settings.refuse(sorted(fitting_options), f"would change a fitted model, which is applied as it is. {advice}")
 
         fitted = fitted_model_of(source)

@@ -13,13 +13,13 @@ from unmix.data.library import Library, column_or_names
 from unmix.data.pairing import pairs_in_order
 from unmix.pipeline.fitted import is_fitted_model
 from unmix.prepare.classes import class_column
-from unmix.prepare.units.resolver import in_one_unit
+from unmix.prepare.units.comparison import in_one_unit
 from unmix.read.libraries.builtin import Cover
 from unmix.read.libraries.opening import as_library
 from unmix.read.places.picks import Picks
 from unmix.read.spectra_or_places import spectra_or_places
 from unmix.utils.errors import InputError, UsageError
-from unmix.utils.names import numbered_names, plain_name, some_of
+from unmix.utils.names import numbered_names, plain_name, quote_names
 
 
 def is_list_of_libraries(source: Any) -> bool:
@@ -55,7 +55,7 @@ def read_libraries(source: Any, chosen_column: str | None) -> Library:
     shared_names = _shared_names(libraries)
     if shared_names:
         joined = joined.noting(
-            f"Several libraries have {some_of(shared_names)}. Spectra of one name are one material, unless their "
+            f"Several libraries have {quote_names(shared_names)}. Spectra of one name are one material, unless their "
             "classes differ."
         )
     if any(isinstance(library, Cover) for library in libraries):  # The result must still get the scene's water.

@@ -40,7 +40,7 @@ from unmix.pipeline.verdict.tally import OPTIMAL_WITHIN, Tally
 from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.prepare.scene import PreparedScene
 from unmix.prepare.screening.rules import STATUS_REASONS, Status
-from unmix.utils.dates import date_in
+from unmix.utils.dates import find_date
 from unmix.write.folder import as_json_record, as_json_values
 
 LISTED_SOURCE_PIXELS = 10
@@ -142,7 +142,7 @@ def _describe_cube(job: Job, scene: PreparedScene, scene_name: str) -> CubeRecor
         name = cube.product.name
     elif cube.files:
         name = cube.files[0].name
-    day = cube.day or date_in(name) or date_in(scene_name)
+    day = cube.day or find_date(name) or find_date(scene_name)
     crs, transform = describe_position(cube.grid.on_map)
     return {
         "name": name,

@@ -10,7 +10,7 @@ from unmix.data.endmembers import Endmembers
 from unmix.data.grid import Grid
 from unmix.data.library_files import LIBRARY_FILES, write_library
 from unmix.data.maps import Maps, Tile
-from unmix.data.outputs import Output, merged, with_new_bands
+from unmix.data.outputs import Output, merge_bands, with_renamed_bands
 from unmix.data.record import MODEL_FILE, RUN_RECORD, SIGNATURE, RunRecord, VerdictRecord
 from unmix.pipeline.job import SavableModel
 from unmix.pipeline.record import describe_content
@@ -24,7 +24,7 @@ from unmix.write.folder import as_json_record, claim_folder
 from unmix.write.geojson import write_source_pixels
 from unmix.write.map_files import DOMINANT, MapFiles, dominant_material, map_names
 from unmix.write.styles import LAYER_FILE, write_styles
-from unmix.write.tables import labels_of, table_names, write_tables
+from unmix.write.tables import spectrum_names, table_names, write_tables
 
 SOURCE_PIXELS_FILE = "endmember_pixels.geojson"
 
@@ -91,8 +91,8 @@ class Result(Maps):
             If a name is unknown, or an output that cannot be added up would have to be.
         """
         new_names = dict(zip(self.names, renamed(self.names, names), strict=True))
-        layers = {output.name: merged(output, self.layers[output.name], new_names) for output in self.outputs}
-        outputs = tuple(with_new_bands(output, new_names) for output in self.outputs)
+        layers = {output.name: merge_bands(output, self.layers[output.name], new_names) for output in self.outputs}
+        outputs = tuple(with_renamed_bands(output, new_names) for output in self.outputs)
         library = self.library.rename({name: new_names[name] for name in self.materials})
         fitted = None
         if self.fitted is not None:
@@ -206,6 +206,6 @@ def _record_of_copy(result: Result, tally: Tally, is_image: bool) -> RunRecord:
     content = describe_content(result.outputs, result.library, tally, is_image, result.has_source_pixels)
     record: RunRecord = {"notes": list(result.notes), **result.record, **SIGNATURE, **content}
     if not is_image:
-        record["spectra"] = list(labels_of(result))
+        record["spectra"] = list(spectrum_names(result))
     record.pop("batch", None)  # A copy is no part of the batch.
     return as_json_record(record)

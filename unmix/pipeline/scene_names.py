@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from unmix.read.cubes.gdal_paths import is_gdal_path, local_file
-from unmix.read.cubes.patterns import is_paths, is_pattern, matching
-from unmix.read.cubes.scenes import scenes_of
+from unmix.read.cubes.patterns import expand_pattern, is_path_list, is_pattern
+from unmix.read.cubes.scenes import list_scenes
 from unmix.read.satellites.band_files import scenes_among, scenes_in
 from unmix.read.satellites.product_table import METADATA_NAME, PRODUCTS
 from unmix.utils.errors import UnmixError
@@ -39,7 +39,7 @@ def cube_name(cube: PathLike) -> str:
     path = Path(cube)
     with suppress(UnmixError, OSError, IndexError):  # Opening the cube will say what is wrong.
         if is_pattern(cube):
-            return scenes_among(matching(cube))[0].name
+            return scenes_among(expand_pattern(cube))[0].name
         if METADATA_NAME.fullmatch(path.name):
             return scenes_in(path)[0].name
 
@@ -66,8 +66,8 @@ def _name_of_gdal_path(text: str) -> str:
 
 def name_to_reopen(data: Any) -> str | None:
     """Return a name that opens some data again from any folder, unless the first of its files would do that."""
-    if is_paths(data):
-        scenes = scenes_of(data)
+    if is_path_list(data):
+        scenes = list_scenes(data)
         if len(scenes) == 1:
             data = scenes[0]
     if not isinstance(data, str | os.PathLike):

@@ -8,7 +8,7 @@ import numpy as np
 
 from unmix.data.grid import Window
 from unmix.data.maps import Tile
-from unmix.kernels.simplex import in_steps
+from unmix.kernels.simplex import round_to_steps
 from unmix.models.base import Layers
 from unmix.pipeline.job import Job
 from unmix.pipeline.tiles import MarginCache, plan_windows, solve_window
@@ -17,22 +17,22 @@ from unmix.prepare.problem import Problem
 from unmix.prepare.screening.rules import Status
 from unmix.utils.arrays import Array, Ints
 from unmix.utils.workers import Workers
-from unmix.write.colours import MOST_FURTHER, MOST_SHOWN
+from unmix.write.colours import MOST_FURTHER_BANDS, MOST_SHOWN_MATERIALS
 from unmix.write.map_files import DOMINANT, MapFiles, dominant_dtype, dominant_material
 from unmix.write.report.sketch import (
-    MOST_PIXELS,
-    PAGE_VALUES,
+    MOST_PAGE_VALUES,
+    MOST_SKETCH_PIXELS,
     TRAINING_PIXELS,
-    Notable,
+    NotablePixel,
     Sketch,
-    step_for,
     thinned_shape,
+    thinning_step,
 )
 
 PREVIEW_PIXELS = 250_000
 PREVIEW_VALUES = 4_000_000
 # The report shows fractions with their error bars, further outputs, three colours and the RMSE.
-MOST_PAGE_BANDS = 2 * MOST_SHOWN + MOST_FURTHER + 4
+MOST_PAGE_BANDS = 2 * MOST_SHOWN_MATERIALS + MOST_FURTHER_BANDS + 4
 # The maps of an estimate are rounded to so many steps. A power of two leaves the last bits of a float at zero, which
 # compresses well. Fractions keep five decimals, so that they agree with those in memory.
 ESTIMATE_STEPS = {"abundances": 2**17, "shade": 2**10, "uncertainty": 2**10}
@@ -113,13 +113,13 @@ def _round_estimates(tile: Tile) -> None:
     """Drop the digits that an estimate cannot know. The fractions still sum to one."""
     for name, steps in ESTIMATE_STEPS.items():
         if name in tile.layers:
-            tile.layers[name] = in_steps(tile.layers[name], steps, keep_sums=name == "abundances")
+            tile.layers[name] = round_to_steps(tile.layers[name], steps, keep_sums=name == "abundances")
 
 
 def sketch_for(job: Job, problem: Problem) -> Sketch:
     """Prepare the compressed copy of some pixels' fits that the report shows. Its pixels are among the preview's."""
     shape = job.cube.grid.shape
-    step = step_for(shape, MOST_PIXELS, _preview_step(job))
+    step = thinning_step(shape, MOST_SKETCH_PIXELS, _preview_step(job))
     return Sketch.of(job.model, problem.sample(TRAINING_PIXELS), shape, step)
 
 
@@ -129,8 +129,8 @@ def _preview_step(job: Job) -> int:
         return 1  # A table's files are written from its preview.
     bands = job.output_band_count
     page_values_per_pixel = min(bands, MOST_PAGE_BANDS) + 2
-    most_pixels = min(PREVIEW_PIXELS, PREVIEW_VALUES // bands, PAGE_VALUES // page_values_per_pixel)
-    return step_for(job.cube.grid.shape, max(most_pixels, 1))
+    most_pixels = min(PREVIEW_PIXELS, PREVIEW_VALUES // bands, MOST_PAGE_VALUES // page_values_per_pixel)
+    return thinning_step(job.cube.grid.shape, max(most_pixels, 1))
 
 
 class Preview:
@@ -163,7 +163,7 @@ class Preview:
         self.codes = np.empty((0, 0))
         if sketch is not None:
             self.codes = sketch.empty(thinned_shape(shape, sketch.step))
-        self.notable: dict[int | str, Notable] = {}
+        self.notable: dict[int | str, NotablePixel] = {}
         self._largest_fractions = np.zeros(self.maps["abundances"].shape[-1])
 
     def add(self, block: _Block) -> None:
@@ -204,8 +204,8 @@ class Preview:
             _, row, col = block.tally.worst
             self.notable["worst"] = self._pixel_of(block, row, col)
 
-    def _pixel_of(self, block: _Block, row: int, col: int) -> Notable:
+    def _pixel_of(self, block: _Block, row: int, col: int) -> NotablePixel:
         """Copy all outputs at a row and column of the cube."""
         block_row = row - block.window.row
         block_col = col - block.window.col
-        return Notable(row, col, {name: block.layers[name][:, block_row, block_col].copy() for name in self.maps})
+        return NotablePixel(row, col, {name: block.layers[name][:, block_row, block_col].copy() for name in self.maps})

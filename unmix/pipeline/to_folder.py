@@ -15,14 +15,14 @@ from unmix.pipeline.request import Plan, Request, carry_out
 from unmix.pipeline.result import Result, model_files, result_files, write_small_files
 from unmix.pipeline.streaming import Preview, sketch_for, stream_results
 from unmix.prepare.scene import PreparedScene
+from unmix.read.gdal import small_gdal_cache
 from unmix.utils.errors import InputError, UsageError
 from unmix.utils.workers import Workers
 from unmix.write.colours import dominant_legend
 from unmix.write.folder import REPORT_FILES, ResultFolder
-from unmix.write.geotiff import small_gdal_cache
 from unmix.write.map_files import MapFiles
-from unmix.write.report.sketch import Details
-from unmix.write.tables import labels_of
+from unmix.write.report.sketch import PageDetails
+from unmix.write.tables import spectrum_names
 
 
 def unmix_to_folder(
@@ -81,7 +81,7 @@ def _write_results(run: _Run, plan: Plan) -> tuple[RunRecord, Result]:
 
         record = result.record.copy()
         if not attempt.is_image:
-            record["spectra"] = list(labels_of(result))
+            record["spectra"] = list(spectrum_names(result))
         record["timings_seconds"] = run.stopwatch.seconds
         draft.record = record
     return record, result
@@ -156,7 +156,9 @@ class _Attempt:
         if self.sketch is not None:
             from unmix.write.report.page import write_report
 
-            write_report(folder, result, Details(self.sketch, preview.codes, job.unit, preview.status, preview.notable))
+            write_report(
+                folder, result, PageDetails(self.sketch, preview.codes, job.unit, preview.status, preview.notable)
+            )
         return result
 
 

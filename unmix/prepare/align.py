@@ -18,7 +18,7 @@ from unmix.prepare.units.resolver import Units, reconcile_units
 from unmix.prepare.water_spectra import AddWater, with_water_spectra
 from unmix.utils.arrays import Bools
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 from unmix.utils.settings import LibraryUse
 
 FEWEST_SHARED_BANDS = 3
@@ -141,7 +141,7 @@ def without_incomplete(library: Library, used: Bools) -> Library:
         return library
 
     lacking = [library.names[row] for row in np.flatnonzero(~is_kept)]
-    note = f"Left out {len(lacking):,} of {len(library):,} spectra, which lack bands: {some_of(lacking, 3)}."
+    note = f"Left out {len(lacking):,} of {len(library):,} spectra, which lack bands: {quote_names(lacking, 3)}."
     return library.take(np.flatnonzero(is_kept)).noting(note)
 
 
@@ -159,7 +159,7 @@ def _too_few_bands_error(resampled: Library, library_bands: Bands, cube_bands: B
     if not shortest:
         shortest = list(resampled.names)
     return InputError(
-        f"Too few of the cube's bands are covered by all the spectra. {some_of(shortest)} cover the fewest; "
+        f"Too few of the cube's bands are covered by all the spectra. {quote_names(shortest)} cover the fewest; "
         "choose other spectra with `select`."
     )
 
@@ -195,4 +195,6 @@ def _without_repeats(library: Library, used: Bools) -> Library:
 
     if not repeated_names:
         return library
-    return library.take(kept_rows).noting(f"{some_of(repeated_names)}: repeated in the library, and used only once.")
+    return library.take(kept_rows).noting(
+        f"{quote_names(repeated_names)}: repeated in the library, and used only once."
+    )

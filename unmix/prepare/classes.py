@@ -4,13 +4,11 @@ from dataclasses import replace
 
 from unmix.data.library import Library
 from unmix.prepare import mineral_names
-from unmix.prepare.mineral_names import are_mixtures as are_mixtures  # HANDOVER
 from unmix.prepare.mineral_names import mineral_of as mineral_of  # HANDOVER
 from unmix.prepare.mineral_names import minerals_of as minerals_of  # HANDOVER
-from unmix.prepare.mineral_names import names_mineral as names_mineral  # HANDOVER
 from unmix.utils.class_pairing import key_of, parse_changes
 from unmix.utils.errors import InputError
-from unmix.utils.names import one_spelling, renamed, some_of
+from unmix.utils.names import quote_names, renamed, unify_spellings
 from unmix.utils.settings import LibraryUse
 
 # The headings that say that a column holds the classes, the most telling first.
@@ -39,7 +37,7 @@ def _choose_classes(library: Library, options: LibraryUse, by_mineral: bool) -> 
     if not column:
         column = class_column(library)
     if column is None and by_mineral:
-        minerals = one_spelling(mineral_names.minerals_of(library))
+        minerals = unify_spellings(mineral_names.minerals_of(library))
         if len(set(minerals)) > 1:
             return minerals, "the mineral in their names"
     if column is None:
@@ -72,8 +70,8 @@ def require_known_classes(library: Library, options: LibraryUse) -> None:
             candidates.append(heading)
     if candidates:
         raise InputError(
-            f"No column of the library says that it holds the classes, and {some_of(candidates, 8)} could. Name the "
-            "column as `class_column`, or give `class_column='name'` if each name is a material."
+            f"No column of the library says that it holds the classes, and {quote_names(candidates, 8)} could. "
+            "Name the column as `class_column`, or give `class_column='name'` if each name is a material."
         )
 
 
@@ -99,5 +97,5 @@ def _grouping_columns(library: Library) -> list[str]:
 
 def _with_one_spelling(library: Library) -> Library:
     """Spell each value of a column in one way, so that "Soil" and "soil" are one class."""
-    columns = {heading: one_spelling(cells) for heading, cells in library.attributes.items()}
+    columns = {heading: unify_spellings(cells) for heading, cells in library.attributes.items()}
     return replace(library, attributes=columns)

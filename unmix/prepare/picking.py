@@ -13,9 +13,9 @@ from unmix.prepare.scene import PreparedScene
 from unmix.prepare.screening.rules import STATUS_REASONS, ScreeningRules, Status
 from unmix.prepare.screening.survey import status_of
 from unmix.read.places.picks import MOST_PIXELS, Pick, Picks
-from unmix.utils.arrays import Array, Floats, Ints, spread_over
+from unmix.utils.arrays import Array, Floats, Ints, choose_evenly
 from unmix.utils.errors import InputError
-from unmix.utils.names import one_spelling
+from unmix.utils.names import unify_spellings
 
 OUTSIDE = "outside the scene, or no point or area"
 MOST_REPORTED_PICKS = 8
@@ -69,7 +69,7 @@ class Picked:
 
     def library(self, picks: Picks) -> Library:
         """Make a library with a spectrum for each picked pixel, and with the column ``class``."""
-        pick_classes = one_spelling([pick.material for pick in self.outcomes])
+        pick_classes = unify_spellings([pick.material for pick in self.outcomes])
         parts_of_class = defaultdict(list)
         failures = []
         for class_name, (pick, outcome) in zip(pick_classes, self.outcomes.items(), strict=True):
@@ -113,7 +113,7 @@ def _limit_pixels_per_class(pixels_of_pick: dict[Pick, Ints]) -> dict[Pick, Ints
             shares_so_far = (position + 1) * MOST_PIXELS // len(picks)
             share = shares_so_far - shares_before
             if share:
-                limited[pick] = limited[pick][spread_over(limited[pick], share)]
+                limited[pick] = limited[pick][choose_evenly(limited[pick], share)]
             else:
                 del limited[pick]
     return limited

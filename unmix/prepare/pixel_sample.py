@@ -8,7 +8,7 @@ import numpy as np
 from unmix.data.cube import ArraySource, Cube
 from unmix.data.grid import Window
 from unmix.prepare.screening.rules import ScreeningRules
-from unmix.utils.arrays import Array, Bools, Ints, spread_over
+from unmix.utils.arrays import Array, Bools, Ints, choose_evenly
 from unmix.utils.workers import Workers
 
 SAMPLE_PIXELS = 20_000
@@ -184,8 +184,4 @@ def _spectra_in_window(shared: tuple[Cube, ScreeningRules], window: Window) -> P
 
 def _choose_evenly(sample: PixelSample, size: int) -> PixelSample:
     """Keep ``size`` pixels by a hash of their indices, so that the order in which they were found does not matter."""
-    return sample.take(spread_over(sample.index, size))
-
-
-gather = read_pixels  # HANDOVER
-joined = join_samples  # HANDOVER
+    return sample.take(choose_evenly(sample.index, size))

@@ -11,7 +11,8 @@ import numpy as np
 from unmix.data.bands import Bands
 from unmix.data.cube import Cube
 from unmix.data.grid import Window
-from unmix.data.sensors import Sensor, identify
+from unmix.data.sensor_table import Sensor
+from unmix.data.sensors import identify
 from unmix.prepare.extremes import Extremes
 from unmix.prepare.fitting_data import FittingData
 from unmix.prepare.pixel_sample import PixelSample

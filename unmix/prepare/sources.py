@@ -15,9 +15,9 @@ from unmix.data.library import Library
 from unmix.data.quality import is_layer_name
 from unmix.read.cubes.gdal_paths import is_gdal_path
 from unmix.read.cubes.opening import open_cube
-from unmix.read.cubes.patterns import is_paths, is_pattern
+from unmix.read.cubes.patterns import is_path_list, is_pattern
 from unmix.read.cubes.spectral_image import is_spectral_image
-from unmix.read.cubes.white_reference import calibrated
+from unmix.read.cubes.white_reference import calibrate_to_reflectance
 from unmix.read.data_arrays import (
     as_data_array,
     cube_from_data_array,
@@ -27,7 +27,7 @@ from unmix.read.data_arrays import (
 )
 from unmix.read.libraries.opening import as_library, is_library, read_library
 from unmix.utils.errors import InputError
-from unmix.utils.files import existing, reading
+from unmix.utils.files import existing_path, reading
 
 TABLE_FORMAT = "table of spectra"
 
@@ -62,7 +62,7 @@ def is_plain_array(data: Any) -> bool:
     """Tell whether data is numbers alone, with nothing to describe its bands or units."""
     if isinstance(data, str | os.PathLike | Cube | Library) or hasattr(data, "spectra"):
         return False
-    return not (is_paths(data) or is_spectral_image(data) or is_data_array(data) or is_dataset(data))
+    return not (is_path_list(data) or is_spectral_image(data) or is_data_array(data) or is_dataset(data))
 
 
 def _read_if_table(data: Any) -> Library | None:
@@ -74,7 +74,7 @@ def _read_if_table(data: Any) -> Library | None:
     if (isinstance(data, str) and is_gdal_path(data)) or is_pattern(data):
         return None
 
-    path = existing(data)
+    path = existing_path(data)
     with reading(path):
         return read_library(path) if is_library(path) else None
 
@@ -123,12 +123,12 @@ def with_white_reference(cube: Cube, white: Any, dark: Any) -> Cube:
     """Turn a camera's counts into reflectance, with a white reference and perhaps a dark one."""
     white, white_files = _read_reference(white, cube.bands)
     dark, dark_files = _read_reference(dark, cube.bands)
-    cube = calibrated(cube, white, dark)
+    cube = calibrate_to_reflectance(cube, white, dark)
     return replace(cube, files=(*cube.files, *white_files, *dark_files))
 
 
 def _read_reference(reference: Any, bands: Bands) -> tuple[Any, tuple[Path, ...]]:
-    """Return a white or dark reference in a form that `calibrated` takes, and any files that were read for it.
+    """Return a white or dark reference in a form that `calibrate_to_reflectance` takes, and its files.
 
     A table of spectra is resampled to the cube's bands and averaged.
     """

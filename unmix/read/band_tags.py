@@ -14,7 +14,7 @@ from unmix.data.bands import Bands, describe_bands
 from unmix.read.cubes.envi.header import Header, wavelengths_in_names
 from unmix.utils.arrays import Bools, Floats
 from unmix.utils.errors import InputError
-from unmix.utils.files import read_text, reading, refusing
+from unmix.utils.files import as_input_error, read_text, reading
 
 # Each in order of preference, and spelled as `merge_domains` spells keys.
 CENTRE_KEYS = ("wavelength", "wavelengths", "center wavelength", "central wavelength um", "netcdf dim wavelength")
@@ -284,13 +284,13 @@ def merge_domains(*domains: Mapping[str, Any]) -> Header:
 
 def read_stac_tags(path: Path) -> Tags:
     """Read the ``.stac.json`` file in which the EnMAP-Box keeps what a user says about an image's bands."""
-    with reading(path), refusing("The file is not a STAC item", ValueError, LookupError, TypeError, AttributeError):
+    with (
+        reading(path),
+        as_input_error("The file is not a STAC item", ValueError, LookupError, TypeError, AttributeError),
+    ):
         properties = json.loads(read_text(path))["properties"]
         band_tags = []
         for band in properties.get("eo:bands", []):
             tags = {tag: band[key] for key, tag in TAG_BY_STAC_KEY.items() if band.get(key) is not None}
             band_tags.append(Header.of(tags))
         return Tags(whole=merge_domains(properties.get("envi:metadata", {})), each=band_tags)
-
-
-merged = merge_domains  # HANDOVER

@@ -18,8 +18,8 @@ from unmix.read.cubes.netcdf.dimensions import BANDS, COLUMNS, ROWS, role_in, ro
 from unmix.read.cubes.netcdf.layers import cube_variable_names, layer_name
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
-from unmix.utils.files import refusing
-from unmix.utils.names import some_of
+from unmix.utils.files import as_input_error
+from unmix.utils.names import quote_names
 
 CF_KEYS_FOR_RIOXARRAY = {"scales": "scale_factor", "offsets": "add_offset"}
 """rioxarray's names for a scale and an offset that differ from band to band, and the names that CF has for them."""
@@ -81,7 +81,7 @@ def mask_from_data_array(mask: Any, data: Any, band_dim: str | None) -> Array:
         return np.asarray(mask.transpose(*pixel_dims))
 
     first_band = data.isel({band_dimension(data, band_dim): 0}, drop=True)
-    with refusing("The mask must have the dimensions and coordinates of the pixels", ValueError):
+    with as_input_error("The mask must have the dimensions and coordinates of the pixels", ValueError):
         aligned_mask, _ = xarray.align(mask, first_band, join="exact")
         return np.asarray(aligned_mask.broadcast_like(first_band).transpose(*first_band.dims))
 
@@ -116,7 +116,9 @@ def as_data_array(data: Any, every_image: bool = False) -> Any:
 
     names = cube_variable_names({name: dict(image.sizes) for name, image in images.items()}, every_image)
     if not names:
-        raise InputError(f"The Dataset's variables ({some_of(list(images))}) are not named as bands. Give one cube.")
+        raise InputError(
+            f"The Dataset's variables ({quote_names(list(images))}) are not named as bands. Give one cube."
+        )
     if len(names) == 1 and not every_image:
         return images[names[0]]
     return _stack_as_bands(dataset, names, [images[name] for name in names])

@@ -10,8 +10,7 @@ import numpy as np
 
 from unmix.data.grid import Grid
 from unmix.utils.arrays import Array
-from unmix.utils.errors import InputError
-from unmix.utils.quiet import ignoring
+from unmix.utils.errors import InputError, ignoring
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS

@@ -14,12 +14,12 @@ from contextlib import ExitStack
 import numpy as np
 from affine import Affine
 
-from unmix.data.grid import Grid, Window, apply, shifted
+from unmix.data.grid import Grid, Window, shifted, transform_points
 from unmix.data.surface import BLOCK_VALUES, Surface
 from unmix.read.gdal import open_dataset
 from unmix.utils.arrays import Array, Floats
 from unmix.utils.errors import InputError
-from unmix.utils.files import refusing
+from unmix.utils.files import as_input_error
 
 # Where the grids are not parallel, a pixel is sampled at so many points along each side.
 FEWEST_STEPS = 8
@@ -60,13 +60,13 @@ def transform_pixels(cols: Array, rows: Array, source: Grid, target: Grid) -> Fl
     from rasterio.warp import transform
 
     assert source.transform is not None and target.transform is not None
-    x, y = apply(source.transform, cols, rows)
+    x, y = transform_points(source.transform, cols, rows)
     if not _share_crs(source, target):
-        with refusing(NOT_CONVERTIBLE, Exception):  # GDAL's error classes are private.
+        with as_input_error(NOT_CONVERTIBLE, Exception):  # GDAL's error classes are private.
             converted = transform(source.crs, target.crs, x.ravel(), y.ravel())
         converted = np.reshape(converted, (2, *x.shape))
         x, y = np.where(np.isfinite(converted), converted, np.nan)
-    return apply(~target.transform, x, y)
+    return transform_points(~target.transform, x, y)
 
 
 def part_under(window: Window, source: Grid, target: Grid) -> Window | None:
@@ -128,8 +128,8 @@ def _enclosing_corners(source: Grid, target: Grid) -> Floats:
 
     assert source.transform is not None and target.transform is not None
     height, width = source.shape
-    x, y = apply(source.transform, *np.meshgrid([0, width], [0, height]))
-    with refusing(NOT_CONVERTIBLE, Exception), rasterio.Env():
+    x, y = transform_points(source.transform, *np.meshgrid([0, width], [0, height]))
+    with as_input_error(NOT_CONVERTIBLE, Exception), rasterio.Env():
         bounds = transform_bounds(source.crs, target.crs, x.min(), y.min(), x.max(), y.max(), EDGE_POINTS)
     if not np.isfinite(bounds).all():
         bounds = [np.nan] * 4
@@ -137,7 +137,7 @@ def _enclosing_corners(source: Grid, target: Grid) -> Floats:
     if west > east:  # The source lies across the antimeridian.
         west = -180
         east = 180
-    corners = apply(~target.transform, *np.meshgrid([west, east], [south, north])).reshape(2, -1)
+    corners = transform_points(~target.transform, *np.meshgrid([west, east], [south, north])).reshape(2, -1)
     margin = np.ptp(corners, axis=1, keepdims=True) / EDGE_POINTS  # An edge may bulge between its points.
     return np.hstack([corners - margin, corners + margin])
 
@@ -150,7 +150,7 @@ def north_up_grid(grid: Grid) -> Grid:
     transform = grid.transform
     assert transform is not None
     rows, cols = grid.shape
-    x, y = apply(transform, np.array([0, cols, 0, cols]), np.array([0, 0, rows, rows]))
+    x, y = transform_points(transform, np.array([0, cols, 0, cols]), np.array([0, 0, rows, rows]))
     pixel_size = min(math.hypot(transform.a, transform.d), math.hypot(transform.b, transform.e))
     height = math.ceil(np.ptp(y) / pixel_size - PIXEL_TOLERANCE)
     width = math.ceil(np.ptp(x) / pixel_size - PIXEL_TOLERANCE)

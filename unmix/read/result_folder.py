@@ -17,8 +17,8 @@ from unmix.utils.arrays import Array
 from unmix.utils.cells import Row, decimal_sign, split_rows, to_number
 from unmix.utils.errors import InputError
 from unmix.utils.files import read_text, reading
-from unmix.utils.names import plain_name, some_of
-from unmix.utils.shell import words_of
+from unmix.utils.names import plain_name, quote_names
+from unmix.utils.shell import split_command_line
 
 RESTORE_TABLE = "Restore the table, or run unmix again."
 
@@ -59,7 +59,7 @@ def inputs_of(record: RunRecord) -> tuple[Path, ...]:
 @lru_cache(1)
 def _words_of_command(command: str) -> Sequence[str]:
     """Split a command line. That is slow, and all scenes of a batch have the same command."""
-    return words_of(command)
+    return split_command_line(command)
 
 
 def read_table(path: Path, output: Output, labels: Sequence[str]) -> Array:
@@ -92,7 +92,7 @@ def _find_headings(rows: Sequence[Row], headings: Sequence[str]) -> int:
     for index, row in enumerate(rows):
         if wanted <= set(map(_comparable, row.cells)):
             return index
-    raise InputError(f"The table no longer has the headings that unmix wrote: {some_of(headings)}. {RESTORE_TABLE}")
+    raise InputError(f"The table no longer has the headings that unmix wrote: {quote_names(headings)}. {RESTORE_TABLE}")
 
 
 def _positions(wanted: Sequence[str], present: Sequence[str], kind: str) -> list[int]:

@@ -19,7 +19,7 @@ from unmix.read.places.positions import find_position_columns
 from unmix.read.places.records import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Records, holds_records, read_records
 from unmix.read.places.vectors import LAYER_MARK
 from unmix.utils.errors import InputError
-from unmix.utils.files import existing, is_tiff, read_text, reading
+from unmix.utils.files import existing_path, is_tiff, read_text, reading
 
 MAX_PLACES_BYTES = 4 << 20  # a larger table holds spectra
 # Only text with one of these words near its start is parsed as places, so that few libraries are parsed twice.
@@ -44,7 +44,7 @@ def read_picks(source: Any, class_column: str | None) -> Picks | None:
         return PickedPlaces.from_pixels(source)
     if not isinstance(source, str | os.PathLike) or is_builtin(source):
         return None
-    path = existing(os.fspath(source).partition(LAYER_MARK)[0]).absolute()
+    path = existing_path(os.fspath(source).partition(LAYER_MARK)[0]).absolute()
     suffix = path.suffix.lower()
     with reading(path):
         if suffix in WORKBOOK_SUFFIXES or (suffix in TEXT_SUFFIXES and path.is_file()):

@@ -18,7 +18,7 @@ from unmix.read.libraries.single_file import TEXT_SUFFIXES
 from unmix.utils.arrays import Array, Bools, Floats, as_floats
 from unmix.utils.cells import Row, is_number, number_rows, split_rows
 from unmix.utils.errors import InputError
-from unmix.utils.files import existing, read_text, reading
+from unmix.utils.files import existing_path, read_text, reading
 
 CENTRE_LABEL = re.compile(r"\W*(band[ _]?)?cent(re|er|ral).*", re.IGNORECASE)
 WIDTH_LABEL = re.compile(r"\W*(fwhm|(band[ _]?)?width|bandpass).*", re.IGNORECASE)
@@ -74,7 +74,7 @@ def _read_option(wavelengths: Any, band_count: int) -> Bands:
             wavelengths = numbers
 
     if isinstance(wavelengths, str | os.PathLike):
-        path = existing(wavelengths)
+        path = existing_path(wavelengths)
         with reading(path):
             return _read_file(path, band_count)
 

@@ -18,7 +18,7 @@ from unmix.pipeline.job import Job
 from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.record import file_stamps
 from unmix.pipeline.tiles import solve_window
-from unmix.prepare.pixel_sample import gather
+from unmix.prepare.pixel_sample import read_pixels
 from unmix.prepare.scene import PreparedScene, open_scene
 from unmix.results.results import Results, ResultsInMemory
 from unmix.utils.arrays import Array, Floats
@@ -100,8 +100,8 @@ class Pixel:
         matplotlib.figure.Figure
             The figure.
         """
-        from unmix.write.report.history import draw_history
-        from unmix.write.report.pixel import draw_pixel
+        from unmix.write.report.figures.history import draw_history
+        from unmix.write.report.figures.pixel import draw_pixel
 
         if len(self.dates) > 1:
             return draw_history(self.title.capitalize(), self.dates, self.history)
@@ -173,7 +173,7 @@ def inspect_pixel(results: Results, location: Location, data: Any, model_source:
         if (row, col) != wanted:
             notes.insert(0, f"The maps skip row {wanted[0]}, column {wanted[1]}, and show this pixel at its place.")
 
-        stored_spectrum = gather(scene.cube, np.array([row * scene.cube.shape[1] + col]), scene.workers).stored
+        stored_spectrum = read_pixels(scene.cube, np.array([row * scene.cube.shape[1] + col]), scene.workers).stored
         job = None
         if fitted is not None:
             job = _job_as_in_run(scene, fitted, results, settings)

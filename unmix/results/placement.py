@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from affine import Affine
 
-from unmix.data.grid import Grid, Window, apply
+from unmix.data.grid import Grid, Window, transform_points
 from unmix.data.record import RunRecord
 from unmix.read.cubes.opening import open_cube
 from unmix.read.regridding import north_up_grid
@@ -122,7 +122,7 @@ class CubePlacement:
 
         position = whole_cube.locate(np.array([row]), np.array([col]))
         assert position is not None and self.map_grid.transform is not None
-        cell_at_position = np.floor(apply(~self.map_grid.transform, *position[0]))[::-1].astype(int)
+        cell_at_position = np.floor(transform_points(~self.map_grid.transform, *position[0]))[::-1].astype(int)
         offsets = np.mgrid[-1:2, -1:2].reshape(2, -1).T
         cells = np.clip(cell_at_position + offsets, 0, np.subtract(self.map_grid.shape, 1))
         centres = self.map_grid.locate(*cells.T)

@@ -25,9 +25,9 @@ from unmix.results.placement import CubePlacement
 from unmix.utils.arrays import Array
 from unmix.utils.class_pairing import key_of
 from unmix.utils.errors import InputError
-from unmix.utils.files import existing, reading, refusing
+from unmix.utils.files import as_input_error, existing_path, reading
 from unmix.write.staging import was_interrupted
-from unmix.write.tables import labels_of
+from unmix.write.tables import spectrum_names
 
 
 class Results(ABC):
@@ -160,7 +160,7 @@ def open_results(source: Any, name: str = "") -> Results:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The results must be a folder, a Run or a Result, not a {type(source).__name__}.")
 
-    folder = existing(source)
+    folder = existing_path(source)
     with _naming_damage(folder):
         record = _read_record(folder)
         outputs = tuple(_output_from(entry) for entry in record["outputs"])
@@ -211,7 +211,7 @@ class ResultsInMemory(Results):
         """The name of each spectrum of a table. An image has none."""
         if self.is_image:
             return ()
-        return tuple(labels_of(self.maps))
+        return tuple(spectrum_names(self.maps))
 
     @cached_property
     def placement(self) -> CubePlacement:
@@ -233,7 +233,7 @@ class _ResultsInGeoTiffs(Results):
         self._open_files: ExitStack | None = None
         self._datasets: dict[str, Any] = {}
 
-        path = existing(folder / "abundances.tif")
+        path = existing_path(folder / "abundances.tif")
         with reading(path), open_dataset(path) as dataset:
             self.grid = grid_of(dataset)
             self.chunk = dataset.block_shapes[0]
@@ -246,7 +246,7 @@ class _ResultsInGeoTiffs(Results):
             dataset = self._datasets.get(output)
             if dataset is None:
                 closer = self._open_files or closed_at_once
-                dataset = closer.enter_context(open_dataset(existing(path)))
+                dataset = closer.enter_context(open_dataset(existing_path(path)))
                 self._require_unchanged(dataset, output)
                 if self._open_files is not None:
                     self._datasets[output] = dataset
@@ -277,7 +277,7 @@ class _ResultsInGeoTiffs(Results):
 @contextmanager
 def _naming_damage(folder: Path) -> Iterator[None]:
     """Name the folder in errors, and report a missing or mistyped key as damage to its record."""
-    with reading(folder), refusing(f"The folder's {RUN_RECORD} is damaged", KeyError, TypeError):
+    with reading(folder), as_input_error(f"The folder's {RUN_RECORD} is damaged", KeyError, TypeError):
         yield
 
 
@@ -339,7 +339,7 @@ def _read_tables(folder: Path, record: RunRecord, outputs: tuple[Output, ...]) -
     labels = tuple(record["spectra"])
     layers = {}
     for output in outputs:
-        values = read_table(existing(folder / f"{output.name}.csv"), output, labels)
+        values = read_table(existing_path(folder / f"{output.name}.csv"), output, labels)
         layers[output.name] = as_layer(output, values)
     library = _read_library(folder, record)
     return Maps(layers, outputs, library, labels=labels, notes=tuple(record["notes"]), record=record)

@@ -10,7 +10,7 @@ from unmix.pipeline.fitted import fitted_model_of
 from unmix.pipeline.result import Result
 from unmix.results.results import ResultsInMemory, open_results
 from unmix.utils.errors import UnmixError
-from unmix.utils.files import existing
+from unmix.utils.files import existing_path
 from unmix.utils.settings import PathLike
 
 
@@ -76,7 +76,7 @@ def read_result(folder: PathLike) -> Result:
 
 def _load_maps(folder: PathLike) -> Maps:
     """Read every output of a folder."""
-    results = open_results(existing(folder))
+    results = open_results(existing_path(folder))
     if isinstance(results, ResultsInMemory):  # The tables of spectra are loaded already.
         return results.maps
     layers = {}

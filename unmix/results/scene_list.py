@@ -13,12 +13,12 @@ import numpy as np
 
 from unmix.data.grid import Grid
 from unmix.data.record import BATCH_RECORD, RUN_RECORD, BatchRecord
-from unmix.read.cubes.patterns import is_pattern, matching
+from unmix.read.cubes.patterns import expand_pattern, is_pattern
 from unmix.read.regridding import PIXEL_TOLERANCE, is_same_grid, outline_on
 from unmix.read.result_folder import batch_record_in
 from unmix.results.results import Results, open_results
 from unmix.utils.errors import InputError
-from unmix.utils.files import existing
+from unmix.utils.files import existing_path
 
 SAME_GROUND_SHARE = 1 / 2  # Tiles and flight lines have less of their ground in common than this.
 
@@ -110,12 +110,12 @@ class SceneList:
 def open_scenes(source: Any) -> SceneList:
     """Open a batch, the results of one image, or a list or a wildcard of those."""
     if is_pattern(source):  # No shell of Windows expands it.
-        return open_scenes(matching(source))
+        return open_scenes(expand_pattern(source))
     if isinstance(source, list | tuple):
         return _joined([open_scenes(part) for part in source])
     batch = batch_record_of(source)
     if batch is not None:
-        return _open_batch(existing(source), batch)
+        return _open_batch(existing_path(source), batch)
     return SceneList([open_image_results(source)])
 
 
@@ -134,7 +134,7 @@ def batch_record_of(source: Any) -> BatchRecord | None:
     """Read the record of a batch's folder. Anything else gives None."""
     if not isinstance(source, str | os.PathLike):
         return None
-    return batch_record_in(existing(source))
+    return batch_record_in(existing_path(source))
 
 
 def _joined(lists: Sequence[SceneList]) -> SceneList:

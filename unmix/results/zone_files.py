@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from unmix.read.places.vectors import Vectors
 from unmix.utils.arrays import Array, Ints
 from unmix.utils.cells import write_csv
-from unmix.utils.errors import OutputExistsError, StorageError, UsageError
+from unmix.utils.errors import OutputExistsError, StorageError, UsageError, ignoring
 from unmix.utils.files import is_among, replacing, require_closed
-from unmix.utils.quiet import ignoring
-from unmix.write.folder import written_files
+from unmix.write.overwriting import written_files
 
 SQLITE_JOURNAL_ENDINGS = ("-wal", "-journal")  # such a file holds part of a GeoPackage that is open
 GEOPACKAGE_VERSION = "1.2"  # an older QGIS warns of a newer version

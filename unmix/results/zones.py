@@ -13,6 +13,7 @@ import numpy as np
 from unmix.data.grid import Grid, Window
 from unmix.data.maps import Maps
 from unmix.data.surface import Surface
+from unmix.read.gdal import small_gdal_cache
 from unmix.read.places.positions import Place, means_in, places_of, require_crs
 from unmix.read.places.vectors import Vectors, read_vectors
 from unmix.read.regridding import is_same_grid
@@ -24,7 +25,6 @@ from unmix.utils.errors import InputError
 from unmix.utils.files import reading
 from unmix.utils.names import unused_name
 from unmix.utils.settings import PathLike
-from unmix.write.geotiff import small_gdal_cache
 from unmix.write.pyramid import TILE_SIDE
 
 # The headings of the table.

@@ -19,7 +19,7 @@ from unmix.series.batch_model import PAGE, TABLE, TOP_FILES, BatchModel, settle_
 from unmix.series.batch_scene import SceneFailure, are_a_series, date_of, finished_run, is_of_a_batch, run_scenes
 from unmix.series.mosaic import MOSAIC, MOSAIC_FILES, mosaic_files
 from unmix.series.scene_table import scene_table
-from unmix.utils.dates import date_in
+from unmix.utils.dates import find_date
 from unmix.utils.errors import BatchError, UsageError
 from unmix.utils.files import replacing, require_closed, writing
 from unmix.utils.settings import PathLike
@@ -153,7 +153,7 @@ def _run_missing_scenes(
         require_closed(written_files(folder))
         for name in missing:
             require_closed(written_files(folder / name))
-    if len(set(map(date_in, scenes))) > MOST_DATES_WITH_PAGES:
+    if len(set(map(find_date, scenes))) > MOST_DATES_WITH_PAGES:
         settings = replace(settings, writing=replace(settings.writing, report=False))
 
     for name, outcome in zip(

@@ -17,8 +17,8 @@ import rasterio
 from PIL import Image
 
 from unmix.data.record import BatchRecord
-from unmix.pipeline.single import Run
 from unmix.read.gdal import read_thinned
+from unmix.results.run import Run
 from unmix.series.scene_table import by_material, largest_first, material_names
 from unmix.utils.errors import as_flags
 from unmix.write.colours import MAGMA, WHITE, colours_by_name

@@ -26,7 +26,7 @@ from unmix.read.cubes.scenes import is_date_of_series
 from unmix.read.result_folder import run_record_in
 from unmix.results.run import Run
 from unmix.results.scene_list import show_same_ground_twice
-from unmix.utils.dates import date_in
+from unmix.utils.dates import find_date
 from unmix.utils.errors import NothingClearError, OtherBandsError, UnmixError
 from unmix.utils.settings import PathLike
 from unmix.utils.workers import Workers
@@ -227,6 +227,6 @@ def are_a_series(scenes: dict[str, PathLike]) -> bool:
 def _date_and_grid(cube: PathLike, name: str) -> tuple[date | None, Grid | None]:
     """Read a cube's date and its grid on the map. A cube that cannot be opened has only any date in its name."""
     with suppress(UnmixError), open_cube(cube) as opened:
-        day = opened.day or date_in(opened.product.name) or date_in(name)
+        day = opened.day or find_date(opened.product.name) or find_date(name)
         return day, opened.grid.on_map
-    return date_in(name), None
+    return find_date(name), None

@@ -19,18 +19,18 @@ from unmix.results.scene_list import SceneList, batch_record_of, open_image_resu
 from unmix.series.composite import output_folder
 from unmix.series.difference import Pair, Unchanged, difference_in, sample_differences
 from unmix.series.fractions import FractionSeries, blocks_of
-from unmix.series.pages import PAGE, SIDE, change_page
+from unmix.series.pages import PAGE, PAGE_MAP_SIDE, change_page
 from unmix.series.steps import FEWEST_DATES, steps_in
 from unmix.utils.arrays import Array, Floats
 from unmix.utils.cells import write_csv
-from unmix.utils.dates import period
+from unmix.utils.dates import parse_period
 from unmix.utils.errors import InputError, UsageError
-from unmix.utils.files import existing, reading
+from unmix.utils.files import existing_path, reading
 from unmix.utils.settings import Execution, PathLike
 from unmix.utils.workers import Progress, Workers, serial_blas
 from unmix.write.folder import as_json_record, claim_folder
 from unmix.write.geotiff import MapWriter
-from unmix.write.styles import CHANGE_LAYERS, write_change_styles
+from unmix.write.styles import CHANGE_LAYER_FILE, write_change_styles
 
 TABLE = "areas.csv"
 NO_SIGN = -9999  # the no-data value of significant.tif
@@ -72,7 +72,7 @@ class Change:
         ndarray
             (rows, cols, materials), or (rows, cols) for ``"when"``, with NaN where there is no value.
         """
-        path = existing(self.folder / f"{name}.tif")
+        path = existing_path(self.folder / f"{name}.tif")
         with reading(path), open_dataset(path) as dataset:
             bands_first = dataset.read(masked=True).astype(float).filled(np.nan)
         values = np.asarray(bands_first).transpose(1, 2, 0)
@@ -140,7 +140,7 @@ def change(
     path = output_folder(output, before, "change")
     comparison: _WithinSeries | _BetweenResults
     if after is None:
-        comparison = _WithinSeries(open_scenes(before).between(*period(start, end)))
+        comparison = _WithinSeries(open_scenes(before).between(*parse_period(start, end)))
     elif start is None and end is None:
         comparison = _BetweenResults(before, after)
     else:
@@ -160,7 +160,7 @@ def change(
         record = _describe(comparison.describe(), series, totals)
         _write_table(draft.path / TABLE, record["materials"])
 
-        previews = {name: read_thinned(draft.path / f"{name}.tif", SIDE) for name in comparison.map_names}
+        previews = {name: read_thinned(draft.path / f"{name}.tif", PAGE_MAP_SIDE) for name in comparison.map_names}
         write_change_styles(draft.path, series.materials, series.grid.crs, previews)
         (draft.path / PAGE).write_bytes(change_page(path.resolve().name, record, previews))
         draft.record = record
@@ -235,7 +235,7 @@ def _file_names(map_names: tuple[str, ...]) -> list[str]:
     names = []
     for name in map_names:
         names += [f"{name}.tif", f"{name}.qml"]
-    return [*names, CHANGE_LAYERS, TABLE, PAGE, RUN_RECORD]
+    return [*names, CHANGE_LAYER_FILE, TABLE, PAGE, RUN_RECORD]
 
 
 def _write_maps(

@@ -20,10 +20,10 @@ from unmix.read.gdal import read_thinned, small_gdal_cache
 from unmix.results.run import Run
 from unmix.results.scene_list import SceneList, open_scenes
 from unmix.series.fractions import FractionSeries, blocks_of
-from unmix.series.pages import PAGE, SIDE, composite_page
+from unmix.series.pages import PAGE, PAGE_MAP_SIDE, composite_page
 from unmix.series.typical import TypicalResults
 from unmix.utils.arrays import Array
-from unmix.utils.dates import period
+from unmix.utils.dates import parse_period
 from unmix.utils.errors import UsageError
 from unmix.utils.settings import Execution, PathLike
 from unmix.utils.workers import Progress, Workers, serial_blas
@@ -82,7 +82,7 @@ def composite(
     --------
     >>> summer = composite("series", "summer", start="2018-06", end="2018-09")  # doctest: +SKIP
     """
-    first_day, last_day = period(start, end)
+    first_day, last_day = parse_period(start, end)
     execution = Execution(threads=threads, scheduler=scheduler)
     typed_days = [str(day)[: len("2018-06-01")] for day in (start, end) if day]
     path = output_folder(output, results, "_".join(["composite", *typed_days]))
@@ -186,6 +186,6 @@ def _read_preview(folder: Path, typical: TypicalResults, record: RunRecord) -> R
     """Read the finished maps back at the size of the page's pictures."""
     layers = {}
     for output in typical.outputs:
-        bands_first = read_thinned(folder / f"{output.name}.tif", SIDE)
+        bands_first = read_thinned(folder / f"{output.name}.tif", PAGE_MAP_SIDE)
         layers[output.name] = as_layer(output, np.moveaxis(bands_first, 0, -1))
     return Result(layers, typical.outputs, typical.library, typical.grid, record=record)

@@ -18,7 +18,7 @@ from unmix.results.results import Results
 from unmix.results.scene_list import SceneList
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 from unmix.write.pyramid import TILE_SIDE
 
 DEVIATION_PER_MAD = 1.4826  # A Gaussian's standard deviation is this times its median absolute deviation.
@@ -215,7 +215,8 @@ def _require_materials(scene: Results, materials: Sequence[str]) -> None:
     lacking = [material for material in materials if material not in considered]
     if lacking:
         raise InputError(
-            f"The results have different materials: {scene.title or 'one'} lacks {some_of(lacking)}. {USE_ONE_MODEL}"
+            f"The results have different materials: {scene.title or 'one'} lacks {quote_names(lacking)}. "
+            f"{USE_ONE_MODEL}"
         )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unmix.data.grid import Grid, apply
+from unmix.data.grid import Grid, transform_points
 from unmix.read.regridding import TOO_FAR_APART, covering_grid, north_up_grid
 from unmix.results.run import Run
 from unmix.results.scene_list import SceneList, open_image_results
@@ -96,6 +96,6 @@ def _box_in(mosaic: Grid, source: Grid) -> list[float]:
     """Return a source's left, top, width and height, in the mosaic's pixels."""
     assert source.transform is not None and mosaic.transform is not None
     rows, cols = source.shape
-    corners = apply(source.transform, np.array([0, cols]), np.array([0, rows]))
-    (left, right), (top, bottom) = apply(~mosaic.transform, *corners)
+    corners = transform_points(source.transform, np.array([0, cols]), np.array([0, rows]))
+    (left, right), (top, bottom) = transform_points(~mosaic.transform, *corners)
     return [round(float(value), 6) for value in (left, top, right - left, bottom - top)]

@@ -228,6 +228,5 @@ def _describe_period(dates: Sequence[str]) -> str:
     return "".join(dates)
 
 
-SIDE = PAGE_MAP_SIDE  # HANDOVER
 composite_lead = describe_composite  # HANDOVER
 change_lead = describe_change  # HANDOVER

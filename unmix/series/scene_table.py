@@ -7,7 +7,7 @@ from typing import Literal
 from unmix.data.record import UnclearScene
 from unmix.results.run import Run
 from unmix.utils.cells import as_csv
-from unmix.utils.dates import date_in
+from unmix.utils.dates import find_date
 from unmix.utils.errors import as_flags
 from unmix.utils.settings import PathLike
 
@@ -30,7 +30,7 @@ def scene_table(
         if name in runs:
             cells |= _cells_of_run(runs[name], materials)
         elif name in failed:
-            cells |= {"status": f"failed: {as_flags(failed[name])}", "date": date_in(name)}
+            cells |= {"status": f"failed: {as_flags(failed[name])}", "date": find_date(name)}
         else:
             cells |= {"status": "nothing clear", "valid_pixels": 0, "date": unclear[name]["date"]}
         rows.append([cells.get(heading) for heading in headings])

@@ -54,6 +54,3 @@ def bands_last(planes: Array, out: Array | None = None) -> Array:
         return np.stack(list(planes), axis=-1, out=out, casting="unsafe")
     out[:] = planes.transpose(1, 2, 0)
     return out
-
-
-spread_over = choose_evenly  # HANDOVER

@@ -13,7 +13,7 @@ import numpy as np
 
 from unmix.utils.arrays import Array, Floats, Ints
 from unmix.utils.errors import InputError
-from unmix.utils.files import refusing
+from unmix.utils.files import as_input_error
 
 # On a tie the first one wins. The comma comes late, because it may be a decimal sign.
 DELIMITERS = ("\t", ";", "|", ",", " ")
@@ -97,7 +97,7 @@ def _split(text: str, delimiter: str) -> list[Row]:
         lines = text.replace("\t", " ").split("\n")
         text = "\n".join(line.strip() for line in lines)
     rows = []
-    with refusing("The file is not a table", csv.Error, ValueError):
+    with as_input_error("The file is not a table", csv.Error, ValueError):
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
             rows.append(Row(reader.line_num, [_tidy(cell) for cell in cells]))

@@ -9,7 +9,7 @@ from typing import Any
 from unicodedata import normalize
 
 from unmix.utils.errors import InputError, UsageError
-from unmix.utils.names import printable, some_of
+from unmix.utils.names import printable, quote_names
 
 HINTED_NAME = re.compile(r"(?P<name>.+?) \((?P<hint>.+)\?\)")
 """The name of an extracted endmember with a hint at what it is, as in 'endmember 1 (water?)'."""
@@ -86,7 +86,7 @@ class Pairing:
         Also refuse a change whose old name is no material, no class and none of ``other_names``. ``described`` says in
         these messages what the reference has.
         """
-        both_sides = f"The reference has {described}; the results have {some_of(self.materials, MOST_LISTED)}."
+        both_sides = f"The reference has {described}; the results have {quote_names(self.materials, MOST_LISTED)}."
         names = [*self.materials, *classes, *map(without_amount_words, classes), *other_names]
         for material in self.materials:
             hinted = HINTED_NAME.fullmatch(material)
@@ -95,7 +95,7 @@ class Pairing:
         keys = set(map(self._key, names))
         unknown = [old_name for old_name in self.changes if self._key(old_name) not in keys]
         if unknown:
-            raise InputError(f"`rename` has {some_of(unknown)}, which is no class and no material. {both_sides}")
+            raise InputError(f"`rename` has {quote_names(unknown)}, which is no class and no material. {both_sides}")
 
         pairs = self.pairs(classes)
         if not pairs:
@@ -166,7 +166,7 @@ def without_amount_words(heading: str) -> str:
 
 def describe_names(kind: str, names: Sequence[str]) -> str:
     """Describe some names for a message, as in "the columns 'soil', 'water'"."""
-    return f"the {kind} {some_of(names, MOST_LISTED)}"
+    return f"the {kind} {quote_names(names, MOST_LISTED)}"
 
 
 def parse_changes(rename: Any) -> dict[str, str]:

@@ -120,5 +120,3 @@ def decimal_year(day: date) -> float:
 
 
 date_in = find_date  # HANDOVER
-dates_of = parse_dates  # HANDOVER
-period = parse_period  # HANDOVER

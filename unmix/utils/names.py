@@ -144,5 +144,4 @@ def item_noun(record: Mapping[str, Any], count: int = 2) -> str:
 
 
 some_of = quote_names  # HANDOVER
-one_spelling = unify_spellings  # HANDOVER
 items = item_noun  # HANDOVER

@@ -295,8 +295,3 @@ def _as_bool(value: Any) -> bool:
     """Check that a value equals True or False, and return it as a bool."""
     require(value in (True, False))
     return bool(value)
-
-
-whole = whole_number  # HANDOVER
-several = several_numbers  # HANDOVER
-listed = as_tuple  # HANDOVER

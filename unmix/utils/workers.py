@@ -154,6 +154,3 @@ _BLAS_LIMIT = _BlasLimit()
 def _threadpool_controller() -> Any:
     """Return the controller of the loaded libraries' thread pools, which are searched for only once."""
     return ThreadpoolController()
-
-
-in_order = results_in_order  # HANDOVER

@@ -16,7 +16,7 @@ from unmix.results.results import Results
 from unmix.series.typical import TypicalResults
 from unmix.utils.arrays import Array, Floats
 from unmix.utils.cells import is_missing
-from unmix.utils.dates import dates_of
+from unmix.utils.dates import parse_dates
 
 MAX_DAYS_APART = 30
 """How long before or after a sample's date the scene that it is compared with may be."""
@@ -117,7 +117,7 @@ def sample_at_nearest_dates(rows: PlacedRows, results: TypicalResults) -> Sample
 
 def _day_numbers(cells: Sequence[str]) -> list[int]:
     """Return the ordinal of each cell's date. An empty cell gets 0, which is near no scene."""
-    dates = iter(dates_of([cell for cell in cells if not is_missing(cell)]))
+    dates = iter(parse_dates([cell for cell in cells if not is_missing(cell)]))
     numbers = []
     for cell in cells:
         numbers.append(0 if is_missing(cell) else next(dates).toordinal())

@@ -9,6 +9,7 @@ import numpy as np
 
 from unmix.data.grid import Grid
 from unmix.data.maps import Maps
+from unmix.read.gdal import small_gdal_cache
 from unmix.read.places.positions import DEGREE_HEADINGS, MAP_HEADINGS, PIXEL_HEADINGS
 from unmix.read.places.table_samples import STRATUM, WEIGHT
 from unmix.results.results import Results
@@ -20,7 +21,6 @@ from unmix.utils.names import plain_name
 from unmix.utils.parameters import is_whole
 from unmix.utils.settings import PathLike
 from unmix.validation.estimates import class_estimates
-from unmix.write.geotiff import small_gdal_cache
 
 MAX_PLOTS = 100_000
 MIN_PLOTS_PER_STRATUM = 5

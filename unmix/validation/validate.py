@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from unmix.data.maps import Maps
+from unmix.read.gdal import small_gdal_cache
 from unmix.read.places.opening import open_reference
 from unmix.read.places.reference import locate_reference
 from unmix.read.places.samples import LocatedReference, ReadingLog
@@ -15,7 +16,6 @@ from unmix.utils.settings import PathLike
 from unmix.validation.agreement import Validation
 from unmix.validation.comparison import Comparison
 from unmix.validation.estimates import class_estimates, layout_of, sample_at_nearest_dates
-from unmix.write.geotiff import small_gdal_cache
 
 
 def validate(

@@ -154,7 +154,3 @@ def _middle_colours() -> Iterator[str]:
         green = number // levels % levels
         blue = number // levels**2
         yield _to_hex((darkest + red, darkest + green, darkest + blue))
-
-
-MOST_SHOWN = MOST_SHOWN_MATERIALS  # HANDOVER
-MOST_FURTHER = MOST_FURTHER_BANDS  # HANDOVER

@@ -91,6 +91,3 @@ def _path_for_edited(path: Path) -> Path:
     """Return an unused path beside a file, such as ``rmse_edited.qml`` for ``rmse.qml``."""
     used_stems = (neighbour.stem for neighbour in path.parent.iterdir())
     return path.with_stem(unused_name(f"{path.stem}_edited", used_stems))
-
-
-renew = update_files  # HANDOVER

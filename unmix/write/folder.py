@@ -101,15 +101,8 @@ def as_json_values(value: Any) -> Any:
 
 
 # isort: off
-from unmix.data.record import BATCH_RECORD as BATCH_RECORD  # HANDOVER
-from unmix.data.record import FORMAT_VERSION as FORMAT_VERSION  # HANDOVER
-from unmix.data.record import MODEL_FILE as MODEL_FILE  # HANDOVER
 from unmix.data.record import SIGNATURE as SIGNATURE  # HANDOVER
-from unmix.read.result_folder import inputs_of as inputs_of  # HANDOVER
-from unmix.read.result_folder import stored_record as stored_record  # HANDOVER
-from unmix.write.overwriting import SIDECARS as SIDECARS  # HANDOVER
 from unmix.write.overwriting import check_writable as check_writable  # HANDOVER
-from unmix.write.overwriting import written_files as written_files  # HANDOVER
 
 plain = as_json_values  # HANDOVER
 Record = dict[str, Any]  # HANDOVER

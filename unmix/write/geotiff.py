@@ -210,7 +210,3 @@ def _enter_tile_positions(header: bytes, pyramid: Pyramid) -> bytes:
 def _levels_in_file_order(pyramid: Pyramid) -> list[int]:
     """Return the levels as a cloud-optimised GeoTIFF stores them: the smallest overview first, and the map last."""
     return list(reversed(range(len(pyramid.shapes))))
-
-
-from unmix.read.gdal import read_thinned as thinned  # HANDOVER
-from unmix.read.gdal import small_gdal_cache as small_gdal_cache  # HANDOVER

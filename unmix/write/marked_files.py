@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from unmix.data.record import BATCH_RECORD, RUN_RECORD
 from unmix.utils.cells import write_csv
-from unmix.utils.errors import OutputExistsError, UsageError
+from unmix.utils.errors import OutputExistsError, UsageError, ignoring
 from unmix.utils.files import replacing
-from unmix.utils.quiet import ignoring
 from unmix.utils.settings import PathLike
 from unmix.write.folder import REPORT_FILES, write_record
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unmix.data.grid import Grid, Window, apply
+from unmix.data.grid import Grid, Window, transform_points
 from unmix.read.cubes.raw import write_window
 from unmix.utils.arrays import Array, Ints, bands_last
 
@@ -73,8 +73,5 @@ def _cells_under(window: Window, target: Grid, source: Grid) -> tuple[Ints, Ints
     target_to_source = ~source.transform * target.transform
     centre_rows = np.arange(window.row, window.row + window.height) + 0.5
     centre_cols = np.arange(window.col, window.col + window.width) + 0.5
-    cols, rows = np.floor(apply(target_to_source, centre_cols, centre_rows[:, None])).astype(np.int64)
+    cols, rows = np.floor(transform_points(target_to_source, centre_cols, centre_rows[:, None])).astype(np.int64)
     return rows, cols
-
-
-from unmix.read.regridding import north_up_grid as north_up_grid  # HANDOVER

@@ -296,6 +296,3 @@ class _TileAssembler:
         if self._free_slots:
             return self._free_slots.pop()
         return len(self._partial_tiles) * self._slot_bytes
-
-
-TILE = TILE_SIDE  # HANDOVER

@@ -7,7 +7,7 @@ a group of layers, with a layer for each material.
 import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -135,6 +135,3 @@ def _render_layers(
     ]
     wkt = crs.wkt if crs else ""
     return render("layers.qlr", layers=layers, source=source, wkt=wkt)
-
-
-CHANGE_LAYERS = CHANGE_LAYER_FILE  # HANDOVER

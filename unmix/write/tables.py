@@ -30,7 +30,3 @@ def spectrum_names(result: Maps) -> Sequence[str]:
     if result.labels:
         return result.labels
     return [f"spectrum {number}" for number in range(1, result.rmse.size + 1)]
-
-
-labels_of = spectrum_names  # HANDOVER
-from unmix.read.result_folder import read_table as read_table  # HANDOVER

@@ -6,7 +6,7 @@ import numpy as np
 
 from unmix.data.outputs import Output
 from unmix.kernels.products import column_sums
-from unmix.kernels.simplex import on_simplex
+from unmix.kernels.simplex import project_onto_simplex
 from unmix.models.base import TINY, FittedModel, Layers, Step
 from unmix.models.calibration.gaussian_process import GaussianProcess
 from unmix.prepare.pixels import Pixels
@@ -94,7 +94,7 @@ class Correction:
     def __call__(self, pixels: Pixels, uncorrected: Floats) -> tuple[Floats, Floats]:
         """Return fractions that are never negative and sum to one, and each pixel's evidence from 0 to 1."""
         errors, evidence = self.process.predict(self._features(pixels, uncorrected))
-        return on_simplex(uncorrected + evidence * errors), evidence
+        return project_onto_simplex(uncorrected + evidence * errors), evidence
 
     def _features(self, pixels: Pixels, uncorrected: Floats) -> Floats:
         """Return the (components + materials, pixels) input of the Gaussian process."""

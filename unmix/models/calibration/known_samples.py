@@ -28,7 +28,7 @@ from unmix.read.places.samples import NO_REFERENCE, ReadingLog, Reservoir, Sampl
 from unmix.utils.arrays import Floats, Ints
 from unmix.utils.class_pairing import Pairing
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _calibration_notes(classes: ReferenceClasses, log: ReadingLog, sample_count:
             notes.append(f"Calibration left out {counted(count, log.item)} {reason}.")
     unpaired = classes.unpaired(classes.pairs)
     if unpaired:
-        notes.append(f"No material has the name of the known {some_of(unpaired)}. Pair them with `rename`.")
+        notes.append(f"No material has the name of the known {quote_names(unpaired)}. Pair them with `rename`.")
     if sample_count > MOST_SAMPLES:
         notes.append(f"Calibration took a random {MOST_SAMPLES:,} of the {sample_count:,} known samples.")
     return notes

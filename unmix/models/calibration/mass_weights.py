@@ -16,7 +16,7 @@ from unmix.prepare.pixels import Pixels
 from unmix.utils.arrays import Floats
 from unmix.utils.class_pairing import key_of
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 
 MASS_NOTE = "These fractions are shares of mass, or of whatever the calibration's samples were measured in."
 WIDEST_LOG_RATIO = 7.0  # between two weights: no material counts a thousand times as much as another
@@ -102,8 +102,8 @@ def stored_calibration(model: ModelRecord, materials: tuple[str, ...], angles: A
     lacking = [name for name in materials if key_of(name) not in weight_and_deviation]
     if lacking:
         raise InputError(
-            f"The calibration has no weight for {some_of(lacking)}, only for {some_of(list(stored['weights']))}. "
-            "Calibrate again with samples of all the materials."
+            f"The calibration has no weight for {quote_names(lacking)}, "
+            f"only for {quote_names(list(stored['weights']))}. Calibrate again with samples of all the materials."
         )
     weights, deviations = np.array([weight_and_deviation[key_of(name)] for name in materials]).T
     if not (np.isfinite(weights * deviations) & (weights > 0)).all():
@@ -137,8 +137,8 @@ def require_enough_mixtures(known: Floats, materials: tuple[str, ...]) -> None:
         linked = [materials[index] for index in np.flatnonzero(is_in_largest_group)]
         unlinked = [materials[index] for index in np.flatnonzero(~is_in_largest_group)]
         raise InputError(
-            f"No sample mixes {some_of(unlinked)} with {some_of(linked)}, so their weights are unknown. Add a sample "
-            "that does."
+            f"No sample mixes {quote_names(unlinked)} with {quote_names(linked)}, so their weights are unknown. "
+            "Add a sample that does."
         )
 
 

@@ -9,7 +9,7 @@ from importlib.resources import files
 import numpy as np
 
 from unmix.kernels.products import product
-from unmix.kernels.simplex import on_simplex
+from unmix.kernels.simplex import project_onto_simplex
 from unmix.models.base import FittedModel, Layers, Step
 from unmix.models.calibration.gaussian_process import GaussianProcess
 from unmix.prepare.pixels import Pixels
@@ -83,7 +83,7 @@ class FieldCover(Step):
         layers = self.inner.apply(pixels)
         points, _ = pixels.project(self.basis, self.centre)
         from_equal_shares, evidence = self.process.predict(points)
-        field_fractions = product(self.materials_of, on_simplex(from_equal_shares))
+        field_fractions = product(self.materials_of, project_onto_simplex(from_equal_shares))
 
         green_class = self.materials_of[:, 0].argmax()
         green = layers["abundances"][green_class]

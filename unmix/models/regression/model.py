@@ -9,8 +9,8 @@ import numpy as np
 
 from unmix.data.outputs import Output
 from unmix.kernels.products import product
-from unmix.kernels.radial import within_range
-from unmix.kernels.simplex import on_simplex
+from unmix.kernels.radial import clip_to_ranges
+from unmix.kernels.simplex import project_onto_simplex
 from unmix.models.base import LIGHT, TINY, FittedModel, Layers, Model
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, combine_deviations
 from unmix.models.misfit import brightness, mixture_rmse
@@ -139,7 +139,7 @@ class FittedRegression(FittedModel):
         # One pass over the bands projects onto both the box's axes and the regression's components.
         coordinates, energy = pixels.project(np.vstack([self._axes, self._basis]))
         on_axes, points = np.split(coordinates, [len(self._axes)])
-        _, squared_errors = within_range(on_axes, energy, self._ranges)
+        _, squared_errors = clip_to_ranges(on_axes, energy, self._ranges)
         predictions, lengths = self._ridge.predict(self._weights, points)
         estimates, errors, relative_light = np.split(predictions, [len(self._present), -1])
 
@@ -156,13 +156,13 @@ class FittedRegression(FittedModel):
 
     def reconstruct(self, values: Floats) -> Floats:
         """Return the nearest spectra to (pixels, bands) values within the box around the library."""
-        nearest, _ = within_range(self._axes @ values.T, (values**2).sum(axis=1), self._ranges)
+        nearest, _ = clip_to_ranges(self._axes @ values.T, (values**2).sum(axis=1), self._ranges)
         return nearest.T @ self._axes
 
     def _as_fractions(self, estimates: Floats) -> Floats:
         """Return the nearest fractions that are never negative and sum to one. A class that was not learnt gets 0."""
         to_all_classes = np.eye(len(self.materials))[:, self._present]
-        return product(to_all_classes, on_simplex(estimates))
+        return product(to_all_classes, project_onto_simplex(estimates))
 
     def _learn_errors(self, for_fractions: Floats, trials: Mixtures) -> tuple[Floats, float]:
         """Learn the absolute errors of the fractions on new mixtures.

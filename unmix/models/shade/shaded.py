@@ -25,10 +25,9 @@ from unmix.models.misfit import (
 )
 from unmix.models.shade.steps import with_shade_and_water
 from unmix.models.shade.water import Water, has_shade_class, water_rows
-from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
+from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, noise_of_components
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
-from unmix.prepare.screening.components import noise_of_components
 from unmix.solver.least_squares import GUESS_FROM, LeastSquares
 from unmix.utils.arrays import Floats
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from unmix.utils.ranges import Ranges
-from unmix.endmembers.base import Extractor
+from unmix.endmembers.extractor import Extractor
 from unmix.models.base import Model
 
 

@@ -435,6 +435,3 @@ def _status_by_place(cube: Cube, places: BadPlaces, sample: PixelSample) -> Arra
     rows, cols = np.divmod(sample.index, max(cube.shape[1], 1))
     masks = {reason: bits_at(packed, rows, cols) for reason, packed in cube.left_out.items()}
     return with_reasons(places.status(rows, cols), masks)
-
-
-OTHER_BANDS = REFIT_ADVICE  # HANDOVER

@@ -10,8 +10,8 @@ import numpy as np
 
 from unmix.data.bands import MOST_MULTISPECTRAL_BANDS
 from unmix.data.cube import Cube, Encoding
-from unmix.data.sensor_table import DRONE, SENTINEL2, ProductEncoding
-from unmix.data.sensors import SENSORS, Sensor
+from unmix.data.sensor_table import DRONE, SENTINEL2, ProductEncoding, Sensor
+from unmix.data.sensors import SENSORS
 from unmix.prepare.screening.survey import ScreenedSample
 from unmix.prepare.units.values import BRIGHTEST, DARKEST, peak_of
 from unmix.utils.arrays import Floats

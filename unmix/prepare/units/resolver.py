@@ -13,8 +13,6 @@ from unmix.prepare.fitting_data import FittingData
 from unmix.prepare.pixel_sample import thin_rows
 from unmix.prepare.problem import Needs
 from unmix.prepare.screening.rules import ScreeningRules
-from unmix.prepare.units.comparison import in_one_unit as in_one_unit  # HANDOVER
-from unmix.prepare.units.comparison import ratio_of_units as ratio_of_units  # HANDOVER
 from unmix.prepare.units.encodings import Conversion, UnitEvidence
 from unmix.prepare.units.evidence import SKIP_CHECK_ADVICE, FreeFit, common_offset, misfit, refuse_radiance, with_snow
 from unmix.prepare.units.values import (

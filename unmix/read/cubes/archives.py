@@ -22,7 +22,7 @@ from unmix.read.satellites.band_files import bands_in_file_name
 from unmix.read.satellites.product_table import METADATA_NAME, product_of
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError, MissingFileError, StorageError, UnmixError
-from unmix.utils.files import first_bytes, reading, refusing
+from unmix.utils.files import as_input_error, first_bytes, reading
 from unmix.utils.temporary import TemporaryFolder
 
 TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2")
@@ -76,7 +76,7 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
     """Open a ZIP archive, and turn the errors of a damaged one into an InputError."""
     # zipfile raises RuntimeError for an archive with a password, or one that is compressed with Deflate64.
     errors = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
-    with refusing("The archive cannot be unpacked", *errors), zipfile.ZipFile(path) as archive:
+    with as_input_error("The archive cannot be unpacked", *errors), zipfile.ZipFile(path) as archive:
         yield archive
 
 
@@ -285,7 +285,7 @@ def _path_within(folder: Path, name: str) -> Path:
 def _open_tar(path: Path) -> Iterator[tarfile.TarFile]:
     """Open a TAR archive, and turn the errors of a damaged one into an InputError."""
     errors = (tarfile.TarError, zlib.error, EOFError)
-    with refusing("The archive cannot be unpacked", *errors), tarfile.open(path) as archive:
+    with as_input_error("The archive cannot be unpacked", *errors), tarfile.open(path) as archive:
         yield archive
 
 

@@ -27,7 +27,7 @@ from unmix.read.cubes.raw import RawSource
 from unmix.read.cubes.views import TransposedSource
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
-from unmix.utils.files import first_bytes, refusing
+from unmix.utils.files import as_input_error, first_bytes
 
 MATLAB_SIGNATURE = b"MATLAB"
 NUMERIC_CLASS = re.compile(r"double|single|logical|u?int\d+")
@@ -123,7 +123,7 @@ def _refusing_damage() -> AbstractContextManager[None]:
     from scipy.io.matlab import MatReadError
 
     errors = (MatReadError, ValueError, TypeError, IndexError, zlib.error)
-    return refusing("The file cannot be read as a MATLAB file, or is damaged", *errors)
+    return as_input_error("The file cannot be read as a MATLAB file, or is damaged", *errors)
 
 
 def _list_matrices(path: Path) -> list[Matrix]:

@@ -31,7 +31,7 @@ from unmix.read.satellites.band_stack import open_band_files
 from unmix.read.satellites.product_table import METADATA_NAME
 from unmix.read.satellites.user_stack import with_satellite_metadata
 from unmix.utils.errors import InputError, MissingFileError
-from unmix.utils.files import existing, is_hdf5, reading
+from unmix.utils.files import existing_path, is_hdf5, reading
 from unmix.utils.settings import PathLike
 
 
@@ -63,7 +63,7 @@ def open_cube(source: Any, resolution: float | None = None) -> Cube:
         return _open_several_files(source, resolution)
     if is_pattern(source):
         return _open_several_files([source], resolution)
-    return _open_path(existing(source), resolution)
+    return _open_path(existing_path(source), resolution)
 
 
 def is_product(path: Path) -> bool:
@@ -185,7 +185,7 @@ def _open_gdal_path(gdal_path: str, resolution: float | None) -> Cube:
             archive, member = archive_and_member
             return archives.open_in_archive(archive, member, opener)
     if not is_gdal_path(file_name):
-        return opener(existing(file_name))
+        return opener(existing_path(file_name))
 
     if file is None:
         file = Path(gdal_path)

@@ -9,7 +9,7 @@ from typing import Any
 
 from unmix.read.cubes.gdal_paths import is_gdal_path
 from unmix.utils.errors import MissingFileError
-from unmix.utils.files import existing
+from unmix.utils.files import existing_path
 
 WILDCARD = re.compile(r"[*?]|\[.+\]|\{.*,.*\}")
 BRACES = re.compile(r"(?P<prefix>.*)\{(?P<choices>.*,.*)\}(?P<suffix>.*)", re.DOTALL)
@@ -45,7 +45,7 @@ def expand_pattern(pattern: str | os.PathLike[str]) -> list[Path]:
         if is_pattern(name):
             paths.extend(expand_pattern(name))
         else:
-            paths.append(existing(name))
+            paths.append(existing_path(name))
     return paths
 
 
@@ -78,7 +78,3 @@ def pattern_for(paths: Sequence[Path]) -> str:
 def _common_prefix(texts: list[str]) -> str:
     """Return the longest text with which all the texts begin."""
     return os.path.commonprefix(texts)  # noqa: RUF071 (letter by letter is meant)
-
-
-is_paths = is_path_list  # HANDOVER
-matching = expand_pattern  # HANDOVER

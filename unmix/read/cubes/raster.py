@@ -19,7 +19,7 @@ from unmix.read.cubes.views import MaskedSource, stored_dtype, with_nodata
 from unmix.read.gdal import grid_of, open_dataset
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
-from unmix.utils.files import beside, reading
+from unmix.utils.files import files_beside, reading
 
 DRIVERS_THAT_CONFUSE_AXES = ("netCDF", "HDF5", "HDF5Image", "Zarr")
 MAX_LISTED_SUBDATASETS = 8
@@ -37,7 +37,7 @@ def open_raster(name: Path | str, header: Header | None = None) -> Cube:
         _check_is_cube(dataset, header, name)
         stac_files = []
         if isinstance(name, Path):
-            stac_files = beside(name, f"{name.name}.stac.json")
+            stac_files = files_beside(name, f"{name.name}.stac.json")
 
         raster_tags = _tags_of(dataset)
         tags_by_priority = [read_stac_tags(file) for file in stac_files]

@@ -167,6 +167,3 @@ def _read_counts(image: Cube, window: Window) -> Floats:
         counts *= encoding.gain
         counts += encoding.offset
     return counts
-
-
-calibrated = calibrate_to_reflectance  # HANDOVER

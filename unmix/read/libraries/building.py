@@ -18,7 +18,7 @@ from unmix.data.headings import (
     matches_any,
     naming_field,
 )
-from unmix.data.library import Library, by_bands
+from unmix.data.library import Library, group_by_bands
 from unmix.data.resampling import resample
 from unmix.data.sensors import completed_bands
 from unmix.utils.arrays import Floats
@@ -116,7 +116,7 @@ def join_parts(parts: Sequence[Library]) -> Library:
 
     Raises an error if the bands would be paired by their order alone, or if the result would be too large.
     """
-    one_part_per_set_of_bands = [parts[group[0]] for group in by_bands(parts)]
+    one_part_per_set_of_bands = [parts[group[0]] for group in group_by_bands(parts)]
     if len(one_part_per_set_of_bands) == 1:
         return parts[0].join(*parts[1:])
 

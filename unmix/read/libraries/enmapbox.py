@@ -14,9 +14,8 @@ from unmix.data.bands import Bands
 from unmix.data.library import Library
 from unmix.read.libraries.building import Fields, NotASpectrumError, check_band_count, join_parts, names_and_attributes
 from unmix.utils.arrays import Array, as_floats
-from unmix.utils.errors import InputError
-from unmix.utils.files import refusing
-from unmix.utils.quiet import ignoring
+from unmix.utils.errors import InputError, ignoring
+from unmix.utils.files import as_input_error
 
 PROFILE_SUFFIXES = (".gpkg", ".geojson", ".json")
 VECTOR_SUFFIXES = (*PROFILE_SUFFIXES, ".shp", ".shx", ".dbf", ".kml", ".kmz", ".gml", ".fgb")
@@ -75,7 +74,7 @@ def _read_layers(path: Path, max_features: int | None = None) -> Iterator[Column
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    with refusing("The file cannot be read as a vector file", DataSourceError, DataLayerError, ValueError):
+    with as_input_error("The file cannot be read as a vector file", DataSourceError, DataLayerError, ValueError):
         for layer, _ in pyogrio.list_layers(path):
             with ignoring(Warning):  # of fields whose type does not matter here
                 metadata, _, _, columns = pyogrio.raw.read(

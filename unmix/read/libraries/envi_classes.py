@@ -11,7 +11,7 @@ import numpy as np
 from unmix.read.libraries.building import Fields
 from unmix.utils.cells import is_number, split_rows
 from unmix.utils.errors import InputError
-from unmix.utils.files import beside, read_text, reading
+from unmix.utils.files import files_beside, read_text, reading
 
 SPECTRA_PER_MISSPELLING = 20  # with more names that differ, the table's rows are taken to be in another order
 LEAST_SIMILARITY = 0.8  # of a misspelt name to the right one, as difflib measures it
@@ -29,7 +29,7 @@ def find_class_table(data_path: Path, names: tuple[str, ...], required_rows: lis
 
     The table must have a row for each of the spectra at ``required_rows``.
     """
-    for path in beside(data_path, f"{data_path.stem}.csv", f"{data_path.name}.csv"):
+    for path in files_beside(data_path, f"{data_path.stem}.csv", f"{data_path.name}.csv"):
         with reading(path):
             attributes = _read_attributes(path, names, required_rows)
         if attributes is not None:

@@ -14,7 +14,7 @@ from unmix.read.libraries.spectrometers import is_asd
 from unmix.read.libraries.usgs import band_lists_in, kind_of_record
 from unmix.utils.errors import InputError
 from unmix.utils.files import reading
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 from unmix.utils.temporary import TemporaryFolder
 
 MAX_UNPACKED_BYTES = 2 << 30
@@ -48,7 +48,7 @@ def read_folder(folder: Path) -> Library:
 
     library = join_parts(parts)
     if skipped_names:
-        return library.noting(f"There are no spectra in {some_of(skipped_names)}.")
+        return library.noting(f"There are no spectra in {quote_names(skipped_names)}.")
     return library
 
 

@@ -38,7 +38,7 @@ from unmix.read.libraries.building import (
 from unmix.utils.arrays import Array, Floats, Ints
 from unmix.utils.cells import decimal_sign, is_number, to_numbers
 from unmix.utils.errors import InputError
-from unmix.utils.names import numbered_names, some_of
+from unmix.utils.names import numbered_names, quote_names
 
 VALUE_LABEL = re.compile(r"\W*((mean|surface)[ _]?)?(refl\w*|rfl|rho|rrs|radiance|values?|mean)\b.*", re.IGNORECASE)
 SPREAD_LABEL = re.compile(r"(.*[\W_])?(sd|se|std\w*|err\w*|unc\w*|var|variance|min|max)([\W_].*)?", re.IGNORECASE)
@@ -197,7 +197,7 @@ def _choose_value_column(table: LongTable, roles: ColumnRoles, field_columns: li
 
     problem = "The table has a row for each spectrum and band, but no one column of values"
     if numeric_columns:
-        problem += f" among {some_of([table.header[column] for column in numeric_columns])}"
+        problem += f" among {quote_names([table.header[column] for column in numeric_columns])}"
     raise InputError(f"{problem}. Head that column, and no other, 'reflectance'.")
 
 

@@ -11,7 +11,7 @@ from unmix.read.cubes.matlab import list_v5_variables, load_v5_variable
 from unmix.read.libraries.building import check_band_count, check_size
 from unmix.utils.arrays import Array, Floats, as_floats
 from unmix.utils.errors import InputError
-from unmix.utils.names import numbered_names, some_of
+from unmix.utils.names import numbered_names, quote_names
 
 # The benchmarks' names for their variables, in lower case and in order of preference.
 SPECTRA_VARIABLES = ("m", "e", "endmembers", "endmember", "spectra", "m0")
@@ -48,7 +48,7 @@ def read_matlab_library(path: Path) -> Library:
     if variable is None:
         raise InputError(
             "The file holds no reference spectra, which are a matrix named M, E or endmembers. "
-            f"The variables in it are {some_of(list(shapes))}."
+            f"The variables in it are {quote_names(list(shapes))}."
         )
     check_size(*shapes[variable])
     spectra = as_floats(load_v5_variable(path, variable), f"'{variable}'")

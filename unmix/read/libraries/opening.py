@@ -17,7 +17,7 @@ from unmix.read.libraries.sidecar import read_with_sidecar
 from unmix.read.libraries.single_file import SPECTROMETER_SUFFIXES, TEXT_SUFFIXES, without_deleted_values
 from unmix.read.libraries.spectrometers import is_asd
 from unmix.read.places.records import WORKBOOK_SUFFIXES
-from unmix.utils.files import existing, reading
+from unmix.utils.files import existing_path, reading
 
 __all__ = ["as_library", "is_library", "read_library"]
 
@@ -46,7 +46,7 @@ def read_library(source: Any) -> Library:
     """
     if is_builtin(source):
         return read_builtin(source)
-    path = existing(source)
+    path = existing_path(source)
     with reading(path):
         if path.is_dir():
             return read_folder(path)

@@ -20,7 +20,7 @@ from unmix.read.libraries.table import read_table, read_workbook
 from unmix.read.libraries.usgs import BandListFinder, band_lists_in, is_usgs, read_usgs
 from unmix.read.places.records import WORKBOOK_SUFFIXES
 from unmix.utils.errors import InputError
-from unmix.utils.files import beside, first_bytes, is_hdf5, is_tiff, read_text
+from unmix.utils.files import files_beside, first_bytes, is_hdf5, is_tiff, read_text
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
 SPECTROMETER_SUFFIXES = (".asd", ".sig", ".sed")
@@ -105,7 +105,7 @@ def _check_is_no_class_table(path: Path, text: str) -> None:
     """Refuse a table that has no decimal number, and lies beside an ENVI library of the same name."""
     if re.search(r"\d[.,]\d", text):
         return
-    envi_libraries = beside(path, f"{path.stem}.sli")
+    envi_libraries = files_beside(path, f"{path.stem}.sli")
     if envi_libraries:
         raise InputError(
             f"The file holds no spectra, and may be the table of classes for {envi_libraries[0].name}. Name that file."

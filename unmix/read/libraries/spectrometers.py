@@ -11,7 +11,7 @@ from unmix.read.libraries.building import check_band_count, one_spectrum
 from unmix.utils.arrays import Bools, Floats
 from unmix.utils.cells import number_rows, split_at_spaces
 from unmix.utils.errors import InputError
-from unmix.utils.files import first_bytes, refusing
+from unmix.utils.files import as_input_error, first_bytes
 
 ASD_VERSION = re.compile(rb"ASD|asd|as[2-8]")
 ASD_HEADER_BYTES = 484
@@ -43,7 +43,7 @@ def is_asd(path: Path) -> bool:
 def read_asd(path: Path) -> Library:
     """Read an ASD file: a header, the target's counts and, since version 2, a second header and the reference's."""
     data = first_bytes(path, MAX_ASD_BYTES)
-    with refusing("This ASD file is cut short", struct.error, ValueError), np.errstate(invalid="ignore"):
+    with as_input_error("This ASD file is cut short", struct.error, ValueError), np.errstate(invalid="ignore"):
         (data_type,) = struct.unpack_from("B", data, ASD_DATA_TYPE_AT)
         is_reflectance = data_type == ASD_REFLECTANCE_TYPE
         wavelengths, target = _read_asd_target(data)

@@ -29,7 +29,7 @@ from unmix.read.places.vectors import ogr_errors
 from unmix.utils.arrays import Array, Ints
 from unmix.utils.cells import as_csv, is_number, line_of_each_cell, numeric_share, split_rows
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 from unmix.utils.table_finder import NO_NUMBERS, find_table
 
 
@@ -72,7 +72,7 @@ def read_workbook(path: Path) -> Library:
     first_sheet, *later_sheets = library_by_sheet
     notes = []
     if later_sheets:
-        notes.append(f"Only the sheet '{first_sheet}' is read, and not {some_of(later_sheets)}.")
+        notes.append(f"Only the sheet '{first_sheet}' is read, and not {quote_names(later_sheets)}.")
     return library_by_sheet[first_sheet].noting(*notes)
 
 

@@ -43,7 +43,7 @@ from unmix.read.libraries.building import (
 from unmix.utils.arrays import Array, Floats, Ints
 from unmix.utils.cells import decimal_sign, is_number, numeric_share, to_numbers
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 
 HEADING_ADVICE = "Head each band with its wavelength or its name, such as 665 or B4."
 
@@ -175,7 +175,8 @@ def _find_band_rows(cells: Array, lines: Ints, axis: int, transposed: bool) -> B
 
     if not band_rows.positions:
         raise NotASpectrumError(
-            f"The table holds no spectra: none of its headings ({some_of(list(cells[0]))}) is a band. {HEADING_ADVICE}"
+            f"The table holds no spectra: none of its headings ({quote_names(list(cells[0]))}) is a band. "
+            f"{HEADING_ADVICE}"
         )
     check_band_count(len(band_rows.positions))
     if band_rows.names is None:

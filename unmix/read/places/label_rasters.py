@@ -16,7 +16,7 @@ from unmix.read.places.legends import Legend, NamedLegend
 from unmix.utils.arrays import Floats, Ints
 from unmix.utils.class_pairing import Pairing, key_of
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 
 MAX_CODES = 2000
 """A band with more different values than about this holds no labels."""
@@ -76,7 +76,7 @@ def choose_legend(legends: Sequence[NamedLegend], class_column: str | None, pair
     if class_column is not None:
         candidates = [legend for source, legend in legends if key_of(source) == key_of(class_column)]
         if not candidates:
-            sources = some_of([source for source, _ in legends]) if legends else "none"
+            sources = quote_names([source for source, _ in legends]) if legends else "none"
             raise InputError(
                 f"The raster has no column '{class_column}' of class names, for `class_column`. It has {sources}."
             )

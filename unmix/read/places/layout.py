@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.data.grid import Grid, Window, apply
+from unmix.data.grid import Grid, Window, transform_points
 from unmix.utils.arrays import Floats, Ints
 
 
@@ -64,7 +64,7 @@ class PixelLayout:
         if centres is not None and self.grid.transform is not None:
             if cube.lookup:  # a lookup table skips some of the sensor's pixels
                 is_shown &= np.isin(rows * width + cols, cube.lookup.index)
-            cols, rows = np.floor(apply(~self.grid.transform, *centres.T)).astype(int)
+            cols, rows = np.floor(transform_points(~self.grid.transform, *centres.T)).astype(int)
         return np.where(is_shown, rows, -1), np.where(is_shown, cols, -1)
 
     def sample_positions(self, cells: Floats) -> Floats:
@@ -80,7 +80,7 @@ class PixelLayout:
             return np.column_stack([np.array(checksums, float), np.zeros(len(cols))])
         if self.grid.transform is None:
             return cells + self.origin
-        x, y = apply(self.grid.transform, cols + 0.5, rows + 0.5)
+        x, y = transform_points(self.grid.transform, cols + 0.5, rows + 0.5)
         return np.column_stack([x, y])
 
     @property

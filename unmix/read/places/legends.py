@@ -9,7 +9,7 @@ from unmix.read.cubes.envi.header import Header
 from unmix.read.gdal import open_dataset
 from unmix.read.places.records import read_columns
 from unmix.utils.cells import is_number
-from unmix.utils.files import beside, read_xml, reading
+from unmix.utils.files import files_beside, read_xml, reading
 from unmix.utils.names import printable
 
 Legend = dict[int, str]
@@ -79,7 +79,7 @@ def _first_band_as_vrt(path: Path) -> ElementTree.Element | None:
 
 def _legends_in_dbase_table(raster: Path) -> Iterator[NamedLegend]:
     """Yield the columns of the attribute table that may lie beside a raster."""
-    for table in beside(raster, f"{raster.name}.vat.dbf"):
+    for table in files_beside(raster, f"{raster.name}.vat.dbf"):
         with reading(table):
             yield from _legends_in_columns(read_columns(table))
 
@@ -96,7 +96,7 @@ def _legends_in_columns(columns: Mapping[str, Sequence[str]]) -> Iterator[NamedL
 
 def _legends_in_qgis_style(raster: Path) -> Iterator[NamedLegend]:
     """Yield the labels of the QGIS style that may lie beside a raster."""
-    for path in beside(raster, f"{raster.stem}.qml", f"{raster.name}.qml"):
+    for path in files_beside(raster, f"{raster.stem}.qml", f"{raster.name}.qml"):
         with reading(path):
             style = read_xml(path)
         entries = style.findall(".//paletteEntry")

@@ -20,7 +20,7 @@ from unmix.read.places.vectors import Vectors, is_vector_file, read_vectors
 from unmix.read.regridding import both_on_map, is_same_grid, nearest_pixel_reader
 from unmix.utils.arrays import Array, Bools
 from unmix.utils.errors import InputError
-from unmix.utils.files import existing, reading
+from unmix.utils.files import existing_path, reading
 
 STRIP_PIXELS = 1 << 20
 """About how many pixels of a mask are handled at a time."""
@@ -52,8 +52,8 @@ def open_mask(mask: Any) -> Iterator[Mask]:
             vectors = read_vectors(mask, "Point")
         yield vectors
         return
-    if is_local_file and emit.is_mask(existing(mask)):
-        raster = emit.open_mask(existing(mask))
+    if is_local_file and emit.is_mask(existing_path(mask)):
+        raster = emit.open_mask(existing_path(mask))
     else:
         raster = open_cube(mask)
     with raster:

@@ -22,7 +22,7 @@ from unmix.read.places.records import Records, holds_records, read_records, reco
 from unmix.read.places.vectors import LAYER_MARK
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
-from unmix.utils.files import beside, existing, reading
+from unmix.utils.files import existing_path, files_beside, reading
 
 CF_SUFFIXES = (".nc", ".nc4", ".zarr")
 
@@ -48,7 +48,7 @@ def open_known_raster(source: str | Path) -> Cube:
     is_cf = not is_gdal_path(str(source)) and Path(source).suffix.lower() in CF_SUFFIXES
     try:
         if is_cf:
-            return open_cf(existing(source), every_image=True)
+            return open_cf(existing_path(source), every_image=True)
         return open_cube(source)
     except UnknownFormatError as error:
         raise InputError(
@@ -60,7 +60,7 @@ def _abundances_if_folder(source: str) -> str:
     """Return the file of abundances in the folder of a simulated scene or of a run. Any other path is unchanged."""
     path = Path(source).expanduser()
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
-        files = beside(path / "any", "abundances.tif", "abundances.csv")
+        files = files_beside(path / "any", "abundances.tif", "abundances.csv")
         if files:
             return str(files[0])
     return source
@@ -71,14 +71,14 @@ def _open_file(source: str, layout: PixelLayout) -> Records | Cube:
     if not is_gdal_path(source) and holds_records(source):
         return read_records(source)
     if source.lower().endswith(".npy"):
-        path = existing(source)
+        path = existing_path(source)
         try:
             values = np.load(path, mmap_mode="r")
         except (ValueError, EOFError) as error:
             raise InputError("The file is not an array of numbers, or it is damaged.") from error
         return replace(_from_array(values, layout), files=(path,))
     if not layout.is_image:
-        existing(source)  # a missing file is the better message
+        existing_path(source)  # a missing file is the better message
         raise InputError("The results are for a table of spectra, so the reference must be a table too, such as a CSV.")
     return open_known_raster(source)
 

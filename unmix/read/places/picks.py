@@ -33,12 +33,12 @@ from unmix.read.places.positions import (
 )
 from unmix.read.places.records import Records, records_of
 from unmix.read.regridding import averaged, both_on_map, part_under
-from unmix.utils.arrays import Floats, Ints, spread_over
+from unmix.utils.arrays import Floats, Ints, choose_evenly
 from unmix.utils.cells import is_missing
 from unmix.utils.class_pairing import key_of
 from unmix.utils.errors import InputError
 from unmix.utils.files import reading
-from unmix.utils.names import printable, some_of
+from unmix.utils.names import printable, quote_names
 
 MOST_PIXELS = 400  # of one class
 MAX_CLASSES = 100  # in a raster of labels
@@ -124,7 +124,8 @@ class PickedPlaces(Picks):
         column = find_class_column(records, self.class_column, range(len(records.headings)))
         if column is None:
             raise InputError(
-                f"No column names the materials. Give one of these as `class_column`: {some_of(records.headings, 12)}."
+                "No column names the materials. Give one of these as `class_column`: "
+                f"{quote_names(records.headings, 12)}."
             )
         materials = labels_in(records, column)
         name_column = records.find("name", "id")
@@ -233,6 +234,6 @@ class _FullestPixels:
 
         least_coverage = max(coverage.max(initial=0) - COVERAGE_TOLERANCE, COVERAGE_TOLERANCE)
         fullest = np.flatnonzero(coverage >= least_coverage)
-        kept = fullest[spread_over(indices[fullest], MOST_PIXELS)]
+        kept = fullest[choose_evenly(indices[fullest], MOST_PIXELS)]
         self.indices = indices[kept]
         self._coverage = coverage[kept]

@@ -9,7 +9,7 @@ from unmix.read.places.records import Records, records_of
 from unmix.utils.arrays import Floats
 from unmix.utils.class_pairing import Pairing, key_of
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 
 SUM_TOLERANCE = 0.03  # as a share of the usual total
 
@@ -38,11 +38,11 @@ def _column_of_each_material(records: Records, pairing: Pairing) -> list[int]:
     absent = [name for index, name in enumerate(materials) if index not in columns_of_material]
     if absent:
         raise InputError(
-            f"The table has no column for {some_of(absent)}. The columns are {some_of(records.headings, 12)}."
+            f"The table has no column for {quote_names(absent)}. The columns are {quote_names(records.headings, 12)}."
         )
     repeated = [name for index, name in enumerate(materials) if len(columns_of_material[index]) > 1]
     if repeated:
-        raise InputError(f"The table has more than one column for {some_of(repeated)}. Keep one of them.")
+        raise InputError(f"The table has more than one column for {quote_names(repeated)}. Keep one of them.")
     return [columns_of_material[index][0] for index in range(len(materials))]
 
 
@@ -54,7 +54,7 @@ def _sample_names(records: Records, amount_columns: Sequence[int], labels: Seque
         if column not in amount_columns:
             match_counts[column] = len(label_keys & set(map(key_of, records.cells(column))))
     if not any(match_counts.values()):
-        raise InputError(f"No row has the name of one of the data's spectra, such as {some_of(labels, 3)}.")
+        raise InputError(f"No row has the name of one of the data's spectra, such as {quote_names(labels, 3)}.")
     names = records.cells(max(match_counts, key=lambda column: match_counts[column]))
 
     row_counts = Counter(map(key_of, names))

@@ -23,7 +23,7 @@ from unmix.read.places.samples import ReadingLog
 from unmix.utils.arrays import Floats
 from unmix.utils.class_pairing import Pairing, describe_names, key_of
 from unmix.utils.errors import InputError
-from unmix.utils.names import printable, some_of
+from unmix.utils.names import printable, quote_names
 
 DEFAULT_BAND_NAMES = ("", "band", "layer")  # each may be followed by a number
 SIGNED_BYTE_NODATA = 127
@@ -124,8 +124,8 @@ def _names_for_unnamed_bands(count: int, pairing: Pairing, has_extracted_materia
         log.notes.append("The reference's bands have no names, so they are taken in the order of the materials.")
         return list(materials)
     raise InputError(
-        f"The raster's {count} bands have no names, and cannot be paired with {some_of(materials, 12)}: {obstacle}. "
-        "Pair the bands by their numbers from 1 with `rename`, as NUMBER=MATERIAL."
+        f"The raster's {count} bands have no names, and cannot be paired with {quote_names(materials, 12)}: "
+        f"{obstacle}. Pair the bands by their numbers from 1 with `rename`, as NUMBER=MATERIAL."
     )
 
 
@@ -137,7 +137,7 @@ def _from_fraction_bands(
     for pair in pairs:
         duplicates = [names[index] for index in pair.classes if pairing.new_name(names[index]) is None]
         if len(duplicates) > 1:
-            raise InputError(f"The bands {some_of(duplicates)} are the same class. Keep one of them.")
+            raise InputError(f"The bands {quote_names(duplicates)} are the same class. Keep one of them.")
     paired = paired_classes(pairs)
     full_cover = _full_cover_of(_require_values(values, within, paired))
     if full_cover == 100:

@@ -12,8 +12,8 @@ from unmix.read.places.vectors import Vectors, is_vector_file, ogr_errors, read_
 from unmix.utils.arrays import Floats, Ints
 from unmix.utils.cells import Row, decimal_sign, is_missing, is_number, split_rows, to_number
 from unmix.utils.errors import InputError
-from unmix.utils.files import existing, read_text, reading
-from unmix.utils.names import plain_name, printable, some_of
+from unmix.utils.files import existing_path, read_text, reading
+from unmix.utils.names import plain_name, printable, quote_names
 from unmix.utils.table_finder import find_table
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".text")
@@ -64,7 +64,7 @@ class Records:
         plain_headings = list(map(plain_name, self.headings))
         if plain_name(heading) in plain_headings:
             return plain_headings.index(plain_name(heading))
-        raise InputError(f"The table has no column '{heading}'. Name one of {some_of(self.headings, 20)}.")
+        raise InputError(f"The table has no column '{heading}'. Name one of {quote_names(self.headings, 20)}.")
 
     def numbers(self, columns: Sequence[int]) -> Floats:
         """Read some columns as (rows, columns) numbers, with NaN for empty cells."""
@@ -105,7 +105,7 @@ def read_records(source: Any) -> Records:
     """Read a layer of shapes, the first sheet of a workbook, or delimited text."""
     if is_vector_file(source) or Path(source).suffix.lower() in RARER_VECTOR_SUFFIXES:
         return _records_of_layer(read_vectors(source))
-    path = existing(source)
+    path = existing_path(source)
     suffix = path.suffix.lower()
     with reading(path):
         if suffix == OLD_WORKBOOK_SUFFIX:

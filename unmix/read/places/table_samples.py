@@ -25,7 +25,7 @@ from unmix.read.places.table_fractions import read_table_fractions
 from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.class_pairing import Pairing, key_of
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 
 # The columns in which `sample` says how it drew its plots.
 STRATUM = "stratum"
@@ -135,7 +135,7 @@ def _without_unknown_names(records: Records, name_column: int, spectra: _Spectru
     unknown_names = list(dict.fromkeys(name for name in names if name not in spectra))
     if unknown_names:
         log.skip("not in the results", len(unknown_names))
-        log.notes.append(f"The results have no spectrum named {some_of(unknown_names, 3)}.")
+        log.notes.append(f"The results have no spectrum named {quote_names(unknown_names, 3)}.")
     return records.take(np.flatnonzero([name in spectra for name in names]))
 
 
@@ -151,9 +151,10 @@ def _require_same_order(records: Records, labels: Sequence[str], pairing: Pairin
         name_column = records.find("name")
         if name_column is None:
             name_column = other_columns[0]
-        table_names = some_of(records.cells(name_column), 3)
+        table_names = quote_names(records.cells(name_column), 3)
     raise InputError(
-        f"No row has the name of a spectrum. The results have {some_of(labels, 3)}, and the table has {table_names}."
+        f"No row has the name of a spectrum. The results have {quote_names(labels, 3)}, "
+        f"and the table has {table_names}."
     )
 
 
@@ -273,7 +274,7 @@ def _find_places(records: Records, layout: PixelLayout, log: ReadingLog) -> _Row
     if position is None:
         raise InputError(
             "The results are an image, so the table must say where its rows lie: in 'row' and 'col', 'x' and 'y', "
-            f"or 'longitude' and 'latitude'. The table's columns are {some_of(records.headings, 12)}."
+            f"or 'longitude' and 'latitude'. The table's columns are {quote_names(records.headings, 12)}."
         )
     x_column, y_column = position.columns
     x_heading, y_heading = records.headings_of(position.columns)

@@ -17,9 +17,8 @@ import numpy as np
 from unmix.data.grid import WGS84_RADIUS
 from unmix.read.gdal import parse_crs
 from unmix.utils.arrays import Array
-from unmix.utils.errors import InputError, MissingFileError
-from unmix.utils.files import beside, existing, read_text, reading, refusing
-from unmix.utils.quiet import ignoring
+from unmix.utils.errors import InputError, MissingFileError, ignoring
+from unmix.utils.files import as_input_error, existing_path, files_beside, read_text, reading
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS
@@ -173,7 +172,7 @@ def _reprojected(features: Sequence[Feature], source_crs: "CRS", target_crs: "CR
     rows_with_shape = [row for row, feature in enumerate(features) if feature.geometry]
     shapes = [features[row].densified(source_crs).geometry for row in rows_with_shape]
     # GDAL's error classes are private, so any exception is caught.
-    with refusing("The shapes lie outside the cube's coordinate system", Exception):
+    with as_input_error("The shapes lie outside the cube's coordinate system", Exception):
         moved_shapes = transform_geom(source_crs, target_crs, shapes)
         reprojected = list(features)
         for row, moved_shape in zip(rows_with_shape, moved_shapes, strict=True):
@@ -227,8 +226,8 @@ def _split_layer_name(source: Any) -> tuple[Path, str | None]:
     """Return the file, which must exist, and the name of the layer if ``source`` gives one."""
     if isinstance(source, str | Path) and LAYER_MARK in str(source):
         file, _, layer_name = str(source).partition(LAYER_MARK)
-        return existing(file), layer_name
-    return existing(source), None
+        return existing_path(file), layer_name
+    return existing_path(source), None
 
 
 class _LayerAddress(NamedTuple):
@@ -276,7 +275,7 @@ def _with_sidecars(path: Path) -> tuple[Path, ...]:
     """Return a file and, if it is a shapefile, the other files that belong to it."""
     if path.suffix.lower() != ".shp":
         return (path,)
-    sidecars = beside(path, *(path.stem + suffix for suffix in SHAPEFILE_SIDECARS))
+    sidecars = files_beside(path, *(path.stem + suffix for suffix in SHAPEFILE_SIDECARS))
     if not any(file.suffix.lower() == ".shx" for file in sidecars):
         raise MissingFileError(f"A shapefile is several files, and {path.stem}.shx is not beside it.")
     return (path, *sidecars)
@@ -354,7 +353,7 @@ def _read_geojson(path: Path) -> Vectors:
 
     GDAL alone would drop a damaged shape silently, and cannot say whether the file names its coordinate system.
     """
-    with refusing("The file is not valid GeoJSON", ValueError, AttributeError, TypeError):
+    with as_input_error("The file is not valid GeoJSON", ValueError, AttributeError, TypeError):
         document = json.loads(read_text(path), object_hook=_checked_geojson_object)
         declared_crs = document.pop("crs", None)
         crs_name = declared_crs.get("properties", {}).get("name") if declared_crs else None

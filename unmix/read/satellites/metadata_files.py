@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from unmix.data.sensor_table import sentinel2_offset
-from unmix.utils.files import read_text, read_xml, reading, refusing
+from unmix.utils.files import as_input_error, read_text, read_xml, reading
 
 # The groups of each pattern identify a scene.
 SCENE_NAMES = (
@@ -56,7 +56,7 @@ def read_metadata(path: Path) -> Metadata:
     """Read Landsat's MTL file or Sentinel-2's MTD file."""
     with (
         reading(path),
-        refusing("The scale and offset in this file cannot be read", ValueError, LookupError, ZeroDivisionError),
+        as_input_error("The scale and offset in this file cannot be read", ValueError, LookupError, ZeroDivisionError),
     ):
         if path.name.upper().startswith("MTD_"):
             return _read_sentinel2(path)

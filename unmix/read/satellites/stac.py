@@ -18,9 +18,9 @@ from unmix.data.sensors import sensor_named
 from unmix.read.cubes.netcdf.cf_attributes import SCENE_FACTS
 from unmix.read.satellites.band_stack import Layer, open_layer, open_quality, stack_layers
 from unmix.read.satellites.product_table import product_of, sensor_in
-from unmix.utils.dates import date_in
+from unmix.utils.dates import find_date
 from unmix.utils.errors import InputError, UsageError
-from unmix.utils.files import existing, read_text, refusing
+from unmix.utils.files import as_input_error, existing_path, read_text
 
 # The properties that give Sentinel-2's processing baseline, and say whether its offset has been taken off.
 _, BASELINE_PROPERTY, OFFSET_APPLIED_PROPERTY = SCENE_FACTS
@@ -37,7 +37,7 @@ def recognises(path: Path) -> bool:
 
 def open_item(path: Path, resolution: float | None) -> Cube:
     """Open the assets of an item as one cube. ``resolution`` is the size of its pixels, or None for the usual one."""
-    with refusing("The file is not a STAC item", ValueError, LookupError, TypeError, AttributeError):
+    with as_input_error("The file is not a STAC item", ValueError, LookupError, TypeError, AttributeError):
         item = _read_item(path)
         properties = item["properties"]
         assets = {key: asset | {"href": _locate(asset["href"], item, path)} for key, asset in item["assets"].items()}
@@ -60,7 +60,7 @@ def open_item(path: Path, resolution: float | None) -> Cube:
     timestamp = properties.get("datetime")
     if not timestamp:
         timestamp = properties.get("start_datetime")
-    return replace(cube, format="STAC item", files=(path, *cube.files), quality=quality, day=date_in(str(timestamp)))
+    return replace(cube, format="STAC item", files=(path, *cube.files), quality=quality, day=find_date(str(timestamp)))
 
 
 def _read_item(path: Path) -> Any:
@@ -139,7 +139,7 @@ def _open_asset(asset: Json, name: str, properties: Json) -> Layer:
     location = asset["href"]
     band_fields = _bands_of(asset)
     if isinstance(location, Path):
-        location = existing(location)
+        location = existing_path(location)
     layer = open_layer(location, name)
     cube = layer.cube
 

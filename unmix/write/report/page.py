@@ -19,8 +19,7 @@ from unmix.data.bands import describe_bands
 from unmix.data.maps import Maps
 from unmix.data.record import FileStamp, LearningRecord, MatchRecord, MaterialRecord, RunRecord
 from unmix.utils.arrays import Floats
-from unmix.utils.errors import as_flags
-from unmix.utils.quiet import ignoring
+from unmix.utils.errors import as_flags, ignoring
 from unmix.utils.shell import command_line
 from unmix.write import tables
 from unmix.write.colours import material_colours, shown_materials

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from unmix.data.grid import Grid, Window, apply
+from unmix.data.grid import Grid, Window, transform_points
 from unmix.data.maps import Example, Maps
 from unmix.data.outputs import Output
 from unmix.prepare.screening.rules import STATUS_REASONS
@@ -114,7 +114,7 @@ def _placement(grid: Grid, step: int) -> Payload:
         placement["transform"] = tuple(transform)[:6]
         placement["cosLatitude"] = 1.0
         if grid.crs and grid.crs.is_geographic:  # a degree of longitude is shorter than one of latitude
-            _, latitude = apply(transform, np.array(middle.col + 0.5), np.array(middle.row + 0.5))
+            _, latitude = transform_points(transform, np.array(middle.col + 0.5), np.array(middle.row + 0.5))
             placement["cosLatitude"] = float(np.cos(np.radians(latitude)))
         areas = grid.pixel_areas(middle)
 

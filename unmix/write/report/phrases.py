@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from unmix.data.bands import describe_bands
 from unmix.data.record import BatchRecord, MatchRecord, MaterialRecord, RunRecord
-from unmix.utils.names import items, percent
+from unmix.utils.names import item_noun
+from unmix.utils.names import percent
 
 FEW_MATERIALS = 12  # up to this many are all listed, in their own order
 MOST_LISTED = 24
@@ -58,7 +59,7 @@ def describe_masked_pixels(record: RunRecord) -> list[str]:
     lines = []
     for reason, masked in pixels["masked"].items():
         share = percent(masked / pixels["total"])
-        lines.append(f"{masked:,} {items(record, masked)} ({share}): {reason}")
+        lines.append(f"{masked:,} {item_noun(record, masked)} ({share}): {reason}")
     return lines
 
 
@@ -90,7 +91,7 @@ def describe_unmodelled_share(record: RunRecord) -> str | None:
     if not pixels["unmodelled"]:
         return None
     share = percent(1 - pixels["unmodelled"] / pixels["valid"])
-    return f"These fractions are shares of only the {share} of the valid {items(record)} that are modelled."
+    return f"These fractions are shares of only the {share} of the valid {item_noun(record)} that are modelled."
 
 
 def closest_spectra(record: RunRecord, material: MaterialRecord) -> list[MatchRecord]:
@@ -140,7 +141,7 @@ def describe_fit(record: RunRecord) -> list[str]:
         share = percent(distance["pixels"] / record["pixels"]["valid"])
         lines.append(
             f"when the iterations end, abundances are up to {distance['largest']:.2g} from the optimum, "
-            f"and {share} of the {items(record)} are more than {distance['beyond']:g} from it"
+            f"and {share} of the {item_noun(record)} are more than {distance['beyond']:g} from it"
         )
     return lines
 
@@ -149,7 +150,7 @@ def _describe_rmse(record: RunRecord) -> str:
     """Give the mean RMSE, beside the noise if that is known."""
     line = f"mean RMSE {record['fit']['mean_rmse']:.3g}"
     if record["pixels"]["unmodelled"]:
-        line += f" in the modelled {items(record)} alone"
+        line += f" in the modelled {item_noun(record)} alone"
     noise = record["fit"]["noise"]
     if noise:
         line += f"; the noise is about {noise:.2g}"
@@ -160,7 +161,7 @@ def _describe_unmodelled(record: RunRecord) -> str:
     """Give the number and the share of the valid pixels that no model fits."""
     unmodelled = record["pixels"]["unmodelled"]
     share = percent(unmodelled / record["pixels"]["valid"])
-    return f"{unmodelled:,} valid {items(record)} ({share}) are unmodelled: no model meets the constraints"
+    return f"{unmodelled:,} valid {item_noun(record)} ({share}) are unmodelled: no model meets the constraints"
 
 
 def describe_further_outputs(record: RunRecord) -> list[str]:
@@ -328,11 +329,9 @@ def _first_differing_word(names: list[str]) -> int:
 
 
 areas = format_areas  # HANDOVER
-told_apart = shortened_distinctly  # HANDOVER
 cube = describe_cube  # HANDOVER
 left_out = describe_left_out  # HANDOVER
 shares_of = describe_unmodelled_share  # HANDOVER
-runners_up = closest_spectra  # HANDOVER
 remark = describe_material  # HANDOVER
 count = describe_count  # HANDOVER
 fit = describe_fit  # HANDOVER

@@ -185,10 +185,3 @@ def _quantise(values: Floats, integer_type: np.dtype[np.integer]) -> tuple[Float
     factors = np.abs(values).max(axis=1) / np.iinfo(integer_type).max
     divisors = np.where(factors > 0, factors, 1)
     return np.rint(values / divisors[:, None]), factors
-
-
-PAGE_VALUES = MOST_PAGE_VALUES  # HANDOVER
-MOST_PIXELS = MOST_SKETCH_PIXELS  # HANDOVER
-Notable = NotablePixel  # HANDOVER
-Details = PageDetails  # HANDOVER
-step_for = thinning_step  # HANDOVER

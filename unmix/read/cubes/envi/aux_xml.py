@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from unmix.read.band_tags import Tags, merge_domains
 from unmix.read.cubes.envi.header import Header
-from unmix.utils.files import read_xml, reading, refusing
+from unmix.utils.files import as_input_error, read_xml, reading
 
 BAND_DOMAINS = ("", "ENVI", "IMAGERY")
 """GDAL's metadata domains that may describe the bands. The default domain has no name."""
@@ -67,5 +67,5 @@ def _metadata_of(element: Element) -> Header:
 def _number_of_each(bands: list[Element], tag: str) -> list[float | None]:
     """Return the number that each band's element holds under a tag, or None for a band that has none."""
     texts = [band.findtext(tag) for band in bands]
-    with refusing(f"Each {tag} must be a number", ValueError):
+    with as_input_error(f"Each {tag} must be a number", ValueError):
         return [float(text) if text else None for text in texts]

@@ -15,7 +15,7 @@ from unmix.read.cubes.envi.header import Header
 from unmix.read.cubes.raw import RawSource
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
-from unmix.utils.files import first_bytes, refusing
+from unmix.utils.files import as_input_error, first_bytes
 
 GZIP_SIGNATURE = b"\x1f\x8b\x08"
 MAX_GZIP_RATIO = 1100  # deflate cannot compress better than this
@@ -72,7 +72,7 @@ def _gunzip(layout: RawSource, expected_bytes: int, target: BinaryIO) -> None:
     """Unpack a gzipped data file into an open file, and check the unpacked size."""
     # Up to this size, the error can still suggest a wrong data type. Beyond it, unpacking would only fill the disk.
     max_bytes = max(DATA_TYPE_SIZE_RATIOS) * expected_bytes
-    with refusing("The gzip data is damaged", EOFError, zlib.error), gzip.open(layout.path) as gzipped:
+    with as_input_error("The gzip data is damaged", EOFError, zlib.error), gzip.open(layout.path) as gzipped:
         while target.tell() <= max_bytes:
             piece = gzipped.read(GZIP_PIECE_BYTES)
             if not piece:

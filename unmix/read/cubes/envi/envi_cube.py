@@ -26,9 +26,9 @@ from unmix.read.cubes.envi.map_info import grid_from_header
 from unmix.read.cubes.raster import open_raster
 from unmix.read.cubes.views import MaskedSource, with_nodata
 from unmix.read.gdal import grid_of, open_dataset
-from unmix.utils.dates import date_in
+from unmix.utils.dates import find_date
 from unmix.utils.errors import InputError
-from unmix.utils.files import beside, first_bytes, is_hdf5, is_tiff, reading
+from unmix.utils.files import files_beside, first_bytes, is_hdf5, is_tiff, reading
 
 # These files describe themselves. A header of the same name belongs to the raw file from which they were made.
 SELF_DESCRIBING_SUFFIXES = (
@@ -75,7 +75,7 @@ def open_envi(path: Path) -> Cube:
             cube = _open_raw(data_path, header)
 
         distinct_files = tuple(dict.fromkeys([header_path, data_path, *cube.files]))
-        day = date_in(header.text("acquisition time"))
+        day = find_date(header.text("acquisition time"))
         return replace(cube, files=distinct_files, day=day)
 
 
@@ -126,7 +126,7 @@ def _open_tiff(data_path: Path, header: Header) -> Cube:
 
 def _find_sidecar(data_path: Path, ending: str) -> Path | None:
     """Return the file whose name is the data file's full name plus an ending, if there is one."""
-    sidecars = beside(data_path, data_path.name + ending)
+    sidecars = files_beside(data_path, data_path.name + ending)
     if not sidecars:
         return None
     return sidecars[0]
@@ -195,6 +195,5 @@ def _with_aux_encoding(cube: Cube, header: Header, aux: AuxXml) -> Cube:
     return with_nodata(cube, nodata_by_band)
 
 
-from unmix.read.cubes.envi.data_file import open_data_file as open_values  # HANDOVER
 from unmix.read.cubes.envi.file_pairs import find_data_file as find_data  # HANDOVER
 from unmix.read.cubes.envi.file_pairs import find_header as find_header  # HANDOVER

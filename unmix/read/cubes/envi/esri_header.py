@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from unmix.utils.errors import InputError
-from unmix.utils.files import beside, read_text
+from unmix.utils.files import files_beside, read_text
 
 ENVI_DATA_TYPES = {"U8": 1, "S16": 2, "U16": 12, "S32": 3, "U32": 13, "F32": 4, "F64": 5}
 """ENVI's code for each kind of number (unsigned, signed or float) and number of bits."""
@@ -53,7 +53,7 @@ def as_envi_fields(text: str, path: Path) -> list[tuple[str, str]]:
     map_info = _envi_map_info(keywords)
     if map_info is not None:
         fields.append(("map info", map_info))
-        projection_files = beside(path, f"{path.stem}.prj")
+        projection_files = files_beside(path, f"{path.stem}.prj")
         if projection_files:
             fields.append(("coordinate system string", read_text(projection_files[0])))
     return fields

@@ -5,7 +5,7 @@ from pathlib import Path
 from unmix.read.cubes.envi.esri_header import is_esri_header
 from unmix.read.cubes.envi.header import MAX_HEADER_BYTES, Header
 from unmix.utils.errors import InputError, MissingFileError
-from unmix.utils.files import beside, first_bytes, read_text, reading
+from unmix.utils.files import files_beside, first_bytes, read_text, reading
 
 RAW_SUFFIXES = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".rfl", ".rad", ".sli", ".lib", ".envi")
 TIFF_SUFFIXES = (".tif", ".tiff", ".geotiff")
@@ -18,7 +18,7 @@ def find_header(path: Path) -> Path | None:
     if path.suffix.lower() == ".hdr":
         return path
     unpacked = Path(path.name.removesuffix(".gz"))
-    for candidate in beside(path, f"{path.name}.hdr", f"{unpacked.name}.hdr", f"{unpacked.stem}.hdr"):
+    for candidate in files_beside(path, f"{path.name}.hdr", f"{unpacked.name}.hdr", f"{unpacked.stem}.hdr"):
         if _is_envi_or_esri_header(candidate):
             return candidate
     return None
@@ -92,8 +92,8 @@ def _files_with_suffixes(header_path: Path, suffixes: tuple[str, ...]) -> list[P
         names.append(f"{header_path.stem}{suffix}.gz")
 
     files = []
-    for path in beside(header_path, *names):
-        has_separate_header = path.name != header_path.stem and bool(beside(path, f"{path.name}.hdr"))
+    for path in files_beside(header_path, *names):
+        has_separate_header = path.name != header_path.stem and bool(files_beside(path, f"{path.name}.hdr"))
         if not has_separate_header:
             files.append(path)
     return files

@@ -17,7 +17,7 @@ from unmix.read.cubes.raster import open_raster
 from unmix.read.cubes.views import stored_dtype
 from unmix.utils.arrays import Floats
 from unmix.utils.errors import InputError, MissingFileError
-from unmix.utils.files import beside, read_xml, reading, refusing
+from unmix.utils.files import as_input_error, files_beside, read_xml, reading
 
 IMAGE_ENDINGS = (".TIF", ".TIFF", ".GEOTIFF", "_COG.TIF", "_COG.TIFF", ".BSQ", ".BIL", ".BIP", ".JP2")
 PRODUCT_FILE = re.compile(r"(?P<product>.*)-(SPECTRAL_IMAGE(_COG)?\.\w+|METADATA\.XML)", re.IGNORECASE)
@@ -28,7 +28,7 @@ SIGNED_BACKGROUND = -32768
 def recognises(path: Path) -> bool:
     """Tell whether a file is named as part of a product, and the product's metadata file exists."""
     name = PRODUCT_FILE.fullmatch(path.name)
-    return name is not None and bool(beside(path, f"{name['product']}-METADATA.XML"))
+    return name is not None and bool(files_beside(path, f"{name['product']}-METADATA.XML"))
 
 
 def products_in(folder: Path) -> list[Path]:
@@ -40,7 +40,7 @@ def open_enmap(path: Path) -> Cube:
     """Open a product by the path of its image, header or metadata. `recognises` must have accepted the path."""
     name = PRODUCT_FILE.fullmatch(path.name)
     assert name is not None
-    metadata_path = beside(path, f"{name['product']}-METADATA.XML")[0]
+    metadata_path = files_beside(path, f"{name['product']}-METADATA.XML")[0]
     image_path = _find_image(path, name["product"])
     if envi_cube.recognises(image_path):
         cube = envi_cube.open_envi(image_path)
@@ -52,7 +52,7 @@ def open_enmap(path: Path) -> Cube:
         is_desis = root.find(".//{*}bandCharacterisation/{*}band") is not None
         mission = "DESIS" if is_desis else "EnMAP"
         level = _processing_level(root, metadata_path)
-        with refusing("The metadata's band table cannot be read", ValueError):
+        with as_input_error("The metadata's band table cannot be read", ValueError):
             wavelengths, fwhm, gains, offsets = _read_band_table(root).T
             background = _background_value(root, cube, mission, level)
         bands = Bands.from_file(cube.bands.count, wavelengths, fwhm, cube.bands.declared_good)
@@ -71,7 +71,7 @@ def _find_image(path: Path, product: str) -> Path:
     """Return the image of a product, given the path of any of the product's files."""
     if path.suffix.lower() not in (".xml", ".hdr"):
         return path
-    images = beside(path, *[f"{product}-SPECTRAL_IMAGE{ending}" for ending in IMAGE_ENDINGS])
+    images = files_beside(path, *[f"{product}-SPECTRAL_IMAGE{ending}" for ending in IMAGE_ENDINGS])
     if images:
         return images[0]
     if any("SPECTRAL_IMAGE_VNIR" in file.name.upper() for file in path.parent.iterdir()):

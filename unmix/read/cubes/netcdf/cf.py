@@ -35,9 +35,9 @@ from unmix.read.cubes.netcdf.layers import GDAL_BAND, choose_layers, layer_name
 from unmix.read.cubes.netcdf.variables import DAMAGE_ERRORS, Variable, gdal_path_of
 from unmix.read.cubes.views import FlippedSource, JoinedSource, MaskedSource, with_nodata
 from unmix.read.gdal import open_dataset, parse_crs
-from unmix.utils.dates import date_in
+from unmix.utils.dates import find_date
 from unmix.utils.errors import UnmixError
-from unmix.utils.files import is_hdf5, refusing
+from unmix.utils.files import as_input_error, is_hdf5
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS
@@ -69,7 +69,7 @@ def open_cf(path: Path, name: str | None = None, every_image: bool = False) -> C
         date_label = name
         name = None
 
-    with refusing("The file's coordinates or attributes are malformed", ValueError, TypeError, LookupError):
+    with as_input_error("The file's coordinates or attributes are malformed", ValueError, TypeError, LookupError):
         if date_label is not None and path.is_file() and not every_image:
             contents, description = _read_series_once(path, _version_of(path))
         else:
@@ -249,4 +249,4 @@ def _day_of(description: Any) -> date | None:
     """Return the day on which an image was taken, if it has exactly one time."""
     if "time" not in description.coords or description.coords["time"].size != 1:
         return None
-    return date_in(dates.times_of(description)[0])
+    return find_date(dates.times_of(description)[0])

@@ -13,7 +13,7 @@ from unmix.read.cubes.netcdf.hdf5_chunks import can_inflate, read_inflated
 from unmix.read.cubes.netcdf.variables import DAMAGE_ERRORS, Variable, without_group
 from unmix.read.cubes.raw import FILE_AXES
 from unmix.utils.arrays import Array
-from unmix.utils.files import reading, refusing
+from unmix.utils.files import as_input_error, reading
 
 USUAL_FILL_VALUE = -9999.0
 """The no-data value of NASA's and Planet's products, whether or not they declare it."""
@@ -27,7 +27,7 @@ def open_hdf5(path: Path) -> Iterator[Any]:
     """Open a file with h5py. Errors that a missing or malformed part causes inside the block become an InputError."""
     import h5py
 
-    refusing_damage = refusing("A part of the product is missing or malformed", *DAMAGE_ERRORS)
+    refusing_damage = as_input_error("A part of the product is missing or malformed", *DAMAGE_ERRORS)
     with reading(path), h5py.File(path, "r", rdcc_nbytes=0) as file, refusing_damage:
         yield file
 

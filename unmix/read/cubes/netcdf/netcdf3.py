@@ -9,7 +9,7 @@ import numpy as np
 
 from unmix.read.cubes.netcdf.variables import DAMAGE_ERRORS, Variable
 from unmix.utils.arrays import Array
-from unmix.utils.files import first_bytes, reading, refusing
+from unmix.utils.files import as_input_error, first_bytes, reading
 
 SIGNATURES = (b"CDF\1", b"CDF\2")
 
@@ -42,6 +42,6 @@ def _open_netcdf3(path: Path) -> Iterator[Any]:
     """Open a file as an undecoded Dataset. Keep it open only briefly, since its mapped pages count as used memory."""
     import xarray
 
-    refusing_damage = refusing("The netCDF file is incomplete or damaged", *DAMAGE_ERRORS)
+    refusing_damage = as_input_error("The netCDF file is incomplete or damaged", *DAMAGE_ERRORS)
     with reading(path), refusing_damage, xarray.open_dataset(path, engine="scipy", decode_cf=False) as dataset:
         yield dataset

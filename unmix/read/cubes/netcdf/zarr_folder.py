@@ -13,9 +13,8 @@ import numpy as np
 
 from unmix.read.cubes.netcdf.variables import DAMAGE_ERRORS, Variable
 from unmix.utils.arrays import Array
-from unmix.utils.extras import needs_extra
-from unmix.utils.files import read_xml, reading, refusing
-from unmix.utils.quiet import ignoring
+from unmix.utils.errors import ignoring, needs_extra
+from unmix.utils.files import as_input_error, read_xml, reading
 
 METADATA_FILES = (".zgroup", ".zarray", "zarr.json")
 
@@ -81,7 +80,7 @@ def _wkt_from_gdal_sidecar(folder: Path) -> str | None:
 @contextmanager
 def _open_zarr(path: Path, name: str = "") -> Iterator[Any]:
     """Open a Zarr folder, or one array in it, and turn the errors of damaged data into an InputError."""
-    with reading(path), refusing("The Zarr data is damaged, or packed in an unknown way", *DAMAGE_ERRORS):
+    with reading(path), as_input_error("The Zarr data is damaged, or packed in an unknown way", *DAMAGE_ERRORS):
         yield _import_zarr().open(path / name, mode="r")
 
 

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from unmix.data.maps import Example, Maps
 from unmix.data.outputs import Output
 from unmix.utils.errors import InputError
-from unmix.utils.names import some_of
+from unmix.utils.names import quote_names
 from unmix.write.colours import legend_entries
 from unmix.write.report.figures import bars, charts, maps
 from unmix.write.report.figures.panels import SMALL_FONT_SIZE, add_legend, as_label, label_axes, new_figure, with_fonts
@@ -243,7 +243,7 @@ def _find_output(result: Maps, name: str) -> Output:
     outputs = {declared.name: declared for declared in result.outputs}
     if name not in outputs:
         raise InputError(
-            f"This result has no output '{name}'. Choose one of its outputs: {some_of(list(outputs), 20)}."
+            f"This result has no output '{name}'. Choose one of its outputs: {quote_names(list(outputs), 20)}."
         )
     return outputs[name]
 

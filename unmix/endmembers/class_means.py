@@ -1,3 +1,0 @@
-"""HANDOVER"""
-
-from unmix.endmembers.deviations import class_means as class_means  # HANDOVER

@@ -1,3 +1,0 @@
-"""HANDOVER"""
-
-from unmix.endmembers.search import Search as Search  # HANDOVER

@@ -1,3 +1,0 @@
-"""HANDOVER"""
-
-from unmix.endmembers.alternatives.smacc import Smacc as Smacc  # HANDOVER

@@ -1,3 +1,0 @@
-"""HANDOVER"""
-
-from unmix.results.run import Run as Run  # HANDOVER

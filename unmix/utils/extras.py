@@ -1,3 +1,0 @@
-"""HANDOVER"""
-
-from unmix.utils.errors import needs_extra as needs_extra  # HANDOVER

@@ -1,3 +1,0 @@
-"""HANDOVER"""
-
-from unmix.utils.errors import ignoring as ignoring  # HANDOVER

@@ -1,3 +1,0 @@
-"""HANDOVER"""
-
-from unmix.write.report.figures.history import draw_history as draw_history  # HANDOVER
