@@ -78,8 +78,8 @@ class BatchError(UnmixError):
 def as_flags(message: str) -> str:
     """Spell the options in a message as the command does.
 
-    >>> as_flags("Use `overwrite=True`, `model='mesma'`, `prune=20` or `library_scale`.")
-    'Use --overwrite, --model mesma, --prune 20 or --library-scale.'
+    >>> as_flags("Use `overwrite=True`, `model='mesma'`, `prune=20`, `n` or `library_scale`.")
+    'Use --overwrite, --model mesma, --prune 20, -n or --library-scale.'
     """
     return OPTION_IN_MESSAGE.sub(_as_flag, message)
 
@@ -87,14 +87,15 @@ def as_flags(message: str) -> str:
 def _as_flag(option: re.Match[str]) -> str:
     """Spell one match of `OPTION_IN_MESSAGE` as the command does."""
     name = option["name"].replace("_", "-")
+    flag = f"-{name}" if len(name) == 1 else f"--{name}"
     if option["value"] is None:
-        return f"--{name}"
+        return flag
     value = option["value"].strip("'")
     if value == "True":
-        return f"--{name}"
+        return flag
     if value == "False":
         return f"--no-{name}"
-    return f"--{name} {value}"
+    return f"{flag} {value}"
 
 
 @contextmanager

@@ -57,7 +57,7 @@ def test_the_summary_the_record_and_the_report_say_the_same(tmp_path):
     assert (found["grade"], found["where"]["rows"], found["where"]["columns"]) == ("good", [40, 49], [10, 19])
     assert "poor in 1.3% of the pixels" in found["cause"]
     assert "--endmembers auto" in found["next_step"]
-    assert found["cause"].startswith("Expect a fraction to be off by under 1 point; only known fractions")
+    assert found["cause"].startswith("Expect a fraction to be off by under 1 percentage point; only known fractions")
     for part in ("grade", "cause", "place", "next_step"):
         assert found[part] in printed
         assert found[part] in page
@@ -81,14 +81,14 @@ def test_materials_that_cannot_be_told_apart(verdict):
     found = verdict(PIXELS, alike, model="bundles", draw_size=4)
     assert found["grade"] != "good"
     assert found["expected_error"] > 0.1
-    assert any(f"least certain is '{name}'" in found["cause"] for name in ("oak", "ash"))
+    assert any(f"least certain material is '{name}'" in found["cause"] for name in ("oak", "ash"))
 
 
 def test_an_endmember_that_rests_on_four_pixels(verdict):
     pixels = PIXELS.copy()
     pixels[7:9, 30:32] = STRANGE + np.random.default_rng(0).normal(0, 1e-3, (2, 2, 40))
     found = verdict(pixels, 4)
-    assert "rests on only 4 pixels" in found["cause"]
+    assert "is based on only 4 pixels" in found["cause"]
     assert (found["where"]["rows"][0] in (7, 8), "--endmembers 3" in found["next_step"]) == (True, True)
     assert [verdict(PIXELS, 3, extractor=name)["grade"] for name in ("refined", "vca")] == ["good", "good"]
 
@@ -98,7 +98,7 @@ def test_a_lake_that_the_library_lacks(verdict):
     pixels[:10] = 0.02 * SPECTRA[2] + 0.001
     found = verdict(pixels, library().select("leaf,soil"))
     assert (found["grade"], found["where"]["rows"]) == ("doubtful", [0, 9])
-    assert any("nearly all shade" in own["cause"] for own in found["findings"])
+    assert any("nearly all shade" in finding["cause"] for finding in found["findings"])
 
 
 def test_too_few_iterations(verdict):
@@ -124,7 +124,7 @@ def test_a_mineral_that_the_selection_lacks_is_named(tmp_path, model):
 
     def findings(select):
         run = unmix.run(cube, known, tmp_path / str(len(select)), select=select, model=model, report=False)
-        return [own for own in run.record["verdict"]["findings"] if "selection lacks" in own["cause"]]
+        return [finding for finding in run.record["verdict"]["findings"] if "selection lacks" in finding["cause"]]
 
     (missing,) = findings(["Aaite GD1", "Afite GD1"])
     assert "3.3% of the pixels" in missing["cause"]
@@ -161,9 +161,9 @@ def test_a_model_without_error_bars_has_an_expected_error_too():
 
 
 def test_a_library_from_another_season_widens_the_error_bars():
-    own, other = (unmix.solve(PIXELS * gain, bundles(20)) for gain in (1, 1 + 0.06 * np.sin(WAVELENGTHS / 90)))
-    assert own.record["model"]["misfit_to_library"] < 1 < 2 < other.record["model"]["misfit_to_library"]
-    assert other.verdict["expected_error"] > 2 * own.verdict["expected_error"]
+    same, other = (unmix.solve(PIXELS * gain, bundles(20)) for gain in (1, 1 + 0.06 * np.sin(WAVELENGTHS / 90)))
+    assert same.record["model"]["misfit_to_library"] < 1 < 2 < other.record["model"]["misfit_to_library"]
+    assert other.verdict["expected_error"] > 2 * same.verdict["expected_error"]
 
 
 def test_mixtures_without_a_pure_sample_get_wide_error_bars():
@@ -187,18 +187,24 @@ def test_three_endmembers_of_one_powder_are_said_to_be_one(count):
         SPECTRA[1] * random.uniform(0.8, 1, (count, 1)) + random.normal(0, 1e-3, (count, 40)), 3
     ).verdict
     assert found["grade"] != "good"
-    assert any("one material" in own["cause"] and "--endmembers 1" in own["next_step"] for own in found["findings"])
+    assert any(
+        "one material" in finding["cause"] and "--endmembers 1" in finding["next_step"] for finding in found["findings"]
+    )
 
 
 def test_advice_names_cloud_and_bands_before_a_missing_material(verdict):
     cloudy, striped = PIXELS.copy(), PIXELS.copy()
     cloudy[:8, :12] = 0.2 * cloudy[:8, :12] + 0.5
     striped[:8, :, 20] += 0.15
-    assert verdict(cloudy, library())["next_step"].startswith("They are bright and white, like cloud")
+    assert verdict(cloudy, library())["next_step"].startswith(
+        "The pixels that fit worst are bright and white, like cloud"
+    )
     assert verdict(striped, library(), keep="junk")["next_step"].startswith("Most of the misfit is in band 21:")
 
 
 def test_advice_names_an_offset(verdict):
     hazy = PIXELS.copy()
     hazy[:20] += 0.03
-    assert verdict(hazy, library(), model="linear")["next_step"].startswith("They fit once 0.03 is taken")
+    assert verdict(hazy, library(), model="linear")["next_step"].startswith(
+        "The poorly fitting spectra fit once 0.03 is subtracted"
+    )

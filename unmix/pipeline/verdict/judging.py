@@ -1,232 +1,389 @@
-"""The error to expect of a run, its grade, and each finding with its cause, its place and the next step."""
+"""Judge a run: give the error to expect and a grade, and list each problem with its cause, place and next step."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from unmix.data.grid import Grid
 from unmix.data.library import spectral_angles
-from unmix.endmembers.extract import FEW_PIXELS
+from unmix.data.record import FindingRecord, PoorFit, Region, RunRecord, VerdictRecord
+from unmix.endmembers.deviations import FEW_PIXELS
 from unmix.models.base import FittedModel
 from unmix.models.misfit import brightness
 from unmix.models.sparse import UNIDENTIFIED
+from unmix.pipeline.verdict.evidence import Evidence
 from unmix.pipeline.verdict.tally import Tally
 from unmix.pipeline.verdict.thresholds import FitThresholds
+from unmix.utils.arrays import Ints
 from unmix.utils.errors import as_flags
-from unmix.utils.names import items, percent, some_of
-from unmix.write.folder import Record
+from unmix.utils.names import item_noun, percent, quote_names
 
-GOOD, DOUBTFUL, UNUSABLE = GRADES = ("good", "doubtful", "unusable")
-# From where a finding is doubtful, and from where unusable.
-EXPECTED_ERROR = (0.10, 0.25)
-# Beyond these, the error bars themselves are in doubt.
-MISFIT = (0.10, 0.20)  # beyond the noise, of the scene's brightness
-FEATURE_MISFIT = (0.45, 0.65)  # the same under a transform, of its features
-SHARE = (0.10, 0.50)  # of the pixels, whose fractions mean little
-NO_MISFIT, LEAST_SHARE = 0.005, 0.01
-UNSTABLE_DEGREES, SAME_DEGREES = 10.0, 2.0
+GOOD = "good"
+DOUBTFUL = "doubtful"
+UNUSABLE = "unusable"
+GRADES = (GOOD, DOUBTFUL, UNUSABLE)
 
 
-@dataclass(frozen=True)
-class Finding:
-    grade: str
-    cause: str
-    place: str
-    """In words, or empty if it concerns the whole scene."""
-    next_step: str
-    where: Record | None = None
-    """The place as the whole cube's ``rows`` and ``columns``, a map ``position``, and any ``worst`` pixel."""
+class Limits(NamedTuple):
+    """The values of some measure from which a run is doubtful, and from which it is unusable."""
+
+    doubtful: float
+    unusable: float
+
+    def grade(self, value: float) -> str:
+        """Return the grade of a value."""
+        if value >= self.unusable:
+            return UNUSABLE
+        if value >= self.doubtful:
+            return DOUBTFUL
+        return GOOD
 
 
-def judge(record: Record, model: FittedModel, grid: Grid, tally: Tally, thresholds: FitThresholds) -> Record:
-    """The expected error with the gravest finding, and the list of all. ``record`` is complete up to its fit."""
-    judged, expected = _Judge(record, model, grid, tally, thresholds), float(thresholds.expected_errors.mean())
-    of_the_fit = (judged.missing, judged.unidentified, judged.unmodelled, judged.fit, judged.black)
-    checks = (*of_the_fit, judged.one_material, judged.error_bars, judged.endmembers, judged.iterations)
-    findings = sorted((finding for check in checks for finding in check()), key=lambda f: -GRADES.index(f.grade))
-    fit = "down to the noise"
-    if thresholds.misfit >= NO_MISFIT:
-        fit = f"to within {thresholds.misfit:.1%} of their {judged.measure}"
-    first = findings[0] if findings else Finding(GOOD, f"The model fits the {items(record)} {fit}.", "", "")
-    lead = f"Expect a fraction to be off by {in_points(expected)}; only known fractions can confirm that."
-    if learnt := model.details.get("learning"):
-        lead = f"Expect a fraction to be off by {in_points(expected)}, going by {learnt['samples']:,} known samples."
-    if first.grade != _grade(expected, EXPECTED_ERROR):
-        lead = f"The error bars give {in_points(expected)} for a fraction, but here the error may be far larger."
-    found = {"cause": f"{lead} {first.cause}", "findings": list(map(asdict, findings))}
-    return {"expected_error": expected} | asdict(first) | found
+ERROR_LIMITS = Limits(doubtful=0.10, unusable=0.25)  # for the expected error of a fraction
+# Beyond the next three, the error bars themselves are in doubt.
+MISFIT_LIMITS = Limits(doubtful=0.10, unusable=0.20)  # for the RMSE beyond the noise, as a share of the brightness
+FEATURE_MISFIT_LIMITS = Limits(doubtful=0.45, unusable=0.65)  # for the same under a transform, of the features
+SHARE_LIMITS = Limits(doubtful=0.10, unusable=0.50)  # for the share of the pixels whose fractions mean little
+
+NEGLIGIBLE_MISFIT = 0.005
+LEAST_REPORTED_SHARE = 0.01
+UNSTABLE_DEGREES = 10.0  # an endmember that changes this much between starts of the search is reported
+SAME_SHAPE_DEGREES = 2.0
 
 
-def in_points(error: float) -> str:
+def judge(record: RunRecord, model: FittedModel, grid: Grid, tally: Tally, thresholds: FitThresholds) -> VerdictRecord:
+    """Return the verdict on a run, whose ``record`` is complete up to its fit.
+
+    The verdict is the gravest finding, after a sentence on the expected error. It also lists all findings.
     """
-    >>> in_points(0.064), in_points(0.012), in_points(0.002)
-    ('about 6 points', 'about 1 point', 'under 1 point')
+    evidence = Evidence(record, model, grid, tally, thresholds)
+    findings = [
+        *_check_selection(evidence),
+        *_check_unidentified(evidence),
+        *_check_unmodelled(evidence),
+        *_check_fit(evidence),
+        *_check_shade(evidence),
+        *_check_distinct_endmembers(evidence),
+        *_check_expected_errors(evidence),
+        *_check_endmember_support(evidence),
+        *_check_iterations(evidence),
+    ]
+    # Findings of the same grade keep the order of the checks.
+    findings.sort(key=lambda finding: GRADES.index(finding["grade"]), reverse=True)
+    gravest = findings[0] if findings else _good_fit(evidence)
+
+    expected_error = float(thresholds.expected_errors.mean())
+    first_sentence = _describe_expected_error(expected_error, gravest["grade"], model)
+    return {
+        "expected_error": expected_error,
+        "grade": gravest["grade"],
+        "cause": f"{first_sentence} {gravest['cause']}",
+        "place": gravest["place"],
+        "next_step": gravest["next_step"],
+        "where": gravest["where"],
+        "findings": findings,
+    }
+
+
+def _describe_expected_error(error: float, grade: str, model: FittedModel) -> str:
+    """Return the verdict's first sentence, which gives the expected error and how far to trust that figure."""
+    points = in_points(error)
+    if grade != ERROR_LIMITS.grade(error):
+        return f"The error bars suggest that a fraction is off by {points}, but here the error may be far larger."
+    learning = model.details.get("learning")
+    if learning:
+        return f"Expect a fraction to be off by {points}, as measured on {learning['samples']:,} known samples."
+    return f"Expect a fraction to be off by {points}; only known fractions can confirm that."
+
+
+def in_points(error: float, unit: str = "percentage point") -> str:
+    """Describe the error of a fraction. Once a text has said "percentage point", the ``unit`` "point" will do.
+
+    >>> in_points(0.064), in_points(0.012), in_points(0.002, unit="point")
+    ('about 6 percentage points', 'about 1 percentage point', 'under 1 point')
     """
+    if error < 0.01:
+        return f"under 1 {unit}"
     points = round(100 * error)
-    return "under 1 point" if error < 0.01 else f"about {points} point{'s' * (points > 1)}"
+    if points == 1:
+        return f"about 1 {unit}"
+    return f"about {points} {unit}s"
 
 
-def _grade(value: float, limits: tuple[float, float]) -> str:
-    return GRADES[sum(value >= limit for limit in limits)]
+def _finding(grade: str, cause: str, next_step: str, place: str = "", where: Region | None = None) -> FindingRecord:
+    """Make a finding. ``place`` is ``where`` in words, and both are empty if the finding concerns the whole scene."""
+    return {"grade": grade, "cause": cause, "place": place, "next_step": next_step, "where": where}
 
 
-class _Judge:
-    def __init__(self, record: Record, model: FittedModel, grid: Grid, tally: Tally, thresholds: FitThresholds) -> None:
-        self.record, self.model, self.grid, self.tally, self.thresholds = record, model, grid, tally, thresholds
-        self.items, self.valid = items(record), max(record["pixels"]["valid"], 1)
-        window = record["cube"]["window"] or {}
-        self.top, self.left = window.get("row", 0), window.get("column", 0)
-        self.is_extracted = any(origin.support for origin in model.library.origins)
-        self.measure = "features" if thresholds.is_of_features else "brightness"
-        self.limits = FEATURE_MISFIT if thresholds.is_of_features else MISFIT
+def _good_fit(evidence: Evidence) -> FindingRecord:
+    """Return what the verdict says when no check has found a problem."""
+    misfit = evidence.thresholds.misfit
+    if misfit >= NEGLIGIBLE_MISFIT:
+        cause = f"The model fits the {evidence.items} to within {misfit:.1%} of their {evidence.signal}."
+    else:
+        cause = f"The model fits the {evidence.items} down to the noise."
+    return _finding(GOOD, cause, next_step="")
 
-    def _of_pixels(self, mark: str, cause: str, next_step: str) -> Iterator[Finding]:
-        """``cause`` follows the share of the pixels that have some mark."""
-        if (share := self._share(mark)) >= LEAST_SHARE:
-            where, cause = self._densest(mark), f"{percent(share)} of the {self.items} {cause}"
-            yield Finding(_grade(share, SHARE), cause, self._in_words(where), as_flags(next_step), where)
 
-    def _densest(self, mark: str) -> Record | None:
-        if (where := self.tally.densest(mark, self.grid)) is None:
-            return None
-        return where | {"rows": np.add(where["rows"], self.top), "columns": np.add(where["columns"], self.left)}
+# The checks. Each yields its findings, which are usually none.
 
-    def _in_words(self, where: Record | None) -> str:
-        if where is None:
-            return ""
-        (top, bottom), (left, right) = where["rows"], where["columns"]
-        if not self.record["cube"]["is_image"]:
-            return f"Look first at numbers {left + 1} to {right + 1}."
-        position = "" if where["position"] is None else " (around x {:.7g}, y {:.7g})".format(*where["position"])
-        return f"Look first at rows {top}-{bottom}, columns {left}-{right}{position}."
 
-    def _share(self, mark: str) -> float:
-        return float(self.tally.marked(mark) / self.valid)
+def _check_selection(evidence: Evidence) -> Iterator[FindingRecord]:
+    """Report a material of the scene that ``select`` left out."""
+    missing = evidence.thresholds.missing
+    if missing is None:
+        return
+    yield _finding(
+        SHARE_LIMITS.grade(missing.share),
+        cause=(
+            f"The selection lacks a material that is in {percent(missing.share)} of the {evidence.items}. "
+            f"That material is counted as '{missing.stand_in}' instead."
+        ),
+        next_step=as_flags("Add one of these spectra to `select`: ") + f"{quote_names(missing.names)}.",
+        place=f"An example is {evidence.describe_pixel(missing.row, missing.col)}.",
+        where=evidence.region_of_pixel(missing.row, missing.col),
+    )
 
-    def _for_poor_fit(self, otherwise: str) -> str:
-        first = self.thresholds.cause or (
-            "Look for cloud, haze or bad bands." if self.record["cube"]["is_image"] else ""
-        )
-        advice = f" Or {self.model.advice}." if self.model.advice else ""
-        return as_flags(f"{first} Otherwise {otherwise}{advice}" if first else f"Perhaps {otherwise}{advice}")
 
-    def _find_more(self) -> str:
-        if self.is_extracted:
-            return f"try `endmembers={len(self.model.library) + 1}`"
-        return "add its spectrum to the library, or look for it with `endmembers='auto'`"
+def _check_unidentified(evidence: Evidence) -> Iterator[FindingRecord]:
+    """Report materials that a model chose from a library, though other spectra fit about as well."""
+    unidentified = evidence.model.details.get(UNIDENTIFIED, ())
+    means = [
+        material["mean_abundance"] for material in evidence.record["materials"] if material["name"] in unidentified
+    ]
+    share = sum(mean for mean in means if mean is not None)
+    if share < LEAST_REPORTED_SHARE:
+        return
+    yield _finding(
+        SHARE_LIMITS.grade(share),
+        cause=(
+            f"{percent(share)} of the total abundance is unidentified: other spectra of the library fit about as well "
+            "as the chosen ones."
+        ),
+        next_step=as_flags("Name the materials that you expect with `select`."),
+    )
 
-    def _at(self, row: int, col: int) -> tuple[str, Record]:
-        """One pixel, in words and as ``where``."""
-        positions = self.grid.locate(np.array([row]), np.array([col]))
-        row, col = row + self.top, col + self.left
-        where = {"rows": [row, row], "columns": [col, col], "position": None if positions is None else positions[0]}
-        return f"row {row}, column {col}" if self.record["cube"]["is_image"] else f"number {col + 1}", where
 
-    def missing(self) -> Iterator[Finding]:
-        if missing := self.thresholds.missing:
-            cause = (
-                f"The selection lacks a material that {percent(missing.share)} of the {self.items} hold. "
-                f"'{missing.stand_in}' stands in for it."
-            )
-            place, where = self._at(missing.row, missing.col)
-            next_step = as_flags("Add one of these to `select`: ") + f"{some_of(missing.names)}."
-            yield Finding(_grade(missing.share, SHARE), cause, f"An example is at {place}.", next_step, where)
+def _check_unmodelled(evidence: Evidence) -> Iterator[FindingRecord]:
+    """Report valid pixels for which the model gave no fractions."""
+    yield from _report_pixels(
+        evidence,
+        evidence.tally.unmodelled_by_cell,
+        problem="are unmodelled, and the totals leave them out.",
+        next_step=_advice_on_poor_fit(evidence, _missing_material(evidence)),
+    )
 
-    def unidentified(self) -> Iterator[Finding]:
-        names = self.model.details.get(UNIDENTIFIED, ())
-        share = sum(own["mean_abundance"] or 0 for own in self.record["materials"] if own["name"] in names)
-        if share >= LEAST_SHARE:
-            cause = f"{percent(share)} is unidentified: other spectra of the library fit about as well as those chosen."
-            yield Finding(
-                _grade(share, SHARE), cause, "", as_flags("Name the materials that you expect with `select`.")
-            )
 
-    def unmodelled(self) -> Iterator[Finding]:
-        next_step = self._for_poor_fit(f"a material is missing: {self._find_more()}.")
-        yield from self._of_pixels("unmodelled", "are unmodelled, and the totals leave them out.", next_step)
+def _check_shade(evidence: Evidence) -> Iterator[FindingRecord]:
+    """Report pixels that are nearly all shade."""
+    yield from _report_pixels(
+        evidence,
+        evidence.tally.black_by_cell,
+        problem="are nearly all shade, so their fractions mean little.",
+        next_step=as_flags(
+            "If the dark area is shadow, leave it out with `mask`. "
+            f"If it is water, {_advice_on_adding_a_material(evidence)}."
+        ),
+    )
 
-    def fit(self) -> Iterator[Finding]:
-        poor, worst = self.record["fit"]["poor"], self.record["fit"]["worst_pixel"]
-        where, lacking = self._densest("poor"), f"a material is missing: {self._find_more()}."
-        if (grade := _grade(self.thresholds.misfit, self.limits)) != GOOD:
-            cause = f"The model misses the {self.items} by {self.thresholds.misfit:.0%} of their {self.measure}."
-            if not self.is_extracted:
-                lacking = "the library does not suit this scene: try another, or `endmembers='auto'`."
-            yield Finding(grade, cause, self._in_words(where), self._for_poor_fit(lacking), where)
-        elif poor:
-            share, limit = percent(poor["share"]), poor["above_rmse"]
-            cause = f"The fit is poor in {share} of the {self.items} (RMSE above {limit:.2g})."
-            at_worst, pixel = self._at(worst["row"], worst["column"])
-            if self.record["cube"]["is_image"]:
-                place = f"{self._in_words(where)} The worst is at {at_worst}."
-            else:
-                place = f"The worst is {at_worst}" + (f", '{worst['name']}'." if "name" in worst else ".")
-            where = (where or {}) | {"worst": [pixel["rows"][0], pixel["columns"][0]]}
-            yield Finding(_grade(poor["share"], SHARE), cause, place, self._for_poor_fit(lacking), where)
 
-    def black(self) -> Iterator[Finding]:
-        next_step = f"If that is shadow, leave it out with `mask`. If it is water, {self._find_more()}."
-        yield from self._of_pixels("black", "are nearly all shade, so their fractions mean little.", next_step)
+def _report_pixels(evidence: Evidence, counts_by_cell: Ints, problem: str, next_step: str) -> Iterator[FindingRecord]:
+    """Report the pixels of some kind, if there are enough. ``problem`` completes the sentence "5% of the pixels"."""
+    share = int(counts_by_cell.sum()) / evidence.valid_pixels
+    if share < LEAST_REPORTED_SHARE:
+        return
+    region = evidence.densest_region(counts_by_cell)
+    yield _finding(
+        SHARE_LIMITS.grade(share),
+        cause=f"{percent(share)} of the {evidence.items} {problem}",
+        next_step=next_step,
+        place=evidence.describe_region(region),
+        where=region,
+    )
 
-    def error_bars(self) -> Iterator[Finding]:
-        errors = self.thresholds.expected_errors
-        if (grade := _grade(errors.mean(), EXPECTED_ERROR)) == GOOD and errors.max() < EXPECTED_ERROR[1]:
-            return
-        name = self.record["materials"][min(int(errors.argmax()), len(self.record["materials"]) - 1)]["name"]
-        cause = f"The least certain is '{name}', at {in_points(errors.max())}."
+
+def _check_fit(evidence: Evidence) -> Iterator[FindingRecord]:
+    """Report that the scene as a whole fits poorly, or else that a part of it does."""
+    limits = FEATURE_MISFIT_LIMITS if evidence.thresholds.is_of_features else MISFIT_LIMITS
+    grade = limits.grade(evidence.thresholds.misfit)
+    poor_fit = evidence.record["fit"]["poor"]
+    if grade != GOOD:
+        yield _poor_scene(evidence, grade)
+    elif poor_fit is not None:
+        yield _poor_part(evidence, poor_fit)
+
+
+def _poor_scene(evidence: Evidence, grade: str) -> FindingRecord:
+    """Return the finding that the usual pixel fits poorly."""
+    if evidence.has_extracted_endmembers:
+        suspicion = _missing_material(evidence)
+    else:
+        suspicion = "the library does not suit this scene: try another library, or `endmembers='auto'`."
+    region = evidence.densest_region(evidence.tally.poor_by_cell)
+    return _finding(
+        grade,
+        cause=(
+            f"The modelled spectra differ from the measured ones by {evidence.thresholds.misfit:.0%} of their "
+            f"{evidence.signal}."
+        ),
+        next_step=_advice_on_poor_fit(evidence, suspicion),
+        place=evidence.describe_region(region),
+        where=region,
+    )
+
+
+def _poor_part(evidence: Evidence, poor_fit: PoorFit) -> FindingRecord:
+    """Return the finding that some pixels fit poorly, with the worst of them."""
+    region = evidence.densest_region(evidence.tally.poor_by_cell)
+    worst = evidence.record["fit"]["worst_pixel"]
+    worst_in_words = evidence.describe_pixel(worst["row"], worst["column"])
+    if evidence.is_image:
+        place = f"{evidence.describe_region(region)} The worst is {worst_in_words}."
+    elif "name" in worst:
+        place = f"The worst is {worst_in_words}, '{worst['name']}'."
+    else:
+        place = f"The worst is {worst_in_words}."
+
+    if region is None:
+        region = {}
+    region["worst"] = list(evidence.in_whole_cube(worst["row"], worst["column"]))
+    return _finding(
+        SHARE_LIMITS.grade(poor_fit["share"]),
+        cause=(
+            f"The fit is poor in {percent(poor_fit['share'])} of the {evidence.items} "
+            f"(RMSE above {poor_fit['above_rmse']:.2g})."
+        ),
+        next_step=_advice_on_poor_fit(evidence, _missing_material(evidence)),
+        place=place,
+        where=region,
+    )
+
+
+def _check_distinct_endmembers(evidence: Evidence) -> Iterator[FindingRecord]:
+    """Report extracted endmembers whose shapes differ by little more than the noise."""
+    library = evidence.model.library
+    if not evidence.is_blind or len(library) < 2:
+        return
+    spectra = library.spectra[:, library.covered]
+    angles = spectral_angles(spectra, spectra)
+    levels = brightness(spectra)
+    brighter_of_pair = np.maximum(np.maximum.outer(levels, levels), 1e-300)
+    angles_of_noise = np.degrees(2 * evidence.thresholds.noise / brighter_of_pair)
+    is_alike = angles < np.maximum(SAME_SHAPE_DEGREES, angles_of_noise)
+    np.fill_diagonal(is_alike, False)
+    if not is_alike.any():
+        return
+
+    # The group is the endmember that is like the most others, together with those others.
+    centre = int(is_alike.sum(axis=1).argmax())
+    group = [name for index, name in enumerate(library.names) if index == centre or is_alike[centre, index]]
+    largest_angle = angles[centre, is_alike[centre]].max()
+    yield _finding(
+        DOUBTFUL,
+        cause=(
+            f"{quote_names(group)} differ by at most {largest_angle:.1f}° in shape, so they are probably one material."
+        ),
+        next_step=as_flags(f"Try `endmembers={len(library) - len(group) + 1}`."),
+    )
+
+
+def _check_expected_errors(evidence: Evidence) -> Iterator[FindingRecord]:
+    """Report that the expected error is large on average, or very large for one material."""
+    errors = evidence.thresholds.expected_errors
+    grade = ERROR_LIMITS.grade(errors.mean())
+    if grade == GOOD and errors.max() < ERROR_LIMITS.unusable:
+        return
+    materials = evidence.record["materials"]
+    least_certain = materials[min(int(errors.argmax()), len(materials) - 1)]
+    cause = (
+        f"The least certain material is '{least_certain['name']}', "
+        f"with an expected error of {in_points(errors.max(), unit='point')}."
+    )
+
+    details = evidence.model.details
+    misfit_ratio = details.get("misfit_to_library", 0)
+    if "learning" in details:
+        next_step = "More known samples, spread over all kinds of ground, would help most."
+    elif misfit_ratio > 1:
+        cause += f" The library's misfit to the scene is {misfit_ratio:.1f} times its misfit to its own spectra."
+        next_step = "Use spectra from this scene, or from the same season and sensor."
+    elif evidence.has_extracted_endmembers:
+        next_step = "If no pixel is pure, try `extractor='minvol'`; or give measured spectra of the materials."
+    else:
         next_step = "Merge materials that are alike with `rename`, or use spectra that are closer to the scene's."
-        if "learning" in self.model.details:
-            next_step = "More known samples, spread over all kinds of ground, would help most."
-        elif (times := self.model.details.get("misfit_to_library", 0)) > 1:
-            cause += f" The library fits the scene {times:.1f} times as badly as it fits itself."
-            next_step = "Use spectra from this scene, or from the same season and sensor."
-        elif self.is_extracted:
-            next_step = "If no pixel is pure, try `extractor='minvol'`; or give the materials' own spectra."
-        yield Finding(grade, cause, "", as_flags(next_step))
+    yield _finding(grade, cause, as_flags(next_step))
 
-    def one_material(self) -> Iterator[Finding]:
-        """Extracted endmembers whose shapes differ by little more than noise."""
-        library = self.model.library
-        if not self.record["library"]["from_this_scene"] or len(library) < 2:
-            return
-        spectra = library.spectra[:, library.covered]
-        levels, angles = brightness(spectra), spectral_angles(spectra, spectra)
-        by_noise = np.degrees(2 * self.thresholds.noise / np.maximum(np.maximum.outer(levels, levels), 1e-300))
-        is_same = (angles < np.maximum(SAME_DEGREES, by_noise)) & ~np.eye(len(library), dtype=bool)
-        if is_same.any():
-            row = int(is_same.sum(axis=1).argmax())
-            names = [name for index, name in enumerate(library.names) if index == row or is_same[row, index]]
-            cause = (
-                f"{some_of(names)} differ by at most {angles[row, is_same[row]].max():.1f}° in shape, so they are "
-                "probably one material."
-            )
-            yield Finding(DOUBTFUL, cause, "", as_flags(f"Try `endmembers={len(library) - len(names) + 1}`."))
 
-    def endmembers(self) -> Iterator[Finding]:
-        if not self.record["library"]["from_this_scene"] or self.valid < FEW_PIXELS**2:
-            return
-        library = self.model.library
-        fewer = f"If it is no real material, try `endmembers={len(library) - 1}`."
-        for name, origin, filled in zip(
-            library.names, library.origins, self.tally.sums["filled"][self.model.class_of], strict=False
-        ):
-            if not len(origin.pixels):  # it was known
-                continue
+def _check_endmember_support(evidence: Evidence) -> Iterator[FindingRecord]:
+    """Report each extracted endmember that comes from few pixels, or that changes between starts of the search."""
+    if not evidence.is_blind or evidence.valid_pixels < FEW_PIXELS**2:
+        return
+    library = evidence.model.library
+    majority_counts = evidence.tally.majority_counts[evidence.model.class_of]
+    for name, origin, majority_count in zip(library.names, library.origins, majority_counts, strict=False):
+        if len(origin.pixels) == 0:  # the user gave this endmember
+            continue
+        support = origin.support
+        if evidence.thresholds.misfit < NEGLIGIBLE_MISFIT:
             # In a scene that follows the model, one pure pixel is enough if others are mostly that material too.
-            support = max(origin.support, filled) if self.thresholds.misfit < NO_MISFIT else origin.support
-            if 0 < support < FEW_PIXELS:
-                cause = f"'{name}' rests on only {support} {items(self.record, support)}."
-            elif origin.variation >= UNSTABLE_DEGREES:
-                cause = f"'{name}' changes by {origin.variation:.0f}° between starts."
-            else:
-                continue
-            place, where = self._at(*origin.pixels[0].tolist())
-            yield Finding(GOOD, cause, f"The purest is at {place}.", as_flags(f"Look at it there. {fewer}"), where)
+            support = max(support, majority_count)
 
-    def iterations(self) -> Iterator[Finding]:
-        if gap := self.record["fit"].get("from_optimum"):
-            share = gap["pixels"] / self.valid
-            cause = f"The iterations end before {percent(share)} of the {self.items} reach the optimum."
-            if share >= LEAST_SHARE:
-                yield Finding(GOOD if share < SHARE[0] else DOUBTFUL, cause, "", as_flags("Leave `iterations` out."))
+        if 0 < support < FEW_PIXELS:
+            cause = f"'{name}' is based on only {support} {item_noun(evidence.record, support)}."
+        elif origin.variation >= UNSTABLE_DEGREES:
+            cause = f"The spectrum of '{name}' changes by {origin.variation:.0f}° between starts of the search."
+        else:
+            continue
+        row, col = origin.pixels[0].tolist()
+        next_step = f"Inspect that example. If it is not a real material, try `endmembers={len(library) - 1}`."
+        yield _finding(
+            GOOD,
+            cause,
+            next_step=as_flags(next_step),
+            place=f"The purest example is {evidence.describe_pixel(row, col)}.",
+            where=evidence.region_of_pixel(row, col),
+        )
+
+
+def _check_iterations(evidence: Evidence) -> Iterator[FindingRecord]:
+    """Report that a fixed number of iterations left pixels short of the optimum."""
+    distance = evidence.record["fit"].get("from_optimum")
+    if distance is None:
+        return
+    share = distance["pixels"] / evidence.valid_pixels
+    if share < LEAST_REPORTED_SHARE:
+        return
+    yield _finding(
+        GOOD if share < SHARE_LIMITS.doubtful else DOUBTFUL,
+        cause=f"When the iterations end, {percent(share)} of the {evidence.items} have not reached the optimum.",
+        next_step=as_flags("Leave `iterations` out."),
+    )
+
+
+# Advice that several findings share
+
+
+def _advice_on_poor_fit(evidence: Evidence, suspicion: str) -> str:
+    """Advise on a poor fit: first on any likely cause in the data, then on a ``suspicion``, then on the model."""
+    if evidence.thresholds.cause:
+        advice = f"{evidence.thresholds.cause} If that does not help, perhaps {suspicion}"
+    elif evidence.is_image:
+        advice = f"Look for cloud, haze or bad bands. If there are none, perhaps {suspicion}"
+    else:
+        advice = f"Perhaps {suspicion}"
+    if evidence.model.advice:
+        advice += f" Or perhaps {evidence.model.advice}."
+    return as_flags(advice)
+
+
+def _missing_material(evidence: Evidence) -> str:
+    """Return the suspicion that a material is missing, with what to do about that."""
+    return f"a material is missing: {_advice_on_adding_a_material(evidence)}."
+
+
+def _advice_on_adding_a_material(evidence: Evidence) -> str:
+    """Say how to add one more material to the endmembers."""
+    if evidence.has_extracted_endmembers:
+        return f"try `endmembers={len(evidence.model.library) + 1}`"
+    return "add its spectrum to the library, or look for it with `endmembers='auto'`"

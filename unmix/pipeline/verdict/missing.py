@@ -1,4 +1,4 @@
-"""Materials that a scene holds and that `select` left out."""
+"""Find a material that a scene holds and that ``select`` left out of the library."""
 
 from dataclasses import dataclass
 
@@ -6,94 +6,171 @@ import numpy as np
 
 from unmix.data.library import Library
 from unmix.models.base import FittedModel
-from unmix.models.choosing import CLUSTERS, SAMPLE_PIXELS
-from unmix.models.clusters import Clusters, gains_of_adding
-from unmix.models.held_out import CLEARLY_BETTER, held_out_errors
-from unmix.models.misfit import LEAST_MISFIT, brightness
-from unmix.models.transformed import under
+from unmix.models.chosen_spectra import CLUSTERS, SAMPLE_PIXELS
+from unmix.models.clusters import Clusters
+from unmix.models.misfit import LEAST_MISFIT, brightness, gains_of_adding
+from unmix.models.mixing_forms import CLEARLY_BETTER, held_out_errors
+from unmix.models.transformed import transformed_problem
 from unmix.prepare.classes import mineral_of, minerals_of
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum, Transform
 from unmix.solver.least_squares import fit_mixtures
-from unmix.utils.arrays import Floats
+from unmix.utils.arrays import Floats, Ints
 
-ERROR_LEFT = 0.5  # a spectrum is missed where it would take so much of the RMSE away
-LEAST_SIGNAL = 1 / 3  # and would give so much of the signal
-LEAST_PIXELS = 0.005
-ABOVE_NOISE = 2.0
-TRIED, LISTED = 20, 3
+# A cluster of pixels lacks a spectrum if adding the spectrum leaves at most some share of the RMSE,
+# and if the spectrum then gives at least some share of the signal.
+MOST_RMSE_LEFT = 0.5
+LEAST_SIGNAL_SHARE = 1 / 3
+
+LEAST_RMSE_TIMES_NOISE = 2.0  # a cluster that fits better than this lacks nothing
+LEAST_PIXEL_SHARE = 0.005
+TRIED_PER_CLUSTER = 20
+MOST_SUGGESTIONS = 3
+MOST_PIXELS_FOR_STAND_IN = 500
 
 
 @dataclass(frozen=True)
-class Missing:
+class MissingMaterial:
+    """A material that the selected spectra lack.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The unselected spectra that would help most, with the best first and only one for each mineral.
+    share : float
+        The share of the pixels that lack a spectrum.
+    stand_in : str
+        The selected material that those pixels get most of instead.
+    row, col : int
+        A typical one of those pixels.
+    """
+
     names: tuple[str, ...]
-    """The spectra that would help most, the best first, and one for each mineral."""
     share: float
-    """Of the pixels."""
     stand_in: str
-    """The material that those pixels get most of in its place."""
     row: int
     col: int
 
 
-def find_missing(model: FittedModel, problem: Problem, unselected: Library | None) -> Missing | None:
-    """Try each unselected spectrum on groups of like pixels, with brightness free."""
-    if unselected is None or (2 * len(problem.spectra) > problem.spectra.shape[1] and not problem.needs.chooses):
-        return None  # so many spectra fit anything
-    if (spare := _other_materials(unselected, problem)) is None or not len(plain := problem.sample(SAMPLE_PIXELS)):
+def find_missing(model: FittedModel, problem: Problem, unselected: Library | None) -> MissingMaterial | None:
+    """Try each unselected spectrum on clusters of similar pixels, whose brightness may vary freely."""
+    if unselected is None or _fits_anything(problem):
         return None
-    in_form = problem.transformed(_form(model, problem))
-    spectra, values = (
-        in_form.in_form(model.library.spectra[:, problem.screen.used] / problem.unit),
-        in_form.in_form(plain),
-    )
-    candidates = in_form.in_form(spare.spectra[:, problem.screen.used] * problem.library.factor / problem.unit)
-    clusters = Clusters.of(plain, CLUSTERS, in_form.in_form)
-    residuals = fit_mixtures(spectra, clusters.means)[1]
-    noise = problem.scene_noise / problem.unit / np.sqrt(clusters.sizes) + LEAST_MISFIT * brightness(values).max()
-    likeliest = np.argsort(-gains_of_adding(candidates, spectra, residuals), axis=1, kind="stable")[:, :TRIED]
+    candidates = _other_materials(unselected, problem)
+    if candidates is None:
+        return None
+    pixels = problem.sample(SAMPLE_PIXELS)
+    if len(pixels) == 0:
+        return None
 
-    gains = np.zeros((len(residuals), len(candidates)))
-    for index in np.flatnonzero(brightness(residuals) > ABOVE_NOISE * noise):
-        for row in likeliest[index]:
-            gains[index, row] = _gain(spectra, candidates[row], clusters.means[index], residuals[index])
-    is_hit = gains.max(axis=1)[clusters.members] > 0
-    if is_hit.mean() < LEAST_PIXELS:
+    transform = problem.transformed(_transform_for_comparing(model, problem)).apply_transform
+    used_bands = problem.screen.used
+    spectra = transform(model.library.spectra[:, used_bands] / problem.unit)
+    transformed_pixels = transform(pixels)
+    candidate_spectra = transform(candidates.spectra[:, used_bands] * problem.library.factor / problem.unit)
+
+    clusters = Clusters.of(pixels, CLUSTERS, transform)
+    noise_of_means = problem.scene_noise / problem.unit / np.sqrt(clusters.sizes)
+    noise = noise_of_means + LEAST_MISFIT * brightness(transformed_pixels).max()
+    gains = _gains_by_cluster(spectra, candidate_spectra, clusters, noise)
+    lacks_a_spectrum = gains.max(axis=1)[clusters.members] > 0
+    share = float(lacks_a_spectrum.mean())
+    if share < LEAST_PIXEL_SHARE:
         return None
-    worth = clusters.sizes @ gains
-    of_mineral: dict[str, int] = {}
-    for row in np.argsort(-worth, kind="stable")[: np.sum(worth > worth.max() / 4)]:
-        of_mineral.setdefault(mineral_of(spare.names[row]), row)
-    best = list(of_mineral.values())[:LISTED]
-    members = np.flatnonzero(gains[clusters.members, best[0]] > 0)
-    example = members[brightness(fit_mixtures(spectra, values[members])[1]).argsort()[len(members) // 2]]
-    fractions = model.apply_alone(plain[members[:: 1 + len(members) // 500]])["abundances"][: len(model.materials)]
-    stand_in = model.materials[np.nansum(fractions, axis=1).argmax()]
+
+    suggested = _most_helpful(candidates, total_gains=clusters.sizes @ gains)
+    helped_pixels = np.flatnonzero(gains[clusters.members, suggested[0]] > 0)
+    example = _pixel_of_median_misfit(spectra, transformed_pixels, helped_pixels)
     row, col = problem.places(SAMPLE_PIXELS)[example].tolist()
-    return Missing(tuple(spare.names[index] for index in best), float(is_hit.mean()), stand_in, row, col)
+    return MissingMaterial(
+        names=tuple(candidates.names[index] for index in suggested),
+        share=share,
+        stand_in=_largest_material(model, pixels, helped_pixels),
+        row=row,
+        col=col,
+    )
+
+
+def _fits_anything(problem: Problem) -> bool:
+    """Tell whether a model mixes so many spectra at once, over half as many as there are bands, that anything fits."""
+    spectrum_count, band_count = problem.spectra.shape
+    return 2 * spectrum_count > band_count and not problem.needs.chooses
 
 
 def _other_materials(unselected: Library, problem: Problem) -> Library | None:
-    """The spectra that have all bands, and are not just further samples of a mineral that was selected."""
-    spare = unselected.resample(problem.library.bands)
-    minerals, selected = minerals_of(spare), set(minerals_of(problem.library))
-    is_other = [mineral not in selected or {*minerals} == selected for mineral in minerals]  # or 'spectrum 7'
-    is_whole = np.isfinite(spare.spectra[:, problem.screen.used]).all(axis=1)
-    rows = np.flatnonzero(np.logical_and(is_whole, is_other))
-    return spare.take(rows) if len(rows) else None
+    """Return the spectra that cover all used bands, and are not just further samples of a selected mineral."""
+    resampled = unselected.resample(problem.library.bands)
+    minerals = minerals_of(resampled)
+    selected_minerals = set(minerals_of(problem.library))
+    names_tell_nothing = set(minerals) == selected_minerals  # as with "spectrum 1", "spectrum 2" and so on
+    is_other_mineral = [names_tell_nothing or mineral not in selected_minerals for mineral in minerals]
+    is_complete = np.isfinite(resampled.spectra[:, problem.screen.used]).all(axis=1)
+    rows = np.flatnonzero(np.logical_and(is_complete, is_other_mineral))
+    if len(rows) == 0:
+        return None
+    return resampled.take(rows)
 
 
-def _form(model: FittedModel, problem: Problem) -> Transform | None:
-    """Where the spectra fit only the absorptions, almost any other would help with the rest."""
-    if model.transform:
+def _transform_for_comparing(model: FittedModel, problem: Problem) -> Transform | None:
+    """Return the model's transform, or else continuum removal if the spectra fit only the scene's absorptions.
+
+    In that case almost any further spectrum would help with the continuum.
+    """
+    if model.transform is not None:
         return model.transform
-    is_mineral = not problem.needs.chooses and held_out_errors(problem).get(Continuum.name, 1) < CLEARLY_BETTER
-    return under(Continuum.name, problem).transform if is_mineral else None
+    if problem.needs.chooses:
+        return None
+    if held_out_errors(problem).get(Continuum.name, 1) < CLEARLY_BETTER:
+        return transformed_problem(Continuum.name, problem).transform
+    return None
+
+
+def _gains_by_cluster(spectra: Floats, candidates: Floats, clusters: Clusters, noise: Floats) -> Floats:
+    """Return (clusters, candidates) with the squared error that each candidate removes from each cluster's mean.
+
+    ``noise`` has a value for each cluster. Only the likeliest candidates are tried, and only where the fit is poor.
+    """
+    _, residuals = fit_mixtures(spectra, clusters.means)
+    rough_gains = gains_of_adding(candidates, spectra, residuals)
+    likeliest = np.argsort(-rough_gains, axis=1, kind="stable")[:, :TRIED_PER_CLUSTER]
+
+    gains = np.zeros((len(residuals), len(candidates)))
+    for cluster in np.flatnonzero(brightness(residuals) > LEAST_RMSE_TIMES_NOISE * noise):
+        for index in likeliest[cluster]:
+            gains[cluster, index] = _gain(spectra, candidates[index], clusters.means[cluster], residuals[cluster])
+    return gains
 
 
 def _gain(spectra: Floats, candidate: Floats, pixel: Floats, residual: Floats) -> float:
-    """How much of the squared error a further spectrum takes away, if that is enough for it to be missed."""
-    together = np.vstack([spectra, candidate])
-    weights, left = fit_mixtures(together, pixel[None])
-    signal, before, after = weights[0] * brightness(together), residual @ residual, left[0] @ left[0]
-    return float(before - after) if after < ERROR_LEFT**2 * before and signal[-1] > LEAST_SIGNAL * signal.sum() else 0.0
+    """Return the squared error that a further spectrum removes from a pixel, or 0 if the pixel does not lack it."""
+    extended = np.vstack([spectra, candidate])
+    weights, new_residuals = fit_mixtures(extended, pixel[None])
+    error_before = residual @ residual
+    error_after = new_residuals[0] @ new_residuals[0]
+    signals = weights[0] * brightness(extended)
+    if error_after < MOST_RMSE_LEFT**2 * error_before and signals[-1] > LEAST_SIGNAL_SHARE * signals.sum():
+        return float(error_before - error_after)
+    return 0.0
+
+
+def _most_helpful(candidates: Library, total_gains: Floats) -> list[int]:
+    """Return the positions of the best candidates, one for each mineral. Each gains over a quarter of the best gain."""
+    helpful_count = np.sum(total_gains > total_gains.max() / 4)
+    best_by_mineral: dict[str, int] = {}
+    for index in np.argsort(-total_gains, kind="stable")[:helpful_count]:
+        best_by_mineral.setdefault(mineral_of(candidates.names[index]), index)
+    return list(best_by_mineral.values())[:MOST_SUGGESTIONS]
+
+
+def _pixel_of_median_misfit(spectra: Floats, pixels: Floats, among: Ints) -> int:
+    """Return the position of the pixel whose misfit is the median, ``among`` some of the (pixels, bands)."""
+    _, residuals = fit_mixtures(spectra, pixels[among])
+    by_misfit = brightness(residuals).argsort()
+    return int(among[by_misfit[len(among) // 2]])
+
+
+def _largest_material(model: FittedModel, pixels: Floats, among: Ints) -> str:
+    """Return the material that a model finds most of, ``among`` some of the (pixels, bands)."""
+    step = 1 + len(among) // MOST_PIXELS_FOR_STAND_IN
+    fractions = model.apply_alone(pixels[among[::step]])["abundances"][: len(model.materials)]
+    return model.materials[int(np.nansum(fractions, axis=1).argmax())]
