@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,21 +15,13 @@ from unmix.pipeline.record import begin_record, describe_job, with_verdict
 from unmix.pipeline.request import Plan, Request, carry_out
 from unmix.pipeline.result import Result
 from unmix.pipeline.tiles import MarginCache, plan_windows, solve_window
-from unmix.pipeline.verdict.tally import Tally
+from unmix.pipeline.verdict.tally import RankedPixel, Tally
 from unmix.prepare.scene import PreparedScene
 from unmix.prepare.sources import is_plain_array
 from unmix.utils.arrays import Array, bands_last
 from unmix.utils.workers import Workers
 
 EXAMPLE_LABELS = ("Best", "Typical", "Worst")
-
-
-class RankedPixel(NamedTuple):
-    """A pixel of the cube, with the RMSE of its fit."""
-
-    rmse: float
-    row: int
-    col: int
 
 
 def unmix_in_memory(data: Any, request: Request, settings: Settings, call: CallRecord, as_given: bool) -> Result:
@@ -139,9 +131,8 @@ def with_examples(job: Job, result: Result, tally: Tally | None = None) -> Resul
     if not pixels:
         return result
     if tally is not None:
-        pixels[0] = RankedPixel(*tally.best)
-        negated_rmse, row, col = tally.worst
-        pixels[-1] = RankedPixel(abs(negated_rmse), row, col)
+        pixels[0] = tally.best_pixel
+        pixels[-1] = tally.worst_pixel
 
     # Each pixel is copied, since a reader may use its buffer again.
     stored = [job.cube.read_stored(Window(pixel.row, pixel.col, 1, 1))[0].copy() for pixel in pixels]

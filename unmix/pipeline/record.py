@@ -251,10 +251,11 @@ def _describe_materials(names: Sequence[str], library: Library, tally: Tally) ->
         if len(origin.pixels):
             origins.setdefault(name, origin)  # Of merged endmembers, the first stands for all.
 
-    means = tally.mean("abundances")
-    areas = tally.sums.get("areas", [None] * len(names))
+    areas: list[float | None] = [None] * len(names)
+    if tally.areas is not None:
+        areas = tally.areas.tolist()
     materials = []
-    for name, mean, area in zip(names, means, areas, strict=True):
+    for name, mean, area in zip(names, tally.mean_abundances, areas, strict=True):
         material: MaterialRecord = {"name": name, "mean_abundance": mean, "area_m2": area}
         if name in origins:
             material.update(describe_origin(origins[name]))
@@ -264,7 +265,7 @@ def _describe_materials(names: Sequence[str], library: Library, tally: Tally) ->
 
 def _describe_pixels(tally: Tally) -> PixelsRecord:
     """Record how many pixels were unmixed, and why the others were not."""
-    counts = tally.sums["status"]
+    counts = tally.status_counts
     return {
         "total": counts.sum(),
         "valid": counts[Status.VALID],
@@ -275,19 +276,18 @@ def _describe_pixels(tally: Tally) -> PixelsRecord:
 
 def _describe_fit(job: Job, tally: Tally, thresholds: FitThresholds) -> FitRecord:
     """Record how well the model reproduces the pixels."""
-    negated_rmse, row, col = tally.worst
-    worst_pixel: WorstPixel = {"rmse": -negated_rmse, "row": row, "column": col}
+    worst = tally.worst_pixel
+    worst_pixel: WorstPixel = {"rmse": worst.rmse, "row": worst.row, "column": worst.col}
     if job.cube.layout is not None and job.cube.layout.labels:
-        worst_pixel["name"] = job.cube.layout.labels[col]
+        worst_pixel["name"] = job.cube.layout.labels[worst.col]
 
     fit: FitRecord = {
-        "mean_rmse": float(tally.mean("rmse")),
+        "mean_rmse": tally.mean_rmse,
         "noise": thresholds.noise,
         "misfit": thresholds.misfit,
         "worst_pixel": worst_pixel,
         "poor": tally.poor_fit(job.cube.grid, thresholds.poor_rmse),
     }
-    if "not optimal" in tally.sums:
-        pixel_count = int(tally.sums["not optimal"])
-        fit["from_optimum"] = {"largest": tally.excess, "pixels": pixel_count, "beyond": OPTIMAL_WITHIN}
+    if tally.not_optimal is not None:
+        fit["from_optimum"] = {"largest": tally.largest_excess, "pixels": tally.not_optimal, "beyond": OPTIMAL_WITHIN}
     return fit

@@ -197,12 +197,12 @@ class Preview:
             self.notable[material] = self._pixel_of(block, window.row + row, window.col + col)
         self._largest_fractions = np.fmax(self._largest_fractions, largest)
 
-        if block.tally.best == self.tally.best:
-            _, row, col = block.tally.best
-            self.notable["best"] = self._pixel_of(block, row, col)
-        if block.tally.worst == self.tally.worst:
-            _, row, col = block.tally.worst
-            self.notable["worst"] = self._pixel_of(block, row, col)
+        best = self.tally.best_pixel
+        if block.tally.best_pixel == best:
+            self.notable["best"] = self._pixel_of(block, best.row, best.col)
+        worst = self.tally.worst_pixel
+        if block.tally.worst_pixel == worst:
+            self.notable["worst"] = self._pixel_of(block, worst.row, worst.col)
 
     def _pixel_of(self, block: _Block, row: int, col: int) -> NotablePixel:
         """Copy all outputs at a row and column of the cube."""

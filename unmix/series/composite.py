@@ -148,8 +148,8 @@ def _describe(typical: TypicalResults, tally: Tally) -> RunRecord:
     record: RunRecord = {
         **typical.record,
         **describe_content(typical.outputs, typical.library, tally, is_image=True, from_this_scene=False),
-        "pixels": {"total": tally.sums["status"].sum(), "valid": tally.modelled},
-        "fit": {"mean_rmse": float(tally.mean("rmse"))},
+        "pixels": {"total": tally.status_counts.sum(), "valid": tally.modelled},
+        "fit": {"mean_rmse": tally.mean_rmse},
     }
     verdict = _median_verdict(typical.series.scene_list)
     if verdict is not None:
