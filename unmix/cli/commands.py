@@ -1,4 +1,4 @@
-"""The main job, ``info``, ``simulate`` and ``qgis-plugin``."""
+"""Define the main command, ``unmix DATA``, and the small commands ``info``, ``simulate`` and ``qgis-plugin``."""
 
 import atexit
 import gc
@@ -6,19 +6,21 @@ import io
 import os
 import sys
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 import unmix
-from unmix.cli.console import Command, messages, progress_display
+from unmix.cli.console import Command, printing_log_messages, progress_display
 from unmix.cli.options import as_options, option_groups
 from unmix.cli.queries import inspect, sample, validate, zones
 from unmix.cli.through_time import change, composite
 from unmix.models import MODELS
 from unmix.utils.errors import BatchError
-from unmix.utils.parameters import describe_parameters, either
+from unmix.utils.names import join_with_or
+from unmix.utils.parameters import describe_parameters
 from unmix.utils.settings import Reading
 
 PURPOSE = "Find the materials in hyperspectral data, and each one's fraction of every pixel."
@@ -47,87 +49,145 @@ Examples:
 Other commands, each with its own --help: info, validate, sample, zones,
 inspect, composite, change, simulate and qgis-plugin."""
 
+# Where the explanations of the options stand in BRIEF_HELP.
+EXPLANATION_COLUMN = 27
+EXPLANATION_WIDTH = 52
 
-def _reduce_startup_time() -> None:
-    """Idle BLAS threads, and garbage collection during imports, would be a fifth of a small run."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 
 class MainCommand(Command):
-    """Takes data where a group of commands would take a command's name.
+    """The command ``unmix``, whose first argument is either data or the name of another command.
 
-    Its options come from the models' classes, so they are loaded only when they are needed.
+    Its options come from the models' classes, which are slow to import. So it loads them only for a run or for
+    ``--help-all``.
     """
 
     def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> click.Context:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")  # an old console lacks some signs, and some names' letters
-        if args and (other := OTHERS.get(args[0])):
-            with other.make_context(f"{info_name} {args[0]}", args[1:], **extra) as context:
-                other.invoke(context)
+        """Deal with all that needs no model, and exit. Otherwise parse the arguments of a run."""
+        _replace_unprintable_characters()
+        if not args:
+            click.echo(_brief_help(), err=True)
+            raise click.exceptions.Exit(click.UsageError.exit_code)
+
+        if args[0] in OTHER_COMMANDS:
+            command = OTHER_COMMANDS[args[0]]
+            with command.make_context(f"{info_name} {args[0]}", args[1:], **extra) as context:
+                command.invoke(context)
                 context.exit()
-        options = args[: args.index("--")] if "--" in args else args
-        if not args or {"-h", "--help"} & set(options):
-            models = textwrap.fill(either(list(MODELS)), 52).replace("\n", "\n" + " " * 27)
-            click.echo(BRIEF_HELP.format(models=models), err=not args)
-            raise click.exceptions.Exit(0 if args else 2)
-        if "--version" in options:
+
+        possible_options = _before_double_dash(args)
+        if "-h" in possible_options or "--help" in possible_options:
+            click.echo(_brief_help())
+            raise click.exceptions.Exit
+        if "--version" in possible_options:
             click.echo(f"unmix {unmix.__version__}")
             raise click.exceptions.Exit
+
         _reduce_startup_time()
         return super().make_context(info_name, args, parent, **extra)
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
-        return [*super().get_params(ctx), *(option for group in option_groups().values() for option in group)]
+        """Return the argument DATA and every option."""
+        parameters = list(super().get_params(ctx))
+        for options in option_groups().values():
+            parameters += options
+        return parameters
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, options in option_groups().items():
-            with formatter.section(title):
-                formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
+        """Write the options of ``--help-all`` under their headings."""
+        for heading, options in option_groups().items():
+            rows = [option.get_help_record(ctx) for option in options]
+            with formatter.section(heading):
+                formatter.write_dl([row for row in rows if row is not None])
 
 
 @click.command("unmix", cls=MainCommand, help=PURPOSE, context_settings={"help_option_names": ["--help-all"]})
 @click.argument("data", nargs=-1, required=True, metavar="DATA...")
 def main(data: tuple[str, ...], endmembers: tuple[str, ...], progress_lines: bool, **options: Any) -> None:
+    """Unmix the data with `unmix.run`, and print a summary."""
     from unmix.cli.summary import batch_summary, run_summary
 
-    quiet, cubes = bool(options["quiet"]), list(data) if len(data) > 1 else data[0]
-    request = list(endmembers) if len(endmembers) > 1 else next(iter(endmembers), "auto")
-    with messages(quiet) as printed, progress_display(quiet, progress_lines) as progress:
+    quiet = bool(options["quiet"])
+    if not endmembers:
+        endmembers = ("auto",)
+
+    with printing_log_messages(quiet) as printed_messages, progress_display(quiet, progress_lines) as progress:
         try:
-            outcome = unmix.run(cubes, request, progress=progress, **options)
+            outcome = unmix.run(_one_or_list(data), _one_or_list(endmembers), progress=progress, **options)
         except BatchError as error:
-            if error.batch and not quiet:
+            # Some cubes failed, but the results of the others are written.
+            if error.batch is not None and not quiet:
                 click.echo(batch_summary(error.batch), err=True)
             raise
-    if not quiet:
-        summary = batch_summary(outcome) if isinstance(outcome, unmix.Batch) else run_summary(outcome, printed)
-        click.echo(summary, err=True)
+
+    if quiet:
+        return
+    if isinstance(outcome, unmix.Batch):
+        click.echo(batch_summary(outcome), err=True)
+    else:
+        click.echo(run_summary(outcome, printed_messages), err=True)
 
 
-@click.command(params=[*as_options(describe_parameters(Reading))], cls=Command)
+def _one_or_list(values: Sequence[str]) -> str | list[str]:
+    """Return a single value as it is and several as a list, which is how the API takes them."""
+    if len(values) == 1:
+        return values[0]
+    return list(values)
+
+
+def _brief_help() -> str:
+    """Return the help that fits on one screen."""
+    lines = textwrap.wrap(join_with_or(list(MODELS)), EXPLANATION_WIDTH)
+    line_break = "\n" + " " * EXPLANATION_COLUMN
+    return BRIEF_HELP.format(models=line_break.join(lines))
+
+
+def _before_double_dash(args: list[str]) -> list[str]:
+    """Return the arguments that may be options. All that follow ``--`` are data."""
+    if "--" in args:
+        return args[: args.index("--")]
+    return args
+
+
+def _replace_unprintable_characters() -> None:
+    """Print a question mark for any character that the console lacks, as old consoles lack some signs and letters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+
+
+def _reduce_startup_time() -> None:
+    """Avoid idle BLAS threads, and garbage collection during imports. Together they would be a fifth of a small run."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # which skips the collection at exit
+
+
+# The docstring of each further command is its help.
+
+
+@click.command(cls=Command, params=[*as_options(describe_parameters(Reading))])
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 def info(files: tuple[str, ...], **options: Any) -> None:
     """Say what a cube or library holds, and which bands and pixels a run would leave out."""
-    from unmix.cli.info import describe
-    from unmix.cli.summary import labelled
+    from unmix.cli.info import describe_file
+    from unmix.cli.layout import labelled
 
-    with messages(quiet=False):
-        facts = describe(list(files) if len(files) > 1 else files[0], **options)
-        click.echo(labelled([*(("File", click.format_filename(file)) for file in files), *facts]))
+    file_lines = [("File", click.format_filename(file)) for file in files]
+    with printing_log_messages(quiet=False):
+        facts = describe_file(_one_or_list(files), **options)
+        click.echo(labelled([*file_lines, *facts]))
 
 
 @click.command(cls=Command, context_settings={"show_default": True})
 @click.argument("folder", metavar="DIR")
 @click.option("--rows", default=200, help="The scene's height.")
-@click.option("--cols", default=200, help="Its width.")
-@click.option("--bands", default=200, help="Bands from 400 to 2500 nm, unless a library gives them.")
+@click.option("--cols", default=200, help="The scene's width.")
+@click.option("--bands", default=200, help="How many bands lie from 400 to 2500 nm, unless a library gives the bands.")
 @click.option("--materials", default="3", metavar="N|FILE", help="How many spectra to invent, or a library.")
 @click.option("--snr", default=40.0, help="Signal-to-noise ratio in dB; inf for no noise.")
 @click.option("--purity", default=1.0, help="The largest fraction in any pixel, from 0.5 to 1.")
-@click.option("--seed", default=0, help="For the spectra, the patches and the noise.")
+@click.option("--seed", default=0, help="The seed for the random spectra, patches and noise.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier scene in DIR.")
 def simulate(folder: str, **recipe: Any) -> None:
     """Write a georeferenced ENVI cube, with its true endmembers.csv and abundances.tif."""
@@ -141,11 +201,12 @@ def qgis_plugin(output: str) -> None:
     """Write a plugin for QGIS, which runs this installation of unmix from the Processing Toolbox."""
     from unmix.qgis.packing import write_plugin
 
-    write_plugin(Path(output).expanduser(), {"unmix": main, **OTHERS})
-    where = "Plugins, Manage and Install Plugins, Install from ZIP"
-    click.echo(f"Wrote {click.format_filename(output)}. In QGIS, choose {where}.", err=True)
+    write_plugin(Path(output).expanduser(), commands={"unmix": main, **OTHER_COMMANDS})
+    menu = "Plugins, Manage and Install Plugins, Install from ZIP"
+    click.echo(f"Wrote {click.format_filename(output)}. In QGIS, choose {menu}.", err=True)
 
 
-OTHERS: dict[str, click.Command] = {
-    str(own.name): own for own in (info, validate, sample, zones, inspect, composite, change, simulate, qgis_plugin)
+OTHER_COMMANDS: dict[str, click.Command] = {
+    str(command.name): command
+    for command in (info, validate, sample, zones, inspect, composite, change, simulate, qgis_plugin)
 }

@@ -1,4 +1,4 @@
-"""What all commands share: exit statuses, and messages and progress on stderr."""
+"""Give all commands their exit statuses, their handling of interrupts, and their messages and progress on stderr."""
 
 import _thread
 import logging
@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,31 +16,40 @@ import click
 
 from unmix.utils.errors import UnmixError, UsageError, as_flags
 
+DEFAULT_CONTEXT_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+METAVAR_OF_LIST = r",\.\.\.|RANGES"
+
+ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGBREAK")  # no system has all three
+CANCEL_FILE_POLL_SECONDS = 0.1
+INTERRUPT_RETRY_SECONDS = 0.01
+
+CLEAR_LINE = "\r\x1b[K"
+BAR_FORMAT = "{l_bar}{bar:40}| {remaining} left"
+
 
 class Command(click.Command):
-    """Gives errors their exit statuses. Refuses an option that is given twice, of which click would keep the last."""
+    """A command that turns unmix's errors into exit statuses, and cleans up when it is stopped."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        usual = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-        self.context_settings = {**usual, **self.context_settings}
+        self.context_settings = {**DEFAULT_CONTEXT_SETTINGS, **self.context_settings}
 
     def main(self, *arguments: Any, **keywords: Any) -> Any:
-        """On Windows, click would expand a wildcard in any argument, even ``--select veg*``."""
+        """Run the command with its wildcards intact. On Windows, click would expand even ``--select veg*``."""
         return super().main(*arguments, windows_expand_args=False, **keywords)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for option in given:
-            if given.count(option) > 1 and not option.multiple:
-                lists = " List its values with commas." if re.search(r",\.\.\.|RANGES", option.metavar or "") else ""
-                raise click.UsageError(f"{option.opts[-1]} is given more than once.{lists}", ctx)
+        """Parse the arguments, but refuse an option that is given twice. Click would silently keep the last value."""
+        _, _, typed_options = self.make_parser(ctx).parse_args(list(args))
+        for option in typed_options:
+            if typed_options.count(option) > 1 and not option.multiple:
+                raise click.UsageError(_describe_repeated_option(option), ctx)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        """The status is 1 for bad input and 2 for bad usage."""
+        """Do the command's work. The exit status is 1 for bad input, and 2 for bad usage."""
         try:
-            with _interrupted_by_signals(), _interrupted_by_file(), _no_interrupt_lost():
+            with _interrupted_by_signals(), _interrupted_by_file(), _repeating_lost_interrupts():
                 return super().invoke(ctx)
         except UsageError as error:
             raise click.UsageError(as_flags(str(error)), ctx) from error
@@ -48,111 +57,163 @@ class Command(click.Command):
             raise click.ClickException(as_flags(str(error))) from error
 
 
+def _describe_repeated_option(option: click.Parameter) -> str:
+    """Say that an option was given twice, and how to give several values if it takes a list."""
+    message = f"{option.opts[-1]} is given more than once."
+    if option.metavar and re.search(METAVAR_OF_LIST, option.metavar):
+        message += " List its values with commas."
+    return message
+
+
+# Interrupts
+
+
 @contextmanager
 def _interrupted_by_signals() -> Iterator[None]:
-    """Being terminated, or losing the terminal, cleans up as Ctrl-C does."""
-    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
-    # Only the main thread may set handlers, and nohup asks for SIGHUP to stay ignored.
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    caught = [ending for ending in endings if in_main_thread and signal.getsignal(ending) == signal.SIG_DFL]
-    for ending in caught:
-        signal.signal(ending, signal.default_int_handler)
+    """Clean up as after Ctrl-C when the process is terminated, or loses its terminal."""
+    signals = _signals_to_catch()
+    for number in signals:
+        signal.signal(number, signal.default_int_handler)
     try:
         yield
     finally:
-        for ending in caught:
-            signal.signal(ending, signal.SIG_DFL)
+        for number in signals:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _signals_to_catch() -> list[signal.Signals]:
+    """Return the signals that would end the process at once. One that nohup has set to be ignored stays so."""
+    if threading.current_thread() is not threading.main_thread():  # only the main thread may set handlers
+        return []
+    signals = [getattr(signal, name) for name in ENDING_SIGNALS if hasattr(signal, name)]
+    return [number for number in signals if signal.getsignal(number) == signal.SIG_DFL]
 
 
 @contextmanager
 def _interrupted_by_file() -> Iterator[None]:
-    """Windows has no gentle signal for a program without a console. So a file that appears cancels it."""
-    ended = threading.Event()
+    """Stop when the file that UNMIX_CANCEL_FILE names appears.
 
-    def watch(path: Path) -> None:
-        while not ended.wait(0.1):
-            if path.exists():
-                _thread.interrupt_main(signal.SIGTERM)
-                return
-
-    if name := os.environ.get("UNMIX_CANCEL_FILE"):
-        threading.Thread(target=watch, args=[Path(name)], daemon=True).start()
+    Windows has no gentle signal for a program without a console, so this is how the QGIS plugin cancels a run.
+    """
+    has_ended = threading.Event()
+    cancel_file = os.environ.get("UNMIX_CANCEL_FILE")
+    if cancel_file:
+        threading.Thread(target=_wait_for_cancel_file, args=(Path(cancel_file), has_ended), daemon=True).start()
     try:
         yield
     finally:
-        ended.set()
+        has_ended.set()
+
+
+def _wait_for_cancel_file(path: Path, has_ended: threading.Event) -> None:
+    """Interrupt the main thread if a file appears before the command has ended."""
+    while not has_ended.wait(CANCEL_FILE_POLL_SECONDS):
+        if path.exists():
+            _interrupt_main_thread()
+            return
 
 
 @contextmanager
-def _no_interrupt_lost() -> Iterator[None]:
-    """Python drops an interrupt that arrives in a callback or a finaliser, as while Numba loads a kernel."""
+def _repeating_lost_interrupts() -> Iterator[None]:
+    """Repeat any interrupt that Python drops. It drops one in a callback or a finaliser, as while Numba loads."""
+    usual_hook = sys.unraisablehook
 
-    def raise_again(lost: Any) -> None:
-        if lost.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM]).start()
+    def repeat_interrupt(unraisable: Any) -> None:
+        """Interrupt again shortly, and pass any other dropped exception on."""
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(INTERRUPT_RETRY_SECONDS, _interrupt_main_thread).start()
         else:
-            usual(lost)
+            usual_hook(unraisable)
 
-    usual, sys.unraisablehook = sys.unraisablehook, raise_again
+    sys.unraisablehook = repeat_interrupt
     try:
         yield
     finally:
-        sys.unraisablehook = usual
+        sys.unraisablehook = usual_hook
 
 
-class _Echo(logging.Handler):
-    def __init__(self, level: int) -> None:
-        super().__init__(level)
-        self.printed: set[str] = set()
+def _interrupt_main_thread() -> None:
+    """Act as if SIGTERM had arrived, which `_interrupted_by_signals` turns into a KeyboardInterrupt."""
+    _thread.interrupt_main(signal.SIGTERM)
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self.printed.add(record.getMessage())
-        clear_line = "\r\x1b[K" if sys.stderr.isatty() else ""  # a progress bar may be on it
-        click.echo(clear_line + as_flags(record.getMessage()), err=True)
+
+# Messages
 
 
 @contextmanager
-def messages(quiet: bool) -> Iterator[set[str]]:
-    """Print what the package logs, and yield the set of all printed messages."""
-    logger, handler = logging.getLogger("unmix"), _Echo(logging.ERROR if quiet else logging.INFO)
-    level = logger.level
+def printing_log_messages(quiet: bool) -> Iterator[set[str]]:
+    """Print what the package logs, or only its errors if ``quiet``. Yield the growing set of printed messages."""
+    logger = logging.getLogger("unmix")
+    handler = _StderrHandler(logging.ERROR if quiet else logging.INFO)
+    earlier_level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
         yield handler.printed
     finally:
         logger.removeHandler(handler)
-        logger.setLevel(level)
+        logger.setLevel(earlier_level)
+
+
+class _StderrHandler(logging.Handler):
+    """A handler that prints messages with the command's spelling of options, and remembers them in ``printed``."""
+
+    def __init__(self, level: int) -> None:
+        super().__init__(level)
+        self.printed: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Print one message."""
+        message = record.getMessage()
+        self.printed.add(message)
+        text = as_flags(message)
+        if sys.stderr.isatty():
+            text = CLEAR_LINE + text  # a progress bar may be on the line
+        click.echo(text, err=True)
+
+
+# Progress
 
 
 @contextmanager
 def progress_display(quiet: bool, as_lines: bool) -> Iterator[Callable[[str, int, int], None] | None]:
-    """A bar on a terminal, or lines such as ``progress: Unmixing 40%`` if asked."""
+    """Yield a function that shows progress, or None. A terminal gets a bar, unless lines are asked for."""
     if as_lines:
-        yield _print_line
-        return
-    if quiet or not sys.stderr.isatty():
+        yield _print_progress_line
+    elif quiet or not sys.stderr.isatty():
         yield None
-        return
-    from tqdm import tqdm
+    else:
+        with closing(_ProgressBar()) as bar:
+            yield bar.show
 
-    bar: Any = None
 
-    def show(stage: str, done: int, total: int) -> None:
-        nonlocal bar
+def _print_progress_line(stage: str, done: int, total: int) -> None:
+    """Print a line such as ``progress: Unmixing 40%``, unless the step before had the same percentage."""
+    total = max(total, 1)
+    percentage = 100 * done // total
+    previous_percentage = 100 * (done - 1) // total
+    if percentage != previous_percentage:
+        click.echo(f"progress: {stage} {percentage}%", err=True)
+
+
+class _ProgressBar:
+    """A bar on the terminal for the current stage. It disappears when the stage ends."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+
+    def show(self, stage: str, done: int, total: int) -> None:
+        """Move the bar. A stage's first call, with nothing done, starts a new bar."""
         if done == 0:
-            open_bar.close()
-            bar = tqdm(desc=stage, total=total, leave=False, bar_format="{l_bar}{bar:40}| {remaining} left")
-            open_bar.enter_context(bar)
-        bar.update(done - bar.n)
+            from tqdm import tqdm
+
+            self.close()
+            self._bar = tqdm(desc=stage, total=total, leave=False, bar_format=BAR_FORMAT)
+        self._bar.update(done - self._bar.n)
         if done == total:
-            open_bar.close()
+            self.close()
 
-    with ExitStack() as open_bar:
-        yield show
-
-
-def _print_line(stage: str, done: int, total: int) -> None:
-    now, before = (100 * steps // max(total, 1) for steps in (done, done - 1))
-    if now != before:
-        click.echo(f"progress: {stage} {now}%", err=True)
+    def close(self) -> None:
+        """Remove the bar, if one is shown."""
+        if self._bar is not None:
+            self._bar.close()

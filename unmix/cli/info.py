@@ -1,7 +1,6 @@
-"""What a file holds, and what a run would leave out of it."""
+"""Describe what a file holds and what a run would leave out of it, for ``unmix info``."""
 
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,160 +14,281 @@ from unmix.data.library import Library
 from unmix.data.quality import Flags, is_layer_name
 from unmix.prepare.scene import open_scene
 from unmix.prepare.screening.rules import STATUS_REASONS, Status
+from unmix.prepare.screening.survey import ScreenedSample
 from unmix.prepare.units.values import UNIT_NAMES, looks_like_radiance, reflectance_unit
 from unmix.read.cubes.envi import envi_cube
+from unmix.read.cubes.envi.file_pairs import find_data_file, find_header
 from unmix.read.cubes.envi.header import Header
 from unmix.read.cubes.envi.map_info import grid_from_header
+from unmix.read.cubes.gdal_paths import is_gdal_path
 from unmix.read.cubes.instruments import emit
 from unmix.read.cubes.instruments.aviris_classic import read_band_table
-from unmix.read.cubes.opening import is_gdal_path, stored_dtype
 from unmix.read.cubes.patterns import is_pattern
-from unmix.read.cubes.scenes import is_date_of_series, scenes_of
+from unmix.read.cubes.scenes import is_date_of_series, list_scenes
+from unmix.read.cubes.views import stored_dtype
 from unmix.read.libraries.builtin import is_builtin
 from unmix.read.libraries.opening import is_library, read_library
 from unmix.read.places.masks import STRIP_PIXELS, flags_in, open_mask
-from unmix.utils.dates import date_in
+from unmix.utils.arrays import Array, Floats
+from unmix.utils.dates import find_date
 from unmix.utils.errors import MissingFileError, as_flags
-from unmix.utils.files import existing, reading
-from unmix.utils.names import printable, some_of
+from unmix.utils.files import existing_path, reading
+from unmix.utils.names import printable, quote_names
 from unmix.utils.settings import PathLike, Reading
 from unmix.utils.workers import Workers, serial_blas
 
-Facts = Iterator[tuple[str, str]]
+Fact = tuple[str, str]
+"""A label and a line of text."""
+
+SAMPLED_PIXELS = 2000
+MOST_LISTED_NAMES = 40
+MOST_LISTED_VALUES = 12  # of one column of a library
 
 
-def describe(file: PathLike | list[str], **options: Any) -> list[tuple[str, str]]:
-    """Labelled facts about a cube, a header alone, a library, a quality layer or an AVIRIS band table."""
+def describe_file(file: PathLike | list[str], **options: Any) -> list[Fact]:
+    """Return facts about a cube, a series, a header alone, a library, a quality layer or an AVIRIS band table."""
     settings = Reading(**{name: value for name, value in options.items() if value is not None})
     with serial_blas():
         if is_builtin(file):
-            return list(_library(read_library(file)))
+            return _describe_library(read_library(file))
         if isinstance(file, list) or is_pattern(file) or (isinstance(file, str) and is_gdal_path(file)):
-            return list(_cube(file, settings))
-        with reading(path := existing(file)):
-            return list(_facts(path, settings))
+            return _describe_cube(file, settings)
+        path = existing_path(file)
+        with reading(path):
+            return _describe_path(path, settings)
 
 
-def _facts(path: Path, settings: Reading) -> Facts:
-    # With options for reading, a table is described as the data of a run.
+def _describe_path(path: Path, settings: Reading) -> list[Fact]:
+    """Recognise what a file or a folder holds, and describe that."""
+    # With options for reading, a table of spectra is described as the data of a run.
     if is_library(path) and settings == Reading():
-        return _library(read_library(path))
-    if is_date_of_series((dates := scenes_of([path]))[0]):
-        first, last = (date_in(str(own).rpartition(":")[2]) for own in (dates[0], dates[-1]))
-        series = ("Dates", f"{len(dates):,}, from {first} to {last}. The rest is of the first.")
-        return iter([series, *_cube(dates[0], settings)])
+        return _describe_library(read_library(path))
+    scenes = list_scenes([path])
+    if is_date_of_series(scenes[0]):
+        return _describe_series(scenes, settings)
     if path.is_dir():
-        return _cube(path, settings)
+        return _describe_cube(path, settings)
     if path.suffix.lower() == ".spc":
-        return iter([("Format", "AVIRIS band table"), *_bands(read_band_table(path))])
-    if emit.is_mask(path) or is_layer_name(path.stem):
-        with open_mask(path) as mask:
-            if (
-                isinstance(mask, Cube)
-                and (flags := flags_in(mask))
-                and not any(map(is_band_name, mask.bands.names or ()))
-            ):
-                return iter(list(_quality_layer(mask, flags)))
-    if envi_cube.recognises(path) and (header_path := envi_cube.find_header(path)):
-        header = Header.read(header_path)
-        try:
-            if header_path == path:
-                envi_cube.find_data(path, header)
-        except MissingFileError as error:
-            return _header_alone(header, str(error))
-    return _cube(path, settings)
+        return [("Format", "AVIRIS band table"), *_band_facts(read_band_table(path))]
+
+    facts = _describe_if_quality_layer(path)
+    if facts is None:
+        facts = _describe_if_header_alone(path)
+    if facts is None:
+        facts = _describe_cube(path, settings)
+    return facts
 
 
-def _bands(bands: Bands, declared: bool = True) -> Facts:
-    span = "no wavelengths" if bands.wavelengths is None else f"{bands.centres[0]:.1f} to {bands.centres[-1]:.1f} nm"
-    if bands.fwhm is not None:
-        span += f", {np.median(bands.fwhm[bands.good] if bands.good.any() else bands.fwhm):.1f} nm wide"
-    yield "Bands", f"{bands.count}, {span}"
-    if bands.names and bands.count <= MOST_MULTISPECTRAL_BANDS:
-        yield "Band names", ", ".join(printable(bands.names))
-    if declared and not bands.good.all():
-        yield "Declared bad", describe_bands(np.flatnonzero(~bands.good) + 1)
+# One function for each kind of file
 
 
-def _grid(grid: Grid) -> Facts:
-    yield "Size", f"{grid.shape[0]:,} rows × {grid.shape[1]:,} columns"
-    if (t := grid.on_map.transform) is None:
-        yield "Position", "none"
-        return
-    crs = grid.on_map.crs
-    system = "no coordinate system" if not crs else crs.to_string() if crs.to_authority() else crs.wkt.split('"')[1]
-    turn = f", turned by {np.degrees(np.arctan2(t.d, t.a)):.4g}°" if grid.rotated else ""
-    table = ", through a lookup table" if grid.lookup else ""
-    pixel = f"{np.hypot(t.a, t.d):.6g} × {np.hypot(t.b, t.e):.6g}"
-    yield "Position", f"{system}, corner at {t.c:.10g}, {t.f:.10g}, pixels of {pixel}{turn}{table}"
+def _describe_cube(source: PathLike | list[str], settings: Reading) -> list[Fact]:
+    """Describe a cube as it is stored, and what screening would leave out."""
+    with open_scene(source, settings, Workers(), may_be_empty=True) as scene:
+        cube = scene.cube
+        survey = scene.survey
 
-
-def _storage(dtype: np.dtype[Any], encoding: Encoding) -> Facts:
-    stored = dtype.name
-    if (encoding.gain != 1).any():
-        stored += ", × a gain per band" if np.ptp(encoding.gain) else f", × {encoding.gain[0]:g}"
-    if encoding.offset.any():
-        stored += " + an offset"
-    yield "Stored as", stored + ("" if encoding.nodata is None else f", ignore value {encoding.nodata:g}")
-
-
-def _values(values: np.ndarray, wavelengths: np.ndarray | None) -> Facts:
-    low, high = np.quantile(values, [0.01, 0.99])
-    radiance = looks_like_radiance(values, wavelengths) if values.ndim == 2 else None
-    unit = reflectance_unit(values)
-    kind = f"they look like {UNIT_NAMES[unit]}, if they are reflectance" if unit else "their unit is not clear"
-    yield "Values", f"mostly {low:.4g} to {high:.4g}; {'they look like radiance' if radiance else kind}"
-
-
-def _header_alone(header: Header, why: str) -> Facts:
-    rows, cols, count = header.shape
-    count = cols if header.is_library else count
-    yield "Format", f"ENVI {header.interleave.upper()}, header only"
-    grid, notes = grid_from_header(header, (rows, cols))
-    yield from (*_grid(grid), *_bands(header.bands(count)), *_storage(header.dtype, header.encoding(count)))
-    yield from (("Note", note) for note in (*notes, why))
-
-
-def _cube(path: PathLike | list[str], settings: Reading) -> Facts:
-    with open_scene(path, settings, Workers(), may_be_empty=True) as scene:
-        cube, survey = scene.cube, scene.survey
-    yield "Format", cube.format
-    yield from _grid(cube.grid)
-    yield from _bands(cube.bands, declared=False)
-    yield from _storage(stored_dtype(cube.source), cube.encoding)
-    if len(survey.sample):
-        yield from _values(survey.pixels(2000), cube.bands.wavelengths_of(survey.screen.used))
-    yield ("Used", f"{survey.screen.used.sum()} bands" if len(survey.sample) else "nothing: there are no valid pixels")
+    facts = [
+        ("Format", cube.format),
+        *_grid_facts(cube.grid),
+        *_band_facts(cube.bands, with_declared_bad=False),  # those are listed among the dropped bands
+        _storage_fact(stored_dtype(cube.source), cube.encoding),
+    ]
+    used_bands = survey.screen.used
+    if len(survey.sample) > 0:
+        facts.append(_values_fact(survey.pixels(SAMPLED_PIXELS), cube.bands.wavelengths_of(used_bands)))
+        facts.append(("Used", f"{used_bands.sum()} bands"))
+    else:
+        facts.append(("Used", "nothing: there are no valid pixels"))
     for reason, numbers in survey.screen.dropped.items():
-        yield "Dropped", f"{describe_bands(numbers)}: {reason}"
-    about = "" if survey.complete else "about "
-    for status, reason in STATUS_REASONS.items():
-        if survey.shares[status]:
-            yield "Masked", f"{about}{survey.shares[status]:.1%} of the pixels: {reason}"
-    if survey.shares[Status.VALID] == 1:
-        yield "Masked", "nothing" if survey.complete else "nothing in a sample of the pixels"
-    yield from (("Note", as_flags(note)) for note in (*cube.notes, *scene.units.notes))
+        facts.append(("Dropped", f"{describe_bands(numbers)}: {reason}"))
+    facts += _masking_facts(survey)
+    facts += [("Note", as_flags(note)) for note in (*cube.notes, *scene.units.notes)]
+    return facts
 
 
-def _library(library: Library) -> Facts:
-    yield "Format", f"spectral library of {len(library):,} spectra"
-    yield from _bands(library.bands)
-    known = np.isfinite(library.spectra)
-    if known.any():
-        yield from _values(library.spectra[known], None)
-    if not known.all():
-        yield ("Missing", f"{1 - known.mean():.1%} of the values; all spectra cover {known.all(axis=0).sum()} bands")
-    yield "Names", some_of(list(dict.fromkeys(library.names)), 40)
-    for label, values in library.attributes.items():
+def _describe_series(scenes: list[Any], settings: Reading) -> list[Fact]:
+    """Describe the dates of a file that holds a series, and then its first date as a cube."""
+    first = find_date(_date_part(scenes[0]))
+    last = find_date(_date_part(scenes[-1]))
+    dates = f"{len(scenes):,}, from {first} to {last}. The lines below describe the first date."
+    return [("Dates", dates), *_describe_cube(scenes[0], settings)]
+
+
+def _date_part(scene: Any) -> str:
+    """Return what follows the last colon in the name of one date of a series."""
+    _, _, date_part = str(scene).rpartition(":")
+    return date_part
+
+
+def _describe_library(library: Library) -> list[Fact]:
+    """Describe a library's bands, values, names and columns."""
+    facts = [("Format", f"spectral library of {len(library):,} spectra"), *_band_facts(library.bands)]
+    is_known = np.isfinite(library.spectra)
+    if is_known.any():
+        facts.append(_values_fact(library.spectra[is_known], wavelengths=None))
+    if not is_known.all():
+        complete_bands = is_known.all(axis=0).sum()
+        facts.append(("Missing", f"{1 - is_known.mean():.1%} of the values; all spectra cover {complete_bands} bands"))
+
+    facts.append(("Names", quote_names(list(dict.fromkeys(library.names)), MOST_LISTED_NAMES)))
+    for column, values in library.attributes.items():
         counts = [f"{value} ({count})" for value, count in Counter(values).items()]
-        yield "Column", f"{label}: {', '.join(counts[:12])}" + (", …" if len(counts) > 12 else "")
-    yield from (("Note", note) for note in library.notes)
+        if len(counts) > MOST_LISTED_VALUES:
+            counts = [*counts[:MOST_LISTED_VALUES], "…"]
+        facts.append(("Column", f"{column}: {', '.join(counts)}"))
+    facts += [("Note", note) for note in library.notes]
+    return facts
 
 
-def _quality_layer(layer: Cube, flags: Flags) -> Facts:
-    yield "Format", f"{flags.layer}, a quality layer for --mask"
-    yield from _grid(layer.grid)
+def _describe_if_quality_layer(path: Path) -> list[Fact] | None:
+    """Describe a file that is only a quality layer. Return None for any other, also if it has spectral bands too."""
+    if not emit.is_mask(path) and not is_layer_name(path.stem):
+        return None
+    with open_mask(path) as layer:
+        if not isinstance(layer, Cube):
+            return None
+        flags = flags_in(layer)
+        if not flags:
+            return None
+        if layer.bands.names and any(map(is_band_name, layer.bands.names)):
+            return None
+        return _describe_quality_layer(layer, flags)
+
+
+def _describe_quality_layer(layer: Cube, flags: Flags) -> list[Fact]:
+    """Describe a quality layer, with the share of the pixels that has each flag."""
+    facts = [("Format", f"{flags.layer}, a quality layer for --mask"), *_grid_facts(layer.grid)]
     counts: Counter[str] = Counter()
     for window in layer.blocks(STRIP_PIXELS):
-        counts.update({name: pixels.sum() for name, pixels in flags.each(layer.read_stored(window)).items()})
-    yield from (("Flagged", f"{count / np.prod(layer.grid.shape):.2%}: {name}") for name, count in counts.items())
+        for name, is_flagged in flags.each(layer.read_stored(window)).items():
+            counts[name] += int(is_flagged.sum())
+    pixel_count = np.prod(layer.grid.shape)
+    facts += [("Flagged", f"{count / pixel_count:.2%}: {name}") for name, count in counts.items()]
+    return facts
+
+
+def _describe_if_header_alone(path: Path) -> list[Fact] | None:
+    """Describe an ENVI header whose data file is missing. Return None for any other file."""
+    if not envi_cube.recognises(path):
+        return None
+    header_path = find_header(path)
+    if header_path is None:
+        return None
+    header = Header.read(header_path)
+    if header_path == path:
+        try:
+            find_data_file(path, header)
+        except MissingFileError as error:
+            return [*_describe_header(header), ("Note", str(error))]
+    return None
+
+
+def _describe_header(header: Header) -> list[Fact]:
+    """Describe what an ENVI header says of its data."""
+    rows, cols, band_count = header.shape
+    if header.is_library:  # each of its rows is a spectrum
+        band_count = cols
+    grid, notes = grid_from_header(header, (rows, cols))
+    return [
+        ("Format", f"ENVI {header.interleave.upper()}, header only"),
+        *_grid_facts(grid),
+        *_band_facts(header.bands(band_count)),
+        _storage_fact(header.dtype, header.encoding(band_count)),
+        *[("Note", note) for note in notes],
+    ]
+
+
+# Facts that several kinds share
+
+
+def _grid_facts(grid: Grid) -> list[Fact]:
+    """Describe a grid's size and its position on the map."""
+    rows, cols = grid.shape
+    return [("Size", f"{rows:,} rows × {cols:,} columns"), ("Position", _describe_position(grid))]
+
+
+def _describe_position(grid: Grid) -> str:
+    """Give a grid's coordinate system, its corner, the size of its pixels and any rotation."""
+    transform = grid.on_map.transform
+    if transform is None:
+        return "none"
+    pixel_width = np.hypot(transform.a, transform.d)
+    pixel_height = np.hypot(transform.b, transform.e)
+    parts = [
+        _name_of_crs(grid.on_map.crs),
+        f"corner at {transform.c:.10g}, {transform.f:.10g}",
+        f"pixels of {pixel_width:.6g} × {pixel_height:.6g}",
+    ]
+    if grid.rotated:
+        degrees = np.degrees(np.arctan2(transform.d, transform.a))
+        parts.append(f"rotated by {degrees:.4g}°")
+    if grid.lookup:
+        parts.append("through a lookup table")
+    return ", ".join(parts)
+
+
+def _name_of_crs(crs: Any) -> str:
+    """Return a coordinate system's code, such as EPSG:32611, or else the name that its WKT gives it."""
+    if not crs:
+        return "no coordinate system"
+    if crs.to_authority():
+        return str(crs.to_string())
+    return str(crs.wkt.split('"')[1])
+
+
+def _band_facts(bands: Bands, with_declared_bad: bool = True) -> list[Fact]:
+    """Describe the bands' wavelengths and widths, the names of a few bands, and those that the file calls bad."""
+    parts = [str(bands.count)]
+    if bands.wavelengths is None:
+        parts.append("no wavelengths")
+    else:
+        parts.append(f"{bands.centres[0]:.1f} to {bands.centres[-1]:.1f} nm")
+    if bands.fwhm is not None:
+        widths = bands.fwhm[bands.good] if bands.good.any() else bands.fwhm
+        parts.append(f"{np.median(widths):.1f} nm wide")
+
+    facts = [("Bands", ", ".join(parts))]
+    if bands.names and bands.count <= MOST_MULTISPECTRAL_BANDS:
+        facts.append(("Band names", ", ".join(printable(bands.names))))
+    if with_declared_bad and not bands.good.all():
+        facts.append(("Declared bad", describe_bands(np.flatnonzero(~bands.good) + 1)))
+    return facts
+
+
+def _storage_fact(dtype: np.dtype[Any], encoding: Encoding) -> Fact:
+    """Describe the type of the stored values, and how they are converted."""
+    text = dtype.name
+    if (encoding.gain != 1).any():
+        gains_differ = np.ptp(encoding.gain) != 0
+        text += ", × a gain per band" if gains_differ else f", × {encoding.gain[0]:g}"
+    if encoding.offset.any():
+        text += " + an offset"
+    if encoding.nodata is not None:
+        text += f", ignore value {encoding.nodata:g}"
+    return "Stored as", text
+
+
+def _values_fact(values: Array, wavelengths: Floats | None) -> Fact:
+    """Give the usual range of some values and their likely unit. Only (pixels, bands) values can show radiance."""
+    low, high = np.quantile(values, [0.01, 0.99])
+    unit = reflectance_unit(values)
+    if values.ndim == 2 and looks_like_radiance(values, wavelengths):
+        kind = "they look like radiance"
+    elif unit:
+        kind = f"they look like {UNIT_NAMES[unit]}, if they are reflectance"
+    else:
+        kind = "their unit is not clear"
+    return "Values", f"mostly {low:.4g} to {high:.4g}; {kind}"
+
+
+def _masking_facts(survey: ScreenedSample) -> list[Fact]:
+    """Give the share of the pixels that would be masked for each reason. In a large cube, a sample gives the shares."""
+    about = "" if survey.complete else "about "
+    facts = []
+    for status, reason in STATUS_REASONS.items():
+        if survey.shares[status]:
+            facts.append(("Masked", f"{about}{survey.shares[status]:.1%} of the pixels: {reason}"))
+    if survey.shares[Status.VALID] == 1:
+        facts.append(("Masked", "nothing" if survey.complete else "nothing in a sample of the pixels"))
+    return facts

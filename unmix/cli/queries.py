@@ -1,4 +1,7 @@
-"""The commands that read results: ``validate``, ``sample``, ``zones`` and ``inspect``."""
+"""Define the commands that read results: ``validate``, ``sample``, ``zones`` and ``inspect``.
+
+The docstring of each command is its help.
+"""
 
 import math
 import os
@@ -10,19 +13,13 @@ import click
 
 import unmix
 from unmix.cli.console import Command
+from unmix.utils.names import percent
 
 if TYPE_CHECKING:
     from unmix.results.inspection import Pixel
 
-MOST_LISTED = 12
-
-
-def _output_path(output: str | None, results: str, ending: str) -> Path:
-    """By default beside the folder. Inside it, the file would remain when the results are replaced."""
-    if output is not None:
-        return Path(output).expanduser()
-    folder = Path(os.path.abspath(Path(results).expanduser()))  # noqa: PTH100 (resolve would follow links)
-    return folder.parent / f"{folder.name[:50]}_{ending}"
+MOST_LISTED_FRACTIONS = 12
+MOST_NAME_LETTERS = 50  # of an input's name, in the default name of an output
 
 
 @click.command(cls=Command)
@@ -36,22 +33,24 @@ def _output_path(output: str | None, results: str, ending: str) -> Path:
     metavar="OLD=NEW,...",
     help='Name or merge classes and materials, as in "roof=impervious,pavement=impervious" or "6=water".',
 )
-@click.option("--class-column", metavar="NAME", help="The column of class labels, if the wrong one is chosen.")
+@click.option("--class-column", metavar="NAME", help="The column of class labels, if unmix chooses the wrong one.")
 def validate(results: str, reference: str, output: str | None, rename: str | None, class_column: str) -> None:
     """Compare a folder of results with a reference: each class's error, bias and coverage by the error bars.
 
     REFERENCE is a table, points, polygons, a raster of fractions, or a raster of classes.
     """
-    from unmix.cli.validation import validation_summary
-    from unmix.read.places.vectors import LAYER_MARK
-    from unmix.write.marked_files import VALIDATED, files_for
+    from unmix.cli.validation_summary import validation_summary
+    from unmix.write.marked_files import VALIDATED, check_output
 
     if output is not None:
-        files_for(output, VALIDATED, has_numbers=True)  # refuse before the work is done
-    found = unmix.validate(results, reference, rename=rename, class_column=class_column)
-    click.echo(validation_summary(found))
-    name = Path(reference.partition(LAYER_MARK)[0]).stem[:50] or "reference"
-    written = found.save(_output_path(output, results, f"vs_{name}.png"))
+        check_output(output, VALIDATED, has_numbers=True)  # refuse before the work is done
+    validation = unmix.validate(results, reference, rename=rename, class_column=class_column)
+    click.echo(validation_summary(validation))
+
+    reference_name = _file_of_layer(reference).stem[:MOST_NAME_LETTERS]
+    if not reference_name:
+        reference_name = "reference"
+    written = validation.save(_output_path(output, results, default_ending=f"vs_{reference_name}.png"))
     click.echo(f"Wrote {' and '.join(map(click.format_filename, written))}", err=True)
 
 
@@ -64,9 +63,9 @@ def validate(results: str, reference: str, output: str | None, rename: str | Non
 def sample(results: str, count: int, output: str | None, seed: int, overwrite: bool) -> None:
     """Place plots at random in a folder of results, with an empty column for each material.
 
-    Fill those in, and give the file to unmix validate or as --calibrate.
+    Fill in those columns, and give the file to unmix validate or as --calibrate.
     """
-    path = _output_path(output, results, "plots.csv")
+    path = _output_path(output, results, default_ending="plots.csv")
     plots = unmix.sample(results, count, path, seed=seed, overwrite=overwrite)
     click.echo(f"Wrote {click.format_filename(path)}: {len(plots):,} plots. Fill in their fractions.", err=True)
 
@@ -80,56 +79,109 @@ def sample(results: str, count: int, output: str | None, seed: int, overwrite: b
 @click.option("--overwrite", is_flag=True, help="Replace that file, or a GeoPackage's layer 'zones'.")
 def zones(results: str, polygons: str, output: str | None, overwrite: bool) -> None:
     """Write each material's mean and area in each polygon, for a folder of results or a batch."""
-    from unmix.read.places.vectors import LAYER_MARK
     from unmix.results.zone_files import require_writable
 
-    path = _output_path(output, results, "zones.csv")
-    require_writable(path, (Path(polygons.partition(LAYER_MARK)[0]).expanduser(),), (), overwrite)
+    path = _output_path(output, results, default_ending="zones.csv")
+    polygon_file = _file_of_layer(polygons).expanduser()
+    require_writable(path, polygons=[polygon_file], inputs=[], overwrite=overwrite)  # refuse before the work is done
     table = unmix.zones(results, polygons)
     table.save(path, overwrite=overwrite)
-    empty = sum(map(math.isnan, table[table.materials[0]]))
-    without = f", of which {empty:,} have no pixel with a result" if empty else ""
-    click.echo(f"Wrote {click.format_filename(path)}: {len(table):,} rows{without}.", err=True)
+
+    message = f"Wrote {click.format_filename(path)}: {len(table):,} rows"
+    empty_rows = sum(math.isnan(mean) for mean in table[table.materials[0]])
+    if empty_rows:
+        message += f", of which {empty_rows:,} have no pixel with a result"
+    click.echo(f"{message}.", err=True)
 
 
 @click.command(cls=Command, context_settings={"ignore_unknown_options": True})
 @click.argument("results")
 @click.argument("place", nargs=-1, metavar="[ROW COL]")
-@click.option("--xy", nargs=2, type=float, metavar="X Y", help="Coordinates in the cube's own system.")
+@click.option("--xy", nargs=2, type=float, metavar="X Y", help="Coordinates in the cube's coordinate system.")
 @click.option("--lonlat", nargs=2, type=float, metavar="LON LAT", help="A longitude and a latitude.")
 @click.option("--cube", metavar="FILE", help="The cube, if it has moved since the run.")
 @click.option("-o", "--output", metavar="FILE.png", help="The figure. [default: <results>_<row>_<col>.png]")
-def inspect(results: str, place: tuple[str, ...], output: str | None, **where: Any) -> None:
+def inspect(results: str, place: tuple[str, ...], output: str | None, **options: Any) -> None:
     """Print one pixel's fractions, and draw its spectrum, the model's fit and the residual.
 
     ROW and COL count from 0 in the whole cube. For a table, give a spectrum's name, or its number from 1. For a
-    series or a composite, it draws the fractions through time.
+    series or a composite, the figure shows the fractions through time.
     """
     from unmix.write.marked_files import INSPECTED, save_marked
 
-    if len(place) > 2 or any(word.startswith("--") for word in place):
-        raise click.UsageError(f"Expected a row and a column, not {' '.join(place)}.")
-    numbers: Any = place
-    with suppress(ValueError):
-        numbers = tuple(map(int, place)) if len(place) == 2 else place
-    pixel = unmix.inspect(results, *numbers, **where)
-    click.echo(_summary(pixel))
-    name = f"{pixel.row}_{pixel.col}.png" if pixel.name is None else f"{pixel.col + 1}.png"
-    (path,) = save_marked(_output_path(output, results, name), INSPECTED, pixel.figure())
+    pixel = unmix.inspect(results, *_parse_place(place), **options)
+    click.echo(_pixel_summary(pixel))
+
+    is_in_image = pixel.name is None
+    ending = f"{pixel.row}_{pixel.col}.png" if is_in_image else f"{pixel.col + 1}.png"
+    (path,) = save_marked(_output_path(output, results, default_ending=ending), INSPECTED, pixel.figure())
     click.echo(f"Wrote {click.format_filename(path)}", err=True)
 
 
-def _summary(pixel: "Pixel") -> str:
-    from unmix.cli.summary import aligned, in_sections
-    from unmix.write.report.phrases import percent, shortened
+def _parse_place(words: tuple[str, ...]) -> tuple[Any, ...]:
+    """Return two whole numbers as a row and a column, and any other words as they are.
 
-    place = pixel.title + ("" if pixel.position is None else "; x {:.10g}, y {:.10g}".format(*pixel.position))
-    known = {name: value for name, value in pixel.fractions.items() if not math.isnan(value)}
-    names = list(known) if len(known) <= MOST_LISTED else sorted(known, key=lambda name: -known[name])[:MOST_LISTED]
-    bars = {name: f"± {percent(value)}" for name, value in (pixel.uncertainty or {}).items()}
-    fractions = aligned([[shortened(name), percent(known[name]), bars.get(name, "")] for name in names])
-    sections = {"Pixel" if pixel.name is None else "Spectrum": [place], "Fractions": fractions}
+    Click passes unknown options on as words, so that a word may be a negative number.
+    """
+    if len(words) > 2 or any(word.startswith("--") for word in words):
+        raise click.UsageError(f"Expected a row and a column, not {' '.join(words)}.")
+    if len(words) == 2:
+        with suppress(ValueError):
+            return int(words[0]), int(words[1])
+    return words
+
+
+def _pixel_summary(pixel: "Pixel") -> str:
+    """Summarise one pixel: where it is, its fractions, its other outputs and any notes."""
+    from unmix.cli.layout import aligned, in_sections
+
+    place = pixel.title
+    if pixel.position is not None:
+        x, y = pixel.position
+        place += f"; x {x:.10g}, y {y:.10g}"
+    place_label = "Pixel" if pixel.name is None else "Spectrum"
+
+    sections = {place_label: [place], "Fractions": aligned(_fraction_rows(pixel))}
     for name, value in pixel.outputs.items():
         if not math.isnan(value):
-            sections[name.capitalize().replace("Rmse", "RMSE")] = [f"{value:.3g}"]
-    return in_sections({**sections, "Note": pixel.notes})
+            label = name.capitalize().replace("Rmse", "RMSE")
+            sections[label] = [f"{value:.3g}"]
+    sections["Note"] = list(pixel.notes)
+    return in_sections(sections)
+
+
+def _fraction_rows(pixel: "Pixel") -> list[list[str]]:
+    """Return a row with each material's fraction and any error bar. Of many materials, only the largest are listed."""
+    from unmix.write.report.phrases import shortened
+
+    fractions = {name: value for name, value in pixel.fractions.items() if not math.isnan(value)}
+    names = list(fractions)
+    if len(names) > MOST_LISTED_FRACTIONS:
+        names.sort(key=lambda name: -fractions[name])
+
+    rows = []
+    for name in names[:MOST_LISTED_FRACTIONS]:
+        error_bar = ""
+        if pixel.uncertainty is not None and name in pixel.uncertainty:
+            error_bar = f"± {percent(pixel.uncertainty[name])}"
+        rows.append([shortened(name), percent(fractions[name]), error_bar])
+    return rows
+
+
+def _output_path(output: str | None, results: str, default_ending: str) -> Path:
+    """Return the path that the user chose, or else one beside the folder of results.
+
+    Inside that folder, the file would remain when the results are replaced.
+    """
+    if output is not None:
+        return Path(output).expanduser()
+    folder = Path(os.path.abspath(Path(results).expanduser()))  # noqa: PTH100 (resolve would follow links)
+    return folder.parent / f"{folder.name[:MOST_NAME_LETTERS]}_{default_ending}"
+
+
+def _file_of_layer(source: str) -> Path:
+    """Return the file of a path that may also name one of the file's layers."""
+    from unmix.read.places.vectors import LAYER_MARK
+
+    file, _, _ = source.partition(LAYER_MARK)
+    return Path(file)

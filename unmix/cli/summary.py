@@ -1,94 +1,140 @@
-"""What the command prints when it has finished."""
+"""Write the summary that the main command prints when a run or a batch has finished."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unmix.cli.layout import aligned, in_sections
+from unmix.data.record import BatchRecord, RunRecord
 from unmix.utils.errors import as_flags
-from unmix.utils.names import some_of
+from unmix.utils.names import percent, quote_names
 from unmix.write.report import phrases
 
 if TYPE_CHECKING:
     from unmix.results.run import Run
     from unmix.series.batch import Batch
 
-BATCH_COLUMNS, MOST_ROWS = 8, 30
+# The limits of a batch's table of scenes
+MOST_MATERIAL_COLUMNS = 8
+MOST_HEADING_LETTERS = 34
+MOST_ROWS = 30
 
 
-def labelled(facts: Iterable[tuple[str, str]]) -> str:
-    """Two columns, with a repeated label written once."""
-    rows = list(facts)
-    width = max(len(label) for label, _ in rows) + 2
-    return "\n".join(
-        ("" if index and label == rows[index - 1][0] else label).ljust(width) + text
-        for index, (label, text) in enumerate(rows)
+def run_summary(run: "Run", printed_messages: Collection[str] = ()) -> str:
+    """Summarise a run. A note that was already printed during the run is not repeated."""
+    record = run.record
+    left_out = phrases.describe_left_out(record)
+    return in_sections(
+        {
+            "Read": [f"{record['cube']['name']}: {phrases.describe_cube(record)}"],
+            "Left out": left_out if left_out else ["nothing"],
+            "Note": [as_flags(note) for note in record["notes"] if note not in printed_messages],
+            "Count": [phrases.describe_count(record)],
+            "Model": [phrases.describe_model_choice(record)],
+            "Method": [phrases.describe_method(record)],
+            "Calibrated": [phrases.describe_calibration(record)],
+            "Materials": _material_lines(record),
+            "Fit": phrases.describe_fit(record),
+            "Also": phrases.describe_further_outputs(record),
+            "Verdict": _verdict_lines(record),
+            "Wrote": [_where_to_start(run.folder, record["files"], without_report=record["outputs"][0]["file"])],
+        }
     )
 
 
-def in_sections(sections: Mapping[str, Sequence[str | None]]) -> str:
-    return labelled((label, line) for label, lines in sections.items() for line in lines if line)
+def _material_lines(record: RunRecord) -> list[str | None]:
+    """Return a table of the materials' mean fractions and areas, and any remarks on the table."""
+    positions, unlisted_materials = phrases.listed_materials(record)
+    materials = [record["materials"][position] for position in positions]
+    areas = phrases.format_areas([material["area_m2"] for material in materials])
+    rows = []
+    for material, area in zip(materials, areas, strict=True):
+        name = phrases.shortened(material["name"])
+        remark = phrases.describe_material(record, material)
+        rows.append([name, percent(material["mean_abundance"]), area, remark])
+    return [*aligned(rows), unlisted_materials, phrases.describe_unmodelled_share(record)]
 
 
-def aligned(rows: list[list[str]]) -> list[str]:
-    """Names to the left, numbers to the right, and a last column as it comes."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for name, *numbers, last in rows:
-        cells = [number.rjust(width) for number, width in zip(numbers, widths[1:-1], strict=True) if width]
-        lines.append("  ".join([name.ljust(widths[0]), *cells, last]).rstrip())
-    return lines
+def _verdict_lines(record: RunRecord) -> list[str]:
+    """Return a line for each finding. The first begins with the run's grade."""
+    gravest, *further_findings = phrases.describe_findings(record)
+    return [f"{record['verdict']['grade']}. {gravest}", *further_findings]
 
 
-def run_summary(run: "Run", printed: Collection[str] = ()) -> str:
-    record = run.record
-    shown, rest = phrases.listed_materials(record)
-    listed = [record["materials"][index] for index in shown]
-    materials = [
-        [phrases.shortened(own["name"]), phrases.percent(own["mean_abundance"]), area, phrases.remark(record, own)]
-        for own, area in zip(listed, phrases.areas([own["area_m2"] for own in listed]), strict=True)
-    ]
-    findings = phrases.findings(record)
-    start = "report.html" if "report.html" in record["files"] else record["outputs"][0]["file"]
-    sections: dict[str, Sequence[str | None]] = {
-        "Read": [f"{record['cube']['name']}: {phrases.cube(record)}"],
-        "Left out": phrases.left_out(record) or ["nothing"],
-        "Note": [as_flags(note) for note in record["notes"] if note not in printed],
-        "Count": [phrases.count(record)],
-        "Model": [phrases.choice(record)],
-        "Method": [phrases.method(record)],
-        "Calibrated": [phrases.learning(record)],
-        "Materials": [*aligned(materials), rest, phrases.shares_of(record)],
-        "Fit": phrases.fit(record),
-        "Also": phrases.further_outputs(record),
-        "Verdict": [f"{record['verdict']['grade']}. {findings[0]}", *findings[1:]],
-        "Wrote": [f"{run.folder}; start with {run.folder / start}"],
-    }
-    return in_sections(sections)
+def _where_to_start(folder: Path, files: Collection[str], without_report: str) -> str:
+    """Name a folder of results and the file to open first: the report, or else the file ``without_report``."""
+    first_file = "report.html" if "report.html" in files else without_report
+    return f"{folder}; start with {folder / first_file}"
 
 
 def batch_summary(batch: "Batch") -> str:
+    """Summarise a batch, with a row for each scene that has results."""
+    record = batch.record
+    return in_sections(
+        {
+            "Note": [as_flags(note) for note in record.get("notes", [])],
+            "Count": [phrases.describe_count(record)],
+            "Calibrated": _calibration_lines(batch),
+            "Scenes": aligned(_scene_rows(batch)),
+            "Left out": [_describe_unclear_dates(record)],
+            "Failed": [", ".join(batch.failed)],
+            "Mosaic": [_describe_mosaic(batch)],
+            "Wrote": [_where_to_start(batch.folder, record["files"], without_report="scenes.csv")],
+        }
+    )
+
+
+def _calibration_lines(batch: "Batch") -> list[str]:
+    """Describe each different calibration of a batch's scenes once, and say what the errors' points are."""
+    lines = []
+    for run in batch.runs.values():
+        line = phrases.describe_calibration(run.record)
+        if line is not None and line not in lines:
+            lines.append(line)
+    if lines:
+        lines.append(phrases.POINTS_EXPLAINED)
+    return lines
+
+
+def _scene_rows(batch: "Batch") -> list[list[str]]:
+    """Return headings, and each scene's mean fractions, RMSE and grade. A long table loses its middle rows."""
     from unmix.series.scene_table import by_material, largest_first, material_names
 
-    means = {name: by_material(run, "mean_abundance") for name, run in batch.runs.items()}
-    names = material_names(batch.runs.values())
-    if len(names) > phrases.FEW_MATERIALS:
-        names = largest_first(batch.runs.values())[:BATCH_COLUMNS]
-    start = "report.html" if "report.html" in batch.record["files"] else "scenes.csv"
-    rows = [["", *(phrases.shortened(name, 34) for name in names), "RMSE", ""]] if means else []
-    for name, run in batch.runs.items():
-        remarks = [run.record["verdict"]["grade"], *(["done before"] if name in batch.reused else [])]
-        fractions = [phrases.percent(means[name][material]) for material in names]
-        rows.append([name, *fractions, f"{run.record['fit']['mean_rmse'] or 0:.3g}", ", ".join(remarks)])
-    if len(rows) > MOST_ROWS:
-        rows[MOST_ROWS // 2 : -MOST_ROWS // 2] = [["…", *[""] * len(names), "", "scenes.csv has them all"]]
-    unclear = [own["date"] for own in batch.record["unclear"].values()]
-    sections: dict[str, Sequence[str | None]] = {
-        "Note": list(map(as_flags, batch.record.get("notes", []))),
-        "Count": [phrases.count(batch.record)],
-        "Calibrated": [*dict.fromkeys(phrases.learning(run.record) for run in batch.runs.values())],
-        "Scenes": aligned(rows),
-        "Left out": [f"{len(unclear)} with nothing clear: {some_of(unclear, 5)}" if unclear else None],
-        "Failed": [", ".join(batch.failed)],
-        "Mosaic": [str(batch.mosaic or f"none. {batch.record['no_mosaic']}")],
-        "Wrote": [f"{batch.folder}; start with {batch.folder / start}"],
-    }
-    return in_sections(sections)
+    if not batch.runs:
+        return []
+    materials = material_names(batch.runs.values())
+    if len(materials) > phrases.FEW_MATERIALS:
+        materials = largest_first(batch.runs.values())[:MOST_MATERIAL_COLUMNS]
+
+    headings = [phrases.shortened(material, MOST_HEADING_LETTERS) for material in materials]
+    rows = [["", *headings, "RMSE", ""]]
+    for scene, run in batch.runs.items():
+        means = by_material(run, "mean_abundance")
+        fractions = [percent(means[material]) for material in materials]
+        rmse = phrases.zero_if_none(run.record["fit"]["mean_rmse"])
+        remark = run.record["verdict"]["grade"]
+        if scene in batch.reused:
+            remark += ", done before"
+        rows.append([scene, *fractions, f"{rmse:.3g}", remark])
+
+    if len(rows) <= MOST_ROWS:
+        return rows
+    empty_cells = [""] * len(materials)
+    gap = ["…", *empty_cells, "", "scenes.csv lists all the scenes"]
+    half = MOST_ROWS // 2
+    return [*rows[:half], gap, *rows[-half:]]
+
+
+def _describe_unclear_dates(record: BatchRecord) -> str | None:
+    """Name the dates of a series that have no clear pixel, if there are any."""
+    dates = [scene["date"] for scene in record["unclear"].values()]
+    if not dates:
+        return None
+    return f"{len(dates)} with nothing clear: {quote_names(dates, most=5)}"
+
+
+def _describe_mosaic(batch: "Batch") -> str:
+    """Name a batch's mosaic, or say why there is none."""
+    if batch.mosaic is None:
+        return f"none. {batch.record['no_mosaic']}"
+    return str(batch.mosaic)

@@ -17,7 +17,6 @@ from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
 from unmix.utils.errors import UsageError
-from unmix.utils.names import join_with_or as either  # HANDOVER
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""What a validation gives."""
+"""Hold the numbers that a validation gives, and draw and save them."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -6,21 +6,22 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from unmix.read.places.samples import counted
 from unmix.utils.arrays import Floats
 from unmix.utils.settings import PathLike
 from unmix.utils.version import __version__
-from unmix.write.folder import plain
+from unmix.write.folder import as_json_values
 from unmix.write.marked_files import VALIDATED, save_marked
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MEASURES = ("mae", "rmse", "bias", "covered", "deviation", "samples")
+FIELDS_OF_MEAN = ("mae", "rmse", "bias", "covered", "deviation", "samples")
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """How well one class agrees with the reference. Errors are fractions, so 0.05 is 5 points of cover.
+    """How well one class agrees with the reference. Errors are fractions, so 0.05 is 5 percentage points.
 
     Attributes
     ----------
@@ -41,9 +42,10 @@ class Agreement:
     mapped : float or None
         The class's mean fraction over the whole result.
     estimate, low, high : float or None
-        That mean, corrected for the bias, and its 95% interval. They hold only for samples that were placed at random.
+        That mean, corrected for the bias, and its 95% interval. These are valid only if the samples were placed at
+        random.
     area_m2, low_m2, high_m2 : float or None
-        The same as areas, if the result has a position on the map.
+        The estimate and its interval as areas in m², if the result has a position on the map.
     """
 
     mae: float
@@ -70,20 +72,20 @@ class Validation:
     Attributes
     ----------
     classes : dict of str to Agreement
-        Each class that has a material.
+        The agreement of each class that is paired with a material.
     samples : int
         How many samples were compared.
     item : str
         What a sample is: a "spectrum", "row", "feature" or "pixel".
     skipped : dict of str to int
-        How many were left out, for each reason.
+        How many samples were left out, for each reason.
     unpaired_classes, unpaired_materials : tuple of str
         The names in the reference, and in the results, that were not compared.
     notes : tuple of str
         What was assumed or converted.
     points : dict of str to ndarray
-        For each class, (samples, 2) with the reference and then the estimate. Of more than 5,000 samples it holds a
-        random 5,000; the numbers always rest on all.
+        For each class, (samples, 2) with the reference and then the estimate. If there are more than 5,000 samples,
+        it holds a random 5,000 of them. The errors are always computed from all samples.
     """
 
     classes: Mapping[str, Agreement]
@@ -97,13 +99,23 @@ class Validation:
 
     @property
     def mean(self) -> Agreement:
-        """Each number's mean over the classes, which all count alike."""
+        """The mean of each error measure over the classes, which all have the same weight."""
+        return Agreement(
+            mae=self._mean_over_classes("mae"),
+            rmse=self._mean_over_classes("rmse"),
+            bias=self._mean_over_classes("bias"),
+            covered=self._mean_over_classes("covered"),
+            deviation=self._mean_over_classes("deviation"),
+            samples=self.samples,
+        )
 
-        def of(measure: str) -> Any:
-            values = [value for own in self.classes.values() if (value := getattr(own, measure)) is not None]
-            return fmean(values) if values else None
-
-        return Agreement(of("mae"), of("rmse"), of("bias"), of("covered"), of("deviation"), self.samples)
+    def _mean_over_classes(self, measure: str) -> Any:
+        """Return the mean of one attribute of `Agreement` over the classes that have it, or None if no class has."""
+        values = [getattr(agreement, measure) for agreement in self.classes.values()]
+        known_values = [value for value in values if value is not None]
+        if not known_values:
+            return None
+        return fmean(known_values)
 
     def as_dict(self) -> dict[str, Any]:
         """Give the numbers as plain values.
@@ -114,14 +126,14 @@ class Validation:
             The content of the JSON file.
         """
         content = {
-            "classes": {name: asdict(own) for name, own in self.classes.items()},
-            "mean": {key: getattr(self.mean, key) for key in MEASURES},
+            "classes": {name: asdict(agreement) for name, agreement in self.classes.items()},
+            "mean": {key: getattr(self.mean, key) for key in FIELDS_OF_MEAN},
             "item": self.item,
             "skipped": dict(self.skipped),
             "unpaired": {"classes": self.unpaired_classes, "materials": self.unpaired_materials},
             "notes": self.notes,
         }
-        return {"program": VALIDATED, "version": __version__, **plain(content)}
+        return {"program": VALIDATED, "version": __version__, **as_json_values(content)}
 
     def figure(self) -> "Figure":
         """Draw the estimate against the reference for each class, with the 1:1 line.
@@ -131,9 +143,9 @@ class Validation:
         matplotlib.figure.Figure
             The figure.
         """
-        from unmix.write.report.scatter import draw_scatter
+        from unmix.write.report.figures.scatter import draw_scatter
 
-        captions = {name: _caption(own, len(self.points[name])) for name, own in self.classes.items()}
+        captions = {name: _caption(agreement, len(self.points[name])) for name, agreement in self.classes.items()}
         return draw_scatter(self.points, captions)
 
     def save(self, path: PathLike) -> tuple[Path, ...]:
@@ -162,11 +174,12 @@ class Validation:
         return f"<Validation: {compared}, with a mean absolute error of {self.mean.mae:.3f}>"
 
 
-def counted(count: int, item: str) -> str:
-    return f"{count:,} {item if count == 1 else 'spectra' if item == 'spectrum' else item + 's'}"
-
-
-def _caption(own: Agreement, shown: int) -> str:
-    covered = "" if own.covered is None else f", {own.covered:.0%} covered"
-    count = f"n = {own.samples:,}" + (f" ({shown:,} shown)" if shown < own.samples else "")
-    return f"MAE {own.mae:.3f}, bias {own.bias:+z.3f}\n{count}{covered}"
+def _caption(agreement: Agreement, shown_samples: int) -> str:
+    """Return the two lines of numbers under one class's scatter plot."""
+    errors = f"MAE {agreement.mae:.3f}, bias {agreement.bias:+z.3f}"
+    samples = f"n = {agreement.samples:,}"
+    if shown_samples < agreement.samples:
+        samples += f" ({shown_samples:,} shown)"
+    if agreement.covered is not None:
+        samples += f", {agreement.covered:.0%} covered"
+    return f"{errors}\n{samples}"

@@ -1,15 +1,16 @@
-"""The keywords that choose a model and an extractor. This module imports neither until one is needed."""
+"""Declare the keywords that choose a model and an extractor. Neither is imported until it is needed."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from unmix.endmembers import EXTRACTORS
 from unmix.models import MODELS
+from unmix.utils.names import join_with_or
 from unmix.utils.parameters import (
     Catalogue,
     Parameters,
     calibration_parameter,
-    either,
     flag,
     parameter,
     require,
@@ -18,51 +19,65 @@ from unmix.utils.parameters import (
 )
 
 if TYPE_CHECKING:
-    from unmix.endmembers.base import Extractor
+    from unmix.endmembers.extractor import Extractor
     from unmix.models.base import Model
 
 
-def _method(default: str, catalogue: Catalogue[Any], verb: str, types: str, help: str) -> Any:
-    """A name in a catalogue, or an instance that has the method ``verb``."""
+def _name_or_instance(default: str, catalogue: Catalogue[Any], required_method: str, types: str, help: str) -> Any:
+    """Declare a parameter that takes a name in a catalogue, or an instance that has some method.
 
-    def convert(value: Any) -> Any:
-        if isinstance(value, str):
-            require(value.lower() in catalogue.import_paths)
-            return value.lower()
-        require(isinstance(value, Parameters) and hasattr(value, verb))
-        return value
-
-    names = either(list(catalogue))
-    expected = f"{names}, or an instance of one"
+    The catalogue's names replace ``{names}`` in the help.
+    """
+    names = join_with_or(list(catalogue))
     return parameter(
-        default, "NAME", types, help=help.format(names), expected=expected, convert=convert, choices=tuple(catalogue)
+        default,
+        "NAME",
+        types,
+        help=help.format(names=names),
+        expected=f"{names}, or an instance of one",
+        convert=partial(_check_name_or_instance, catalogue, required_method),
+        choices=tuple(catalogue),
     )
+
+
+def _check_name_or_instance(catalogue: Catalogue[Any], required_method: str, value: Any) -> Any:
+    """Check the value of such a parameter. Return a name in lower case, and an instance as it is."""
+    if isinstance(value, str):
+        require(value.lower() in catalogue.import_paths)  # ``in catalogue`` would import the class
+        return value.lower()
+    require(isinstance(value, Parameters) and hasattr(value, required_method))
+    return value
 
 
 @dataclass(frozen=True, kw_only=True)
 class Methods(Parameters):
     """The model and the extractor, and the parameters that several of them share."""
 
-    model: "str | Model" = _method(
+    model: "str | Model" = _name_or_instance(
         "auto",
         MODELS,
-        "fit",
-        "str or Model",
-        help="The mixing model: {}. For two plain arrays in Python, the default is linear.",
+        required_method="fit",
+        types="str or Model",
+        help="The mixing model: {names}. For two plain arrays in Python, the default is linear.",
     )
-    extractor: "str | Extractor" = _method(
-        "refined", EXTRACTORS, "find", "str or Extractor", help="How endmembers are found: {}."
+    extractor: "str | Extractor" = _name_or_instance(
+        "refined",
+        EXTRACTORS,
+        required_method="find",
+        types="str or Extractor",
+        help="How endmembers are found: {names}.",
     )
     transform: str | None = transform_parameter()
     calibrate: Any = calibration_parameter()
     smooth: bool = flag(
-        help="Let each pixel borrow from the neighbours that differ from it by no more than noise. Edges are kept."
+        help="Reduce noise by averaging each pixel with the neighbours that differ from it by no more than the noise. "
+        "Edges are kept."
     )
     seed: int = seed_parameter()
     uncertainty: Any = parameter(
         None,
         "FILE",
         "path, Cube or array",
-        help="Each value's standard deviation, in the cube's shape and units, such as EMIT's RFLUNCERT file. It "
-        "asks for error bars and widens them. The regression and bundles also take it as the noise.",
+        help="The standard deviation of each value, in the cube's shape and units, such as EMIT's RFLUNCERT file. "
+        "Giving it turns on error bars, and widens them. The regression and bundles models also use it as the noise.",
     )

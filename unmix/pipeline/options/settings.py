@@ -1,4 +1,4 @@
-"""From the flat keywords of one call to the classes that they belong to."""
+"""Check the keywords of one call, and sort them into the classes that declare them."""
 
 import difflib
 import os
@@ -11,17 +11,18 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from unmix.endmembers import EXTRACTORS
-from unmix.endmembers.base import Extractor
+from unmix.endmembers.extractor import Extractor
 from unmix.models import MODELS
 from unmix.models.base import Model
 from unmix.pipeline.options.keyword_table import all_keywords, keywords_of, models_taking, sections
 from unmix.pipeline.options.methods import Methods
 from unmix.utils.errors import UsageError
-from unmix.utils.parameters import Catalogue, Parameters, describe_parameters, either
+from unmix.utils.names import join_with_or
+from unmix.utils.parameters import Catalogue, Parameters, describe_parameters
 from unmix.utils.settings import Execution, Extraction, LibraryUse, Reading, Writing
 from unmix.utils.workers import Workers
 
-P = TypeVar("P", bound=Parameters)
+Part = TypeVar("Part", bound=Parameters)
 
 
 @dataclass(frozen=True)
@@ -39,117 +40,177 @@ class Settings:
 
     @classmethod
     def of(cls, function: str, keywords: Mapping[str, Any]) -> Self:
-        """Check a function's keywords. None means that one was not given."""
-        given = {name: value for name, value in keywords.items() if value is not None}
-        for name in keywords:
-            _require_known(name, function, name in given)
+        """Check the keywords of a call to a public function. A keyword that is None counts as not given."""
+        _check_names(function, keywords)
+        options = {name: value for name, value in keywords.items() if value is not None}
 
-        def part(owner: type[P]) -> P:
-            return owner(**{name: given[name] for name in describe_parameters(owner) if name in given})
-
-        methods = part(Methods)
-        model, extractor = _method(methods.model, MODELS, given), _method(methods.extractor, EXTRACTORS, given)
-        _refuse_for_other_models(model, given)
-        parts = part(Reading), part(Extraction), extractor, part(LibraryUse), model, methods
-        return cls(*parts, part(Writing), part(Execution))
+        methods = _make_part(Methods, options)
+        model = _make_method(methods.model, MODELS, options)
+        extractor = _make_method(methods.extractor, EXTRACTORS, options)
+        _refuse_options_of_other_models(model, options)
+        return cls(
+            reading=_make_part(Reading, options),
+            extraction=_make_part(Extraction, options),
+            extractor=extractor,
+            library=_make_part(LibraryUse, options),
+            model=model,
+            methods=methods,
+            writing=_make_part(Writing, options),
+            execution=_make_part(Execution, options),
+        )
 
     def flat(self) -> dict[str, Any]:
-        """Every keyword with its value. The model and the extractor are given by their names."""
-        values = {name: described.default for name, described in all_keywords().items()}
+        """Return every keyword with its value. The model and the extractor are given by their names."""
+        values = _defaults()
         for part in (self.reading, self.extraction, self.library, self.methods, self.writing, self.execution):
-            values |= vars(part)
+            values.update(vars(part))
         for method in (self.extractor, self.model):
-            values |= {name: value for name, value in vars(method).items() if _is_for_methods(name)}
-        seeds = [getattr(part, "seed", 0) for part in (self.methods, self.model, self.extractor)]
-        names = {"model": MODELS.name_of(self.model), "extractor": EXTRACTORS.name_of(self.extractor)}
-        return values | names | {"seed": max(seeds)}
+            values.update({name: value for name, value in vars(method).items() if _is_method_keyword(name)})
+        values["model"] = MODELS.name_of(self.model)
+        values["extractor"] = EXTRACTORS.name_of(self.extractor)
+        # A seed may come as a keyword or within an instance. Where it was not given, it is 0.
+        values["seed"] = max(getattr(part, "seed", 0) for part in (self.methods, self.model, self.extractor))
+        return values
 
     def changed(self) -> dict[str, Any]:
-        """The keywords whose values are not the defaults of their classes."""
-        defaults = {name: described.default for name, described in all_keywords().items()}
-        own = describe_parameters(type(self.model))
-        defaults |= {name: own[name].default for name in filter(_is_for_methods, own)}
+        """Return the keywords whose values differ from their defaults. The chosen model may have its own defaults."""
+        defaults = _defaults()
+        for name, parameter in describe_parameters(type(self.model)).items():
+            if _is_method_keyword(name):
+                defaults[name] = parameter.default
         return {name: value for name, value in self.flat().items() if not _is_same(value, defaults[name])}
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
-        """Raise if any of some keywords was given, since ignoring it would mislead."""
-        for name in filter(self.changed().__contains__, names):
-            raise UsageError(f"`{name}` {reason}.")
+        """Raise an error if any of some keywords was given, since ignoring it would mislead.
+
+        ``reason`` completes a sentence that begins with the keyword.
+        """
+        changed = self.changed()
+        refused = [name for name in names if name in changed]
+        if refused:
+            raise UsageError(f"`{refused[0]}` {reason}.")
 
     @property
     def calibration(self) -> Any:
-        """``calibrate``, whether it came as a keyword or in the model."""
-        own = getattr(self.model, "calibrate", None) if type(self.model) in MODELS.values() else None
-        return self.methods.calibrate if own is None else own
+        """The value of ``calibrate``, whether it came as a keyword or within one of the package's models."""
+        if type(self.model) in MODELS.values():
+            within_model = getattr(self.model, "calibrate", None)
+            if within_model is not None:
+                return within_model
+        return self.methods.calibrate
 
     def workers(self) -> Workers:
+        """Return this computer's threads, which report no progress."""
         return Workers(self.execution.threads, block_pixels=self.execution.block_pixels)
 
     def portable(self) -> "Settings":
-        """For other machines, which have other working folders and no use for the cluster's client."""
-        parts = {name: _with_absolute_paths(getattr(self, name)) for name in ("reading", "methods", "model")}
-        return replace(self, **parts, execution=replace(self.execution, scheduler=None))
+        """Return the settings for other machines, which have other working folders and need no cluster's client."""
+        return replace(
+            self,
+            reading=_with_absolute_paths(self.reading),
+            methods=_with_absolute_paths(self.methods),
+            model=_with_absolute_paths(self.model),
+            execution=replace(self.execution, scheduler=None),
+        )
 
 
-def _require_known(name: str, function: str, is_given: bool) -> None:
-    if name not in all_keywords():
-        near = difflib.get_close_matches(name, keywords_of(function), 1)
-        raise UsageError(f"There is no setting '{name}'." + (f" Did you mean '{near[0]}'?" if near else ""))
-    if is_given and name not in keywords_of(function):
-        raise UsageError(f"`{name}` does not apply to {function}.")
+def _check_names(function: str, keywords: Mapping[str, Any]) -> None:
+    """Refuse a keyword that does not exist, and a value for a keyword that the function does not take."""
+    for name, value in keywords.items():
+        if name not in all_keywords():
+            raise UsageError(_describe_unknown_keyword(name, function))
+        if value is not None and name not in keywords_of(function):
+            raise UsageError(f"`{name}` does not apply to {function}.")
+
+
+def _describe_unknown_keyword(name: str, function: str) -> str:
+    """Say that a keyword does not exist, and suggest a similar one that the function takes."""
+    message = f"There is no setting '{name}'."
+    similar = difflib.get_close_matches(name, keywords_of(function), n=1)
+    if similar:
+        message += f" Did you mean '{similar[0]}'?"
+    return message
+
+
+def _make_part(part_class: type[Part], options: Mapping[str, Any]) -> Part:
+    """Make one part of the settings from those options that its class declares."""
+    arguments = {name: options[name] for name in describe_parameters(part_class) if name in options}
+    return part_class(**arguments)
+
+
+def _make_method(name_or_instance: "str | Part", catalogue: Catalogue[Part], options: Mapping[str, Any]) -> Part:
+    """Return the chosen model or extractor, with those options set that are among its parameters."""
+    if isinstance(name_or_instance, str):
+        method_class = catalogue[name_or_instance]
+        method = method_class()
+    else:
+        method = name_or_instance
+
+    parameters = describe_parameters(type(method))
+    changes = {name: options[name] for name in parameters if name in options and _is_method_keyword(name)}
+    if not changes:
+        return method
+
+    changed_method = replace(method, **changes)
+    for name in changes:
+        old_value = getattr(method, name)
+        was_set = not _is_same(old_value, parameters[name].default)
+        if was_set and not _is_same(old_value, getattr(changed_method, name)):
+            raise UsageError(f"`{name}` is given twice: as a keyword, and in {type(method).__name__}(...).")
+    return changed_method
 
 
 @cache
-def _is_for_methods(keyword: str) -> bool:
-    """A model from outside the package may have a parameter such as ``window``, which is not the keyword."""
-    return any(keyword in describe_parameters(owner) for owner in (*MODELS.values(), *EXTRACTORS.values()))
+def _is_method_keyword(name: str) -> bool:
+    """Tell whether any of the package's models and extractors has a parameter of some name.
+
+    A model from outside the package may have a parameter such as ``window``, which is not the keyword of that name.
+    """
+    method_classes = (*MODELS.values(), *EXTRACTORS.values())
+    return any(name in describe_parameters(method_class) for method_class in method_classes)
 
 
-def _method(chosen: "str | P", catalogue: Catalogue[P], given: Mapping[str, Any]) -> P:
-    """An instance, with the flat keywords that are among its parameters."""
-    instance = catalogue[chosen]() if isinstance(chosen, str) else chosen
-    own = describe_parameters(type(instance))
-    changes = {name: given[name] for name in own if name in given and _is_for_methods(name)}
-    if not changes:
-        return instance
-    result = replace(instance, **changes)
-    for name in changes:
-        before = getattr(instance, name)
-        if not _is_same(before, own[name].default) and not _is_same(before, getattr(result, name)):
-            raise UsageError(f"`{name}` is given twice: as a keyword, and in {type(instance).__name__}(...).")
-    return result
+def _refuse_options_of_other_models(model: Model, options: Mapping[str, Any]) -> None:
+    """Raise an error if an option was given that only other models take."""
+    parameters = describe_parameters(type(model))
+    misplaced = []
+    for name, parameter in sections()["Models"].items():
+        if name in options and name not in parameters and not _is_same(options[name], parameter.default):
+            misplaced.append(name)
+    if "uncertainty" in options and not model.needs.uncertainty:
+        misplaced.append("uncertainty")
+    if "transform" in options and "transform" not in parameters and "match" not in options:  # ``match`` uses it too
+        misplaced.append("transform")
 
-
-def _refuse_for_other_models(model: Model, given: Mapping[str, Any]) -> None:
-    own = describe_parameters(type(model))
-    others = [
-        name
-        for name, described in sections()["Models"].items()
-        if name in given and name not in own and not _is_same(given[name], described.default)
-    ]
-    if "uncertainty" in given and not model.needs.uncertainty:
-        others.append("uncertainty")
-    if "transform" in given and "transform" not in own and "match" not in given:
-        others.append("transform")
-    for name in others:
-        models = either([f"`model='{other}'`" for other in models_taking(name)])
+    if misplaced:
+        name = misplaced[0]
+        models = join_with_or([f"`model='{model_name}'`" for model_name in models_taking(name)])
         raise UsageError(f"`{name}` applies only to {models}.")
 
 
-def _is_same(value: Any, other: Any) -> bool:
-    if value is None or other is None or value is other:
-        return value is other
-    if isinstance(other, tuple) and isinstance(value, list | tuple):
-        return tuple(value) == other
-    return bool(np.isscalar(value) and np.isscalar(other) and value == other)
+def _defaults() -> dict[str, Any]:
+    """Return every keyword with its default."""
+    return {name: parameter.default for name, parameter in all_keywords().items()}
 
 
-def _with_absolute_paths(part: P) -> P:
-    paths = {
-        name: Path(value).expanduser().absolute()
-        for name, described in describe_parameters(type(part)).items()
-        if described.takes_a_file
-        and isinstance(value := getattr(part, name), str | os.PathLike)
-        and os.path.exists(Path(value).expanduser())  # noqa: PTH110 (Path.exists raises on an overlong name)
-    }
-    return replace(part, **paths) if paths else part
+def _is_same(value: Any, reference: Any) -> bool:
+    """Tell whether two values of a setting are the same. An array or a library is the same only as itself."""
+    if value is reference:
+        return True
+    if isinstance(reference, tuple) and isinstance(value, list | tuple):
+        return tuple(value) == reference
+    return bool(np.isscalar(value) and np.isscalar(reference) and value == reference)
+
+
+def _with_absolute_paths(part: Part) -> Part:
+    """Return a part of the settings with an absolute path for each file that it names."""
+    paths = {}
+    for name, parameter in describe_parameters(type(part)).items():
+        value = getattr(part, name)
+        if parameter.takes_a_file and isinstance(value, str | os.PathLike):
+            path = Path(value).expanduser()
+            if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
+                paths[name] = path.absolute()
+    if not paths:
+        return part
+    return replace(part, **paths)
