@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import unmix
-from unmix.cli.options import as_options, shown_default
+from unmix.cli.options import as_options
 from unmix.data.maps import Maps
 from unmix.endmembers import EXTRACTORS
 from unmix.models import MODELS
@@ -57,9 +57,9 @@ def typed_keywords() -> str:
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from unmix.utils.ranges import Ranges
 from unmix.endmembers.extractor import Extractor
 from unmix.models.base import Model
+from unmix.utils.ranges import Ranges
 '''
     shared = {
         "CommonKeywords": set.intersection(*wanted.values()),
@@ -99,7 +99,7 @@ def with_option_tables(manual: str) -> str:
             )
             models = [", ".join(models_taking(option.name))] if by_model else []
             meaning = as_markdown(option.help if parameter.default is True else parameter.help)
-            rows.append([spelt, shown_default(parameter), *models, meaning.removesuffix(".")])
+            rows.append([spelt, parameter.shown_default, *models, meaning.removesuffix(".")])
         lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows]
         return f"<!-- options: {found[1]} -->\n" + lines[0] + "|---" * len(rows[0]) + "|\n" + "".join(lines[1:])
 

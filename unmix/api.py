@@ -20,9 +20,9 @@ from unmix.pipeline.endmember_requests import FindEndmembers, GivenLibrary
 from unmix.pipeline.fitted import ApplyFitted, Fitted, fitted_model_of
 from unmix.pipeline.in_memory import unmix_in_memory
 from unmix.pipeline.joining import is_list_of_libraries
-from unmix.pipeline.options.commands import describe_commands
 from unmix.pipeline.options.keyword_table import with_keywords
 from unmix.pipeline.options.keywords import CountKeywords, ExtractKeywords, PickKeywords, RunKeywords, SolveKeywords
+from unmix.pipeline.options.recorded_commands import describe_commands
 from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.pixel_source import OneScene
 from unmix.pipeline.read_request import read_request

@@ -1,8 +1,7 @@
 import time
 
-from building import command, write_envi
-
 import unmix.pipeline.single
+from building import command, write_envi
 
 
 def test_an_interrupt_inside_a_finaliser_still_cancels(tmp_path, monkeypatch):

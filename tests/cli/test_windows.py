@@ -130,7 +130,7 @@ def test_the_recorded_command_runs_in_this_systems_shell():
     again = first.record["command_again"].removeprefix("unmix")
     subprocess.run(f"{shell.command_line(UNMIX)} {again}", shell=True, check=True)
     assert unmix.read_result("out_again").names == ("green leaf", "a&b", "lake")
-    assert str(Path("spectra.csv").absolute()) in shell.words_of(read_record(Path("out"))["command_again"])
+    assert str(Path("spectra.csv").absolute()) in shell.split_command_line(read_record(Path("out"))["command_again"])
 
 
 def test_words_are_quoted_for_windows(monkeypatch):

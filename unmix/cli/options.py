@@ -88,7 +88,3 @@ def _declarations(name: str, spelling: str) -> list[str]:
 def _plain_help(parameter: Parameter) -> str:
     """Return a keyword's help without the backticks that mark code in a docstring."""
     return parameter.help.replace("``", "")
-
-
-def shown_default(parameter: Parameter) -> str:  # HANDOVER: use the property Parameter.shown_default
-    return parameter.shown_default  # HANDOVER

@@ -26,6 +26,11 @@ class Signature(TypedDict, total=False):
 SIGNATURE: Signature = {"program": "unmix", "format": FORMAT_VERSION, "version": __version__}
 
 
+def add_entries(record: Signature, entries: Signature) -> None:
+    """Copy all keys of a record into one of a wider type. mypy allows neither ``update`` nor ``**`` between the two."""
+    record.update(entries)
+
+
 class FileStamp(TypedDict):
     """An input file, with what shows whether it has changed since."""
 

@@ -103,7 +103,6 @@ class Search:
         return self._finder.find_in(pool)
 
 
-
 def find_in_pool(
     pool: Pool,
     count: int | None,

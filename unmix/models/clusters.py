@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmix.models.misfit import gains_of_adding as gains_of_adding  # HANDOVER
 from unmix.utils.arrays import Floats, Ints
 
 MOST_COMPONENTS = 24

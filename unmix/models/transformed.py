@@ -52,7 +52,3 @@ def transformed_problem(transform: str | None, problem: Problem) -> Problem:
     if not transform:
         return problem
     return problem.transformed(transform_for(transform, problem.wavelengths, problem.spectra))
-
-
-MEANINGS = FRACTION_MEANINGS  # HANDOVER
-under = transformed_problem  # HANDOVER

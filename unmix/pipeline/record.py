@@ -29,6 +29,7 @@ from unmix.data.record import (
     SourcePixel,
     WindowRecord,
     WorstPixel,
+    add_entries,
 )
 from unmix.models import MODELS
 from unmix.models.base import Model
@@ -57,7 +58,7 @@ def describe_call(endmembers: Any, settings: Settings) -> CallRecord:
     for name, value in settings.flat().items():
         recorded[name] = as_typed(value)
     call = CallRecord()
-    call.update(SIGNATURE)
+    add_entries(call, SIGNATURE)
     call["settings"] = recorded
     call["model"] = describe_model(settings.model)
     return call
@@ -87,7 +88,7 @@ def as_typed(value: Any) -> Any:
 def begin_record(call: CallRecord, data: Any) -> RunRecord:
     """Begin the record of a run with its call, and with a name for its data if the first input file is not enough."""
     record = RunRecord()
-    record.update(call)
+    add_entries(record, call)
     source = name_to_reopen(data)
     if source is not None:
         record["source"] = source

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from unmix.data.library import Library
 from unmix.prepare import mineral_names
-from unmix.prepare.mineral_names import mineral_of as mineral_of  # HANDOVER
-from unmix.prepare.mineral_names import minerals_of as minerals_of  # HANDOVER
 from unmix.utils.class_pairing import key_of, parse_changes
 from unmix.utils.errors import InputError
 from unmix.utils.names import quote_names, renamed, unify_spellings

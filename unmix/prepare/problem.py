@@ -252,8 +252,6 @@ class Problem:
             return values
         return self.transform(values)
 
-    in_form = apply_transform  # HANDOVER
-
     def in_own_unit(self, spectra: Floats) -> Floats:
         """Bring pixels to the model's unit and bands.
 

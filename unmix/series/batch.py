@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
-from unmix.data.record import BATCH_RECORD, BatchRecord, CallRecord, UnclearScene
+from unmix.data.record import BATCH_RECORD, BatchRecord, CallRecord, UnclearScene, add_entries
 from unmix.pipeline.calibrating import earlier_calibration
 from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.request import Request
@@ -185,7 +185,7 @@ def _updated_record(
 ) -> BatchRecord:
     """Add this attempt to a batch's record. Its cubes, and the folder that it was called from, may be new."""
     record = earlier.copy()
-    record.update(as_json_record(call))
+    add_entries(record, as_json_record(call))
     record["scenes"] = record["scenes"] | {name: str(cube) for name, cube in scenes.items()}
     record["superseded"] = [name for name in record["superseded"] if name not in scenes]
     record["failed"] = outcomes.failed

@@ -16,7 +16,7 @@ import numpy as np
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.data.library_files import LIBRARY_FILES, write_library
-from unmix.data.record import BATCH_RECORD, MODEL_FILE, BatchRecord, CallRecord, MaterialRecord, RunRecord
+from unmix.data.record import BATCH_RECORD, MODEL_FILE, BatchRecord, CallRecord, MaterialRecord, RunRecord, add_entries
 from unmix.models.model_file import digest
 from unmix.pipeline.calibrating import split_renames
 from unmix.pipeline.endmember_requests import FitRequest, GivenLibrary
@@ -104,7 +104,7 @@ class BatchModel:
         if isinstance(request, ApplyFitted):
             common_model = None
         record = RunRecord(batch=self.stamp)
-        record.update(call)
+        add_entries(record, call)
         return SceneRecipe(common_model, request, settings, record, self.record["unit_factors"])
 
 
@@ -141,7 +141,7 @@ def settle_model(
         "fitted_on": [str(cube) for cube in scenes.values()],
         "superseded": _superseded_scenes(scenes, earlier),
     }
-    record.update(call)
+    add_entries(record, call)
     model = _fit_new_model(scenes, request, folder, settings, record, workers)
     if earlier is None:  # An earlier batch stays as it is until a scene of the new one has succeeded.
         model.publish()

@@ -226,7 +226,3 @@ def _describe_period(dates: Sequence[str]) -> str:
     if len(dates) > 1:
         return f"{len(dates):,} dates from {dates[0]} to {dates[-1]}"
     return "".join(dates)
-
-
-composite_lead = describe_composite  # HANDOVER
-change_lead = describe_change  # HANDOVER

@@ -8,7 +8,7 @@ import numpy as np
 from unmix.data.grid import Grid, Window
 from unmix.data.library import Library
 from unmix.data.outputs import Output
-from unmix.data.record import SIGNATURE, RunRecord
+from unmix.data.record import SIGNATURE, RunRecord, add_entries
 from unmix.pipeline.record import describe_position
 from unmix.read.regridding import is_same_grid
 from unmix.results.results import Results, open_results
@@ -161,5 +161,5 @@ def _describe_composite(series: FractionSeries) -> RunRecord:
         },
         "notes": [],
     }
-    record.update(SIGNATURE)
+    add_entries(record, SIGNATURE)
     return record

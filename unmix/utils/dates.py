@@ -117,6 +117,3 @@ def decimal_year(day: date) -> float:
     new_year = date(day.year, 1, 1)
     length_of_year = date(day.year + 1, 1, 1) - new_year
     return day.year + (day - new_year) / length_of_year
-
-
-date_in = find_date  # HANDOVER

@@ -27,14 +27,21 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except UnmixError as error:
-        subject, _, _ = str(error).partition(": ")
-        if path.name not in subject:
+        if not _begins_with_file(str(error), path):
             error.args = (f"{path}: {error}",)
         if isinstance(error, ImportError):
             del error.msg  # Python would show it in place of the args
         raise
     except OSError as error:
         raise StorageError(f"{path}: The file cannot be read: {_cause_of(error)}") from error
+
+
+def _begins_with_file(message: str, path: Path) -> bool:
+    """Tell whether a message has a file as its subject already. A name such as "cube" may also be just a word in it."""
+    subject, separator, _ = message.partition(": ")
+    if separator and subject.endswith(path.name):
+        return True
+    return message.startswith(f"{path} ")
 
 
 def _cause_of(error: OSError) -> object:
@@ -184,8 +191,3 @@ def require_closed(paths: Iterable[Path]) -> None:
                     f"{path} is open in another program, such as QGIS or Excel, so it cannot be replaced. "
                     "Close it there, or choose another `output`."
                 ) from None
-
-
-existing = existing_path  # HANDOVER
-beside = files_beside  # HANDOVER
-refusing = as_input_error  # HANDOVER

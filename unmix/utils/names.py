@@ -141,7 +141,3 @@ def item_noun(record: Mapping[str, Any], count: int = 2) -> str:
     if record["cube"]["is_image"]:
         return "pixel" if count == 1 else "pixels"
     return "spectrum" if count == 1 else "spectra"
-
-
-some_of = quote_names  # HANDOVER
-items = item_noun  # HANDOVER

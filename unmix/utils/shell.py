@@ -32,6 +32,3 @@ def _quote_for_windows(word: str) -> str:
     # Double each quote, and the backslashes that come before a quote or at the end.
     escaped = re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", word)
     return f'"{escaped}"'
-
-
-words_of = split_command_line  # HANDOVER

@@ -98,11 +98,3 @@ def as_json_values(value: Any) -> Any:
             return None
         return float(f"{value:.12g}")  # Twelve digits hide the order in which blocks were added up.
     return value
-
-
-# isort: off
-from unmix.data.record import SIGNATURE as SIGNATURE  # HANDOVER
-from unmix.write.overwriting import check_writable as check_writable  # HANDOVER
-
-plain = as_json_values  # HANDOVER
-Record = dict[str, Any]  # HANDOVER

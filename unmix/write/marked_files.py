@@ -105,6 +105,3 @@ def _as_cell(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return " + ".join(value)
     return value
-
-
-files_for = check_output  # HANDOVER

@@ -11,7 +11,7 @@ from unmix.models.clusters import Clusters
 from unmix.models.misfit import LEAST_MISFIT, brightness, gains_of_adding
 from unmix.models.mixing_forms import CLEARLY_BETTER, held_out_errors
 from unmix.models.transformed import transformed_problem
-from unmix.prepare.classes import mineral_of, minerals_of
+from unmix.prepare.mineral_names import mineral_of, minerals_of
 from unmix.prepare.problem import Problem
 from unmix.prepare.transforms import Continuum, Transform
 from unmix.solver.least_squares import fit_mixtures

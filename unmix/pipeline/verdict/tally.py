@@ -208,18 +208,6 @@ class Tally:
             record.update(cast(PoorFit, region))
         return record
 
-    best = property(lambda self: self.best_pixel)  # HANDOVER
-    worst = property(lambda self: _worst_first(self.worst_pixel))  # HANDOVER: worst_pixel is not negated
-    excess = property(lambda self: self.largest_excess)  # HANDOVER
-
-    def mean(self, name: str) -> Any:  # HANDOVER: mean_abundances, mean_rmse
-        return self.mean_rmse if name == "rmse" else self.mean_abundances  # HANDOVER
-
-    @property  # HANDOVER
-    def sums(self) -> dict[str, Any]:  # HANDOVER: status_counts, areas, not_optimal
-        sums = {"status": self.status_counts, "areas": self.areas, "not optimal": self.not_optimal}  # HANDOVER
-        return {name: value for name, value in sums.items() if value is not None}  # HANDOVER
-
 
 def densest_region(counts_by_cell: Ints, grid: Grid) -> Region | None:
     """Return the cell of the scene that has the most pixels of some kind, or None if there are no such pixels."""

@@ -237,6 +237,3 @@ HDF5_PRODUCTS = (read_emit, read_aviris_netcdf, read_tanager, read_neon, read_pr
 
 Each takes a path, the open file, and a variable's name or None. Each returns None if the file is not its product.
 """
-
-from unmix.read.cubes.gdal_paths import is_gdal_path as is_gdal_path  # HANDOVER
-from unmix.read.cubes.views import stored_dtype as stored_dtype  # HANDOVER

@@ -83,6 +83,3 @@ def _scenes_inside(path: Path) -> list[str]:
 def _is_file(path: Path) -> bool:
     """Tell whether a path is a file. Unlike ``Path.is_file``, this raises no error for an overlong name."""
     return os.path.isfile(path)  # noqa: PTH113
-
-
-scenes_of = list_scenes  # HANDOVER

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from unmix.data.bands import describe_bands
 from unmix.data.record import BatchRecord, MatchRecord, MaterialRecord, RunRecord
-from unmix.utils.names import item_noun
-from unmix.utils.names import percent
+from unmix.utils.names import item_noun, percent
 
 FEW_MATERIALS = 12  # up to this many are all listed, in their own order
 MOST_LISTED = 24
@@ -326,17 +325,3 @@ def _first_differing_word(names: list[str]) -> int:
     """Return the position of the word in which some names first differ, going back at most 8 letters to its start."""
     common_start = os.path.commonprefix(names)  # noqa: RUF071 (letter by letter is meant)
     return len(re.sub(r"[^\W_]{0,8}\Z", "", common_start))
-
-
-areas = format_areas  # HANDOVER
-cube = describe_cube  # HANDOVER
-left_out = describe_left_out  # HANDOVER
-shares_of = describe_unmodelled_share  # HANDOVER
-remark = describe_material  # HANDOVER
-count = describe_count  # HANDOVER
-fit = describe_fit  # HANDOVER
-further_outputs = describe_further_outputs  # HANDOVER
-choice = describe_model_choice  # HANDOVER
-learning = describe_calibration  # HANDOVER
-method = describe_method  # HANDOVER
-findings = describe_findings  # HANDOVER

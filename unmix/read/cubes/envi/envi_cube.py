@@ -193,7 +193,3 @@ def _with_aux_encoding(cube: Cube, header: Header, aux: AuxXml) -> Cube:
     header_nodata = cube.encoding.nodata
     nodata_by_band = [header_nodata if aux_nodata is None else aux_nodata for aux_nodata in aux.nodata]
     return with_nodata(cube, nodata_by_band)
-
-
-from unmix.read.cubes.envi.file_pairs import find_data_file as find_data  # HANDOVER
-from unmix.read.cubes.envi.file_pairs import find_header as find_header  # HANDOVER

@@ -309,6 +309,3 @@ def _ask_gdal(
     if crs and (crs.is_projected or crs.is_geographic):
         return parse_crs(crs.wkt)
     return None
-
-
-from unmix.read.gdal import parse_crs as parse_crs  # HANDOVER

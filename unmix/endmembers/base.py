@@ -1,3 +1,0 @@
-"""HANDOVER"""
-
-from unmix.endmembers.extractor import Extractor as Extractor  # HANDOVER

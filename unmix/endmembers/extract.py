@@ -1,4 +1,0 @@
-"""HANDOVER"""
-
-from unmix.endmembers.deviations import FEW_PIXELS as FEW_PIXELS  # HANDOVER
-from unmix.endmembers.extraction import count_pool as count_pool  # HANDOVER
