@@ -1,6 +1,7 @@
 """Mixtures with known truth, and how far a result is from it. Benchmarks and tests share them."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from scipy.optimize import linear_sum_assignment
 
 import unmix
@@ -107,3 +108,32 @@ def largest_change(first: np.ndarray, other: np.ndarray) -> float:
     known = np.isfinite(first).all(axis=0) & np.isfinite(other).all(axis=0)
     apart = np.linalg.norm(first[:, None, known] - other[:, known], axis=2)
     return float(apart[linear_sum_assignment(apart)].max() / np.linalg.norm(first[:, known], axis=1).mean())
+
+
+def kindest_pairing(fractions: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair found maps with known materials so that the mean error is least. Those that are left over do not count.
+
+    Return the (pixels, pairs) absolute errors, and the position of each pair's map.
+    """
+    fractions = fractions.reshape(-1, fractions.shape[-1])
+    truth = truth.reshape(-1, truth.shape[-1])
+    errors = np.abs(fractions[:, :, None] - truth[:, None])
+    maps, materials = linear_sum_assignment(np.nanmean(errors, axis=0))
+    return errors[:, maps, materials], maps
+
+
+def patchy_fractions(count: int, size: int, sharpness: float, seed: int) -> np.ndarray:
+    """Return (size, size, count) fractions in patches. At a sharpness of 4 many pixels are pure, and at 0.5 none."""
+    fields = np.random.default_rng(seed).normal(size=(size, size, count))
+    fields = gaussian_filter(fields, (size / 16, size / 16, 0))
+    weights = np.exp(sharpness * (fields - fields.mean(axis=(0, 1))) / fields.std())
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def uneven_mixtures(fractions: np.ndarray, spectra: np.ndarray, variation: float, snr: float, seed: int) -> np.ndarray:
+    """Mix spectra whose level, slope and bend differ between pixels by the share ``variation``, and add noise."""
+    random = np.random.default_rng(seed)
+    waves = np.cos(np.outer(np.arange(3), np.linspace(0, np.pi, spectra.shape[1])))
+    gains = 1 + variation * random.normal(size=(*fractions.shape, len(waves))) @ waves
+    values = (fractions[..., None] * spectra * gains).sum(axis=-2)
+    return values + random.normal(0, np.sqrt(np.mean(values**2)) * 10 ** (-snr / 20), values.shape)
