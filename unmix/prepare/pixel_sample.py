@@ -96,7 +96,8 @@ def read_pixels(cube: Cube, index: Ints, workers: Workers, stage: str = "") -> P
     rows, cols = np.divmod(index, cube.shape[1])
     if isinstance(cube.source, ArraySource):
         if cube.source.is_read_in_place:
-            return PixelSample(cube.source.values[rows, cols], index)
+            top, left = cube.origin
+            return PixelSample(cube.source.values[rows + top, cols + left], index)
         workers = Workers(1)
 
     windows = cube.blocks()
