@@ -5,6 +5,7 @@ from .api import extract_endmembers as extract_endmembers
 from .api import fit as fit
 from .api import inspect as inspect
 from .api import pick_endmembers as pick_endmembers
+from .api import propose_groups as propose_groups
 from .api import read_model as read_model
 from .api import run as run
 from .api import solve as solve
@@ -17,6 +18,8 @@ from .data.outputs import Output as Output
 from .endmembers.cloud import Cloud as Cloud
 from .endmembers.extractor import Extractor as Extractor
 from .endmembers.extractor import Found as Found
+from .endmembers.groups import Group as Group
+from .endmembers.groups import PixelGroups as PixelGroups
 from .models.base import FittedModel as FittedModel
 from .models.base import Model as Model
 from .pipeline.fitted import Fitted as Fitted

@@ -14,6 +14,7 @@ from unmix.data.cube import Cube, cube_from_array
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.endmembers.extraction import count_pool
+from unmix.endmembers.groups import PixelGroups, find_groups
 from unmix.endmembers.pool import gather_pool
 from unmix.pipeline.cluster import start_workers
 from unmix.pipeline.endmember_requests import FindEndmembers, GivenLibrary
@@ -328,13 +329,57 @@ def extract_endmembers(data: Any, count: int | str = "auto", **options: Unpack[E
     array([[0.1, 0.5, 0.2],
            [0.3, 0.4, 0.4]])
     """
+    request, settings = _read_extraction(count, options)
+    with request.open_scene(data, settings, settings.workers()) as scene:
+        return OneScene(scene).extract_endmembers(request.count, settings)
+
+
+@with_keywords("extract_endmembers")
+def propose_groups(data: Any, count: int | str = "auto", **options: Unpack[ExtractKeywords]) -> PixelGroups:
+    """Find up to 20 groups of similar pixels for you to name. A blind `run` writes the same ones as ``groups.csv``.
+
+    Parameters
+    ----------
+    data : path, Cube, DataArray or array
+        An image. An array has its bands on the last axis.
+    count : int or "auto", default "auto"
+        How many endmembers to find. Each gives one group, and the dense places among the pixels give the others.
+    **options
+        Those of `extract_endmembers`.
+
+    Returns
+    -------
+    PixelGroups
+        Their pixels and spectra. `PixelGroups.named` makes endmembers of them.
+
+    Raises
+    ------
+    UnmixError
+        If the data is no image, or as for `extract_endmembers`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> image = np.linspace([0, 1], [1, 0], 100).reshape(10, 10, 2) @ [[0.1, 0.5, 0.2], [0.3, 0.4, 0.4]]
+    >>> groups = propose_groups(image, 2)
+    >>> solve(image, groups.named({1: "leaf", 2: "soil"})).names
+    ('leaf', 'soil')
+    """
+    request, settings = _read_extraction(count, options)
+    with request.open_scene(data, settings, settings.workers()) as scene:
+        if not scene.cube.has_neighbours:
+            raise InputError("Groups can be proposed only for an image. For a table, use `extract_endmembers`.")
+        return find_groups(scene, OneScene(scene).extract_endmembers(request.count, settings))
+
+
+def _read_extraction(count: int | str, options: Mapping[str, Any]) -> tuple[FindEndmembers, Settings]:
+    """Read the arguments of a function that finds endmembers, and unmixes nothing."""
     request, settings = read_request(count, Settings.of("extract_endmembers", options))
     if not isinstance(request, FindEndmembers):
         raise UsageError("The count must be a whole number or 'auto'.")
     if settings.extraction.match is None:
         settings.refuse(("transform",), "needs a library as `match`")
-    with request.open_scene(data, settings, settings.workers()) as scene:
-        return OneScene(scene).extract_endmembers(request.count, settings)
+    return request, settings
 
 
 @with_keywords("pick_endmembers")

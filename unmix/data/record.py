@@ -276,6 +276,14 @@ class CallRecord(Signature, total=False):
     working_folder: str
 
 
+class GroupsRecord(TypedDict):
+    """The table of groups that a blind run proposes. Its digest shows whether the user has changed it since."""
+
+    file: str
+    count: int
+    sha256: str
+
+
 class RunRecord(CallRecord, total=False):
     """The ``run.json`` of a run, of one scene of a batch, or of a composite."""
 
@@ -293,6 +301,7 @@ class RunRecord(CallRecord, total=False):
     fit: FitRecord
     verdict: VerdictRecord
     spectra: list[str]
+    groups: GroupsRecord
     timings_seconds: dict[str, float]
     # Only in a scene of a batch:
     batch: str

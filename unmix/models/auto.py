@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.models.base import FittedModel, Model
@@ -17,12 +19,14 @@ from unmix.models.transformed import needs_with_transform, transformed_problem
 from unmix.prepare.classes import class_column
 from unmix.prepare.problem import Needs, Problem
 from unmix.prepare.transforms import Continuum
+from unmix.solver.least_squares import fit_mixtures
 from unmix.utils.errors import UsageError
 from unmix.utils.parameters import calibration_parameter, error_bars_parameter, seed_parameter, transform_parameter
 
 FEW_SPECTRA = 12  # up to this many spectra are all used in every pixel
 # The forms of mixing are compared on only this many spectra of a large library, because many together fit in any form.
 COMPARED_SPECTRA = 4
+MOSTLY = 0.5  # a group that the analyst has named holds at least this share of its material
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +137,31 @@ class Auto(Model):
         fitted = model.fit_choice(problem, chosen).chosen(name, reason)
         _record_held_out_errors(fitted, errors)
         return fitted
+
+
+def why_means_fail(picked: Library) -> str | None:
+    """Say why the classes of some named groups cannot each be one mean spectrum, or return None if they can.
+
+    ``picked`` has a spectrum for each pixel, with its class and its group. Means with shade do best where each class
+    is one material. A class of several materials, such as roofs, needs the regression. The sign of such a class is
+    that the means contradict the analyst: they give most of a named group to other classes.
+    """
+    spectra = picked.spectra[:, picked.covered]
+    classes = np.array(picked.column("class"))
+    groups = np.array(picked.column("group"))
+    class_names = list(dict.fromkeys(picked.column("class")))
+    if len(class_names) > spectra.shape[1]:
+        return f"{len(class_names)} classes are too many for {spectra.shape[1]} bands"
+
+    class_means = np.array([spectra[classes == name].mean(axis=0) for name in class_names])
+    group_names = list(dict.fromkeys(picked.column("group")))
+    group_means = np.array([spectra[groups == name].mean(axis=0) for name in group_names])
+    weights, _ = fit_mixtures(class_means, group_means)
+    for group, group_weights in zip(group_names, weights, strict=True):
+        class_name = classes[groups == group][0]
+        if group_weights[class_names.index(class_name)] < MOSTLY * group_weights.sum():
+            return f"{group} is named '{class_name}', but is more like the means of the other classes"
+    return None
 
 
 def _suits_regression(problem: Problem) -> bool:

@@ -29,18 +29,22 @@ class Clusters:
 
         The pixels are grouped under any transform, but are averaged before it, because noise would lift a continuum.
         """
-        points = _components_above_noise(apply_transform(values))
-        centres = points[_starting_rows(points, count)]
-        for _ in range(K_MEANS_ROUNDS):
-            members = _nearest_centres(points, centres)
-            averager = _averaging_matrix(members)
-            centres = averager @ points
-        return cls(apply_transform(averager @ values), members)
+        members = k_means(_components_above_noise(apply_transform(values)), count)
+        return cls(apply_transform(_averaging_matrix(members) @ values), members)
 
     @property
     def sizes(self) -> Ints:
         """The number of pixels in each group."""
         return np.bincount(self.members)
+
+
+def k_means(points: Floats, count: int) -> Ints:
+    """Divide (pixels, components) points into at most ``count`` clusters. Return each point's, numbered from 0."""
+    centres = points[_starting_rows(points, count)]
+    for _ in range(K_MEANS_ROUNDS):
+        members = _nearest_centres(points, centres)
+        centres = _averaging_matrix(members) @ points
+    return members
 
 
 def _components_above_noise(values: Floats) -> Floats:

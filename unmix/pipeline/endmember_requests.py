@@ -13,6 +13,7 @@ import numpy as np
 from unmix.data.library import Library
 from unmix.endmembers.deviations import class_means
 from unmix.endmembers.search import Search
+from unmix.models.auto import Auto, why_means_fail
 from unmix.pipeline.calibrating import choose_model, library_from_samples
 from unmix.pipeline.fitted import Fitted
 from unmix.pipeline.fitting import ChosenEndmembers, fit_model
@@ -24,6 +25,7 @@ from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.problem import Problem
 from unmix.prepare.scene import PreparedScene
 from unmix.read.libraries.builtin import Cover
+from unmix.read.places.named_groups import NamedGroups
 from unmix.read.places.picks import Picks
 from unmix.utils.settings import LibraryUse
 
@@ -179,7 +181,17 @@ class PickedEndmembers(FitRequest):
         if options.select is not None:
             pixels = pixels.select(options.select)
 
-        if model.needs_for(pixels).whole_library or options.prune:
+        takes_whole_library = model.needs_for(pixels).whole_library
+        if isinstance(self.picks, NamedGroups):
+            if isinstance(model, Auto) and takes_whole_library:
+                reason = why_means_fail(pixels)
+                if reason is None:
+                    takes_whole_library = False
+                else:
+                    pixels = pixels.noting(f"Each class keeps several spectra in place of its mean: {reason}.")
+            pixels = replace(pixels, attributes={"class": pixels.column("class")})
+
+        if takes_whole_library or options.prune:
             library = _some_of_each_class(pixels)
         else:
             library = class_means(pixels)

@@ -208,4 +208,5 @@ def _record_of_copy(result: Result, tally: Tally, is_image: bool) -> RunRecord:
     if not is_image:
         record["spectra"] = list(spectrum_names(result))
     record.pop("batch", None)  # A copy is no part of the batch.
+    record.pop("groups", None)  # They stay with the report that shows them.
     return as_json_record(record)

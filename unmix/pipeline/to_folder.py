@@ -1,5 +1,6 @@
 """Unmix one cube or table into a folder of results, for `unmix.run` and the command."""
 
+import hashlib
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 
 from unmix.data.library_files import LIBRARY_FILES
 from unmix.data.record import RUN_RECORD, RunRecord
+from unmix.endmembers.groups import PixelGroups, find_groups, groups_csv
 from unmix.pipeline.in_memory import as_result, in_callers_layout, with_examples
 from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.record import describe_job, with_verdict
@@ -21,8 +23,11 @@ from unmix.utils.workers import Workers
 from unmix.write.colours import dominant_legend
 from unmix.write.folder import REPORT_FILES, ResultFolder
 from unmix.write.map_files import MapFiles
+from unmix.write.overwriting import free_name
 from unmix.write.report.sketch import PageDetails
 from unmix.write.tables import spectrum_names
+
+GROUPS_FILE = "groups.csv"
 
 
 def unmix_to_folder(
@@ -104,10 +109,25 @@ class _Attempt:
         if self.job.fitted.why_unsavable is not None:
             self.record["notes"].append(self.job.fitted.why_unsavable)
 
+        self.groups: PixelGroups | None = None
+        if run.request.finds_endmembers and self.is_image:
+            self.groups = find_groups(run.scene, self.job.library)
+            self._record_groups(self.groups)
+
+    def _record_groups(self, groups: PixelGroups) -> None:
+        """Choose the file for the groups, so that it replaces no table that the user has filled in."""
+        name = free_name(self.run.folder.path, GROUPS_FILE)
+        digest = hashlib.sha256(groups_csv(groups)).hexdigest()
+        self.record["groups"] = {"file": name, "count": len(groups), "sha256": digest}
+        if name != GROUPS_FILE:
+            self.record["notes"].append(f"Your {GROUPS_FILE} stays as it is. The groups of this run are in {name}.")
+
     def file_names(self) -> list[str]:
         """List the files that will be written."""
         names = result_files(self.job.outputs, self.is_image, has_source_pixels=self.run.request.finds_endmembers)
         names += model_files(self.job.fitted)
+        if self.groups is not None:
+            names.append(self.record["groups"]["file"])
         if self.sketch is not None:
             names += REPORT_FILES
         return [*names, RUN_RECORD]
@@ -144,7 +164,7 @@ class _Attempt:
         return preview
 
     def _write_from_preview(self, folder: Path, preview: Preview) -> Result:
-        """Judge the results, and write the spectra, the model, the styles or tables, and the report."""
+        """Judge the results, and write the spectra, the model, the styles or tables, any groups and the report."""
         job = self.job
         record = with_verdict(self.record, job, preview.tally, self.thresholds, self.run.request.finds_endmembers)
         result = as_result(job, preview.maps, record, preview.step)
@@ -153,6 +173,8 @@ class _Attempt:
             result = in_callers_layout(job, result)
 
         write_small_files(folder, result, dominant_legend(result.materials, job.model.may_leave_unmodelled))
+        if self.groups is not None:
+            (folder / record["groups"]["file"]).write_bytes(groups_csv(self.groups))
         if self.sketch is not None:
             from unmix.write.report.page import write_report
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -68,15 +69,17 @@ class Picked:
         return replace(self, outcomes=outcomes)
 
     def library(self, picks: Picks) -> Library:
-        """Make a library with a spectrum for each picked pixel, and with the column ``class``."""
+        """Make a library with a spectrum for each picked pixel, with its ``class`` and any ``group``."""
         pick_classes = unify_spellings([pick.material for pick in self.outcomes])
         parts_of_class = defaultdict(list)
+        groups_of_class: dict[str, list[str]] = defaultdict(list)
         failures = []
         for class_name, (pick, outcome) in zip(pick_classes, self.outcomes.items(), strict=True):
             if isinstance(outcome, str):
                 failures.append(f"{pick.name}: {outcome}")
             else:
                 parts_of_class[class_name].append(outcome)
+                groups_of_class[class_name] += [pick.group] * len(outcome)
 
         if not parts_of_class:
             causes = _list_failures(failures) if failures else "The scene lies elsewhere"
@@ -93,6 +96,9 @@ class Picked:
                 notes.append(f"'{class_name}' has no valid pixel, and so gets no band in the results.")
 
         library = _library_of_classes(spectra_of_class, self.bands)
+        groups = tuple(chain.from_iterable(groups_of_class.values()))
+        if any(groups):
+            library = replace(library, attributes={**library.attributes, "group": groups})
         return replace(library, files=picks.files, notes=tuple(notes))
 
 

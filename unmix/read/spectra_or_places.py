@@ -14,6 +14,7 @@ from unmix.read.cubes.envi.header import Header
 from unmix.read.libraries.builtin import is_builtin
 from unmix.read.libraries.envi_roi import is_roi_export
 from unmix.read.libraries.opening import as_library, is_library
+from unmix.read.places.named_groups import NamedGroups, holds_groups
 from unmix.read.places.picks import PickedLabels, PickedPlaces, Picks
 from unmix.read.places.positions import find_position_columns
 from unmix.read.places.records import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Records, holds_records, read_records
@@ -62,6 +63,8 @@ def read_picks(source: Any, class_column: str | None) -> Picks | None:
             return None
         if records.vectors is not None:
             return PickedPlaces(records, records.vectors.files, class_column)
+        if holds_groups(records):
+            return NamedGroups(records, (path,), class_column)
         if _holds_places(records):
             return PickedPlaces(records, (path,), class_column)
         return None

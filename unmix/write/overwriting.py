@@ -3,11 +3,13 @@
 import os
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from unmix.data.record import BATCH_RECORD, RUN_RECORD
 from unmix.read.result_folder import stored_record
 from unmix.utils.errors import OutputExistsError
-from unmix.utils.files import is_among, require_closed
+from unmix.utils.files import digest_of, is_among, require_closed
+from unmix.utils.names import unused_name
 
 SIDECARS = (".aux.xml", ".ovr", ".msk", ".enp")
 """The endings of the files that viewers put beside a map. They would describe the old map, so they go with it."""
@@ -35,13 +37,17 @@ def check_writable(folder: Path, names: Collection[str], inputs: Collection[Path
 
 
 def written_files(folder: Path) -> list[Path]:
-    """List the files that a folder's record names, and their sidecars, as far as they exist. The record is first."""
+    """List the files that a folder's record names, and their sidecars, as far as they exist. The record is first.
+
+    A table of groups that the user has filled in is the user's work, and is not listed.
+    """
     names: list[str] = []
     for record_file in (RUN_RECORD, BATCH_RECORD):
         record = stored_record(folder / record_file)
         if record is not None:
             names.append(record_file)
-            names += [name for name in record["files"] if is_bare_name(name)]
+            listed_names = filter(is_bare_name, record["files"])
+            names += [name for name in listed_names if not _is_filled_in(folder, name, record)]
 
     files = []
     for name in names:
@@ -50,6 +56,25 @@ def written_files(folder: Path) -> list[Path]:
             if path.is_file() or path.is_symlink():
                 files.append(path)
     return list(dict.fromkeys(files))
+
+
+def _is_filled_in(folder: Path, name: str, record: dict[str, Any]) -> bool:
+    """Tell whether a file is a run's table of groups, and has been changed since the run."""
+    groups = record.get("groups")
+    if not isinstance(groups, dict) or groups.get("file") != name:
+        return False
+    try:
+        return digest_of(folder / name) != groups.get("sha256")
+    except OSError:  # a spreadsheet may have locked the file
+        return True
+
+
+def free_name(folder: Path, name: str) -> str:
+    """Return a file's name, or a name such as ``groups_2.csv`` if a file of the user's has that name already."""
+    wanted = Path(name)
+    replaceable = written_files(folder)
+    kept = [path for path in folder.glob("*") if path.suffix.lower() == wanted.suffix and path not in replaceable]
+    return unused_name(wanted.stem, (path.stem for path in kept)) + wanted.suffix
 
 
 def is_bare_name(name: object) -> bool:

@@ -54,6 +54,8 @@ class Pick:
     material: str
     name: str
     """How messages refer to the pick."""
+    group: str = ""
+    """The pick's name in a table of named groups, if it comes from one."""
 
 
 class Picks(ABC):
