@@ -180,9 +180,24 @@ class Pixels:
         fill = self.screen.fill
         if fill is not None:
             find_fill(self._lines, used_bands, fill.flat_from, fill.negative_from, fill.patterns, status)
+            self._judge_fill_by_all_bands(status)
 
         status[lacks_value] = Status.MISSING
         return status
+
+    def _judge_fill_by_all_bands(self, status: Array) -> None:
+        """Give seeming fill the status that it has in all the cube's bands. A lake may be 0 in all the used ones."""
+        wider = self.screen.with_all_bands
+        is_fill = status == Status.FILL.value
+        if wider is None or not is_fill.any():
+            return
+        # Most fill is zero throughout. Unless zeros can be water, it needs no second look.
+        if wider.fill is not None and not wider.fill.patterns.any(axis=1).all():
+            is_fill &= self.stored.any(axis=2).ravel()
+        doubtful = np.flatnonzero(is_fill)
+        if len(doubtful):
+            in_all_bands = Pixels(self.stored_at(doubtful)[None], wider).status
+            status[doubtful] = np.where(in_all_bands == Status.MISSING.value, Status.FILL.value, in_all_bands)
 
     def _status_by_masks(self) -> Array | None:
         """Return the `Status` that each pixel gets from its place or else from flags among the bands, if any."""

@@ -198,3 +198,42 @@ def test_a_lake_with_no_shore_keeps_the_zeros_of_its_noisy_bands(unit, least):
     result = unmix.solve(lake * unit, library().scaled(unit), model="linear")
     assert np.isfinite(result.abundances).all()
     assert np.isfinite(result.library.spectra).all()
+
+
+def lake_without_shortwave():
+    """Return a scene whose lake is 0 beyond 1000 nm, with a border of fill, and land that lacks those bands."""
+    stored, _, known = stored_scene(40)
+    stored[20:40, 10:40] = np.round(1e4 * SPECTRA[2]) + np.random.default_rng(0).integers(1, 9, (20, 30, 40))
+    stored[20:40, 10:40, WAVELENGTHS > 1000] = 0
+    stored[:4] = 0
+    stored[50, 5:9] = np.where(WAVELENGTHS > 1000, 0, 3000 + np.arange(40))
+    is_bad = np.zeros(stored.shape[:2], bool)
+    is_bad[:4] = True
+    is_bad[50, 5:9] = True
+    return stored, known, is_bad
+
+
+@pytest.mark.parametrize("header", [{}, {"data_ignore_value": 0}])
+@pytest.mark.parametrize("option", [{"range": "1500-2500"}, {"exclude": "300-1200"}, {"exclude_bands": "1-20"}])
+def test_leaving_out_bands_makes_no_fill(tmp_path, option, header):
+    stored, known, is_bad = lake_without_shortwave()
+    cube = write_envi(tmp_path, stored, "<i2", **header)
+    np.testing.assert_array_equal(np.isnan(unmix.solve(cube, known, **option).rmse), is_bad)
+
+
+def test_a_model_or_library_of_fewer_bands_makes_no_fill(tmp_path):
+    stored, known, is_bad = lake_without_shortwave()
+    cube = write_envi(tmp_path, stored, "<i2")
+    model = unmix.fit(cube, known, range="1500-2500")
+    np.testing.assert_array_equal(np.isnan(unmix.solve(cube, model).rmse), is_bad)
+    shortwave = unmix.Library.of(SPECTRA[:, WAVELENGTHS > 1100], NAMES, WAVELENGTHS[WAVELENGTHS > 1100])
+    np.testing.assert_array_equal(np.isnan(unmix.solve(cube, shortwave).rmse), is_bad)
+
+
+def test_an_excluded_layer_without_a_wavelength_does_not_turn_fill_into_data():
+    stored, _, known = stored_scene(6)
+    stored[:4] = 0
+    heights = np.random.default_rng(0).integers(50, 90, (*stored.shape[:2], 1))
+    spectra = np.column_stack([known.spectra, np.ones(3)])
+    result = unmix.solve(np.dstack([stored, heights]), unmix.Library.of(spectra, NAMES), exclude_bands="7")
+    assert np.isnan(result.rmse).sum() == 4 * 50

@@ -189,6 +189,8 @@ class ScreeningRules:
     """For each reason, the bands that it removed, counted from 1."""
     flags: Flags | None = None
     """The flags that leave a pixel out, if a quality layer lies among the bands."""
+    with_all_bands: "ScreeningRules | None" = None
+    """The rules from before good bands were left out. They judge a pixel that looks like fill in the used bands."""
 
     @classmethod
     def plain(cls, count: int) -> Self:

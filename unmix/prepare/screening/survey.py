@@ -86,7 +86,12 @@ class ScreenedSample:
 
     def without(self, bands: Bools, reason: str) -> "ScreenedSample":
         """Leave out more bands, for a reason that the run's notes and record will give."""
-        return replace(self, screen=self.screen.without(bands, reason))
+        screen = self.screen.without(bands, reason)
+        if screen is not self.screen and screen.with_all_bands is None and screen.fill is not None:
+            # Even where zeros can be water, a pixel of zeros in the remaining bands is now in doubt.
+            patterns = np.unique(np.vstack([screen.fill.patterns, np.zeros(len(bands))]), axis=0)
+            screen = replace(screen, fill=replace(screen.fill, patterns=patterns), with_all_bands=self.screen)
+        return replace(self, screen=screen)
 
     def converted(self, gain: float, offset: float) -> "ScreenedSample":
         """Return the survey with its physical values multiplied by a further gain, and then shifted by an offset."""
@@ -159,6 +164,11 @@ def survey_cube(
         spectra = _valid_pixels(cube, screen, spectra)
         if len(spectra):
             screen, noise = _without_junk_bands(screen, cube, spectra, settings, kept)
+
+    # 5. Tell black water from fill. Bands that are left out only by choice still show which is which.
+    if _unchosen_bands(cube, screen).any():
+        screen = _with_rules_for_all_bands(screen, cube, draw, settings, workers)
+    else:
         screen = _sparing_black_water(screen, cube, spectra, spread, workers)
     return _finish_survey(cube, screen, draw, noise)
 
@@ -200,6 +210,8 @@ def survey_as_given(cube: Cube, settings: Reading, workers: Workers, needed: Boo
     is_spectrum = has_spectrum(draw.unmasked.stored, screen)
     if is_spectrum.any():
         screen = bad_bands.without_empty_bands(screen, draw.unmasked.take(is_spectrum), kept.by_user)
+    if _unchosen_bands(cube, screen).any():
+        screen = _with_rules_for_all_bands(screen, cube, draw, settings, workers)
     return replace(_finish_survey(cube, screen, draw, noise=None), is_quick=True)
 
 
@@ -388,6 +400,43 @@ def _without_junk_bands(
         # The rules for faults were derived with the junk, so they are derived again.
         screen = _with_fault_rules(screen.without(is_junk, "junk"), cube, valid, settings, kept)
     return screen, noise
+
+
+def _unchosen_bands(cube: Cube, screen: ScreeningRules) -> Bools:
+    """Mark the bands that only an option or a fitted model leaves out. One without a wavelength may be any layer."""
+    is_unchosen = np.zeros(cube.bands.count, bool)
+    if cube.bands.wavelengths is None:
+        return is_unchosen
+    numbers = screen.dropped.get(EXCLUDED, []) + screen.dropped.get(NOT_IN_MODEL, [])
+    is_unchosen[np.array(numbers, int) - 1] = True
+    return is_unchosen & (cube.bands.wavelengths > 0)
+
+
+def _with_rules_for_all_bands(
+    screen: ScreeningRules, cube: Cube, draw: _Draw, settings: Reading, workers: Workers
+) -> ScreeningRules:
+    """Add the rules that tell data from fill and from dropouts when the unchosen bands are used too."""
+    if screen.fill is None:
+        return screen
+    used = screen.used | _unchosen_bands(cube, screen)
+    markers = np.empty(0) if screen.rules is None else screen.rules.markers
+    wider = replace(screen, used=used, rules=PixelRules(markers), dropped={})
+    kept = _KeptBands(by_user=screen.used, protected=screen.used)
+
+    sample = draw.unmasked.thinned(RULE_PIXELS)
+    is_spectrum = has_spectrum(sample.stored, wider)
+    if not is_spectrum.any():
+        return screen
+    wider = _without_missing_bands(wider, sample.take(is_spectrum), kept)
+    if wider.finds_fill:
+        wider = replace(wider, fill=bad_pixels.fill_rule(wider, sample, is_spectrum))
+
+    spectra = sample.take(Pixels(sample.stored[None], wider).valid & is_spectrum)
+    if len(spectra):
+        wider = _without_constant_bands(wider, spectra, settings, kept)
+        wider = _with_value_rules(wider, spectra.stored, settings, kept.protected)
+        wider = _sparing_black_water(wider, cube, _valid_pixels(cube, wider, draw.unmasked), draw.spread, workers)
+    return replace(screen, places=wider.places, with_all_bands=replace(wider, places=BadPlaces()))
 
 
 def _sparing_black_water(
