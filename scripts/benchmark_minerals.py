@@ -41,8 +41,8 @@ CONSTANTS = {
     "models.choosing.MOST_CHOSEN": (30, 90),
     "models.smooth.EDGE_SIGMAS": (2.5, 3.5),
     "models.smooth.RADII": ((1, 2, 3), (1, 2, 4, 6)),
-    "endmembers.naming.RIVAL": (1.4, 1.6),
-    "endmembers.naming.MAJORITY": (0.55, 0.75),
+    "endmembers.rivals.RIVAL_RATIO": (1.4, 1.6),
+    "endmembers.rivals.MAJORITY": (0.55, 0.75),
 }
 
 

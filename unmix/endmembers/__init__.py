@@ -27,7 +27,7 @@ extraction.py
 known.py
     Leaves out the endmembers that the user has supplied already.
 hints.py, naming.py
-    Name the endmembers, by the shapes of their spectra and from a library.
+    Name the endmembers, after the built-in library and after the user's. Both follow the rule in `rivals.py`.
 
 `alternatives/` has the other extractors that a user can choose. A new one is a module there, and a line in
 `EXTRACTORS`.

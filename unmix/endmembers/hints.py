@@ -1,46 +1,41 @@
-"""Guess what an unnamed endmember may be, from the shape of its spectrum, as in "endmember 1 (water?)"."""
+"""Guess what an unnamed spectrum may be, as in "endmember 1 (water?)".
+
+A spectrum is compared with every example of the built-in library, and gets a hint only if one class stands out by the
+rule in `rivals`. Roofs, roads and char give no hint, but they are rivals. Water is too dark to have a shape, so it is
+told by the test that the whole package uses.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from unmix.data.bands import Bands
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
-from unmix.endmembers.naming import class_that_stands_out
+from unmix.endmembers.rivals import class_that_stands_out, rank
 from unmix.prepare.open_water import is_open_water
 from unmix.prepare.units.values import looks_like_radiance, reflectance_unit
-from unmix.read.libraries.builtin import read_earthlib
-from unmix.utils.arrays import Floats
+from unmix.read.libraries.builtin import WATER, read_earthlib
+from unmix.utils.arrays import Array, Floats
 
-GREEN_NM = 555
-RED_NM = 670
-NEAR_INFRARED_NM = 850
-WITHIN_NM = 40  # the farthest that a band may lie from one of those, to stand for it
+HINT_BY_CLASS = {"green": "vegetation", "dry": "dry plants", "soil": "soil", WATER: "water"}
 
-# Green vegetation is bright in the near infrared:
-LEAST_NEAR_INFRARED = 0.15  # in reflectance
-LEAST_NEAR_INFRARED_PER_RED = 4
+WIDEST_DEGREES = 8.0  # wider than for a match, since the examples are from other places and sensors
+FEWEST_BANDS = 3
+FEWEST_BANDS_FOR_HAZE = 6  # on fewer bands, a blue roof looks like a plant in haze
+LEAST_BRIGHTNESS = 0.05  # the mean reflectance below which bare ground cannot be told from shade
+MOST_HAZE = 0.25  # beside a plant whose mean reflectance is 1
 
-BARE_GROUND = {"soil": "soil", "dry": "dry plants"}  # the hint for each of these classes of the built-in library
-FEWEST_BANDS = 6  # that a spectrum must share with that library
-LEAST_BRIGHTNESS = 0.05  # the mean reflectance that it must have
+# In nm. The bands must reach below the first of these and above the second, and for bare ground above the third.
+RED_EDGE_START = 700
+NEAR_INFRARED_START = 800
+SHORTWAVE_START = 1500
 
 
 def with_hints(endmembers: Endmembers) -> Endmembers:
-    """Mark reflectance spectra that are plainly green vegetation or water, or are closest to soil or dry plants."""
-    covered = endmembers.covered
-    wavelengths = endmembers.bands.wavelengths_of(covered)
-    if wavelengths is None or looks_like_radiance(endmembers.spectra[:, covered], wavelengths):
-        return endmembers
-    unit = reflectance_unit(endmembers.spectra[:, covered])
-    if unit is None:
-        return endmembers
-
-    hints = _hints(endmembers.spectra / unit, endmembers.bands, wavelengths)
+    """Add each endmember's hint, if it has one, to its name and its origin."""
     names = []
     origins = []
-    for name, origin, hint in zip(endmembers.names, endmembers.origins, hints, strict=True):
+    for name, origin, hint in zip(endmembers.names, endmembers.origins, hints_for(endmembers), strict=True):
         if hint is not None:
             name = f"{name} ({hint}?)"
         names.append(name)
@@ -48,64 +43,90 @@ def with_hints(endmembers: Endmembers) -> Endmembers:
     return replace(endmembers, names=tuple(names), origins=tuple(origins))
 
 
-def _hints(spectra: Floats, bands: Bands, covered_wavelengths: Floats) -> list[str | None]:
-    """Return a hint or None for each of (n, bands) reflectance spectra."""
-    hints = [_vegetation_or_water(spectrum, bands) for spectrum in spectra]
-    spans_visible_and_infrared = covered_wavelengths.min() < 700 and 800 < covered_wavelengths.max() < 3000
-    if None in hints and spans_visible_and_infrared:
-        examples = read_earthlib().resample(bands)
-        for index, spectrum in enumerate(spectra):
-            if hints[index] is None:
-                hints[index] = _kind_of_bare_ground(spectrum, examples)
-    return hints
+def hints_for(library: Library) -> list[str | None]:
+    """Return a hint or None for each of a scene's spectra. Only reflectance gets hints."""
+    if reflectance_unit(library.spectra[:, library.covered]) is None:
+        return [None] * len(library)
+    return [HINT_BY_CLASS.get(name or "") for name in cover_classes(library)]
 
 
-def _vegetation_or_water(spectrum: Floats, bands: Bands) -> str | None:
-    """Return "vegetation" or "water" if the spectrum plainly has that shape."""
-    green = _value_near(GREEN_NM, spectrum, bands)
-    red = _value_near(RED_NM, spectrum, bands)
-    near_infrared = _value_near(NEAR_INFRARED_NM, spectrum, bands)
-    if near_infrared > max(LEAST_NEAR_INFRARED, LEAST_NEAR_INFRARED_PER_RED * red) and green > red:
-        return "vegetation"
+def cover_classes(library: Library) -> list[str | None]:
+    """Return the class of the built-in library that each of a scene's spectra singles out, or None."""
+    spectra = library.spectra[:, library.covered]
+    wavelengths = library.bands.wavelengths_of(library.covered)
+    if wavelengths is None or not _spans_red_edge(wavelengths) or looks_like_radiance(spectra, wavelengths):
+        return [None] * len(library)
 
-    covered = np.isfinite(spectrum)
-    wavelengths = np.asarray(bands.wavelengths_of(covered))
-    if is_open_water(spectrum[None, covered], wavelengths)[0]:
-        return "water"
-    return None
-
-
-def _value_near(wavelength: float, spectrum: Floats, bands: Bands) -> float:
-    """Return the spectrum's value in the band nearest to a wavelength, or NaN if no band is near."""
-    band = bands.nearest(wavelength, among=np.isfinite(spectrum), within=WITHIN_NM)
-    if band is None:
-        return np.nan
-    return float(spectrum[band])
+    classes = _classes_by_shape(library)
+    unit = reflectance_unit(spectra)
+    if unit is None:
+        return classes
+    is_water = is_open_water(spectra / unit, wavelengths)
+    is_dark = spectra.mean(axis=1) / unit < LEAST_BRIGHTNESS
+    for index, name in enumerate(classes):
+        if is_water[index]:
+            classes[index] = WATER
+        elif is_dark[index] and name != "green":
+            classes[index] = None
+    return classes
 
 
-def _kind_of_bare_ground(spectrum: Floats, examples: Library) -> str | None:
-    """Return "soil" or "dry plants" if most of the closest examples are of that class."""
-    shared = examples.covered & np.isfinite(spectrum)
-    if shared.sum() < FEWEST_BANDS or spectrum[shared].mean() < LEAST_BRIGHTNESS:
-        return None
-    target = spectrum[shared]
-    references = examples.spectra[:, shared]
-
-    # A town, with its roofs and gardens, can look just like bare ground. So each example may have some green in it.
-    is_green = np.equal(examples.column("class"), "green")
-    green = np.median(references[is_green], axis=0)
-    mixtures = _best_mixtures_with(green, references, target)
-
-    pure_angles = spectral_angles(target[None], references)[0]
-    mixed_angles = spectral_angles(target[None], mixtures)[0]
-    closest_class = class_that_stands_out(np.minimum(pure_angles, mixed_angles), examples)
-    if closest_class is None:
-        return None
-    return BARE_GROUND.get(closest_class)
+def _spans_red_edge(wavelengths: Floats) -> bool:
+    """Tell whether there are bands in the visible and in the near infrared."""
+    in_near_infrared = (wavelengths > NEAR_INFRARED_START) & (wavelengths < SHORTWAVE_START)
+    return bool((wavelengths < RED_EDGE_START).any() and in_near_infrared.any())
 
 
-def _best_mixtures_with(green: Floats, references: Floats, target: Floats) -> Floats:
-    """Mix each of (references, bands) spectra with ``green`` to fit the target. A negative weight is set to zero."""
-    pairs = np.stack([references, np.broadcast_to(green, references.shape)], axis=2)
-    weights = np.maximum(np.linalg.pinv(pairs) @ target, 0)
-    return np.asarray((pairs @ weights[..., None])[..., 0])
+def _classes_by_shape(library: Library) -> list[str | None]:
+    """Return for each spectrum the class of the examples that stands out, or None."""
+    examples = read_earthlib().resample(library.bands)
+    shared = examples.covered & library.covered
+    if shared.sum() < FEWEST_BANDS:
+        return [None] * len(library)
+    wavelengths = np.asarray(library.bands.wavelengths_of(shared))
+    references = _with_mean_of_one(examples.spectra[:, shared])
+    example_classes = examples.column("class")
+
+    classes = []
+    for spectrum in library.spectra[:, shared]:
+        mixtures = _as_in_a_pixel(references, np.array(example_classes), wavelengths, spectrum)
+        angles = spectral_angles(spectrum[None], mixtures)[0]
+        ranking = rank(angles, is_too_bright=np.zeros(len(angles), bool), is_close=angles <= WIDEST_DEGREES)
+        name = class_that_stands_out(ranking.candidates, example_classes)
+        # Soil, dry plants, tiles and roads all rise evenly through the near infrared. They differ only beyond it.
+        if name != "green" and wavelengths.max() < SHORTWAVE_START:
+            name = None
+        classes.append(name)
+    return classes
+
+
+def _as_in_a_pixel(references: Floats, classes: Array, wavelengths: Floats, target: Floats) -> Floats:
+    """Mix each of the (examples, bands) spectra with what usually shares its pixel, as far as that fits the target.
+
+    A town has gardens, and can then look just like bare ground. A plant is so dark in the blue that haze shows.
+    """
+    is_green = classes == "green"
+    is_built = classes == "built"
+    mixtures = references.copy()
+    mixtures[is_built] = _mixed_to_fit(references[is_built], np.median(references[is_green], axis=0), 1, target)
+    if len(wavelengths) >= FEWEST_BANDS_FOR_HAZE:
+        haze = _with_mean_of_one(wavelengths**-4.0)  # by Rayleigh's law
+        mixtures[is_green] = _mixed_to_fit(references[is_green], haze, MOST_HAZE, target)
+    return mixtures
+
+
+def _mixed_to_fit(references: Floats, addition: Floats, most: float, target: Floats) -> Floats:
+    """Add up to ``most`` times a spectrum to each of (examples, bands) spectra, to bring its shape near the target."""
+    # These are the weights of least squares, but for a positive factor that they share.
+    overlaps = references @ addition
+    reference_weights = (addition @ addition) * (references @ target) - overlaps * (addition @ target)
+    addition_weights = (references**2).sum(axis=1) * (addition @ target) - overlaps * (references @ target)
+    addition_weights = np.maximum(addition_weights, 0)
+    amounts = np.full(len(references), float(most))
+    np.divide(addition_weights, reference_weights, out=amounts, where=addition_weights < most * reference_weights)
+    return np.asarray(references + amounts[:, None] * addition)
+
+
+def _with_mean_of_one(spectra: Floats) -> Floats:
+    """Scale each of (..., bands) spectra to a mean of 1."""
+    return np.asarray(spectra / spectra.mean(axis=-1, keepdims=True))

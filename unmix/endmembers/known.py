@@ -13,8 +13,8 @@ from unmix.data.endmembers import Endmembers, as_endmembers
 from unmix.data.library import Library
 from unmix.data.origins import NO_ORIGIN
 from unmix.endmembers.deviations import DEVIATION_DRAWS
-from unmix.endmembers.naming import CLOSE_DEGREES
 from unmix.endmembers.pool import Pool
+from unmix.endmembers.rivals import CLOSE_DEGREES
 from unmix.models.misfit import brightness
 from unmix.prepare.open_water import is_open_water
 from unmix.prepare.units.comparison import ratio_of_units

@@ -1,46 +1,28 @@
-"""Name extracted endmembers after a library, where one of its spectra or classes stands out from the rest.
-
-The library's spectra are ranked by their angle to an endmember. Those that fit about as well as the closest are the
-*candidates*. The endmember is named if there is only one candidate, or if most of them are of one class.
-"""
+"""Name extracted endmembers after a library, where one of its spectra or classes stands out (see `rivals`)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
 from unmix.data.origins import Match
-from unmix.models.chosen_spectra import RIVAL_RATIO
+from unmix.endmembers.hints import cover_classes
+from unmix.endmembers.rivals import CLOSE_DEGREES, Namer, Ranking, rank
 from unmix.prepare.align import without_incomplete
-from unmix.prepare.classes import class_column
-from unmix.prepare.mineral_names import minerals_of, names_mineral
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.transforms import Continuum, transform_for
 from unmix.prepare.units.values import looks_like_radiance, reflectance_unit
-from unmix.utils.arrays import Bools, Floats, Ints
+from unmix.read.libraries.builtin import CLASS_BY_EARTHLIB_NAME, Cover
+from unmix.utils.arrays import Bools, Floats
 from unmix.utils.errors import InputError
 
-CLOSE_DEGREES = 5.73  # 0.1 radians, the customary limit of the spectral angle mapper
 CLOSE_DEGREES_IN_FEATURES = 15.0  # without the continuum, which all spectra share, angles are far wider
-MAJORITY = 0.65  # the share of the candidates that a class needs
 LEAST_OVERLAP = 0.5  # the share of the cube's bands that the library must cover
 LISTED_MATCHES = 3  # recorded for each endmember
 DARK = 0.03  # the mean reflectance below which an endmember must match in brightness too
 TOO_BRIGHT = 5  # a library spectrum that is this many times as bright does not match a dark endmember
-
-
-@dataclass(frozen=True, eq=False)
-class _Ranking:
-    """The library's spectra, ranked for one endmember."""
-
-    angles: Floats
-    """The angle in degrees to each spectrum."""
-    order: Ints
-    """The library's rows, the closest first. Spectra that are too bright come last."""
-    candidates: Ints
-    """The rows that fit about as well as the closest. There are none unless one of them is close."""
 
 
 def with_matches(endmembers: Endmembers, library: Library, transform: str | None) -> Endmembers:
@@ -50,17 +32,20 @@ def with_matches(endmembers: Endmembers, library: Library, transform: str | None
     and then their absorption features.
     """
     files = library.files
+    cover_names = _names_by_cover(endmembers, library)
     library = _on_same_bands(library, endmembers)
     shared = endmembers.covered & library.covered
     spectra = endmembers.spectra[:, shared]
     references = library.spectra[:, shared]
     wavelengths = endmembers.bands.wavelengths_of(shared)
-    namer = _Namer(library)
+    namer = Namer(library)
 
     names = list(endmembers.names)
     origins = []
     for index, rankings in enumerate(_rank_library(spectra, references, wavelengths, transform)):
         name, ranking = namer.first_name(rankings)
+        if cover_names is not None:
+            name = cover_names[index]
         if name is not None:
             names[index] = _unused_name(name, names)
         matches = _closest_matches(spectra[index], ranking, library, references, shared)
@@ -75,11 +60,17 @@ def with_matches(endmembers: Endmembers, library: Library, transform: str | None
     return matched
 
 
-def class_that_stands_out(angles: Floats, library: Library) -> str | None:
-    """Return the class of most of a library's closest spectra, given their angles in degrees to some spectrum."""
-    ranking = _rank(angles, is_too_bright=np.zeros(len(angles), bool), is_close=angles <= CLOSE_DEGREES)
-    named_by_class = replace(library, names=library.column("class"))
-    return _Namer(named_by_class).name(ranking.candidates)
+def _names_by_cover(endmembers: Endmembers, library: Library) -> list[str | None] | None:
+    """Return each endmember's class in the built-in library, or None if the library is another one.
+
+    The classes that the user did not select are rivals all the same. Without them, a road would be named soil.
+    """
+    if not isinstance(library, Cover) or "class" not in library.attributes:
+        return None
+    selected = set(library.column("class"))
+    if not selected <= set(CLASS_BY_EARTHLIB_NAME.values()):
+        return None
+    return [name if name in selected else None for name in cover_classes(endmembers)]
 
 
 def _on_same_bands(library: Library, endmembers: Endmembers) -> Library:
@@ -108,7 +99,7 @@ def _unused_name(name: str, taken: Sequence[str]) -> str:
 
 
 def _closest_matches(
-    spectrum: Floats, ranking: _Ranking, library: Library, references: Floats, shared: Bools
+    spectrum: Floats, ranking: Ranking, library: Library, references: Floats, shared: Bools
 ) -> tuple[Match, ...]:
     """Return the best few library spectra of different names, each scaled to the endmember's brightness.
 
@@ -133,7 +124,7 @@ def _closest_matches(
 
 def _rank_library(
     spectra: Floats, references: Floats, wavelengths: Floats | None, transform: str | None
-) -> list[list[_Ranking]]:
+) -> list[list[Ranking]]:
     """Rank (references, bands) spectra for each of (n, bands) endmembers, once in each form that may name it."""
     is_too_bright = _is_too_bright(spectra, references)
     if transform:
@@ -149,7 +140,7 @@ def _rank_library(
 
     rankings = []
     for index in range(len(spectra)):
-        rankings.append([_rank(angles[index], is_too_bright[index], close[index]) for angles, close in comparisons])
+        rankings.append([rank(angles[index], is_too_bright[index], close[index]) for angles, close in comparisons])
     return rankings
 
 
@@ -157,16 +148,6 @@ def _angles_after(transform: str, spectra: Floats, references: Floats, wavelengt
     """Return the (n, references) angles in degrees between the spectra after the named transform."""
     apply_transform = transform_for(transform, wavelengths, spectra)
     return spectral_angles(apply_transform(spectra), apply_transform(references))
-
-
-def _rank(angles: Floats, is_too_bright: Bools, is_close: Bools) -> _Ranking:
-    """Rank the library for one endmember. Each argument has an entry for each of the library's spectra."""
-    order = np.lexsort((angles, is_too_bright))
-    widest_angle = RIVAL_RATIO * angles[order[0]] + 1e-3
-    candidates = order[(angles[order] <= widest_angle) & ~is_too_bright[order]]
-    if not is_close[candidates].any():
-        candidates = candidates[:0]
-    return _Ranking(angles, order, candidates)
 
 
 def _is_too_bright(spectra: Floats, references: Floats) -> Bools:
@@ -184,46 +165,3 @@ def _is_too_bright(spectra: Floats, references: Floats) -> Bools:
     reference_means = references.mean(axis=1) / library_unit
     brightest_allowed = TOO_BRIGHT * np.maximum(endmember_means, DARK / 3)
     return np.asarray((endmember_means < DARK) & (reference_means > brightest_allowed))
-
-
-# Choosing a name
-
-
-class _Namer:
-    """The names and classes of a library's spectra. In a library without classes, the minerals stand for them."""
-
-    def __init__(self, library: Library) -> None:
-        column = class_column(library)
-        self._names = library.names
-        self._has_classes = column is not None
-        if column:
-            self._classes = library.column(column)
-        else:
-            self._classes = minerals_of(library)
-
-    def first_name(self, rankings: list[_Ranking]) -> tuple[str | None, _Ranking]:
-        """Return the name from the first ranking that gives one, and that ranking; or else None, and the first."""
-        for ranking in rankings:
-            name = self.name(ranking.candidates)
-            if name:
-                return name, ranking
-        return None, rankings[0]
-
-    def name(self, candidates: Ints) -> str | None:
-        """Return the name that all the candidates have, or else the class that most of them belong to."""
-        names = {self._names[row] for row in candidates}
-        if len(names) == 1:
-            return str(names.pop())
-
-        classes = [self._classes[row] for row in candidates]
-        shortest_first = sorted(dict.fromkeys(classes), key=len)  # so that the shortest name wins a tie
-        winner = max(shortest_first, key=lambda name: self._votes(name, classes), default=None)
-        if winner and self._votes(winner, classes) >= MAJORITY * len(classes):
-            return str(winner)
-        return None
-
-    def _votes(self, name: str, classes: Sequence[str]) -> int:
-        """Count the candidates that speak for a class. A mixture such as 'Alunite0.5+Kaol' speaks for each mineral."""
-        if self._has_classes:
-            return classes.count(name)
-        return sum(candidate == name or names_mineral(candidate, name) for candidate in classes)
