@@ -52,7 +52,8 @@ def _material_lines(record: RunRecord) -> list[str | None]:
         name = phrases.shortened(material["name"])
         remark = phrases.describe_material(record, material)
         rows.append([name, percent(material["mean_abundance"]), area, remark])
-    return [*aligned(rows), unlisted_materials, phrases.describe_unmodelled_share(record)]
+    coverage = [phrases.describe_coverage(record), phrases.describe_unmodelled_share(record)]
+    return [*aligned(rows), unlisted_materials, *coverage]
 
 
 def _verdict_lines(record: RunRecord) -> list[str]:

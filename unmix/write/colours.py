@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +72,11 @@ def spectrum_colours(result: Maps) -> list[str]:
     """Return, for each spectrum of the library, the colour of its material."""
     colours = colours_by_name(result.names)
     return [colours.get(name, NO_DATA) for name in classes_of(result.library)]
+
+
+def reason_colours(count: int) -> list[str]:
+    """Return a different colour for each of so many reasons why pixels were left out."""
+    return list(islice(_all_colours(), count))
 
 
 def colours_by_name(names: Sequence[str]) -> dict[str, str]:

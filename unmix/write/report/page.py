@@ -1,14 +1,12 @@
 """Write a run's ``report.html`` and ``quicklook.png``, from its record and the preview of its maps."""
 
 import io
-import json
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -24,21 +22,19 @@ from unmix.utils.shell import command_line
 from unmix.write import tables
 from unmix.write.colours import material_colours, shown_materials
 from unmix.write.report import phrases
-from unmix.write.report.images import as_data_url, dominant_image, scene_image
+from unmix.write.report.images import as_data_url
 from unmix.write.report.layout import MapLayout
+from unmix.write.report.packing import script_values
 from unmix.write.report.payload import page_payload
-from unmix.write.report.quicklook import map_picture, quicklook_picture
+from unmix.write.report.pictures import fraction_pictures
+from unmix.write.report.quicklook import quicklook_picture
 from unmix.write.report.sharing import for_sharing
 from unmix.write.report.sketch import PageDetails, Sketch
-from unmix.write.templating import render, script_hash
+from unmix.write.templating import render
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS
 
-# The files of script/. Each imports only from those before it, and no two may have the same name at their top level.
-SCRIPT_MODULES = ("dom", "data", "chart", "layers", "marks", "map", "gestures", "pixel", "picks", "samples", "main")
-
-PICTURE_SIDE = 560  # in pixels
 MOST_WAVELENGTH_RANGES = 12
 MOST_NOTE_LETTERS = 2000
 MOST_NAME_LETTERS = 300
@@ -128,7 +124,6 @@ def _render_page(preview: Maps, details: PageDetails) -> bytes:
     materials = _material_rows(preview)
     listed, unlisted_phrase = phrases.listed_materials(record)
     notes = [phrases.shortened(as_flags(note), MOST_NOTE_LETTERS) for note in record["notes"]]
-    script = _joined_script()
     return render(
         "report.html",
         record=record,
@@ -140,25 +135,15 @@ def _render_page(preview: Maps, details: PageDetails) -> bytes:
         unlisted_phrase=unlisted_phrase,
         areas=phrases.format_areas([record["materials"][index]["area_m2"] for index in listed]),
         charted_materials=[materials[index] for index in shown_materials(preview) if index < len(preview.materials)],
-        pictures=_static_pictures(preview) if is_image else {},
+        pictures=fraction_pictures(preview) if is_image else [],
         layout_caption=MapLayout.of(preview).caption if is_image else "",
         spectrum_rows=_spectrum_rows(preview, spectrum_names),
         page_limits=_describe_page_limits(preview, details.sketch, payload["grid"]["step"]),
         calibration_plots=_calibration_plots(record),
         dropped_bands=_dropped_bands(preview),
         notes=notes,
-        # Inside a script element, only "<" could end the text or begin a comment.
-        payload=json.dumps(payload, separators=(",", ":")).replace("<", "\\u003c"),
-        script=script,
-        script_hash=script_hash(script),
+        **script_values(payload, "main"),
     )
-
-
-def _joined_script() -> str:
-    """Join the script's modules without their imports and exports, since a page that is one file can import nothing."""
-    folder = files("unmix.write.report") / "script"
-    modules = [(folder / f"{name}.js").read_text(encoding="utf-8") for name in SCRIPT_MODULES]
-    return re.sub(r"(?m)^import [^;]*;\n|^export ", "", "\n".join(modules))
 
 
 def _cube_file(record: RunRecord) -> FileStamp | None:
@@ -234,23 +219,6 @@ def _material_rows(preview: Maps) -> list[_MaterialRow]:
         _MaterialRow(material, short_names[index], colours[index], phrases.closest_spectra(preview.record, material))
         for index, material in enumerate(preview.record["materials"])
     ]
-
-
-def _static_pictures(preview: Maps) -> dict[str, str]:
-    """Draw the maps for print and for a browser without scripts. They hold no text, which would shrink with them."""
-    layout = MapLayout.of(preview)
-    width = PICTURE_SIDE * min(layout.aspect, 1)
-    if layout.aspect > 4:  # so long a map would otherwise be too low to read
-        width = 2 * PICTURE_SIDE
-    size = (max(int(width), 1), max(int(width / layout.aspect), 1))
-
-    pictures = {}
-    scene = scene_image(preview)
-    if scene is not None:
-        pictures["The scene"] = as_data_url(map_picture(layout, scene, *size), format="jpeg", quality=75)
-    dominant = map_picture(layout, dominant_image(preview), *size).quantize(64, Image.Quantize.FASTOCTREE)
-    pictures["Each pixel's largest material"] = as_data_url(dominant, format="png", compress_level=3)
-    return pictures
 
 
 def _spectrum_rows(preview: Maps, spectrum_names: list[str]) -> list[_SpectrumRow]:

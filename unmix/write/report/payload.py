@@ -1,35 +1,35 @@
 """Pack what the page's script needs: the maps, the sketch of the spectra, and the charts.
 
-The payload goes into the page as JSON, with arrays as base64. ``script/data.js`` unpacks it. To the script, a table of
-spectra is an image of one row.
+To the script, a table of spectra is an image of one row. The public functions also serve the other kinds of result.
 """
 
-import base64
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from unmix.data.grid import Grid, Window, transform_points
 from unmix.data.maps import Example, Maps
 from unmix.data.outputs import Output
-from unmix.prepare.screening.rules import STATUS_REASONS
+from unmix.prepare.screening.rules import STATUS_REASONS, Status
 from unmix.utils.arrays import Array, Floats, Ints
-from unmix.write.colours import MAGMA, MOST_FURTHER_BANDS, UNMODELLED, WHITE, material_colours, shown_materials
+from unmix.write.colours import (
+    MAGMA,
+    MOST_FURTHER_BANDS,
+    UNMODELLED,
+    WHITE,
+    material_colours,
+    reason_colours,
+    shown_materials,
+)
 from unmix.write.report.images import dominant_materials, scene_image, source_pixels
 from unmix.write.report.lines import band_axis_label, rmse_histogram, spectrum_lines, with_gaps
+from unmix.write.report.packing import Payload, as_list, pack, quantise
 from unmix.write.report.phrases import shortened, shortened_distinctly
-from unmix.write.report.sketch import MOST_PAGE_VALUES, NotablePixel, PageDetails
-from unmix.write.scales import display_limit, display_range, output_values, round_to_digits
-
-Payload = dict[str, Any]
-
-# A layer's values are stored as 16-bit levels.
-TOP_LEVEL = 65534
-NO_VALUE = 65535
+from unmix.write.report.sketch import MOST_PAGE_VALUES, NotablePixel, PageDetails, thinned_shape
+from unmix.write.scales import display_limit, display_range, output_values
 
 # The map of dominant materials has a byte for each pixel: the position among the shown materials, or one of these.
 ANOTHER_MATERIAL = 253
@@ -53,22 +53,33 @@ def page_payload(preview: Maps, details: PageDetails, spectrum_names: list[str])
     shown = shown_materials(preview)
     notable = [pixel for key, pixel in details.notable.items() if key in (*shown, "best", "worst")]
     status = details.status.ravel()[kept]
-    shape = preview.rmse.shape if is_image else (1, len(status))
-    grid = _grid(preview, shape, step)
+    grid = _run_grid(preview, step)
 
     payload = {
         "grid": grid,
         "notable": [{"row": int(pixel.row + grid["top"]), "col": int(pixel.col + grid["left"])} for pixel in notable],
-        "layers": _layers(_held_pixels(preview, kept, notable), shown),
-        "status": _pack(status, "u1"),
-        "reasons": {code.value: reason for code, reason in STATUS_REASONS.items()},
+        "layers": fraction_layers(_held_pixels(preview, kept, notable), shown),
+        **status_payload(status, {code.value: reason for code, reason in STATUS_REASONS.items()}),
         "sketch": _sketch(preview, details),
         "charts": _charts(preview),
     }
     if is_image:
-        payload |= _pictures(preview)
+        payload |= picture_payload(preview)
     else:
         payload["names"] = spectrum_names[kept] + [spectrum_names[pixel.col] for pixel in notable]
+    return payload
+
+
+def status_payload(status: Array, reasons: Mapping[int, str]) -> Payload:
+    """Pack each pixel's status, the reason that each status gives for leaving a pixel out, and their map's legend."""
+    payload: Payload = {"status": pack(status, "u1"), "reasons": reasons, "leftOut": None}
+    counts = np.bincount(status.ravel())
+    codes = [code for code in np.flatnonzero(counts).tolist() if code in reasons]
+    if codes:
+        legend = {Status.VALID.value: ("not left out", WHITE)}
+        for code, colour in zip(codes, reason_colours(len(codes)), strict=True):
+            legend[code] = (reasons[code], colour)
+        payload["leftOut"] = legend
     return payload
 
 
@@ -82,18 +93,26 @@ def _page_step(preview: Maps, spectrum_names: list[str]) -> int:
     return math.ceil(max(step_for_values, step_for_names))
 
 
-def _grid(preview: Maps, shape: tuple[int, ...], step: int) -> Payload:
-    """Describe the page's pixels: their rows and columns, the window of the cube that they stand for, and its place."""
+def _run_grid(preview: Maps, step: int) -> Payload:
+    """Describe the pixels of a run's page, and the window of the cube that they stand for."""
     cube = preview.record["cube"]
-    rows, cols = shape
     height, width, _ = cube["shape"]
-    grid: Payload = {"rows": rows, "cols": cols, "step": step, "height": height, "width": width, "top": 0, "left": 0}
+    origin = (0, 0)
     if cube["window"]:
-        grid["top"] = cube["window"]["row"]
-        grid["left"] = cube["window"]["column"]
+        origin = (cube["window"]["row"], cube["window"]["column"])
+    grid = Grid((height, width))
     if preview.rmse.ndim == 2 and preview.grid:
-        grid |= _placement(preview.grid, step)
-    return grid
+        grid = preview.grid
+    return grid_payload(grid, step, origin)
+
+
+def grid_payload(grid: Grid, step: int, origin: tuple[int, int]) -> Payload:
+    """Describe a grid of which the page holds one row and column in ``step``. It begins at ``origin`` in the cube."""
+    rows, cols = thinned_shape(grid.shape, step)
+    height, width = grid.shape
+    top, left = origin
+    sizes = {"rows": rows, "cols": cols, "step": step, "height": height, "width": width, "top": top, "left": left}
+    return sizes | _placement(grid, step)
 
 
 def _placement(grid: Grid, step: int) -> Payload:
@@ -108,7 +127,7 @@ def _placement(grid: Grid, step: int) -> Payload:
         rows, cols = np.mgrid[: grid.shape[0] : step, : grid.shape[1] : step]
         positions = grid.locate(rows, cols)
         assert positions is not None
-        placement["places"] = [_quantise(positions[..., 0]), _quantise(positions[..., 1])]
+        placement["places"] = [quantise(positions[..., 0]), quantise(positions[..., 1])]
         areas = grid.pixel_areas(grid.whole)
     else:
         placement["transform"] = tuple(transform)[:6]
@@ -134,7 +153,7 @@ def _held_pixels(preview: Maps, kept: slice, notable: Sequence[NotablePixel]) ->
     return replace(preview, layers=layers)
 
 
-def _layers(pixels: Maps, shown: list[int]) -> list[Payload]:
+def fraction_layers(pixels: Maps, shown: list[int]) -> list[Payload]:
     """Pack the layers of the page's map: the shown materials' fractions, further outputs, and any error bars."""
     names = shortened_distinctly(pixels.names)
     colours = material_colours(pixels.names)
@@ -142,16 +161,16 @@ def _layers(pixels: Maps, shown: list[int]) -> list[Payload]:
     for index in shown:
         fractions = pixels.abundances[..., index]
         top = _top_of_fractions(float(np.nanmax(fractions, initial=0)))
-        layers.append(_layer("fraction", names[index], fractions, ramp=(WHITE, colours[index]), ends=(0, top)))
+        layers.append(ramp_layer("fraction", names[index], fractions, ramp=(WHITE, colours[index]), ends=(0, top)))
 
     for output, title, values in list(_further_bands(pixels))[:MOST_FURTHER_BANDS]:
-        layers.append(_layer("other", shortened(title), values, ramp=MAGMA, ends=display_range(output, values)))
+        layers.append(ramp_layer("other", shortened(title), values, ramp=MAGMA, ends=display_range(output, values)))
 
     deviations = pixels.uncertainty
     if deviations is not None:
         top = display_limit(deviations[..., shown].ravel()[:: 1 + deviations.size // MOST_SCALE_VALUES])
         for index in shown:
-            layers.append(_layer("deviation", names[index], deviations[..., index], ramp=MAGMA, ends=(0, top)))
+            layers.append(ramp_layer("deviation", names[index], deviations[..., index], ramp=MAGMA, ends=(0, top)))
     return layers
 
 
@@ -176,9 +195,9 @@ def _band_title(output: Output, band_name: str) -> str:
     return band_name
 
 
-def _layer(kind: str, name: str, values: Array, ramp: tuple[str, ...], ends: tuple[float, float]) -> Payload:
+def ramp_layer(kind: str, name: str, values: Array, ramp: tuple[str, ...], ends: tuple[float, float]) -> Payload:
     """Pack one layer, with its ramp of colours and the values at the ramp's ends."""
-    return {"kind": kind, "name": name, "ramp": ramp, "ends": ends, **_quantise(values)}
+    return {"kind": kind, "name": name, "ramp": ramp, "ends": ends, **quantise(values)}
 
 
 def _top_of_fractions(largest: float) -> float:
@@ -194,7 +213,7 @@ def _top_of_fractions(largest: float) -> float:
     return math.ceil(round(largest * steps_per_unit, 3)) / steps_per_unit
 
 
-def _pictures(preview: Maps) -> Payload:
+def picture_payload(preview: Maps) -> Payload:
     """Pack an image's map of dominant materials with its legend, the scene in colour, and the source pixels."""
     shown = shown_materials(preview)
     # The table has one more entry than there are materials, for the position -1 of an unmodelled pixel.
@@ -212,9 +231,9 @@ def _pictures(preview: Maps) -> Payload:
     scene = scene_image(preview)
     sources = source_pixels(preview)[:MOST_MARKED_ENDMEMBERS]
     return {
-        "dominant": _pack(codes, "u1"),
+        "dominant": pack(codes, "u1"),
         "legend": {code: legend[code] for code in np.unique(codes).tolist() if code in legend},
-        "picture": None if scene is None else _pack(scene[..., :3], "u1"),
+        "picture": None if scene is None else pack(scene[..., :3], "u1"),
         "sources": [{"colour": colour, "pixels": pixels.tolist()} for colour, pixels in sources],
     }
 
@@ -232,11 +251,11 @@ def _sketch(preview: Maps, details: PageDetails) -> Payload:
         "bands": len(sketch.bands),
         "x": x,
         "order": order,
-        "fitAxes": _pack(sketch.fit_axes, "<f4"),
-        "residualAxes": None if sketch.residual_axes is None else _pack(sketch.residual_axes, "<f4"),
-        "factors": _pack(codes["factors"] * details.unit, "<f4"),
-        "fit": _pack(codes["fit"], "<i2"),
-        "residual": _pack(codes["residual"], "i1"),
+        "fitAxes": pack(sketch.fit_axes, "<f4"),
+        "residualAxes": None if sketch.residual_axes is None else pack(sketch.residual_axes, "<f4"),
+        "factors": pack(codes["factors"] * details.unit, "<f4"),
+        "fit": pack(codes["fit"], "<i2"),
+        "residual": pack(codes["residual"], "i1"),
         "examples": [_example(example, held_bands) for example in preview.examples],
     }
 
@@ -260,7 +279,7 @@ def _line_through_bands(
     is_held = np.isfinite(order)
     follows_held = np.append(False, is_held[:-1])
     is_needed = is_held | follows_held
-    return _as_list(x[is_needed]), [None if np.isnan(band) else int(band) for band in order[is_needed]]
+    return as_list(x[is_needed]), [None if np.isnan(band) else int(band) for band in order[is_needed]]
 
 
 def _example(example: Example, held_bands: Ints) -> Payload:
@@ -270,8 +289,8 @@ def _example(example: Example, held_bands: Ints) -> Payload:
         "row": example.row,
         "col": example.col,
         "rmse": example.rmse,
-        "spectrum": _as_list(example.observed[held_bands]),
-        "fit": _as_list(example.modelled[held_bands]),
+        "spectrum": as_list(example.observed[held_bands]),
+        "fit": as_list(example.modelled[held_bands]),
     }
 
 
@@ -281,39 +300,14 @@ def _charts(preview: Maps) -> Payload:
     spectra = spectrum_lines(preview)
     step = 1 + len(spectra) * bands.count // MOST_LINE_POINTS
     lines = [
-        {"colour": line.colour, "y": _as_list(line.y[::step]), "width": line.width, "dashed": line.is_dashed}
+        {"colour": line.colour, "y": as_list(line.y[::step]), "width": line.width, "dashed": line.is_dashed}
         for line in spectra
     ]
     percentages, edges = rmse_histogram(preview, bins=60)
     return {
         "axis": band_axis_label(bands),
-        "spectra": {"x": _as_list(spectra[0].x[::step]), "lines": lines},
+        "spectra": {"x": as_list(spectra[0].x[::step]), "lines": lines},
         # The outline has a point at each edge of each bar.
-        "errors": {"x": _as_list(edges.repeat(2)[1:-1]), "y": _as_list(percentages.repeat(2))},
+        "errors": {"x": as_list(edges.repeat(2)[1:-1]), "y": as_list(percentages.repeat(2))},
         "count": preview.record["count"],
     }
-
-
-def _quantise(values: Array) -> Payload:
-    """Pack values as levels, from which each is restored as ``least + size * level``."""
-    is_known = np.isfinite(values)
-    least = 0.0
-    if is_known.any():
-        least = float(values.min(where=is_known, initial=np.inf))
-    most = float(values.max(where=is_known, initial=least))
-    level_size = (most - least) / TOP_LEVEL
-
-    levels = values.astype(np.float64) - least
-    if level_size:
-        levels = np.rint(levels / level_size)
-    return {"least": least, "size": level_size, "levels": _pack(np.where(is_known, levels, NO_VALUE), "<u2")}
-
-
-def _pack(values: Array, dtype: str) -> str:
-    """Return an array's bytes in some type, as base64."""
-    return base64.b64encode(np.asarray(values, dtype).tobytes()).decode()
-
-
-def _as_list(values: Floats) -> list[float | None]:
-    """Return a line's values for JSON: rounded to five digits, and with None at each gap."""
-    return [round_to_digits(value, 5) if math.isfinite(value) else None for value in values.tolist()]

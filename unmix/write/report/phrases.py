@@ -93,6 +93,16 @@ def describe_unmodelled_share(record: RunRecord) -> str | None:
     return f"These fractions are shares of only the {share} of the valid {item_noun(record)} that are modelled."
 
 
+def describe_coverage(record: RunRecord) -> str | None:
+    """Say how much of the scene the mean fractions and areas are of, unless that is all of it."""
+    pixels = record["pixels"]
+    share = percent(pixels["valid"] / pixels["total"])
+    if share == percent(1):
+        return None
+    left_out = pixels["total"] - pixels["valid"]
+    return f"These figures are of only {share} of the {item_noun(record)}: the other {left_out:,} were left out."
+
+
 def closest_spectra(record: RunRecord, material: MaterialRecord) -> list[MatchRecord]:
     """Return the library's closest spectra to an extracted material, or the runners-up to a chosen material."""
     if material.get("matches"):

@@ -1,26 +1,18 @@
 // Unpacks the results that payload.py packed, and looks up a pixel in them.
 //
 // A pixel is { row, col }, counted in the whole cube. A large image is thinned: the layers hold one row and column in
-// `grid.step`, followed by a few notable pixels, and the sketch holds the spectra of one in `sketch.step`.
+// `grid.step`, followed by a few notable pixels.
 
 import { byId, clamp } from "./dom.js";
 
-const NO_VALUE = 65535;
-
 export const payload = JSON.parse(byId("payload").textContent);
-export const { grid, sketch } = payload;
-export const isImage = "dominant" in payload;
+export const { grid } = payload;
+export const isImage = !("names" in payload);
 export const layers = payload.layers.map(unpackLayer);
 
-const statusCodes = unpackArray(payload.status, Uint8Array);
+export const statusCodes = unpackArray(payload.status, Uint8Array);
 const gridPixelCount = statusCodes.length;
 const positionLayers = grid.places?.map(unpackLayer); // the x and the y, only for a cube with a lookup table
-
-const sketchFactors = unpackArray(sketch.factors, Float32Array); // for each pixel, that of the fit and of the residual
-const fitCodes = unpackArray(sketch.fit, Int16Array);
-const fitAxes = unpackArray(sketch.fitAxes, Float32Array);
-const residualCodes = unpackArray(sketch.residual, Int8Array);
-const residualAxes = sketch.residualAxes ? unpackArray(sketch.residualAxes, Float32Array) : null;
 
 /** Turn base64 into a typed array. */
 export function unpackArray(base64, ArrayType) {
@@ -33,9 +25,10 @@ export function unpackArray(base64, ArrayType) {
 }
 
 /** Give a packed layer the function `at`, which returns the value at an index, or NaN. */
-function unpackLayer(packed) {
-  const levels = unpackArray(packed.levels, Uint16Array);
-  const at = (index) => (levels[index] === NO_VALUE ? NaN : packed.least + packed.size * levels[index]);
+export function unpackLayer(packed) {
+  const levels = unpackArray(packed.levels, packed.bytes === 1 ? Uint8Array : Uint16Array);
+  const noValue = 256 ** packed.bytes - 1;
+  const at = (index) => (levels[index] === noValue ? NaN : packed.least + packed.size * levels[index]);
   return { ...packed, at };
 }
 
@@ -64,7 +57,7 @@ function nearestKept(position, start, length, step) {
 }
 
 /** Return a pixel's index in a thinned array of so many columns, or -1 if thinning skips the pixel. */
-function thinnedIndex({ row, col }, step, cols) {
+export function thinnedIndex({ row, col }, step, cols) {
   const thinnedRow = (row - grid.top) / step;
   const thinnedCol = (col - grid.left) / step;
   if (!Number.isInteger(thinnedRow) || !Number.isInteger(thinnedCol)) return -1;
@@ -89,19 +82,6 @@ export function pixelAtIndex(index) {
   };
 }
 
-/** Return the pixel that has a layer's largest value. */
-export function largestPixelIn(layer) {
-  let largestValue = -Infinity;
-  let largestIndex = 0;
-  for (let index = 0; index < gridPixelCount + payload.notable.length; index++) {
-    if (layer.at(index) > largestValue) {
-      largestValue = layer.at(index);
-      largestIndex = index;
-    }
-  }
-  return pixelAtIndex(largestIndex);
-}
-
 /** Return why a pixel was left out, or undefined if it was not. */
 export function whyLeftOut(pixel) {
   return payload.reasons[statusCodes[layerIndexOf(pixel)]];
@@ -119,33 +99,4 @@ export function mapCoordinates(pixel) {
   const col = pixel.col - grid.left + 0.5;
   const row = pixel.row - grid.top + 0.5;
   return [a * col + b * row + c, d * col + e * row + f];
-}
-
-/** Return a pixel's `spectrum` and `fit`, or null if the sketch lacks the pixel. An unmodelled pixel's fit is null. */
-export function spectrumAndFit(pixel) {
-  const index = thinnedIndex(pixel, sketch.step, sketch.cols);
-  const fitFactor = sketchFactors[2 * index];
-  const residualFactor = sketchFactors[2 * index + 1];
-  if (index < 0 || Number.isNaN(fitFactor)) return null;
-
-  const fit = decodeSpectrum(fitCodes, fitAxes, index, fitFactor);
-  const residual = decodeSpectrum(residualCodes, residualAxes, index, residualFactor);
-  const spectrum = fit.map((value, band) => value + residual[band]);
-  return { spectrum, fit: fitFactor ? fit : null };
-}
-
-/** Restore one pixel's fit or residual from its codes. Without `axes`, there is a code for each band. */
-function decodeSpectrum(codes, axes, index, factor) {
-  const codeCount = axes ? axes.length / sketch.bands : sketch.bands;
-  const pixelCodes = codes.subarray(index * codeCount, (index + 1) * codeCount);
-  const amounts = Array.from(pixelCodes, (code) => code * factor);
-  if (!axes) return amounts;
-
-  const values = new Array(sketch.bands).fill(0);
-  for (const [axis, amount] of amounts.entries()) {
-    for (let band = 0; band < sketch.bands; band++) {
-      values[band] += amount * axes[axis * sketch.bands + band];
-    }
-  }
-  return values;
 }

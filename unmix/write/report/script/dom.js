@@ -37,3 +37,23 @@ export function roundDownToStep(value) {
   if (2 * power <= value) return 2 * power;
   return power;
 }
+
+/** Format a fraction as a percentage. */
+export function formatPercent(fraction) {
+  return `${(100 * fraction).toFixed(1)}%`;
+}
+
+/** Format a share of some pixels as a percentage. A small share is not rounded to zero. */
+export function formatShare(share) {
+  return share > 0 && share < 0.0005 ? "<0.1%" : formatPercent(share);
+}
+
+/** Return the red, green and blue of a colour such as "#0072b2". */
+export function toRgb(colour) {
+  return [1, 3, 5].map((start) => Number.parseInt(colour.slice(start, start + 2), 16));
+}
+
+/** Scroll the page as little as will show some elements. If they do not all fit, the earlier ones have priority. */
+export function scrollToShow(...elements) {
+  for (const node of elements.reverse()) node.scrollIntoView({ block: "nearest" });
+}

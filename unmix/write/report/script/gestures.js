@@ -1,7 +1,7 @@
 // Lets the reader move the map and reach its pixels, with a mouse, fingers, the keyboard or the zoom buttons.
 
 import { grid, isSamePixel, nearestPixel } from "./data.js";
-import { byId, clamp } from "./dom.js";
+import { clamp } from "./dom.js";
 
 const LEAST_DRAG = 5; // in screen pixels; a shorter move is still a click
 const ARROW_DIRECTIONS = {
@@ -35,9 +35,9 @@ export class MapGestures {
     canvas.addEventListener("pointerleave", () => this.moveCursor(this.map.chosen));
     canvas.addEventListener("wheel", (event) => this.wheelTurned(event));
     canvas.addEventListener("keydown", (event) => this.keyPressed(event));
-    byId("zoom-in").addEventListener("click", () => this.map.zoomBy(2));
-    byId("zoom-out").addEventListener("click", () => this.map.zoomBy(0.5));
-    byId("zoom-whole").addEventListener("click", () => this.map.showWhole());
+    this.map.part("zoom-in").addEventListener("click", () => this.map.zoomBy(2));
+    this.map.part("zoom-out").addEventListener("click", () => this.map.zoomBy(0.5));
+    this.map.part("zoom-whole").addEventListener("click", () => this.map.showWhole());
   }
 
   /** Put the cursor on a pixel, if there is one, and report it. */

@@ -1,133 +1,136 @@
-// The map's menu of layers, with the legend and the stretch. The chosen layer is painted into an image off the screen.
+// The map's menu of views, with the legend and the stretch. The chosen view is painted into an image off the screen.
 
-import { grid, layers, payload, unpackArray } from "./data.js";
-import { byId, clamp, element, formatNumber, swatch } from "./dom.js";
+import { grid } from "./data.js";
+import { byId, clamp, element, formatNumber, formatShare, swatch, toRgb } from "./dom.js";
 
-const NO_PIXEL = 255; // in the map of dominant materials
-const LAYER_GROUPS = { fraction: "Fraction", other: "Fit", deviation: "Error bar" };
+const ROUNDING_SHARE = 1e-4; // of a scale: a value that is less far beyond its end is only rounded
 
-/** The layer that the reader has chosen, as an `image` with one dot for each pixel that the page holds. */
+/** The view that the reader has chosen, as an `image` with one dot for each pixel that the page holds. */
 export class LayerPainter {
-  /** `onPaint` is called whenever the image has changed. */
-  constructor(onPaint) {
+  /** `views` are described in views.js. `onPaint` is called whenever the image has changed. */
+  constructor(views, onPaint) {
+    this.views = new Map(views.map((view, index) => [view.key ?? String(index), view]));
     this.onPaint = onPaint;
     this.image = element("canvas", { width: grid.cols, height: grid.rows });
-    this.dominantCodes = unpackArray(payload.dominant, Uint8Array);
-    fillLayerMenu();
+    fillMenu(this.views);
     byId("layer").addEventListener("change", () => this.showChosenLayer());
     byId("top").addEventListener("input", () => this.paint());
   }
 
-  /** The chosen layer of values. It is undefined while the scene or the dominant materials are shown. */
+  /** The view that the menu names. */
+  get view() {
+    return this.views.get(byId("layer").value);
+  }
+
+  /** The chosen layer of values. It is undefined while the scene or a map of categories is shown. */
   get layer() {
-    return layers[byId("layer").value];
+    return this.view.layer;
   }
 
   /** Whether the scene itself is shown, in colour. */
   get showsScene() {
-    return byId("layer").value === "scene";
+    return this.view.key === "scene";
   }
 
-  /** Paint the layer that the menu names, with its legend or its stretch. */
+  /** Paint the view that the menu names, with its legend or its stretch. */
   showChosenLayer() {
     byId("stretch").hidden = !this.layer;
-    byId("legend").replaceChildren(...this.legendItems());
     if (this.layer) this.resetStretch();
     this.paint();
-  }
-
-  /** Return what stands below the map, for a layer that has no ramp of colours. */
-  legendItems() {
-    if (this.layer) return [];
-    if (this.showsScene) return payload.sources.length ? ["Dots mark the endmembers' purest pixels."] : [];
-    return Object.values(payload.legend).map(([name, colour]) => element("span", {}, swatch(colour), name));
   }
 
   /** Set the slider to the layer's own scale. The slider is logarithmic, from the widest span to a hundredth of it. */
   resetStretch() {
     const [low, high] = this.layer.ends;
-    const highestTop = this.layer.kind === "fraction" ? Math.max(high, 1) : high + 2 * (high - low);
-    this.widestSpan = highestTop - low;
+    this.widestSpan = this.layer.kind === "fraction" ? Math.max(high, 1) : 3 * (high - low);
     byId("top").value = Math.log10((high - low) / this.widestSpan);
     this.initialSliderValue = byId("top").value;
   }
 
-  /** Return the range of values that the ramp of colours covers. */
-  stretchedSpan() {
+  /** Return the values at the two ends of the ramp of colours. A scale around zero is stretched on both sides. */
+  stretchedEnds() {
     const sliderValue = byId("top").value;
-    const [low, high] = this.layer.ends;
     // The slider moves in steps, so it cannot give the layer's own scale exactly.
-    if (sliderValue === this.initialSliderValue) return high - low;
-    return Number((this.widestSpan * 10 ** sliderValue).toPrecision(2));
+    if (sliderValue === this.initialSliderValue) return this.layer.ends;
+    const span = Number((this.widestSpan * 10 ** sliderValue).toPrecision(2));
+    if (this.layer.isSigned) return [-span / 2, span / 2];
+    const [low] = this.layer.ends;
+    return [low, low + span];
   }
 
-  /** Colour every pixel of the image. A pixel without a colour stays clear. */
+  /** Colour every pixel of the image, and explain the colours. A pixel without a colour stays clear. */
   paint() {
-    if (this.layer) this.labelRamp();
-    const colourAt = this.colouring();
+    let colourAt = this.view.colourAt;
+    let clipping = "";
+    if (this.layer) {
+      colourAt = rampColouring(this.layer, this.stretchedEnds());
+      clipping = labelRamp(this.layer, this.stretchedEnds());
+    }
+
     const pixels = new ImageData(grid.cols, grid.rows);
+    let hasClearPixels = false;
     for (let index = 0; index < grid.cols * grid.rows; index++) {
       const colour = colourAt(index);
-      if (!colour) continue;
+      if (!colour) {
+        hasClearPixels = true;
+        continue;
+      }
       pixels.data.set(colour, 4 * index);
       pixels.data[4 * index + 3] = 255;
     }
     this.image.getContext("2d").putImageData(pixels, 0, 0);
+
+    const legend = [...(this.view.legend ?? [])];
+    if (hasClearPixels) legend.push(["no value", "var(--no-data)"]);
+    byId("legend").replaceChildren(...legend.map(([name, colour]) => element("span", {}, swatch(colour), name)));
+    byId("view-note").textContent = [this.view.note, clipping].filter(Boolean).join(" ");
     this.onPaint();
   }
-
-  /** Show the layer's ramp of colours, and the values at its ends. */
-  labelRamp() {
-    const [low] = this.layer.ends;
-    byId("low").textContent = formatNumber(low);
-    byId("high").textContent = formatNumber(low + this.stretchedSpan());
-    byId("ramp").style.background = `linear-gradient(to right, ${this.layer.ramp.join(", ")})`;
-  }
-
-  /** Return a function that gives the red, green and blue at an index, or nothing where the pixel has no value. */
-  colouring() {
-    if (this.layer) return rampColouring(this.layer, this.stretchedSpan());
-    if (this.showsScene) return sceneColouring(this.dominantCodes);
-    return dominantColouring(this.dominantCodes);
-  }
 }
 
-/** Fill the menu. The value of an option is "dominant", "scene", or an index of `layers`. */
-function fillLayerMenu() {
+/** Fill the menu with some views by their keys, each in its group. */
+function fillMenu(views) {
   const menu = byId("layer");
-  menu.append(element("option", { value: "dominant" }, "The largest material"));
-  if (payload.picture) menu.append(element("option", { value: "scene" }, "The scene"));
-
-  for (const [kind, label] of Object.entries(LAYER_GROUPS)) {
-    const group = element("optgroup", { label });
-    for (const [index, layer] of layers.entries()) {
-      if (layer.kind === kind) group.append(element("option", { value: index }, layer.name));
+  const groups = new Map();
+  for (const [value, { name, group }] of views) {
+    if (group && !groups.has(group)) {
+      groups.set(group, element("optgroup", { label: group }));
+      menu.append(groups.get(group));
     }
-    if (group.children.length) menu.append(group);
+    (groups.get(group) ?? menu).append(element("option", { value }, name));
   }
 }
 
-/** Colour each pixel as it looks in the scene. */
-function sceneColouring(dominantCodes) {
-  const picture = unpackArray(payload.picture, Uint8Array);
-  return (index) => (dominantCodes[index] === NO_PIXEL ? null : picture.subarray(3 * index, 3 * index + 3));
-}
+/** Show a layer's ramp of colours with the values at its ends. Return a sentence for each end that clips any pixel. */
+function labelRamp(layer, [low, high]) {
+  const tolerance = ROUNDING_SHARE * (high - low);
+  const values = Float64Array.from({ length: grid.cols * grid.rows }, (_, index) => layer.at(index));
+  const knownValues = values.filter((value) => !Number.isNaN(value));
+  const below = knownValues.filter((value) => value < low - tolerance);
+  const above = knownValues.filter((value) => value > high + tolerance);
 
-/** Colour each pixel by its largest material. */
-function dominantColouring(dominantCodes) {
-  const coloursByCode = new Map();
-  for (const [code, [, colour]] of Object.entries(payload.legend)) {
-    coloursByCode.set(Number(code), toRgb(colour));
+  const format = (value) => `${layer.isSigned && value > 0 ? "+" : ""}${formatNumber(value)}${layer.unit ?? ""}`;
+  byId("low").textContent = `${below.length ? "≤ " : ""}${format(low)}`;
+  byId("high").textContent = `${above.length ? "≥ " : ""}${format(high)}`;
+  byId("ramp").style.background = `linear-gradient(to right, ${layer.ramp.join(", ")})`;
+
+  const parts = [];
+  if (below.length) {
+    const least = below.reduce((first, second) => Math.min(first, second));
+    parts.push(`${formatShare(below.length / knownValues.length)} of the pixels below it, down to ${format(least)}`);
   }
-  return (index) => coloursByCode.get(dominantCodes[index]);
+  if (above.length) {
+    const most = above.reduce((first, second) => Math.max(first, second));
+    parts.push(`${formatShare(above.length / knownValues.length)} of the pixels above it, up to ${format(most)}`);
+  }
+  return parts.length ? `The scale clips ${parts.join(", and ")}.` : "";
 }
 
-/** Colour each pixel by its value in a layer, whose ramp of colours is spread over `span`. */
-function rampColouring(layer, span) {
-  const [low] = layer.ends;
+/** Colour each pixel by its value in a layer, whose ramp of colours is spread between two values. */
+function rampColouring(layer, [low, high]) {
   const stops = layer.ramp.map(toRgb);
-  const colourTable = Array.from({ length: 256 }, (_, level) => interpolateColour(stops, level / 255));
-  return (index) => colourTable[Math.round(255 * clamp((layer.at(index) - low) / span, 0, 1))];
+  const colourTable = Array.from({ length: 257 }, (_, level) => interpolateColour(stops, level / 256));
+  return (index) => colourTable[Math.round(256 * clamp((layer.at(index) - low) / (high - low), 0, 1))];
 }
 
 /** Return the colour at a share, from 0 to 1, of the way through some evenly spaced colours. */
@@ -136,9 +139,4 @@ function interpolateColour(stops, share) {
   const before = stops[Math.floor(position)];
   const after = stops[Math.floor(position) + 1];
   return before.map((level, channel) => level + (after[channel] - level) * (position % 1));
-}
-
-/** Return the red, green and blue of a colour such as "#0072b2". */
-function toRgb(colour) {
-  return [1, 3, 5].map((start) => Number.parseInt(colour.slice(start, start + 2), 16));
 }

@@ -1,80 +1,50 @@
-// Makes the page interactive. Without scripts, the page still shows its tables and a picture of the map.
+// Makes the page of a run interactive. Without scripts, the page still shows its tables and a picture of the map.
 
 import { drawChart } from "./chart.js";
-import {
-  grid,
-  isImage,
-  isSamePixel,
-  largestPixelIn,
-  nearestPixel,
-  payload,
-  rectangleOf,
-  sketch,
-  spectrumAndFit,
-  whyLeftOut,
-} from "./data.js";
+import { grid, isImage, payload, rectangleOf, whyLeftOut } from "./data.js";
 import { byId, element, formatNumber } from "./dom.js";
-import { MapGestures } from "./gestures.js";
-import { MapView } from "./map.js";
 import { startPicks } from "./picks.js";
-import { nameOf, showSpectrum, showValues } from "./pixel.js";
-import { startSampleList } from "./samples.js";
+import { nameOf } from "./pixel.js";
+import { SampleList } from "./samples.js";
+import { showSpectrum, showSpectrumOf } from "./spectrum.js";
+import { markWideTables } from "./tables.js";
+import { Viewer } from "./viewer.js";
+import { fractionViews } from "./views.js";
 
 document.documentElement.classList.add("has-script");
-const mapView = isImage ? new MapView() : null;
+/** What the reader chooses pixels in: the map, or the list of a table's spectra. */
+const chooser = isImage ? new Viewer({ views: fractionViews(), onChoose: offerPixel }) : new SampleList(showSpectrumOf);
 
 offerExamples();
 drawSummaryCharts(payload.charts);
+markWideTables();
 if (isImage) {
-  new MapGestures(mapView, { onPoint: showValues, onChoose: choosePixel }).listen();
-  markFindings();
-  startPicks(mapView);
-  byId("largest").addEventListener("click", goToLargest);
-} else {
-  startSampleList(choosePixel);
+  markFindings(chooser.map);
+  startPicks(chooser.map);
 }
 
-/** Show a pixel that the reader has chosen. A large image lacks some spectra, and then shows a neighbour's. */
-function choosePixel(pixel) {
-  let chartedPixel = pixel;
-  if (isImage && !whyLeftOut(pixel)) chartedPixel = nearestPixel(pixel, sketch.step);
-
-  let title = nameOf(chartedPixel);
-  if (!isSamePixel(chartedPixel, pixel)) title += `, the nearest to ${nameOf(pixel)} whose spectrum this page holds`;
-  showChosenPixel(pixel, title, spectrumAndFit(chartedPixel));
-}
-
-/** Show a pixel's values and curves. On a map, also mark the pixel and offer to pick it. */
-function showChosenPixel(pixel, title, curves) {
-  showValues(pixel);
-  showSpectrum(title, curves);
-  if (!isImage) return;
-  mapView.chosen = pixel;
-  mapView.cursor = pixel;
-  mapView.draw();
+/** Chart the spectrum of a pixel that the reader has chosen, and offer to pick the pixel. */
+function offerPixel(pixel) {
+  showSpectrumOf(pixel);
   byId("pick-add").disabled = Boolean(whyLeftOut(pixel));
-}
-
-/** Zoom to the pixel with the largest value in the shown layer, and choose it. */
-function goToLargest() {
-  const pixel = largestPixelIn(mapView.painter.layer);
-  mapView.showRectangle(rectangleOf(pixel), 12 * grid.step);
-  choosePixel(pixel);
 }
 
 /** Add buttons for the best, a typical and the worst fit. The page holds their spectra even if it is thinned. */
 function offerExamples() {
-  for (const example of sketch.examples) {
+  for (const example of payload.sketch.examples) {
     const pixel = { row: example.row + grid.top, col: example.col + grid.left };
     const title = `${nameOf(pixel)}, with an RMSE of ${formatNumber(example.rmse)}`;
-    const onclick = () => showChosenPixel(pixel, title, example);
+    const onclick = () => {
+      chooser.goTo(pixel, byId("fit"));
+      showSpectrum(title, example);
+    };
     byId("examples").append(element("button", { onclick }, `${example.label} fit`));
     if (example.label === "Typical") showSpectrum(`${title}, which is typical`, example);
   }
 }
 
 /** Outline the place of each of the verdict's findings on the map, and give the finding a button that goes there. */
-function markFindings() {
+function markFindings(mapView) {
   const listItems = byId("verdict").querySelectorAll("li");
   for (const [index, finding] of payload.verdict.entries()) {
     const region = finding.where;

@@ -2,7 +2,6 @@
 
 import { grid, nearestPixel, payload, rectangleOf } from "./data.js";
 import { byId, clamp, formatNumber, roundDownToStep } from "./dom.js";
-import { LayerPainter } from "./layers.js";
 import { drawDot, drawLabel, drawOutline, MARK_BLACK } from "./marks.js";
 
 // In screen pixels.
@@ -14,8 +13,13 @@ const CHOSEN_COLOUR = "#d55e00";
 
 /** The map, and the part of the cube that it shows. */
 export class MapView {
-  constructor() {
-    this.canvas = byId("map");
+  /**
+   * The ids of the map's elements begin with `idPrefix`. `makePainter` is given the function to call after painting. It
+   * returns an object that has an `image`, `showChosenLayer` and `showsScene`, as `LayerPainter` does.
+   */
+  constructor(idPrefix, makePainter) {
+    this.idPrefix = idPrefix;
+    this.canvas = this.part("map");
     /** The matrix from the cube's columns and rows to screen pixels. It is set once the canvas has a size. */
     this.view = null;
     this.leastZoom = null;
@@ -27,11 +31,18 @@ export class MapView {
     this.cursor = null;
     /** The pixel that was last clicked. */
     this.chosen = null;
+    /** Functions that draw on the canvas's context, in screen pixels, below the marks. */
+    this.overlays = [];
 
-    this.painter = new LayerPainter(() => this.draw());
+    this.painter = makePainter(() => this.draw());
     this.painter.showChosenLayer();
-    byId("north").textContent = grid.transform ? "↑ N" : "Rows run down";
+    this.part("north").textContent = grid.transform ? "↑ N" : "Rows run down";
     this.followCanvasSize();
+  }
+
+  /** Return one of this map's elements, such as "scale". */
+  part(name) {
+    return byId(this.idPrefix + name);
   }
 
   /** The screen pixels along one pixel of the cube. */
@@ -89,6 +100,14 @@ export class MapView {
     this.zoomBy(1); // which draws, and brings the zoom back within its limits if `showRectangle` went beyond them
   }
 
+  /** Move a pixel to the centre of the canvas, unless it is in view already. */
+  bringIntoView(pixel) {
+    const { x, y } = this.screenPointOf(pixel);
+    const { clientWidth, clientHeight } = this.canvas;
+    const isInView = x >= 0 && x <= clientWidth && y >= 0 && y <= clientHeight;
+    if (!isInView) this.pan(clientWidth / 2 - x, clientHeight / 2 - y);
+  }
+
   /** Enlarge the image by a factor, as far as the limits allow. A point of the screen stays still: by default, the centre. */
   zoomBy(factor, { x, y } = { x: this.canvas.clientWidth / 2, y: this.canvas.clientHeight / 2 }) {
     const mostZoom = Math.max(LARGEST_PIXEL, 8 * this.leastZoom);
@@ -128,6 +147,7 @@ export class MapView {
 
     context.setTransform(screenToDevice);
     if (this.painter.showsScene) this.drawSourcePixels(context);
+    for (const drawOverlay of this.overlays) drawOverlay(context);
     this.drawMarks(context);
     this.drawScaleBar();
   }
@@ -169,8 +189,8 @@ export class MapView {
   drawScaleBar() {
     const lengthPerScreenPixel = (grid.pixelMetres ?? 1) / this.zoom;
     const length = roundDownToStep(LONGEST_SCALE_BAR * lengthPerScreenPixel);
-    byId("scale").style.width = `${length / lengthPerScreenPixel}px`;
-    byId("scale").textContent = describeLength(length);
+    this.part("scale").style.width = `${length / lengthPerScreenPixel}px`;
+    this.part("scale").textContent = describeLength(length);
   }
 }
 

@@ -1,31 +1,66 @@
 // Lists the spectra of a table, each with its fractions and its RMSE, and searches among their names.
 
-import { grid, layers, payload, pixelAtIndex } from "./data.js";
-import { byId, element, formatNumber } from "./dom.js";
+import { grid, layerIndexOf, layers, payload, pixelAtIndex } from "./data.js";
+import { byId, element, formatNumber, scrollToShow } from "./dom.js";
+import { describeFractions, showReadout } from "./pixel.js";
 
 const MOST_ROWS = 2000; // a browser is slow to lay out more
 const LEAST_DRAWN_FRACTION = 0.0005;
 
-/** List the spectra, and again whenever the search changes. `onChoose` is called with a spectrum that is clicked. */
-export function startSampleList(onChoose) {
-  // The names of the notable spectra follow those of the grid, and are not listed.
-  const names = payload.names.slice(0, grid.cols).map((name) => name.toLowerCase());
-  byId("search").addEventListener("input", () => listMatches(names, onChoose));
-  listMatches(names, onChoose);
-}
-
-/** List the spectra whose names, in lower case, hold every word of the search. */
-function listMatches(names, onChoose) {
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const matches = [];
-  for (const [index, name] of names.entries()) {
-    if (words.every((word) => name.includes(word))) matches.push(index);
+/** The list of spectra and its panel. */
+export class SampleList {
+  /** `onChoose` is called with each spectrum that the reader chooses. */
+  constructor(onChoose) {
+    this.onChoose = onChoose;
+    // The names of the notable spectra follow those of the grid, and are not listed.
+    this.names = payload.names.slice(0, grid.cols).map((name) => name.toLowerCase());
+    /** The row of each listed spectrum, by its index in the layers. */
+    this.rows = new Map();
+    byId("search").addEventListener("input", () => this.listMatches());
+    this.listMatches();
   }
-  byId("rows").replaceChildren(...matches.slice(0, MOST_ROWS).map((index) => sampleRow(index, onChoose)));
 
-  let summary = `${matches.length} of ${names.length} spectra`;
-  if (matches.length > MOST_ROWS) summary += `; the first ${MOST_ROWS} are listed, and a search finds the others`;
-  byId("matches").textContent = summary;
+  /** List the spectra whose names, in lower case, hold every word of the search. */
+  listMatches() {
+    const words = byId("search").value.toLowerCase().split(/\s+/);
+    const matches = [];
+    for (const [index, name] of this.names.entries()) {
+      if (words.every((word) => name.includes(word))) matches.push(index);
+    }
+    this.rows = new Map(matches.slice(0, MOST_ROWS).map((index) => [index, this.makeRow(index)]));
+    byId("rows").replaceChildren(...this.rows.values());
+
+    let summary = `${matches.length} of ${this.names.length} spectra`;
+    if (matches.length > MOST_ROWS) summary += `; the first ${MOST_ROWS} are listed, and a search finds the others`;
+    byId("matches").textContent = summary;
+  }
+
+  /** Make the row of a spectrum, whose name chooses it. */
+  makeRow(index) {
+    return sampleRow(index, (pixel) => {
+      this.choose(pixel);
+      scrollToShow(byId("readout"), byId("fit"));
+    });
+  }
+
+  /** Show a spectrum's values, and mark its row. A spectrum that the list lacks gets a row at the top. */
+  choose(pixel) {
+    const index = layerIndexOf(pixel);
+    if (index >= 0 && !this.rows.has(index)) {
+      this.rows.set(index, this.makeRow(index));
+      byId("rows").prepend(this.rows.get(index));
+    }
+    for (const [rowIndex, row] of this.rows) row.classList.toggle("chosen", rowIndex === index);
+    showReadout(pixel, describeFractions(pixel));
+    this.onChoose(pixel);
+  }
+
+  /** Choose a spectrum that a button leads to, and bring its row into view. */
+  goTo(pixel, ...furtherElements) {
+    this.choose(pixel);
+    const row = this.rows.get(layerIndexOf(pixel)) ?? byId("readout");
+    scrollToShow(row, byId("readout"), ...furtherElements);
+  }
 }
 
 /** Make one spectrum's row: its name, a bar of its fractions, its largest fraction, and its RMSE. */
