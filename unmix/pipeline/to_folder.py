@@ -178,9 +178,8 @@ class _Attempt:
         if self.sketch is not None:
             from unmix.write.report.page import write_report
 
-            write_report(
-                folder, result, PageDetails(self.sketch, preview.codes, job.unit, preview.status, preview.notable)
-            )
+            details = PageDetails(self.sketch, preview.codes, job.unit, preview.status, preview.notable, self.groups)
+            write_report(folder, result, details)
         return result
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unmix.data.maps import Tile
+from unmix.endmembers.groups import PixelGroups
 from unmix.models.base import FittedModel
 from unmix.prepare.screening.rules import ScreeningRules, Status
 from unmix.utils.arrays import Array, Floats, Ints
@@ -146,6 +147,8 @@ class PageDetails(NamedTuple):
     """The `Status` of each of the preview's pixels."""
     notable: Mapping[int | str, NotablePixel]
     """The "best" and the "worst" fit, and under each material's position the pixel that has the most of it."""
+    groups: PixelGroups | None = None
+    """The groups of similar pixels that a blind run proposes."""
 
 
 def thinned_shape(shape: tuple[int, int], step: int) -> tuple[int, int]:
