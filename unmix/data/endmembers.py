@@ -29,6 +29,9 @@ class Endmembers(Library):
         (n, draws, bands) ways in which each material may differ from its spectrum.
     count : Count or None
         If the materials were counted: the ``reason`` for their number, and the ``curve`` of evidence.
+    scene_count : int or None
+        The number of materials that their scene shows, which ``endmembers="auto"`` finds. It is the same whichever
+        number was asked for.
     extractor : str or None
         The method that found the endmembers.
     """
@@ -36,13 +39,18 @@ class Endmembers(Library):
     origins: tuple[Origin, ...] = field()  # without field(), it would inherit a library's empty default
     deviations: Floats
     count: Count | None = None
+    scene_count: int | None = None
     extractor: str | None = None
 
     def take(self, indices: Iterable[int]) -> Self:
         """Pick endmembers by their positions, with their origins and deviations."""
         rows = list(indices)
         origins = tuple(self.origins[row] for row in rows)
-        return replace(super().take(rows), origins=origins, deviations=self.deviations[rows])
+        taken = replace(super().take(rows), origins=origins, deviations=self.deviations[rows])
+        if len(taken) == len(self):
+            return taken
+        # Some of the endmembers are no answer to how many materials the scene has.
+        return replace(taken, scene_count=None)
 
     def moved(self, move: Callable[[Floats], Floats], bands: Bands) -> Self:
         """Apply ``move`` as `Library.moved` does, and also to the deviations and to the spectra of the matches."""

@@ -21,7 +21,7 @@ LIBRARY_FILES = ("endmembers.csv", "endmembers.sli", "endmembers.hdr", f"endmemb
 """The library's files in a folder of results."""
 
 # The attributes of a library that its sidecar stores, as JSON and as arrays.
-SIDECAR_FIELDS = ("names", "attributes", "bands", "origins", "count", "extractor")
+SIDECAR_FIELDS = ("names", "attributes", "bands", "origins", "count", "scene_count", "extractor")
 SIDECAR_ARRAYS = ("spectra", "deviations")
 
 ENVI_FLOAT64 = 5  # the header's code for that data type

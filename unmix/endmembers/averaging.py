@@ -34,6 +34,8 @@ class Means:
     """(n, dimensions + 1): the coordinates of the means, and last their darkness."""
     misfit: float
     """The RMS distance of the pixels from their best mixtures."""
+    shares: Floats
+    """(n, pixels): how much of each pixel's signal each endmember gives."""
 
 
 class ScaledPoints:
@@ -77,11 +79,12 @@ class ScaledPoints:
         for _ in range(ROUNDS):
             amounts, residuals = fit_mixtures(vertices, self.with_darkness.T)
             misfit = float(np.linalg.norm(residuals) / np.sqrt(len(self)))
-            purities = _purities(amounts, vertices, misfit)
+            shares = _shares_of_signal(amounts, vertices)
+            purities = _purities(shares, misfit)
             has_pure_pixels = purities.any(axis=1, keepdims=True)
             weights = np.where(has_pure_pixels, purities, weights)
             vertices = self._weighted_means(weights)
-        return Means(corners, weights, vertices, misfit)
+        return Means(corners, weights, vertices, misfit, shares)
 
     def spread_corners(self, corners: Corners) -> Corners:
         """Move each corner in turn to the pixels farthest from the others' span, as N-FINDR moves single pixels."""
@@ -122,11 +125,16 @@ class ScaledPoints:
         return _add_darkness(means).T
 
 
-def _purities(amounts: Floats, vertices: Floats, misfit: float) -> Floats:
-    """Return (n, pixels) weights that fall from 1 for a pure pixel to 0 for a mixed one, from (pixels, n) amounts."""
+def _shares_of_signal(amounts: Floats, vertices: Floats) -> Floats:
+    """Return the (n, pixels) shares that the vertices have in each pixel's signal, from (pixels, n) amounts."""
     # Shares are of the signal and not of the area. Otherwise dark water with a little bright land would count as pure.
     signals = amounts.T * np.linalg.norm(vertices, axis=1)[:, None]
-    mixing = 1 - signals / np.maximum(signals.sum(axis=0), 1e-300)
+    return np.asarray(signals / np.maximum(signals.sum(axis=0), 1e-300))
+
+
+def _purities(shares: Floats, misfit: float) -> Floats:
+    """Return (n, pixels) weights that fall from 1 for a pure pixel to 0 for a mixed one."""
+    mixing = 1 - shares
     # The less the materials vary, the less a pure pixel can look like a mixture.
     most_mixing = np.clip(MIXING_PER_MISFIT * misfit, 1e-9, 1 - PURITY)
     return np.asarray(np.maximum(1 - mixing / most_mixing, 0))

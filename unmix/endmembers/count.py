@@ -1,5 +1,7 @@
 """Count the materials in a scene, and gather the evidence that the report plots."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from unmix.data.origins import Count, CountTrial
@@ -15,52 +17,81 @@ from unmix.utils.arrays import Floats
 MOST_BY_RANK = 20  # materials. A higher rank is not taken for a count.
 PIXELS_PER_MATERIAL = 4  # at least
 CURVE_PIXELS = 3000  # on which the errors of the curve are measured
+HYSIME_FLOOR = 1e-5  # of the mean power of a band's signal. The authors' code adds that to the power of the noise.
+
+# The reasons for a count, as the user reads them.
+TOO_LITTLE_DATA = "there are too few pixels or bands to tell more apart"
+ONLY_NOISE_IS_LEFT = "they explain the scene down to its noise"
+ONLY_VARIANTS_ARE_LEFT = "further ones are variants of these, or very rare"
+
+
+class SceneCount(NamedTuple):
+    """The number of materials that a scene itself shows, without the curve of evidence, which takes longer."""
+
+    endmembers: int
+    reason: str
+    is_final: bool = False
+    """Whether the number would stay the same if the pixels of a rare material were added."""
+
+
+def count_scene(refiner: Refiner) -> SceneCount:
+    """Count the materials that stand above the noise or, where materials vary, those that are distinct."""
+    most = _most_materials(refiner.cloud)
+    if most == 1:
+        return SceneCount(1, TOO_LITTLE_DATA)
+    count_by_rank = refiner.faces.rank + len(refiner.faces.rare)
+    if count_by_rank <= min(MOST_BY_RANK, most) and refiner.faces.rank_counts_materials():
+        return SceneCount(count_by_rank, ONLY_NOISE_IS_LEFT)
+    means = refiner.means
+    count = min(means.material_count, most)
+    return SceneCount(count, ONLY_VARIANTS_ARE_LEFT, is_final=means.are_materials(means.counted_sets[count]))
 
 
 def count_materials(refiner: Refiner, method: str) -> Count:
-    """Count the materials that stand above the noise or, where materials vary, those that are distinct.
+    """Count the materials by a method, and gather the evidence.
 
     ``method`` is "elbow" or "hysime". With "elbow", the count comes with a curve: how well sets of endmembers fit the
     pixels, from one endmember to a few more than the count.
     """
     cloud = refiner.cloud
-    bands = len(cloud.mean)
-    most = max(1, min(bands, len(cloud) // PIXELS_PER_MATERIAL))
     noise = overall_noise(cloud.noise)
     if method == "hysime":
-        count = max(min(_hysime(cloud), most, bands - 1), 1)
+        count = max(min(_hysime(cloud), _most_materials(cloud), len(cloud.mean) - 1), 1)
         return Count(count, reason="HySime finds this many signal dimensions", curve=(), noise=noise)
 
-    random = np.random.default_rng(0)  # only the curve depends on it
+    scene_count = count_scene(refiner)
     sample = Cloud(thin_rows(cloud.pixels, CURVE_PIXELS))
-    count_by_rank = refiner.faces.rank + len(refiner.faces.rare)
-    if most == 1:
-        count = 1
-        reason = "there are too few pixels or bands to tell more apart"
-        sets = []
-    elif count_by_rank <= min(MOST_BY_RANK, most) and refiner.faces.rank_counts_materials():
-        count = count_by_rank
-        reason = "they explain the scene down to its noise"
-        largest_set = refiner.faces.find(min(count + SPARE, most), random)
-        sets = _best_subsets(sample, largest_set)
-    else:
-        means = refiner.means(2)
-        count = min(means.count_materials(), most)
-        reason = "further ones are variants of these, or very rare"
-        sets = [means.find(size, random, splits=1) for size in sorted(means.sets) if size <= count + SPARE]
-
     mean_alone = Found(cloud.mean[None], members=[])
-    curve = tuple(_trial(sample, found) for found in [mean_alone, *sets])
-    return Count(count, reason, curve, noise)
+    sets = [mean_alone, *_sets_for_curve(refiner, scene_count, sample)]
+    curve = tuple(_trial(sample, found) for found in sets)
+    return Count(scene_count.endmembers, scene_count.reason, curve, noise)
+
+
+def _most_materials(cloud: Cloud) -> int:
+    """Return the largest count that a cloud has enough bands and pixels for."""
+    return max(1, min(len(cloud.mean), len(cloud) // PIXELS_PER_MATERIAL))
+
+
+def _sets_for_curve(refiner: Refiner, scene_count: SceneCount, sample: Cloud) -> list[Found]:
+    """Return sets from two endmembers to a few more than the count, by the method that gave the count."""
+    if scene_count.reason == TOO_LITTLE_DATA:
+        return []
+    random = np.random.default_rng(0)  # only the curve depends on it
+    largest_size = scene_count.endmembers + SPARE
+    if scene_count.reason == ONLY_NOISE_IS_LEFT:
+        largest_set = refiner.faces.find(min(largest_size, _most_materials(refiner.cloud)), random)
+        return _best_subsets(sample, largest_set)
+    sets = refiner.means.counted_sets
+    return [refiner.means.describe(sets[size], random, splits=1) for size in sorted(sets) if size <= largest_size]
 
 
 def _hysime(cloud: Cloud) -> int:
     """Count the directions with more signal power than noise power (HySime; Bioucas-Dias and Nascimento 2008)."""
     signal = cloud.pixels - regression_residuals(cloud.pixels)
-    axes = principal_axes(signal.T @ signal / len(cloud)).directions
+    signal_powers, axes = principal_axes(signal.T @ signal / len(cloud))
     total_power = ((axes @ cloud.correlation) * axes).sum(axis=1)
-    twice_noise_power = 2 * axes**2 @ cloud.noise**2
-    return int((total_power > twice_noise_power).sum())
+    noise_power = axes**2 @ cloud.noise**2 + HYSIME_FLOOR * signal_powers.mean()
+    return int((total_power > 2 * noise_power).sum())
 
 
 def _best_subsets(cloud: Cloud, found: Found) -> list[Found]:

@@ -1,6 +1,7 @@
 """Run an extractor on a pool of pixels, and turn its answer into `Endmembers`, with their origins and deviations."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,11 +9,12 @@ from unmix.data.endmembers import Endmembers
 from unmix.data.origins import Count, Origin
 from unmix.endmembers import EXTRACTORS
 from unmix.endmembers.cloud import Cloud
-from unmix.endmembers.count import count_materials
+from unmix.endmembers.count import SceneCount, count_materials, count_scene
 from unmix.endmembers.deviations import DEVIATION_DRAWS, draw_deviations
 from unmix.endmembers.extractor import Extractor, Found, support_of
 from unmix.endmembers.outliers import FEWEST_PIXELS
 from unmix.endmembers.pool import Pool, require_few_bands
+from unmix.endmembers.possible import with_possible_spectra
 from unmix.endmembers.refined import Refined, Refiner
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, noise_of_components
 from unmix.prepare.units.values import looks_like_radiance
@@ -23,46 +25,85 @@ from unmix.utils.names import numbered_names
 RESOLUTION = 1e-7  # the relative precision of float32, which most cubes are at best
 
 
-def extract(pool: Pool, count: int | None, extractor: Extractor, counter: str) -> tuple[Endmembers, bool]:
-    """Find ``count`` endmembers in a pool. If the count is None, the method ``counter`` estimates it first.
+class PoolExtractor:
+    """An extractor at work on one pool. The counts that it is asked for share their work.
 
-    Return the endmembers, the darkest first, and the extractor's `Found.is_complete`.
+    Attributes
+    ----------
+    is_complete : bool
+        Whether all its answers so far would stay the same if the pixels of a rare material were added.
     """
-    pool = pool.without_copies()
-    offset = _sensor_offset(pool)
-    cloud = _cloud_of(pool, offset)
-    random = np.random.default_rng(extractor.seed)
 
-    if count is None:
-        _require_enough_data(cloud, 1)
-        refiner = Refiner(cloud)
-        evidence = count_materials(refiner, counter)
-        count = evidence.endmembers
-        found = _run_extractor(extractor, cloud, count, random, refiner)
-        evidence = _with_variation_of(found, evidence)
-    else:
-        _require_enough_data(cloud, count)
+    def __init__(self, pool: Pool, extractor: Extractor, counter: str) -> None:
+        self._pool = pool.without_copies()
+        self._extractor = extractor
+        self._counter = counter
+        self._offset = _sensor_offset(self._pool)
+        self._cloud = _cloud_of(self._pool, self._offset)
+        self.is_complete = True
+
+    @cached_property
+    def _refiner(self) -> Refiner:
+        """The work that the count and the default extractor have in common."""
+        return Refiner(self._cloud)
+
+    @cached_property
+    def scene_count(self) -> SceneCount:
+        """The number of materials that the pool shows by the default counter, whichever count is asked for."""
+        return count_scene(self._refiner)
+
+    def extract(self, count: int | None) -> Endmembers:
+        """Find ``count`` endmembers, the darkest first. If the count is None, estimate it first."""
         evidence = None
-        found = _run_extractor(extractor, cloud, count, random)
+        if count is None:
+            _require_enough_data(self._cloud, 1)
+            evidence = count_materials(self._refiner, self._counter)
+            count = evidence.endmembers
+        else:
+            _require_enough_data(self._cloud, count)
 
-    # The bands that were left out get NaN, and do not vary.
-    spectra = np.full((count, pool.bands.count), np.nan)
-    spectra[:, pool.used] = found.spectra + offset
-    deviations = np.zeros((count, DEVIATION_DRAWS, pool.bands.count))
-    deviations[..., pool.used] = draw_deviations(cloud, found, random)
-    origins = _origins(pool, found, offset)
+        random = np.random.default_rng(self._extractor.seed)
+        found = self._find(count, random)
+        found = with_possible_spectra(found, self._cloud, self._offset)
+        if not found.is_complete:
+            self.is_complete = False
+        if evidence is not None:
+            evidence = _with_variation_of(found, evidence)
+        return self._as_endmembers(found, evidence, random)
 
-    darkest_first = np.argsort(found.spectra.mean(axis=1), kind="stable")
-    endmembers = Endmembers(
-        spectra[darkest_first],
-        numbered_names(count),
-        pool.bands,
-        origins=tuple(origins[index] for index in darkest_first),
-        count=evidence,
-        extractor=_method_name(found, extractor),
-        deviations=deviations[darkest_first],
-    )
-    return endmembers, found.is_complete
+    def _find(self, count: int, random: np.random.Generator) -> Found:
+        """Run the extractor, or whatever takes its place for a count that it cannot find."""
+        cloud = self._cloud
+        if count == 1:
+            every_pixel = np.arange(len(cloud))
+            return Found(cloud.mean[None], members=[every_pixel], variable=True, method="the mean of all pixels")
+        if count > len(cloud.mean):
+            return _find_with_constant_band(self._extractor, cloud, count, random)
+        if type(self._extractor) is Refined:
+            return self._refiner.find(count, random)
+        return self._extractor.find(cloud, count, random)
+
+    def _as_endmembers(self, found: Found, evidence: Count | None, random: np.random.Generator) -> Endmembers:
+        """Put an extractor's answer on the cube's bands, with its origins and deviations, and the darkest first."""
+        pool = self._pool
+        count = len(found.spectra)
+        # The bands that were left out get NaN, and do not vary.
+        spectra = np.full((count, pool.bands.count), np.nan)
+        spectra[:, pool.used] = found.spectra + self._offset
+        deviations = np.zeros((count, DEVIATION_DRAWS, pool.bands.count))
+        deviations[..., pool.used] = draw_deviations(self._cloud, found, random)
+        origins = _origins(pool, found, self._offset)
+
+        darkest_first = np.argsort(found.spectra.mean(axis=1), kind="stable")
+        return Endmembers(
+            spectra[darkest_first],
+            numbered_names(count),
+            pool.bands,
+            origins=tuple(origins[index] for index in darkest_first),
+            count=evidence,
+            extractor=_method_name(found, self._extractor),
+            deviations=deviations[darkest_first],
+        )
 
 
 def count_pool(pool: Pool, counter: str) -> Count:
@@ -131,20 +172,6 @@ def _require_enough_data(cloud: Cloud, count: int) -> None:
 
 
 # Running it
-
-
-def _run_extractor(
-    extractor: Extractor, cloud: Cloud, count: int, random: np.random.Generator, refiner: Refiner | None = None
-) -> Found:
-    """Find ``count`` endmembers. A ``refiner`` that has counted them has done most of the default extractor's work."""
-    if count == 1:
-        every_pixel = np.arange(len(cloud))
-        return Found(cloud.mean[None], members=[every_pixel], variable=True, method="the mean of all pixels")
-    if refiner is not None and type(extractor) is Refined:
-        return refiner.find(count, random)
-    if count > len(cloud.mean):
-        return _find_with_constant_band(extractor, cloud, count, random)
-    return extractor.find(cloud, count, random)
 
 
 def _find_with_constant_band(extractor: Extractor, cloud: Cloud, count: int, random: np.random.Generator) -> Found:

@@ -13,6 +13,7 @@ from unmix.data.endmembers import Endmembers, as_endmembers
 from unmix.data.library import Library
 from unmix.data.origins import NO_ORIGIN
 from unmix.endmembers.deviations import DEVIATION_DRAWS
+from unmix.endmembers.naming import name_with_copy_number
 from unmix.endmembers.pool import Pool
 from unmix.endmembers.rivals import CLOSE_DEGREES
 from unmix.models.misfit import brightness
@@ -88,19 +89,25 @@ def find_other_endmembers(
     return replace(extracted.take(kept), names=_numbered_after(known, len(kept)))
 
 
+def count_with_known(known: Library, extracted: Endmembers, pool: Pool) -> int:
+    """Count the known materials, and the extracted endmembers that none of them replaces."""
+    return len(known) + len(_not_among_known(extracted, known, pool, fewest=0))
+
+
 def join_with_known(known: Library, others: Endmembers | None) -> Endmembers:
     """Return the known materials, each named by its class, followed by the other endmembers."""
     named_by_class = replace(known, names=known.column("class"), attributes={}, rows=())
     known_members = as_endmembers(named_by_class, DEVIATION_DRAWS)
     # The known spectra may have been extracted from another scene, whose pixels and count do not apply here.
-    known_members = replace(known_members, origins=(NO_ORIGIN,) * len(known), count=None, extractor=None)
+    no_origins = (NO_ORIGIN,) * len(known)
+    known_members = replace(known_members, origins=no_origins, count=None, scene_count=None, extractor=None)
     if others is None:
         return known_members
 
     names = list(known_members.names)
     for name in others.names:
         if name in known_members.names:
-            name = f"{name} (2)"
+            name = name_with_copy_number(name, taken=[*names, *others.names])
         names.append(name)
 
     count = others.count

@@ -47,7 +47,7 @@ def with_matches(endmembers: Endmembers, library: Library, transform: str | None
         if cover_names is not None:
             name = cover_names[index]
         if name is not None:
-            names[index] = _unused_name(name, names)
+            names[index] = name_with_copy_number(name, names)
         matches = _closest_matches(spectra[index], ranking, library, references, shared)
         origins.append(replace(endmembers.origins[index], matches=matches))
 
@@ -88,7 +88,7 @@ def _on_same_bands(library: Library, endmembers: Endmembers) -> Library:
     return library
 
 
-def _unused_name(name: str, taken: Sequence[str]) -> str:
+def name_with_copy_number(name: str, taken: Sequence[str]) -> str:
     """Return the name, or else the first of "name (2)", "name (3)" and so on that is not taken."""
     candidate = name
     copy = 1

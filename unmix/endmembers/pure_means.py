@@ -5,12 +5,14 @@ weakest one at a time, which gives a set of endmembers of every size.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from unmix.endmembers.averaging import BLACK, Means, ScaledPoints
+from unmix.endmembers.averaging import Means, ScaledPoints
 from unmix.endmembers.cloud import Cloud
-from unmix.endmembers.distances import distances_from_others, least_needed
+from unmix.endmembers.distances import least_needed
+from unmix.endmembers.distinctness import distinctness_of
 from unmix.endmembers.extractor import Extractor, Found
 from unmix.endmembers.outliers import without_outliers
 from unmix.utils.arrays import Bools, Floats, Ints
@@ -18,11 +20,10 @@ from unmix.utils.arrays import Bools, Floats, Ints
 AXES = 16  # principal axes that the pixels are reduced to, unless the count needs more
 MOST_MATERIALS = 12  # that this method ever counts
 SPARE = 2  # corners that are taken beyond the count, and dropped again
+FIRST_GUESS = 3  # of the count. The search for materials starts with so many corners and the spare ones.
 
-# How far an endmember must lie from every mixture of the others, to be a material:
-LEAST_ANGLE = 4.0  # in degrees, at any brightness
-LEAST_DISTANCE = 3.75  # in multiples of the pixels' RMS misfit
-ALWAYS_DISTINCT = 0.15  # of the scene's brightness. It caps LEAST_DISTANCE, since missing materials raise the misfit.
+Sets = dict[int, Means]
+"""The best set of endmembers of each size."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,39 +43,40 @@ class PureMeans(Extractor):
 
 
 class MeansMethod:
-    """The best set of endmembers of each size, in one cloud.
+    """The best sets of endmembers in one cloud, of up to ``most`` endmembers. No set is worked out twice."""
 
-    Attributes
-    ----------
-    sets : dict
-        The `Means` of each size, from 2 to a few more than ``count`` or than the scene's materials.
-    """
-
-    def __init__(self, cloud: Cloud, count: int) -> None:
+    def __init__(self, cloud: Cloud, most: int = MOST_MATERIALS) -> None:
         self._cloud = cloud
-        self._axes = cloud.axes.directions[: max(AXES, count + SPARE)]
+        self._axes = cloud.axes.directions[: max(AXES, most + SPARE)]
         self._brightness = np.sqrt(np.trace(cloud.correlation))
         if self._brightness == 0:
             self._brightness = 1
         self._points = ScaledPoints(self._axes @ cloud.pixels.T / self._brightness)
+        self._sets_by_start: dict[int, Sets] = {}
 
-        # Start again from more corners, until the largest set has some to spare.
-        largest_possible = max(count, min(len(self._axes), len(cloud)))
-        self.sets: dict[int, Means] = {}
-        while True:
-            size = min(max(count, self.count_materials()) + SPARE, largest_possible)
-            if max(self.sets, default=0) >= size:
-                break
-            self.sets = self._shrinking_sets(size)
+    @cached_property
+    def counted_sets(self) -> Sets:
+        """The sets from which the materials are counted. They are the same whichever count is asked for."""
+        return self._sets_around(min(FIRST_GUESS, len(self._axes)))
 
-    def count_materials(self) -> int:
-        """Return the size of the largest set in which every endmember is a material."""
-        sizes = [size for size, means in self.sets.items() if self._count_failures(means) == 0]
-        return min(max(sizes, default=2), MOST_MATERIALS)
+    @cached_property
+    def material_count(self) -> int:
+        """The number of the scene's materials."""
+        return self._count_materials(self.counted_sets)
 
-    def find(self, count: int, random: np.random.Generator, splits: int = 2) -> Found:
-        """Return the set of ``count`` endmembers. Each of the random ``splits`` of the pixels gives two rivals."""
-        means = self.sets[count]
+    def are_materials(self, means: Means) -> bool:
+        """Tell whether every endmember of a set is a material."""
+        return self._count_failures(means) == 0
+
+    def find(self, count: int, random: np.random.Generator) -> Found:
+        """Find ``count`` endmembers. If that is the scene's own count, they are the ones that were counted."""
+        sets = self.counted_sets
+        if count != self.material_count:
+            sets = self._sets_around(count)
+        return self.describe(sets[count], random, splits=2)
+
+    def describe(self, means: Means, random: np.random.Generator, splits: int) -> Found:
+        """Turn a set into an extractor's answer. Each of the random ``splits`` of the pixels gives two rivals."""
         spectra = means.weights @ self._cloud.pixels / means.weights.sum(axis=1, keepdims=True)
         rivals = self._rivals_from_halves(means, spectra, random, splits)
         members: list[Ints] = [np.flatnonzero(weights >= weights.max() / 2) for weights in means.weights]
@@ -85,8 +87,26 @@ class MeansMethod:
             variable=True,
             method="VCA and the means of pure pixels",
             # A rare material would be dropped before any of these, so there is no need to look for one.
-            is_complete=self._count_failures(means) == 0,
+            is_complete=self.are_materials(means),
         )
+
+    def _sets_around(self, count: int) -> Sets:
+        """Return the sets from two endmembers up to a few more than ``count``, or than the scene's materials."""
+        largest_possible = max(count, min(len(self._axes), len(self._cloud)))
+        sets: Sets = {}
+        # Start again from more corners, until the largest set has some to spare.
+        while True:
+            size = min(max(count, self._count_materials(sets)) + SPARE, largest_possible)
+            if max(sets, default=0) >= size:
+                return sets
+            if size not in self._sets_by_start:
+                self._sets_by_start[size] = self._shrinking_sets(size)
+            sets = self._sets_by_start[size]
+
+    def _count_materials(self, sets: Sets) -> int:
+        """Return the size of the largest set in which every endmember is a material."""
+        sizes = [size for size, means in sets.items() if self.are_materials(means)]
+        return min(max(sizes, default=2), MOST_MATERIALS)
 
     def _rivals_from_halves(
         self, means: Means, spectra: Floats, random: np.random.Generator, splits: int
@@ -104,7 +124,7 @@ class MeansMethod:
                 rivals.append(spectra + shifts @ self._axes * self._brightness)
         return rivals
 
-    def _shrinking_sets(self, size: int) -> dict[int, Means]:
+    def _shrinking_sets(self, size: int) -> Sets:
         """Find ``size`` endmembers, and drop the weakest in turn until two are left. Return every set, by its size."""
         means = self._points.means(self._points.corners_by_vca(size))
         sets = {size: means}
@@ -115,7 +135,7 @@ class MeansMethod:
 
     def _weakest(self, means: Means) -> int:
         """Choose the endmember to drop: a variant of the others, or else a rare one, or else the least needed."""
-        distinctness = _distinctness(means)
+        distinctness = distinctness_of(means)
         is_variant = distinctness <= 1
         for is_weak in (is_variant, self._is_rare(means)):
             if is_weak.any():
@@ -136,41 +156,9 @@ class MeansMethod:
 
     def _count_failures(self, means: Means) -> int:
         """Count the endmembers that are not materials, since they are rare or only variants of the others."""
-        is_variant = _distinctness(means) <= 1
+        is_variant = distinctness_of(means) <= 1
         return int((is_variant | self._is_rare(means)).sum())
 
     def _is_rare(self, means: Means) -> Bools:
         """Tell for each endmember whether it has fewer pure pixels than a corner has."""
         return np.asarray(means.weights.sum(axis=1) < self._points.corner_size)
-
-
-def _distinctness(means: Means) -> Floats:
-    """Score how much each endmember differs from mixtures of the others. It is a material if its score is above 1.
-
-    It must pass two tests. A shaded copy of a material fails the one of shape, and a second kind of dark water fails
-    the one of distance.
-    """
-    return np.asarray(np.minimum(_distinctness_in_shape(means), _distinctness_in_distance(means)))
-
-
-def _distinctness_in_shape(means: Means) -> Floats:
-    """Return the sine of each endmember's angle to mixtures of the others, divided by that of `LEAST_ANGLE`."""
-    spectra = means.vertices[:, :-1]  # without the coordinate for darkness
-    lengths = np.maximum(np.linalg.norm(spectra, axis=1), 1e-300)
-    sines = distances_from_others(spectra, sum_to_one=False) / lengths
-    darkest, second_darkest = np.argsort(lengths)[:2]
-    if lengths[darkest] < BLACK * lengths[second_darkest]:
-        sines[darkest] = 1  # too dark to have a shape, but also too dark to be a shadow
-    return np.asarray(sines / np.sin(np.radians(LEAST_ANGLE)))
-
-
-def _distinctness_in_distance(means: Means) -> Floats:
-    """Return each endmember's distance from mixtures of the others, divided by how much materials vary."""
-    count = len(means.vertices)
-    dimensions = means.vertices.shape[1] - 1
-    if 2 * count <= dimensions:
-        least_distance = np.clip(LEAST_DISTANCE * means.misfit, 1e-300, ALWAYS_DISTINCT)
-    else:
-        # So many endmembers absorb the variation of the materials, and the misfit no longer shows it.
-        least_distance = ALWAYS_DISTINCT
-    return np.asarray(distances_from_others(means.vertices, sum_to_one=True) / least_distance)

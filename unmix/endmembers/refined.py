@@ -1,6 +1,7 @@
 """Refine VCA's corners by the method that suits the scene. This is the default extractor."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from unmix.endmembers.alternatives.nfindr import Nfindr
 from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.extractor import Extractor, Found
 from unmix.endmembers.outliers import FEWEST_PIXELS, without_outliers
-from unmix.endmembers.pure_means import MeansMethod
+from unmix.endmembers.pure_means import MOST_MATERIALS, MeansMethod
 from unmix.endmembers.simplex_faces import FacesMethod
 
 
@@ -39,7 +40,11 @@ class Refiner:
     def __init__(self, cloud: Cloud) -> None:
         self.cloud, self._kept_rows = without_outliers(cloud)
         self.faces = FacesMethod(self.cloud)
-        self._means: MeansMethod | None = None
+
+    @cached_property
+    def means(self) -> MeansMethod:
+        """The method of `PureMeans`, on the pixels without their outliers."""
+        return MeansMethod(self.cloud)
 
     def find(self, count: int, random: np.random.Generator) -> Found:
         """Choose a method, and find ``count`` endmembers with it."""
@@ -49,12 +54,8 @@ class Refiner:
             found = replace(found, method="nfindr")
         elif self.faces.suits(count):
             found = self.faces.find(count, random)
+        elif count <= MOST_MATERIALS:
+            found = self.means.find(count, random)
         else:
-            found = self.means(count).find(count, random)
+            found = MeansMethod(self.cloud, count).find(count, random)
         return found.in_rows(self._kept_rows)
-
-    def means(self, count: int) -> MeansMethod:
-        """Return the method of `PureMeans`, with a set of ``count`` endmembers among those that it has found."""
-        if self._means is None or count not in self._means.sets:
-            self._means = MeansMethod(self.cloud, count)
-        return self._means

@@ -2,17 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.endmembers.deviations import class_means
-from unmix.endmembers.extraction import extract
+from unmix.endmembers.extraction import PoolExtractor
 from unmix.endmembers.extractor import Extractor
 from unmix.endmembers.hints import with_hints
-from unmix.endmembers.known import convert_to_scene, find_other_endmembers, join_with_known
+from unmix.endmembers.known import convert_to_scene, count_with_known, find_other_endmembers, join_with_known
 from unmix.endmembers.naming import with_matches
 from unmix.endmembers.pool import STAGE, Pool, extremes_to_seek, gather_pool, pool_of
 from unmix.prepare.classes import with_classes
@@ -88,13 +87,16 @@ class Search:
         return self.endmembers
 
     def revise(self, extreme_pixels: PixelSample) -> bool:
-        """Search again with the cube's extreme pixels added, and tell whether that has changed the endmembers."""
+        """Search again with the cube's extreme pixels added, and tell whether the endmembers or their count changed."""
         pool = pool_of(self._scene.cube, self._scene.survey, extreme_pixels)
         revised = self._find_in(pool)
         self.pending_extremes = None
-        if _answer_stands(self.endmembers, revised):
+        if not _answer_stands(self.endmembers, revised):
+            self.endmembers = revised
+            return True
+        if revised.scene_count == self.endmembers.scene_count:
             return False
-        self.endmembers = revised
+        self.endmembers = replace(self.endmembers, scene_count=revised.scene_count)
         return True
 
     def _find_in(self, pool: Pool) -> Endmembers:
@@ -124,7 +126,7 @@ class _Finder:
     Attributes
     ----------
     may_lack_rare_materials : bool
-        Whether the pixels of a rare material could change any answer that the extractor has given so far.
+        Whether the pixels of a rare material could change any answer so far, or the scene's own count.
     """
 
     def __init__(
@@ -144,25 +146,45 @@ class _Finder:
         self._extractor = extractor
         self._extraction = extraction
         self._library_options = library_options
+        self._scene_count = 0
+        self._count_is_final = False
         self.may_lack_rare_materials = False
 
     def find_in(self, pool: Pool) -> Endmembers:
         """Return the known endmembers, if there are any, followed by those that are extracted from a pool."""
-        if not isinstance(self._extraction.known, Library):
-            return self._named(self._extract(pool, self._count))
+        known = None
+        if isinstance(self._extraction.known, Library):
+            known = self._prepare_known(self._extraction.known, pool)
+        extractor = PoolExtractor(pool, self._extractor, self._extraction.counter)
 
-        known = self._prepare_known(self._extraction.known, pool)
-        others = find_other_endmembers(known, self._count, pool, extract=partial(self._extract, pool))
-        if others is not None:
-            others = self._named(others)
-        return join_with_known(known, others)
-
-    def _extract(self, pool: Pool, count: int | None) -> Endmembers:
-        """Run the extractor, and remember whether a rare material could change its answer."""
-        endmembers, is_complete = extract(pool, count, self._extractor, self._extraction.counter)
-        if not is_complete:
+        if known is None:
+            endmembers = self._named(extractor.extract(self._count))
+        else:
+            others = find_other_endmembers(known, self._count, pool, extractor.extract)
+            if others is not None:
+                others = self._named(others)
+            endmembers = join_with_known(known, others)
+        if known is not None and self._count == len(known):
+            return endmembers  # nothing was sought in the scene
+        if not extractor.is_complete:
             self.may_lack_rare_materials = True
-        return endmembers
+
+        if self._count is None and self._extraction.counter == "elbow":
+            self._scene_count = max(self._scene_count, len(endmembers))
+        elif not self._count_is_final:
+            self._count_scene(extractor, known, pool)
+        return replace(endmembers, scene_count=self._scene_count)
+
+    def _count_scene(self, extractor: PoolExtractor, known: Library | None, pool: Pool) -> None:
+        """Work out the count that a run with no count given would arrive at, on the pools so far."""
+        count = extractor.scene_count.endmembers
+        if known is not None:
+            count = count_with_known(known, extractor.extract(count), pool)
+        # Odd pixels can hide a material, but they are no evidence against it.
+        self._scene_count = max(self._scene_count, count)
+        self._count_is_final = extractor.scene_count.is_final
+        if not self._count_is_final:
+            self.may_lack_rare_materials = True
 
     def _prepare_known(self, known: Library, pool: Pool) -> Library:
         """Return one spectrum for each selected class of the known spectra, on the scene's bands and in its unit."""

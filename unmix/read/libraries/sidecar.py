@@ -57,6 +57,7 @@ def _read_sidecar(path: Path) -> tuple[Library, list[Digests]]:
                 origins=tuple(map(_restore_origin, description["origins"])),
                 deviations=arrays["deviations"],
                 count=_restore_count(description["count"]),
+                scene_count=description.get("scene_count"),
                 extractor=description.get("extractor"),
             )
         return library, description["forms"]
