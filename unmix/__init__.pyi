@@ -29,13 +29,13 @@ from .prepare.problem import Needs as Needs
 from .prepare.problem import Problem as Problem
 from .read.cubes.opening import open_cube as open_cube
 from .read.libraries.opening import read_library as read_library
+from .results.changes import Change as Change
 from .results.inspection import Pixel as Pixel
 from .results.run import Run as Run
 from .results.run import read_result as read_result
 from .results.zones import Zones as Zones
 from .results.zones import zones as zones
 from .series.batch import Batch as Batch
-from .series.change import Change as Change
 from .series.change import change as change
 from .series.composite import composite as composite
 from .utils.errors import BatchError as BatchError

@@ -27,8 +27,9 @@ from building import (
 from rasterio.warp import calculate_default_transform, reproject
 
 import unmix
+from unmix.results.changes import is_change, open_change
 from unmix.series import fractions as fraction_series
-from unmix.series.steps import largest_steps
+from unmix.utils.shell import split_command_line
 
 DAYS = [date(2018, 1, 10) + timedelta(40 * index) for index in range(28)]
 OVERCAST, HAZY, CUT = 4, 7, 15  # positions among the days
@@ -219,17 +220,20 @@ def test_a_series_gives_the_lasting_change_and_its_date(batch, tmp_path):
     assert not np.nansum(np.abs(unmix.change(batch, output=tmp_path / "early", end=DAYS[CUT - 1]).read("significant")))
 
 
-@pytest.mark.parametrize("changed", [0.0, 0.5, 1.0])
-def test_steps_are_found_in_any_share_of_a_neighbourhood_and_nowhere_else(changed):
-    random = np.random.default_rng(0)
-    years, count = np.sort(random.uniform(2015, 2020, 90)), int(600 * changed)
-    green = 0.5 + 0.2 * np.sin(2 * np.pi * years) + random.normal(0, 0.02, 90) + random.normal(0, 0.03, (600, 90))
-    green[:count] -= 0.25 * (years > 2017.6)
-    green[random.random(green.shape) < 0.1] = 0
-    green[random.random(green.shape) < 0.3] = np.nan
-    _, signs, when = largest_steps(np.dstack([green, 1 - green]), years)
-    assert np.sum((signs[:count, 0] < 0) & (np.abs(when[:count] - 2017.6) < 0.25)) >= 0.85 * count
-    assert signs[count:].any(axis=1).sum() <= 0.02 * 600
+def test_a_change_records_its_years_and_a_command_that_repeats_it(batch, tmp_path):
+    found = unmix.change(batch, output=tmp_path / "found", start=2018, end="2020-11")
+    lost = {row["year"]: float(row["lost_m2"]) for row in rows_of(found.folder / "years.csv") if row["name"] == "leaf"}
+    assert list(lost) == ["2018", "2019", "2020"]
+    assert lost["2019"] == pytest.approx(30 * 225, abs=3 * 225)
+    assert (found.read("duration")[PATCH] == 0).all()
+    assert (found.read("recovery")[PATCH] < 0.1).all()
+    assert (found.record["source"], found.record["verdict"]["grade"], found.record["seasonal"]) == ("dates", "good", [])
+
+    command(*split_command_line(found.record["command_again"])[1:])
+    again = open_change(tmp_path / "found_again")
+    assert again.record["change"] == found.record["change"]
+    np.testing.assert_array_equal(again.read(window=(3, 4, 5, 6)), found.read()[PATCH])
+    assert not is_change(batch)
 
 
 def test_an_error_that_both_sides_share_hides_no_change(tmp_path):
@@ -254,6 +258,43 @@ def test_a_season_makes_no_change_but_a_drought_does(tmp_path):
     assert (autumn.read("significant")[PATCH][..., 0] == -1).all()
     assert np.sum(autumn.read("significant")[..., 0] != 0) <= 33
     assert (drought.read("significant")[..., 0] == -1).all()
+    assert not drought.record["seasonal"]
+
+    # What may be the season is not hidden.
+    assert (autumn.read("seasonal") + autumn.read("significant") == [-1, 1, 0]).all(axis=2).mean() > 0.98
+    leaf = autumn.record["seasonal"][0]
+    assert (leaf["name"], leaf["mean_change"]) == ("leaf", pytest.approx(-0.2, abs=0.01))
+    assert autumn.record["verdict"]["grade"] == "doubtful"
+    assert "leaf lost 20 points in 90" in autumn.record["verdict"]["cause"]
+
+
+@pytest.mark.parametrize(("rows", "day"), [(4, "2020-07-01"), (4, "2020-11-01"), (12, "2020-02-01")])
+def test_a_lake_that_dries_up_is_a_change_in_any_season(tmp_path, rows, day):
+    wet = GROUND.copy()
+    dry = GROUND.copy()
+    wet[:rows] = [0, 0, 1]
+    dry[:rows] = [0, 1, 0]
+    found = unmix.change(run_of(tmp_path, "a_2019-07-01", wet), run_of(tmp_path, f"b_{day}", dry))
+    assert (found.read("significant")[:rows, :, 1:] == [1, -1]).all()
+    assert found.read("significant")[rows:].any(axis=2).mean() < 0.04
+
+
+def test_neighbours_reveal_a_patch_that_the_noise_would_hide(tmp_path):
+    before = np.full((40, 40, 3), 1 / 3)
+    first = run_of(tmp_path, "a", before, noise=0.02)
+    deviation = np.sqrt(2) * first.read().abundances.std(axis=(0, 1)).max()
+    after = before.copy()
+    after[10:20, 10:20] += 3 * deviation * np.array([-1, 1, 0])
+    signs = unmix.change(first, run_of(tmp_path, "b", after, noise=0.02)).read("significant")
+    assert np.mean(signs[10:20, 10:20, 0] == -1) > 0.75  # Alone, half would pass three deviations.
+    assert signs[22:].any(axis=2).mean() < 0.02
+
+
+def test_pure_water_does_not_set_the_noise_of_its_shore(tmp_path):
+    truth = np.tile([0.1, 0.1, 0.8], (ROWS, COLS, 1))
+    truth[:11] = [-0.2, -0.2, 1.4]  # beyond the spectrum of water, so that both dates give exactly 1
+    runs = [run_of(tmp_path, name, truth, noise=0.01) for name in ("a", "b")]
+    assert unmix.change(*runs).read("significant")[11:].any(axis=2).mean() < 0.05
 
 
 def test_different_grids_come_to_the_coarser(tmp_path):
@@ -327,7 +368,7 @@ def test_bad_input_gets_one_line_and_nothing_is_lost(batch, tmp_path):
         (("change", plain), "no series"),
         (("change", copy, plain), "This folder holds a batch"),
         (("change", copy, "--to", "2018-05"), "needs 6 clear dates, and there are 4"),
-        (("composite", copy, "--from", "2030"), "They go from 2018-01-10 to 2020-12-25"),
+        (("composite", copy, "--from", "2030"), "The scenes go from 2018-01-10 to 2020-12-25"),
         (("composite", copy, "-o", copy, "--overwrite"), "is an input"),
         (("change", plain, plain, "-o", plain, "--overwrite"), "is an input"),
     ]:

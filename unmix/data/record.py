@@ -339,43 +339,6 @@ class BatchRecord(CallRecord, total=False):
     digests: dict[str, str]
 
 
-class ComparedResults(TypedDict):
-    """One side of a change between two results."""
-
-    results: str
-    dates: list[str]
-
-
-class Comparison(TypedDict, total=False):
-    """What a change compared: the ``dates`` of a series, or the results ``before`` and ``after``."""
-
-    dates: list[str]
-    before: ComparedResults
-    after: ComparedResults
-    across_seasons: bool
-
-
-class MaterialChange(TypedDict):
-    """One row of a change's ``areas.csv``. A grid with no position on the map has no areas."""
-
-    name: str
-    mean_change: float
-    gained_share: float
-    lost_share: float
-    gained_m2: float | None
-    lost_m2: float | None
-    cover_gained_m2: float | None
-    cover_lost_m2: float | None
-
-
-class ChangeRecord(Signature, total=False):
-    """The ``run.json`` of a change."""
-
-    change: Comparison
-    pixels: PixelsRecord
-    materials: list[MaterialChange]
-
-
 class SimulationRecord(Signature, total=False):
     """The ``run.json`` of a simulated scene."""
 

@@ -19,7 +19,7 @@ simplex.py
     Keeps fractions non-negative and summing to one, also when they are rounded.
 
 The rest each serve one model or option: `continuum.py`, `mesma.py`, `neighbours.py` (water), `radial.py` (the
-regressions), `smoothing.py`, and `filters.py` (the online filters).
+regressions), `smoothing.py`, `filters.py` (the online filters), and `courses.py` (change in a series).
 
 Some habits in these files are for speed. An index is cast to ``np.uint64``, which spares Numba the test for counting
 from the end. Conditions are joined by ``&`` and ``|``, and values are chosen by conditional expressions, because a loop

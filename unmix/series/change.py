@@ -1,90 +1,48 @@
 """Map the change between two results or within a series, and write it as a folder of maps with their areas."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from unmix.data.grid import Grid, Window
-from unmix.data.record import RUN_RECORD, SIGNATURE, ChangeRecord, ComparedResults, Comparison, MaterialChange
+from unmix.data.change_record import ChangeRecord, ComparedResults, Comparison
+from unmix.data.grid import Window
+from unmix.data.record import RUN_RECORD, SIGNATURE
 from unmix.pipeline.cluster import start_workers
-from unmix.read.gdal import open_dataset, read_thinned, small_gdal_cache
+from unmix.read.gdal import read_thinned, small_gdal_cache
 from unmix.read.regridding import coarser_overlap
+from unmix.results.changes import MAPS_BY_MATERIAL, MAPS_OF_SERIES, Change
 from unmix.results.results import Results
 from unmix.results.scene_list import SceneList, batch_record_of, open_image_results, open_scenes
+from unmix.series.change_totals import ChangeTotals
+from unmix.series.change_verdict import judge_change
 from unmix.series.composite import output_folder
+from unmix.series.detection.disturbances import FEWEST_CLEAR_DATES, map_disturbances
 from unmix.series.difference import Pair, Unchanged, difference_in, sample_differences
 from unmix.series.fractions import FractionSeries, blocks_of
 from unmix.series.pages import PAGE, PAGE_MAP_SIDE, change_page
-from unmix.series.steps import FEWEST_DATES, steps_in
-from unmix.utils.arrays import Array, Floats
+from unmix.series.provenance import Provenance, describe_provenance, folders_of
+from unmix.utils.arrays import Array
 from unmix.utils.cells import write_csv
-from unmix.utils.dates import parse_period
+from unmix.utils.dates import decimal_year, parse_period
 from unmix.utils.errors import InputError, UsageError
-from unmix.utils.files import existing_path, reading
 from unmix.utils.settings import Execution, PathLike
 from unmix.utils.workers import Progress, Workers, serial_blas
 from unmix.write.folder import as_json_record, claim_folder
 from unmix.write.geotiff import MapWriter
 from unmix.write.styles import CHANGE_LAYER_FILE, write_change_styles
 
-TABLE = "areas.csv"
-NO_SIGN = -9999  # the no-data value of significant.tif
+AREAS_TABLE = "areas.csv"
+YEARS_TABLE = "years.csv"
+MAPS_OF_SIGNS = ("significant", "seasonal")
+NO_SIGN = -9999  # their no-data value
+BAND_NAMES = {"when": "year", "duration": "years", "recovery": "share"}
 
 ChangeFinder = Callable[[Window], dict[str, Array]]
 """Gives the maps of a change in a window, each as (bands, rows, cols)."""
-
-
-@dataclass(frozen=True, eq=False)
-class Change:
-    """The folder of a change. `change` makes one, and it can stand wherever a path does.
-
-    Attributes
-    ----------
-    folder : Path
-        Where the files are.
-    record : dict
-        The content of ``run.json``. Its ``materials`` are the rows of ``areas.csv``.
-    """
-
-    folder: Path
-    record: ChangeRecord
-
-    @property
-    def materials(self) -> tuple[str, ...]:
-        """The name of each band."""
-        return tuple(material["name"] for material in self.record["materials"])
-
-    def read(self, name: str = "change") -> Floats:
-        """Load one map, whole.
-
-        Parameters
-        ----------
-        name : str, default "change"
-            ``"change"``, ``"significant"`` or, for a series, ``"when"``.
-
-        Returns
-        -------
-        ndarray
-            (rows, cols, materials), or (rows, cols) for ``"when"``, with NaN where there is no value.
-        """
-        path = existing_path(self.folder / f"{name}.tif")
-        with reading(path), open_dataset(path) as dataset:
-            bands_first = dataset.read(masked=True).astype(float).filled(np.nan)
-        values = np.asarray(bands_first).transpose(1, 2, 0)
-        if name == "when":
-            return values[..., 0]
-        return values
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def __repr__(self) -> str:
-        return f"<Change: {self.folder}>"
 
 
 def change(
@@ -104,8 +62,8 @@ def change(
     Parameters
     ----------
     before : path, Run, Result or Batch
-        The results of one date, or a composite. Given alone, it is a series: each pixel then gets its largest lasting
-        change, apart from the seasons, and the date of that.
+        The results of one date, or a composite. Given alone, it is a series: each pixel then gets its largest
+        disturbance apart from the seasons, whether sudden, passing or gradual, with its start, duration and recovery.
     after : path, Run or Result, optional
         Later results with the same materials. Different grids come to the coarser.
     output : path, optional
@@ -124,7 +82,8 @@ def change(
     Returns
     -------
     Change
-        The folder, with ``change.tif``, ``significant.tif``, ``areas.csv``, a report, and for a series ``when.tif``.
+        The folder, with ``change.tif``, ``significant.tif``, ``seasonal.tif``, ``areas.csv`` and a report. A series
+        also gives ``when.tif``, ``duration.tif``, ``recovery.tif`` and ``years.csv``.
 
     Raises
     ------
@@ -140,7 +99,7 @@ def change(
     path = output_folder(output, before, "change")
     comparison: _WithinSeries | _BetweenResults
     if after is None:
-        comparison = _WithinSeries(open_scenes(before).between(*parse_period(start, end)))
+        comparison = _WithinSeries(before, start, end)
     elif start is None and end is None:
         comparison = _BetweenResults(before, after)
     else:
@@ -153,12 +112,13 @@ def change(
         small_gdal_cache(),
         serial_blas(),
         start_workers(execution, progress) as workers,
-        folder.draft(_file_names(comparison.map_names), series.scene_list.files) as draft,
+        folder.draft(_file_names(comparison), series.scene_list.files) as draft,
     ):
-        find_change = comparison.change_finder(workers, windows)
-        totals = _write_maps(draft.path, series, comparison.map_names, find_change, windows, workers)
-        record = _describe(comparison.describe(), series, totals)
-        _write_table(draft.path / TABLE, record["materials"])
+        totals = _write_maps(draft.path, comparison, windows, workers)
+        record = _describe(comparison, describe_provenance("change", comparison.inputs, path, start, end), totals)
+        _write_table(draft.path / AREAS_TABLE, record["materials"])
+        if comparison.years:
+            _write_table(draft.path / YEARS_TABLE, record["years"])
 
         previews = {name: read_thinned(draft.path / f"{name}.tif", PAGE_MAP_SIDE) for name in comparison.map_names}
         write_change_styles(draft.path, series.materials, series.grid.crs, previews)
@@ -168,39 +128,51 @@ def change(
 
 
 class _WithinSeries:
-    """The comparison of all dates of a series, which finds each pixel's largest lasting step."""
+    """The comparison of all dates of a series, which finds each pixel's largest disturbance."""
 
-    map_names = ("change", "significant", "when")
+    map_names = MAPS_BY_MATERIAL + MAPS_OF_SERIES
 
-    def __init__(self, scene_list: SceneList) -> None:
+    def __init__(self, source: Any, start: Any, end: Any) -> None:
+        self.inputs = [source]
+        scene_list = open_scenes(source).between(*parse_period(start, end))
         if not scene_list.is_series:
             raise InputError(
                 "These results are no series of one place. Give a batch of dates, or two results to compare."
             )
         self.series = FractionSeries.of(scene_list)
-        date_count = len(self.series.days)
-        if date_count < 2 * FEWEST_DATES:
+        days = self.series.days
+        if len(days) < FEWEST_CLEAR_DATES:
             raise InputError(
-                f"A lasting change needs {2 * FEWEST_DATES} clear dates, and there are {date_count}. "
+                f"A change in a series needs {FEWEST_CLEAR_DATES} clear dates, and there are {len(days)}. "
                 "Compare two of them."
             )
+        self.years = range(days[0].year, days[-1].year + 1)
 
     def change_finder(self, workers: Workers, windows: list[Window]) -> ChangeFinder:
-        """Return the function that finds the steps in a window."""
-        return partial(steps_in, self.series)
+        """Return the function that finds the disturbances in a window."""
+        return partial(_disturbances_in, self.series)
 
     def describe(self) -> Comparison:
         """Record what was compared."""
-        return {"dates": [day.isoformat() for day in self.series.days]}
+        return {"dates": [day.isoformat() for day in self.series.days], "folders": folders_of(self.inputs)}
+
+
+def _disturbances_in(series: FractionSeries, window: Window) -> dict[str, Array]:
+    """Read all dates of a window, and map each pixel's largest disturbance."""
+    date_indices, fractions = series.read_dates(window)
+    years = np.array([decimal_year(series.days[index]) for index in date_indices])
+    return map_disturbances(fractions, years)
 
 
 class _BetweenResults:
     """The comparison of two results, on the coarser of their grids."""
 
-    map_names = ("change", "significant")
+    map_names = MAPS_BY_MATERIAL
+    years = range(0)
 
     def __init__(self, before: Any, after: Any) -> None:
-        for source in (before, after):
+        self.inputs = [before, after]
+        for source in self.inputs:
             if batch_record_of(source) is not None:
                 raise InputError(
                     f"{Path(source)}: This folder holds a batch. "
@@ -222,6 +194,7 @@ class _BetweenResults:
             "before": _describe_side(self.pair.before),
             "after": _describe_side(self.pair.after),
             "across_seasons": self.pair.is_across_seasons,
+            "folders": folders_of(self.inputs),
         }
 
 
@@ -230,47 +203,51 @@ def _describe_side(results: Results) -> ComparedResults:
     return {"results": results.title, "dates": [day.isoformat() for day in results.days]}
 
 
-def _file_names(map_names: tuple[str, ...]) -> list[str]:
+def _file_names(comparison: _WithinSeries | _BetweenResults) -> list[str]:
     """List the files of a change."""
     names = []
-    for name in map_names:
+    for name in comparison.map_names:
         names += [f"{name}.tif", f"{name}.qml"]
-    return [*names, CHANGE_LAYER_FILE, TABLE, PAGE, RUN_RECORD]
+    if comparison.years:
+        names.append(YEARS_TABLE)
+    return [*names, CHANGE_LAYER_FILE, AREAS_TABLE, PAGE, RUN_RECORD]
 
 
 def _write_maps(
-    folder: Path,
-    series: FractionSeries,
-    map_names: tuple[str, ...],
-    find_change: ChangeFinder,
-    windows: list[Window],
-    workers: Workers,
-) -> Floats:
-    """Find the change block by block, write its maps, and return the sum of `_block_totals`."""
-    layouts = {
-        "change": (series.materials, "float32", np.nan),
-        "significant": (series.materials, "int16", NO_SIGN),
-        "when": (("year",), "float32", np.nan),
-    }
-    totals = np.zeros((2, 6, len(series.materials)))
+    folder: Path, comparison: _WithinSeries | _BetweenResults, windows: list[Window], workers: Workers
+) -> ChangeTotals:
+    """Find the change block by block, write its maps, and return their totals."""
+    series = comparison.series
+    find_change = comparison.change_finder(workers, windows)
+    totals = ChangeTotals(series.materials, series.grid, comparison.years)
     with ExitStack() as stack:
         writers = {}
-        for name in map_names:
-            writer = MapWriter(folder / f"{name}.tif", series.grid, *layouts[name], workers.count)
-            writers[name] = stack.enter_context(writer)
+        for name in comparison.map_names:
+            writers[name] = stack.enter_context(_map_writer(folder, name, series, workers.count))
 
         blocks = workers.map(_find_in_window, find_change, windows, "Comparing")
         for window, maps in zip(windows, blocks, strict=True):
-            totals += _block_totals(maps, series.grid, window)
-            maps["significant"] = np.where(np.isnan(maps["change"]), NO_SIGN, maps["significant"])
+            totals.add(maps, window)
+            for name in MAPS_OF_SIGNS:
+                maps[name] = np.where(np.isnan(maps["change"]), NO_SIGN, maps[name])
             for name, writer in writers.items():
                 writer.write(window, maps[name])
 
-        if not _compared_pixels(totals):
+        if not totals.pixel_count:
             raise InputError("No pixel can be compared: none is clear on enough of the dates.")
         for writer in writers.values():
             writer.finish()
     return totals
+
+
+def _map_writer(folder: Path, name: str, series: FractionSeries, threads: int) -> MapWriter:
+    """Make the writer of one map."""
+    path = folder / f"{name}.tif"
+    if name in MAPS_OF_SIGNS:
+        return MapWriter(path, series.grid, series.materials, "int16", NO_SIGN, threads)
+    if name in MAPS_OF_SERIES:
+        return MapWriter(path, series.grid, (BAND_NAMES[name],), "float32", np.nan, threads)
+    return MapWriter(path, series.grid, series.materials, "float32", np.nan, threads)
 
 
 def _find_in_window(find_change: ChangeFinder, window: Window) -> dict[str, Array]:
@@ -278,60 +255,25 @@ def _find_in_window(find_change: ChangeFinder, window: Window) -> dict[str, Arra
     return find_change(window)
 
 
-def _block_totals(maps: dict[str, Array], grid: Grid, window: Window) -> Floats:
-    """Add up six terms for each material, first by pixel and then by area, as (2, 6, materials).
-
-    The terms are the compared pixels, their change, the pixels that gained, those that lost, and the cover that was
-    gained and lost there.
-    """
-    is_compared = ~np.isnan(maps["change"])
-    changes = np.nan_to_num(maps["change"])
-    has_gained = maps["significant"] > 0
-    has_lost = maps["significant"] < 0
-    terms = np.array([is_compared, changes, has_gained, has_lost, changes * has_gained, -changes * has_lost], float)
-
-    areas = grid.pixel_areas(window)
-    if areas is None:
-        areas = np.full((window.height, window.width), np.nan)
-    return np.array([terms.sum(axis=(2, 3)), (terms * areas).sum(axis=(2, 3))])
-
-
-def _compared_pixels(totals: Floats) -> int:
-    """Return how many pixels could be compared. That is the same for every material."""
-    return int(totals[0, 0, 0])
-
-
-def _describe(comparison: Comparison, series: FractionSeries, totals: Floats) -> ChangeRecord:
+def _describe(
+    comparison: _WithinSeries | _BetweenResults, provenance: Provenance, totals: ChangeTotals
+) -> ChangeRecord:
     """Build the record of a change."""
-    by_pixel, by_area = totals
-    pixel_count = _compared_pixels(totals)
-    materials: list[MaterialChange] = []
-    for index, name in enumerate(series.materials):
-        _, mean_change, gained_share, lost_share, _, _ = by_pixel[:, index] / pixel_count
-        _, _, gained_area, lost_area, gained_cover, lost_cover = by_area[:, index]
-        materials.append(
-            {
-                "name": name,
-                "mean_change": mean_change,
-                "gained_share": gained_share,
-                "lost_share": lost_share,
-                "gained_m2": gained_area,
-                "lost_m2": lost_area,
-                "cover_gained_m2": gained_cover,
-                "cover_lost_m2": lost_cover,
-            }
-        )
-    rows, cols = series.grid.shape
+    rows, cols = comparison.series.grid.shape
     record: ChangeRecord = {
-        **SIGNATURE,
-        "change": comparison,
-        "pixels": {"total": rows * cols, "valid": pixel_count},
-        "materials": materials,
+        **provenance,
+        "change": comparison.describe(),
+        "pixels": {"total": rows * cols, "valid": totals.pixel_count},
+        "materials": totals.materials(),
+        "seasonal": totals.seasonal(),
     }
+    record.update(SIGNATURE)
+    if comparison.years:
+        record["years"] = totals.years()
+    record["verdict"] = judge_change(record, comparison.series.scene_list.scenes)
     return as_json_record(record)
 
 
-def _write_table(path: Path, materials: list[MaterialChange]) -> None:
-    """Write a row for each material."""
-    headings = list(materials[0])
-    write_csv(path, [headings, *(material.values() for material in materials)])
+def _write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Write some rows of the record, under their keys."""
+    write_csv(path, [list(rows[0]), *(row.values() for row in rows)])

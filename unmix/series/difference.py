@@ -8,13 +8,17 @@ import numpy as np
 
 from unmix.data.grid import Window
 from unmix.results.results import Results
-from unmix.series.fractions import FractionSeries
-from unmix.utils.arrays import Array, Floats
+from unmix.series.fractions import FractionSeries, median_of_known
+from unmix.utils.arrays import Array, Bools, Floats
 from unmix.utils.dates import decimal_year
 
 DEVIATIONS = 3.0  # A significant change is at least so many standard deviations.
 LEAST_CHANGE = 0.01  # Below this lies rounding, where the data has no noise.
 FEWEST_ALIKE = 50  # pixels, to tell what they share
+HAZE_DEVIATION = 0.05  # Light and haze commonly move all fractions of one date by this much.
+LEAST_SHARED = 0.05  # A smaller difference that like pixels share is not reported.
+MOST_BY_SEASON = 0.8  # A larger one has replaced the ground's material, as when a lake dries up.
+PURE = 0.999
 SAMPLE_PIXELS = 50_000
 RANDOM_PAIRS = 10_000
 SAME_SEASON_YEARS = 30 / 365
@@ -25,16 +29,24 @@ DEVIATION_PER_ERROR = np.sqrt(np.pi / 2)
 
 
 class Differences(NamedTuple):
-    """Two results compared in a window. Each array is (rows, cols), except for the differences themselves."""
+    """Two results compared in a window. Each array is (rows, cols), or has the materials before those axes."""
 
     dominant: Array
     """The index of the largest material before."""
     values: Array
-    """After minus before, as (materials, rows, cols)."""
+    """After minus before, for each material."""
+    local_values: Array
+    """The median of those over a pixel and its eight neighbours."""
+    stays_pure: Array
+    """Whether one material fills the pixel on both sides."""
     scatter: Array
     """The standard error of the difference, from the scatter of the dates of any composite."""
     relative_error: Array
     """The error of the difference, if that of one date is 1."""
+
+    def at(self, pixels: Array) -> "Differences":
+        """Keep the pixels that a mask or a list of indices selects."""
+        return Differences(*(field[..., pixels] for field in self))
 
 
 class _Side(NamedTuple):
@@ -55,14 +67,21 @@ class Pair:
 
     def read(self, window: Window) -> Differences:
         """Compare the two results in a window."""
-        before = self._read_side(self.before, window)
-        after = self._read_side(self.after, window)
-        return Differences(
+        with_margin = Window(window.row - 1, window.col - 1, window.height + 2, window.width + 2)
+        with_margin = with_margin.overlap(self.series.grid.whole)
+        before = self._read_side(self.before, with_margin)
+        after = self._read_side(self.after, with_margin)
+        values = after.fractions - before.fractions
+        differences = Differences(
             dominant=np.nan_to_num(before.fractions).argmax(axis=0),
-            values=after.fractions - before.fractions,
+            values=values,
+            local_values=np.array([_median_of_neighbours(band) for band in values]),
+            stays_pure=np.minimum(before.fractions, after.fractions).max(axis=0) >= PURE,
             scatter=np.hypot(before.scatter, after.scatter),
             relative_error=np.sqrt(1 / before.date_count + 1 / after.date_count),
         )
+        inside = window.moved(-with_margin.row, -with_margin.col)
+        return Differences(*(field[..., *inside.slices] for field in differences))
 
     @property
     def is_across_seasons(self) -> bool:
@@ -74,10 +93,10 @@ class Pair:
 
     @property
     def model_deviation(self) -> float:
-        """How far light and haze may move one date's fractions. A season can move them any distance."""
+        """The standard deviation of one date's fractions that the verdicts expect, or infinity if that is unknown."""
         before_error = _expected_error(self.before)
         after_error = _expected_error(self.after)
-        if self.is_across_seasons or before_error is None or after_error is None:
+        if before_error is None or after_error is None:
             return np.inf
         return float(DEVIATION_PER_ERROR * max(before_error, after_error))
 
@@ -94,6 +113,13 @@ class Pair:
         return _Side(values[:material_count], scatter, np.maximum(values[-1], 1))
 
 
+def _median_of_neighbours(image: Array) -> Array:
+    """Take the median of the known values among each pixel of a (rows, cols) image and its eight neighbours."""
+    padded = np.pad(image, 1, constant_values=np.nan)
+    squares = np.lib.stride_tricks.sliding_window_view(padded, (3, 3))
+    return median_of_known(squares.reshape(*image.shape, -1), axis=2)
+
+
 def _time_of_year(results: Results) -> float:
     """Return the mean time of year of some results' dates, from 0 to 1. They are averaged as angles."""
     directions = [np.exp(2j * np.pi * decimal_year(day)) for day in results.days]
@@ -107,81 +133,127 @@ def _expected_error(results: Results) -> float | None:
     return results.record["verdict"].get("expected_error")
 
 
-def sample_differences(pair: Pair, window: Window) -> Floats:
-    """Return a window's part of a lattice of pixels over the whole grid.
-
-    Each row holds a pixel's dominant material, its relative error and then its differences.
-    """
+def sample_differences(pair: Pair, window: Window) -> Differences:
+    """Return a window's part of a lattice of pixels over the whole grid, with the pixels as each array's last axis."""
     differences = pair.read(window)
     step = max(1, int(np.sqrt(np.prod(pair.series.grid.shape) / SAMPLE_PIXELS)))
-    columns = np.vstack([differences.dominant[None], differences.relative_error[None], differences.values])
-    columns = columns[:, -window.row % step :: step, -window.col % step :: step]
-    rows = columns.reshape(len(columns), -1).T
-    return np.asarray(rows[np.isfinite(rows).all(axis=1)], float)
+    is_sampled = np.zeros(window.shape, bool)
+    is_sampled[-window.row % step :: step, -window.col % step :: step] = True
+    return differences.at(is_sampled & ~np.isnan(differences.values[0]))
+
+
+class _Kind(NamedTuple):
+    """How the pixels of one kind of ground differ between two results."""
+
+    shift: Array
+    """For each material, the median difference. It is 0 where it is too large for the season, the light or haze."""
+    shared_change: Array
+    """That median, where it is too large, and else 0."""
+    deviation: float
+    """The standard deviation of one date about the median."""
+    local_deviation: float
+    """The same for the median of a pixel and its neighbours."""
 
 
 @dataclass(frozen=True, eq=False)
 class Unchanged:
-    """How pixels differ that have not changed, for each material that is dominant in them.
+    """How pixels differ that have not changed, for each kind of ground: the pixels in which one material is largest.
 
     The model's error bars are no measure of that: most of that error is the same on both sides, and cancels.
 
     Attributes
     ----------
-    shifts : ndarray
-        (dominant material, materials) differences that most such pixels share, from the season, the light or haze.
-    deviations : ndarray
-        For each dominant material, the standard deviation of one date about those shifts.
-    largest_shift : float
-        The most that is put down to light and haze. A shared difference beyond it is a change.
+    shifts, shared_changes : ndarray
+        (materials, kinds): the differences that most pixels of a kind share. A shift may come from the season, the
+        light or haze, and a shared change is too large for that. Each kind has one or the other.
+    deviations, local_deviations : ndarray
+        For each kind, the standard deviation of one date about what they share: of a pixel, and of the median of a
+        pixel and its neighbours.
     """
 
     shifts: Floats
+    shared_changes: Floats
     deviations: Floats
-    largest_shift: float
+    local_deviations: Floats
 
     @classmethod
-    def of(cls, pair: Pair, samples: Iterable[Floats]) -> Self:
-        """Estimate this from the rows of `sample_differences`, by statistics that changed pixels hardly move."""
-        rows = np.concatenate(list(samples))
-        rows = rows[np.lexsort(rows.T)]  # The order of the blocks must not matter.
-        material_count = len(pair.series.materials)
-        shifts = np.zeros((material_count, material_count))
-        deviations = np.zeros(material_count)
-        if len(rows):
-            for material in range(material_count):
-                alike = rows[rows[:, 0] == material]
-                if len(alike) < FEWEST_ALIKE:
-                    alike = rows
-                shifts[material], deviations[material] = _shift_and_deviation(alike[:, 2:], alike[:, 1:2])
-        return cls(shifts, np.minimum(deviations, pair.model_deviation), DEVIATIONS * pair.model_deviation)
+    def of(cls, pair: Pair, samples: Iterable[Differences]) -> Self:
+        """Estimate this from the parts of `sample_differences`, by statistics that changed pixels hardly move."""
+        sample = Differences(*(np.concatenate(parts, axis=-1) for parts in zip(*samples, strict=True)))
+        # The order of the blocks must not matter.
+        sample = sample.at(np.lexsort(np.vstack(sample)))
+        kinds = []
+        for material in range(len(pair.series.materials)):
+            kinds.append(_study_kind(pair, _if_enough(sample, sample.dominant == material)))
+        return cls(*(np.array(field).T for field in zip(*kinds, strict=True)))
 
 
-def _shift_and_deviation(differences: Floats, relative_errors: Floats) -> tuple[Floats, float]:
-    """Return the median of (pixels, materials) differences, and one date's deviation in the most variable material."""
-    shift = np.median(differences, axis=0)
-    standardised = (differences - shift) / relative_errors
-    first, second = np.random.default_rng(0).choice(standardised, (2, RANDOM_PAIRS))
+def _if_enough(sample: Differences, is_chosen: Bools) -> Differences:
+    """Return the chosen pixels of a sample, or all if too few are chosen."""
+    if is_chosen.sum() < FEWEST_ALIKE:
+        return sample
+    return sample.at(is_chosen)
+
+
+def _study_kind(pair: Pair, sample: Differences) -> _Kind:
+    """Measure what a sample of like pixels shares, and how they scatter about that."""
+    nothing = np.zeros(len(sample.values))
+    if not len(sample.dominant):
+        return _Kind(nothing, nothing, 0, 0)
+    median = np.median(sample.values, axis=1)
+
+    # A pixel that stays pure, as open water does, cannot show the noise: its fractions lie at their limits.
+    mixed = _if_enough(sample, ~sample.stays_pure)
+    deviation = _robust_deviation((mixed.values - median[:, None]) / mixed.relative_error)
+    local_deviation = _robust_deviation((mixed.local_values - median[:, None]) / mixed.relative_error)
+
+    largest_shift = MOST_BY_SEASON
+    if not pair.is_across_seasons:
+        # A wider spread than errors can cause is that of a change, such as a drought that strikes unevenly.
+        haze_deviation = min(HAZE_DEVIATION, pair.model_deviation)
+        deviation = min(deviation, pair.model_deviation)
+        local_deviation = min(local_deviation, haze_deviation)
+        largest_shift = DEVIATIONS * max(haze_deviation * np.median(sample.relative_error), np.median(sample.scatter))
+    if np.abs(median).max() > largest_shift:
+        return _Kind(nothing, median, deviation, local_deviation)
+    return _Kind(median, nothing, deviation, local_deviation)
+
+
+def _robust_deviation(values: Floats) -> float:
+    """Return the standard deviation of (materials, pixels) values in the most variable material."""
+    first, second = np.random.default_rng(0).choice(values.T, (2, RANDOM_PAIRS))
     first_quartiles = np.quantile(np.abs(first - second), 1 / 4, axis=0)
-    return shift, DEVIATION_PER_QUARTILE * first_quartiles.max()
+    return float(DEVIATION_PER_QUARTILE * first_quartiles.max())
 
 
 def difference_in(pair: Pair, unchanged: Unchanged, window: Window) -> dict[str, Array]:
-    """Return the change in a window, and its sign where it is significant, both as (materials, rows, cols)."""
+    """Return the maps "change", "significant" and "seasonal" for a window, each as (materials, rows, cols)."""
     differences = pair.read(window)
-    largest_shift = unchanged.largest_shift * differences.relative_error
-    shifts = np.clip(unchanged.shifts.T[:, differences.dominant], -largest_shift, largest_shift)
-    deviations = unchanged.deviations[differences.dominant] * differences.relative_error
-    threshold = DEVIATIONS * np.maximum(deviations, differences.scatter)
-    return {"change": differences.values, "significant": significant_signs(differences.values, shifts, threshold)}
+    changes = differences.values
+    kinds = differences.dominant
+    shifts = unchanged.shifts[:, kinds]
+    noise = np.maximum(unchanged.deviations[kinds] * differences.relative_error, differences.scatter)
+    local_noise = unchanged.local_deviations[kinds] * differences.relative_error
+
+    alone = _signs_beyond(changes, shifts, DEVIATIONS * noise)
+    # With the evidence of its neighbours, a pixel needs only half as much of its own.
+    of_neighbours = _signs_beyond(differences.local_values, shifts, DEVIATIONS * local_noise)
+    with_neighbours = of_neighbours * (of_neighbours == _signs_beyond(changes, shifts, DEVIATIONS * noise / 2))
+    with_kind = _signs_of_sharing(differences, unchanged.shared_changes[:, kinds])
+    signs = np.sign(alone + with_neighbours + with_kind)
+    return {"change": changes, "significant": signs, "seasonal": _signs_of_sharing(differences, shifts) * (signs == 0)}
 
 
-def significant_signs(changes: Array, shared_changes: Array, threshold: Array) -> Array:
-    """Return 1 for a significant gain, -1 for a significant loss, and else 0.
-
-    A change is significant if it differs by the threshold both from zero and from what similar pixels share.
-    """
+def _signs_beyond(changes: Array, shifts: Array, threshold: Array) -> Array:
+    """Return 1 or -1 where a change differs by the threshold both from zero and from the shift, and else 0."""
     threshold = np.maximum(threshold, LEAST_CHANGE)
-    has_gained = changes > np.maximum(shared_changes, 0) + threshold
-    has_lost = changes < np.minimum(shared_changes, 0) - threshold
+    has_gained = changes > np.maximum(shifts, 0) + threshold
+    has_lost = changes < np.minimum(shifts, 0) - threshold
     return np.asarray(has_gained.astype(np.float32) - has_lost)
+
+
+def _signs_of_sharing(differences: Differences, shared: Array) -> Array:
+    """Return the sign of what a pixel's kind shares, where the pixel and its neighbours have at least half of that."""
+    least_agreement = np.minimum(differences.values * shared, differences.local_values * shared)
+    takes_part = (np.abs(shared) >= LEAST_SHARED) & (least_agreement >= shared**2 / 2)
+    return np.asarray(np.sign(shared) * takes_part)

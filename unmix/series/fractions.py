@@ -165,13 +165,13 @@ def blocks_of(grid: Grid, values_per_pixel: int) -> list[Window]:
     return blocks
 
 
-def median_of_known(values: Array) -> Array:
-    """Take the median along the first axis, without the NaN. NumPy's nanmedian takes ten times as long, and warns."""
-    ordered = np.sort(values, axis=0)  # NaN comes last.
-    count = np.sum(~np.isnan(values), axis=0, keepdims=True)
-    lower = np.take_along_axis(ordered, np.maximum(count - 1, 0) // 2, axis=0)[0]
-    upper = np.take_along_axis(ordered, count // 2, axis=0)[0]
-    return np.asarray((lower + upper) / 2)
+def median_of_known(values: Array, axis: int = 0) -> Array:
+    """Take the median along an axis, without the NaN. NumPy's nanmedian takes ten times as long, and warns."""
+    ordered = np.sort(values, axis=axis)  # NaN comes last.
+    count = values.shape[axis] - np.isnan(values).sum(axis=axis, keepdims=True, dtype=np.int32)
+    lower = np.take_along_axis(ordered, np.maximum(count - 1, 0) // 2, axis=axis)
+    upper = np.take_along_axis(ordered, count // 2, axis=axis)
+    return np.asarray((lower + upper).squeeze(axis) / 2)
 
 
 def mean_of_known(values: Array) -> Array:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unmix.data.change_record import ChangeRecord, ComparedResults, Comparison
 from unmix.data.maps import Maps
-from unmix.data.record import ChangeRecord, ComparedResults, Comparison, RunRecord
+from unmix.data.record import RunRecord
 from unmix.utils.arrays import Array
 from unmix.utils.names import percent
 from unmix.write.colours import LOST_TO_GAINED, MAGMA, WHITE, YEARS, material_colours, shown_materials

@@ -35,8 +35,13 @@ CHANGE_LAYER_FILE = "changes.qlr"
 
 SIGNS_OF_CHANGE = [
     Category(-1, "lost", LOST_TO_GAINED[0]),
-    Category(0, "same", LOST_TO_GAINED[2]),
+    Category(0, "not significant", LOST_TO_GAINED[2]),
     Category(1, "gained", LOST_TO_GAINED[4]),
+]
+SIGNS_OF_SEASONAL_CHANGE = [
+    Category(-1, "lost, perhaps by the season", LOST_TO_GAINED[1]),
+    Category(0, "other", LOST_TO_GAINED[2]),
+    Category(1, "gained, perhaps by the season", LOST_TO_GAINED[3]),
 ]
 
 
@@ -70,7 +75,11 @@ def write_change_styles(folder: Path, names: Sequence[str], crs: "CRS | None", m
     ramp = _Ramp(LOST_TO_GAINED, -limit, limit)
     (folder / "change.qml").write_bytes(_ramp_style(ramp))
     (folder / "significant.qml").write_bytes(_palette_style(SIGNS_OF_CHANGE))
+    (folder / "seasonal.qml").write_bytes(_palette_style(SIGNS_OF_SEASONAL_CHANGE))
     if "when" in maps:
+        longest = float(np.nanmax(maps["duration"], initial=1))
+        (folder / "duration.qml").write_bytes(_ramp_style(_Ramp(MAGMA, 0, longest)))
+        (folder / "recovery.qml").write_bytes(_ramp_style(_Ramp(MAGMA, 0, 1)))
         (folder / "when.qml").write_bytes(_ramp_style(_ramp_of_years(maps["when"])))
 
     shown = range(min(len(names), MOST_SHOWN_MATERIALS))
