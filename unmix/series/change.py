@@ -10,7 +10,7 @@ import numpy as np
 
 from unmix.data.change_record import ChangeRecord, ComparedResults, Comparison
 from unmix.data.grid import Window
-from unmix.data.record import RUN_RECORD, SIGNATURE
+from unmix.data.record import RUN_RECORD, SIGNATURE, add_entries
 from unmix.pipeline.cluster import start_workers
 from unmix.read.gdal import read_thinned, small_gdal_cache
 from unmix.read.regridding import coarser_overlap
@@ -261,13 +261,13 @@ def _describe(
     """Build the record of a change."""
     rows, cols = comparison.series.grid.shape
     record: ChangeRecord = {
-        **provenance,
         "change": comparison.describe(),
         "pixels": {"total": rows * cols, "valid": totals.pixel_count},
         "materials": totals.materials(),
         "seasonal": totals.seasonal(),
     }
-    record.update(SIGNATURE)
+    add_entries(record, SIGNATURE)
+    add_entries(record, provenance)
     if comparison.years:
         record["years"] = totals.years()
     record["verdict"] = judge_change(record, comparison.series.scene_list.scenes)

@@ -125,7 +125,7 @@ class _Fit:
         distinct = seasons.residuals(levels)
         information = np.maximum(seasons.sum(distinct * levels), LEAST_INFORMATION)
         influences = seasons.weights * distinct / information
-        sizes = np.einsum("dp,dmp->mp", influences, residuals)
+        sizes = np.einsum("dp,dmp->mp", seasons.weights * levels, residuals) / information
         size = np.abs(sizes).max(axis=0)
         direction = sizes * size / np.maximum(np.sum(sizes**2, axis=0), LEAST_INFORMATION**2)
         errors = _along(residuals, direction) - distinct * size
@@ -134,7 +134,7 @@ class _Fit:
         swing = courses.typical @ direction
         swing -= seasons.sum(swing * levels) / np.maximum(seasons.sum(levels), LEAST_INFORMATION)
         distinct_swing = seasons.residuals(swing * levels)
-        swing_as_size = np.sum(influences * distinct_swing, axis=0)
+        swing_as_size = seasons.sum(levels * distinct_swing) / information
         distinct_swing -= swing_as_size * distinct
         slope = seasons.sum(distinct_swing * errors) / (seasons.sum(distinct_swing**2) + LEAST_INFORMATION)
         removed_share = np.clip(-slope, 0, 1)
