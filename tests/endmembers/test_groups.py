@@ -174,6 +174,18 @@ def test_a_filled_in_table_outlives_every_later_run(tmp_path):
     assert table.read_bytes() == filled_in
 
 
+def test_a_table_that_is_saved_during_a_run_is_kept(tmp_path):
+    table = unmix.run(PIXELS, 3, tmp_path / "out", report=False).folder / "groups.csv"
+
+    def save_table(stage, done, total):
+        if stage == "Unmixing":
+            table.write_text("group,row,col,class\n1,0,0,lake\n")
+
+    with pytest.raises(unmix.UnmixError, match="The new results are in"):
+        unmix.run(PIXELS, 3, tmp_path / "out", report=False, overwrite=True, progress=save_table)
+    assert "lake" in table.read_text()
+
+
 def test_a_table_can_be_used_in_its_own_folder_and_for_a_batch(tmp_path):
     cube = write_envi(tmp_path, PIXELS)
     other = write_envi(tmp_path, PIXELS[::-1], name="other")
