@@ -123,7 +123,7 @@ def test_rows_and_columns_are_those_of_the_whole_cube(tmp_path, make):
 )
 def test_tiny_scenes_get_fewer_groups(rows, cols, bands, count):
     groups = unmix.propose_groups(PIXELS[:rows, :cols, :: 40 // bands], count)
-    assert count <= len(groups) <= count + rows * cols // 10
+    assert count <= len(groups) <= count + 1 + rows * cols // 10
     assert groups.sample_components.shape == (rows * cols, 3)
     assert np.isfinite(groups.sample_components).all()
 

@@ -232,8 +232,8 @@ def find_groups(scene: PreparedScene, endmembers: Library) -> PixelGroups:
     members += _dense_places(index, pixels, points, members)
 
     means = np.array([group.spectrum for group in members])
-    centres = projection.for_clustering(means)
-    nearest = np.argmax(2 * points @ centres.T - (centres**2).sum(axis=1), axis=1)
+    distances = [np.linalg.norm(points - centre, axis=1) for centre in projection.for_clustering(means)]
+    nearest = np.argmin(distances, axis=0)
     shares = np.bincount(nearest, minlength=len(members)) / len(nearest)
     components = projection.for_plotting(means)
     groups = []
@@ -286,9 +286,7 @@ def _dense_places(index: Ints, pixels: Floats, points: Floats, earlier: list[_Me
 
     The sampled pixels are given by their flat indices, their spectra and their coordinates for clustering.
     """
-    cluster_count = min(MOST_GROUPS - len(earlier), len(points) // LEAST_PIXELS_PER_CLUSTER)
-    if not earlier:
-        cluster_count = max(cluster_count, 1)
+    cluster_count = min(MOST_GROUPS - len(earlier), math.ceil(len(points) / LEAST_PIXELS_PER_CLUSTER))
     if not cluster_count:
         return []
 

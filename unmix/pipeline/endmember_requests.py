@@ -185,9 +185,8 @@ class PickedEndmembers(FitRequest):
         if isinstance(self.picks, NamedGroups):
             if isinstance(model, Auto) and takes_whole_library:
                 reason = why_means_fail(pixels)
-                if reason is None:
-                    takes_whole_library = False
-                else:
+                takes_whole_library = reason is not None
+                if takes_whole_library:
                     pixels = pixels.noting(f"Each class keeps several spectra in place of its mean: {reason}.")
             pixels = replace(pixels, attributes={"class": pixels.column("class")})
 
