@@ -155,7 +155,7 @@ def test_a_filled_in_table_outlives_every_later_run(tmp_path):
     out = tmp_path / "out"
     table = out / "groups.csv"
     again = ["-o", out, "--overwrite", "--no-report"]
-    command(cube, "--endmembers", 2, *again)
+    assert "groups.csv, with groups of similar pixels" in command(cube, "--endmembers", 2, *again)
     command(cube, "--endmembers", 3, *again)  # an untouched table is replaced
     assert [path.name for path in out.glob("groups*")] == ["groups.csv"]
     proposed = table.read_bytes()

@@ -35,7 +35,7 @@ def run_summary(run: "Run", printed_messages: Collection[str] = ()) -> str:
             "Calibrated": [phrases.describe_calibration(record)],
             "Materials": _material_lines(record),
             "Fit": phrases.describe_fit(record),
-            "Also": phrases.describe_further_outputs(record),
+            "Also": [*phrases.describe_further_outputs(record), _groups_line(record)],
             "Verdict": _verdict_lines(record),
             "Wrote": [_where_to_start(run.folder, record["files"], without_report=record["outputs"][0]["file"])],
         }
@@ -54,6 +54,13 @@ def _material_lines(record: RunRecord) -> list[str | None]:
         rows.append([name, percent(material["mean_abundance"]), area, remark])
     coverage = [phrases.describe_coverage(record), phrases.describe_unmodelled_share(record)]
     return [*aligned(rows), unlisted_materials, *coverage]
+
+
+def _groups_line(record: RunRecord) -> str | None:
+    """Name the table of groups, if the run has proposed any."""
+    if "groups" not in record:
+        return None
+    return f"{record['groups']['file']}, with groups of similar pixels that you can name and use as --endmembers"
 
 
 def _verdict_lines(record: RunRecord) -> list[str]:
