@@ -1,6 +1,6 @@
 import time
 
-import unmix.pipeline.single
+import unmix.pipeline.to_folder
 from building import command, write_envi
 
 
@@ -14,5 +14,5 @@ def test_an_interrupt_inside_a_finaliser_still_cancels(tmp_path, monkeypatch):
         for _ in range(500):
             time.sleep(0.01)
 
-    monkeypatch.setattr(unmix.pipeline.single, "in_one_pass", working)
+    monkeypatch.setattr(unmix.pipeline.to_folder, "stream_results", working)
     assert "Aborted" in command(write_envi(tmp_path), "-o", tmp_path / "out", status=1)
