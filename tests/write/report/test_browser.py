@@ -3,7 +3,6 @@
 import io
 import re
 import shlex
-import shutil
 
 import numpy as np
 import pytest
@@ -25,38 +24,6 @@ from PIL import Image
 
 import unmix
 from unmix.write.colours import material_colours, to_rgb
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed (Debian: chromium)")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a folder's page. Any error, dialog or request for another file fails the test."""
-    troubles, pages = [], []
-
-    def open_page(folder, width=1200, **options):
-        pages.append(page := browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options))
-        address = (folder / "report.html").as_uri()
-        page.set_default_timeout(20_000)
-        page.on("pageerror", lambda error: troubles.append(error))
-        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
-        page.on("request", lambda sent: sent.url.startswith((address, "data:", "blob:")) or troubles.append(sent.url))
-        page.goto(address)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert troubles == []
 
 
 def on_screen(page, maps, row, col):

@@ -22,6 +22,7 @@ from unmix.utils.shell import command_line
 from unmix.write import tables
 from unmix.write.colours import material_colours, shown_materials
 from unmix.write.report import phrases
+from unmix.write.report.groups import groups_payload, groups_table
 from unmix.write.report.images import as_data_url
 from unmix.write.report.layout import MapLayout
 from unmix.write.report.packing import script_values
@@ -120,6 +121,12 @@ def _render_page(preview: Maps, details: PageDetails) -> bytes:
     payload = page_payload(preview, details, spectrum_names)
     payload["verdict"] = record["verdict"]["findings"]
     payload["next"] = _parts_of_picks_command(record)
+    script_modules = ["main"]
+    group_rows = []
+    if details.groups is not None:
+        payload["groups"] = groups_payload(preview, details.groups)
+        group_rows = groups_table(payload["groups"])
+        script_modules.append("groups")
 
     materials = _material_rows(preview)
     listed, unlisted_phrase = phrases.listed_materials(record)
@@ -142,7 +149,8 @@ def _render_page(preview: Maps, details: PageDetails) -> bytes:
         calibration_plots=_calibration_plots(record),
         dropped_bands=_dropped_bands(preview),
         notes=notes,
-        **script_values(payload, "main"),
+        group_rows=group_rows,
+        **script_values(payload, *script_modules),
     )
 
 
@@ -335,7 +343,7 @@ def _describe_wavelengths(band_numbers: list[int], wavelengths: Floats | None) -
 
 
 def _parts_of_picks_command(record: RunRecord) -> dict[str, str]:
-    """Return the parts of the commands that use picks saved from the page. Their folders are named after the cube."""
+    """Return the parts of the commands that use a file saved from the page. Their folders are named after the cube."""
     cube = "CUBE"
     cube_file = _cube_file(record)
     if cube_file is not None:
@@ -345,5 +353,6 @@ def _parts_of_picks_command(record: RunRecord) -> dict[str, str]:
         "cube": cube,
         "options": record["reading_options"],
         "picked": command_line([f"{stem}_picked"]),
+        "named": command_line([f"{stem}_named"]),
         "known": command_line([f"{stem}_known"]),
     }

@@ -4,7 +4,7 @@ import { grid, isSamePixel, nearestPixel } from "./data.js";
 import { clamp } from "./dom.js";
 
 const LEAST_DRAG = 5; // in screen pixels; a shorter move is still a click
-const ARROW_DIRECTIONS = {
+export const ARROW_DIRECTIONS = {
   ArrowLeft: { x: -1, y: 0 },
   ArrowRight: { x: 1, y: 0 },
   ArrowUp: { x: 0, y: -1 },
@@ -136,11 +136,11 @@ export class MapGestures {
 }
 
 /** Return where on the canvas an event happened. */
-function eventPoint(event) {
+export function eventPoint(event) {
   return { x: event.offsetX, y: event.offsetY };
 }
 
 /** Return the distance between two points of the screen. */
-function distanceBetween(first, second) {
+export function distanceBetween(first, second) {
   return Math.hypot(first.x - second.x, first.y - second.y);
 }

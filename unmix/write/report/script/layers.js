@@ -67,18 +67,7 @@ export class LayerPainter {
       clipping = labelRamp(this.layer, this.stretchedEnds());
     }
 
-    const pixels = new ImageData(grid.cols, grid.rows);
-    let hasClearPixels = false;
-    for (let index = 0; index < grid.cols * grid.rows; index++) {
-      const colour = colourAt(index);
-      if (!colour) {
-        hasClearPixels = true;
-        continue;
-      }
-      pixels.data.set(colour, 4 * index);
-      pixels.data[4 * index + 3] = 255;
-    }
-    this.image.getContext("2d").putImageData(pixels, 0, 0);
+    const hasClearPixels = paintPixels(this.image, colourAt);
 
     const legend = [...(this.view.legend ?? [])];
     if (hasClearPixels) legend.push(["no value", "var(--no-data)"]);
@@ -86,6 +75,23 @@ export class LayerPainter {
     byId("view-note").textContent = [this.view.note, clipping].filter(Boolean).join(" ");
     this.onPaint();
   }
+}
+
+/** Colour each pixel of a canvas by its index. Return whether any pixel has no colour, and so stays clear. */
+export function paintPixels(image, colourAt) {
+  const pixels = new ImageData(grid.cols, grid.rows);
+  let hasClearPixels = false;
+  for (let index = 0; index < grid.cols * grid.rows; index++) {
+    const colour = colourAt(index);
+    if (!colour) {
+      hasClearPixels = true;
+      continue;
+    }
+    pixels.data.set(colour, 4 * index);
+    pixels.data[4 * index + 3] = 255;
+  }
+  image.getContext("2d").putImageData(pixels, 0, 0);
+  return hasClearPixels;
 }
 
 /** Fill the menu with some views by their keys, each in its group. */

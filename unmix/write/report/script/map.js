@@ -47,8 +47,7 @@ export class MapView {
 
   /** The screen pixels along one pixel of the cube. */
   get zoom() {
-    const { a, b, c, d } = this.view;
-    return Math.sqrt(Math.abs(a * d - b * c));
+    return zoomOf(this.view);
   }
 
   /** Show the whole image whenever the canvas gets a new width. A new height keeps the view. */
@@ -68,29 +67,13 @@ export class MapView {
 
   /** Fit the whole image into the canvas. The reader can zoom out to half that size. */
   showWhole() {
-    const rows = [grid.top, grid.top + grid.height - 1];
-    const columns = [grid.left, grid.left + grid.width - 1];
-    this.showRectangle({ rows, columns }, 0);
+    this.showRectangle(wholeRectangle(), 0);
     this.leastZoom = this.zoom / 2;
   }
 
   /** Fit a rectangle of the cube into the canvas, with a margin of so many of the cube's pixels. */
   showRectangle(rectangle, margin = 12) {
-    const northUp = northUpMatrix();
-    const corners = cornersOf(rectangle, margin).map((corner) => northUp.transformPoint(corner));
-    const xs = corners.map(({ x }) => x);
-    const ys = corners.map(({ y }) => y);
-    const left = Math.min(...xs);
-    const right = Math.max(...xs);
-    const top = Math.min(...ys);
-    const bottom = Math.max(...ys);
-
-    const { clientWidth, clientHeight } = this.canvas;
-    this.view = new DOMMatrix()
-      .translate(clientWidth / 2, clientHeight / 2)
-      .scale(Math.min(clientWidth / (right - left), clientHeight / (bottom - top)))
-      .translate(-(left + right) / 2, -(top + bottom) / 2)
-      .multiply(northUp);
+    this.view = viewOfRectangle(rectangle, margin, this.canvas.clientWidth, this.canvas.clientHeight);
     this.draw();
   }
 
@@ -137,13 +120,7 @@ export class MapView {
     this.canvas.height = this.canvas.clientHeight * devicePixelRatio;
     const context = this.canvas.getContext("2d");
     const screenToDevice = new DOMMatrix().scale(devicePixelRatio);
-
-    // A pixel of a thinned image is centred on those that it stands for.
-    const shift = (1 - grid.step) / 2;
-    const imageToCube = new DOMMatrix().translate(grid.left + shift, grid.top + shift).scale(grid.step);
-    context.setTransform(screenToDevice.multiply(this.view).multiply(imageToCube));
-    context.imageSmoothingEnabled = this.zoom * grid.step < 1;
-    context.drawImage(this.painter.image, 0, 0);
+    drawImageInView(context, this.painter.image, this.view, screenToDevice);
 
     context.setTransform(screenToDevice);
     if (this.painter.showsScene) this.drawSourcePixels(context);
@@ -192,6 +169,44 @@ export class MapView {
     this.part("scale").style.width = `${length / lengthPerScreenPixel}px`;
     this.part("scale").textContent = describeLength(length);
   }
+}
+
+/** Return the rectangle of the whole image. */
+export function wholeRectangle() {
+  return { rows: [grid.top, grid.top + grid.height - 1], columns: [grid.left, grid.left + grid.width - 1] };
+}
+
+/** Return the view that fits a rectangle of the cube, with a margin of the cube's pixels, into a part of the screen. */
+export function viewOfRectangle(rectangle, margin, width, height) {
+  const northUp = northUpMatrix();
+  const corners = cornersOf(rectangle, margin).map((corner) => northUp.transformPoint(corner));
+  const xs = corners.map(({ x }) => x);
+  const ys = corners.map(({ y }) => y);
+  const left = Math.min(...xs);
+  const right = Math.max(...xs);
+  const top = Math.min(...ys);
+  const bottom = Math.max(...ys);
+
+  return new DOMMatrix()
+    .translate(width / 2, height / 2)
+    .scale(Math.min(width / (right - left), height / (bottom - top)))
+    .translate(-(left + right) / 2, -(top + bottom) / 2)
+    .multiply(northUp);
+}
+
+/** Draw an image that has a dot for each pixel of the page's grid. */
+export function drawImageInView(context, image, view, screenToDevice) {
+  // A pixel of a thinned image is centred on those that it stands for.
+  const shift = (1 - grid.step) / 2;
+  const imageToCube = new DOMMatrix().translate(grid.left + shift, grid.top + shift).scale(grid.step);
+  context.setTransform(screenToDevice.multiply(view).multiply(imageToCube));
+  context.imageSmoothingEnabled = zoomOf(view) * grid.step < 1;
+  context.drawImage(image, 0, 0);
+}
+
+/** Return the screen pixels along one pixel of the cube, in a view. */
+function zoomOf({ a, b, c, d }) {
+  return Math.sqrt(Math.abs(a * d - b * c));
 }
 
 /** Return the matrix from the cube's columns and rows to a plane with north up, in which a pixel has an area of one. */

@@ -18,6 +18,16 @@ export function drawOutline(context, corners) {
   context.stroke(path);
 }
 
+/** Choose a point for each mark from a list of its own: the first that is clear of the earlier marks, if any is. */
+export function spreadApart(candidateLists, spacing) {
+  const chosen = [];
+  for (const candidates of candidateLists) {
+    const isClear = ({ x, y }) => chosen.every((point) => Math.hypot(point.x - x, point.y - y) >= spacing);
+    chosen.push(candidates.find(isClear) ?? candidates[0]);
+  }
+  return chosen;
+}
+
 /** Draw a dot of some colour. */
 export function drawDot(context, { x, y }, colour) {
   context.fillStyle = colour;

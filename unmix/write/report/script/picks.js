@@ -3,8 +3,9 @@
 import { isSamePixel, payload } from "./data.js";
 import { byId, element } from "./dom.js";
 import { nameOf } from "./pixel.js";
+import { asCsvCell, commandsWithFile, downloadCsv, loadList, storeList } from "./saving.js";
 
-const BYTE_ORDER_MARK = "\ufeff"; // tells Excel that the file is UTF-8
+const PICKS_FILE = "picks.csv";
 
 /** Show the picks of an earlier visit, and begin to handle the buttons that add and save picks. */
 export function startPicks(map) {
@@ -13,7 +14,7 @@ export function startPicks(map) {
     pickChosenPixel(map);
   });
   byId("pick-save").addEventListener("click", () => downloadPicks(map.picks));
-  map.picks = loadPicks();
+  map.picks = loadList("picks");
   showPicks(map);
 }
 
@@ -29,7 +30,7 @@ function pickChosenPixel(map) {
 /** Replace the picks: on the page, and in the browser's storage. */
 function setPicks(map, picks) {
   map.picks = picks;
-  storePicks(picks);
+  storeList("picks", picks);
   showPicks(map);
 }
 
@@ -39,13 +40,7 @@ function showPicks(map) {
   byId("picks").replaceChildren(...map.picks.map((pick) => pickRow(map, pick)));
   byId("pick-names").replaceChildren(...materials.map((name) => element("option", { value: name })));
   byId("picked").hidden = map.picks.length === 0;
-
-  const commands = byId("next");
-  commands.replaceChildren();
-  if (materials.length > 1) {
-    commands.append(...commandWithPicks("If these are all the materials:", "--endmembers", payload.next.picked));
-  }
-  commands.append(...commandWithPicks("To keep these materials, and find the others:", "--known", payload.next.known));
+  byId("next").replaceChildren(...commandsWithFile(PICKS_FILE, materials.length, payload.next.picked));
   map.draw();
 }
 
@@ -59,47 +54,8 @@ function pickRow(map, pick) {
   return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
 }
 
-/** Make a paragraph that gives a command's purpose, and the command that passes picks.csv to an option. */
-function commandWithPicks(purpose, option, outputFolder) {
-  const { cube, options } = payload.next;
-  const words = ["unmix", cube, option, "picks.csv", options, "-o", outputFolder, "--overwrite"];
-  return [element("p", { className: "note" }, purpose), element("pre", {}, words.filter(Boolean).join(" "))];
-}
-
-/** Return the key under which the browser keeps the picks. They belong to this page and its cube. */
-function storageKey() {
-  return `unmix picks ${location.pathname} ${payload.next.cube} ${payload.next.options}`;
-}
-
-/** Keep the picks for the next time that the page is loaded. */
-function storePicks(picks) {
-  try {
-    localStorage.setItem(storageKey(), JSON.stringify(picks));
-  } catch {
-    // Not every browser lets a local page store anything. The picks then last until the page is closed.
-  }
-}
-
-/** Return the stored picks, or none if the browser has none or forbids storage. */
-function loadPicks() {
-  try {
-    return JSON.parse(localStorage.getItem(storageKey())) ?? [];
-  } catch {
-    return [];
-  }
-}
-
-/** Have the browser save the picks as picks.csv. */
+/** Have the browser save the picks as a table. */
 function downloadPicks(picks) {
   const rows = picks.map(({ name, row, col }) => `${asCsvCell(name)},${row},${col}`);
-  const lines = ["class,row,col", ...rows];
-  const file = new Blob([`${BYTE_ORDER_MARK}${lines.join("\n")}\n`], { type: "text/csv" });
-  element("a", { href: URL.createObjectURL(file), download: "picks.csv" }).click();
-}
-
-/** Quote a name. An apostrophe keeps a spreadsheet from running it as a formula, and unmix takes that off again. */
-function asCsvCell(name) {
-  const looksLikeFormula = /^[=+\-@]/.test(name);
-  const text = looksLikeFormula ? `'${name}` : name;
-  return `"${text.replaceAll('"', '""')}"`;
+  downloadCsv(PICKS_FILE, ["class,row,col", ...rows]);
 }
