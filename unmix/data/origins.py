@@ -42,6 +42,8 @@ class Origin:
 
     A vertex that was placed by the faces of the simplex rests on more pixels than ``pixels`` lists.
     """
+    doubt: float = 0.0
+    """How far fractions may be off because the endmember need not be a material: a standard deviation at one half."""
 
 
 NO_ORIGIN = Origin(np.empty((0, 2), int))

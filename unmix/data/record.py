@@ -119,6 +119,7 @@ class ModelRecord(TypedDict, total=False):
     unidentified: list[str]
     held_out_error: dict[str, float]
     misfit_to_library: float
+    endmember_doubt: float
     calibration: WeightsRecord
     learning: LearningRecord
 

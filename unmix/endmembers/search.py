@@ -8,6 +8,7 @@ import numpy as np
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.endmembers.deviations import class_means
+from unmix.endmembers.doubt import with_doubt
 from unmix.endmembers.extraction import PoolExtractor
 from unmix.endmembers.extractor import Extractor
 from unmix.endmembers.hints import with_hints
@@ -96,7 +97,7 @@ class Search:
             return True
         if revised.scene_count == self.endmembers.scene_count:
             return False
-        self.endmembers = replace(self.endmembers, scene_count=revised.scene_count)
+        self.endmembers = with_doubt(replace(self.endmembers, scene_count=revised.scene_count), pool)
         return True
 
     def _find_in(self, pool: Pool) -> Endmembers:
@@ -173,7 +174,7 @@ class _Finder:
             self._scene_count = max(self._scene_count, len(endmembers))
         elif not self._count_is_final:
             self._count_scene(extractor, known, pool)
-        return replace(endmembers, scene_count=self._scene_count)
+        return with_doubt(replace(endmembers, scene_count=self._scene_count), pool)
 
     def _count_scene(self, extractor: PoolExtractor, known: Library | None, pool: Pool) -> None:
         """Work out the count that a run with no count given would arrive at, on the pools so far."""

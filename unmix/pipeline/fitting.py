@@ -9,6 +9,7 @@ from unmix.data.library import Library
 from unmix.data.outputs import fraction_names
 from unmix.models.base import FittedModel, Model
 from unmix.models.calibration.learning import KnownSamples
+from unmix.models.doubt import widened_by_doubt
 from unmix.models.smooth import smoothed
 from unmix.pipeline.calibrating import calibrated, choose_model, split_renames
 from unmix.pipeline.fitted import Fitted
@@ -83,6 +84,8 @@ def fit_model(endmembers: ChosenEndmembers, source: PixelSource, settings: Setti
         model = model.chosen(choice.name, choice.reason)
     if is_calibrated:
         model = calibrated(model, problem, settings.calibration, reference_renames, source, endmembers.samples)
+    else:  # known samples would have measured the whole error
+        model = widened_by_doubt(model)
 
     pixels = None
     if endmembers.has_unchecked_unit:

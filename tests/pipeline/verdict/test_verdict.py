@@ -89,7 +89,8 @@ def test_an_endmember_that_rests_on_four_pixels(verdict):
     pixels[7:9, 30:32] = STRANGE + np.random.default_rng(0).normal(0, 1e-3, (2, 2, 40))
     found = verdict(pixels, 4)
     assert "is based on only 4 pixels" in found["cause"]
-    assert (found["where"]["rows"][0] in (7, 8), "--endmembers 3" in found["next_step"]) == (True, True)
+    assert found["where"]["rows"][0] in (7, 8)
+    assert "Inspect that example" in found["next_step"]
     assert [verdict(PIXELS, 3, extractor=name)["grade"] for name in ("refined", "vca")] == ["good", "good"]
 
 

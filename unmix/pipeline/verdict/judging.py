@@ -3,25 +3,26 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from unmix.data.grid import Grid
-from unmix.data.library import spectral_angles
-from unmix.data.record import FindingRecord, PoorFit, Region, RunRecord, VerdictRecord
-from unmix.endmembers.deviations import FEW_PIXELS
+from unmix.data.record import FindingRecord, PoorFit, RunRecord, VerdictRecord
 from unmix.models.base import FittedModel
-from unmix.models.misfit import brightness
 from unmix.models.sparse import UNIDENTIFIED
 from unmix.pipeline.verdict.evidence import Evidence
+from unmix.pipeline.verdict.findings import DOUBTFUL, GOOD, NEGLIGIBLE_MISFIT, UNUSABLE, make_finding
+from unmix.pipeline.verdict.found_endmembers import (
+    CORNERS_ARE_NOT_MATERIALS,
+    advice_on_naming_groups,
+    check_count,
+    check_distinct,
+    check_support,
+    lacks_endmembers,
+)
 from unmix.pipeline.verdict.tally import Tally
 from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.utils.arrays import Ints
 from unmix.utils.errors import as_flags
-from unmix.utils.names import item_noun, percent, quote_names
+from unmix.utils.names import percent, quote_names
 
-GOOD = "good"
-DOUBTFUL = "doubtful"
-UNUSABLE = "unusable"
 GRADES = (GOOD, DOUBTFUL, UNUSABLE)
 
 
@@ -46,10 +47,7 @@ MISFIT_LIMITS = Limits(doubtful=0.10, unusable=0.20)  # for the RMSE beyond the 
 FEATURE_MISFIT_LIMITS = Limits(doubtful=0.45, unusable=0.65)  # for the same under a transform, of the features
 SHARE_LIMITS = Limits(doubtful=0.10, unusable=0.50)  # for the share of the pixels whose fractions mean little
 
-NEGLIGIBLE_MISFIT = 0.005
 LEAST_REPORTED_SHARE = 0.01
-UNSTABLE_DEGREES = 10.0  # an endmember that changes this much between starts of the search is reported
-SAME_SHAPE_DEGREES = 2.0
 
 
 def judge(record: RunRecord, model: FittedModel, grid: Grid, tally: Tally, thresholds: FitThresholds) -> VerdictRecord:
@@ -61,29 +59,44 @@ def judge(record: RunRecord, model: FittedModel, grid: Grid, tally: Tally, thres
     findings = [
         *_check_selection(evidence),
         *_check_unidentified(evidence),
+        *check_distinct(evidence),
+        *check_count(evidence),
         *_check_unmodelled(evidence),
         *_check_fit(evidence),
         *_check_shade(evidence),
-        *_check_distinct_endmembers(evidence),
         *_check_expected_errors(evidence),
-        *_check_endmember_support(evidence),
+        *check_support(evidence),
         *_check_iterations(evidence),
     ]
     # Findings of the same grade keep the order of the checks.
     findings.sort(key=lambda finding: GRADES.index(finding["grade"]), reverse=True)
+    _drop_repeated_advice(findings)
     gravest = findings[0] if findings else _good_fit(evidence)
+    if gravest["grade"] != GOOD:
+        gravest["next_step"] = f"{gravest['next_step']} {advice_on_naming_groups(evidence)}".strip()
 
     expected_error = float(thresholds.expected_errors.mean())
-    first_sentence = _describe_expected_error(expected_error, gravest["grade"], model)
+    sentences = [_describe_expected_error(expected_error, gravest["grade"], model)]
+    if evidence.has_extracted_endmembers and "learning" not in model.details:
+        sentences.append(CORNERS_ARE_NOT_MATERIALS)
     return {
         "expected_error": expected_error,
         "grade": gravest["grade"],
-        "cause": f"{first_sentence} {gravest['cause']}",
+        "cause": " ".join([*sentences, gravest["cause"]]),
         "place": gravest["place"],
         "next_step": gravest["next_step"],
         "where": gravest["where"],
         "findings": findings,
     }
+
+
+def _drop_repeated_advice(findings: list[FindingRecord]) -> None:
+    """Leave each next step only in the first finding that gives it."""
+    given = set()
+    for finding in findings:
+        if finding["next_step"] in given:
+            finding["next_step"] = ""
+        given.add(finding["next_step"])
 
 
 def _describe_expected_error(error: float, grade: str, model: FittedModel) -> str:
@@ -111,11 +124,6 @@ def in_points(error: float, unit: str = "percentage point") -> str:
     return f"about {points} {unit}s"
 
 
-def _finding(grade: str, cause: str, next_step: str, place: str = "", where: Region | None = None) -> FindingRecord:
-    """Make a finding. ``place`` is ``where`` in words, and both are empty if the finding concerns the whole scene."""
-    return {"grade": grade, "cause": cause, "place": place, "next_step": next_step, "where": where}
-
-
 def _good_fit(evidence: Evidence) -> FindingRecord:
     """Return what the verdict says when no check has found a problem."""
     misfit = evidence.thresholds.misfit
@@ -123,7 +131,7 @@ def _good_fit(evidence: Evidence) -> FindingRecord:
         cause = f"The model fits the {evidence.items} to within {misfit:.1%} of their {evidence.signal}."
     else:
         cause = f"The model fits the {evidence.items} down to the noise."
-    return _finding(GOOD, cause, next_step="")
+    return make_finding(GOOD, cause, next_step="")
 
 
 # The checks. Each yields its findings, which are usually none.
@@ -134,7 +142,7 @@ def _check_selection(evidence: Evidence) -> Iterator[FindingRecord]:
     missing = evidence.thresholds.missing
     if missing is None:
         return
-    yield _finding(
+    yield make_finding(
         SHARE_LIMITS.grade(missing.share),
         cause=(
             f"The selection lacks a material that is in {percent(missing.share)} of the {evidence.items}. "
@@ -155,7 +163,7 @@ def _check_unidentified(evidence: Evidence) -> Iterator[FindingRecord]:
     share = sum(mean for mean in means if mean is not None)
     if share < LEAST_REPORTED_SHARE:
         return
-    yield _finding(
+    yield make_finding(
         SHARE_LIMITS.grade(share),
         cause=(
             f"{percent(share)} of the total abundance is unidentified: other spectra of the library fit about as well "
@@ -194,7 +202,7 @@ def _report_pixels(evidence: Evidence, counts_by_cell: Ints, problem: str, next_
     if share < LEAST_REPORTED_SHARE:
         return
     region = evidence.densest_region(counts_by_cell)
-    yield _finding(
+    yield make_finding(
         SHARE_LIMITS.grade(share),
         cause=f"{percent(share)} of the {evidence.items} {problem}",
         next_step=next_step,
@@ -221,7 +229,7 @@ def _poor_scene(evidence: Evidence, grade: str) -> FindingRecord:
     else:
         suspicion = "the library does not suit this scene: try another library, or `endmembers='auto'`."
     region = evidence.densest_region(evidence.tally.poor_by_cell)
-    return _finding(
+    return make_finding(
         grade,
         cause=(
             f"The modelled spectra differ from the measured ones by {evidence.thresholds.misfit:.0%} of their "
@@ -248,7 +256,7 @@ def _poor_part(evidence: Evidence, poor_fit: PoorFit) -> FindingRecord:
     if region is None:
         region = {}
     region["worst"] = list(evidence.in_whole_cube(worst["row"], worst["column"]))
-    return _finding(
+    return make_finding(
         SHARE_LIMITS.grade(poor_fit["share"]),
         cause=(
             f"The fit is poor in {percent(poor_fit['share'])} of the {evidence.items} "
@@ -257,34 +265,6 @@ def _poor_part(evidence: Evidence, poor_fit: PoorFit) -> FindingRecord:
         next_step=_advice_on_poor_fit(evidence, _missing_material(evidence)),
         place=place,
         where=region,
-    )
-
-
-def _check_distinct_endmembers(evidence: Evidence) -> Iterator[FindingRecord]:
-    """Report extracted endmembers whose shapes differ by little more than the noise."""
-    library = evidence.model.library
-    if not evidence.is_blind or len(library) < 2:
-        return
-    spectra = library.spectra[:, library.covered]
-    angles = spectral_angles(spectra, spectra)
-    levels = brightness(spectra)
-    brighter_of_pair = np.maximum(np.maximum.outer(levels, levels), 1e-300)
-    angles_of_noise = np.degrees(2 * evidence.thresholds.noise / brighter_of_pair)
-    is_alike = angles < np.maximum(SAME_SHAPE_DEGREES, angles_of_noise)
-    np.fill_diagonal(is_alike, False)
-    if not is_alike.any():
-        return
-
-    # The group is the endmember that is like the most others, together with those others.
-    centre = int(is_alike.sum(axis=1).argmax())
-    group = [name for index, name in enumerate(library.names) if index == centre or is_alike[centre, index]]
-    largest_angle = angles[centre, is_alike[centre]].max()
-    yield _finding(
-        DOUBTFUL,
-        cause=(
-            f"{quote_names(group)} differ by at most {largest_angle:.1f}° in shape, so they are probably one material."
-        ),
-        next_step=as_flags(f"Try `endmembers={len(library) - len(group) + 1}`."),
     )
 
 
@@ -308,42 +288,13 @@ def _check_expected_errors(evidence: Evidence) -> Iterator[FindingRecord]:
     elif misfit_ratio > 1:
         cause += f" The library's misfit to the scene is {misfit_ratio:.1f} times its misfit to its own spectra."
         next_step = "Use spectra from this scene, or from the same season and sensor."
+    elif grade != GOOD and advice_on_naming_groups(evidence):
+        next_step = ""  # the verdict's first finding leads to the groups
     elif evidence.has_extracted_endmembers:
-        next_step = "If no pixel is pure, try `extractor='minvol'`; or give measured spectra of the materials."
+        next_step = "Give measured spectra of your materials as `endmembers`."
     else:
         next_step = "Merge materials that are alike with `rename`, or use spectra that are closer to the scene's."
-    yield _finding(grade, cause, as_flags(next_step))
-
-
-def _check_endmember_support(evidence: Evidence) -> Iterator[FindingRecord]:
-    """Report each extracted endmember that comes from few pixels, or that changes between starts of the search."""
-    if not evidence.is_blind or evidence.valid_pixels < FEW_PIXELS**2:
-        return
-    library = evidence.model.library
-    majority_counts = evidence.tally.majority_counts[evidence.model.class_of]
-    for name, origin, majority_count in zip(library.names, library.origins, majority_counts, strict=False):
-        if len(origin.pixels) == 0:  # the user gave this endmember
-            continue
-        support = origin.support
-        if evidence.thresholds.misfit < NEGLIGIBLE_MISFIT:
-            # In a scene that follows the model, one pure pixel is enough if others are mostly that material too.
-            support = max(support, majority_count)
-
-        if 0 < support < FEW_PIXELS:
-            cause = f"'{name}' is based on only {support} {item_noun(evidence.record, support)}."
-        elif origin.variation >= UNSTABLE_DEGREES:
-            cause = f"The spectrum of '{name}' changes by {origin.variation:.0f}° between starts of the search."
-        else:
-            continue
-        row, col = origin.pixels[0].tolist()
-        next_step = f"Inspect that example. If it is not a real material, try `endmembers={len(library) - 1}`."
-        yield _finding(
-            GOOD,
-            cause,
-            next_step=as_flags(next_step),
-            place=f"The purest example is {evidence.describe_pixel(row, col)}.",
-            where=evidence.region_of_pixel(row, col),
-        )
+    yield make_finding(grade, cause, as_flags(next_step))
 
 
 def _check_iterations(evidence: Evidence) -> Iterator[FindingRecord]:
@@ -354,7 +305,7 @@ def _check_iterations(evidence: Evidence) -> Iterator[FindingRecord]:
     share = distance["pixels"] / evidence.valid_pixels
     if share < LEAST_REPORTED_SHARE:
         return
-    yield _finding(
+    yield make_finding(
         GOOD if share < SHARE_LIMITS.doubtful else DOUBTFUL,
         cause=f"When the iterations end, {percent(share)} of the {evidence.items} have not reached the optimum.",
         next_step=as_flags("Leave `iterations` out."),
@@ -384,6 +335,8 @@ def _missing_material(evidence: Evidence) -> str:
 
 def _advice_on_adding_a_material(evidence: Evidence) -> str:
     """Say how to add one more material to the endmembers."""
+    if lacks_endmembers(evidence):
+        return "find more endmembers"
     if evidence.has_extracted_endmembers:
-        return f"try `endmembers={len(evidence.model.library) + 1}`"
+        return "find the endmembers again, with its spectrum or its place as `known`"
     return "add its spectrum to the library, or look for it with `endmembers='auto'`"

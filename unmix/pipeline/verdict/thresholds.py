@@ -6,6 +6,7 @@ import numpy as np
 
 from unmix.data.library import Library
 from unmix.models.base import FittedModel
+from unmix.models.doubt import DOUBT, deviations_from_doubt
 from unmix.models.misfit import PROBE_PIXELS, brightness, known_noise, representative_rows
 from unmix.models.transformed import FRACTION_MEANINGS
 from unmix.pipeline.verdict.causes import likely_cause
@@ -139,7 +140,9 @@ def _expected_errors(model: FittedModel, values: Floats) -> Floats:
         learning = model.details.get("learning", {})
         errors = learning.get("error_per_deviation", MEAN_ERROR_PER_DEVIATION) * layers["uncertainty"]
     else:
-        errors = _differences_from_least_squares(model, values, layers["abundances"][:material_count])
+        fractions = layers["abundances"][:material_count]
+        from_doubt = MEAN_ERROR_PER_DEVIATION * deviations_from_doubt(fractions, model.details.get(DOUBT, 0))
+        errors = np.maximum(_differences_from_least_squares(model, values, fractions), from_doubt)
 
     is_modelled = np.isfinite(errors).all(axis=0)
     errors = errors[:, is_modelled]
