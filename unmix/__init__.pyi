@@ -42,6 +42,8 @@ from .utils.errors import BatchError as BatchError
 from .utils.errors import UnmixError as UnmixError
 from .validation.agreement import Agreement as Agreement
 from .validation.agreement import Validation as Validation
+from .validation.change_areas import ChangeArea as ChangeArea
+from .validation.change_areas import ChangeValidation as ChangeValidation
 from .validation.plots import Plots as Plots
 from .validation.plots import sample as sample
 from .validation.simulation import simulate as simulate

@@ -20,14 +20,15 @@ if TYPE_CHECKING:
 
 MOST_LISTED_FRACTIONS = 12
 MOST_NAME_LETTERS = 50  # of an input's name, in the default name of an output
+CHANGE_ADVICE = """Look at each in images of the times 'from' and 'to', and not at the map of change.
+Under each material that you need, write lost, gained or none, or ? if you cannot tell.
+In a series, a loss that grew back is a loss. Keep every row, and give the file to unmix validate."""
 
 
 @click.command(cls=Command)
 @click.argument("results")
 @click.argument("reference")
-@click.option(
-    "-o", "--output", metavar="FILE", help="A .json or .csv for the numbers. The scatter plot goes beside it."
-)
+@click.option("-o", "--output", metavar="FILE", help="A .json or .csv for the numbers. The figure goes beside it.")
 @click.option(
     "--rename",
     metavar="OLD=NEW,...",
@@ -38,6 +39,9 @@ def validate(results: str, reference: str, output: str | None, rename: str | Non
     """Compare a folder of results with a reference: each class's error, bias and coverage by the error bars.
 
     REFERENCE is a table, points, polygons, a raster of fractions, or a raster of classes.
+
+    RESULTS may also be a change, with the filled plots of unmix sample. That gives the areas that lost and gained each
+    material, with 95% intervals.
     """
     from unmix.cli.validation_summary import validation_summary
     from unmix.write.marked_files import VALIDATED, check_output
@@ -61,13 +65,19 @@ def validate(results: str, reference: str, output: str | None, rename: str | Non
 @click.option("--seed", default=0, show_default=True, help="The same seed gives the same plots.")
 @click.option("--overwrite", is_flag=True, help="Replace that file, or a GeoPackage's layer 'plots'.")
 def sample(results: str, count: int, output: str | None, seed: int, overwrite: bool) -> None:
-    """Place plots at random in a folder of results, with an empty column for each material.
+    """Place plots at random in a folder of results or a change, with an empty column for each material.
 
-    Fill in those columns, and give the file to unmix validate or as --calibrate.
+    Fill in the fractions, and give the file to unmix validate or as --calibrate. For a change, write lost, gained or
+    none, and give the file to unmix validate.
     """
+    from unmix.results.changes import is_change
+
     path = _output_path(output, results, default_ending="plots.csv")
     plots = unmix.sample(results, count, path, seed=seed, overwrite=overwrite)
-    click.echo(f"Wrote {click.format_filename(path)}: {len(plots):,} plots. Fill in their fractions.", err=True)
+    advice = "Fill in their fractions."
+    if is_change(results):
+        advice = CHANGE_ADVICE
+    click.echo(f"Wrote {click.format_filename(path)}: {len(plots):,} plots. {advice}", err=True)
 
 
 @click.command(cls=Command)

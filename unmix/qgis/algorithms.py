@@ -56,6 +56,9 @@ RESULTS = DialogField(
     is_required=True,
     takes_results=True,
 )
+RESULTS_OR_CHANGE = RESULTS._replace(
+    label="Results, or a change", help="Any map of the results or of the change. For a series, choose batch.json."
+)
 CUBE_INPUTS = [
     DialogField(
         "INPUT",
@@ -97,7 +100,10 @@ MAPS = {
 CHANGE_MAPS = {
     "CHANGE": OutputFile("Change", "change.tif"),
     "SIGNIFICANT": OutputFile("Significant change", "significant.tif"),
+    "SEASONAL": OutputFile("Change that may be seasonal", "seasonal.tif"),
     "WHEN": OutputFile("Year of the change", "when.tif"),
+    "DURATION": OutputFile("Duration of the change", "duration.tif"),
+    "RECOVERY": OutputFile("Recovery", "recovery.tif"),
 }
 
 ALGORITHMS = {
@@ -116,19 +122,25 @@ ALGORITHMS = {
     "validate": Algorithm(
         title="Validate against a reference",
         inputs=[
-            RESULTS,
-            DialogField("REFERENCE", "layer", "Reference", "Plots, a table, or a raster.", is_required=True),
+            RESULTS_OR_CHANGE,
+            DialogField(
+                "REFERENCE",
+                "layer",
+                "Reference",
+                "Plots, a table, or a raster. For a change, plots that say lost, gained or none for each material.",
+                is_required=True,
+            ),
         ],
         destination=_destination("new table", "Errors and areas"),
         outputs={
             "TABLE": OutputFile("Errors and areas", "numbers.csv"),
-            "PLOT": OutputFile("Scatter plot", "numbers.png"),
+            "PLOT": OutputFile("Figure", "numbers.png"),
         },
         loaded=("TABLE",),
     ),
     "sample": Algorithm(
         title="Place plots at random",
-        inputs=[RESULTS],
+        inputs=[RESULTS_OR_CHANGE],
         destination=_destination("new layer", "Plots"),
     ),
     "composite": Algorithm(

@@ -42,10 +42,13 @@ class Agreement:
     mapped : float or None
         The class's mean fraction over the whole result.
     estimate, low, high : float or None
-        That mean, corrected for the bias, and its 95% interval. These are valid only if the samples were placed at
-        random.
+        That mean, corrected for the bias, and its 95% interval. There is no interval if the samples are evidently
+        not random.
     area_m2, low_m2, high_m2 : float or None
         The estimate and its interval as areas in m², if the result has a position on the map.
+    no_interval : str or None
+        Why there is no interval, if there is none. The estimate then assumes that the whole map errs as it does at the
+        samples.
     """
 
     mae: float
@@ -63,6 +66,7 @@ class Agreement:
     area_m2: float | None = None
     low_m2: float | None = None
     high_m2: float | None = None
+    no_interval: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,20 +1,18 @@
 """Add up the differences between estimates and known fractions, a block of samples at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from unmix.data.record import LearningRecord
-from unmix.read.places.known_fractions import ReferenceClasses
 from unmix.read.places.layout import PixelLayout
-from unmix.read.places.samples import ReadingLog, Reservoir, SampleBlock
+from unmix.read.places.samples import LocatedReference, ReadingLog, Reservoir, SampleBlock
 from unmix.results.results import Results
 from unmix.utils.arrays import Array, Bools, Floats
 from unmix.utils.class_pairing import Pair, Pairing
 from unmix.validation.agreement import Agreement, Validation
 from unmix.validation.areas import Areas
-from unmix.validation.estimates import class_estimates
 
 MAX_PLOTTED = 5000  # samples in the scatter plot
 MAP_ROUNDING = 1e-6
@@ -44,8 +42,9 @@ class Comparison:
     """A validation in progress. `add` takes the samples, and `finish` gives the outcome."""
 
     def __init__(
-        self, results: Results, layout: PixelLayout, pairing: Pairing, classes: ReferenceClasses, log: ReadingLog
+        self, results: Results, layout: PixelLayout, pairing: Pairing, reference: LocatedReference, log: ReadingLog
     ) -> None:
+        classes = reference.classes
         self._results = results
         self._layout = layout
         self._pairing = pairing
@@ -54,7 +53,7 @@ class Comparison:
 
         self._sample_count = 0
         self._errors = _ErrorSums(len(classes.pairs))
-        self._areas = Areas(len(classes.pairs))
+        self._areas = Areas(results, reference)
         self._plotted = Reservoir(MAX_PLOTTED)
 
         # Samples that the results were calibrated with are no test of them, so they are kept apart.
@@ -67,13 +66,13 @@ class Comparison:
     def add(self, block: SampleBlock) -> None:
         """Take some samples, whose values come from `class_estimates`."""
         estimates, deviations = np.split(block.values, [len(self._classes.pairs)], axis=1)
-        samples = _Estimated(block.known, estimates, deviations, block.weights)
         was_learnt = np.zeros(len(block.known), bool)
         if self._calibration is not None:
             was_learnt, shifts = self._calibration.recognise(block)
-            samples = samples._replace(estimates=estimates + shifts)
-            self._held_out.append(samples.take(was_learnt))
-        self._areas.add(samples.estimates - samples.known, samples.weights)
+            estimates = estimates + shifts
+        weights = self._areas.add(block, estimates - block.known)
+        samples = _Estimated(block.known, estimates, deviations, weights)
+        self._held_out.append(samples.take(was_learnt))
         self._compare(samples.take(~was_learnt))
 
     def finish(self, *, is_by_date: bool) -> Validation:
@@ -85,9 +84,8 @@ class Comparison:
         pairs = self._classes.pairs
         compared = {index: pair for index, pair in enumerate(pairs) if self._errors.sample_counts[index]}
         compared_pairs = list(compared.values())
-        areas = list(self._areas.of(class_estimates(self._results, self._classes.members)))
         return Validation(
-            classes={pair.name: self._agreement(index, areas[index]) for index, pair in compared.items()},
+            classes={pair.name: self._agreement(index) for index, pair in compared.items()},
             samples=self._sample_count,
             item=self._log.item,
             skipped=dict(self._log.skipped),
@@ -144,14 +142,14 @@ class Comparison:
         compared_names = {self._pairing.materials[index] for pair in compared_pairs for index in pair.materials}
         return tuple(name for name in self._pairing.mapped_materials if name not in compared_names)
 
-    def _agreement(self, index: int, areas: Mapping[str, Any]) -> Agreement:
+    def _agreement(self, index: int) -> Agreement:
         """Return the numbers of one pair."""
         pair = self._classes.pairs[index]
         return Agreement(
             reference=tuple(dict.fromkeys(self._classes.names[position] for position in pair.classes)),
             materials=tuple(self._pairing.materials[position] for position in pair.materials),
             **self._errors.measures(index),
-            **areas,
+            **self._areas.of(index),
         )
 
     def _scatter_points(self, index: int) -> Floats:

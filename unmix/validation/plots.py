@@ -1,17 +1,22 @@
 """Choose where to measure: random pixels, stratified by the map so that rare materials get plots too."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from unmix.data.change_record import Comparison
 from unmix.data.grid import Grid
 from unmix.data.maps import Maps
+from unmix.data.surface import Surface
 from unmix.read.gdal import small_gdal_cache
 from unmix.read.places.positions import DEGREE_HEADINGS, MAP_HEADINGS, PIXEL_HEADINGS
 from unmix.read.places.table_samples import STRATUM, WEIGHT
+from unmix.results.changes import Change, is_change, open_change
 from unmix.results.results import Results
 from unmix.results.zone_files import OutputLayer, require_writable, save_table
 from unmix.series.typical import open_results_or_batch
@@ -20,26 +25,33 @@ from unmix.utils.errors import InputError, UsageError
 from unmix.utils.names import plain_name
 from unmix.utils.parameters import is_whole
 from unmix.utils.settings import PathLike
-from unmix.validation.estimates import class_estimates
+from unmix.validation.change_answers import ANSWERS
+from unmix.validation.strata import Stratifier, pixels_by_stratum, strata_of_change, strata_of_fractions
 
 MAX_PLOTS = 100_000
 MIN_PLOTS_PER_STRATUM = 5
-"""On average. If there are too many materials for that, only the most abundant ones get a stratum."""
+"""On average. If there would be too many strata for that, only the largest are kept apart."""
 
 
 def sample(
-    results: PathLike | Maps, n: int = 100, output: PathLike | None = None, *, seed: int = 0, overwrite: bool = False
+    results: PathLike | Maps | Change,
+    n: int = 100,
+    output: PathLike | None = None,
+    *,
+    seed: int = 0,
+    overwrite: bool = False,
 ) -> "Plots":
     """Place plots at random, so that `validate` can estimate areas from them, and ``calibrate`` can learn.
 
     The plots are stratified by the map, so that rare materials get some too. A pixel's stratum is its largest
-    material, after each fraction is divided by the square root of that material's mean. Half of the plots are shared
-    among the strata by their size, and half evenly. Maps in a folder are read in parts.
+    material, after each fraction is divided by the square root of that material's mean. In a change, the strata are
+    each material's loss and gain, the pixels beside those, change that may be seasonal, and the rest. Half of the
+    plots are shared among the strata by their size, and half evenly. Maps in a folder are read in parts.
 
     Parameters
     ----------
-    results : path, Run or Result
-        A folder of results, or a result in memory.
+    results : path, Run, Result or Change
+        A folder of results or of a change, or a result in memory.
     n : int, default 100
         The number of plots.
     output : path, optional
@@ -71,9 +83,12 @@ def sample(
     is_valid_seed = is_whole(seed) and 0 <= seed < 2**32
     if not (is_valid_count and is_valid_seed):
         raise UsageError(f"`n` must be a whole number from 1 to {MAX_PLOTS:,}, and `seed` one from 0 up.")
-    with small_gdal_cache(), open_results_or_batch(results).kept_open() as opened:
-        draw = _draw_plots(opened, int(n), int(seed))
-        plots = Plots(_columns_of(draw, opened), opened.grid, opened.inputs)
+    with small_gdal_cache():
+        if not isinstance(results, Maps) and is_change(results):
+            plots = _plots_of_change(open_change(results), int(n), int(seed))
+        else:
+            with open_results_or_batch(results).kept_open() as opened:
+                plots = _plots_of_results(opened, int(n), int(seed))
     if output is not None:
         plots.save(output, overwrite=overwrite)
     return plots
@@ -81,14 +96,15 @@ def sample(
 
 @dataclass(frozen=True, eq=False)
 class Plots:
-    """Places at which to measure the fractions. `sample` makes them.
+    """Places at which to measure the fractions, or to look for change. `sample` makes them.
 
     Attributes
     ----------
     columns : dict of str to ndarray
         Each ``plot``'s number; its place or, in a table of spectra, its ``name``; its ``stratum``; its ``weight``,
         which is how many pixels the plot stands for; and an empty column for each material. Once those columns are
-        filled in, the table is a reference for `validate` and ``calibrate``.
+        filled in, the table is a reference for `validate` and ``calibrate``. The plots of a change also have the times
+        ``from`` and ``to``, and ``fill_in`` lists the answers that each material's column takes: lost, gained or none.
     """
 
     columns: dict[str, Any]
@@ -144,9 +160,9 @@ class _Draw(NamedTuple):
     weights: Floats
 
 
-def _draw_plots(results: Results, count: int, seed: int) -> _Draw:
+def _draw_plots(stratify: Stratifier, count: int, seed: int) -> _Draw:
     """Draw a stratified random sample of the pixels that have a result, in a random order."""
-    sizes, candidates = _stratify(results, count, seed)
+    sizes, candidates = _random_pixels(stratify(max(count // MIN_PLOTS_PER_STRATUM, 1)), count, seed)
     if sizes.sum() < count:
         raise InputError(f"Only {sizes.sum():,} pixels have a result, so there is no room for {count:,} plots.")
     plot_counts = _allocate_plots(sizes, count)
@@ -154,37 +170,22 @@ def _draw_plots(results: Results, count: int, seed: int) -> _Draw:
     strata = np.repeat(np.arange(len(plot_counts)), plot_counts)
     weights = sizes[strata] / plot_counts[strata]
     order = np.random.default_rng(seed).permutation(count)
-    return _Draw(pixels[order], strata[order] + 1, weights[order])
+    return _Draw(pixels[order], strata[order], weights[order])
 
 
-def _stratify(results: Results, count: int, seed: int) -> tuple[Ints, list[Ints]]:
+def _random_pixels(strata: Surface, count: int, seed: int) -> tuple[Ints, list[Ints]]:
     """Return each stratum's number of pixels, and up to ``count`` random pixels of it, in a random order."""
-    material_totals = sum(fractions.sum(axis=0) for _, fractions in _pixels_with_result(results))
-    material_totals = np.maximum(material_totals, 1e-9)
-    stratum_count = max(count // MIN_PLOTS_PER_STRATUM, 1)
-    materials = np.argsort(-material_totals, kind="stable")[:stratum_count]
-
-    sizes = np.zeros(len(materials), int)
-    candidates = [np.empty(0, int) for _ in materials]
-    for pixels, fractions in _pixels_with_result(results):
-        strata = (fractions[:, materials] / np.sqrt(material_totals[materials])).argmax(axis=1)
-        sizes += np.bincount(strata, minlength=len(sizes))
-        for stratum, earlier_pixels in enumerate(candidates):
-            stratum_pixels = np.append(earlier_pixels, pixels[strata == stratum])
+    sizes: Counter[int] = Counter()
+    candidates: defaultdict[int, Ints] = defaultdict(lambda: np.empty(0, int))
+    for pixels, numbers in pixels_by_stratum(strata):
+        for stratum in np.flatnonzero(np.bincount(numbers)).tolist():
+            new_pixels = pixels[numbers == stratum]
+            sizes[stratum] += len(new_pixels)
+            stratum_pixels = np.append(candidates[stratum], new_pixels)
             random_order = np.argsort(_random_keys(stratum_pixels, seed))
             candidates[stratum] = stratum_pixels[random_order[:count]]
-    return sizes, candidates
-
-
-def _pixels_with_result(results: Results) -> Iterator[tuple[Ints, Floats]]:
-    """Yield blocks of the pixels that have a result: their flat indices, and their (pixels, materials) fractions."""
-    material_count = len(results.materials)
-    surface = class_estimates(results, members=[[index] for index in range(material_count)])
-    for window in surface.blocks(surface.grid.whole):
-        fractions = surface.read(window)[..., :material_count].reshape(-1, material_count)
-        pixels = np.ravel_multi_index(tuple(np.mgrid[window.slices]), surface.grid.shape).ravel()
-        has_result = ~np.isnan(fractions[:, 0])
-        yield pixels[has_result], fractions[has_result]
+    all_strata = range(max(sizes, default=0) + 1)
+    return np.array([sizes[stratum] for stratum in all_strata]), [candidates[stratum] for stratum in all_strata]
 
 
 def _random_keys(pixels: Ints, seed: int) -> Array:
@@ -208,38 +209,69 @@ def _allocate_plots(sizes: Ints, count: int) -> Ints:
     return plot_counts
 
 
-def _columns_of(draw: _Draw, results: Results) -> dict[str, Array]:
-    """Make the table of plots, with an empty column for each material."""
-    plot_count = len(draw.pixels)
-    columns = {
-        "plot": np.arange(1, plot_count + 1),
-        **_position_columns(draw.pixels, results),
-        STRATUM: draw.strata,
-        WEIGHT: draw.weights,
-    }
-    # A material named like one of these would be misread when the table comes back as a reference.
-    reserved_headings = set(columns)
-    for headings in (DEGREE_HEADINGS, MAP_HEADINGS, PIXEL_HEADINGS):
-        reserved_headings.update(headings.x, headings.y)
-    for material in results.materials:
+def _plots_of_results(results: Results, count: int, seed: int) -> Plots:
+    """Draw plots on some results, with an empty column of numbers for each material."""
+    draw = _draw_plots(partial(strata_of_fractions, results), count, seed)
+    if results.is_image:
+        positions = _position_columns(draw.pixels, results.grid, results.placement.origin)
+    else:
+        positions = {"name": np.array(results.labels, object)[draw.pixels]}
+    columns = _design_columns(draw, positions)
+    for heading in _material_headings(results.materials, columns, suffix="fraction"):
+        columns[heading] = np.full(count, np.nan)
+    return Plots(columns, results.grid, results.inputs)
+
+
+def _plots_of_change(change: Change, count: int, seed: int) -> Plots:
+    """Draw plots on a change, with its period, the possible answers, and an empty column of text for each material."""
+    draw = _draw_plots(partial(strata_of_change, change), count, seed)
+    columns = _design_columns(draw, _position_columns(draw.pixels, change.grid, origin=(0, 0)))
+    before, after = _compared_times(change.record["change"])
+    for heading, text in {"from": before, "to": after, "fill_in": ANSWERS}.items():
+        columns[heading] = np.full(count, text, object)
+    for heading in _material_headings(change.materials, columns, suffix="change"):
+        columns[heading] = np.full(count, None, object)
+    return Plots(columns, change.grid, ())
+
+
+def _compared_times(comparison: Comparison) -> tuple[str, str]:
+    """Name the two ends of a change: by a date, by the period of a composite, or else by the results' name."""
+    if "dates" in comparison:
+        return comparison["dates"][0], comparison["dates"][-1]
+    names = []
+    for side in (comparison["before"], comparison["after"]):
+        first_and_last = sorted({*side["dates"][:1], *side["dates"][-1:]})
+        names.append("/".join(first_and_last) or side["results"])
+    return names[0], names[1]
+
+
+def _design_columns(draw: _Draw, positions: dict[str, Array]) -> dict[str, Array]:
+    """Begin the table of plots with their numbers, their positions, and how they were drawn."""
+    return {"plot": np.arange(1, len(draw.pixels) + 1), **positions, STRATUM: draw.strata, WEIGHT: draw.weights}
+
+
+def _material_headings(materials: Iterable[str], other_headings: Iterable[str], suffix: str) -> list[str]:
+    """Head each material's column with its name. A name that would be misread as another column gets a suffix."""
+    reserved_headings = set(map(plain_name, other_headings))
+    for axes in (DEGREE_HEADINGS, MAP_HEADINGS, PIXEL_HEADINGS):
+        reserved_headings.update(axes.x, axes.y)
+    headings = []
+    for material in materials:
         heading = material
         if plain_name(material) in reserved_headings:
-            heading = f"{material} fraction"
-        columns[heading] = np.full(plot_count, np.nan)
-    return columns
+            heading = f"{material} {suffix}"
+        headings.append(heading)
+    return headings
 
 
-def _position_columns(pixels: Ints, results: Results) -> dict[str, Array]:
-    """Make the columns that say where some pixels lie: coordinates, a row and a column, or a spectrum's name."""
+def _position_columns(pixels: Ints, grid: Grid, origin: tuple[int, int]) -> dict[str, Array]:
+    """Make the columns that say where some pixels lie: coordinates, or else a row and a column from an origin."""
     from rasterio.warp import transform
 
-    grid = results.grid
     rows, cols = np.divmod(pixels, grid.shape[1])
-    if not results.is_image:
-        return {"name": np.array(results.labels, object)[cols]}
     centres = grid.locate(rows, cols)
     if centres is None:
-        top, left = results.placement.origin
+        top, left = origin
         return {"row": rows + top, "col": cols + left}
 
     x, y = centres.T

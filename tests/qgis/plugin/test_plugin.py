@@ -126,6 +126,7 @@ def test_all_six_chain_in_a_model_and_load_with_their_styles(qgis, plugins, tmp_
     known = {"LIBRARY": write_csv(tmp_path / "spectra.csv"), "MODEL": "linear"}
     first, second = ["first", "ABUNDANCES"], ["second", "DOMINANT"]
     zones = write_layer(tmp_path / "zones.gpkg", [box(0, 0, 10, 40)], name=["north"])
+    answers = write_layer(tmp_path / "answers.gpkg", [point(3, 4), point(20, 30)], leaf=["lost", "none"])
     steps = {
         "first": ("unmix", {"INPUT": cubes[0], **known}),
         "second": ("unmix", {"INPUT": cubes[1], "LOAD": False, **known}),
@@ -134,6 +135,8 @@ def test_all_six_chain_in_a_model_and_load_with_their_styles(qgis, plugins, tmp_
         "validate": ("validate", {"RESULTS": first, "REFERENCE": write_tiff(tmp_path / "truth.tif", truth)}),
         "composite": ("composite", {"RESULTS": first, "MORE": second, "TO": "2020", "LOAD": False}),
         "change": ("change", {"BEFORE": ["composite", "ABUNDANCES"], "AFTER": second}),
+        "change_plots": ("sample", {"RESULTS": ["change", "SIGNIFICANT"], "COUNT": 14}),
+        "change_areas": ("validate", {"RESULTS": ["change", "CHANGE"], "REFERENCE": answers, "LOAD": False}),
     }
     seen = qgis("run_plugin", plugins, steps)
     assert seen["succeeded"], seen["log"]
@@ -144,6 +147,8 @@ def test_all_six_chain_in_a_model_and_load_with_their_styles(qgis, plugins, tmp_
     errors = csv.DictReader(Path(outputs["validate"]["TABLE"]).read_text(encoding="utf-8-sig").splitlines())
     assert max(float(entry["mae"]) for entry in errors) < 1e-3
     np.testing.assert_allclose(read_map(outputs["change"]["CHANGE"]), later - truth, atol=2e-3)
+    assert "14 plots" in seen["log"]
+    assert "leaf lost" in Path(outputs["change_areas"]["TABLE"]).read_text(encoding="utf-8-sig")
     assert seen["layers"] == dict.fromkeys(NAMES, "singlebandpseudocolor") | {
         "Largest material": "paletted",
         "Significant change": "paletted",

@@ -9,7 +9,7 @@ import numpy as np
 
 from unmix.data.surface import Surface
 from unmix.read.places.known_fractions import ReferenceClasses
-from unmix.utils.arrays import Floats
+from unmix.utils.arrays import Floats, Ints
 from unmix.utils.errors import InputError
 
 # Reasons for which a sample is skipped. They are keys in a validation's file.
@@ -32,6 +32,8 @@ class SampleBlock(NamedTuple):
     """(samples, 2): each sample's mean row and column on the maps."""
     weights: Floats
     """(samples,): how much of the map each sample stands for."""
+    rows: Ints | None = None
+    """(samples,): each sample's row of the table, if the reference is one."""
 
 
 class LocatedReference(Protocol):
@@ -63,7 +65,9 @@ class ReadingLog:
         if int(count):
             self.skipped[reason] += int(count)
 
-    def keep_usable(self, known: Floats, sampled: Floats, weights: Floats | None = None) -> SampleBlock:
+    def keep_usable(
+        self, known: Floats, sampled: Floats, weights: Floats | None = None, rows: Ints | None = None
+    ) -> SampleBlock:
         """Return the samples that have both known fractions and values, and count the others as skipped.
 
         ``known`` is (samples, pairs). ``sampled`` is (samples, bands + 2), with the row and the column last.
@@ -75,7 +79,9 @@ class ReadingLog:
         if weights is None:
             weights = np.ones(len(known))
         is_usable = has_reference & has_values
-        return SampleBlock(known[is_usable], sampled[is_usable, :-2], sampled[is_usable, -2:], weights[is_usable])
+        if rows is not None:
+            rows = rows[is_usable]
+        return SampleBlock(known[is_usable], sampled[is_usable, :-2], sampled[is_usable, -2:], weights[is_usable], rows)
 
     def no_samples_error(self, purpose: str) -> InputError:
         """Return the error for a reference without a usable sample. ``purpose`` is "compared" or "learnt"."""

@@ -43,12 +43,15 @@ class NamedRows:
     spectra: Ints
     """The index of each sample's spectrum."""
     weights: Floats
+    records: Records
+    rows: Ints
+    """Each sample's row of the records."""
     log: ReadingLog
 
     def sample(self, surface: Surface) -> Iterator[SampleBlock]:
         """Yield the samples with the values of a surface, in one block."""
         values = surface.at(np.zeros_like(self.spectra), self.spectra)
-        yield self.log.keep_usable(self.fractions, values, self.weights)
+        yield self.log.keep_usable(self.fractions, values, self.weights, self.rows)
 
 
 def locate_rows_by_name(
@@ -77,7 +80,7 @@ def locate_rows_by_name(
     rows, spectrum_indices = _match_rows(keys, np.flatnonzero(table.is_sample), spectra)
     log.skip(NO_REFERENCE, len(layout.labels) - len(set(spectrum_indices.tolist())))
     weights = _read_weights(records, log)
-    return NamedRows(table.classes, table.fractions[rows], spectrum_indices, weights[rows], log)
+    return NamedRows(table.classes, table.fractions[rows], spectrum_indices, weights[rows], records, rows, log)
 
 
 class _SpectrumNames:
@@ -217,14 +220,16 @@ class PlacedRows:
         """Join the known fractions with (samples, depth) means, and count the samples that are left out."""
         self.log.skip(OUTSIDE, (~is_inside).sum())
         weights = _read_weights(self.records, self.log)[self.rows]
-        return self.log.keep_usable(self.fractions[is_inside], means[is_inside], weights[is_inside])
+        return self.log.keep_usable(
+            self.fractions[is_inside], means[is_inside], weights[is_inside], self.rows[is_inside]
+        )
 
 
 def locate_rows_by_place(
     records: Records, layout: PixelLayout, pairing: Pairing, class_column: str | None, log: ReadingLog
 ) -> PlacedRows:
     """Lay shapes, or the rows of a table with positions, on the maps, and pair their classes with the materials."""
-    places, place_keys, position_columns = _find_places(records, layout, log)
+    places, place_keys, position_columns = find_places(records, layout, log)
     log.item = records.item
     reserved_columns = [*position_columns, *design_columns(records)]
     date_column = records.find(*DATE_HEADINGS) if layout.is_series else None
@@ -255,7 +260,7 @@ def locate_rows_by_place(
     )
 
 
-class _RowPlaces(NamedTuple):
+class RowPlaces(NamedTuple):
     """Where the rows of a table or a layer lie."""
 
     places: list[Place]
@@ -264,11 +269,11 @@ class _RowPlaces(NamedTuple):
     position_columns: tuple[int, ...]
 
 
-def _find_places(records: Records, layout: PixelLayout, log: ReadingLog) -> _RowPlaces:
+def find_places(records: Records, layout: PixelLayout, log: ReadingLog) -> RowPlaces:
     """Lay each row on the maps, by its shape or by its position."""
     if records.vectors is not None:
         geometries = [feature.geometry for feature in records.vectors.features]
-        return _RowPlaces(places_of(records.vectors, layout.grid), geometries, position_columns=())
+        return RowPlaces(places_of(records.vectors, layout.grid), geometries, position_columns=())
 
     position = find_position_columns(records, layout.grid)
     if position is None:
@@ -288,7 +293,7 @@ def _find_places(records: Records, layout: PixelLayout, log: ReadingLog) -> _Row
         log.notes.append(f"The places are in '{x_heading}' and '{y_heading}'.")
         places = places_at_coordinates(records, position, layout.grid)
     keys = list(zip(records.cells(x_column), records.cells(y_column), strict=True))
-    return _RowPlaces(places, keys, position.columns)
+    return RowPlaces(places, keys, position.columns)
 
 
 def _places_at_cube_pixels(records: Records, position: PositionColumns, layout: PixelLayout) -> list[Place]:
