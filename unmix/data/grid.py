@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from affine import Affine
 
+from unmix.data.ground_areas import AreaScale, Ellipsoid, measure_area_scale
 from unmix.utils.arrays import Array, Floats, Ints
 from unmix.utils.errors import InputError
 
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
 
 ON_EDGE = 1e-6
 """A tolerance in pixels. A point on an edge belongs to the pixel after the edge, however the transform rounds."""
-WGS84_RADIUS = 6378137.0  # at the equator, in metres
-WGS84_ECCENTRICITY_SQUARED = 0.00669437999014
 
 
 class Window(NamedTuple):
@@ -55,14 +54,6 @@ class Window(NamedTuple):
         bottom = min(self.row + self.height, other.row + other.height)
         right = min(self.col + self.width, other.col + other.width)
         return Window(top, left, bottom - top, right - left)
-
-
-class _MapUnit(NamedTuple):
-    """The unit of a grid's map coordinates."""
-
-    kind: Literal["projected", "mercator", "geographic"]
-    size: float
-    """In metres, or for geographic coordinates in radians."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,46 +164,32 @@ class Grid:
         return divmod(index, self.shape[1])
 
     def pixel_areas(self, window: Window) -> Floats | None:
-        """Return the (rows, cols) areas in m² that a window's pixels have on the written map, if it has real units."""
+        """Return the (rows, cols) areas in m² that a window's pixels have on the ground, if the map has real units."""
         if self.lookup is not None:
             areas = self.lookup.source_areas
             return None if areas is None else areas[window.slices]
-        if self.transform is None or self._map_unit is None:
+        crs = self.crs
+        if self.transform is None or crs is None or not (crs.is_geographic or crs.is_projected):
             return None
 
-        unit = self._map_unit
-        area = abs(self.transform.determinant) * unit.size**2
-        if unit.kind == "projected":
-            return np.full(window.shape, area)
+        _, unit_size = crs.units_factor  # in metres, or for geographic coordinates in radians
+        nominal_area = float(abs(self.transform.determinant) * unit_size**2)
+        if crs.is_projected and (not nominal_area or self._area_scale.is_true):
+            return np.full(window.shape, nominal_area)
 
         rows, cols = np.mgrid[window.slices]
-        _, y = transform_points(self.transform, cols + 0.5, rows + 0.5)
-        if unit.kind == "geographic":
-            return _area_on_ellipsoid(area, latitude=y * unit.size)
-        # Mercator's metres are true only on the equator.
-        latitude = np.arctan(np.sinh(y / WGS84_RADIUS))
-        square_radians = area * (np.cos(latitude) / WGS84_RADIUS**2)
-        return _area_on_ellipsoid(square_radians, latitude)
+        x, y = transform_points(self.transform, cols + 0.5, rows + 0.5)
+        if crs.is_geographic:
+            return nominal_area * Ellipsoid.of(crs).area_per_square_radian(latitudes=y * unit_size)
+        return nominal_area * self._area_scale.at(x, y)
 
     @cached_property
-    def _map_unit(self) -> _MapUnit | None:
-        """The unit of the map coordinates, or None if they are not on the Earth."""
-        if self.crs is None or not (self.crs.is_geographic or self.crs.is_projected):
-            return None
-        _, size = self.crs.units_factor
-        if self.crs.is_geographic:
-            return _MapUnit("geographic", size)
-        if "Pseudo-Mercator" in self.crs.wkt or "Mercator_Auxiliary_Sphere" in self.crs.wkt:
-            return _MapUnit("mercator", size)
-        return _MapUnit("projected", size)
-
-
-def _area_on_ellipsoid(square_radians: Floats | float, latitude: Floats) -> Floats:
-    """Return the area in m² of small cells at some latitudes, from their width times their height. All are radians."""
-    eccentricity_squared = WGS84_ECCENTRICITY_SQUARED
-    # The product of the ellipsoid's two radii of curvature.
-    radii = WGS84_RADIUS**2 * (1 - eccentricity_squared) / (1 - eccentricity_squared * np.sin(latitude) ** 2) ** 2
-    return np.asarray(square_radians * radii * np.cos(latitude))
+    def _area_scale(self) -> AreaScale:
+        """The scale of the projection over the whole grid."""
+        assert self.transform is not None
+        height, width = self.shape
+        x, y = transform_points(self.transform, np.array([0, width, width, 0]), np.array([0, 0, height, height]))
+        return measure_area_scale(self.crs, (x.min(), y.min(), x.max(), y.max()))
 
 
 def transform_points(transform: Affine, x: Array, y: Array) -> Floats:

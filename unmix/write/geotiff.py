@@ -11,6 +11,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -18,12 +19,14 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
+from rasterio.crs import CRS
 from rasterio.dtypes import dtype_rev, typename_fwd
 
 from unmix.data.grid import Grid, Window
 from unmix.read.gdal import open_dataset
-from unmix.read.regridding import north_up_grid
+from unmix.read.regridding import PIXEL_TOLERANCE, north_up_grid, transform_pixels
 from unmix.utils.arrays import Array
+from unmix.utils.errors import InputError
 from unmix.utils.workers import Workers
 from unmix.write.placing import UnplacedMap
 from unmix.write.pyramid import Pyramid
@@ -121,6 +124,8 @@ class MapWriter(ExitStack):
                     leader = len(compressed).to_bytes(LEADER_BYTES, "little")
                     trailer = compressed[-TRAILER_BYTES:]
                     file.writelines([leader, compressed, trailer])
+        if self.grid.crs and not _keys_place_grid(self.grid):
+            _write_crs_beside(self.path, self.grid.crs)
         self.close()
 
     def _make_header(self, palette: Palette | None) -> bytes:
@@ -167,6 +172,42 @@ class MapWriter(ExitStack):
         for band in range(len(self.names)):
             tags = statistics_tags(self._pyramid.tile_summaries, band, pixel_count)
             dataset.update_tags(band + 1, **tags)
+
+
+def _keys_place_grid(grid: Grid) -> bool:
+    """Tell whether a grid stays in its place if its coordinate system is held only by GeoTIFF's keys."""
+    assert grid.crs is not None
+    stored_crs = _as_keys_hold_it(grid.crs)
+    if not stored_crs:
+        return False
+    if stored_crs == grid.crs or grid.transform is None:
+        return True
+
+    # The keys may drop no more than a name or the order of the axes, and that moves no pixel.
+    height, width = grid.shape
+    position = np.array([[width / 3], [height / 3]])
+    try:
+        moved = transform_pixels(position[0], position[1], grid, Grid(grid.shape, grid.transform, stored_crs))
+    except InputError:
+        return False
+    return bool(np.abs(moved - position).max() < PIXEL_TOLERANCE)
+
+
+@lru_cache
+def _as_keys_hold_it(crs: CRS) -> CRS | None:
+    """Write a coordinate system to a GeoTIFF, and return what is read back."""
+    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as tiff:
+        with open_dataset(tiff.name, "w", driver="GTiff", width=1, height=1, count=1, dtype="uint8", crs=crs):
+            pass
+        with open_dataset(tiff.name) as dataset:
+            return dataset.crs
+
+
+def _write_crs_beside(path: Path, crs: CRS) -> None:
+    """Keep a map's coordinate system in an ``.aux.xml`` file, where GDAL and QGIS look for it first."""
+    root = ElementTree.Element("PAMDataset")
+    ElementTree.SubElement(root, "SRS").text = crs.to_wkt(version="WKT2_2019")
+    path.with_name(f"{path.name}.aux.xml").write_bytes(ElementTree.tostring(root, encoding="utf-8"))
 
 
 def _copy_without_tiles(dataset: Any, pyramid: Pyramid) -> bytes:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from unmix.data.grid import WGS84_RADIUS
+from unmix.data.ground_areas import WGS84_RADIUS
 from unmix.read.gdal import parse_crs
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError, MissingFileError, ignoring
