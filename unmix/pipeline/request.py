@@ -16,6 +16,7 @@ from unmix.pipeline.job import Job
 from unmix.pipeline.options.settings import Settings
 from unmix.pipeline.verdict.tally import Tally
 from unmix.pipeline.verdict.thresholds import FitThresholds
+from unmix.prepare.clouds.masking import without_clouds
 from unmix.prepare.problem import Problem
 from unmix.prepare.scene import PreparedScene, open_scene
 from unmix.prepare.screening.snow import snow_rule_for
@@ -125,6 +126,8 @@ class Request(ABC):
             snow=snow_rule_for(self.given_endmembers),
         )
         with serial_blas(), opening as scene:
+            if self.finds_endmembers:
+                scene = without_clouds(scene, settings.reading)
             yield scene
 
 

@@ -109,8 +109,8 @@ def find_black_fill(cube: Cube, screen: ScreeningRules, workers: Workers) -> Arr
     windows = cube.blocks(workers.block_pixels)
     masks = workers.map(_black_in_window, (cube, screen), windows, "Telling water from fill", cube.bytes_in(windows))
     for window, (is_black, is_nearly_black) in zip(windows, masks, strict=True):
-        _set_bits(black, window, is_black)
-        _set_bits(nearly_black, window, is_nearly_black)
+        set_bits(black, window, is_black)
+        set_bits(nearly_black, window, is_nearly_black)
 
     # The cube may be a stack of images, one below the other.
     stack_shape = (-1, cube.image_height, bytes_per_row)
@@ -132,7 +132,7 @@ def _black_in_window(shared: tuple[Cube, ScreeningRules], window: Window) -> tup
     return zero_share == 1, (zero_share > NEARLY_BLACK_SHARE) & (zero_share < 1)
 
 
-def _set_bits(packed: Array, window: Window, mask: Bools) -> None:
+def set_bits(packed: Array, window: Window, mask: Bools) -> None:
     """Set the bits of a window in an image that has eight columns in each byte."""
     first_byte, first_bit = divmod(window.col, 8)
     bits = np.packbits(np.pad(mask, ((0, 0), (first_bit, 0))), axis=1)

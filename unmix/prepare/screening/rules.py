@@ -134,6 +134,8 @@ class BadPlaces:
     """One bit for each pixel of the whole cube, which is set where zeros are fill and not water."""
     origin: tuple[int, int] = (0, 0)
     """The row and column of the whole cube from which positions are counted."""
+    packed_cloud: Array | None = None
+    """One bit for each pixel of the whole cube, which is set where a blind run has found cloud."""
 
     def moved(self, rows: int, cols: int) -> "BadPlaces":
         """Return the same places for a part of the cube that begins at this row and column."""
@@ -147,11 +149,13 @@ class BadPlaces:
             status[self.dead_columns[cols]] = Status.DEAD
         if self.packed_fill is not None:
             status[bits_at(self.packed_fill, rows, cols)] = Status.FILL
+        if self.packed_cloud is not None:
+            status[bits_at(self.packed_cloud, rows, cols)] = Status.CLOUD
         return status
 
     def status_in(self, window: Window) -> Array | None:
         """Return the (rows, cols) `Status` of a window, or None if the cube has no bad places at all."""
-        if self.dead_columns is None and self.packed_fill is None:
+        if self.dead_columns is None and self.packed_fill is None and self.packed_cloud is None:
             return None
         return self.status(*np.ogrid[window.slices])
 
