@@ -4,9 +4,10 @@ python scripts/benchmark_calibration.py
 """
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 from warnings import catch_warnings
 
 import numpy as np
@@ -17,6 +18,8 @@ import unmix
 KNOWN_SAMPLES = {"berlin": 30, "slovenia": 30, "tally_lake": 30, "australia": 100, "relab_mixtures": 20, "alcohols": 30}
 FURTHER = {"slovenia_later": 30, "indian_pines": 30, "clay_nau1": 13, "raman": 20}
 ROWS_IN_GROUP, SPLITS, DRAWS, PLOTS = 50, 20, 400, 50
+
+Alteration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -94,25 +97,43 @@ def learning_rows() -> Iterator[list[object]]:
         yield [name, count, plain, f"{error:.1f}", f"{expected:.1f}", f"{covered:.0f}%", *(f"{e:.1f}" for e in others)]
 
 
-def intervals(stratified: bool, draws: int = DRAWS) -> dict[str, tuple[float, float]]:
-    """For each of Berlin's classes, how often its interval holds the true mean, and its width beside the plots' own."""
+def intervals(stratified: bool, draws: int = DRAWS, alter: Alteration = dict) -> dict[str, tuple[float, float]]:
+    """Measure how often each of Berlin's intervals holds the true mean, and its width beside that of the plots alone.
+
+    An interval that is withheld counts as one that does not hold.
+    """
     from scipy.stats import t
 
     truth = truth_of("berlin")
-    result, means = unmix.solve(truth.spectra, truth.endmembers), truth.fractions.mean(axis=0)
-    holds, widths, own_widths = [], [], []
+    result = unmix.solve(truth.spectra, truth.endmembers)
+    means = truth.fractions.mean(axis=0)
+    holds = []
+    widths = []
+    plain_widths = []
     for seed in range(draws):
-        rows, design = np.random.default_rng(seed).choice(len(truth.fractions), PLOTS, replace=False), {}
-        own_widths.append(2 * t.ppf(0.975, PLOTS - 1) * truth.fractions[rows].std(axis=0, ddof=1) / np.sqrt(PLOTS))
+        rows = np.random.default_rng(seed).choice(len(truth.fractions), PLOTS, replace=False)
+        plain_widths.append(2 * t.ppf(0.975, PLOTS - 1) * truth.fractions[rows].std(axis=0, ddof=1) / np.sqrt(PLOTS))
+        design = {}
         if stratified:
             design = unmix.sample(result, PLOTS, seed=seed).columns
             rows = np.array(list(map(truth.spectra.names.index, design["name"])))
-        classes = unmix.validate(result, design | truth.known(rows)).classes
-        low, high = np.array([[classes[name].low, classes[name].high] for name in truth.classes]).T
+        classes = unmix.validate(result, alter(design | truth.known(rows))).classes
+        low, high = np.array([[classes[name].low, classes[name].high] for name in truth.classes], float).T
         holds.append((low <= means) & (means <= high))
         widths.append(high - low)
-    ratios = np.mean(widths, axis=0) / np.mean(own_widths, axis=0)
+    ratios = np.nanmean(widths, axis=0) / np.mean(plain_widths, axis=0)
     return dict(zip(truth.classes, zip(np.mean(holds, axis=0), ratios, strict=True), strict=True))
+
+
+def with_empty_plots(plots: dict[str, Any]) -> dict[str, Any]:
+    """Leave two thirds of the second stratum's plots empty."""
+    is_empty = (plots["stratum"] == 2) & (plots["plot"] % 3 > 0)
+    return plots | {name: np.where(is_empty, np.nan, plots[name]) for name in truth_of("berlin").classes}
+
+
+def with_repeated_rows(plots: dict[str, Any]) -> dict[str, Any]:
+    """Give each plot four rows."""
+    return {heading: np.repeat(values, 4) for heading, values in plots.items()}
 
 
 def unseen_cover_error() -> float:
@@ -138,7 +159,12 @@ def _unseen_rows() -> np.ndarray:
 if __name__ == "__main__":
     headings = ["Set", "Known", "Plain", "Calibrated", "Expected", "Covered", "Gaussian process", "Random forest"]
     print_table(headings, learning_rows())
-    ways = {"At random": intervals(False), "By `unmix sample`": intervals(True)}
+    ways = {
+        "At random": intervals(False),
+        "By `unmix sample`": intervals(True),
+        "The same, with two thirds of one stratum empty": intervals(True, alter=with_empty_plots),
+        "The same, with four rows for each plot": intervals(True, alter=with_repeated_rows),
+    }
     cells = ([way, *(f"{holds:.0%}; {ratio:.2f}" for holds, ratio in rows.values())] for way, rows in ways.items())
     print_table([f"{PLOTS} plots", *truth_of("berlin").classes], cells)
     print(f"\nOn unseen transects, builtin:cover errs by {unseen_cover_error():.2f} and JRSRP by {jrsrp_error():.2f}.")

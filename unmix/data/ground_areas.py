@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unmix.utils.arrays import Floats
+from unmix.utils.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS
@@ -74,13 +74,21 @@ class AreaScale:
 
     def at(self, x: Floats, y: Floats) -> Floats:
         """Interpolate the scale at some map coordinates."""
-        from scipy.ndimage import map_coordinates
-
         left, bottom, right, top = self.bounds
-        node_rows = (y - bottom) * ((self.scales.shape[0] - 1) / (top - bottom))
-        node_cols = (x - left) * ((self.scales.shape[1] - 1) / (right - left))
-        scales = map_coordinates(self.scales, [node_rows, node_cols], order=1, mode="nearest")
+        rows, to_next_row = _between_nodes((y - bottom) / (top - bottom), self.scales.shape[0])
+        cols, to_next_col = _between_nodes((x - left) / (right - left), self.scales.shape[1])
+        slopes = np.diff(self.scales, axis=1)
+        in_row = self.scales[rows, cols] + to_next_col * slopes[rows, cols]
+        in_next_row = self.scales[rows + 1, cols] + to_next_col * slopes[rows + 1, cols]
+        scales = in_row + to_next_row * (in_next_row - in_row)
         return np.where(np.abs(scales - 1) < TRUE_SCALE_TOLERANCE, 1, scales)
+
+
+def _between_nodes(shares: Floats, node_count: int) -> tuple[Ints, Floats]:
+    """Return the node before each share of an axis, and how much of the way to the next node that share lies."""
+    positions = shares * (node_count - 1)
+    nodes = np.clip(positions.astype(int), 0, node_count - 2)
+    return nodes, positions - nodes
 
 
 @lru_cache(maxsize=16)  # since the dates of a series share one grid

@@ -29,6 +29,7 @@ from unmix.validation.change_answers import ANSWERS
 from unmix.validation.strata import Stratifier, pixels_by_stratum, strata_of_change, strata_of_fractions
 
 MAX_PLOTS = 100_000
+MAX_SEED = 2**32 - 1
 MIN_PLOTS_PER_STRATUM = 5
 """On average. If there would be too many strata for that, only the largest are kept apart."""
 
@@ -79,10 +80,10 @@ def sample(
     >>> list(unmix.sample(result, 2).columns)
     ['plot', 'name', 'stratum', 'weight', 'leaf', 'soil']
     """
-    is_valid_count = is_whole(n) and 1 <= n <= MAX_PLOTS
-    is_valid_seed = is_whole(seed) and 0 <= seed < 2**32
-    if not (is_valid_count and is_valid_seed):
-        raise UsageError(f"`n` must be a whole number from 1 to {MAX_PLOTS:,}, and `seed` one from 0 up.")
+    if not (is_whole(n) and 1 <= n <= MAX_PLOTS):
+        raise UsageError(f"`n` must be a whole number from 1 to {MAX_PLOTS:,}.")
+    if not (is_whole(seed) and 0 <= seed <= MAX_SEED):
+        raise UsageError(f"`seed` must be a whole number from 0 to {MAX_SEED:,}.")
     with small_gdal_cache():
         if not isinstance(results, Maps) and is_change(results):
             plots = _plots_of_change(open_change(results), int(n), int(seed))
