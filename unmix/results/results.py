@@ -246,7 +246,8 @@ class _ResultsInGeoTiffs(Results):
             dataset = self._datasets.get(output)
             if dataset is None:
                 closer = self._open_files or closed_at_once
-                dataset = closer.enter_context(open_dataset(existing_path(path)))
+                # The grid is known, and reading the coordinate system again would be most of the time for opening.
+                dataset = closer.enter_context(open_dataset(existing_path(path), GEOREF_SOURCES="NONE"))
                 self._require_unchanged(dataset, output)
                 if self._open_files is not None:
                     self._datasets[output] = dataset

@@ -3,16 +3,17 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
+from unmix.data.record import Signature
 from unmix.utils.dates import parse_period
 from unmix.utils.shell import command_line
 
 MOST_NAMED_INPUTS = 2
 
 
-class Provenance(TypedDict):
-    """The keys that a run's record has too. ``command_again`` is None if an input was only in memory."""
+class Provenance(Signature):
+    """The keys that begin a run's record too. ``command_again`` is None if an input was only in memory."""
 
     source: str
     command: str

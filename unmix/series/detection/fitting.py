@@ -1,6 +1,7 @@
 """Fit one disturbance to each pixel's course, test it against the noise, and measure its start and its recovery."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -45,7 +46,9 @@ def fit_disturbances(courses: Courses, terms: Floats, shapes: Shapes) -> Disturb
     seasons = SeasonalFit.of(terms, courses.weights)
     residuals = seasons.residuals(courses.values - courses.weather[..., None])
     basis = seasons.orthonormal_terms()
-    choices = _choose_shapes(shapes, residuals, basis, courses.weights, courses.noise)
+    # The seasons have taken up a part of any disturbance, which inflates the first estimate of that pixel's noise.
+    usual_noise = np.minimum(courses.noise, np.median(courses.noise))
+    choices = _choose_shapes(shapes, residuals, basis, courses.weights, usual_noise)
     fit = _Fit.of(courses, seasons, residuals, shapes, choices)
 
     # A cleared forest differs from its past less in winter than in summer, which could pass for a slow start.
@@ -155,8 +158,6 @@ class _Fit:
 
 def _test(fit: _Fit, courses: Courses, shapes: Shapes) -> tuple[Floats, Floats]:
     """Return the signs of the changes that are significant, and of those that are likely, by Student's t."""
-    from scipy.special import ndtr, stdtrit
-
     standard_errors, freedom = _standard_errors(fit, courses, shapes)
 
     # Taking off a change of most neighbours would give the opposite change to a pixel that has stayed the same.
@@ -165,12 +166,21 @@ def _test(fit: _Fit, courses: Courses, shapes: Shapes) -> tuple[Floats, Floats]:
     real_sizes = np.where(is_real, fit.sizes, 0)
 
     # The best of many starts was taken, so each spell gets a share of the false alarms.
-    false_alarms = ndtr(-DEVIATIONS) / np.array([[len(shapes.spells)], [1]])
-    freedoms, positions = np.unique(freedom.round(), return_inverse=True)
-    critical_values = stdtrit(freedoms, 1 - false_alarms)[:, positions]
+    gaussian = NormalDist()
+    searched_deviations = -gaussian.inv_cdf(gaussian.cdf(-DEVIATIONS) / len(shapes.spells))
+    critical_values = np.array([student_t(deviations, freedom) for deviations in (searched_deviations, DEVIATIONS)])
     thresholds = np.maximum(critical_values * standard_errors, LEAST_CHANGE)
     signs, likely_signs = np.sign(real_sizes) * (np.abs(real_sizes) > thresholds[:, None])
     return signs, likely_signs
+
+
+def student_t(deviations: float, freedom: Floats) -> Floats:
+    """Return the t that is as rare as so many standard deviations of a Gaussian.
+
+    This closed form is at most 3% too high from seven degrees of freedom on, and spares the loading of SciPy.
+    """
+    stretched = deviations * (8 * freedom + 3) / (8 * freedom + 1)
+    return np.asarray(np.sqrt(freedom * np.expm1(stretched**2 / freedom.astype(float))))
 
 
 def _standard_errors(fit: _Fit, courses: Courses, shapes: Shapes) -> tuple[Floats, Floats]:

@@ -105,18 +105,21 @@ def _all_shapes(times: Floats, spell: float) -> list[_Shape]:
     """List the shapes of each kind, for starts and lengths that cover the times."""
     span = times[-1]
     _, first_dates = np.unique(times // (spell / STARTS_PER_SPELL), return_index=True)
-    length_count = int(np.log(2 * span / spell) / np.log(LENGTH_RATIO)) + 1
-    lengths = spell * LENGTH_RATIO ** np.arange(length_count)
+    # The sharp end of a passing disturbance needs closer lengths than the end of a ramp does.
+    passing_lengths = _lengths(spell, span, LENGTH_RATIO**0.5)
+    ramp_lengths = _lengths(2 * spell, 2 * span, LENGTH_RATIO)
 
     shapes = []
     for start in times[first_dates].tolist():
         shapes.append(_Shape(start, start, 1, 1, 1))
         shapes.append(_Shape(start, span, 0, 1, 1))
-        for end in (start + lengths).tolist():
-            if end < span:
-                shapes.append(_Shape(start, end, 1, 1, 0))
-            if end - start >= 2 * spell:
-                shapes.append(_Shape(start, end, 1, 0, 0))
-            if end - start >= 2 * spell and end < span:
-                shapes.append(_Shape(start, end, 0, 1, 1))
+        shapes += [_Shape(start, start + length, 1, 1, 0) for length in passing_lengths if start + length < span]
+        shapes += [_Shape(start, start + length, 1, 0, 0) for length in ramp_lengths]
+        shapes += [_Shape(start, start + length, 0, 1, 1) for length in ramp_lengths if start + length < span]
     return shapes
+
+
+def _lengths(shortest: float, longest: float, ratio: float) -> list[float]:
+    """List lengths that grow by a ratio."""
+    count = int(np.log(longest / shortest) / np.log(ratio)) + 1
+    return [shortest * ratio**power for power in range(count)]
