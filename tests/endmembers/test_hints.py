@@ -66,7 +66,8 @@ def test_bare_ground_needs_the_shortwave():
 def test_a_class_gains_nothing_by_having_many_spectra():
     classes = ["soil"] * 20 + ["road"] * 2
     assert class_that_stands_out(np.array([0, 1, 2, 3, 4, 5, 6, 7, 20]), classes) is None
-    assert class_that_stands_out(np.array([0, 20, 21]), classes) == "road"
+    assert class_that_stands_out(np.array([20, 0, 21]), classes) == "road"
+    assert class_that_stands_out(np.array([0, 20, 21]), classes) is None
 
 
 def test_the_built_in_library_does_not_name_a_road_after_soil():

@@ -74,13 +74,16 @@ class Namer:
 
 
 def class_that_stands_out(candidates: Ints, classes: Sequence[str]) -> str | None:
-    """Return the class that most of some rows of a library speak for. ``classes`` has an entry for every row.
+    """Return the class that the closest candidate has, if most of them speak for it. ``classes`` are the library's.
 
     Each class has one vote, which its spectra share. A class thus gains nothing by having many spectra.
     """
     sizes = Counter(classes)
     votes = {name: count / sizes[name] for name, count in Counter(classes[row] for row in candidates).items()}
-    return _winner(votes, total=sum(votes.values()))
+    winner = _winner(votes, total=sum(votes.values()))
+    if winner is None or winner != classes[candidates[0]]:
+        return None
+    return winner
 
 
 def _mineral_that_stands_out(minerals: Sequence[str]) -> str | None:

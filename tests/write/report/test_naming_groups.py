@@ -126,6 +126,7 @@ def test_the_map_and_the_scatter_plot_show_the_same_pixels(visit, folder):
 def test_the_section_fits_a_phone_and_answers_a_tap(visit, folder):
     page = visit(folder, width=360, has_touch=True)
     page.locator("#group-map").tap(position=map_position(page, 22, 60))
+    assert "row 22, column 60" in page.locator("#group-status").inner_text()
     page.locator("#group-go").tap()
     group = chosen_group(page)
     assert fields_by_group(folder)[group] == 2

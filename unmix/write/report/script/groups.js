@@ -29,7 +29,7 @@ class GroupSection {
       onPoint: (pixel) => this.showPixel(pixel),
       onChoose: (pixel) => this.choosePixel(pixel),
     }).listen();
-    this.map.mapView.canvas.addEventListener("pointerleave", () => this.choose(this.chosen));
+    this.map.mapView.canvas.addEventListener("pointerleave", (event) => this.leaveMap(event));
 
     const storedNames = loadList(GROUPS_SUBJECT);
     for (const [index, group] of groups.entries()) group.name = storedNames[index] ?? "";
@@ -47,7 +47,7 @@ class GroupSection {
   /** Make a group's entry in the list: the field for its name, its facts, its place and its spectrum. */
   makeCard(group, spectrum, average) {
     const input = element("input", { type: "text", id: `group-name-${group.number}`, value: group.name });
-    input.placeholder = "Material's name";
+    input.placeholder = "Name";
     input.autocomplete = "off";
     input.setAttribute("list", "group-names");
     input.addEventListener("input", () => this.rename(group, input.value));
@@ -55,8 +55,8 @@ class GroupSection {
       if (event.key === "Enter" && !event.isComposing) this.focusOnName(groups[group.number]);
     });
     const label = element("label", { htmlFor: input.id }, swatch(group.colour), `Group ${group.number}`);
-    const zoom = element("button", { onclick: () => this.zoomToNextPixel(group) }, "Zoom in");
-    zoom.ariaLabel = `Zoom in on group ${group.number}`;
+    const zoom = element("button", { onclick: () => this.zoomToNextPixel(group) }, "Zoom");
+    zoom.ariaLabel = `Zoom to group ${group.number}`;
 
     const chart = element("div", { className: "chart" });
     const lines = [
@@ -100,6 +100,13 @@ class GroupSection {
   choosePixel(pixel) {
     if (!whyLeftOut(pixel)) this.chooseAndReveal(groupSampleNear(pixel).group);
     this.showPixel(pixel);
+  }
+
+  /** Forget the pixel under a mouse that leaves the map. A finger leaves after every tap, so its pixel stays. */
+  leaveMap(event) {
+    if (event.pointerType === "touch") return;
+    this.map.mapView.cursor = null;
+    this.choose(this.chosen);
   }
 
   /** Show where a pixel of the map lies in the scatter plot. The plot holds only a sample of the pixels. */
