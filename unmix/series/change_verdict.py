@@ -8,7 +8,8 @@ import numpy as np
 
 from unmix.data.change_record import ChangeRecord, Comparison, SeasonalChange
 from unmix.data.record import FindingRecord, VerdictRecord
-from unmix.pipeline.verdict.judging import DOUBTFUL, GOOD, GRADES
+from unmix.pipeline.verdict.findings import DOUBTFUL, GOOD
+from unmix.pipeline.verdict.judging import GRADES
 from unmix.results.results import Results
 from unmix.series.detection.disturbances import shows_a_season_twice
 from unmix.utils.dates import decimal_year
