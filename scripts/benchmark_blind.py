@@ -26,7 +26,7 @@ SETS = (*IMAGES, *TABLES)
 FURTHER_TABLES = ("clay_nau2", "silicates", "australia", "tally_lake", "raman")
 HALVES = {"top": (0, 0), "bottom": (0, 1), "left": (1, 0), "right": (1, 1)}  # the axis, and which half of it
 SIMULATED_SCENES = 120
-FIRST_SEED = 0
+FIRST_SEED = 5000  # scenes of lower seeds were seen while the verdict's rules were chosen
 LARGE_ERROR = 0.15
 
 
@@ -63,18 +63,19 @@ FIGURES = ["Error", "Stated", "Covered", "Grade"]
 
 
 def measure(known: Known, count: int | str, **options: object) -> Outcome:
-    """Unmix with found endmembers, and compare the maps that stand for a known material with its fractions."""
+    """Unmix with found endmembers, and compare the maps with the known fractions under the kindest pairing."""
     result = unmix.solve(known.data, count, error_bars=True, **options)
     found = len(result.names)
     errors, maps = kindest_pairing(result.abundances, known.truth)
-    deviations = result.uncertainty.reshape(-1, found)[:, maps]
-    is_known = np.isfinite(errors)
+    has_map = maps < found
+    deviations = result.uncertainty.reshape(-1, found)[:, maps[has_map]]
+    is_known = np.isfinite(errors).all(axis=1)
     return Outcome(
         materials=known.materials,
         found=found,
         error=float(errors[is_known].mean()),
         stated_error=result.verdict["expected_error"],
-        coverage=float(np.mean(errors[is_known] <= 2 * deviations[is_known])),
+        coverage=float(np.mean(errors[is_known][:, has_map] <= 2 * deviations[is_known])),
         grade=result.verdict["grade"],
     )
 

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+from known_scenes import kindest_pairing
 from measuring import THREADS, print_table, real_data
 from scipy.ndimage import gaussian_filter
-from scipy.optimize import linear_sum_assignment
 
 import unmix
 from unmix.data.cube import cube_from_array
@@ -123,11 +123,8 @@ def named_error(result: unmix.Result, truth: np.ndarray) -> float:
 
 def blind_error(scene: Scene) -> float:
     """Return the error of a blind run with no count, under the kindest pairing of its maps with the materials."""
-    maps = unmix.solve(scene.cube, "auto").abundances
-    missing_count = max(scene.truth.shape[-1] - maps.shape[-1], 0)
-    maps = np.pad(maps, ((0, 0), (0, 0), (0, missing_count)))
-    errors = np.nanmean(np.abs(scene.truth[..., None] - maps[..., None, :]), axis=(0, 1))
-    return 100 * float(errors[linear_sum_assignment(errors)].mean())
+    errors, _ = kindest_pairing(unmix.solve(scene.cube, "auto").abundances, scene.truth)
+    return 100 * float(np.nanmean(errors))
 
 
 def mean_error(names: tuple[str, ...], least_purity: float = LEAST_PURITY) -> float:

@@ -111,12 +111,13 @@ def largest_change(first: np.ndarray, other: np.ndarray) -> float:
 
 
 def kindest_pairing(fractions: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pair found maps with known materials so that the mean error is least. Those that are left over do not count.
+    """Pair each known material with a found map, so that the mean error is least. Maps that are left over do not count.
 
-    Return the (pixels, pairs) absolute errors, and the position of each pair's map.
+    Return the (pixels, materials) absolute errors, and the position of each one's map. Missing maps are maps of zeros.
     """
-    fractions = fractions.reshape(-1, fractions.shape[-1])
     truth = truth.reshape(-1, truth.shape[-1])
+    missing_count = max(truth.shape[-1] - fractions.shape[-1], 0)
+    fractions = np.pad(fractions.reshape(len(truth), -1), ((0, 0), (0, missing_count)))
     errors = np.abs(fractions[:, :, None] - truth[:, None])
     maps, materials = linear_sum_assignment(np.nanmean(errors, axis=0))
     return errors[:, maps, materials], maps

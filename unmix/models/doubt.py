@@ -14,12 +14,13 @@ DOUBT = "endmember_doubt"  # its key in a model's details
 PURE_DOUBT = 0.25  # the share of the doubt that stays at a fraction of 0 or 1
 
 
-def widened_by_doubt(model: FittedModel) -> FittedModel:
-    """Add the step that widens the error bars, if any of the model's endmembers is in doubt."""
-    doubts = [origin.doubt for origin in model.library.origins]
-    if not any(doubts):
+def widened_by_doubt(model: FittedModel, about_groups: float = 0.0) -> FittedModel:
+    """Add the step that widens the error bars, if the model's endmembers are in doubt, or are groups that are."""
+    origins = model.library.origins
+    doubt = about_groups + sum(origin.doubt for origin in origins) / max(len(origins), 1)
+    if doubt == 0:
         return model
-    return WithDoubt(model, float(np.mean(doubts)))
+    return WithDoubt(model, doubt)
 
 
 class WithDoubt(Step):

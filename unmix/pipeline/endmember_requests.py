@@ -195,7 +195,7 @@ class PickedEndmembers(FitRequest):
         else:
             library = class_means(pixels)
         options = replace(options, select=None, class_column="class", library_scale=1)
-        return ChosenEndmembers(replace(library, rows=()), options)
+        return ChosenEndmembers(replace(library, rows=()), options, are_groups=isinstance(self.picks, NamedGroups))
 
 
 def _some_of_each_class(pixels: Library) -> Library:

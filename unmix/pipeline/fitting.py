@@ -7,6 +7,7 @@ import numpy as np
 
 from unmix.data.library import Library
 from unmix.data.outputs import fraction_names
+from unmix.endmembers.doubt import doubt_about_groups
 from unmix.models.base import FittedModel, Model
 from unmix.models.calibration.learning import KnownSamples
 from unmix.models.doubt import widened_by_doubt
@@ -40,12 +41,15 @@ class ChosenEndmembers:
         The known samples that the spectra were fitted to, if they were.
     has_unchecked_unit : bool
         Whether the user gave ``library_scale``, so that the spectra may not show the unit of the scene.
+    are_groups : bool
+        Whether the spectra come from groups that a blind run proposed, and that the user named.
     """
 
     library: Library
     options: LibraryUse
     samples: KnownSamples | None = None
     has_unchecked_unit: bool = False
+    are_groups: bool = False
 
 
 class Materials(NamedTuple):
@@ -82,9 +86,11 @@ def fit_model(endmembers: ChosenEndmembers, source: PixelSource, settings: Setti
         model = smoothed(model, problem)
     if choice.reason is not None:
         model = model.chosen(choice.name, choice.reason)
-    if is_calibrated:
+    if is_calibrated:  # the known samples measure the whole error, so no doubt is added
         model = calibrated(model, problem, settings.calibration, reference_renames, source, endmembers.samples)
-    else:  # known samples would have measured the whole error
+    elif endmembers.are_groups:
+        model = widened_by_doubt(model, doubt_about_groups(problem))
+    else:
         model = widened_by_doubt(model)
 
     pixels = None

@@ -173,3 +173,17 @@ def test_only_a_doubtful_run_that_writes_groups_leads_to_them(tmp_path):
     ]
     assert [verdict["grade"] == "good" for verdict in others] == [False, False, False, True]
     assert not any("groups" in all_advice(verdict) + verdict["next_step"] for verdict in others)
+
+
+@pytest.mark.parametrize(("sharpness", "variation"), [(PURE, 0), (1.5, 0.03), (1, 0.03)])
+def test_named_groups_are_in_doubt_where_they_may_be_mixtures(sharpness, variation):
+    values, truth = known_scene(sharpness=sharpness, variation=variation)
+    groups = unmix.propose_groups(values)
+    means = {group.number: truth[tuple(group.pixels.T)].mean(axis=0) for group in groups.groups}
+    least_purity = 0.95 * np.max(list(means.values()), axis=0).min()
+    names = {number: f"material {mean.argmax()}" for number, mean in means.items() if mean.max() > least_purity}
+    result = unmix.solve(values, groups.named(names), error_bars=True)
+    error, coverage = error_and_coverage(result, truth)
+    assert error / 2 < result.verdict["expected_error"] < 0.2
+    assert coverage > 0.85
+    assert (result.verdict["expected_error"] < 0.05) == (variation == 0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from unmix.data.grid import Grid
 from unmix.data.record import Region, RunRecord
 from unmix.models.base import FittedModel
+from unmix.models.doubt import DOUBT
 from unmix.pipeline.verdict.tally import Tally, densest_region, map_position
 from unmix.pipeline.verdict.thresholds import FitThresholds
 from unmix.utils.arrays import Ints
@@ -43,6 +44,11 @@ class Evidence:
     def has_extracted_endmembers(self) -> bool:
         """Whether any endmember was extracted from a scene, be it this one or another."""
         return any(origin.support for origin in self.model.library.origins)
+
+    @property
+    def has_named_groups(self) -> bool:
+        """Whether the spectra are named groups that are in doubt. Only those and extracted endmembers ever are."""
+        return DOUBT in self.model.details and not self.has_extracted_endmembers
 
     @property
     def is_blind(self) -> bool:

@@ -36,9 +36,10 @@ def check_count(evidence: Evidence) -> Iterator[FindingRecord]:
         scene = "The data in which the endmembers were found"
     if count < scene_count:
         cause = f"{scene} shows {scene_count} materials, not {count}. The missing ones are counted as others."
+    elif scene_count == 1:
+        cause = f"{scene} shows 1 material, not {count}. Further endmembers may be variants or noise."
     else:
-        noun = "material" if scene_count == 1 else "materials"
-        cause = f"{scene} clearly shows {scene_count} {noun}, not {count}. Further endmembers may be variants or noise."
+        cause = f"{scene} shows {scene_count} materials, not {count}. Further endmembers may be rare, or only variants."
     yield make_finding(DOUBTFUL, cause, _advice_on_count(evidence))
 
 

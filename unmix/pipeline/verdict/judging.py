@@ -285,6 +285,8 @@ def _check_expected_errors(evidence: Evidence) -> Iterator[FindingRecord]:
     misfit_ratio = details.get("misfit_to_library", 0)
     if "learning" in details:
         next_step = "More known samples, spread over all kinds of ground, would help most."
+    elif evidence.has_named_groups:
+        next_step = "If the scene holds a further material, name its groups too."
     elif misfit_ratio > 1:
         cause += f" The library's misfit to the scene is {misfit_ratio:.1f} times its misfit to its own spectra."
         next_step = "Use spectra from this scene, or from the same season and sensor."
@@ -335,6 +337,8 @@ def _missing_material(evidence: Evidence) -> str:
 
 def _advice_on_adding_a_material(evidence: Evidence) -> str:
     """Say how to add one more material to the endmembers."""
+    if evidence.has_named_groups:
+        return "name its groups too"
     if lacks_endmembers(evidence):
         return "find more endmembers"
     if evidence.has_extracted_endmembers:
