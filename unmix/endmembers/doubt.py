@@ -89,9 +89,12 @@ def _doubt(spectra: Floats, supports: Ints, scene: _Scene, scene_count: int) -> 
     if looseness < 1:
         looseness += _looseness_by_impurity(spectra, supports, scene.pixels)
 
-    mixing = 1 - _fractions(spectra, scene.sample).max(axis=1).mean()
+    fractions = _fractions(spectra, scene.sample)
+    mixing = 1 - fractions.max(axis=1).mean()
     # Some spectra seem pure only because they became endmembers. That matters in a small table.
     mixing += (count - 1) / len(scene.sample)
+    # The share of the scene that given spectra explain is in no doubt.
+    mixing *= fractions.mean(axis=0)[supports > 0].sum()
 
     miscount = abs(count - scene_count) / max(count, scene_count)
     whole_doubt = DOUBT_PER_MIXING * (mixing * min(looseness, 1) + MIXING_PER_MISCOUNT * miscount)

@@ -16,8 +16,7 @@ PURE_DOUBT = 0.25  # the share of the doubt that stays at a fraction of 0 or 1
 
 def widened_by_doubt(model: FittedModel, about_groups: float = 0.0) -> FittedModel:
     """Add the step that widens the error bars, if the model's endmembers are in doubt, or are groups that are."""
-    origins = model.library.origins
-    doubt = about_groups + sum(origin.doubt for origin in origins) / max(len(origins), 1)
+    doubt = max([about_groups, *(origin.doubt for origin in model.library.origins)])
     if doubt == 0:
         return model
     return WithDoubt(model, doubt)

@@ -187,3 +187,15 @@ def test_named_groups_are_in_doubt_where_they_may_be_mixtures(sharpness, variati
     assert error / 2 < result.verdict["expected_error"] < 0.2
     assert coverage > 0.85
     assert (result.verdict["expected_error"] < 0.05) == (variation == 0)
+
+
+def test_known_materials_lessen_the_doubt_by_their_share_of_the_scene():
+    values, _ = known_scene(sharpness=2, variation=0.02)
+    values[:2, :2] = MATERIALS[3]
+
+    def doubt(rows):
+        """Return the doubt of a run that is given some of the four materials."""
+        known = unmix.Library.of(MATERIALS[rows], None, WAVELENGTHS)
+        return unmix.solve(values, 4, known=known, wavelengths=WAVELENGTHS).record["model"]["endmember_doubt"]
+
+    assert doubt([0, 1, 3]) < doubt([3]) / 2
