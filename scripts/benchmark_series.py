@@ -53,6 +53,7 @@ CONSTANTS = {
     "LEAST_NOISINESS": (0.25, 1),
     "MOST_HARMONICS": (2, 4),
     "NEAR_PIXELS": (500, 2000),
+    "MANY_DISTURBED": (0.1, 0.4),
     "COST_OF_END": (1, 4),
     "COST_OF_GRADUAL": (8, 24),
     "LEAST_VISIBILITY": (0.1, 0.4),

@@ -69,7 +69,7 @@ def test_each_kind_has_its_size_start_duration_and_recovery(series, kind):
     assert not found["seasonal"].any()
 
 
-@pytest.mark.parametrize("rows", [0, 10, 14, SIDE])
+@pytest.mark.parametrize("rows", [0, 10, 12, 14, SIDE])
 def test_a_loss_is_found_in_any_share_of_a_neighbourhood_and_nowhere_else(rows):
     years = dates(90, 5)
     green = ground(years, 0.03)

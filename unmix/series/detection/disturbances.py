@@ -13,6 +13,7 @@ from unmix.utils.arrays import Array, Bools, Floats, Ints
 
 FEWEST_CLEAR_DATES = 2 * FEWEST_DATES
 NEAR_PIXELS = 1000  # that share a date's weather
+MANY_DISTURBED = 1 / 5  # of those, at one time
 FEWEST_WITNESSES = 2  # of the eight adjacent pixels, whose significant change confirms a likely one
 DATING_RADIUS = 2  # in pixels
 MOST_DISSENT = 3.0  # This is all that one neighbour can lower the log-likelihood of a start by.
@@ -58,12 +59,12 @@ def map_disturbances(fractions: Floats, years: Floats) -> dict[str, Array]:
 def _fit_neighbourhoods(fractions: Floats, years: Floats) -> tuple[Disturbances, Floats]:
     """Return the disturbances of a block, and the signs of those that may be seasonal, with rows and columns last."""
     date_count, material_count, *size = fractions.shape
-    by_material = np.zeros((4, material_count, *size), np.float32)
-    sizes, signs, likely_signs, seasonal_signs = by_material
+    by_material = np.zeros((5, material_count, *size), np.float32)
+    sizes, real_sizes, signs, likely_signs, seasonal_signs = by_material
     sizes[:] = np.nan
     by_date = np.zeros((2, date_count, *size), np.float32)
     by_pixel = np.zeros((3, *size), np.float32)
-    block = Disturbances(sizes, signs, likely_signs, *by_date, *by_pixel)
+    block = Disturbances(sizes, real_sizes, signs, likely_signs, *by_date, *by_pixel)
 
     rows, cols = np.nonzero(np.sum(~np.isnan(fractions[:, 0]), axis=0) >= FEWEST_CLEAR_DATES)
     if not len(rows):
@@ -95,11 +96,34 @@ def _neighbourhoods(rows: Ints, cols: Ints) -> list[Ints]:
 def _fit_neighbourhood(fractions: Floats, shapes: Shapes) -> tuple[Disturbances, Floats]:
     """Return the disturbances of pixels that share their weather, and the signs of those that may be seasonal.
 
+    Where many are disturbed at once, they pull the weather their way. The others are then asked for it again.
+    """
+    terms = seasonal_terms(shapes.times)
+    courses = Courses.of(fractions, terms, is_steady=np.ones(fractions.shape[2], bool))
+    found, seasonal_signs = _fit_with_weather(courses, terms, shapes)
+    is_disturbed = _disturbed_together(found, shapes.times)
+    if is_disturbed.mean() < MANY_DISTURBED:
+        return found, seasonal_signs
+
+    found_again, seasonal_again = _fit_with_weather(Courses.of(fractions, terms, ~is_disturbed), terms, shapes)
+    if np.count_nonzero(found_again.signs) < np.count_nonzero(found.signs):
+        return found, seasonal_signs  # The others were disturbed too, only less clearly.
+    return found_again, seasonal_again
+
+
+def _disturbed_together(found: Disturbances, times: Floats) -> Bools:
+    """Find the most pixels whose disturbances start within a spell of one date. These need not be significant."""
+    is_large = np.abs(found.real_sizes).max(axis=0) >= LEAST_SHARED
+    starts_then = is_large & (np.abs(found.starts - times[:, None]) <= SPELL)
+    return np.asarray(starts_then[starts_then.sum(axis=1).argmax()])
+
+
+def _fit_with_weather(courses: Courses, terms: Floats, shapes: Shapes) -> tuple[Disturbances, Floats]:
+    """Fit the disturbances, and return them with the signs of those that may be seasonal.
+
     A disturbance of most of the pixels looks like their weather at first. So the weather is tested too, and a
     disturbance of it is given back to the pixels: as theirs if it is significant, and as a doubt if it is only likely.
     """
-    terms = seasonal_terms(shapes.times)
-    courses = Courses.of(fractions, terms)
     doubtful_fits = []
     if not shows_a_season_twice(shapes.times):
         # Any change may have been taken for a pixel's seasons. So try with its neighbours' seasons, and with none.

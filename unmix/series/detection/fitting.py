@@ -25,6 +25,8 @@ class Disturbances(NamedTuple):
 
     sizes: Floats
     """The change of each material. It is NaN for a pixel whose clear dates allow no disturbance."""
+    real_sizes: Floats
+    """The same, but 0 where most of it comes from taking off the weather."""
     signs: Floats
     """For each material, the sign of a change that is significant, and else 0."""
     likely_signs: Floats
@@ -58,13 +60,16 @@ def fit_disturbances(courses: Courses, terms: Floats, shapes: Shapes) -> Disturb
     choices = _choose_shapes(shapes, along, basis / visibility[:, None], courses.weights * visibility**2, fit.noise)
     fit = _Fit.of(courses, seasons, residuals, shapes, choices)
 
-    signs, likely_signs = _test(fit, courses, shapes)
+    real_sizes = _real_sizes(fit, courses)
+    signs, likely_signs = _test(real_sizes, fit, courses, shapes)
     sizes = np.where(choices >= 0, fit.sizes, np.nan)
     starts = shapes.starts[choices]
     durations = np.where(shapes.slopes[choices] > 0, shapes.ends[choices] - starts, 0)
     start_evidence = _start_evidence(fit, courses, shapes)
     recoveries = _recoveries(fit, courses, shapes.times)
-    return Disturbances(sizes, signs, likely_signs, fit.levels, start_evidence, starts, durations, recoveries)
+    return Disturbances(
+        sizes, real_sizes, signs, likely_signs, fit.levels, start_evidence, starts, durations, recoveries
+    )
 
 
 def _choose_shapes(shapes: Shapes, residuals: Floats, basis: Floats, weights: Floats, noise: Floats) -> Ints:
@@ -156,14 +161,19 @@ class _Fit:
         return np.asarray(self.full_sizes / np.maximum(np.abs(self.sizes).max(axis=0), LEAST_DISTANCE))
 
 
-def _test(fit: _Fit, courses: Courses, shapes: Shapes) -> tuple[Floats, Floats]:
-    """Return the signs of the changes that are significant, and of those that are likely, by Student's t."""
-    standard_errors, freedom = _standard_errors(fit, courses, shapes)
+def _real_sizes(fit: _Fit, courses: Courses) -> Floats:
+    """Keep the sizes of which the pixel shows at least half before its weather is taken off.
 
-    # Taking off a change of most neighbours would give the opposite change to a pixel that has stayed the same.
+    Taking off a change of most neighbours would give the opposite change to a pixel that has stayed the same.
+    """
     sizes_with_weather = fit.sizes + courses.weather.T @ fit.influences
     is_real = (sizes_with_weather * fit.sizes > fit.sizes**2 / 2) & (fit.choices >= 0)
-    real_sizes = np.where(is_real, fit.sizes, 0)
+    return np.where(is_real, fit.sizes, 0)
+
+
+def _test(real_sizes: Floats, fit: _Fit, courses: Courses, shapes: Shapes) -> tuple[Floats, Floats]:
+    """Return the signs of the changes that are significant, and of those that are likely, by Student's t."""
+    standard_errors, freedom = _standard_errors(fit, courses, shapes)
 
     # The best of many starts was taken, so each spell gets a share of the false alarms.
     gaussian = NormalDist()

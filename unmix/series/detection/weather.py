@@ -48,12 +48,16 @@ class Courses:
     noise: Floats
 
     @classmethod
-    def of(cls, fractions: Floats, terms: Floats) -> Self:
-        """Study (dates, materials, pixels) fractions with NaN, given the (dates, terms) of their seasons."""
+    def of(cls, fractions: Floats, terms: Floats, is_steady: Bools) -> Self:
+        """Study (dates, materials, pixels) fractions with NaN, given the (dates, terms) of their seasons.
+
+        The weather is taken from the steady pixels, on each date when enough of those are clear.
+        """
         is_clear = ~np.isnan(fractions[:, 0])
         values = np.where(is_clear[:, None], fractions, 0)
-        gaps = np.where(is_clear, 0, fractions[:, 0])  # Adding these puts the NaN back.
         is_shared = _has_enough_pixels(is_clear)
+        shows_weather = is_clear & (is_steady | ~_has_enough_pixels(is_clear & is_steady)[:, None])
+        gaps = np.where(shows_weather, np.float32(0), np.float32(np.nan))  # Adding these hides the other pixels.
 
         weights = is_clear.astype(np.float32)
         weather = np.zeros(values.shape[:2], np.float32)
