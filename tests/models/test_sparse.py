@@ -5,6 +5,7 @@ import pytest
 from building import FINE_WAVELENGTHS, braces, command, minerals, read_map, read_record, scene, write_envi
 
 import unmix
+from unmix.write.report import phrases
 
 LIBRARY = minerals(100, samples=3)
 HELD = [4, 5, 90, 200]  # two samples of Abite, and two other minerals
@@ -39,6 +40,29 @@ def test_samples_of_one_mineral_add_up_and_the_largest_comes_first(tmp_path):
     assert f"runners-up: {runner_up}" in printed
     assert runner_up in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert unmix.read_result(tmp_path / "out").names == tuple(names)
+
+
+def test_an_unidentified_material_is_not_its_own_runner_up(tmp_path):
+    missing = 200
+    pixels = mixed(held=[4, 90, missing])[0]
+    is_kept = [row // 3 != missing // 3 for row in range(len(LIBRARY))]
+    spectra = LIBRARY.take(np.flatnonzero(is_kept)).save(tmp_path / "all.csv")
+    printed = command(cube_of(tmp_path, pixels), "-e", spectra, "-o", tmp_path / "out")
+    record = read_record(tmp_path / "out")
+    model = record["model"]
+    assert model["unidentified"]
+    for name in model["unidentified"]:
+        assert model["fitted_as"][name] not in [rival["name"] for rival in model["runners_up"][name]]
+        assert f"fitted as {model['fitted_as'][name]}" in printed
+    assert " 0.0°" not in printed + (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+    # The model of an earlier release lists the chosen spectrum first.
+    material = {"name": model["unidentified"][0]}
+    described = phrases.describe_material(record, material)
+    model["runners_up"][material["name"]].insert(
+        0, {"name": model.pop("fitted_as")[material["name"]], "angle_degrees": 0}
+    )
+    assert phrases.describe_material(record, material) == described
 
 
 def test_shade_calls_for_no_further_spectrum():

@@ -1,10 +1,11 @@
 """Write the summary that the main command prints when a run or a batch has finished."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unmix.cli.layout import aligned, in_sections
+from unmix.cli.layout import Sections, aligned, in_sections
 from unmix.data.record import BatchRecord, RunRecord
 from unmix.utils.errors import as_flags
 from unmix.utils.names import percent, quote_names
@@ -13,11 +14,14 @@ from unmix.write.report import phrases
 if TYPE_CHECKING:
     from unmix.results.run import Run
     from unmix.series.batch import Batch
+    from unmix.series.timeline import Season
 
 # The limits of a batch's table of scenes
 MOST_MATERIAL_COLUMNS = 8
 MOST_HEADING_LETTERS = 34
 MOST_ROWS = 30
+MOST_SEASONS = 8
+MOST_NAMED_FAILURES = 5
 
 
 def run_summary(run: "Run", printed_messages: Collection[str] = ()) -> str:
@@ -76,20 +80,90 @@ def _where_to_start(folder: Path, files: Collection[str], without_report: str) -
 
 
 def batch_summary(batch: "Batch") -> str:
-    """Summarise a batch, with a row for each scene that has results."""
+    """Summarise a batch, with a row for each scene that has results. A series gets a few figures instead."""
+    from unmix.series.timeline import open_series
+
     record = batch.record
+    if open_series(record, batch.runs) is None:
+        scenes = _scene_sections(batch)
+    else:
+        scenes = _series_sections(batch)
     return in_sections(
         {
             "Note": [as_flags(note) for note in record.get("notes", [])],
             "Count": [phrases.describe_count(record)],
             "Calibrated": _calibration_lines(batch),
-            "Scenes": aligned(_scene_rows(batch)),
-            "Left out": [_describe_unclear_dates(record)],
-            "Failed": [", ".join(batch.failed)],
-            "Mosaic": [_describe_mosaic(batch)],
+            **scenes,
             "Wrote": [_where_to_start(batch.folder, record["files"], without_report="scenes.csv")],
         }
     )
+
+
+def _scene_sections(batch: "Batch") -> Sections:
+    """Return the sections of a batch that is no series."""
+    return {
+        "Scenes": aligned(_scene_rows(batch)),
+        "Left out": [_describe_unclear_dates(batch.record)],
+        "Failed": [", ".join(batch.failed)],
+        "Mosaic": [_describe_mosaic(batch)],
+    }
+
+
+def _series_sections(batch: "Batch") -> Sections:
+    """Return the sections of a series, whose length does not depend on the number of dates."""
+    from unmix.series import timeline
+
+    record = batch.record
+    materials = _listed_materials(batch)
+    dates = timeline.summarise_dates(record, batch.runs, materials)
+    series_lines = [timeline.describe_dates(dates)]
+    if batch.reused:
+        series_lines.append(f"{len(batch.reused):,} done before")
+
+    grade = timeline.overall_grade(record, batch.runs, is_series=True)
+    verdict_lines = [f"{grade}. The dates: {timeline.describe_grades(record, batch.runs)}."]
+    for scene in timeline.worst_scenes(batch.runs)[:1]:
+        run = batch.runs[scene]
+        worst = f"{run.record['cube']['date']}, which is {percent(timeline.clear_share(run))} clear"
+        verdict_lines.append(f"The worst is {worst}. {run.record['verdict']['cause']}")
+    return {
+        "Series": series_lines,
+        "Seasons": _season_lines(timeline.summarise_seasons(dates), materials),
+        "Left out": [_describe_unclear_dates(record)],
+        "Failed": [phrases.first_few(list(batch.failed), MOST_NAMED_FAILURES)],
+        "Verdict": verdict_lines,
+    }
+
+
+def _season_lines(seasons: Sequence["Season"], materials: Sequence[str]) -> list[str]:
+    """Return a table of some seasons' figures. Of many, it has the clearest time of year, so that the years compare."""
+    from unmix.series.timeline import SEASONS, SEASONS_EXPLAINED
+
+    if not seasons:
+        return []
+    if len(seasons) > MOST_SEASONS:
+        clear_pixels: Counter[int] = Counter()
+        for season in seasons:
+            clear_pixels[season.quarter] += sum(summary.clear_pixels for summary in season.dates)
+        ((clearest, _),) = clear_pixels.most_common(1)
+        seasons = [season for season in seasons if season.quarter == clearest][-MOST_SEASONS:]
+
+    headings = [phrases.shortened(material, MOST_HEADING_LETTERS) for material in materials]
+    rows = [["", "dates", *headings, ""]]
+    for season in seasons:
+        fractions = [percent(season.means[material]) for material in materials]
+        rows.append([f"{SEASONS[season.quarter]} {season.year}", str(len(season.dates)), *fractions, ""])
+    return [*aligned(rows), SEASONS_EXPLAINED]
+
+
+def _listed_materials(batch: "Batch") -> list[str]:
+    """Return the materials that a batch's table has a column for: all of a few, or else the most abundant."""
+    from unmix.series.scene_table import largest_first, material_names
+
+    materials = material_names(batch.runs.values())
+    if len(materials) > phrases.FEW_MATERIALS:
+        return largest_first(batch.runs.values())[:MOST_MATERIAL_COLUMNS]
+    return materials
 
 
 def _calibration_lines(batch: "Batch") -> list[str]:
@@ -106,14 +180,11 @@ def _calibration_lines(batch: "Batch") -> list[str]:
 
 def _scene_rows(batch: "Batch") -> list[list[str]]:
     """Return headings, and each scene's mean fractions, RMSE and grade. A long table loses its middle rows."""
-    from unmix.series.scene_table import by_material, largest_first, material_names
+    from unmix.series.scene_table import by_material
 
     if not batch.runs:
         return []
-    materials = material_names(batch.runs.values())
-    if len(materials) > phrases.FEW_MATERIALS:
-        materials = largest_first(batch.runs.values())[:MOST_MATERIAL_COLUMNS]
-
+    materials = _listed_materials(batch)
     headings = [phrases.shortened(material, MOST_HEADING_LETTERS) for material in materials]
     rows = [["", *headings, "RMSE", ""]]
     for scene, run in batch.runs.items():

@@ -8,6 +8,9 @@ import click
 
 import unmix
 from unmix.cli.console import Command, progress_display
+from unmix.cli.layout import Sections, aligned, in_sections
+
+MOST_MATERIALS_BY_YEAR = 3  # which fit a terminal
 
 SHARED_OPTIONS = (
     click.option("--from", "start", metavar="DATE", help="The first day, month or year, as in 2018-06-01."),
@@ -36,17 +39,19 @@ def composite(results: tuple[str, ...], quiet: bool, progress_lines: bool, **opt
 
     RESULTS is a batch, or several folders of results.
     """
-    from unmix.series.pages import composite_table, describe_composite
+    from unmix.series import pages
+    from unmix.write.report.phrases import describe_coverage
 
     with progress_display(quiet, progress_lines) as progress:
         run = unmix.composite(list(results), progress=progress, **options)
     if quiet:
         return
-    sentences = [describe_composite(run.record)]
-    verdict = run.record.get("verdict")
-    if verdict:
-        sentences.append(f"The verdict is {verdict['grade']}. {verdict['cause']}")
-    _print_summary("Composite", sentences, composite_table(run.record), run.folder)
+    record = run.record
+    sections: Sections = {
+        "Composite": [pages.describe_composite(record)],
+        "Materials": [*_table_lines(pages.composite_table(record)), describe_coverage(record)],
+    }
+    _print_summary(sections, record["verdict"]["grade"], pages.describe_findings(record), run.folder)
 
 
 @click.command(cls=Command)
@@ -56,28 +61,35 @@ def composite(results: tuple[str, ...], quiet: bool, progress_lines: bool, **opt
 def change(before: str, after: str | None, quiet: bool, progress_lines: bool, **options: Any) -> None:
     """Map each material's change and where it is significant, with the areas gained and lost.
 
-    Give two dates or composites. Or give a series, for each pixel's largest lasting change and its date.
+    Give two dates or composites. Or give a series, for each pixel's largest disturbance and its date.
     """
-    from unmix.series.pages import POINTS_OF_CHANGE_EXPLAINED, change_table, describe_change
+    from unmix.series import pages
 
     with progress_display(quiet, progress_lines) as progress:
         outcome = unmix.change(before, after, progress=progress, **options)
     if quiet:
         return
     record = outcome.record
-    _print_summary(
-        "Change", describe_change(record), change_table(record), outcome.folder, footnote=POINTS_OF_CHANGE_EXPLAINED
-    )
+    table_notes = [pages.explain_change_table(record), pages.POINTS_OF_CHANGE_EXPLAINED]
+    sections: Sections = {
+        "Change": pages.describe_change(record),
+        "Materials": [*_table_lines(pages.change_table(record)), *table_notes],
+        "Perhaps seasonal": _table_lines(pages.seasonal_table(record)),
+        "Started in": _table_lines(pages.years_table(record, MOST_MATERIALS_BY_YEAR)),
+    }
+    _print_summary(sections, record["verdict"]["grade"], pages.describe_findings(record), outcome.folder)
 
 
-def _print_summary(label: str, sentences: list[str], table: list[list[str]], folder: Path, footnote: str = "") -> None:
-    """Print some sentences beside a label, then a table of materials with any footnote, and then the folder."""
-    from unmix.cli.layout import aligned, in_sections
+def _table_lines(table: list[list[str]]) -> list[str]:
+    """Align a table whose rows have a name and then only numbers."""
+    return aligned([[*row, ""] for row in table])
 
-    rows_without_remarks = [[*row, ""] for row in table]
-    sections = {
-        label: sentences,
-        "Materials": [*aligned(rows_without_remarks), footnote],
+
+def _print_summary(sections: Sections, grade: str, findings: list[str], folder: Path) -> None:
+    """Print some sections, then the verdict with its findings, and then the folder."""
+    gravest, *further_findings = findings
+    ending = {
+        "Verdict": [f"{grade}. {gravest}", *further_findings],
         "Wrote": [f"{folder}; start with {folder / 'report.html'}"],
     }
-    click.echo(in_sections(sections), err=True)
+    click.echo(in_sections({**sections, **ending}), err=True)

@@ -117,6 +117,7 @@ class ModelRecord(TypedDict, total=False):
     runners_up: dict[str, list[Any]]
     unchosen: list[str]
     unidentified: list[str]
+    fitted_as: dict[str, str]
     held_out_error: dict[str, float]
     misfit_to_library: float
     endmember_doubt: float

@@ -67,10 +67,12 @@ class Sparse(Model):
         fitted.choice = None  # whether that fit has shade is not the choice that the summary should report
         fitted.notes += (f"Chose {len(rows)} of {len(problem.spectra):,} spectra, which endmembers.csv holds.",)
 
-        runners_up = _runners_up(choice.problem, rows, doubtful)
+        runners_up = _runners_up(choice.problem, rows)
         fitted.details["runners_up"] = {new_names.get(name, name): similar for name, similar in runners_up.items()}
         fitted.details["unchosen"] = [name for name in problem.materials if name not in narrowed.materials]
         fitted.details[UNIDENTIFIED] = list(new_names.values())
+        if new_names:
+            fitted.details["fitted_as"] = {new_name: name for name, new_name in new_names.items()}
         return fitted
 
     def _fit_least_squares(self, problem: Problem) -> FittedModel:
@@ -101,11 +103,8 @@ def _doubtful_materials(choice: ChosenSpectra, rows: Ints) -> list[int]:
     return [material for material in materials if not choice.stands_out(rows, material)]
 
 
-def _runners_up(problem: Problem, rows: Ints, doubtful: list[int]) -> dict[str, list[dict[str, Any]]]:
-    """List, for each material of the chosen rows, the unchosen materials at the smallest angles to it.
-
-    A doubtful material loses its name in the results, so it comes first in its own list.
-    """
+def _runners_up(problem: Problem, rows: Ints) -> dict[str, list[dict[str, Any]]]:
+    """List, for each material of the chosen rows, the unchosen materials at the smallest angles to it."""
     class_of = problem.class_of
     angles = spectral_angles(problem.spectra[rows], problem.spectra)
     is_unchosen = ~np.isin(class_of, class_of[rows])
@@ -115,9 +114,7 @@ def _runners_up(problem: Problem, rows: Ints, doubtful: list[int]) -> dict[str, 
         name = problem.materials[material]
         angles_to_material = angles[class_of[rows] == material].min(axis=0)
         closest_first = np.argsort(angles_to_material, kind="stable")
-        closest = {}
-        if material in doubtful:
-            closest[name] = 0.0
+        closest: dict[str, float] = {}
         for row in closest_first[is_unchosen[closest_first]]:
             closest.setdefault(problem.materials[class_of[row]], round(float(angles_to_material[row]), 3))
             if len(closest) == RUNNERS_UP:

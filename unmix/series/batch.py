@@ -120,7 +120,7 @@ def run_batch(
             outcomes.failed[name] += " The scene's folder still holds its earlier results."
     runs = {name: outcomes.runs[name] for name in scenes if name in outcomes.runs}
     record = _updated_record(model.record, call, scenes, outcomes, has_new_runs=len(runs) > len(reused))
-    _finish(folder.path, record, scenes, runs)
+    _finish(folder.path, record, scenes, runs, workers)
 
     batch = Batch(folder.path, record, runs, tuple(reused), outcomes.failed)
     if outcomes.failed or not runs:
@@ -155,6 +155,9 @@ def _run_missing_scenes(
             require_closed(written_files(folder / name))
     if len(set(map(find_date, scenes))) > MOST_DATES_WITH_PAGES:
         settings = replace(settings, writing=replace(settings.writing, report=False))
+    level = logging.INFO
+    if missing and are_a_series(scenes):  # A line for each date would push the summary off the screen.
+        level = logging.DEBUG
 
     for name, outcome in zip(
         missing, run_scenes(missing, model.for_scenes(settings, call), folder, workers), strict=True
@@ -162,7 +165,7 @@ def _run_missing_scenes(
         if isinstance(outcome, Run):
             outcomes.runs[name] = outcome
             model.publish()
-            logger.info("%s: done", name)
+            logger.log(level, "%s: done", name)
         else:
             _note_failure(outcomes, name, scenes[name], outcome)
 
@@ -177,7 +180,7 @@ def _note_failure(outcomes: _Outcomes, name: str, cube: PathLike, failure: Scene
         logger.info("%s: failed", name)
     else:
         outcomes.unclear[name] = {"date": day.isoformat(), "cause": failure.cause.removeprefix(f"{cube}: ")}
-        logger.info("%s: nothing clear", name)
+        logger.debug("%s: nothing clear", name)
 
 
 def _updated_record(
@@ -196,7 +199,9 @@ def _updated_record(
     return record
 
 
-def _finish(folder: Path, record: BatchRecord, scenes: dict[str, PathLike], runs: dict[str, Run]) -> None:
+def _finish(
+    folder: Path, record: BatchRecord, scenes: dict[str, PathLike], runs: dict[str, Run], workers: Workers
+) -> None:
     """Write the batch's table, mosaic and page. Then complete its record, and write that."""
     with writing(folder):
         # A cube that failed may be a mistyped name, so the scenes of a replaced batch go only when none has failed.
@@ -212,7 +217,7 @@ def _finish(folder: Path, record: BatchRecord, scenes: dict[str, PathLike], runs
         if record["settings"]["report"]:
             from unmix.series.batch_page import batch_page
 
-            contents[PAGE] = batch_page(folder / PAGE, record, runs)
+            contents[PAGE] = batch_page(folder / PAGE, record, runs, workers)
 
         digests = update_files(folder, contents, record.get("digests", {}))
         other_files = [name for name in record["files"] if name not in contents]

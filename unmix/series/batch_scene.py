@@ -4,8 +4,10 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -32,6 +34,8 @@ from unmix.utils.settings import PathLike
 from unmix.utils.workers import Workers
 from unmix.write.edited_files import keeping_styles
 from unmix.write.folder import ResultFolder, claim_folder
+
+MOST_CUBES_WITH_STAGES = 3
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -88,11 +92,15 @@ def map_over_cubes(
     """Yield ``function(shared, item, workers)`` for each cube, one after the other.
 
     If a cluster has enough cubes for all its threads, each thread takes whole cubes instead, and ``function`` is given
-    no workers.
+    no workers. The progress of many cubes counts whole cubes, and that of a few follows the stages of each.
     """
     if isinstance(workers, ClusterWorkers) and len(items) >= workers.count:
         return workers.map(function, shared, items, stage)
-    return (function(shared, item, workers) for item in items)
+    if len(items) <= MOST_CUBES_WITH_STAGES:
+        return (function(shared, item, workers) for item in items)
+    silent_workers = copy(workers)
+    silent_workers.progress = None
+    return Workers(1, workers.progress).map(partial(function, workers=silent_workers), shared, items, stage)
 
 
 def run_scenes(

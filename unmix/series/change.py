@@ -12,18 +12,20 @@ from unmix.data.change_record import ChangeRecord, ComparedResults, Comparison
 from unmix.data.grid import Window
 from unmix.data.record import RUN_RECORD, SIGNATURE, add_entries
 from unmix.pipeline.cluster import start_workers
-from unmix.read.gdal import read_thinned, small_gdal_cache
+from unmix.read.gdal import small_gdal_cache
 from unmix.read.regridding import coarser_overlap
 from unmix.results.changes import MAPS_BY_MATERIAL, MAPS_OF_SERIES, Change
 from unmix.results.results import Results
 from unmix.results.scene_list import SceneList, batch_record_of, open_image_results, open_scenes
+from unmix.series.change_page import change_page, change_page_step
 from unmix.series.change_totals import ChangeTotals
 from unmix.series.change_verdict import judge_change
 from unmix.series.composite import output_folder
+from unmix.series.courses import CourseChoice, Courses, read_map_thinned
 from unmix.series.detection.disturbances import FEWEST_CLEAR_DATES, map_disturbances
 from unmix.series.difference import Pair, Unchanged, difference_in, sample_differences
 from unmix.series.fractions import FractionSeries, blocks_of
-from unmix.series.pages import PAGE, PAGE_MAP_SIDE, change_page
+from unmix.series.pages import PAGE
 from unmix.series.provenance import Provenance, describe_provenance, folders_of
 from unmix.utils.arrays import Array
 from unmix.utils.cells import write_csv
@@ -40,9 +42,10 @@ YEARS_TABLE = "years.csv"
 MAPS_OF_SIGNS = ("significant", "seasonal")
 NO_SIGN = -9999  # their no-data value
 BAND_NAMES = {"when": "year", "duration": "years", "recovery": "share"}
+COURSES = "courses"
 
 ChangeFinder = Callable[[Window], dict[str, Array]]
-"""Gives the maps of a change in a window, each as (bands, rows, cols)."""
+"""Gives the maps of a change in a window, each as (bands, rows, cols). A series also gives its `COURSES`."""
 
 
 def change(
@@ -120,9 +123,12 @@ def change(
         if comparison.years:
             _write_table(draft.path / YEARS_TABLE, record["years"])
 
-        previews = {name: read_thinned(draft.path / f"{name}.tif", PAGE_MAP_SIDE) for name in comparison.map_names}
+        step = comparison.page_step
+        previews = {
+            name: read_map_thinned(draft.path / f"{name}.tif", series.grid, step) for name in comparison.map_names
+        }
         write_change_styles(draft.path, series.materials, series.grid.crs, previews)
-        (draft.path / PAGE).write_bytes(change_page(path.resolve().name, record, previews))
+        (draft.path / PAGE).write_bytes(change_page(record, series, previews, step, comparison.courses))
         draft.record = record
     return Change(path, record)
 
@@ -147,21 +153,25 @@ class _WithinSeries:
                 "Compare two of them."
             )
         self.years = range(days[0].year, days[-1].year + 1)
+        self.page_step = change_page_step(self.series, is_pair=False)
+        self.courses = Courses(self.series, self.page_step, has_changes=True)
 
     def change_finder(self, workers: Workers, windows: list[Window]) -> ChangeFinder:
         """Return the function that finds the disturbances in a window."""
-        return partial(_disturbances_in, self.series)
+        return partial(_disturbances_in, self.series, self.courses.choice)
 
     def describe(self) -> Comparison:
         """Record what was compared."""
         return {"dates": [day.isoformat() for day in self.series.days], "folders": folders_of(self.inputs)}
 
 
-def _disturbances_in(series: FractionSeries, window: Window) -> dict[str, Array]:
-    """Read all dates of a window, and map each pixel's largest disturbance."""
+def _disturbances_in(series: FractionSeries, choice: CourseChoice, window: Window) -> dict[str, Array]:
+    """Read all dates of a window, map each pixel's largest disturbance, and pick the courses for the page."""
     date_indices, fractions = series.read_dates(window)
     years = np.array([decimal_year(series.days[index]) for index in date_indices])
-    return map_disturbances(fractions, years)
+    maps = map_disturbances(fractions, years)
+    sizes = np.abs(maps["change"] * (maps["significant"] + maps["seasonal"])).max(axis=0)
+    return maps | {COURSES: choice.pick(window, date_indices, fractions, sizes)}
 
 
 class _BetweenResults:
@@ -169,6 +179,7 @@ class _BetweenResults:
 
     map_names = MAPS_BY_MATERIAL
     years = range(0)
+    courses = None
 
     def __init__(self, before: Any, after: Any) -> None:
         self.inputs = [before, after]
@@ -182,6 +193,7 @@ class _BetweenResults:
         later = open_image_results(after, "after")
         self.series = FractionSeries.of(SceneList([earlier, later]), coarser_overlap(earlier.grid, later.grid))
         self.pair = Pair(self.series, earlier, later)
+        self.page_step = change_page_step(self.series, is_pair=True)
 
     def change_finder(self, workers: Workers, windows: list[Window]) -> ChangeFinder:
         """Learn how unchanged ground differs, and return the function that finds the change in a window."""
@@ -227,6 +239,8 @@ def _write_maps(
 
         blocks = workers.map(_find_in_window, find_change, windows, "Comparing")
         for window, maps in zip(windows, blocks, strict=True):
+            if comparison.courses is not None:
+                comparison.courses.add(maps.pop(COURSES))
             totals.add(maps, window)
             for name in MAPS_OF_SIGNS:
                 maps[name] = np.where(np.isnan(maps["change"]), NO_SIGN, maps[name])

@@ -13,14 +13,18 @@ from unmix.data.record import RUN_RECORD, RunRecord, VerdictRecord
 from unmix.pipeline.cluster import start_workers
 from unmix.pipeline.record import describe_content
 from unmix.pipeline.result import Result, result_files, write_small_files
+from unmix.pipeline.verdict.findings import DOUBTFUL
 from unmix.pipeline.verdict.judging import GRADES, in_points
 from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.screening.rules import Status
-from unmix.read.gdal import read_thinned, small_gdal_cache
+from unmix.read.gdal import small_gdal_cache
 from unmix.results.run import Run
 from unmix.results.scene_list import SceneList, open_scenes
+from unmix.series.composite_page import composite_page, composite_page_step
+from unmix.series.courses import CourseChoice, Courses, read_map_thinned
 from unmix.series.fractions import FractionSeries, blocks_of
-from unmix.series.pages import PAGE, PAGE_MAP_SIDE, composite_page
+from unmix.series.pages import PAGE
+from unmix.series.provenance import Provenance, describe_provenance
 from unmix.series.typical import TypicalResults
 from unmix.utils.arrays import Array
 from unmix.utils.dates import parse_period
@@ -91,6 +95,10 @@ def composite(
     typical = TypicalResults(FractionSeries.of(scene_list))
     legend = dominant_legend(typical.series.materials, False)
     files = [*result_files(typical.outputs, is_image=True, has_source_pixels=False), PAGE, RUN_RECORD]
+    step = composite_page_step(typical.series)
+    courses = None
+    if scene_list.is_series and all(scene.day for scene in scene_list.scenes):
+        courses = Courses(typical.series, step, has_changes=False)
     with (
         claim_folder(path, overwrite) as folder,
         small_gdal_cache(),
@@ -98,11 +106,11 @@ def composite(
         start_workers(execution, progress) as workers,
         folder.draft(files, scene_list.files) as draft,
     ):
-        tally = _write_maps(draft.path, typical, legend, workers)
-        record = _describe(typical, tally)
-        preview = _read_preview(draft.path, typical, record)
+        tally = _write_maps(draft.path, typical, legend, courses, workers)
+        record = _describe(typical, describe_provenance("composite", [results], path, start, end), tally)
+        preview = _read_preview(draft.path, typical, record, step)
         write_small_files(draft.path, preview, legend)
-        (draft.path / PAGE).write_bytes(composite_page(path.resolve().name, preview))
+        (draft.path / PAGE).write_bytes(composite_page(preview, typical.series, courses))
         draft.record = record
     return Run(path, record)
 
@@ -120,72 +128,82 @@ def output_folder(output: PathLike | None, results: Any, ending: str) -> Path:
     return folder.parent / f"{folder.name[:LONGEST_SOURCE_NAME]}_{ending}"
 
 
-def _write_maps(folder: Path, typical: TypicalResults, legend: Legend, workers: Workers) -> Tally:
-    """Compute the typical fractions block by block, write them, and return their totals."""
+def _write_maps(
+    folder: Path, typical: TypicalResults, legend: Legend, courses: Courses | None, workers: Workers
+) -> Tally:
+    """Compute the typical fractions block by block, write them, and return their totals. Fill any ``courses``."""
     windows = blocks_of(typical.grid, typical.values_per_pixel)
     total = Tally()
+    choice = None if courses is None else courses.choice
     with MapFiles(folder, typical.grid, typical.outputs, len(typical.names), threads=workers.count) as map_files:
-        blocks = workers.map(_compute_block, typical, windows, "Joining")
-        for window, (layers, tally) in zip(windows, blocks, strict=True):
+        blocks = workers.map(_compute_block, (typical, choice), windows, "Joining")
+        for window, (layers, tally, picked) in zip(windows, blocks, strict=True):
             map_files.write(window, layers)
             total.add(tally)
+            if courses is not None and picked is not None:
+                courses.add(picked)
         map_files.finish(legend)
     return total
 
 
-def _compute_block(typical: TypicalResults, window: Window) -> tuple[dict[str, Array], Tally]:
-    """Compute every map in one window, with its totals. This runs on a worker."""
-    layers = typical.compute_block(window)
+def _compute_block(
+    task: tuple[TypicalResults, CourseChoice | None], window: Window
+) -> tuple[dict[str, Array], Tally, Array | None]:
+    """Compute every map in one window, with its totals and any courses for the page. This runs on a worker."""
+    typical, choice = task
+    date_indices, values = typical.read_block(window)
+    picked = None
+    if choice is not None:
+        picked = choice.pick(window, date_indices, values[:, : len(typical.names)])
+
+    layers = typical.summarise(values)
     is_valid = ~np.isnan(layers["abundances"][0])
     by_pixel = {name: values.reshape(len(values), -1).astype(float) for name, values in layers.items()}
     tile = Tile(window, by_pixel, np.where(is_valid.ravel(), Status.VALID, Status.MISSING))
     layers[DOMINANT] = dominant_material(layers["abundances"], is_valid)
-    return layers, Tally.of(tile, typical.outputs, typical.grid, np.inf)
+    return layers, Tally.of(tile, typical.outputs, typical.grid, np.inf), picked
 
 
-def _describe(typical: TypicalResults, tally: Tally) -> RunRecord:
-    """Complete the composite's record with its totals and its verdict."""
+def _describe(typical: TypicalResults, provenance: Provenance, tally: Tally) -> RunRecord:
+    """Complete the composite's record with its source, its totals and its verdict."""
     record: RunRecord = {
         **typical.record,
+        **provenance,
         **describe_content(typical.outputs, typical.library, tally, is_image=True, from_this_scene=False),
         "pixels": {"total": tally.status_counts.sum(), "valid": tally.modelled},
         "fit": {"mean_rmse": tally.mean_rmse},
+        "verdict": _median_verdict(typical.series.scene_list),
     }
-    verdict = _median_verdict(typical.series.scene_list)
-    if verdict is not None:
-        record["verdict"] = verdict
     return as_json_record(record)
 
 
-def _median_verdict(scene_list: SceneList) -> VerdictRecord | None:
+def _median_verdict(scene_list: SceneList) -> VerdictRecord:
     """Take the median of the scenes' grades and errors, as the fractions are medians too."""
-    ranks = []
-    errors = []
-    for scene in scene_list.scenes:
-        verdict = scene.record.get("verdict")
-        if verdict is None:
-            continue
-        error = verdict.get("expected_error")
-        if error is not None:
-            ranks.append(GRADES.index(verdict["grade"]))
-            errors.append(error)
-    if not errors:
-        return None
+    verdicts = [scene.record["verdict"] for scene in scene_list.scenes if "verdict" in scene.record]
+    if not verdicts:
+        cause = "No scene has a verdict, so the error of the fractions is not known."
+        return {"grade": DOUBTFUL, "cause": cause, "next_step": "Unmix the scenes again.", "findings": []}
 
-    error = median_high(errors)
-    return {
-        "grade": GRADES[median_high(ranks)],
-        "expected_error": error,
-        "cause": f"That is the grade of the middle scene, whose fractions should be off by {in_points(error)}.",
+    grade = GRADES[median_high(GRADES.index(verdict["grade"]) for verdict in verdicts)]
+    median: VerdictRecord = {
+        "grade": grade,
+        "cause": "That is the grade of the middle scene.",
         "next_step": "",
         "findings": [],
     }
+    errors = [verdict.get("expected_error") for verdict in verdicts]
+    known_errors = [error for error in errors if error is not None]
+    if known_errors:
+        error = median_high(known_errors)
+        median["expected_error"] = error
+        median["cause"] = f"That is the grade of the middle scene, whose fractions should be off by {in_points(error)}."
+    return median
 
 
-def _read_preview(folder: Path, typical: TypicalResults, record: RunRecord) -> Result:
-    """Read the finished maps back at the size of the page's pictures."""
+def _read_preview(folder: Path, typical: TypicalResults, record: RunRecord, step: int) -> Result:
+    """Read one row and column in ``step`` of the finished maps back."""
     layers = {}
     for output in typical.outputs:
-        bands_first = read_thinned(folder / f"{output.name}.tif", PAGE_MAP_SIDE)
+        bands_first = read_map_thinned(folder / f"{output.name}.tif", typical.grid, step)
         layers[output.name] = as_layer(output, np.moveaxis(bands_first, 0, -1))
-    return Result(layers, typical.outputs, typical.library, typical.grid, record=record)
+    return Result(layers, typical.outputs, typical.library, typical.grid, step=step, record=record)

@@ -1,71 +1,93 @@
-"""Make the pages of a composite and of a change, and the sentences and tables that their commands also print.
+"""Describe a composite and a change, in sentences and tables that both their pages and their commands give."""
 
-Each page has a few sentences, a table, and galleries of maps. The maps of one gallery share a scale of colour.
-"""
-
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from unmix.data.change_record import ChangeRecord, ComparedResults, Comparison
-from unmix.data.maps import Maps
+from unmix.data.change_record import ChangeRecord, ComparedResults
 from unmix.data.record import RunRecord
-from unmix.utils.arrays import Array
+from unmix.read.regridding import is_same_grid
+from unmix.series.fractions import FractionSeries
+from unmix.utils.errors import as_flags
 from unmix.utils.names import percent
-from unmix.write.colours import LOST_TO_GAINED, MAGMA, WHITE, YEARS, material_colours, shown_materials
+from unmix.utils.shell import split_command_line
 from unmix.write.report import phrases
-from unmix.write.report.images import ramp_url
-from unmix.write.scales import change_limit, display_limit
+from unmix.write.report.packing import Payload, script_values
+from unmix.write.report.sharing import command_for_sharing
 from unmix.write.templating import render
 
 PAGE = "report.html"
-PAGE_MAP_SIDE = 600  # in pixels; a larger map is thinned
-MOST_MAPS = 12
+MOST_CHANGED_MATERIALS = 12
+MOST_MATERIALS_BY_YEAR = 4
+MOST_NAMED_INPUTS = 3
 
 POINTS_OF_CHANGE_EXPLAINED = (
     "Points are percentage points of a pixel's fraction: a fraction that grows from 30% to 36% gains 6 points."
 )
 
 
-class _Gallery(NamedTuple):
-    """Some maps on one scale of colour. Each picture is a data URL, under its caption."""
+def render_page(
+    kind: str, record: RunRecord | ChangeRecord, series: FractionSeries, payload: Payload, **values: Any
+) -> bytes:
+    """Fill in the page of a "composite" or a "change", whose script has that name too."""
+    command = None
+    inputs = [record["source"]]
+    names = record["source"]
+    if record["command_again"]:
+        command = command_for_sharing(record["command"], record["command_again"], record["working_folder"])
+        inputs = _inputs_of(command)
+        if not all(Path(folder).name.strip(".") for folder in inputs):  # The name of "." was not typed.
+            names = "Results"
 
-    title: str
-    pictures: dict[str, str]
-    colours: Sequence[str]
-    least: float
-    most: float
-
-
-def composite_page(title: str, preview: Maps) -> bytes:
-    """Return a composite's page: each material's median fraction, and how well each pixel is known."""
-    record = preview.record
-    colours = material_colours(preview.names)
-    shown = shown_materials(preview)[:MOST_MAPS]
-    fraction_galleries = [
-        _gallery(preview.names[index], {"": preview.abundances[..., index]}, (WHITE, colours[index]), least=0, most=1)
-        for index in shown
-    ]
-
-    verdict = record.get("verdict")
-    explanation = ""
-    if verdict and phrases.mentions_points([verdict["cause"]]):
-        explanation = phrases.POINTS_EXPLAINED
+    rows, cols = series.grid.shape
+    facts = {
+        "Made from": phrases.first_few(inputs, MOST_NAMED_INPUTS),
+        "Content": f"{rows:,} rows × {cols:,} columns",
+        "Map": phrases.describe_crs(series.grid.crs) if series.grid.crs else "no coordinate system",
+        "Made": f"on {date.today()} by unmix {record['version']}",
+    }
     return render(
-        "maps.html",
-        phrases=phrases,
-        title=f"{title}: a composite",
-        verdict=verdict,
-        sentences=[describe_composite(record)],
-        table=[["Material", "Mean", "Area"], *composite_table(record)],
-        points_explanation=explanation,
-        sections={
-            "Where are the materials?": fraction_galleries,
-            "How well is each pixel known?": _certainty_galleries(preview, shown),
-        },
-        version=record["version"],
+        "derived.html",
+        kind=kind,
+        title=f"{names}: {kind}",
+        verdict=record["verdict"],
+        findings=describe_findings(record),
+        facts=facts,
+        has_course="course" in payload,
+        command=command,
+        **values,
+        **script_values(payload, kind),
     )
+
+
+def _inputs_of(command: str) -> list[str]:
+    """Return the folders that a command reads. They follow its name, and come before its first option."""
+    words = split_command_line(command)[2:]
+    first_option = min(words.index(option) for option in ("--from", "--to", "-o") if option in words)
+    return words[:first_option]
+
+
+def describe_findings(record: RunRecord | ChangeRecord) -> list[str]:
+    """Return a paragraph for each finding of a verdict, as the command line would give it."""
+    return [as_flags(paragraph).replace("`", "") for paragraph in phrases.describe_findings(record)]
+
+
+def origin_of(series: FractionSeries) -> tuple[int, int]:
+    """Return the row and column of the whole cube at which the maps begin, if all scenes are one window of theirs."""
+    scenes = series.scene_list.scenes
+    if all(is_same_grid(scene.grid, series.grid) for scene in scenes):
+        return scenes[0].placement.origin
+    return 0, 0
+
+
+def describe_thinning(step: int) -> list[str]:
+    """Return a sentence that says how a page's maps are thinned, if they are."""
+    if step == 1:
+        return []
+    return [f"This page holds one row and column in {step}, so a small patch may be missing."]
 
 
 def describe_composite(record: RunRecord) -> str:
@@ -100,57 +122,18 @@ def composite_table(record: RunRecord) -> list[list[str]]:
     ]
 
 
-def _certainty_galleries(preview: Maps, shown: list[int]) -> list[_Gallery]:
-    """Draw each pixel's number of clear dates and, if any pixel has several, the standard error of each fraction."""
-    clear_dates = preview.layers["dates"]
-    most_dates = np.nanmax(clear_dates, initial=1)
-    galleries = [_gallery("Clear dates", {"": clear_dates}, YEARS, least=0, most=most_dates)]
-    if most_dates > 1:
-        errors = preview.layers["scatter"]
-        maps = {preview.names[index]: errors[..., index] for index in shown}
-        title = "Standard error, from the dates' scatter"
-        galleries.append(_gallery(title, maps, MAGMA, least=0, most=display_limit(errors)))
-    return galleries
-
-
-def change_page(title: str, record: ChangeRecord, maps: Mapping[str, Array]) -> bytes:
-    """Return a change's page. ``maps`` holds its maps by name, each as (bands, rows, cols)."""
-    names = {index: record["materials"][index]["name"] for index in _most_changed(record)}
-    limit = change_limit(maps["change"])
-    significant_changes = maps["change"] * np.abs(maps["significant"])
-
-    sections = {}
-    sections["What has changed?"] = [
-        _change_gallery("Significant changes, from lost to gained", significant_changes, names, limit)
-    ]
-    if "when" in maps and np.isfinite(maps["when"]).any():
-        sections["When did it change?"] = [_years_gallery(maps["when"])]
-    sections["All differences"] = [_change_gallery("Whether significant or not", maps["change"], names, limit)]
-    return render(
-        "maps.html",
-        phrases=phrases,
-        title=f"{title}: change",
-        verdict=None,
-        sentences=describe_change(record),
-        table=change_table(record),
-        points_explanation=POINTS_OF_CHANGE_EXPLAINED,
-        sections=sections,
-        version=record["version"],
-    )
-
-
 def describe_change(record: ChangeRecord) -> list[str]:
-    """Return sentences on what a change compared, and on anything that could mislead."""
+    """Return sentences on what a change compared."""
     comparison = record["change"]
     share = percent(record["pixels"]["valid"] / record["pixels"]["total"])
-    coverage = f"{share} of the pixels are compared."
+    coverage = f"{share} of the pixels are compared, and all shares are of those."
     if "dates" in comparison:
         period = _describe_period(comparison["dates"])
-        return [f"Each pixel's largest lasting change, apart from the seasons, in {period}.", coverage]
+        return [f"Each pixel's largest disturbance, apart from the seasons, in {period}.", coverage]
 
     before = _describe_compared_results(comparison["before"])
     after = _describe_compared_results(comparison["after"])
-    return [f"From {before} to {after}.", coverage, *_cautions(comparison)]
+    return [f"From {before} to {after}.", coverage]
 
 
 def _describe_compared_results(compared: ComparedResults) -> str:
@@ -160,66 +143,89 @@ def _describe_compared_results(compared: ComparedResults) -> str:
     return f"{compared['results']} ({_describe_period(compared['dates'])})"
 
 
-def _cautions(comparison: Comparison) -> list[str]:
-    """Return a sentence for each way in which the dates of two compared results could mislead."""
-    dates_before = comparison["before"]["dates"]
-    dates_after = comparison["after"]["dates"]
-    cautions = []
-    if dates_before and dates_after and dates_before[0] > dates_after[0]:
-        cautions.append("The first result is the later one, so gains and losses run backwards in time.")
-    if comparison["across_seasons"]:
-        cautions.append("The times of year differ, so a change that most similar pixels share is treated as seasonal.")
-    if len(dates_before) == 1 or len(dates_after) == 1:
-        cautions.append("On a single date, a cloud that the mask has missed looks like change. Composites avoid that.")
-    return cautions
-
-
 def change_table(record: ChangeRecord) -> list[list[str]]:
     """Return headings and a row for each of the most changed materials. Only significant gains and losses count."""
-    materials = [record["materials"][index] for index in _most_changed(record)]
+    materials = [record["materials"][index] for index in most_changed(record)]
     # Gains and losses are formatted together, so that they share a unit.
     areas = phrases.format_areas([item["gained_m2"] for item in materials] + [item["lost_m2"] for item in materials])
     gained_areas = areas[: len(materials)]
     lost_areas = areas[len(materials) :]
 
-    rows = [["Material", "Mean change", "Gained in", "", "Lost in", ""]]
+    area_heading = "Area" if any(areas) else ""
+    rows = [["Material", "Mean change", "Gained in", area_heading, "Lost in", area_heading]]
     for material, gained_area, lost_area in zip(materials, gained_areas, lost_areas, strict=True):
         name = phrases.shortened(material["name"])
-        mean_change = f"{100 * material['mean_change']:+z.1f} points"
+        mean_change = _format_points(material["mean_change"])
         gained_share = percent(material["gained_share"])
         lost_share = percent(material["lost_share"])
         rows.append([name, mean_change, gained_share, gained_area, lost_share, lost_area])
     return rows
 
 
-def _most_changed(record: ChangeRecord) -> list[int]:
+def explain_change_table(record: ChangeRecord) -> str:
+    """Say why a mean change may go against the gains and losses, and name a material for which it does."""
+    explanation = (
+        "The mean is over all compared pixels, while gains and losses count only significant changes. So a mean can "
+        "rise while more is lost than gained: many pixels rise a little, within their noise, and a few fall far."
+    )
+    for index in most_changed(record):
+        material = record["materials"][index]
+        net_share = material["gained_share"] - material["lost_share"]
+        if round(100 * material["mean_change"], 1) * net_share < 0:
+            return f"{explanation} Here, the mean of {phrases.shortened(material['name'])} goes against its areas."
+    return explanation
+
+
+def seasonal_table(record: ChangeRecord) -> list[list[str]]:
+    """Return headings and a row for each of the largest changes that cannot be told from the season, if any."""
+    changes = sorted(record["seasonal"], key=lambda change: -abs(change["mean_change"]) * change["share"])
+    changes = changes[:MOST_CHANGED_MATERIALS]
+    if not changes:
+        return []
+    areas = phrases.format_areas([change["area_m2"] for change in changes])
+    rows = [["Material", "Change there", "In", "Area" if any(areas) else ""]]
+    for change, area in zip(changes, areas, strict=True):
+        size = _format_points(change["mean_change"])
+        rows.append([phrases.shortened(change["name"]), size, percent(change["share"]), area])
+    return rows
+
+
+def years_table(record: ChangeRecord, most_materials: int = MOST_MATERIALS_BY_YEAR) -> list[list[str]]:
+    """Return headings and a row for each year of a series, with the most changed materials' losses and gains.
+
+    The figures are areas if the grid has them, and else shares of the pixels.
+    """
+    names = [record["materials"][index]["name"] for index in most_changed(record, most_materials)]
+    entries = [entry for name in names for entry in record.get("years", []) if entry["name"] == name]
+    if not entries:
+        return []
+    figures = phrases.format_areas([area for entry in entries for area in (entry["lost_m2"], entry["gained_m2"])])
+    if not any(figures):
+        figures = [percent(share) for entry in entries for share in (entry["lost_share"], entry["gained_share"])]
+
+    rows = {entry["year"]: [str(entry["year"])] for entry in entries}
+    for position, entry in enumerate(entries):
+        rows[entry["year"]] += figures[2 * position : 2 * position + 2]
+    headings = [f"{phrases.shortened(name, 24)} {outcome}" for name in names for outcome in ("lost", "gained")]
+    return [["Year", *headings], *rows.values()]
+
+
+def _format_points(change: float) -> str:
+    """Give a change of a fraction in points, with its sign."""
+    return f"{100 * change:+z.1f} points"
+
+
+def most_changed(record: ChangeRecord, most: int = MOST_CHANGED_MATERIALS) -> list[int]:
     """Return the positions of the materials that changed in the most pixels, in their own order."""
-    changed_shares = np.array([material["gained_share"] + material["lost_share"] for material in record["materials"]])
-    most_changed = np.argsort(-changed_shares, kind="stable")[:MOST_MAPS]
-    return sorted(most_changed.tolist())
+    shares = np.array([changed_share(record, index) for index in range(len(record["materials"]))])
+    return sorted(np.argsort(-shares, kind="stable")[:most].tolist())
 
 
-def _change_gallery(title: str, changes: Array, names: Mapping[int, str], limit: float) -> _Gallery:
-    """Draw (materials, rows, cols) changes, for the materials whose positions are the keys of ``names``."""
-    maps = {name: changes[index] for index, name in names.items()}
-    return _gallery(title, maps, LOST_TO_GAINED, least=-limit, most=limit)
-
-
-def _years_gallery(dates: Array) -> _Gallery:
-    """Draw the (1, rows, cols) decimal years of the significant changes, on a scale of whole years."""
-    known_dates = dates[np.isfinite(dates)]
-    first_year = np.floor(known_dates.min())
-    last_year = np.ceil(known_dates.max())
-    return _gallery("The year of each significant change", {"": dates[0]}, YEARS, first_year, last_year)
-
-
-def _gallery(title: str, maps: Mapping[str, Array], colours: Sequence[str], least: float, most: float) -> _Gallery:
-    """Draw (rows, cols) maps through a ramp of colours from ``least`` to ``most``."""
-    span = most - least
-    if span == 0:
-        span = 1
-    pictures = {caption: ramp_url(values - least, colours, top=span) for caption, values in maps.items()}
-    return _Gallery(title, pictures, colours, least, most)
+def changed_share(record: ChangeRecord, index: int) -> float:
+    """Return the share of the pixels in which the material at a position changed beyond the noise."""
+    material = record["materials"][index]
+    seasonal = sum(change["share"] for change in record["seasonal"] if change["name"] == material["name"])
+    return material["gained_share"] + material["lost_share"] + seasonal
 
 
 def _describe_period(dates: Sequence[str]) -> str:

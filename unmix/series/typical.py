@@ -73,10 +73,18 @@ class TypicalResults(Results):
 
     def compute_block(self, window: Window) -> dict[str, Array]:
         """Compute every output as (bands, rows, cols), for a window from `blocks_of`."""
+        _, values = self.read_block(window)
+        return self.summarise(values)
+
+    def read_block(self, window: Window) -> tuple[list[int], Array]:
+        """Read what `summarise` needs, as `FractionSeries.read_dates` gives it. The fractions are the first bands."""
         further_outputs = ["rmse"]
         if self._dates_have_error_bars:
             further_outputs.append("uncertainty")
-        _, values = self.series.read_dates(window, further_outputs)
+        return self.series.read_dates(window, further_outputs)
+
+    def summarise(self, values: Array) -> dict[str, Array]:
+        """Compute every output as (bands, rows, cols), from the values of `read_block`."""
         material_count = len(self.series.materials)
         fractions = values[:, :material_count]
         clear_dates = np.sum(~np.isnan(values[:, 0]), axis=0)

@@ -34,6 +34,13 @@ MAGMA = ("#000004", "#51127c", "#b73779", "#fc8961", "#fcfdbf")
 LOST_TO_GAINED = ("#8c510a", "#d8b365", "#f5f5f5", "#5ab4ac", "#01665e")
 YEARS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 
+# Colours in order, of which no two neighbours are alike.
+YEAR_COLOURS = (
+    "#882E72", "#1965B0", "#7BAFDE", "#2E9450", "#A5D16F", "#F0D43A", "#F4A736", "#E8601C", "#C4050C", "#5C1409",
+)  # fmt: skip
+UNCHANGED_COLOUR = LOST_TO_GAINED[2]
+GRADE_COLOURS = {"good": "#009e73", "doubtful": "#e69f00", "unusable": "#b2182b", "nothing clear": "#777777"}
+
 # The colours that a reader expects, by a pattern in the material's name.
 EXPECTED_COLOURS = {
     r"^shade": SHADE,

@@ -1,12 +1,14 @@
-"""The report in Chromium. Where a pixel lies on the screen is worked out here, from the GeoTIFF's transform."""
+"""The report in Chromium."""
 
 import io
 import re
 import shlex
+from functools import partial
 
 import numpy as np
 import pytest
 import rasterio
+from browsing import colour_at, is_in_view, on_screen, readout
 from building import (
     HOSTILE,
     MAP_INFO,
@@ -24,26 +26,6 @@ from PIL import Image
 
 import unmix
 from unmix.write.colours import material_colours, to_rgb
-
-
-def on_screen(page, maps, row, col):
-    """The map opens whole and centred, with north up. Returns a place in it, and the screen's pixels for a metre."""
-    box = page.locator("#map").bounding_box()
-    with rasterio.open(maps) as dataset:
-        corners = np.array(dataset.xy([0, 0, dataset.height, dataset.height], [0, dataset.width] * 2, offset="ul"))
-        east, north = np.array(dataset.xy(row, col)) - (corners.min(axis=1) + corners.max(axis=1)) / 2
-    scale = min(np.array([box["width"], box["height"]]) / np.ptp(corners, axis=1))
-    return {"x": box["width"] / 2 + east * scale, "y": box["height"] / 2 - north * scale}, scale
-
-
-def readout(page):
-    """The row and column, the coordinates, and the numbers under each name."""
-    text = page.locator("#readout").inner_text()
-    place = re.search(r"x (\S+), y (\S+)", text)
-    rows = [line.split("\t") for line in text.splitlines() if "\t" in line]
-    values = {name: [float(cell.strip("±% ")) for cell in cells if cell] for name, *cells in rows}
-    pixel = tuple(map(int, re.match(r"row (\d+), column (\d+)", text).groups()))
-    return pixel, place and tuple(map(float, place.groups())), values
 
 
 def unmixed(folder, pixels=None, known=None, **options):
@@ -83,14 +65,10 @@ def test_the_map_paints_a_rotated_scene_in_place_and_stretches_a_rare_material(v
     folder = unmix.run(cube, library(), tmp_path / "out", model="linear").folder
     page, colours = visit(folder), [to_rgb(colour) for colour in material_colours(NAMES)]
 
-    def colour_at(row, col):
-        position = on_screen(page, folder / "rmse.tif", row, col)[0]
-        picture = Image.open(io.BytesIO(page.locator("#map").screenshot())).convert("RGB")
-        return picture.getpixel((int(position["x"]), int(position["y"])))
-
-    np.testing.assert_allclose([colour_at(20, 12), colour_at(20, 32)], colours[:2], atol=2)
+    painted = partial(colour_at, page, folder / "rmse.tif")
+    np.testing.assert_allclose([painted(20, 12), painted(20, 32)], colours[:2], atol=2)
     page.select_option("#layer", label=NAMES[2])
-    np.testing.assert_allclose([colour_at(8, 8), colour_at(20, 12)], [colours[2], (255, 255, 255)], atol=3)
+    np.testing.assert_allclose([painted(8, 8), painted(20, 12)], [colours[2], (255, 255, 255)], atol=3)
 
 
 def test_the_keyboard_a_tap_and_a_drag_reach_pixels(visit, tmp_path):
@@ -308,6 +286,13 @@ def test_a_pixel_that_was_left_out_says_why(visit, tmp_path):
         page.locator("#map").click(position=on_screen(page, folder / "rmse.tif", *place)[0])
         assert f"left out: {reason}" in page.locator("#readout").inner_text()
         assert page.locator("#pick-add").is_disabled()
+    assert "only 66.6% of the pixels" in page.locator(".coverage").inner_text()
+
+    page.select_option("#layer", label="Why pixels were left out")
+    page.locator("#map").click(position=on_screen(page, folder / "rmse.tif", 12, 30)[0])
+    for place, reason in {(3, 4): "ignore value or NaN", (25, 9): "outside the mask", (9, 9): "not left out"}.items():
+        swatch = page.locator("#legend > span", has_text=reason).locator(".swatch")
+        assert swatch.evaluate("node => node.style.background") == f"rgb{colour_at(page, folder / 'rmse.tif', *place)}"
 
 
 def test_after_back_the_menu_names_the_layer_that_is_drawn(visit, tmp_path):
@@ -336,3 +321,52 @@ def test_a_printed_batch_keeps_all_its_columns(visit, tmp_path):
     page.emulate_media(media="print")
     assert page.evaluate("document.documentElement.scrollWidth") == 700
     assert len(set(page.locator("#scenes td.name").all_inner_texts())) == 2
+
+
+def test_a_valid_pixel_among_masked_ones_gets_the_nearest_spectrum_that_the_page_holds(visit, tmp_path):
+    pixels = scene(210, 220, 1e-3)[0]
+    mask = np.zeros((210, 220), bool)
+    mask[:20] = True
+    mask[101, 51:53] = True  # The page has spectra only for even rows and columns.
+    mask[104, 52] = True
+    folder = unmixed(tmp_path, pixels, model="linear", mask=mask)
+    page = visit(folder)
+    page.locator("#map").click(position=on_screen(page, folder / "rmse.tif", 101, 51)[0])
+    assert "row 104, column 52, the nearest to row 101, column 51" in page.locator("#fit-title").inner_text()
+    np.testing.assert_allclose(drawn_values(page, "fit")[0], pixels[104, 52], atol=2e-3)
+
+
+def test_the_largest_of_a_tie_is_its_middle_and_a_scale_says_what_it_clips(visit, tmp_path):
+    truth = np.tile([0.6, 0.3, 0.1], (30, 40, 1))
+    truth[1, :] = (0, 1, 0)  # a line, which is longer than the patch and comes first
+    truth[18:23, 28:33] = (0, 1, 0)
+    pixels = truth @ SPECTRA
+    pixels[3, 2] += 0.01 * np.sin(np.arange(40))
+    page = visit(unmixed(tmp_path, pixels, model="linear"), 390)
+    page.select_option("#layer", label="soil")
+    assert page.locator("#high").inner_text() == "1"
+    page.click("#largest")
+    assert readout(page)[0] == (20, 30)
+
+    page.locator("#top").fill("-0.3")
+    assert page.locator("#high").inner_text() == "≥ 0.5"
+    assert "clips 5.4% of the pixels above it, up to 1" in page.locator("#view-note").inner_text()
+
+    page.get_by_text("Worst fit").click()
+    assert is_in_view(page, "#map")
+    assert is_in_view(page, "#readout")
+    page.locator("#map").hover()
+    assert readout(page)[0] == (3, 2)
+
+
+def test_a_chosen_row_and_its_values_come_into_view_on_a_phone(visit, tmp_path):
+    pixels = scene(1, 200, 1e-4)[0]
+    pixels[0, 150] += 0.02 * np.sin(np.arange(40))
+    samples = write_csv(tmp_path / "a.csv", pixels[0], [f"sample {index}" for index in range(200)])
+    page = visit(unmix.run(samples, library(), tmp_path / "out", model="linear").folder, 390)
+    page.locator("#samples button").first.click()
+    assert is_in_view(page, "#readout")
+    assert is_in_view(page, "#fit")
+    page.get_by_text("Worst fit").click()
+    assert page.locator("tr.chosen button").inner_text() == "sample 150"
+    assert is_in_view(page, "tr.chosen")

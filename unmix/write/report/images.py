@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,13 @@ def dominant_image(result: Maps) -> Array:
     image = np.array(_opaque(colours), np.uint8)[dominant_materials(result)]
     image[~result.valid] = 0
     return np.asarray(image)
+
+
+def category_image(codes: Array, legend: Mapping[int, tuple[str, str]]) -> Array:
+    """Return an image of codes from 0 to 255. ``legend`` has their names and colours, and any other code is clear."""
+    colour_table = np.zeros((256, 4), np.uint8)
+    colour_table[list(legend)] = _opaque([colour for _, colour in legend.values()])
+    return np.asarray(colour_table[codes])
 
 
 def ramp_image(values: Array, colours: Sequence[str]) -> Array:

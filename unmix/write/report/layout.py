@@ -47,14 +47,19 @@ class MapLayout:
                 f"A map needs a result with rows and columns, and this result has the shape {result.rmse.shape}. "
                 "Draw a table of spectra with unmix.figures.abundances."
             )
-        stride = math.ceil(math.sqrt(result.rmse.size / MOST_SHOWN_PIXELS))
-        thinned = result.rmse[::stride, ::stride]
+        return cls.of_map(result.rmse, result.step)
+
+    @classmethod
+    def of_map(cls, values: Array, step: int) -> "MapLayout":
+        """Choose the layout for a (rows, cols) map that holds one of the cube's rows and columns in ``step``."""
+        stride = math.ceil(math.sqrt(values.size / MOST_SHOWN_PIXELS))
+        thinned = values[::stride, ::stride]
         rotated = thinned.shape[0] > MOST_ROWS_PER_COLUMN * thinned.shape[1]
         if rotated:
             thinned = thinned.T
         rows, cols = thinned.shape
         strips = max(1, round(math.sqrt(cols / rows / ASPECT_OF_STRIPS)))
-        return cls((rows, cols), stride, step=stride * result.step, rotated=rotated, strips=strips)
+        return cls((rows, cols), stride, step=stride * step, rotated=rotated, strips=strips)
 
     @property
     def aspect(self) -> float:

@@ -20,13 +20,10 @@ IMPORT = re.compile(r'(?m)^import [^;]*"\./(\w+)\.js";\n')
 
 def script_values(payload: Payload, *entry_modules: str) -> dict[str, str]:
     """Return what page.html needs to run some modules of ``script/`` on a payload."""
-    script = _joined_script(entry_modules)
-    return {"payload": as_script_json(payload), "script": script, "script_hash": script_hash(script)}
-
-
-def as_script_json(values: Payload) -> str:
-    """Return JSON for the inside of a script element, where only "<" could end the text or begin a comment."""
-    return json.dumps(values, separators=(",", ":")).replace("<", "\\u003c")
+    script = _joined_script(("page", *entry_modules))
+    # Inside a script element, only "<" could end the text or begin a comment.
+    text = json.dumps(payload, separators=(",", ":")).replace("<", "\\u003c")
+    return {"payload": text, "script": script, "script_hash": script_hash(script)}
 
 
 def _joined_script(entry_modules: tuple[str, ...]) -> str:

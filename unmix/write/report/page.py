@@ -1,14 +1,13 @@
 """Write a run's ``report.html`` and ``quicklook.png``, from its record and the preview of its maps."""
 
 import io
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -32,9 +31,6 @@ from unmix.write.report.quicklook import quicklook_picture
 from unmix.write.report.sharing import for_sharing
 from unmix.write.report.sketch import PageDetails, Sketch
 from unmix.write.templating import render
-
-if TYPE_CHECKING:
-    from rasterio.crs import CRS
 
 MOST_WAVELENGTH_RANGES = 12
 MOST_NOTE_LETTERS = 2000
@@ -188,7 +184,7 @@ def _facts(preview: Maps) -> dict[str, str]:
     if preview.rmse.ndim == 2:
         facts["Map"] = "no coordinate system"
         if preview.grid and preview.grid.on_map.crs:
-            facts["Map"] = _describe_crs(preview.grid.on_map.crs)
+            facts["Map"] = phrases.describe_crs(preview.grid.on_map.crs)
 
     model_choice = phrases.describe_model_choice(record)
     facts["Model"] = model_choice if model_choice else record["settings"]["model"]
@@ -197,18 +193,6 @@ def _facts(preview: Maps) -> dict[str, str]:
         facts["Method"] = method
     facts["Unmixed"] = f"on {date.today()} by unmix {record['version']}"
     return {label: text for label, text in facts.items() if text}
-
-
-def _describe_crs(crs: "CRS") -> str:
-    """Give a coordinate system's name, and its code if it has one, such as EPSG:32611."""
-    parts = []
-    quoted_name = re.search(r'"([^"]*)"', crs.wkt)
-    if quoted_name and quoted_name[1]:
-        parts.append(quoted_name[1])
-    code = crs.to_string()
-    if len(code) < 20:  # a system without a code gives its whole definition
-        parts.append(f"({code})")
-    return " ".join(parts)
 
 
 def _gives_points(record: RunRecord) -> bool:

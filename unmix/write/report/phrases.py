@@ -5,10 +5,15 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from unmix.data.bands import describe_bands
+from unmix.data.change_record import ChangeRecord
 from unmix.data.record import BatchRecord, MatchRecord, MaterialRecord, RunRecord
 from unmix.utils.names import item_noun, percent
+
+if TYPE_CHECKING:
+    from rasterio.crs import CRS
 
 FEW_MATERIALS = 12  # up to this many are all listed, in their own order
 MOST_LISTED = 24
@@ -43,6 +48,18 @@ def describe_cube(record: RunRecord) -> str:
         f"{cube['format']}, {all_rows:,} rows × {all_cols:,} columns × {bands} bands; "
         f"only rows {top}-{top + rows - 1} and columns {left}-{left + cols - 1} are unmixed"
     )
+
+
+def describe_crs(crs: "CRS") -> str:
+    """Give a coordinate system's name, and its code if it has one, such as EPSG:32611."""
+    parts = []
+    quoted_name = re.search(r'"([^"]*)"', crs.wkt)
+    if quoted_name and quoted_name[1]:
+        parts.append(quoted_name[1])
+    code = crs.to_string()
+    if len(code) < 20:  # a system without a code gives its whole definition
+        parts.append(f"({code})")
+    return " ".join(parts)
 
 
 def describe_left_out(record: RunRecord) -> list[str]:
@@ -107,12 +124,29 @@ def closest_spectra(record: RunRecord, material: MaterialRecord) -> list[MatchRe
     """Return the library's closest spectra to an extracted material, or the runners-up to a chosen material."""
     if material.get("matches"):
         return material["matches"]
-    return record["model"].get("runners_up", {}).get(material["name"], [])
+    runners_up: list[MatchRecord] = record["model"].get("runners_up", {}).get(material["name"], [])
+    if "fitted_as" not in record["model"] and material["name"] in record["model"].get("unidentified", []):
+        return runners_up[1:]  # An earlier release listed the chosen spectrum first.
+    return runners_up
+
+
+def fitted_as(record: RunRecord, material: MaterialRecord) -> str | None:
+    """Return the library's name for the spectrum that an unidentified material was fitted with."""
+    model = record["model"]
+    name = material["name"]
+    if name not in model.get("unidentified", []):
+        return None
+    if "fitted_as" in model:
+        return model["fitted_as"][name]
+    return str(model["runners_up"][name][0]["name"])
 
 
 def describe_material(record: RunRecord, material: MaterialRecord) -> str:
     """Describe what is known of a material beyond its name: similar spectra, and how stable its spectrum is."""
     parts = []
+    library_name = fitted_as(record, material)
+    if library_name is not None:
+        parts.append(f"fitted as {shortened(library_name)}")
     matches = closest_spectra(record, material)
     if matches:
         heading = "closest" if material.get("matches") else "runners-up"
@@ -230,7 +264,7 @@ def describe_method(record: RunRecord) -> str | None:
     return "; ".join(parts)
 
 
-def describe_findings(record: RunRecord) -> list[str]:
+def describe_findings(record: RunRecord | ChangeRecord) -> list[str]:
     """Return a paragraph for each finding of the verdict. The first also gives the expected error."""
     verdict = record["verdict"]
     paragraphs = []
@@ -255,6 +289,24 @@ def zero_if_none(mean: float | None) -> float:
     if mean is None:
         return 0
     return mean
+
+
+def reflectance_unit(record: RunRecord) -> float:
+    """Return the value that stands for a reflectance of 1, which may differ between scenes. If unknown, it is 1."""
+    unit = record["cube"]["reflectance_unit"]
+    return unit if unit else 1
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """List up to ``most`` names, and count the rest.
+
+    >>> first_few(["a.tif", "b.tif", "c.tif"], 2)
+    'a.tif, b.tif and 1 more'
+    """
+    listed = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{listed} and {len(names) - most:,} more"
+    return listed
 
 
 def format_areas(square_metres: Sequence[float | None]) -> list[str]:

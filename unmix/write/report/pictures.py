@@ -7,10 +7,8 @@ from PIL import Image
 
 from unmix.data.maps import Maps
 from unmix.utils.arrays import Array
-from unmix.write.colours import legend_entries
 from unmix.write.report.images import as_data_url, dominant_image, scene_image
 from unmix.write.report.layout import MapLayout
-from unmix.write.report.phrases import shortened_distinctly
 from unmix.write.report.quicklook import map_picture
 
 PICTURE_SIDE = 560  # in pixels
@@ -24,14 +22,13 @@ class Picture(NamedTuple):
     legend: Sequence[tuple[str, str]] = ()
 
 
-def fraction_pictures(maps: Maps) -> list[Picture]:
-    """Draw the scene, if the result has a picture of it, and each pixel's largest material."""
+def fraction_pictures(maps: Maps, legend: Sequence[tuple[str, str]] = ()) -> list[Picture]:
+    """Draw the scene, if the result has a picture of it, and each pixel's largest material with any legend."""
     layout = MapLayout.of(maps)
     pictures = []
     scene = scene_image(maps)
     if scene is not None:
         pictures.append(Picture("The scene", as_data_url(_enlarged(layout, scene), format="jpeg", quality=75)))
-    legend = legend_entries(maps, shortened_distinctly(maps.materials), with_unmodelled=True)
     pictures.append(category_picture("Each pixel's largest material", layout, dominant_image(maps), legend))
     return pictures
 

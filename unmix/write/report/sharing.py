@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from unmix.data.record import CallRecord
+from unmix.utils.shell import command_line, split_command_line
 
 AnyRecord = TypeVar("AnyRecord", bound=CallRecord)
 
@@ -15,6 +16,25 @@ AnyRecord = TypeVar("AnyRecord", bound=CallRecord)
 def for_sharing(record: AnyRecord) -> AnyRecord:
     """Return a copy of a record in which each path starts from the working folder or from ``~``, as it was typed."""
     return cast(AnyRecord, _map_texts(dict(record), path_shortener(record["working_folder"])))
+
+
+def command_for_sharing(command: str, command_again: str, working_folder: str) -> str:
+    """Return the command that repeats a composite or a change, with its paths as the first command had them typed.
+
+    The paths of ``command_again`` are absolute, and one that began with ``..`` no longer holds the working folder.
+    """
+    _, _, first_input, *_ = split_command_line(command)
+    words = split_command_line(command_again)
+    if not Path(first_input).expanduser().is_absolute():
+        words = [_relative_path(word, working_folder) for word in words]
+    return path_shortener(working_folder)(command_line(words))
+
+
+def _relative_path(word: str, working_folder: str) -> str:
+    """Give an absolute path from the working folder, if they are on one drive. Any other word stays as it is."""
+    if Path(word).is_absolute() and Path(word).anchor == Path(working_folder).anchor:
+        return os.path.relpath(word, working_folder)
+    return word
 
 
 def path_shortener(working_folder: str) -> Callable[[str], str]:

@@ -7,17 +7,14 @@ import { startPicks } from "./picks.js";
 import { nameOf } from "./pixel.js";
 import { SampleList } from "./samples.js";
 import { showSpectrum, showSpectrumOf } from "./spectrum.js";
-import { markWideTables } from "./tables.js";
 import { Viewer } from "./viewer.js";
 import { fractionViews } from "./views.js";
 
-document.documentElement.classList.add("has-script");
 /** What the reader chooses pixels in: the map, or the list of a table's spectra. */
 const chooser = isImage ? new Viewer({ views: fractionViews(), onChoose: offerPixel }) : new SampleList(showSpectrumOf);
 
 offerExamples();
 drawSummaryCharts(payload.charts);
-markWideTables();
 if (isImage) {
   markFindings(chooser.map);
   startPicks(chooser.map);

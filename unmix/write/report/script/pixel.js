@@ -68,7 +68,7 @@ function layersWithValue(kind, index) {
 }
 
 /** Make a row of the panel's table. `labelParts` are the elements and texts of its first cell. */
-export function valueRow(labelParts, value, errorBar = "") {
+function valueRow(labelParts, value, errorBar = "") {
   const labelCell = element("td", {}, ...labelParts);
   const valueCell = element("td", { className: "number" }, value);
   const errorBarCell = element("td", { className: "number" }, errorBar);

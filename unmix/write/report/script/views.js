@@ -6,7 +6,15 @@
 import { layers, payload, statusCodes, unpackArray } from "./data.js";
 import { toRgb } from "./dom.js";
 
-const LAYER_GROUPS = { fraction: "Fraction", other: "Fit", dates: "Dates", deviation: "Error bar" };
+const LAYER_GROUPS = {
+  fraction: "Fraction",
+  other: "Fit",
+  dates: "Dates",
+  deviation: "Error bar",
+  scatter: "Standard error, from the dates' scatter",
+};
+// A closed menu does not show the group.
+const LAYER_ENDINGS = { deviation: ": error bar", scatter: ": standard error" };
 
 /** Return the views of fractions: the largest material, any picture of the scene, the layers, and what is left out. */
 export function fractionViews(dominantAt = codeReader(payload.dominant)) {
@@ -15,7 +23,7 @@ export function fractionViews(dominantAt = codeReader(payload.dominant)) {
   views.push(...leftOutViews());
   for (const [kind, group] of Object.entries(LAYER_GROUPS)) {
     const layersOfKind = layers.filter((layer) => layer.kind === kind);
-    views.push(...layersOfKind.map((layer) => ({ name: layer.name, group, layer })));
+    views.push(...layersOfKind.map((layer) => ({ name: layer.name + (LAYER_ENDINGS[kind] ?? ""), group, layer })));
   }
   return views;
 }
