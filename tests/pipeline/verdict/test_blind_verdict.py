@@ -157,7 +157,7 @@ def test_only_a_doubtful_run_that_writes_groups_leads_to_them(tmp_path):
     mixed, _ = known_scene(sharpness=MIXED, variation=0.03)
     cube = write_envi(tmp_path, mixed, map_info=MAP_INFO)
     printed = " ".join(command(cube, "-e", 3, "-o", tmp_path / "out").split())
-    assert printed.count("name the groups that you recognise in the report") == 1
+    assert printed.count("name the groups of groups.csv in the report") == 1
     assert (tmp_path / "out/groups.csv").exists()
     without_report = unmix.run(cube, 3, tmp_path / "plain", report=False).record["verdict"]
     assert "in groups.csv" in without_report["next_step"]

@@ -112,7 +112,7 @@ def advice_on_naming_groups(evidence: Evidence) -> str:
     if not groups:
         return ""
     if evidence.record["settings"]["report"]:
-        naming = f"name the groups that you recognise in the report, and give the saved {groups['file']}"
+        naming = f"name the groups of {groups['file']} in the report, and give the file that it saves"
     else:
         naming = f"fill in the class of the groups that you recognise in {groups['file']}, and give that file"
     return f"To map your own materials, {naming} as {as_flags('`endmembers`')}."
