@@ -28,7 +28,7 @@ from measuring import best_time, print_table, real_data
 
 import unmix
 from unmix.data.library import spectral_angles
-from unmix.endmembers import averaging, pure_means, vca
+from unmix.endmembers import averaging, distinctness, pure_means, vca
 from unmix.endmembers.distances import distances_from_others
 
 SEEDS, SCENES_PER_ROW = range(10), 5
@@ -52,7 +52,10 @@ OTHER_VALUES = {
     "MIXING_PER_MISFIT": (10, 40),
     "CORNER_SHARE": (0.0025, 0.0075),
     "BLACK": (0.07, 0.15),
-    "LEAST_ANGLE": (3, 3.5, 4.5, 5),
+    "LEAST_ANGLE": (2.5, 3.5),
+    "ALWAYS_DISTINCT_DEGREES": (3, 3.5, 4.5, 5),
+    "NEVER_DISTINCT_DEGREES": (1.25, 1.8),
+    "CHANCE": (1, 3),
     "LEAST_DISTANCE": (3, 3.5, 4, 4.5),
     "ALWAYS_DISTINCT": (0.12, 0.2),
     "AXES": (12, 24),
@@ -223,7 +226,7 @@ def constant_rows() -> Rows:
 
     yield ["As released", *outcome()]
     for name, values in OTHER_VALUES.items():
-        homes = [module for module in (averaging, pure_means, vca) if hasattr(module, name)]
+        homes = [module for module in (averaging, distinctness, pure_means, vca) if hasattr(module, name)]
         for value in values:
             label = f"`{name}` {value:g}, for {getattr(homes[0], name):g}"
             with ExitStack() as stack:

@@ -10,24 +10,28 @@ refined.py
     The default extractor. It drops odd pixels (`outliers.py`), and refines VCA's corners in one of two ways:
 pure_means.py
     For materials that vary, as real ones do: the mean of each material's pure pixels. `averaging.py` takes the
-    means, and `distances.py` helps to choose among them.
+    means, `distinctness.py` tells materials from their variants, and `distances.py` measures for both.
 simplex_faces.py
     For scenes that follow the mixing model down to their noise: the simplex whose faces fit the pixels.
     `face_fitting.py` moves the faces, and `rare.py` finds the materials that are too rare to make a face.
 count.py
-    How many materials there are, if the user does not say.
+    How many materials there are, which a run finds out even if the user gives a count.
 
 **To follow a run, start at** `search.py`, which calls the others:
 
 pool.py
     Gathers a limited number of pixels from the cube.
 extraction.py
-    Gives them to an `Extractor` (`extractor.py`) as a `Cloud` (`cloud.py`). It then records where each endmember
-    came from, and how much its material varies (`deviations.py`).
+    Gives them to an `Extractor` (`extractor.py`) as a `Cloud` (`cloud.py`). It then makes sure that the
+    spectra can exist (`possible.py`), and records where each came from and how much it varies (`deviations.py`).
 known.py
     Leaves out the endmembers that the user has supplied already.
 hints.py, naming.py
     Name the endmembers, after the built-in library and after the user's. Both follow the rule in `rivals.py`.
+doubt.py
+    Judges how far the endmembers may be from the materials that the user means.
+groups.py
+    Proposes groups of similar pixels, for the analyst to name.
 
 `alternatives/` has the other extractors that a user can choose. A new one is a module there, and a line in
 `EXTRACTORS`.

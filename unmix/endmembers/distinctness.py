@@ -6,7 +6,6 @@ several times that. The misfit is a share of the scene's brightness, and so is a
 
 import numpy as np
 
-from unmix.data.library import spectral_angles
 from unmix.endmembers.averaging import BLACK, PURITY, Means
 from unmix.endmembers.distances import distances_from_others
 from unmix.utils.arrays import Floats
@@ -67,16 +66,19 @@ def _limit_from_misfit(means: Means, multiple: float, least: float, most: float)
 
 
 def _is_half_of_a_material(means: Means, index: int) -> bool:
-    """Tell whether pixels crowd between an endmember and its nearest neighbour, as they do at a material's centre.
+    """Tell whether an endmember and some other one lie on either side of one material's centre."""
+    other_shares = np.delete(means.shares, index, axis=0)
+    return any(_crowd_between(means.shares[index], shares) for shares in other_shares)
+
+
+def _crowd_between(first_shares: Floats, second_shares: Floats) -> bool:
+    """Tell whether pixels crowd between two endmembers, given the share of each in every pixel.
 
     Between two materials they do not: the middle third of the way has no more pixels than either end.
     """
-    spectra = means.vertices[:, :-1]
-    angles = spectral_angles(spectra[[index]], spectra)[0]
-    angles[index] = np.inf
-    share_of_both = means.shares[index] + means.shares[angles.argmin()]
+    share_of_both = first_shares + second_shares
     is_of_both = share_of_both > PURITY
-    places = means.shares[index, is_of_both] / share_of_both[is_of_both]
-    far_end, middle, near_end = np.histogram(places, bins=3, range=(0, 1))[0]
-    sparser_end = min(far_end, near_end)
+    places = first_shares[is_of_both] / share_of_both[is_of_both]
+    one_end, middle, other_end = np.histogram(places, bins=3, range=(0, 1))[0]
+    sparser_end = min(one_end, other_end)
     return bool(middle - sparser_end > CHANCE * np.sqrt(middle + sparser_end))

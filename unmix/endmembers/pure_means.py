@@ -20,7 +20,6 @@ from unmix.utils.arrays import Bools, Floats, Ints
 AXES = 16  # principal axes that the pixels are reduced to, unless the count needs more
 MOST_MATERIALS = 12  # that this method ever counts
 SPARE = 2  # corners that are taken beyond the count, and dropped again
-FIRST_GUESS = 3  # of the count. The search for materials starts with so many corners and the spare ones.
 
 Sets = dict[int, Means]
 """The best set of endmembers of each size."""
@@ -57,7 +56,7 @@ class MeansMethod:
     @cached_property
     def counted_sets(self) -> Sets:
         """The sets from which the materials are counted. They are the same whichever count is asked for."""
-        return self._sets_around(min(FIRST_GUESS, len(self._axes)))
+        return self._sets_around(2)
 
     @cached_property
     def material_count(self) -> int:

@@ -207,6 +207,8 @@ class ApplyFitted(Request):
     """A run with a model that was fitted earlier."""
 
     fitted: Fitted
+    is_of_blind_batch: bool = False
+    """Whether the model's endmembers have just been found in this cube, together with others."""
 
     has_spectra = True
 
@@ -225,6 +227,11 @@ class ApplyFitted(Request):
         if settings.library.rename:
             fitted = fitted.renamed(parse_changes(settings.library.rename))
         return cls(fitted)
+
+    @property
+    def seeks_clouds(self) -> bool:
+        """Whether clouds are left out of the maps, as they were left out of the search for the endmembers."""
+        return self.is_of_blind_batch
 
     @property
     def given_endmembers(self) -> Library:

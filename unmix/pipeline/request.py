@@ -61,6 +61,11 @@ class Request(ABC):
     has_spectra = False
 
     @property
+    def seeks_clouds(self) -> bool:
+        """Whether the run also leaves out the clouds that no quality layer flags."""
+        return self.finds_endmembers
+
+    @property
     def given_endmembers(self) -> Library | Picks | None:
         """The spectra or the places that the user gave, if any."""
         return None
@@ -126,7 +131,7 @@ class Request(ABC):
             snow=snow_rule_for(self.given_endmembers),
         )
         with serial_blas(), opening as scene:
-            if self.finds_endmembers:
+            if self.seeks_clouds:
                 scene = without_clouds(scene, settings.reading)
             yield scene
 
