@@ -40,7 +40,7 @@ KINDS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 DEPTHS = (0.3, 0.6, 0.9)
 # The share of soil that costs about 12 points of green from the summer before, which was more or less hazy.
-SOIL_BY_SUMMER = {2017: 0.27, 2018: 0.13, 2019: 0.2, 2020: 0.15}
+SOIL_BY_SUMMER = {2017: 0.27, 2018: 0.13, 2019: 0.2, 2020: 0.185}
 PEER_SETTINGS: list[tuple[str, dict[str, Any]]] = [
     ("EWMA", {}),
     *(("EWMA", {"sensitivity": sensitivity, "threshold_outlier": 100}) for sensitivity in (4, 6, 8)),
@@ -63,6 +63,7 @@ CONSTANTS = {
     "DATING_RADIUS": (1, 3),
     "MOST_DISSENT": (1.5, 6),
     "HAZE_DEVIATION": (0.035, 0.07),
+    "LOCAL_SHARE": (0.5, 1),
 }
 
 

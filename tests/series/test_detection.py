@@ -89,6 +89,16 @@ def test_a_clearing_is_dated_in_any_season_though_it_removes_the_seasons(start):
     assert np.mean(np.abs(found["when"][PATCH] - start) < 45 / 365) > 0.9
 
 
+def test_a_size_is_never_drawn_back_beyond_what_was_seen():
+    years = dates(120, 5)
+    green = ground(years, 0.01)
+    age = years - 2012.9
+    green[:, *PATCH] *= 1 - (age >= 0)[:, None, None] * np.clip(1.6 - 1.6 * age, 0, 1)[:, None, None]
+    changes = found_in(green, years)["change"][PATCH]
+    assert (changes < -0.5).all()
+    assert (-changes <= np.ptp(green[:, *PATCH], axis=0) + 1e-6).all()
+
+
 def test_neighbours_date_a_pixel_that_was_cloudy():
     years = dates(100, 4)
     green = ground(years, 0.02)

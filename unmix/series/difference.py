@@ -16,6 +16,7 @@ DEVIATIONS = 3.0  # A significant change is at least so many standard deviations
 LEAST_CHANGE = 0.01  # Below this lies rounding, where the data has no noise.
 FEWEST_ALIKE = 50  # pixels, to tell what they share
 HAZE_DEVIATION = 0.05  # Light and haze commonly move all fractions of one date by this much.
+LOCAL_SHARE = 3 / 4  # of the scatter of a composite's dates. The rest is season and haze that all pixels share.
 LEAST_SHARED = 0.05  # A smaller difference that like pixels share is not reported.
 MOST_BY_SEASON = 0.8  # A larger one has replaced the ground's material, as when a lake dries up.
 PURE = 0.999
@@ -211,9 +212,10 @@ def _study_kind(pair: Pair, sample: Differences) -> _Kind:
     if not pair.is_across_seasons:
         # A wider spread than errors can cause is that of a change, such as a drought that strikes unevenly.
         haze_deviation = min(HAZE_DEVIATION, pair.model_deviation)
+        deviation_of_dates = float(np.median(sample.scatter / sample.relative_error))
         deviation = min(deviation, pair.model_deviation)
-        local_deviation = min(local_deviation, haze_deviation)
-        largest_shift = DEVIATIONS * max(haze_deviation * np.median(sample.relative_error), np.median(sample.scatter))
+        local_deviation = min(local_deviation, max(haze_deviation, LOCAL_SHARE * deviation_of_dates))
+        largest_shift = DEVIATIONS * max(haze_deviation, deviation_of_dates) * np.median(sample.relative_error)
     if np.abs(median).max() > largest_shift:
         return _Kind(nothing, median, deviation, local_deviation)
     return _Kind(median, nothing, deviation, local_deviation)

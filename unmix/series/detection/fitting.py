@@ -62,7 +62,7 @@ def fit_disturbances(courses: Courses, terms: Floats, shapes: Shapes) -> Disturb
 
     real_sizes = _real_sizes(fit, courses)
     signs, likely_signs = _test(real_sizes, fit, courses, shapes)
-    sizes = np.where(choices >= 0, fit.sizes, np.nan)
+    sizes = np.where(choices >= 0, _sizes_as_seen(fit, courses), np.nan)
     starts = shapes.starts[choices]
     durations = np.where(shapes.slopes[choices] > 0, shapes.ends[choices] - starts, 0)
     start_evidence = _start_evidence(fit, courses, shapes)
@@ -159,6 +159,19 @@ class _Fit:
     def visibility(self) -> Floats:
         """For each date and pixel, the size in that season over the mean size."""
         return np.asarray(self.full_sizes / np.maximum(np.abs(self.sizes).max(axis=0), LEAST_DISTANCE))
+
+
+def _sizes_as_seen(fit: _Fit, courses: Courses) -> Floats:
+    """Shrink any size that no clear date shows, as that of a healing line that is drawn back into a cloudy winter."""
+    size = np.maximum(np.abs(fit.sizes).max(axis=0), LEAST_DISTANCE)
+    fitted = fit.levels * fit.full_sizes
+    seen = np.max(courses.is_clear * np.minimum(fitted, fitted + fit.errors), axis=0)
+
+    # Nor can a fraction have changed by more than it has ever varied.
+    leading = np.take_along_axis(courses.values, np.abs(fit.sizes).argmax(axis=0)[None, None], axis=1)[:, 0]
+    highest = leading.max(axis=0, where=courses.is_clear, initial=-np.inf)
+    lowest = leading.min(axis=0, where=courses.is_clear, initial=np.inf)
+    return np.asarray(fit.sizes * np.clip(np.minimum(seen, highest - lowest) / size, 0, 1))
 
 
 def _real_sizes(fit: _Fit, courses: Courses) -> Floats:
