@@ -1,9 +1,10 @@
 """How close the default endmembers come to references and to known truth, and how little they depend on.
 
-python scripts/benchmark_accuracy.py [real draws simulated count stability crops varying constants]
+python scripts/benchmark_accuracy.py [real draws simulated count stability crops varying clouds constants]
 """
 
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
@@ -25,9 +26,11 @@ from known_scenes import (
     varying_mixtures,
 )
 from measuring import best_time, print_table, real_data
+from scipy.optimize import linear_sum_assignment
 
 import unmix
 from unmix.data.library import spectral_angles
+from unmix.data.library_files import write_header
 from unmix.endmembers import averaging, distinctness, pure_means, vca
 from unmix.endmembers.distances import distances_from_others
 
@@ -212,6 +215,50 @@ def varying_rows() -> Rows:
             yield [f"{source}, {kind}", *tally, *(median_and_worst(values, 1) for values in angles)]
 
 
+def cloud_opacities(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Return the opacity of each kind of cloud, over an image of some shape."""
+    rows, cols = np.indices(shape[:2])
+
+    def disc(row: int, col: int, radius: float) -> np.ndarray:
+        """Return a round cloud with a soft edge."""
+        return np.clip(1.5 - np.hypot(rows - row, cols - col) / radius, 0, 1)
+
+    return {
+        "Small": disc(20, 30, 3),
+        "Large": disc(20, 30, 18),
+        "Half opaque": 0.5 * disc(20, 30, 8),
+        "Three": disc(8, 8, 4) + 0.6 * disc(40, 15, 4) + 0.9 * disc(25, 40, 4),
+        "Haze": 0.2 * disc(10, 10, 18),
+    }
+
+
+def blind_fractions(values: np.ndarray, wavelengths: np.ndarray, **options: object) -> np.ndarray:
+    """Unmix an image with no count given, as a file that states its wavelengths."""
+    with tempfile.TemporaryDirectory() as folder:
+        header = Path(folder, "cube.hdr")
+        values.astype("<f4").tofile(header.with_suffix(".img"))
+        sizes = dict(zip(("lines", "samples", "bands"), values.shape, strict=True))
+        write_header(header, sizes | {"data type": 4, "interleave": "bip", "byte order": 0, "wavelength": wavelengths})
+        return unmix.solve(header, "auto", **options).abundances
+
+
+def cloud_rows() -> Rows:
+    """Measure how far a cloud moves the clear pixels, by default and if it is kept. Each cell begins with the count."""
+    for name in ("Potsdam", "Jasper"):
+        values, wavelengths = image(name)
+        cloud = np.interp(wavelengths, [400, 1300, 1600, 2200], [0.8, 0.78, 0.55, 0.4])
+        cloudless = blind_fractions(values, wavelengths)
+        for label, options in (("left out", {}), ("kept", {"mask_flags": "none"})):
+            cells = []
+            for opacity in cloud_opacities(values.shape).values():
+                cloudy = values + opacity[..., None] * (cloud - values)
+                fractions = blind_fractions(cloudy, wavelengths, **options)
+                is_clear = opacity == 0
+                changes = np.nanmean(np.abs(cloudless[is_clear][:, :, None] - fractions[is_clear][:, None]), axis=0)
+                cells.append(f"{fractions.shape[-1]}: {100 * changes[linear_sum_assignment(changes)].mean():.1f}")
+            yield [f"{name}, {label}", *cells]
+
+
 def constant_rows() -> Rows:
     def outcome() -> list[object]:
         names = ("Moffett", "Samson", "Jasper", "HySU, all targets")
@@ -244,6 +291,7 @@ TABLES = {
     "stability": (["Bands", *LARGER_SCENES], stability_rows),
     "crops": (["Scene", "Top", "Bottom", "Left", "Right"], crop_rows),
     "varying": (["Scenes", "Count right", "Too few", "Too many", "Default, °", "Plain VCA, °"], varying_rows),
+    "clouds": (["Scene", *cloud_opacities((1, 1))], cloud_rows),
     "constants": (
         ["Constant", "Moffett", "Samson", "Jasper", "HySU", "Potsdam", "Samson's angle", "Jasper's", "Simulated"],
         constant_rows,
