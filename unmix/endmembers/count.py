@@ -87,10 +87,11 @@ def _sets_for_curve(refiner: Refiner, scene_count: SceneCount, sample: Cloud) ->
 
 def _hysime(cloud: Cloud) -> int:
     """Count the directions with more signal power than noise power (HySime; Bioucas-Dias and Nascimento 2008)."""
-    signal = cloud.pixels - regression_residuals(cloud.pixels)
+    residuals = regression_residuals(cloud.pixels)
+    signal = cloud.pixels - residuals
     signal_powers, axes = principal_axes(signal.T @ signal / len(cloud))
     total_power = ((axes @ cloud.correlation) * axes).sum(axis=1)
-    noise_power = axes**2 @ cloud.noise**2 + HYSIME_FLOOR * signal_powers.mean()
+    noise_power = axes**2 @ (residuals**2).mean(axis=0) + HYSIME_FLOOR * signal_powers.mean()
     return int((total_power > 2 * noise_power).sum())
 
 
