@@ -94,6 +94,7 @@ class LearningRecord(TypedDict, total=False):
     materials: list[str]
     errors: dict[str, float]
     error_per_deviation: float
+    represented: float
     in_blocks: bool
     places: list[list[float]]
     known: list[list[float | None]]

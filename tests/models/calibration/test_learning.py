@@ -12,6 +12,7 @@ from scipy.linalg import cho_factor, cho_solve
 import unmix
 from unmix.models.calibration import gaussian_process
 from unmix.models.calibration.gaussian_process import GaussianProcess
+from unmix.pipeline.fitted import fitted_model_of
 from unmix.utils.cells import write_csv
 
 SIZE = 30
@@ -92,6 +93,62 @@ def test_where_no_sample_is_like_a_pixel_the_model_stands_and_the_bars_widen(cub
     )
     np.testing.assert_allclose(result.abundances[is_lake], plain.abundances[is_lake], atol=1e-9)
     assert result.uncertainty[is_lake].min() >= 0.2 > 4 * result.uncertainty[rows, cols].mean()
+
+
+def noisy_scene():
+    """Most pixels are nearly pure, and the signal errs at random. The pixels, and the cover."""
+    random = np.random.default_rng(0)
+    cover = random.dirichlet([0.3, 0.3, 0.3], (SIZE, SIZE))
+    signal = (cover + 0.02) * random.lognormal(0, 0.7, cover.shape)
+    return signal / signal.sum(axis=2, keepdims=True) @ SPECTRA + random.normal(0, 1e-3, (SIZE, SIZE, 40)), cover
+
+
+def plots_among(is_allowed, cover, count=25):
+    rows, cols = np.random.default_rng(0).permutation(np.argwhere(is_allowed))[:count].T
+    return {"row": rows, "col": cols} | dict(zip(NAMES, cover[rows, cols].T, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("material", "least", "most", "count"), [(0, 0.2, 0.4, 25), (1, 0.4, 0.6, 12), (2, 0.6, 0.8, 60), (0, 0.98, 1, 25)]
+)
+def test_plots_of_one_cover_spoil_neither_the_map_nor_its_error_bars(material, least, most, count):
+    pixels, cover = noisy_scene()
+    known = plots_among((least < cover[..., material]) & (cover[..., material] < most), cover, count)
+    result = unmix.solve(pixels, library(), calibrate=known)
+    assert error(result, cover) < error(unmix.solve(pixels, library()), cover) + 0.015  # in full, it adds up to 0.07
+    assert coverage(result, cover) > 0.85
+    assert result.verdict["expected_error"] > 0.9 * error(result, cover)
+    assert any("stand for only" in note for note in result.notes)
+    assert "as measured on" not in result.verdict["cause"]
+
+
+def test_random_plots_stand_for_their_scene():
+    pixels, cover = noisy_scene()
+    results = [unmix.solve(pixels, library(), calibrate=plots(25, cover, seed=seed)) for seed in range(8)]
+    assert np.mean([result.record["model"]["learning"]["represented"] for result in results]) > 0.9
+
+
+def test_an_exact_correction_holds_although_its_plots_are_not_typical():
+    """Standards that span the range serve a scene that is nearly all of one cover."""
+    pixels, cover = PIXELS.copy(), COVER.copy()
+    typical = np.unravel_index(np.abs(COVER - [0.2, 0.6, 0.2]).sum(axis=2).argmin(), (SIZE, SIZE))
+    pixels[5:], cover[5:] = PIXELS[typical], COVER[typical]
+    result = unmix.solve(pixels, library(), calibrate=plots_among(np.indices((SIZE, SIZE))[0] < 5, cover, 40))
+    assert error(result, cover) < 0.02
+
+
+def test_the_fading_is_saved_and_models_from_before_it_still_apply(tmp_path):
+    pixels, cover = noisy_scene()
+    cube = write_envi(tmp_path, pixels, map_info=MAP_INFO)
+    known = plots_among(np.abs(cover[..., 0] - 0.3) < 0.1, cover)
+    run = unmix.run(cube, library(), tmp_path / "out", calibrate=known, report=False)
+    np.testing.assert_allclose(unmix.solve(cube, tmp_path / "out").abundances, run.read().abundances, atol=1e-4)
+
+    step = fitted_model_of(tmp_path / "out").model
+    faded = step.apply_alone(pixels.reshape(-1, 40))["abundances"]
+    del step.representation
+    in_full = step.apply_alone(pixels.reshape(-1, 40))["abundances"]
+    assert np.abs(in_full - faded).mean() > 0.02
 
 
 def test_every_kind_of_reference_and_every_way_in(cube, tmp_path):

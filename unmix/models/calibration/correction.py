@@ -9,6 +9,7 @@ from unmix.kernels.products import column_sums
 from unmix.kernels.simplex import project_onto_simplex
 from unmix.models.base import TINY, FittedModel, Layers, Step
 from unmix.models.calibration.gaussian_process import GaussianProcess
+from unmix.models.calibration.representation import evidence_from
 from unmix.prepare.pixels import Pixels
 from unmix.utils.arrays import Floats
 
@@ -27,12 +28,19 @@ class Corrected(Step):
         Without a correction, the fractions stay as they are.
     deviations : ndarray
         (2, materials) standard deviations on the held-out samples: before the correction, and after it.
+    representation : ndarray or None
+        For which of the model's fractions the samples stand, as `representation_of` gives it. None stands for all.
     """
 
-    def __init__(self, inner: FittedModel, correction: "Correction | None", deviations: Floats) -> None:
+    representation: Floats | None = None
+
+    def __init__(
+        self, inner: FittedModel, correction: "Correction | None", deviations: Floats, representation: Floats | None
+    ) -> None:
         super().__init__(inner)
         self.correction = correction
         self.deviations = deviations
+        self.representation = representation
         self.replace_outputs(Output.deviations(self.materials))
         outputs = {output.name: output for output in self.outputs}
         has_band_for_shade = len(outputs["abundances"].band_names) > len(self.materials)
@@ -48,9 +56,9 @@ class Corrected(Step):
         layers = self.inner.apply(pixels)
         fractions = fractions_without_shade(self.inner, layers)
         is_unmodelled = np.isnan(fractions[0])
-        evidence = np.ones(pixels.count)
+        evidence = evidence_from(self.representation, fractions)
         if self.correction:
-            fractions, evidence = self.correction(pixels, np.nan_to_num(fractions))
+            fractions, evidence = self.correction(pixels, np.nan_to_num(fractions), np.nan_to_num(evidence))
             fractions[:, is_unmodelled] = np.nan
 
         before, after = self.deviations[:, :, None]
@@ -91,9 +99,13 @@ class Correction:
         trained.process = GaussianProcess.fitted(features, known - uncorrected)
         return trained
 
-    def __call__(self, pixels: Pixels, uncorrected: Floats) -> tuple[Floats, Floats]:
-        """Return fractions that are never negative and sum to one, and each pixel's evidence from 0 to 1."""
-        errors, evidence = self.process.predict(self._features(pixels, uncorrected))
+    def __call__(self, pixels: Pixels, uncorrected: Floats, represented: Floats | float = 1) -> tuple[Floats, Floats]:
+        """Return fractions that are never negative and sum to one, and each pixel's evidence from 0 to 1.
+
+        The evidence is how near the samples are to a pixel, times how well its fractions are ``represented`` by them.
+        """
+        errors, nearness = self.process.predict(self._features(pixels, uncorrected))
+        evidence = nearness * represented
         return project_onto_simplex(uncorrected + evidence * errors), evidence
 
     def _features(self, pixels: Pixels, uncorrected: Floats) -> Floats:

@@ -20,6 +20,7 @@ from unmix.models.calibration.mass_weights import (
     shares_of_mass,
     without_cross_section_caveat,
 )
+from unmix.models.calibration.representation import WELL_REPRESENTED, evidence_from, representation_of
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
 from unmix.models.hapke import FittedHapke
 from unmix.models.misfit import PROBE_PIXELS
@@ -28,6 +29,7 @@ from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
 from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.errors import InputError
+from unmix.utils.names import percent
 
 FEWEST_SAMPLES = 5
 MOST_SAMPLES = 2000
@@ -94,10 +96,15 @@ def learn(model: FittedModel, problem: Problem, samples: KnownSamples) -> Fitted
     deviations = {name: trial.deviations(fractions) for name, fractions in estimates.items()}
     method = _best_method(errors)
 
-    step = _step_for(method, model, trial, deviations)
+    representation = None
+    if method != MASS_WEIGHTS:  # the weights belong to the grains, and hold for any mixture
+        representation = trial.representation(estimates[method])
+    represented = float(evidence_from(representation, trial.scene_fractions.T).mean())
+
+    step = _step_for(method, model, trial, deviations, representation)
     if method != NO_CHANGE:
         step.notes = without_cross_section_caveat(step.notes)
-    step.notes = (*step.notes, *samples.notes)
+    step.notes = (*step.notes, *samples.notes, *_notes_on_representation(represented))
 
     # Written to run.json, this becomes a `LearningRecord`. The report plots the samples, and `validate` tells them
     # from other samples by their places.
@@ -108,6 +115,7 @@ def learn(model: FittedModel, problem: Problem, samples: KnownSamples) -> Fitted
         "materials": model.materials,
         "errors": errors,
         "error_per_deviation": errors[method] / max(float(deviations[method].mean()), TINY),
+        "represented": represented,
         "in_blocks": trial.samples.have_places,
         "places": trial.samples.places.round(9),
         "known": trial.samples.known.round(4),
@@ -126,12 +134,28 @@ def _best_method(errors: dict[str, float]) -> str:
     return min(scores, key=lambda method: scores[method])
 
 
-def _step_for(method: str, model: FittedModel, trial: "_CrossValidation", deviations: dict[str, Floats]) -> FittedModel:
+def _notes_on_representation(represented: float) -> list[str]:
+    """Say so if the samples stand for only a small share of their scene."""
+    if represented >= WELL_REPRESENTED:
+        return []
+    return [
+        f"The known samples stand for only {percent(represented)} of their scene, because few have the cover of the "
+        "rest. There the model's own fractions are kept, with wide error bars. `unmix sample` places samples better."
+    ]
+
+
+def _step_for(
+    method: str,
+    model: FittedModel,
+    trial: "_CrossValidation",
+    deviations: dict[str, Floats],
+    representation: Floats | None,
+) -> FittedModel:
     """Train one method on all the samples, and return it as a step that follows the model."""
     correction = None
     if method == CORRECTION:
         correction = trial.train_correction(slice(None))
-    corrected = Corrected(model, correction, np.array([deviations[NO_CHANGE], deviations[method]]))
+    corrected = Corrected(model, correction, np.array([deviations[NO_CHANGE], deviations[method]]), representation)
     if not isinstance(model, FittedHapke):
         return corrected
 
@@ -158,6 +182,8 @@ class _CrossValidation:
         Their known fractions, completed so that they sum to one.
     group_count : int
         How many different samples there are, with repeats counted once.
+    scene_fractions : ndarray
+        The model's fractions of pixels from all over the scene.
     """
 
     def __init__(self, model: FittedModel, problem: Problem, samples: KnownSamples) -> None:
@@ -186,7 +212,13 @@ class _CrossValidation:
             self._fold_of = groups % FOLDS
         # A fraction that the reference does not state has no weight in the errors.
         self._error_weights = self.samples.weights[:, None] * ~np.isnan(self.samples.known)
-        self._untrained = Correction(np.vstack([problem.sample(PROBE_PIXELS), self.values]))
+
+        scene_values = problem.sample(PROBE_PIXELS)
+        self._untrained = Correction(np.vstack([scene_values, self.values]))
+        scene_fractions = fractions_without_shade(model, model.apply_alone(scene_values)).T
+        self.scene_fractions = scene_fractions[np.isfinite(scene_fractions).all(axis=1)]
+        if not len(self.scene_fractions):
+            self.scene_fractions = self.uncorrected
 
     def held_out(self, estimate: Callable[[Bools], Floats]) -> Floats:
         """Estimate the fractions of each fold from the other folds. ``estimate`` takes the mask of a fold."""
@@ -214,6 +246,14 @@ class _CrossValidation:
     def mean_error(self, estimates: Floats) -> float:
         """Return the weighted mean absolute error of some estimates of the fractions."""
         return float(np.average(np.abs(estimates - self.known), weights=self._error_weights))
+
+    def representation(self, estimates: Floats) -> Floats | None:
+        """Return how well the samples represent the scene, for a method that gave these held-out estimates."""
+        weights = self.samples.weights
+        sample_count = min(self.group_count, weights.sum() ** 2 / (weights**2).sum())  # uneven weights are worth fewer
+        squared_errors = ((estimates - self.known) ** 2).mean(axis=0)
+        explained = np.maximum(1 - squared_errors / np.maximum(self.known.var(axis=0), 1e-12), 0)
+        return representation_of(self.scene_fractions, self.uncorrected, weights, sample_count, explained)
 
     def deviations(self, estimates: Floats) -> Floats:
         """Return the (materials,) standard deviations to state for a method that gave these estimates."""

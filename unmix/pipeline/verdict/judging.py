@@ -6,6 +6,7 @@ from typing import NamedTuple
 from unmix.data.grid import Grid
 from unmix.data.record import FindingRecord, PoorFit, RunRecord, VerdictRecord
 from unmix.models.base import FittedModel
+from unmix.models.calibration.representation import WELL_REPRESENTED
 from unmix.models.sparse import UNIDENTIFIED
 from unmix.pipeline.verdict.evidence import Evidence
 from unmix.pipeline.verdict.findings import DOUBTFUL, GOOD, NEGLIGIBLE_MISFIT, UNUSABLE, make_finding
@@ -105,6 +106,8 @@ def _describe_expected_error(error: float, grade: str, model: FittedModel) -> st
     if grade != ERROR_LIMITS.grade(error):
         return f"The error bars suggest that a fraction is off by {points}, but here the error may be far larger."
     learning = model.details.get("learning")
+    if learning and learning.get("represented", 1) < WELL_REPRESENTED:
+        return f"A fraction may be off by {points}, since the known samples are unlike much of the scene."
     if learning:
         return f"Expect a fraction to be off by {points}, as measured on {learning['samples']:,} known samples."
     return f"Expect a fraction to be off by {points}; only known fractions can confirm that."
