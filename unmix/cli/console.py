@@ -4,6 +4,7 @@ import _thread
 import logging
 import os
 import re
+import shutil
 import signal
 import sys
 import threading
@@ -208,7 +209,10 @@ class _ProgressBar:
             from tqdm import tqdm
 
             self.close()
-            self._bar = tqdm(desc=stage, total=total, leave=False, bar_format=BAR_FORMAT)
+            size = shutil.get_terminal_size()  # tqdm would draw nothing on a terminal that states a size of zero
+            self._bar = tqdm(
+                desc=stage, total=total, leave=False, bar_format=BAR_FORMAT, ncols=size.columns - 1, nrows=size.lines
+            )
         self._bar.update(done - self._bar.n)
         if done == total:
             self.close()

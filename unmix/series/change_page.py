@@ -24,10 +24,9 @@ from unmix.write.report.images import category_image
 from unmix.write.report.layout import MapLayout
 from unmix.write.report.packing import Payload, pack, quantise
 from unmix.write.report.payload import NO_PIXEL, grid_payload, ramp_layer, status_payload
-from unmix.write.report.pictures import Picture, category_picture
+from unmix.write.report.pictures import MOST_PICTURED_MATERIALS, Picture, category_picture
 from unmix.write.scales import change_limit, round_to_digits
 
-MOST_PICTURED_MATERIALS = 3
 NOT_COMPARED = 1  # a pixel's status
 MONTHS_IN_YEAR = 12
 

@@ -1,17 +1,20 @@
 """Make the page of a composite, which ``script/composite.js`` makes interactive."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from unmix.data.maps import Maps
 from unmix.series import pages
 from unmix.series.courses import Courses, describe_rounding, page_step
 from unmix.series.fractions import FractionSeries
+from unmix.series.typical import DATES
 from unmix.write.colours import MAGMA, MOST_SHOWN_MATERIALS, YEARS, legend_entries, shown_materials
 from unmix.write.report import phrases
 from unmix.write.report.layout import MapLayout
 from unmix.write.report.packing import Payload
 from unmix.write.report.payload import fraction_layers, grid_payload, picture_payload, ramp_layer, status_payload
-from unmix.write.report.pictures import fraction_pictures
+from unmix.write.report.pictures import fraction_pictures, material_pictures
 from unmix.write.scales import display_limit
 
 NEVER_CLEAR = 1  # a pixel's status
@@ -31,10 +34,11 @@ def composite_page(preview: Maps, series: FractionSeries, courses: Courses | Non
     """Return the page: each material's median fraction, how well each pixel is known, and any ``courses``."""
     record = preview.record
     shown = shown_materials(preview)
+    without_dates = replace(preview, outputs=tuple(output for output in preview.outputs if output is not DATES))
     payload = {
         "grid": grid_payload(series.grid, preview.step, pages.origin_of(series)),
         "notable": [],
-        "layers": [*fraction_layers(preview, shown), *_certainty_layers(preview, shown)],
+        "layers": [*fraction_layers(without_dates, shown), *_certainty_layers(preview, shown)],
         **status_payload(np.where(preview.valid, 0, NEVER_CLEAR), {NEVER_CLEAR: "no scene is clear"}),
         **picture_payload(preview),
     }
@@ -48,6 +52,7 @@ def composite_page(preview: Maps, series: FractionSeries, courses: Courses | Non
     table_notes = [phrases.describe_coverage(record)]
     if phrases.mentions_points(phrases.describe_findings(record)):
         table_notes.append(phrases.POINTS_EXPLAINED)
+    layout = MapLayout.of(preview)
     legend = legend_entries(preview, phrases.shortened_distinctly(preview.names), with_unmodelled=False)
     return pages.render_page(
         "composite",
@@ -57,8 +62,11 @@ def composite_page(preview: Maps, series: FractionSeries, courses: Courses | Non
         sentences=[pages.describe_composite(record)],
         table=[["Material", "Mean fraction", "Area"], *pages.composite_table(record)],
         table_notes=table_notes,
-        pictures=fraction_pictures(preview, legend),
-        layout_caption=MapLayout.of(preview).caption,
+        pictures=[
+            *fraction_pictures(preview, legend),
+            *material_pictures(layout, preview.abundances[..., shown], legend),
+        ],
+        layout_caption=layout.caption,
         limits=limits,
     )
 

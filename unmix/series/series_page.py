@@ -24,7 +24,7 @@ from unmix.write.report.images import category_image
 from unmix.write.report.layout import MapLayout
 from unmix.write.report.packing import Payload, as_list, quantise
 from unmix.write.report.payload import grid_payload, ramp_layer, status_payload
-from unmix.write.report.pictures import Picture, category_picture
+from unmix.write.report.pictures import Picture, category_picture, material_pictures
 from unmix.write.report.sketch import thinned_shape
 from unmix.write.scales import display_limit
 
@@ -82,8 +82,8 @@ def series_parts(
     layout = MapLayout.of_map(stack[..., 0, 0], step)
     limits = [*describe_thinning(step), *courses.describe_rounding(fractions), *_describe_dates(series, date_step)]
     values = {
-        "pictures": [_dominant_picture(stack[:, :, opening_date, :-1], mapped_dates[opening_date], layout, legend)],
-        "layout_caption": layout.caption,
+        "pictures": _pictures(stack[:, :, opening_date, :-1], layout, legend),
+        "layout_caption": f"They show {mapped_days[opening_date]}, a date that is as clear as any. {layout.caption}",
         "opening_date": opening_date,
         "last_date": len(mapped_dates) - 1,
         "season_tables": {name: _season_table(name, seasons) for name in colours if seasons},
@@ -178,13 +178,12 @@ def _season_table(material: str, seasons: Sequence[Season]) -> list[list[str]]:
     return rows
 
 
-def _dominant_picture(
-    fractions: Array, summary: DateSummary, layout: MapLayout, legend: Sequence[tuple[str, str]]
-) -> Picture:
-    """Draw each pixel's largest material, from one date's (rows, cols, materials) fractions."""
+def _pictures(fractions: Array, layout: MapLayout, legend: Sequence[tuple[str, str]]) -> list[Picture]:
+    """Draw one date's (rows, cols, materials) fractions for print: each pixel's largest, and the most abundant."""
     codes = np.where(np.isnan(fractions[..., 0]), len(legend), np.nan_to_num(fractions).argmax(axis=2))
     image = category_image(codes, dict(enumerate(legend)))
-    return category_picture(f"Each pixel's largest material on {summary.day}", layout, image, legend)
+    dominant = category_picture("Each pixel's largest material", layout, image, legend)
+    return [dominant, *material_pictures(layout, fractions, legend)]
 
 
 def _describe_dates(series: FractionSeries, date_step: int) -> list[str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +39,10 @@ YEAR_COLOURS = (
 )  # fmt: skip
 UNCHANGED_COLOUR = LOST_TO_GAINED[2]
 GRADE_COLOURS = {"good": "#009e73", "doubtful": "#e69f00", "unusable": "#b2182b", "nothing clear": "#777777"}
+
+# In the map of why pixels were left out
+NOT_LEFT_OUT = "#009E73"
+REASON_COLOURS = {"cloud": WHITE, "cloud shadow": SHADE, "water": "#0072B2", "snow": "#88CCEE", "no data": "#777777"}
 
 # The colours that a reader expects, by a pattern in the material's name.
 EXPECTED_COLOURS = {
@@ -81,9 +84,11 @@ def spectrum_colours(result: Maps) -> list[str]:
     return [colours.get(name, NO_DATA) for name in classes_of(result.library)]
 
 
-def reason_colours(count: int) -> list[str]:
-    """Return a different colour for each of so many reasons why pixels were left out."""
-    return list(islice(_all_colours(), count))
+def reason_colours(reasons: Sequence[str]) -> list[str]:
+    """Return a different colour for each reason why pixels were left out. None is that of the other pixels."""
+    taken = {NOT_LEFT_OUT, *REASON_COLOURS.values()}
+    unused = (colour for colour in _all_colours() if colour not in taken)
+    return [REASON_COLOURS.get(reason) or next(unused) for reason in reasons]
 
 
 def colours_by_name(names: Sequence[str]) -> dict[str, str]:

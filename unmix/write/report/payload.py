@@ -18,6 +18,7 @@ from unmix.utils.arrays import Array, Floats, Ints
 from unmix.write.colours import (
     MAGMA,
     MOST_FURTHER_BANDS,
+    NOT_LEFT_OUT,
     UNMODELLED,
     WHITE,
     material_colours,
@@ -76,8 +77,8 @@ def status_payload(status: Array, reasons: Mapping[int, str]) -> Payload:
     counts = np.bincount(status.ravel())
     codes = [code for code in np.flatnonzero(counts).tolist() if code in reasons]
     if codes:
-        legend = {Status.VALID.value: ("not left out", WHITE)}
-        for code, colour in zip(codes, reason_colours(len(codes)), strict=True):
+        legend = {Status.VALID.value: ("not left out", NOT_LEFT_OUT)}
+        for code, colour in zip(codes, reason_colours([reasons[code] for code in codes]), strict=True):
             legend[code] = (reasons[code], colour)
         payload["leftOut"] = legend
     return payload

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from unmix.data.maps import Maps
 from unmix.utils.arrays import Array
-from unmix.write.report.images import as_data_url, dominant_image, scene_image
+from unmix.write.colours import WHITE
+from unmix.write.report.images import as_data_url, dominant_image, ramp_image, scene_image
 from unmix.write.report.layout import MapLayout
 from unmix.write.report.quicklook import map_picture
 
 PICTURE_SIDE = 560  # in pixels
+MOST_PICTURED_MATERIALS = 3
 
 
 class Picture(NamedTuple):
@@ -30,6 +33,18 @@ def fraction_pictures(maps: Maps, legend: Sequence[tuple[str, str]] = ()) -> lis
     if scene is not None:
         pictures.append(Picture("The scene", as_data_url(_enlarged(layout, scene), format="jpeg", quality=75)))
     pictures.append(category_picture("Each pixel's largest material", layout, dominant_image(maps), legend))
+    return pictures
+
+
+def material_pictures(layout: MapLayout, fractions: Array, legend: Sequence[tuple[str, str]]) -> list[Picture]:
+    """Draw the most abundant of some (rows, cols, materials) fractions, whose names and colours are in ``legend``."""
+    most_abundant = np.argsort(-np.nansum(fractions, axis=(0, 1)), kind="stable")[:MOST_PICTURED_MATERIALS]
+    pictures = []
+    for index in sorted(most_abundant):
+        name, colour = legend[index]
+        picture = _enlarged(layout, ramp_image(fractions[..., index], (WHITE, colour)))
+        url = as_data_url(picture, format="jpeg", quality=75)
+        pictures.append(Picture(f"The fraction of {name}", url, [("0%", WHITE), ("100%", colour)]))
     return pictures
 
 

@@ -4,7 +4,7 @@ const DAY = 86_400_000;
 const DAYS_IN_MONTH = 30.44;
 const DAY_STEPS = [1, 2, 7, 14];
 const MONTH_STEPS = [1, 2, 3, 6, 12, 24, 60, 120, 240, 600];
-const MONTH_LABEL_WIDTH = 1.5; // over that of a year or a day
+const LONG_LABEL_WIDTH = 1.5; // that of a day or a month, over that of a year
 
 /** Return the time of a decimal year, such as 2018.5. */
 export function timeOfYear(decimalYear) {
@@ -21,7 +21,7 @@ export function formatDay(time) {
 /** Return at most about `count` ticks between two times, each with a `value` and a `label`. */
 export function calendarTicks(low, high, count) {
   const leastDays = (high - low) / DAY / count;
-  const days = DAY_STEPS.find((step) => step >= leastDays);
+  const days = DAY_STEPS.find((step) => step >= leastDays * LONG_LABEL_WIDTH);
   const ticks = [];
   if (days) {
     for (let time = Math.ceil(low / DAY) * DAY; time <= high; time += days * DAY) {
@@ -31,7 +31,7 @@ export function calendarTicks(low, high, count) {
   }
 
   const months =
-    MONTH_STEPS.find((step) => step * DAYS_IN_MONTH >= leastDays * (step < 12 ? MONTH_LABEL_WIDTH : 1)) ??
+    MONTH_STEPS.find((step) => step * DAYS_IN_MONTH >= leastDays * (step < 12 ? LONG_LABEL_WIDTH : 1)) ??
     MONTH_STEPS.at(-1);
   const parts = months < 12 ? { month: "short", year: "numeric" } : { year: "numeric" };
   const firstYear = new Date(low).getUTCFullYear();

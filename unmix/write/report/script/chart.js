@@ -6,6 +6,7 @@ import { clamp, formatNumber, roundDownToStep } from "./dom.js";
 // In screen pixels.
 const CHART_MARGINS = { left: 54, right: 16, top: 20, bottom: 38, bottomWithoutName: 22, bottomWithoutAxis: 6 };
 const TICK_SPACING = { x: 60, y: 20, time: 46 };
+const PRINTED_WIDTH = 680;
 const MARK_WIDTH = 24;
 const LEAST_PERIOD_WIDTH = 6;
 const TIME_INSET = 14; // leaves space for the last dot and the last label
@@ -17,6 +18,9 @@ const chartsByContainer = new Map();
 const chartResizer = new ResizeObserver((entries) => {
   for (const { target } of entries) renderChart(target);
 });
+// A printer would shrink the chart of a wide screen, and its text with it.
+addEventListener("beforeprint", () => renderAllCharts(PRINTED_WIDTH));
+addEventListener("afterprint", () => renderAllCharts(Infinity));
 
 /**
  * Draw a chart in a container, in place of any earlier one.
@@ -34,11 +38,16 @@ export function drawChart(container, chart) {
   renderChart(container);
 }
 
+/** Draw every chart again, no wider than so many screen pixels. */
+function renderAllCharts(mostWidth) {
+  for (const container of chartsByContainer.keys()) renderChart(container, mostWidth);
+}
+
 /** Draw a container's chart at the container's present width. A hidden container is left as it is. */
-function renderChart(container) {
+function renderChart(container, mostWidth = Infinity) {
   const chart = chartsByContainer.get(container);
   const { x, lines, xLabel = "", yLabel, height = 240, isTime } = chart;
-  const width = container.clientWidth;
+  const width = Math.min(container.clientWidth, mostWidth);
   if (!width) return;
 
   const { left, top } = CHART_MARGINS;
