@@ -43,10 +43,13 @@ def render_page(
             names = "Results"
 
     rows, cols = series.grid.shape
+    crs = "no coordinate system"
+    if series.grid.crs:
+        crs = phrases.describe_crs(series.grid.crs)
     facts = {
         "Made from": phrases.first_few(inputs, MOST_NAMED_INPUTS),
         "Content": f"{rows:,} rows × {cols:,} columns",
-        "Map": phrases.describe_crs(series.grid.crs) if series.grid.crs else "no coordinate system",
+        "Map": crs,
         "Made": f"on {date.today()} by unmix {record['version']}",
     }
     return render(

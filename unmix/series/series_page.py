@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from rasterio.errors import NotGeoreferencedWarning
 
 from unmix.pipeline.verdict.findings import GOOD
 from unmix.read.gdal import small_gdal_cache
@@ -15,7 +16,7 @@ from unmix.series.fractions import FractionSeries, mean_of_known
 from unmix.series.pages import describe_thinning, origin_of
 from unmix.series.timeline import DateSummary, Season
 from unmix.utils.arrays import Array
-from unmix.utils.errors import UnmixError
+from unmix.utils.errors import UnmixError, ignoring
 from unmix.utils.names import percent
 from unmix.utils.workers import Workers
 from unmix.write.colours import GRADE_COLOURS, MAGMA, YEARS
@@ -83,7 +84,7 @@ def series_parts(
     limits = [*describe_thinning(step), *courses.describe_rounding(fractions), *_describe_dates(series, date_step)]
     values = {
         "pictures": _pictures(stack[:, :, opening_date, :-1], layout, legend),
-        "layout_caption": f"They show {mapped_days[opening_date]}, a date that is as clear as any. {layout.caption}",
+        "layout_caption": f"The date is {mapped_days[opening_date]}, and no other is clearer. {layout.caption}",
         "opening_date": opening_date,
         "last_date": len(mapped_dates) - 1,
         "season_tables": {name: _season_table(name, seasons) for name in colours if seasons},
@@ -96,7 +97,8 @@ def series_parts(
 
 def _read_stack(reading: _Reading, dates: Sequence[SceneList], workers: Workers) -> Array:
     """Read some dates as (rows, cols, dates, bands): the shown materials' fractions, and then the RMSE."""
-    with small_gdal_cache():
+    # When it warps, rasterio silences this warning in a way that fails among threads.
+    with small_gdal_cache(), ignoring(NotGeoreferencedWarning):
         maps = list(workers.map(_read_date, reading, dates, "Drawing"))
     return np.array(maps).transpose(2, 3, 0, 1)
 

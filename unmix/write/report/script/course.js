@@ -31,7 +31,7 @@ export function showCourse(pixel, period, periodNote = "") {
 
   let name = nameOf(heldPixel);
   if (!isSamePixel(heldPixel, pixel)) name += `, the nearest to ${nameOf(pixel)} whose course this page holds,`;
-  const clear = `is clear on ${clearDates.length} of ${course.labels.length} dates`;
+  const clear = `is clear on ${clearDates.length} of the ${course.labels.length} dates with results`;
   byId("course-title").textContent = `The pixel at ${name} ${clear}. ${periodNote}`;
   byId("course-content").hidden = !clearDates.length;
 
