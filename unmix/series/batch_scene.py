@@ -150,7 +150,8 @@ def _unmix_by_recipe(
         if unit_factor is None and users_scale is not None:
             scale_of_model = 1  # The user's factor is part of the model already.
         with suppress(OtherBandsError):
-            return unmix(ApplyFitted(recipe.common_model), scale_of_model)
+            request = ApplyFitted(recipe.common_model, is_of_blind_batch=recipe.request.finds_endmembers)
+            return unmix(request, scale_of_model)
     return unmix(recipe.request, unit_factor or users_scale)
 
 
