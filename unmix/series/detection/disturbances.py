@@ -133,18 +133,19 @@ def _fit_with_weather(courses: Courses, terms: Floats, shapes: Shapes) -> tuple[
         shared = fit_disturbances(courses.weather_as_pixel(), terms, shapes)
         given_back = replace(courses, weather=courses.weather - shared.levels * shared.sizes.T)
         is_large = np.abs(shared.sizes).max() >= LEAST_SHARED
+        outlasts_a_spell = np.ptp(shapes.times[shared.levels[:, 0] >= shared.levels.max() / 2]) > SPELL
         if is_large and shared.signs.any():
             courses = given_back
-        elif is_large and shared.likely_signs.any():
+        elif is_large and outlasts_a_spell and shared.likely_signs.any():
             doubtful_fits.append(fit_disturbances(given_back, terms, shapes))
     return _with_doubts(fit_disturbances(courses, terms, shapes), doubtful_fits)
 
 
 def _with_doubts(found: Disturbances, doubtful_fits: list[Disturbances]) -> tuple[Disturbances, Floats]:
-    """Give each pixel that has no significant disturbance the first doubtful one that it has, and return its signs."""
+    """Give each pixel that has no likely disturbance the first doubtful one that it has, and return its signs."""
     seasonal_signs = np.zeros_like(found.signs)
     for doubtful in doubtful_fits:
-        is_taken = doubtful.signs.any(axis=0) & ~found.signs.any(axis=0) & ~seasonal_signs.any(axis=0)
+        is_taken = doubtful.signs.any(axis=0) & ~found.likely_signs.any(axis=0) & ~seasonal_signs.any(axis=0)
         seasonal_signs = np.where(is_taken, doubtful.signs, seasonal_signs)
         unproven = doubtful._replace(signs=found.signs, likely_signs=found.signs)
         found = Disturbances(*(np.where(is_taken, *choices) for choices in zip(unproven, found, strict=True)))

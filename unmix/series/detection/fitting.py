@@ -53,11 +53,7 @@ def fit_disturbances(courses: Courses, terms: Floats, shapes: Shapes) -> Disturb
     choices = _choose_shapes(shapes, residuals, basis, courses.weights, usual_noise)
     fit = _Fit.of(courses, seasons, residuals, shapes, choices)
 
-    # A cleared forest differs from its past less in winter than in summer, which could pass for a slow start.
-    # So the shapes are tried again, each multiplied by how visible the disturbance is on each date.
-    visibility = np.maximum(fit.visibility, LEAST_VISIBILITY)
-    along = (_along(residuals, fit.direction) / visibility)[:, None]
-    choices = _choose_shapes(shapes, along, basis / visibility[:, None], courses.weights * visibility**2, fit.noise)
+    choices = _choose_again(fit, courses, shapes, residuals, basis)
     fit = _Fit.of(courses, seasons, residuals, shapes, choices)
 
     real_sizes = _real_sizes(fit, courses)
@@ -78,6 +74,23 @@ def _choose_shapes(shapes: Shapes, residuals: Floats, basis: Floats, weights: Fl
     variances = noise**2 * (1 + dates_per_spell)
     tables = (shapes.times, shapes.bounds, shapes.levels, shapes.costs)
     return best_shapes(residuals, basis, weights, variances, *tables, FEWEST_DATES)
+
+
+def _choose_again(fit: "_Fit", courses: Courses, shapes: Shapes, residuals: Floats, basis: Floats) -> Ints:
+    """Try the shapes again, each multiplied by how visible the disturbance is on each date.
+
+    A cleared forest differs from its past less in winter than in summer, which could pass for a slow start. Pixels
+    that are far from a significant change keep their shapes, which saves time.
+    """
+    standard_errors, _ = _standard_errors(fit, courses, shapes)
+    pixels = np.flatnonzero(np.abs(fit.sizes).max(axis=0) > (DEVIATIONS - 1) * standard_errors)
+    visibility = np.maximum(fit.visibility.take(pixels, axis=1), LEAST_VISIBILITY)
+    along = _along(residuals, fit.direction).take(pixels, axis=1) / visibility
+    basis = basis.take(pixels, axis=2) / visibility[:, None]
+    weights = courses.weights.take(pixels, axis=1) * visibility**2
+    choices = fit.choices.copy()
+    choices[pixels] = _choose_shapes(shapes, along[:, None], basis, weights, fit.noise[pixels])
+    return choices
 
 
 def _along(values: Floats, direction: Floats) -> Floats:
