@@ -31,6 +31,7 @@ from unmix.models.calibration.correction import Correction
 from unmix.models.calibration.gaussian_process import GaussianProcess
 from unmix.models.error_bars import ErrorBars
 from unmix.models.regression.kernel_ridge import KernelRidge
+from unmix.models.shade.skylight import Skylight
 from unmix.models.shade.water import Water
 from unmix.prepare.problem import Needs
 from unmix.prepare.transforms import Transform
@@ -50,6 +51,7 @@ KINDS = (
     ErrorBars,
     KernelRidge,
     Water,
+    Skylight,
     Draw,
     Needs,
     Correction,

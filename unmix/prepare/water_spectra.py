@@ -10,6 +10,7 @@ from unmix.data.library import Library
 from unmix.prepare.open_water import is_open_water
 from unmix.prepare.screening.survey import ScreenedSample
 from unmix.read.libraries.builtin import WATER, Cover
+from unmix.utils.arrays import Floats
 
 LEAST_WATER_SHARE = 0.002  # of a scene's pixels, for the scene to count as having water
 
@@ -63,6 +64,11 @@ def with_water_spectra(library: Library, when: AddWater, survey: ScreenedSample,
     )
 
 
+def water_reflectances(wavelengths: Floats) -> Floats:
+    """Return the (kinds, bands) reflectances of the drawn kinds of water."""
+    return np.array([np.interp(wavelengths, WATER_NM, percent) for percent in WATER_PERCENT.values()]) / 100
+
+
 def _has_open_water(survey: ScreenedSample, bands: Bands, unit: float) -> bool:
     """Tell whether enough of a scene's sample looks like water."""
     reflectances = survey.pixels(len(survey.sample)) / unit
@@ -73,5 +79,4 @@ def _has_open_water(survey: ScreenedSample, bands: Bands, unit: float) -> bool:
 def _drawn_water(unit: float) -> Library:
     """Return the spectra of water on evenly spaced wavelengths, with a reflectance of 1 as ``unit``."""
     wavelengths = np.arange(WATER_NM[0], WATER_NM[-1], WATER_STEP_NM)
-    percents = np.array([np.interp(wavelengths, WATER_NM, percent) for percent in WATER_PERCENT.values()])
-    return Library(percents * unit / 100, tuple(WATER_PERCENT), Bands(len(wavelengths), wavelengths))
+    return Library(water_reflectances(wavelengths) * unit, tuple(WATER_PERCENT), Bands(len(wavelengths), wavelengths))

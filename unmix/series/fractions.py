@@ -16,6 +16,7 @@ from unmix.read.libraries.builtin import WATER, is_builtin
 from unmix.read.regridding import covering_grid, part_under
 from unmix.results.results import Results
 from unmix.results.scene_list import SceneList
+from unmix.series.passing_water import is_undecided, passing_water
 from unmix.utils.arrays import Array
 from unmix.utils.errors import InputError
 from unmix.utils.names import quote_names
@@ -94,7 +95,7 @@ class FractionSeries:
         """Return the indices of the dates that touch a window, and their values as (dates, bands, rows, cols).
 
         The bands are those of `read_scene`. Where the tiles of one date overlap, their mean is taken. If no date
-        touches the window, the values are one date of NaN.
+        touches the window, the values are one date of NaN. Shadows that passed for water are NaN too.
         """
         scenes_by_date = {}
         for index, scenes_of_date in enumerate(self.dates):
@@ -110,7 +111,19 @@ class FractionSeries:
                 values[position] = tiles[0]
             else:
                 values[position] = mean_of_known(np.array(tiles))
+        if WATER in self.materials:
+            self._leave_out_shadows(values, list(scenes_by_date.values()), window)
         return list(scenes_by_date), values
+
+    def _leave_out_shadows(self, values: Array, scenes_of_dates: list[list[Results]], window: Window) -> None:
+        """Put NaN where a date's water could as well be a shadow, and the pixel's other dates show dry ground."""
+        water = values[:, self.materials.index(WATER)]
+        is_passing = passing_water(water)
+        for position in np.flatnonzero(is_passing.any(axis=(1, 2))):
+            for scene in scenes_of_dates[position]:
+                if "uncertainty" in scene.band_names and WATER in scene.names:
+                    deviations = scene.read_on(self.grid, "uncertainty", window)[scene.names.index(WATER)]
+                    values[position, :, is_passing[position] & is_undecided(water[position], deviations)] = np.nan
 
     def _material_bands(self, scene: Results, values: Array) -> Array:
         """Put a scene's bands in the order of the materials. One that the scene lacks is 0 where there is a result."""

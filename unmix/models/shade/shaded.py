@@ -23,7 +23,7 @@ from unmix.models.misfit import (
     misfit_freedom,
     sample_without_outliers,
 )
-from unmix.models.shade.steps import with_shade_and_water
+from unmix.models.shade.steps import UNDECIDED, with_shade_and_water
 from unmix.models.shade.water import Water, has_shade_class, water_rows
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, noise_of_components
 from unmix.prepare.pixels import Pixels
@@ -39,6 +39,7 @@ DARK_MATERIAL = 0.25  # a spectrum under this share of the brightest one's brigh
 LIGHT_DEVIATION = 2.0
 CLEAR_VARIANCE_RATIO = 1.5  # light is uneven if its variance is this many times that of noise, beyond sampling error
 LEAST_SHADE = 0.01  # light that varies by less than this is even in any case
+MOST_UNDECIDED = 0.01  # of a scene. If more could be water as well as shadow, the results always get error bars.
 
 
 def fit_with_any_shade(problem: Problem, error_bars: bool, seed: int) -> FittedModel:
@@ -56,11 +57,31 @@ def fit_with_any_shade(problem: Problem, error_bars: bool, seed: int) -> FittedM
         return linear.chosen("linear", "the scene shows no shade")
 
     gives_error_bars = error_bars or problem.stated_noise is not None
-    shaded = FittedShaded(problem, water, error_bars=gives_error_bars, seed=seed)
+    fitted = _fit_with_shade(problem, water, gives_error_bars, seed)
+    if not gives_error_bars and water is not None and _water_may_be_shadow(fitted, problem):
+        fitted = _fit_with_shade(problem, water, error_bars=True, seed=seed)
+        fitted.notes += (f"Some '{water.name}' could be ground in a shadow. The error bars show where.",)
+    return fitted.chosen("linear with shade", "the light may vary")
+
+
+def _fit_with_shade(problem: Problem, water: Water | None, error_bars: bool, seed: int) -> FittedModel:
+    """Fit the linear model with shade, and add the steps that follow it."""
+    shaded = FittedShaded(problem, water, error_bars=error_bars, seed=seed)
     freedom = None
     if problem.spectra.shape[1] >= FEWEST_BANDS_FOR_NOISE:  # a pixel's RMSE then shows how well its water is known
         freedom = shaded.freedom
-    return with_shade_and_water(shaded, water, freedom).chosen("linear with shade", "the light may vary")
+    return with_shade_and_water(shaded, water, freedom)
+
+
+def _water_may_be_shadow(fitted: FittedModel, problem: Problem) -> bool:
+    """Tell whether so much of the scene could be water as well as shadow that the fractions alone would mislead.
+
+    Extracted water is exempt. That endmember is the scene's dark ground, be it what it may, and its name says so.
+    """
+    values = problem.sample(PROBE_PIXELS)
+    if isinstance(problem.library, Endmembers) or not len(values):
+        return False
+    return bool(fitted.apply_alone(values)[UNDECIDED].mean() > MOST_UNDECIDED)
 
 
 class FittedShaded(FittedModel):

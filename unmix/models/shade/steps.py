@@ -7,6 +7,7 @@ from unmix.kernels.products import column_sums
 from unmix.models.base import LIGHT, TINY, WATER, FittedModel, Layers, Step
 from unmix.models.error_bars import WIDEST_DEVIATION, combine_deviations
 from unmix.models.misfit import MISFIT_DIRECTIONS
+from unmix.models.shade.skylight import Shadows
 from unmix.models.shade.water import MOSTLY_DARK, Water
 from unmix.prepare.pixels import Pixels
 from unmix.utils.arrays import Bools, Floats
@@ -17,6 +18,8 @@ RESOLVED_DEVIATION = 0.07
 LEAST_REAL_MISFIT = 0.005  # as a share of the materials' brightness. A pixel that fits better does so by chance.
 SHORE_DEVIATION = 0.2  # as a share of a shore pixel's land, which may be darker than usual
 HIDDEN_WATER_DEVIATION = 0.3  # as a share of the shade away from shores, where water may pass for shade
+
+UNDECIDED = "water or shadow"  # a key of `Layers` that is never written: the (pixels,) share that could be either
 
 
 def with_shade_and_water(model: FittedModel, water: Water | None, freedom: float | None = None) -> FittedModel:
@@ -68,7 +71,7 @@ class WithWater(Step):
         layers = self.inner.apply(pixels)
         light = layers[LIGHT]
         weight = layers.get(WATER, np.zeros(pixels.count))
-        trust, is_open = self._trust_and_open_water(layers, weight, pixels)
+        trust, is_open, shadows = self._judge_spectra(layers, weight, pixels)
 
         share = weight / np.maximum(weight + light, TINY)
         share_by_place = np.zeros(pixels.count)
@@ -84,11 +87,13 @@ class WithWater(Step):
         share = np.where(has_land, share, 1)
         layers["abundances"] = land * (1 - share)
         layers["abundances"][self.water.index] += share
+        layers[UNDECIDED] = _undecided_share(share, shadows)
 
         if "uncertainty" in layers:
             # An error in the water changes that class in full, and the other classes in proportion.
             land[self.water.index] = 1
-            from_water = land * self._deviation_of_share(layers, trust, share_by_place)
+            as_shadow = np.minimum(layers[UNDECIDED], WIDEST_DEVIATION)
+            from_water = land * np.maximum(self._deviation_of_share(layers, trust, share_by_place), as_shadow)
             layers["uncertainty"] = combine_deviations(layers["uncertainty"] * (1 - share), from_water)
         return layers
 
@@ -101,28 +106,37 @@ class WithWater(Step):
         is_near_water = self.water.with_shores(is_open, light, pixels)
         return np.where(is_open, 1, is_near_water * dark_part)
 
-    def _trust_and_open_water(self, layers: Layers, weight: Floats, pixels: Pixels) -> tuple[Floats, Bools]:
-        """Return how far each pixel's spectrum can be trusted to show its water, from 0 to 1, and the open water.
+    def _judge_spectra(self, layers: Layers, weight: Floats, pixels: Pixels) -> tuple[Floats, Bools, Shadows]:
+        """Return how far each pixel's spectrum can be trusted to show its water, the open water, and the shadows.
 
         Open water is looked for only if some pixel may need it, because the bands must be read again for that.
         """
         water = self.water
         light = layers[LIGHT]
-        if water.is_distinct:
-            trust = np.ones(pixels.count)
-        elif self.freedom:
-            trust = np.clip(2 - self._deviation_by_spectrum(layers) / RESOLVED_DEVIATION, 0, 1)
-        else:
-            trust = np.zeros(pixels.count)
+        trust = self._trust(layers, pixels)
 
         # A lake may be too black to show the library's water at all.
         is_black = pixels.valid & (weight + light < MOSTLY_DARK / 2)
-        if not is_black.any() and not (trust < 1).any():
-            return trust, np.zeros(pixels.count, bool)
-        is_open = water.open_water_among(pixels, is_dark=light < MOSTLY_DARK)
+        may_need_place = is_black | (trust < 1)
+        is_open = np.zeros(pixels.count, bool)
+        if may_need_place.any():
+            is_open = water.open_water_among(pixels, is_dark=light < MOSTLY_DARK)
+
+        is_fitted = pixels.valid & (trust > 0) & (weight > light) & (light < MOSTLY_DARK)
+        shadows = water.shadows_among(pixels, is_open & may_need_place, is_fitted, weight, layers["rmse"][0])
+        is_open &= ~shadows.is_likely
         if trust.any():
             trust[water.with_shores(is_open & is_black, light, pixels)] = 0
-        return trust, is_open
+            trust[shadows.is_likely & shadows.is_possible] = 0
+        return trust, is_open, shadows
+
+    def _trust(self, layers: Layers, pixels: Pixels) -> Floats:
+        """Return how far each pixel's misfit lets its spectrum show its water, from 0 to 1."""
+        if self.water.is_distinct:
+            return np.ones(pixels.count)
+        if self.freedom:
+            return np.clip(2 - self._deviation_by_spectrum(layers) / RESOLVED_DEVIATION, 0, 1)
+        return np.zeros(pixels.count)
 
     def _deviation_of_share(self, layers: Layers, trust: Floats, share_by_place: Floats) -> Floats:
         """Return the standard deviation of each pixel's share of water."""
@@ -139,3 +153,8 @@ class WithWater(Step):
         if self.freedom:
             directions = max(self.freedom, MISFIT_DIRECTIONS)
         return np.asarray(misfit / np.sqrt(directions) / (self.water.contrast + TINY))
+
+
+def _undecided_share(share: Floats, shadows: Shadows) -> Floats:
+    """Return how much of each pixel could be water as well as shadow, given its share of water."""
+    return np.asarray(np.maximum(share, shadows.is_likely) * shadows.is_possible)

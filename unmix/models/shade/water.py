@@ -8,9 +8,11 @@ import numpy as np
 from unmix.data.endmembers import Endmembers
 from unmix.kernels.neighbours import nearby_sums
 from unmix.models.misfit import MOST_REPRESENTATIVES, brightness, mixture_rmse, representative_rows
+from unmix.models.shade.skylight import Shadows, Skylight
 from unmix.prepare.open_water import is_open_water, looks_like_water, region_weights
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
+from unmix.read.libraries.builtin import WATER
 from unmix.solver.least_squares import LeastSquares
 from unmix.utils.arrays import Bools, Floats, Ints
 from unmix.utils.names import plain_name
@@ -48,7 +50,14 @@ class Water:
         How many of that solver's spectra are land.
     _regions : ndarray
         (regions, bands) weights that average the spectral regions by which water is recognised.
+    skylight : Skylight or None
+        What tells water from ground in a shadow. Bands without wavelengths have none, and nor have older models.
+    _may_slope : bool
+        Whether the library's water slopes as shaded ground does. Such a slope is then no sign of a shadow.
     """
+
+    skylight: Skylight | None = None
+    _may_slope: bool = False
 
     def __init__(self, problem: Problem, rows: Bools) -> None:
         self.rows = rows
@@ -72,13 +81,16 @@ class Water:
         self.mixtures = LeastSquares(problem.spectra[[*land_rows, *few_water_rows]], sum_to_one=False, sparse=True)
         self.land_count = len(land_rows)
         self._regions = region_weights(problem.wavelengths, problem.spectra.shape[1])
+        self._may_slope = not is_open_water(problem.spectra[rows], problem.wavelengths).any()
+        if problem.wavelengths is not None and self._regions.any():
+            self.skylight = Skylight(problem.wavelengths, problem.spectra[land_rows], problem.spectra[few_water_rows])
 
     @classmethod
     def of(cls, problem: Problem) -> "Water | None":
         """Find the library's water: the darkest class in which at least half of the spectra look like water."""
         class_of = problem.class_of
         levels = brightness(problem.spectra)
-        is_water = is_open_water(problem.spectra, problem.wavelengths) & (levels < MOSTLY_DARK * levels.max())
+        is_water = _is_like_water(problem) & (levels < MOSTLY_DARK * levels.max())
         class_is_mostly_water = 2 * np.bincount(class_of, weights=is_water) >= np.bincount(class_of)
         is_water &= class_is_mostly_water[class_of]
         if not is_water.any() or len(problem.materials) == 1 or has_shade_class(problem.materials):
@@ -109,7 +121,25 @@ class Water:
         if not is_candidate.any():
             return is_candidate
         region_means, _ = pixels.project(self._regions)
-        return is_candidate & looks_like_water(region_means, self._regions)
+        return is_candidate & looks_like_water(region_means, self._regions, self._may_slope)
+
+    def shadows_among(self, pixels: Pixels, is_open: Bools, is_fitted: Bools, weight: Floats, rmse: Floats) -> Shadows:
+        """Tell which pixels could be ground in a shadow, of the open water and of those that are fitted as water.
+
+        One pixel's spectrum is noisy, and a shore's is mixed. So a shadow is possible wherever most such pixels nearby
+        could be one. Without neighbours, a shadow is never more than possible.
+        """
+        nowhere = np.zeros(pixels.count, bool)
+        if self.skylight is None:
+            return Shadows(is_possible=nowhere, is_likely=nowhere)
+        is_in_question = is_fitted & ~self.skylight.shows_water(weight, rmse)
+        shadows = self.skylight.shadows_among(pixels, is_open & ~is_fitted, is_in_question)
+        if not self.halo or not shadows.is_possible.any():
+            return shadows._replace(is_likely=nowhere)
+        is_surely_water = (is_open | is_fitted) & ~shadows.is_possible
+        votes = shadows.is_possible.astype(np.float32) - is_surely_water
+        has_majority = nearby_sums(votes.reshape(pixels.shape), self.halo).ravel() > 0
+        return shadows._replace(is_possible=has_majority)
 
     def with_shores(self, is_open: Bools, light: Floats, pixels: Pixels) -> Bools:
         """Extend (pixels,) flags of open water through the dark pixels of its bays, and then to its shores."""
@@ -146,6 +176,13 @@ def water_rows(water: Water | None, spectrum_count: int) -> Bools:
     if water is None:
         return np.zeros(spectrum_count, bool)
     return water.rows
+
+
+def _is_like_water(problem: Problem) -> Bools:
+    """Tell which of the library's spectra look like water. One that is called water is no shadow, so it may slope."""
+    is_called_water = np.array([plain_name(name) == WATER for name in problem.materials])[problem.class_of]
+    is_water_if_called_so = is_open_water(problem.spectra, problem.wavelengths, may_slope=True)
+    return is_open_water(problem.spectra, problem.wavelengths) | (is_called_water & is_water_if_called_so)
 
 
 def _dilate(mask: Bools) -> Bools:

@@ -1,0 +1,141 @@
+"""Tell whether what seems to be water could be ground in a shadow.
+
+Only the sky lights a shadow, and skylight is blue. So shaded ground falls towards the infrared, as water does. No one
+ratio of bands tells the two apart. Instead, a pixel is fitted with all kinds of ground under all kinds of sky.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from unmix.kernels.products import column_sums, product
+from unmix.prepare.open_water import mean_weights
+from unmix.prepare.pixels import Pixels
+from unmix.prepare.water_spectra import water_reflectances
+from unmix.solver.least_squares import LeastSquares
+from unmix.utils.arrays import Bools, Floats
+
+# Spectra are compared by their means in these ranges, so that all sensors are judged alike.
+RANGES_NM = (*pairwise((440, 515, 600, 690, 730, 770, 900, 1100)), (1500, 1800), (2000, 2400))
+
+# These are drawn after the usual shapes of such ground. They are not measurements.
+GROUND_NM = (440, 490, 555, 600, 670, 700, 750, 860, 1050, 1500, 1650, 2000, 2200, 2400)
+GROUND_PERCENT = {
+    "plants": (3.5, 4, 9, 6, 4, 10, 40, 45, 45, 13, 22, 5, 10, 5),
+    "brown soil": (9, 12, 18, 23, 27, 29, 32, 35, 39, 43, 46, 44, 41, 38),
+    "red soil or tiles": (6, 7.5, 13, 20, 25, 27, 30, 31, 35, 42, 44, 43, 40, 37),
+    "grey": (60,) * len(GROUND_NM),
+    "snow": (98, 98, 98, 97, 96, 95, 93, 88, 70, 3, 7, 1, 6, 2),
+}
+# Light varies as the wavelength to the power of minus these. A cloud's is white, and the clearest sky's is Rayleigh's.
+# Mixtures of the two stand for all other skies. Haze between the ground and the sensor is the same light on grey.
+SKY_EXPONENTS = (0, 4)
+HAZE_EXPONENTS = (0, 2, 4)  # the first is glint
+
+# A shadow fits to within this reflectance, for noise, plus this share of its brightness, for other ground.
+LEAST_TOLERANCE = 0.001
+RELATIVE_TOLERANCE = 0.05
+CLEAR_RATIO = 2.0  # one fit is clearly better than another that leaves this many times its misfit
+MOST_STRAY_LIGHT = 0.01  # the misfit in reflectance that light from bright banks can give to open water
+
+
+class Shadows(NamedTuple):
+    """(pixels,) flags for what seems to hold water, but could be a shadow, and for those that more likely are one."""
+
+    is_possible: Bools
+    is_likely: Bools
+
+
+class Skylight:
+    """The fits by which shaded ground is told from water, on one set of bands.
+
+    ``land`` and ``water`` are (n, bands) spectra that stand for those of the library.
+
+    Attributes
+    ----------
+    _ranges : ndarray
+        (ranges, bands) weights that average those of `RANGES_NM` that have bands.
+    _shaded_ground, _open_water, _library : LeastSquares
+        Solvers on those means: for ground under skylight, for water under haze, and for the library.
+    _colour_of_water : float
+        The least misfit that the library's water leaves when it is fitted as a shadow.
+    """
+
+    def __init__(self, wavelengths: Floats, land: Floats, water: Floats) -> None:
+        weights = mean_weights(wavelengths, RANGES_NM)
+        self._ranges = weights[weights.any(axis=1)]
+
+        grounds = np.array([np.interp(wavelengths, GROUND_NM, percent) for percent in GROUND_PERCENT.values()]) / 100
+        shaded_grounds = [grounds * sky for sky in _scattered_light(wavelengths, SKY_EXPONENTS)]
+        # A shadow may be black, but is never brighter than its ground. That keeps silty water from passing for soil.
+        with_black = np.vstack([*shaded_grounds, np.zeros(len(wavelengths))])
+        self._shaded_ground = self._solver_for(with_black, sum_to_one=True)
+
+        waters = water_reflectances(wavelengths)
+        without_glint = waters - waters.min()
+        self._open_water = self._solver_for(np.vstack([without_glint, _scattered_light(wavelengths, HAZE_EXPONENTS)]))
+        self._library = self._solver_for(np.vstack([land, water]))
+        self._colour_of_water = float(_misfit(self._shaded_ground, self._ranges @ water.T).min())
+
+    def shows_water(self, weight: Floats, rmse: Floats) -> Bools:
+        """Tell in which pixels the library's fit shows a colour of water that no shadow has, well beyond its misfit."""
+        return np.asarray(weight * self._colour_of_water > CLEAR_RATIO * rmse + LEAST_TOLERANCE)
+
+    def shadows_among(self, pixels: Pixels, is_open: Bools, is_fitted: Bools) -> Shadows:
+        """Judge the pixels of a tile that look like open water, and others that the library fits mostly as water."""
+        shadows = Shadows(np.zeros(pixels.count, bool), np.zeros(pixels.count, bool))
+        if is_open.any():
+            means, _ = pixels.project(self._ranges)
+            shadows.is_possible[is_open], shadows.is_likely[is_open] = self._against_open_water(means[:, is_open])
+        if is_fitted.any():  # these are usually few, so only they are read again
+            fitted = Pixels(pixels.stored_at(np.flatnonzero(is_fitted))[None], pixels.screen)
+            means, _ = fitted.project(self._ranges)
+            shadows.is_possible[is_fitted], shadows.is_likely[is_fitted] = self._against_library(means)
+        return shadows
+
+    def _against_open_water(self, means: Floats) -> Shadows:
+        """Judge (ranges, pixels) means that look like open water. They stay water unless no water is like them."""
+        as_shadow = _misfit(self._shaded_ground, means)
+        as_water = _misfit(self._open_water, means)
+        shadow_is_better = CLEAR_RATIO * as_shadow < as_water
+        return Shadows(
+            is_possible=(as_shadow < _tolerance(means)) | shadow_is_better,
+            is_likely=shadow_is_better & (as_water > MOST_STRAY_LIGHT),
+        )
+
+    def _against_library(self, means: Floats) -> Shadows:
+        """Judge (ranges, pixels) means that the library fits with some water."""
+        as_shadow = _misfit(self._shaded_ground, means)
+        as_mixture = _misfit(self._library, means)
+        tolerance = _tolerance(means)
+        # The scene may also hold another kind of water than the library's.
+        as_water = as_mixture.copy()
+        fits_better = as_shadow < as_mixture
+        as_water[fits_better] = np.minimum(as_mixture[fits_better], _misfit(self._open_water, means[:, fits_better]))
+
+        is_likely = as_water > np.maximum(CLEAR_RATIO * as_shadow, tolerance)
+        fits_nearly_as_well = as_shadow < np.minimum(CLEAR_RATIO * as_mixture + LEAST_TOLERANCE, tolerance)
+        return Shadows(is_possible=fits_nearly_as_well | (as_shadow < as_water), is_likely=is_likely)
+
+    def _solver_for(self, spectra: Floats, sum_to_one: bool = False) -> LeastSquares:
+        """Return a solver for mixtures of (n, bands) spectra, which takes the means of the ranges."""
+        return LeastSquares(spectra @ self._ranges.T, sum_to_one, sparse=True)
+
+
+def _scattered_light(wavelengths: Floats, exponents: tuple[int, ...]) -> Floats:
+    """Return (exponents, bands) power laws, which are 1 in the blue."""
+    return np.array([(wavelengths / GROUND_NM[0]) ** -exponent for exponent in exponents])
+
+
+def _misfit(solver: LeastSquares, means: Floats) -> Floats:
+    """Return the RMSE of each of (ranges, pixels) means from the solver's nearest mixture."""
+    centred = means - solver.centre[:, None]
+    coordinates = product(solver.basis, centred)
+    squared_errors = solver.squared_errors(coordinates, column_sums(centred**2)[0], solver.solve(coordinates))
+    return np.asarray(np.sqrt(np.maximum(squared_errors, 0) / len(means)))
+
+
+def _tolerance(means: Floats) -> Floats:
+    """Return the largest misfit that each of (ranges, pixels) means would have if it were a shadow."""
+    return np.asarray(LEAST_TOLERANCE + RELATIVE_TOLERANCE * np.sqrt(column_sums(means**2)[0] / len(means)))
