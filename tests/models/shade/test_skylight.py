@@ -99,7 +99,7 @@ def test_the_linear_model_gives_error_bars_unasked_only_if_water_may_be_shadow()
 
 def test_snow_in_a_shadow_is_land():
     wavelengths = SENSORS["no blue"]
-    shaded_snow = [0.115, 0.072, 0.055, 0.007]  # a wooded slope in December, from Sentinel-2
+    shaded_snow = [0.104, 0.093, 0.103, 0.014]  # a wooded slope in December, from Sentinel-2
     values = scene_with(np.array([shaded_snow, waters_on(wavelengths)[3]]), wavelengths)
     water, _ = water_and_bars(unmix.solve(values, "builtin:cover", wavelengths=wavelengths))
     np.testing.assert_allclose(water, [0, 1], atol=0.01)
@@ -112,7 +112,8 @@ def test_shadows_beside_water_do_not_depend_on_the_blocks(is_builtin):
     random = np.random.default_rng(0)
     values = random.choice(kinds, (30, 30)) + random.normal(0, 5e-4, (30, 30, len(wavelengths)))
     library = "builtin:cover" if is_builtin else three_spectra(wavelengths)
-    whole = unmix.solve(values, library, wavelengths=wavelengths, error_bars=True)
-    blocks = unmix.solve(values, library, wavelengths=wavelengths, error_bars=True, block_pixels=50)
+    options = {"wavelengths": wavelengths, "library_scale": 1, "error_bars": True}
+    whole = unmix.solve(values, library, **options)
+    blocks = unmix.solve(values, library, block_pixels=50, **options)
     for name, layer in whole.layers.items():
         np.testing.assert_array_equal(blocks.layers[name], layer)

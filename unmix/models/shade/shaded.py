@@ -21,10 +21,12 @@ from unmix.models.misfit import (
     known_noise,
     leaves_only_noise,
     misfit_freedom,
+    mixture_rmse,
     sample_without_outliers,
 )
+from unmix.models.shade.skylight import CLEAR_RATIO
 from unmix.models.shade.steps import UNDECIDED, with_shade_and_water
-from unmix.models.shade.water import Water, has_shade_class, water_rows
+from unmix.models.shade.water import MOSTLY_DARK, Water, has_shade_class, water_rows
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, noise_of_components
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Problem
@@ -39,7 +41,7 @@ DARK_MATERIAL = 0.25  # a spectrum under this share of the brightest one's brigh
 LIGHT_DEVIATION = 2.0
 CLEAR_VARIANCE_RATIO = 1.5  # light is uneven if its variance is this many times that of noise, beyond sampling error
 LEAST_SHADE = 0.01  # light that varies by less than this is even in any case
-MOST_UNDECIDED = 0.01  # of a scene. If more could be water as well as shadow, the results always get error bars.
+FEW_SHADOWS = 0.01  # as a share of a scene. So few decide neither the model nor whether it gives error bars.
 
 
 def fit_with_any_shade(problem: Problem, error_bars: bool, seed: int) -> FittedModel:
@@ -81,7 +83,7 @@ def _water_may_be_shadow(fitted: FittedModel, problem: Problem) -> bool:
     values = problem.sample(PROBE_PIXELS)
     if isinstance(problem.library, Endmembers) or not len(values):
         return False
-    return bool(fitted.apply_alone(values)[UNDECIDED].mean() > MOST_UNDECIDED)
+    return bool(fitted.apply_alone(values)[UNDECIDED].mean() > FEW_SHADOWS)
 
 
 class FittedShaded(FittedModel):
@@ -211,8 +213,19 @@ def _shows_no_shade(problem: Problem, water: Water | None) -> bool:
     spectrum_count, band_count = problem.spectra.shape
     cannot_show_misfit = water is None and band_count - spectrum_count < FEWEST_FREE_BANDS
     if cannot_show_misfit or leaves_only_noise(values, problem):
-        return _is_evenly_lit(values, problem)
+        return _is_evenly_lit(values, problem) and not _has_blue_shadows(problem, water)
     return False
+
+
+def _has_blue_shadows(problem: Problem, water: Water | None) -> bool:
+    """Tell whether the scene has shadows that the sky lights. They seem evenly lit, since water takes their place."""
+    values = problem.sample(PROBE_PIXELS)
+    if water is None or water.skylight is None or not len(values):
+        return False
+    misfits = mixture_rmse(problem.spectra, values)
+    is_dark = brightness(values) < MOSTLY_DARK * water.level
+    odd_values = values[is_dark & (misfits > CLEAR_RATIO * np.median(misfits))]
+    return bool(water.skylight.are_shadows(odd_values).sum() > FEW_SHADOWS * len(values))
 
 
 def _is_evenly_lit(values: Floats, problem: Problem) -> bool:

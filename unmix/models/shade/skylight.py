@@ -28,10 +28,9 @@ GROUND_PERCENT = {
     "grey": (60,) * len(GROUND_NM),
     "snow": (98, 98, 98, 97, 96, 95, 93, 88, 70, 3, 7, 1, 6, 2),
 }
-# Light varies as the wavelength to the power of minus these. A cloud's is white, and the clearest sky's is Rayleigh's.
-# Mixtures of the two stand for all other skies. Haze between the ground and the sensor is the same light on grey.
-SKY_EXPONENTS = (0, 4)
-HAZE_EXPONENTS = (0, 2, 4)  # the first is glint
+# Scattered light varies as the wavelength to the power of minus these, from a cloud's white to Rayleigh's blue. Their
+# mixtures stand for all skies. Haze in front of the sensor is the same light on grey, and so is glint on water.
+SKY_EXPONENTS = (0, 2, 4)
 
 # A shadow fits to within this reflectance, for noise, plus this share of its brightness, for other ground.
 LEAST_TOLERANCE = 0.001
@@ -67,14 +66,15 @@ class Skylight:
         self._ranges = weights[weights.any(axis=1)]
 
         grounds = np.array([np.interp(wavelengths, GROUND_NM, percent) for percent in GROUND_PERCENT.values()]) / 100
-        shaded_grounds = [grounds * sky for sky in _scattered_light(wavelengths, SKY_EXPONENTS)]
+        skies = np.array([(wavelengths / GROUND_NM[0]) ** -exponent for exponent in SKY_EXPONENTS])
+        shaded_grounds = [grounds * sky for sky in skies]
         # A shadow may be black, but is never brighter than its ground. That keeps silty water from passing for soil.
         with_black = np.vstack([*shaded_grounds, np.zeros(len(wavelengths))])
         self._shaded_ground = self._solver_for(with_black, sum_to_one=True)
 
         waters = water_reflectances(wavelengths)
         without_glint = waters - waters.min()
-        self._open_water = self._solver_for(np.vstack([without_glint, _scattered_light(wavelengths, HAZE_EXPONENTS)]))
+        self._open_water = self._solver_for(np.vstack([without_glint, skies]))
         self._library = self._solver_for(np.vstack([land, water]))
         self._colour_of_water = float(_misfit(self._shaded_ground, self._ranges @ water.T).min())
 
@@ -93,6 +93,10 @@ class Skylight:
             means, _ = fitted.project(self._ranges)
             shadows.is_possible[is_fitted], shadows.is_likely[is_fitted] = self._against_library(means)
         return shadows
+
+    def are_shadows(self, values: Floats) -> Bools:
+        """Tell which of some (pixels, bands) values a shadow fits clearly better than the library or any water does."""
+        return self._against_library(self._ranges @ values.T).is_likely
 
     def _against_open_water(self, means: Floats) -> Shadows:
         """Judge (ranges, pixels) means that look like open water. They stay water unless no water is like them."""
@@ -121,11 +125,6 @@ class Skylight:
     def _solver_for(self, spectra: Floats, sum_to_one: bool = False) -> LeastSquares:
         """Return a solver for mixtures of (n, bands) spectra, which takes the means of the ranges."""
         return LeastSquares(spectra @ self._ranges.T, sum_to_one, sparse=True)
-
-
-def _scattered_light(wavelengths: Floats, exponents: tuple[int, ...]) -> Floats:
-    """Return (exponents, bands) power laws, which are 1 in the blue."""
-    return np.array([(wavelengths / GROUND_NM[0]) ** -exponent for exponent in exponents])
 
 
 def _misfit(solver: LeastSquares, means: Floats) -> Floats:

@@ -122,7 +122,8 @@ class WithWater(Step):
         if may_need_place.any():
             is_open = water.open_water_among(pixels, is_dark=light < MOSTLY_DARK)
 
-        is_fitted = pixels.valid & (trust > 0) & (weight > light) & (light < MOSTLY_DARK)
+        shows_much_water = (weight > light) | (is_black & (weight > 0))
+        is_fitted = pixels.valid & (trust > 0) & shows_much_water & (light < MOSTLY_DARK)
         shadows = water.shadows_among(pixels, is_open & may_need_place, is_fitted, weight, layers["rmse"][0])
         is_open &= ~shadows.is_likely
         if trust.any():

@@ -182,7 +182,7 @@ def _is_like_water(problem: Problem) -> Bools:
     """Tell which of the library's spectra look like water. One that is called water is no shadow, so it may slope."""
     is_called_water = np.array([plain_name(name) == WATER for name in problem.materials])[problem.class_of]
     is_water_if_called_so = is_open_water(problem.spectra, problem.wavelengths, may_slope=True)
-    return is_open_water(problem.spectra, problem.wavelengths) | (is_called_water & is_water_if_called_so)
+    return np.asarray(is_open_water(problem.spectra, problem.wavelengths) | (is_called_water & is_water_if_called_so))
 
 
 def _dilate(mask: Bools) -> Bools:
