@@ -64,9 +64,10 @@ def with_water_spectra(library: Library, when: AddWater, survey: ScreenedSample,
     )
 
 
-def water_reflectances(wavelengths: Floats) -> Floats:
-    """Return the (kinds, bands) reflectances of the drawn kinds of water."""
-    return np.array([np.interp(wavelengths, WATER_NM, percent) for percent in WATER_PERCENT.values()]) / 100
+def water_reflectances(wavelengths: Floats, unit: float = 1.0) -> Floats:
+    """Return the (kinds, bands) spectra of the drawn kinds of water, with a reflectance of 1 as ``unit``."""
+    percents = np.array([np.interp(wavelengths, WATER_NM, percent) for percent in WATER_PERCENT.values()])
+    return percents * unit / 100
 
 
 def _has_open_water(survey: ScreenedSample, bands: Bands, unit: float) -> bool:
@@ -79,4 +80,4 @@ def _has_open_water(survey: ScreenedSample, bands: Bands, unit: float) -> bool:
 def _drawn_water(unit: float) -> Library:
     """Return the spectra of water on evenly spaced wavelengths, with a reflectance of 1 as ``unit``."""
     wavelengths = np.arange(WATER_NM[0], WATER_NM[-1], WATER_STEP_NM)
-    return Library(water_reflectances(wavelengths) * unit, tuple(WATER_PERCENT), Bands(len(wavelengths), wavelengths))
+    return Library(water_reflectances(wavelengths, unit), tuple(WATER_PERCENT), Bands(len(wavelengths), wavelengths))

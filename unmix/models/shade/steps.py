@@ -29,6 +29,39 @@ def with_shade_and_water(model: FittedModel, water: Water | None, freedom: float
     return WithShade(model)
 
 
+def with_shade_and_any_water(model: FittedModel, water: Water | None) -> FittedModel:
+    """Add those steps to a model that leaves out water like shade, but unmixes distinct water as any other class."""
+    if water is None or not water.is_distinct:
+        return with_shade_and_water(model, water)
+    return WithShade(WithShadowDoubt(model, water))
+
+
+class WithShadowDoubt(Step):
+    """A step that widens the error bars where the inner model's ``water`` could be ground in a shadow."""
+
+    def __init__(self, inner: FittedModel, water: Water) -> None:
+        super().__init__(inner)
+        self.water = water
+
+    def apply(self, pixels: Pixels) -> Layers:
+        """Unmix a tile with the inner model, and add the doubt to any error bars."""
+        layers = self.inner.apply(pixels)
+        skylight = self.water.skylight
+        if skylight is None or "uncertainty" not in layers:
+            return layers
+        fractions = layers["abundances"]
+        share = fractions[self.water.index]
+        exceeds_bar = share > 2 * layers["uncertainty"][self.water.index]
+        is_in_question = pixels.valid & exceeds_bar & ~skylight.shows_water(share, layers["rmse"][0])
+        shadows = skylight.shadows_among(pixels, is_open=np.zeros(pixels.count, bool), is_fitted=is_in_question)
+
+        land = fractions / np.maximum(1 - share, TINY)
+        land[self.water.index] = 1
+        from_water = np.minimum(land, 1) * np.minimum(share * shadows.is_possible, WIDEST_DEVIATION)
+        layers["uncertainty"] = np.maximum(layers["uncertainty"], from_water)
+        return layers
+
+
 class WithShade(Step):
     """A step that adds the map of shade, which is the part of a pixel that is neither lit land nor water."""
 

@@ -104,10 +104,7 @@ class Water:
     @classmethod
     def like_shade(cls, problem: Problem) -> "Water | None":
         """Find the library's water, but only if the spectra cannot tell it from shade."""
-        water = cls.of(problem)
-        if water is None or water.is_distinct:
-            return None
-        return water
+        return unless_distinct(cls.of(problem))
 
     @property
     def note(self) -> str:
@@ -164,6 +161,13 @@ class Water:
         weighted_sums = nearby_sums(weights * light, self.halo) + prior_weight
         weight_sums = nearby_sums(weights, self.halo) + prior_weight
         return np.asarray(np.maximum(weighted_sums / weight_sums, MOSTLY_DARK).ravel())
+
+
+def unless_distinct(water: Water | None) -> Water | None:
+    """Return a library's water only if the spectra cannot tell it from shade. A model then leaves it to a step."""
+    if water is None or water.is_distinct:
+        return None
+    return water
 
 
 def has_shade_class(materials: tuple[str, ...]) -> bool:
