@@ -10,7 +10,7 @@ from unmix.read.places.vectors import Vectors
 from unmix.utils.arrays import Array, Ints
 from unmix.utils.cells import write_csv
 from unmix.utils.errors import OutputExistsError, StorageError, UsageError, ignoring
-from unmix.utils.files import is_among, replacing, require_closed
+from unmix.utils.files import first_among, replacing, require_closed
 from unmix.write.overwriting import written_files
 
 SQLITE_JOURNAL_ENDINGS = ("-wal", "-journal")  # such a file holds part of a GeoPackage that is open
@@ -38,7 +38,7 @@ def require_writable(path: Path, polygons: Iterable[Path], inputs: Iterable[Path
         "is part of a folder of results": written_files(path.parent),
     }
     for reason, files in protected_files.items():
-        if is_among(path, files):
+        if first_among([path], files) is not None:
             raise OutputExistsError(f"{path} {reason}, and would be replaced. Choose another `output`.")
     if os.path.lexists(path) and not overwrite:
         raise OutputExistsError(f"{path} exists. Use `overwrite=True` to replace it, or another `output`.")

@@ -109,9 +109,19 @@ def files_beside(path: Path, *names: str) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def is_among(path: Path, others: Iterable[Path]) -> bool:
-    """Tell whether a file is one of some others, under any name or link."""
-    return path.exists() and any(file.exists() and path.samefile(file) for file in others)
+def first_among(paths: Iterable[Path], others: Iterable[Path]) -> Path | None:
+    """Return the first of some files that is also one of the others, under any name or link."""
+    existing = [path for path in paths if path.exists()]
+    if not existing:
+        return None
+    identities = {_identity(file) for file in others if file.exists()}
+    return next((path for path in existing if _identity(path) in identities), None)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """Return the device and the inode of a file, which `Path.samefile` compares."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 # Reading files

@@ -8,7 +8,7 @@ from typing import Any
 from unmix.data.record import BATCH_RECORD, RUN_RECORD
 from unmix.read.result_folder import stored_record
 from unmix.utils.errors import OutputExistsError
-from unmix.utils.files import digest_of, is_among, require_closed
+from unmix.utils.files import digest_of, first_among, require_closed
 from unmix.utils.names import unused_name
 
 SIDECARS = (".aux.xml", ".ovr", ".msk", ".enp")
@@ -26,9 +26,11 @@ def check_writable(folder: Path, names: Collection[str], inputs: Collection[Path
         )
 
     in_the_way = [folder / name for name in names if os.path.lexists(folder / name)]
-    for path in [*earlier_results, *in_the_way]:
-        if is_among(path, inputs):
-            raise OutputExistsError(f"{path} is an input of this run, and would be replaced. Choose another `output`.")
+    replaced_input = first_among([*earlier_results, *in_the_way], inputs)
+    if replaced_input is not None:
+        raise OutputExistsError(
+            f"{replaced_input} is an input of this run, and would be replaced. Choose another `output`."
+        )
     for path in in_the_way:
         if path not in earlier_results:
             raise OutputExistsError(f"{path} was not written by unmix, so it is not replaced. Choose another `output`.")
