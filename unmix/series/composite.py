@@ -2,25 +2,23 @@
 
 import os
 from pathlib import Path
-from statistics import median_high
 from typing import Any
 
 import numpy as np
 
 from unmix.data.grid import Window
 from unmix.data.maps import Tile, as_layer
-from unmix.data.record import RUN_RECORD, RunRecord, VerdictRecord
+from unmix.data.record import RUN_RECORD, RunRecord
 from unmix.pipeline.cluster import start_workers
 from unmix.pipeline.record import describe_content
 from unmix.pipeline.result import Result, result_files, write_small_files
-from unmix.pipeline.verdict.findings import DOUBTFUL
-from unmix.pipeline.verdict.judging import GRADES, in_points
 from unmix.pipeline.verdict.tally import Tally
 from unmix.prepare.screening.rules import Status
 from unmix.read.gdal import small_gdal_cache
 from unmix.results.run import Run
-from unmix.results.scene_list import SceneList, open_scenes
+from unmix.results.scene_list import open_scenes
 from unmix.series.composite_page import composite_page, composite_page_step
+from unmix.series.composite_verdict import GradeTally, judge_composite
 from unmix.series.courses import CourseChoice, Courses, read_map_thinned
 from unmix.series.fractions import FractionSeries, blocks_of
 from unmix.series.pages import PAGE
@@ -106,8 +104,8 @@ def composite(
         start_workers(execution, progress) as workers,
         folder.draft(files, scene_list.files) as draft,
     ):
-        tally = _write_maps(draft.path, typical, legend, courses, workers)
-        record = _describe(typical, describe_provenance("composite", [results], path, start, end), tally)
+        tally, grades = _write_maps(draft.path, typical, legend, courses, workers)
+        record = _describe(typical, describe_provenance("composite", [results], path, start, end), tally, grades)
         preview = _read_preview(draft.path, typical, record, step)
         write_small_files(draft.path, preview, legend)
         (draft.path / PAGE).write_bytes(composite_page(preview, typical.series, courses))
@@ -130,25 +128,27 @@ def output_folder(output: PathLike | None, results: Any, ending: str) -> Path:
 
 def _write_maps(
     folder: Path, typical: TypicalResults, legend: Legend, courses: Courses | None, workers: Workers
-) -> Tally:
+) -> tuple[Tally, GradeTally]:
     """Compute the typical fractions block by block, write them, and return their totals. Fill any ``courses``."""
     windows = blocks_of(typical.grid, typical.values_per_pixel)
     total = Tally()
+    total_grades = GradeTally()
     choice = None if courses is None else courses.choice
     with MapFiles(folder, typical.grid, typical.outputs, len(typical.names), threads=workers.count) as map_files:
         blocks = workers.map(_compute_block, (typical, choice), windows, "Joining")
-        for window, (layers, tally, picked) in zip(windows, blocks, strict=True):
+        for window, (layers, tally, grades, picked) in zip(windows, blocks, strict=True):
             map_files.write(window, layers)
             total.add(tally)
+            total_grades.add(grades)
             if courses is not None and picked is not None:
                 courses.add(picked)
         map_files.finish(legend)
-    return total
+    return total, total_grades
 
 
 def _compute_block(
     task: tuple[TypicalResults, CourseChoice | None], window: Window
-) -> tuple[dict[str, Array], Tally, Array | None]:
+) -> tuple[dict[str, Array], Tally, GradeTally, Array | None]:
     """Compute every map in one window, with its totals and any courses for the page. This runs on a worker."""
     typical, choice = task
     date_indices, values = typical.read_block(window)
@@ -161,10 +161,10 @@ def _compute_block(
     by_pixel = {name: values.reshape(len(values), -1).astype(float) for name, values in layers.items()}
     tile = Tile(window, by_pixel, np.where(is_valid.ravel(), Status.VALID, Status.MISSING))
     layers[DOMINANT] = dominant_material(layers["abundances"], is_valid)
-    return layers, Tally.of(tile, typical.outputs, typical.grid, np.inf), picked
+    return layers, Tally.of(tile, typical.outputs, typical.grid, np.inf), GradeTally.of(values), picked
 
 
-def _describe(typical: TypicalResults, provenance: Provenance, tally: Tally) -> RunRecord:
+def _describe(typical: TypicalResults, provenance: Provenance, tally: Tally, grades: GradeTally) -> RunRecord:
     """Complete the composite's record with its source, its totals and its verdict."""
     record: RunRecord = {
         **typical.record,
@@ -172,32 +172,9 @@ def _describe(typical: TypicalResults, provenance: Provenance, tally: Tally) -> 
         **describe_content(typical.outputs, typical.library, tally, is_image=True, from_this_scene=False),
         "pixels": {"total": tally.status_counts.sum(), "valid": tally.modelled},
         "fit": {"mean_rmse": tally.mean_rmse},
-        "verdict": _median_verdict(typical.series.scene_list),
+        "verdict": judge_composite(grades, typical.series.scene_list.scenes),
     }
     return as_json_record(record)
-
-
-def _median_verdict(scene_list: SceneList) -> VerdictRecord:
-    """Take the median of the scenes' grades and errors, as the fractions are medians too."""
-    verdicts = [scene.record["verdict"] for scene in scene_list.scenes if "verdict" in scene.record]
-    if not verdicts:
-        cause = "No scene has a verdict, so the error of the fractions is not known."
-        return {"grade": DOUBTFUL, "cause": cause, "next_step": "Unmix the scenes again.", "findings": []}
-
-    grade = GRADES[median_high(GRADES.index(verdict["grade"]) for verdict in verdicts)]
-    median: VerdictRecord = {
-        "grade": grade,
-        "cause": "That is the grade of the middle scene.",
-        "next_step": "",
-        "findings": [],
-    }
-    errors = [verdict.get("expected_error") for verdict in verdicts]
-    known_errors = [error for error in errors if error is not None]
-    if known_errors:
-        error = median_high(known_errors)
-        median["expected_error"] = error
-        median["cause"] = f"That is the grade of the middle scene, whose fractions should be off by {in_points(error)}."
-    return median
 
 
 def _read_preview(folder: Path, typical: TypicalResults, record: RunRecord, step: int) -> Result:

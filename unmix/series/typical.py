@@ -9,16 +9,20 @@ from unmix.data.grid import Grid, Window
 from unmix.data.library import Library
 from unmix.data.outputs import Output
 from unmix.data.record import SIGNATURE, RunRecord, add_entries
+from unmix.models.error_bars import WIDEST_DEVIATION
 from unmix.pipeline.record import describe_position
 from unmix.read.regridding import is_same_grid
 from unmix.results.results import Results, open_results
 from unmix.results.scene_list import batch_record_of, open_scenes
+from unmix.series.composite_verdict import VERDICT_BANDS, JudgedSeries, expected_error_of, expected_errors_in
 from unmix.series.fractions import DEVIATION_PER_MAD, FractionSeries, blocks_of, mean_of_known, median_of_known
 from unmix.utils.arrays import Array
 from unmix.write.pyramid import TILE_SIDE
 
 MEDIAN_ERROR_PER_MEAN_ERROR = 1.2533  # For a Gaussian, the median has this times the standard error of the mean.
 FEW_DATES_CORRECTION = 0.8  # Few dates seem to scatter less than they do (Croux and Rousseeuw 1992).
+# Two such deviations cover about 95% of real errors. Those have longer tails than a Gaussian, for which 1.25 would do.
+DEVIATION_PER_EXPECTED_ERROR = 2.0
 MOST_TILES_IN_BLOCK = 8
 DATES = Output("dates", (), "uint16", 0, description="How many dates were clear.")
 
@@ -48,6 +52,7 @@ class TypicalResults(Results):
         self.grid = series.grid
         self.record = _describe_composite(series)
         self._dates_have_error_bars = all("uncertainty" in scene.band_names for scene in series.scene_list.scenes)
+        self._judged_series = JudgedSeries(series.scene_list, series.grid, series.library)
         self.outputs = self._declare_outputs()
         self._last_read: tuple[Window, dict[str, Array]] | None = None
 
@@ -62,7 +67,7 @@ class TypicalResults(Results):
         dates = len(self.series.dates)
         if not self.series.scene_list.is_series:
             dates = min(dates, MOST_TILES_IN_BLOCK)  # Tiles lie side by side, and a block touches few of them.
-        return dates * (2 * len(self.series.materials) + 1)
+        return dates * (2 * len(self.series.materials) + 1 + VERDICT_BANDS)
 
     def read(self, output: str, window: Window) -> Array:
         """Compute a window of an output, as (rows, cols, bands). The other outputs there are kept for the next call."""
@@ -77,11 +82,11 @@ class TypicalResults(Results):
         return self.summarise(values)
 
     def read_block(self, window: Window) -> tuple[list[int], Array]:
-        """Read what `summarise` needs, as `FractionSeries.read_dates` gives it. The fractions are the first bands."""
+        """Read what `summarise` needs, as a `JudgedSeries` gives it. The fractions are the first bands."""
         further_outputs = ["rmse"]
         if self._dates_have_error_bars:
             further_outputs.append("uncertainty")
-        return self.series.read_dates(window, further_outputs)
+        return self._judged_series.read_dates(window, further_outputs)
 
     def summarise(self, values: Array) -> dict[str, Array]:
         """Compute every output as (bands, rows, cols), from the values of `read_block`."""
@@ -89,12 +94,13 @@ class TypicalResults(Results):
         fractions = values[:, :material_count]
         clear_dates = np.sum(~np.isnan(values[:, 0]), axis=0)
 
-        medians, rmse, error_bars = np.split(median_of_known(values), [material_count, material_count + 1])
+        all_medians = median_of_known(values[:, :-VERDICT_BANDS])
+        medians, rmse, error_bars = np.split(all_medians, [material_count, material_count + 1])
         scatter = _standard_error_of_median(fractions, medians, clear_dates)
-        if self._dates_have_error_bars:
-            error_bars = np.hypot(error_bars, np.nan_to_num(scatter))
-        else:
-            error_bars = scatter
+        if not self._dates_have_error_bars:
+            error_bars = np.minimum(DEVIATION_PER_EXPECTED_ERROR * expected_errors_in(values), WIDEST_DEVIATION)
+        # The model errs alike on all dates, so the scatter does not show that error, and more dates do not shrink it.
+        error_bars = np.hypot(error_bars, np.nan_to_num(scatter))
 
         # Medians need not add up as the fractions do. A trace of the mean is added, since all medians may be 0.
         typical = medians + 1e-6 * mean_of_known(fractions)
@@ -118,10 +124,12 @@ class TypicalResults(Results):
         return layers
 
     def _declare_outputs(self) -> tuple[Output, ...]:
-        """List the maps. Tiles have error bars only if each tile has, since they have no scatter to show."""
+        """List the maps. Tiles have error bars only if each tile has. For dates, their expected errors will do."""
         materials = self.series.materials
         outputs = [Output.fractions(materials), Output.rmse()]
-        if self._dates_have_error_bars or self.series.scene_list.is_series:
+        scene_list = self.series.scene_list
+        have_expected_errors = not np.isnan([expected_error_of(scene) for scene in scene_list.scenes]).any()
+        if self._dates_have_error_bars or (scene_list.is_series and have_expected_errors):
             outputs.append(Output.deviations(materials))
         description = "The standard error from the scatter of the dates."
         scatter = Output("scatter", materials, role="deviations", description=description)
