@@ -18,6 +18,7 @@ import unmix
 KNOWN_SAMPLES = {"berlin": 30, "slovenia": 30, "tally_lake": 30, "australia": 100, "relab_mixtures": 20, "alcohols": 30}
 FURTHER = {"slovenia_later": 30, "indian_pines": 30, "clay_nau1": 13, "raman": 20}
 ROWS_IN_GROUP, SPLITS, DRAWS, PLOTS = 50, 20, 400, 50
+NARROW_DRAWS = 5
 
 Alteration = Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -97,6 +98,29 @@ def learning_rows() -> Iterator[list[object]]:
         yield [name, count, plain, f"{error:.1f}", f"{expected:.1f}", f"{covered:.0f}%", *(f"{e:.1f}" for e in others)]
 
 
+def of_one_cover(name: str, count: int, seed: int) -> list[float]:
+    """Calibrate with samples that all hold 20 to 40% of the second class, and judge on all the others.
+
+    Return the plain, the calibrated and the expected error in points, and the percentage covered.
+    """
+    truth = truth_of(name)
+    is_allowed = (truth.fractions[:, 1] > 0.2) & (truth.fractions[:, 1] < 0.4)
+    seen = np.random.default_rng(seed).choice(np.flatnonzero(is_allowed), count, replace=False)
+    others = truth.known(np.setdiff1d(np.arange(len(is_allowed)), seen))
+    plain = unmix.validate(unmix.solve(truth.spectra, truth.endmembers), others).mean
+    result = unmix.solve(truth.spectra, truth.endmembers, calibrate=truth.known(seen))
+    mean = unmix.validate(result, others).mean
+    return [100 * plain.mae, 100 * mean.mae, 100 * result.verdict["expected_error"], 100 * mean.covered]
+
+
+def one_cover_rows() -> Iterator[list[object]]:
+    """Yield a row of `of_one_cover` for each of some sets and numbers of samples."""
+    for name in ("berlin", "slovenia", "australia"):
+        for count in (10, 25):
+            *errors, covered = np.mean([of_one_cover(name, count, seed) for seed in range(NARROW_DRAWS)], axis=0)
+            yield [name, count, *(f"{error:.1f}" for error in errors), f"{covered:.0f}%"]
+
+
 def intervals(stratified: bool, draws: int = DRAWS, alter: Alteration = dict) -> dict[str, tuple[float, float]]:
     """Measure how often each of Berlin's intervals holds the true mean, and its width beside that of the plots alone.
 
@@ -159,6 +183,7 @@ def _unseen_rows() -> np.ndarray:
 if __name__ == "__main__":
     headings = ["Set", "Known", "Plain", "Calibrated", "Expected", "Covered", "Gaussian process", "Random forest"]
     print_table(headings, learning_rows())
+    print_table(headings[:6], one_cover_rows())
     ways = {
         "At random": intervals(False),
         "By `unmix sample`": intervals(True),

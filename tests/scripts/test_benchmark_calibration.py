@@ -16,6 +16,13 @@ def test_the_error_on_other_groups(data, name):
     assert covered >= 85
 
 
+def test_plots_of_one_cover_do_not_spoil_slovenia(data):
+    data("truth/slovenia")
+    plain, calibrated, _, covered = calibration.of_one_cover("slovenia", 25, seed=0)
+    assert calibrated < plain + 1
+    assert covered >= 90
+
+
 @pytest.mark.parametrize("stratified", [False, True])
 def test_intervals_for_berlin(data, stratified):
     data("truth/berlin")
