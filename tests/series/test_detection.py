@@ -65,6 +65,11 @@ def test_each_kind_has_its_size_start_duration_and_recovery(series, kind):
     assert np.nanmedian(found["when"][PATCH]) == pytest.approx(start, abs=0.05 + 0.2 * duration * length)
     assert np.nanmedian(found["duration"][PATCH]) == pytest.approx(duration * length, rel=0.25)
     assert np.nanmedian(found["recovery"][PATCH]) == pytest.approx(recovery, abs=0.15)
+    lasted = years[-1] - start
+    if recovery == 1:
+        lasted = length
+    if kind != "half healed":
+        assert np.nanmedian(found["lasted"][PATCH]) == pytest.approx(lasted, rel=0.2)
     assert np.mean(found["significant"][6:] != 0) < 0.02
     assert not found["seasonal"].any()
 

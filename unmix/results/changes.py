@@ -17,7 +17,7 @@ from unmix.utils.errors import InputError
 from unmix.utils.files import existing_path, reading
 
 MAPS_BY_MATERIAL = ("change", "significant", "seasonal")
-MAPS_OF_SERIES = ("when", "duration", "recovery")  # Each has one band.
+MAPS_OF_SERIES = ("when", "duration", "lasted", "recovery")  # Each has one band.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +58,15 @@ class Change:
         Parameters
         ----------
         name : str, default "change"
-            ``"change"``, ``"significant"`` or ``"seasonal"``. For a series also ``"when"``, ``"duration"`` or
-            ``"recovery"``.
+            ``"change"``, ``"significant"`` or ``"seasonal"``. For a series also ``"when"``, ``"duration"``,
+            ``"lasted"`` or ``"recovery"``.
         window : tuple of int, optional
             Only this part, as (row, column, height, width).
 
         Returns
         -------
         ndarray
-            (rows, cols, materials), or (rows, cols) for the last three, with NaN where there is no value.
+            (rows, cols, materials), or (rows, cols) for the last four, with NaN where there is no value.
         """
         path = existing_path(self.folder / f"{name}.tif")
         ranges = None

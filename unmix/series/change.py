@@ -41,7 +41,7 @@ AREAS_TABLE = "areas.csv"
 YEARS_TABLE = "years.csv"
 MAPS_OF_SIGNS = ("significant", "seasonal")
 NO_SIGN = -9999  # their no-data value
-BAND_NAMES = {"when": "year", "duration": "years", "recovery": "share"}
+BAND_NAMES = {"when": "year", "duration": "years", "lasted": "years", "recovery": "share"}
 COURSES = "courses"
 
 ChangeFinder = Callable[[Window], dict[str, Array]]
@@ -86,7 +86,7 @@ def change(
     -------
     Change
         The folder, with ``change.tif``, ``significant.tif``, ``seasonal.tif``, ``areas.csv`` and a report. A series
-        also gives ``when.tif``, ``duration.tif``, ``recovery.tif`` and ``years.csv``.
+        also gives ``when.tif``, ``duration.tif``, ``lasted.tif``, ``recovery.tif`` and ``years.csv``.
 
     Raises
     ------

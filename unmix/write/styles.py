@@ -77,9 +77,9 @@ def write_change_styles(folder: Path, names: Sequence[str], crs: "CRS | None", m
     (folder / "significant.qml").write_bytes(_palette_style(SIGNS_OF_CHANGE))
     (folder / "seasonal.qml").write_bytes(_palette_style(SIGNS_OF_SEASONAL_CHANGE))
     if "when" in maps:
-        longest = float(np.nanmax(maps["duration"], initial=1))
-        (folder / "duration.qml").write_bytes(_ramp_style(_Ramp(MAGMA, 0, longest)))
-        (folder / "recovery.qml").write_bytes(_ramp_style(_Ramp(MAGMA, 0, 1)))
+        for name in ("duration", "lasted", "recovery"):
+            most = float(np.nanmax(maps[name], initial=1))
+            (folder / f"{name}.qml").write_bytes(_ramp_style(_Ramp(MAGMA, 0, most)))
         (folder / "when.qml").write_bytes(_ramp_style(_ramp_of_years(maps["when"])))
 
     shown = range(min(len(names), MOST_SHOWN_MATERIALS))

@@ -37,8 +37,8 @@ def map_disturbances(fractions: Floats, years: Floats) -> dict[str, Array]:
     Returns
     -------
     dict of str to ndarray
-        The maps "change", "significant" and "seasonal", as (materials, rows, cols), and "when", "duration" and
-        "recovery", as (1, rows, cols).
+        The maps "change", "significant" and "seasonal", as (materials, rows, cols), and "when", "duration",
+        "lasted" and "recovery", as (1, rows, cols).
     """
     found, seasonal_signs = _fit_neighbourhoods(fractions, years)
     signs = _with_witnesses(found.signs, found.likely_signs)
@@ -46,12 +46,15 @@ def map_disturbances(fractions: Floats, years: Floats) -> dict[str, Array]:
 
     is_sudden = has_changed & (found.durations == 0)
     starts = found.starts.astype(float)
+    ends = found.ends.astype(float)
     if has_changed.any():
+        ends += years[0]
         starts += years[0]
         starts[is_sudden] = _date_with_neighbours(found.start_evidence, is_sudden, years)
 
     maps = {"change": found.sizes, "significant": signs, "seasonal": seasonal_signs}
-    for name, values in {"when": starts, "duration": found.durations, "recovery": found.recoveries}.items():
+    by_pixel = {"when": starts, "duration": found.durations, "lasted": ends - starts, "recovery": found.recoveries}
+    for name, values in by_pixel.items():
         maps[name] = np.where(has_changed, values, np.nan)[None]
     return maps
 
@@ -63,7 +66,7 @@ def _fit_neighbourhoods(fractions: Floats, years: Floats) -> tuple[Disturbances,
     sizes, real_sizes, signs, likely_signs, seasonal_signs = by_material
     sizes[:] = np.nan
     by_date = np.zeros((2, date_count, *size), np.float32)
-    by_pixel = np.zeros((3, *size), np.float32)
+    by_pixel = np.zeros((4, *size), np.float32)
     block = Disturbances(sizes, real_sizes, signs, likely_signs, *by_date, *by_pixel)
 
     rows, cols = np.nonzero(np.sum(~np.isnan(fractions[:, 0]), axis=0) >= FEWEST_CLEAR_DATES)

@@ -37,6 +37,8 @@ class Disturbances(NamedTuple):
     """For each date, the log-likelihood that a sudden disturbance first shows then, less that of the best date."""
     starts: Floats
     """The time at which the shape starts."""
+    ends: Floats
+    """The time at which the disturbance is over, or that of the last date if it is not."""
     durations: Floats
     """The years from the start until the full size, which are 0 for a sudden disturbance."""
     recoveries: Floats
@@ -60,11 +62,12 @@ def fit_disturbances(courses: Courses, terms: Floats, shapes: Shapes) -> Disturb
     signs, likely_signs = _test(real_sizes, fit, courses, shapes)
     sizes = np.where(choices >= 0, _sizes_as_seen(fit, courses), np.nan)
     starts = shapes.starts[choices]
+    ends = np.where(fit.levels[-1] > 0, shapes.times[-1], shapes.ends[choices])
     durations = np.where(shapes.slopes[choices] > 0, shapes.ends[choices] - starts, 0)
     start_evidence = _start_evidence(fit, courses, shapes)
     recoveries = _recoveries(fit, courses, shapes.times)
     return Disturbances(
-        sizes, real_sizes, signs, likely_signs, fit.levels, start_evidence, starts, durations, recoveries
+        sizes, real_sizes, signs, likely_signs, fit.levels, start_evidence, starts, ends, durations, recoveries
     )
 
 
