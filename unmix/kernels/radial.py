@@ -1,4 +1,4 @@
-"""Run the loops of the regressions: features, sums of radial basis functions, and the misfit to a library's range."""
+"""Run the loops of the regressions: features, sums of radial basis functions, and the misfit to a library."""
 
 import numpy as np
 
@@ -136,29 +136,49 @@ def _features(points: Floats, black: float, matrix: Floats, result: Floats) -> N
         store(result, len(matrix), first, square_root(squared_length))
 
 
-def clip_to_ranges(coordinates: Floats, energy: Floats, ranges: Floats) -> tuple[Floats, Floats]:
-    """Clip (d, pixels) coordinates to (d, 2) ranges, which are the least and the most shares of a pixel's length.
+def distances_from_cone(coordinates: Floats, energy: Floats, box: Floats, faces: Floats, dark_length: float) -> Floats:
+    """Return the squared distances of pixels from a cone, from their (d, pixels) coordinates and squared lengths.
 
-    ``energy`` is each pixel's squared length. Return the clipped coordinates, and each pixel's squared distance from
-    them, which includes what lies outside their span.
+    Within the span of the coordinates, the distance is from a (d, 5) ``box`` or from one of some (faces, d + 1) planes,
+    whichever is farthest. The number of planes is a multiple of four. See models/regression/cone.py for the columns.
     """
-    result = np.empty((len(coordinates) + 1, len(energy)))
-    _clip_to_ranges(np.ascontiguousarray(coordinates), energy[None], ranges, result)
-    return result[:-1], result[-1]
+    result = np.empty((1, len(energy)))
+    scratch = workspace(len(coordinates) + 1)
+    _distances_from_cone(np.ascontiguousarray(coordinates), energy[None], box, faces, 1 / dark_length, result, scratch)
+    return np.asarray(result[0])
 
 
 @kernel
-def _clip_to_ranges(coordinates: Floats, energy: Floats, ranges: Floats, result: Floats) -> None:
-    """Fill the result of `clip_to_ranges`, whose last row is for the squared distances."""
+def _distances_from_cone(
+    coordinates: Floats, energy: Floats, box: Floats, faces: Floats, per_length: float, result: Floats, scratch: Floats
+) -> None:
+    """Fill the result of `distances_from_cone`. For speed, four faces share each load."""
+    dimensions = len(coordinates)
+    point = lanes_in(scratch, 0)  # the coordinates, and then the darkness
     for first in range(0, coordinates.shape[1], LANES):
         outside_span = load(energy, 0, first)
-        within_span = repeated(0)
         length = square_root(outside_span)
-        for axis in range(len(coordinates)):
+        darkness = min(max(2 - length * per_length, 0), 1)
+        point[dimensions] = darkness
+
+        outside_box = repeated(0)
+        for axis in range(dimensions):
             value = load(coordinates, axis, first)
-            clipped = min(max(value, ranges[axis, 0] * length), ranges[axis, 1] * length)
-            excess = value - clipped
+            least = box[axis, 0] * length + box[axis, 2] * darkness
+            most = box[axis, 1] * length + box[axis, 3] * darkness
+            excess = value - min(max(value * box[axis, 4], least), most)
+            outside_box += excess * excess
             outside_span -= value * value
-            within_span += excess * excess
-            store(result, axis, first, clipped)
-        store(result, len(coordinates), first, max(outside_span, 0) + within_span)
+            point[axis] = value
+
+        farthest = repeated(0)
+        for group in range(np.uint64(len(faces) // 4)):
+            a = b = c = d = repeated(0)
+            for axis in range(dimensions + 1):
+                value = point[axis]
+                a += value * faces[np.uint64(4 * group), axis]
+                b += value * faces[np.uint64(4 * group + 1), axis]
+                c += value * faces[np.uint64(4 * group + 2), axis]
+                d += value * faces[np.uint64(4 * group + 3), axis]
+            farthest = max(farthest, max(max(a, b), max(c, d)))
+        store(result, 0, first, max(outside_span, 0) + max(farthest * farthest, outside_box))

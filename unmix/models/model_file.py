@@ -30,6 +30,7 @@ from unmix.models.bundles import Draw
 from unmix.models.calibration.correction import Correction
 from unmix.models.calibration.gaussian_process import GaussianProcess
 from unmix.models.error_bars import ErrorBars
+from unmix.models.regression.cone import Cone
 from unmix.models.regression.kernel_ridge import KernelRidge
 from unmix.models.shade.skylight import Skylight
 from unmix.models.shade.water import Water
@@ -50,6 +51,7 @@ KINDS = (
     LeastSquares,
     ErrorBars,
     KernelRidge,
+    Cone,
     Water,
     Skylight,
     Draw,

@@ -9,11 +9,12 @@ import numpy as np
 
 from unmix.data.outputs import Output
 from unmix.kernels.products import product
-from unmix.kernels.radial import clip_to_ranges
 from unmix.kernels.simplex import project_onto_simplex
 from unmix.models.base import LIGHT, TINY, FittedModel, Layers, Model
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, combine_deviations
 from unmix.models.misfit import brightness, mixture_rmse
+from unmix.models.regression.canopies import is_cover_without_shortwave
+from unmix.models.regression.cone import USUAL_MISFIT, Cone
 from unmix.models.regression.field_cover import with_field_cover
 from unmix.models.regression.kernel_ridge import KernelRidge
 from unmix.models.regression.synthetic import Mixer, Mixtures
@@ -37,13 +38,14 @@ MIXTURES_FOR_ERRORS = 4000
 MIXTURES_FOR_LIGHT = 4000
 
 LEAST_ERROR = 0.02  # that is expected of any fraction
-MOST_AXES = 10  # of the box around the library, from which a pixel's RMSE is measured
-USUAL_MISFIT = 0.05  # as a share of a pixel's brightness. A larger misfit widens the pixel's error bars.
 
 # The error bars also widen if the library fits the scene worse than it fits its own held-out spectra.
 FOLDS = 10
 MOST_COMPARED = 300  # pixels, and as many spectra
 LEAST_LIBRARY_MISFIT = 0.01  # as a share of a spectrum's brightness
+# Ground cover is smooth below the shortwave. Further components hold only noise and an instrument's ripples there,
+# which hardly move a fraction.
+SMOOTH_COMPONENTS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,8 +101,10 @@ class FittedRegression(FittedModel):
         The (components, bands) projection from a pixel to the regression's input.
     _present : ndarray
         The positions of the classes that were learnt.
+    _cone : Cone or None
+        The library's mixtures, from which a pixel's RMSE is measured.
     _axes, _ranges : ndarray
-        The (axes, bands) directions and the (axes, 2) limits of the box around the library.
+        Only in a model that was stored with no cone: the (axes, bands) directions and the (axes, 2) limits of its box.
     _ridge : KernelRidge
         The features and the centres that the three regressions share.
     _widening : float
@@ -110,14 +114,18 @@ class FittedRegression(FittedModel):
     """
 
     is_estimate = True
+    _cone: Cone | None = None
+    _axes: Floats
+    _ranges: Floats
 
     def __init__(self, problem: Problem, model: Regression, water: Water | None) -> None:
         super().__init__(problem, model.outputs_in_advance(problem.materials))
         self.tile_pixels = TILE_PIXELS
-        mixer = Mixer(problem, is_mixed=~water_rows(water, len(self.spectra)))
+        is_water = water_rows(water, len(self.spectra))
+        mixer = Mixer(problem, is_mixed=~is_water)
         self._basis = mixer.basis
         self._present = np.flatnonzero(mixer.class_sizes)
-        self._axes, self._ranges = _box_around(self.spectra, len(self.materials))
+        self._cone = Cone.around(mixer.spectra, self.spectra[is_water], len(self._present))
 
         # The training mixtures are always the same, as the nodes of a quadrature are. The seed moves only the errors.
         fixed_random = np.random.default_rng(0)
@@ -129,17 +137,18 @@ class FittedRegression(FittedModel):
         for_errors, widening = self._learn_errors(for_fractions, trials)
         for_light = self._learn_light(training, water, fixed_random)
 
-        misfit_ratio = _misfit_to_library(problem, self._basis)
+        misfit_ratio = _misfit_to_library(problem, mixer)
         self.details["misfit_to_library"] = misfit_ratio
         self._widening = widening * max(misfit_ratio, 1)
         self._weights = np.vstack([for_fractions, for_errors, for_light])
 
     def apply(self, pixels: Pixels) -> Layers:
         """Predict the fractions, their errors and the light of a tile."""
-        # One pass over the bands projects onto both the box's axes and the regression's components.
-        coordinates, energy = pixels.project(np.vstack([self._axes, self._basis]))
-        on_axes, points = np.split(coordinates, [len(self._axes)])
-        _, squared_errors = clip_to_ranges(on_axes, energy, self._ranges)
+        # One pass over the bands projects onto both the cone's axes and the regression's components.
+        cone = self.cone
+        coordinates, energy = pixels.project(np.vstack([cone.axes, self._basis]))
+        on_axes, points = np.split(coordinates, [len(cone.axes)])
+        squared_errors = cone.squared_errors(on_axes, energy)
         predictions, lengths = self._ridge.predict(self._weights, points)
         estimates, errors, relative_light = np.split(predictions, [len(self._present), -1])
 
@@ -155,9 +164,15 @@ class FittedRegression(FittedModel):
         }
 
     def reconstruct(self, values: Floats) -> Floats:
-        """Return the nearest spectra to (pixels, bands) values within the box around the library."""
-        nearest, _ = clip_to_ranges(self._axes @ values.T, (values**2).sum(axis=1), self._ranges)
-        return nearest.T @ self._axes
+        """Return the nearest spectra to (pixels, bands) values among the library's mixtures."""
+        return self.cone.nearest(values)
+
+    @property
+    def cone(self) -> Cone:
+        """The library's mixtures, from which a pixel's RMSE is measured."""
+        if self._cone is None:
+            return Cone.of_box(self._axes, self._ranges)
+        return self._cone
 
     def _as_fractions(self, estimates: Floats) -> Floats:
         """Return the nearest fractions that are never negative and sum to one. A class that was not learnt gets 0."""
@@ -194,34 +209,17 @@ class FittedRegression(FittedModel):
         return self._ridge.learn(points, light[None] / self._ridge.brightness(points), RIDGE)
 
 
-def _box_around(spectra: Floats, class_count: int) -> tuple[Floats, Floats]:
-    """Return the (axes, bands) main axes of a library's shapes, and the (axes, 2) range of the shapes along each.
-
-    A shape is a spectrum at unit length. Mixtures hardly leave that box, so a pixel's misfit is its distance from the
-    box. One band stays free, because otherwise all spectra of a few bands would fit.
-    """
-    lengths = np.linalg.norm(spectra, axis=1, keepdims=True)
-    is_nonzero = lengths[:, 0] > 0
-    shapes = np.unique((spectra / (lengths + TINY))[is_nonzero], axis=0)
-
-    axis_count = max(min(MOST_AXES, spectra.shape[1] - 1), class_count)
-    axes = np.linalg.svd(shapes, full_matrices=False).Vh[:axis_count]
-    points_away = axes @ shapes.sum(axis=0) < 0
-    axes[points_away] *= -1
-
-    ranges = np.quantile(shapes @ axes.T, [0, 1], axis=0).T.copy()
-    ranges[0, 1] = 1  # a mixture may lie on the first axis itself
-    return axes, ranges
-
-
-def _misfit_to_library(problem: Problem, basis: Floats) -> float:
+def _misfit_to_library(problem: Problem, mixer: Mixer) -> float:
     """Return how many times worse the library fits the scene's median land than it fits its own held-out spectra."""
+    basis = mixer.basis
+    if is_cover_without_shortwave(problem):
+        basis = basis[:SMOOTH_COMPONENTS]
     values = problem.sample(MOST_COMPARED)
     land = values[~is_open_water(values, problem.wavelengths)] @ basis.T
     if not len(land):
         return 0.0
 
-    sorted_spectra = problem.spectra[np.lexsort(problem.spectra.T[::-1])]
+    sorted_spectra = mixer.spectra[np.lexsort(mixer.spectra.T[::-1])]
     library = thin_rows(sorted_spectra, MOST_COMPARED) @ basis.T
     fold_of = np.arange(len(library)) % FOLDS
     held_out_misfits = []

@@ -6,6 +6,7 @@ import numpy as np
 
 from unmix.models.base import TINY
 from unmix.models.misfit import brightness, known_noise
+from unmix.models.regression.canopies import versions_of_library
 from unmix.prepare.noise import overall_noise
 from unmix.prepare.problem import Problem
 from unmix.utils.arrays import Bools, Floats, Ints
@@ -44,6 +45,8 @@ class Mixer:
 
     Attributes
     ----------
+    spectra : ndarray
+        The (n, bands) spectra that are mixed: those rows, in each version that the library has.
     class_sizes : ndarray
         How many of those rows each class has.
     basis : ndarray
@@ -54,7 +57,8 @@ class Mixer:
     def __init__(self, problem: Problem, is_mixed: Bools) -> None:
         # The spectra are sorted by their values, so that the order of the library's rows has no effect.
         rows = np.flatnonzero(is_mixed)[np.lexsort(problem.spectra[is_mixed].T[::-1])]
-        spectra = problem.spectra[rows]
+        spectra = np.vstack(list(versions_of_library(problem)[:, rows]))
+        self.spectra = spectra
         self._class_of = problem.class_of[rows]
         self.class_sizes = np.bincount(self._class_of, minlength=len(problem.materials))
 
@@ -83,10 +87,14 @@ class Mixer:
         weights = shares * _draw_light(count, random)
         gains = np.column_stack([np.ones(count), random.standard_normal((count, WAVES))])
 
+        # The mixtures take the library's versions in turn.
+        version_starts = np.arange(count) * len(self._class_of) % len(self.spectra)
+
         points = self._additive_root @ random.standard_normal((len(self.basis), count))
         for part in range(MOST_PARTS):
             # m counts the mixtures, g the waves of gain, and c the components.
-            points += np.einsum("m,mg,mgc->cm", weights[:, part], gains, self._spectra_and_changes[rows[:, part]])
+            spectra_and_changes = self._spectra_and_changes[version_starts + rows[:, part]]
+            points += np.einsum("m,mg,mgc->cm", weights[:, part], gains, spectra_and_changes)
 
         classes = self._class_of[rows]
         fractions = [(shares * (classes == index)).sum(axis=1) for index in range(len(self.class_sizes))]

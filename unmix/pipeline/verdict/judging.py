@@ -130,8 +130,10 @@ def in_points(error: float, unit: str = "percentage point") -> str:
 def _good_fit(evidence: Evidence) -> FindingRecord:
     """Return what the verdict says when no check has found a problem."""
     misfit = evidence.thresholds.misfit
-    if misfit >= NEGLIGIBLE_MISFIT:
-        cause = f"The model fits the {evidence.items} to within {misfit:.1%} of their {evidence.signal}."
+    # An estimate never fits exactly. Its misfit is small only because the library's mixtures vary so widely.
+    if misfit >= NEGLIGIBLE_MISFIT or evidence.model.is_estimate:
+        limit = max(misfit, NEGLIGIBLE_MISFIT)
+        cause = f"The model fits the {evidence.items} to within {limit:.1%} of their {evidence.signal}."
     else:
         cause = f"The model fits the {evidence.items} down to the noise."
     return make_finding(GOOD, cause, next_step="")
