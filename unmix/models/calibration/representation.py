@@ -11,7 +11,7 @@ which the model gives that much of that material.
 import numpy as np
 
 from unmix.models.base import TINY
-from unmix.utils.arrays import Floats
+from unmix.utils.arrays import Bools, Floats
 
 LEVELS = np.linspace(0, 1, 41)
 SMOOTHING = 0.05  # the standard deviation of the kernel with which fractions are counted at each level
@@ -60,19 +60,18 @@ def _chance_of_worst_gap(scene: Floats, samples: Floats, weights: Floats, sample
     """Find the range of one fraction that lacks samples most, and return the chance that random ones are as few."""
     from scipy.special import betainc
 
-    chances = []
-    for half_width in HALF_WIDTHS:
-        share_of_scene = _is_near_levels(scene, half_width).mean(axis=1)
-        found = sample_count * np.average(_is_near_levels(samples, half_width), axis=1, weights=weights)
-        # This is the binomial distribution, for counts that need not be whole.
-        chance = betainc(np.maximum(sample_count - found, 1e-9), found + 1, 1 - share_of_scene)
-        chances.append(chance.min(where=found < sample_count * share_of_scene - 1e-9, initial=1))
-    return float(min(chances))
+    share_of_scene = _is_in_ranges(scene).mean(axis=1)
+    found = sample_count * np.average(_is_in_ranges(samples), axis=1, weights=weights)
+    # This is the binomial distribution, for counts that need not be whole.
+    chances = betainc(np.maximum(sample_count - found, 1e-9), found + 1, 1 - share_of_scene)
+    return float(chances.min(where=found < sample_count * share_of_scene - 1e-9, initial=1))
 
 
-def _is_near_levels(fractions: Floats, half_width: float) -> Floats:
-    """Return (levels, pixels) with 1 where a pixel's fraction is near a level, and otherwise 0."""
-    return np.asarray(np.abs(fractions - LEVELS[:, None]) <= half_width, float)
+def _is_in_ranges(fractions: Floats) -> Bools:
+    """Tell which (ranges, pixels) fractions lie in the ranges around each level, and then which lie outside those."""
+    distances = np.abs(fractions - LEVELS[:, None])
+    is_inside = np.vstack([distances <= half_width for half_width in HALF_WIDTHS])
+    return np.vstack([is_inside, ~is_inside])
 
 
 def _density(fractions: Floats, weights: Floats | None) -> Floats:
