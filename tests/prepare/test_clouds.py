@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from building import MAP_INFO, SPECTRA, WAVELENGTHS, scene, write_envi
+from building import MAP_INFO, SPECTRA, WAVELENGTHS, read_record, scene, write_envi
 
 import unmix
 from unmix.prepare.clouds import masking
@@ -62,6 +62,15 @@ def test_a_cloud_is_left_out_and_changes_no_clear_pixel(tmp_path, kind, bands, c
     assert np.nanmean(np.abs(fractions - TRUTH[..., darkest_first])[opacity == 0]) < 0.01
 
 
+@pytest.mark.parametrize(
+    "reflectance",
+    [(0.6, 0.6, 0.45, 0.3, 0.2), (0.95, 0.9, 0.7, 0.58, 0.5), (0.5, 0.5, 0.4, 0.3, 0.3), (0.8, 0.66, 0.42, 0.3, 0.25)],
+)
+def test_clouds_of_other_brightness_and_colour_are_left_out(tmp_path, reflectance):
+    spectrum = np.interp(WAVELENGTHS, [400, 1300, 1650, 2200, 2500], reflectance)
+    assert left_out(cube_of(tmp_path, covered(OPACITIES["thick"], spectrum)))[OPACITIES["thick"] > 0.1].all()
+
+
 @pytest.mark.parametrize("kind", ["thick", "sharp"])
 @pytest.mark.parametrize("name", WHITE_GROUND)
 def test_white_ground_stays_a_material(tmp_path, name, kind):
@@ -98,6 +107,18 @@ def test_the_record_tells_of_the_cloud_and_the_note_says_how_to_keep_it(tmp_path
     assert record["pixels"]["masked"]["cloud"] == pytest.approx((OPACITIES["thick"] > 0).sum(), rel=0.05)
     assert any("like cloud" in note and "mask_flags" in note for note in record["notes"])
     assert not left_out(cube, mask_flags="none").any()
+
+
+def test_a_blind_batch_leaves_clouds_out_of_each_scene(tmp_path):
+    cubes = [
+        write_envi(tmp_path, covered(OPACITIES["thick"]), name="cloudy"),
+        write_envi(tmp_path, GROUND, name="clear"),
+    ]
+    unmix.run(cubes, output=tmp_path / "out", report=False)
+    cloudy = read_record(tmp_path / "out/cloudy")
+    assert len(cloudy["materials"]) == 3
+    assert cloudy["pixels"]["masked"]["cloud"] == pytest.approx((OPACITIES["thick"] > 0).sum(), rel=0.05)
+    assert read_record(tmp_path / "out/clear")["pixels"]["masked"] == {}
 
 
 def test_windows_and_strips_leave_out_the_same_pixels(tmp_path, monkeypatch):

@@ -212,7 +212,9 @@ class _Simplex:
         points = self.frame.points
         reach = np.diag(np.linalg.solve(vertices, self._purest_points(vertices)))
         sigmas = self.frame.sigmas(np.linalg.inv(vertices))
-        least_reach = 1 + sigmas if by_faces else 1 - 2 * sigmas
+        least_reach = 1 - 2 * sigmas
+        if by_faces:
+            least_reach = 1 + sigmas
 
         purest = self._purest_points(self.extremes)
         noise_radius = np.sqrt(self.frame.noisy_dimensions) + 1

@@ -105,7 +105,8 @@ class BatchModel:
             common_model = None
         record = RunRecord(batch=self.stamp)
         add_entries(record, call)
-        return SceneRecipe(common_model, request, settings, record, self.record["unit_factors"])
+        unit_factors = self.record["unit_factors"]
+        return SceneRecipe(common_model, request, settings, record, unit_factors, self.request.finds_endmembers)
 
 
 def settle_model(

@@ -77,6 +77,8 @@ class SceneRecipe:
         What the record of each scene begins with.
     unit_factors : dict of str to float
         By a scene's name, its unit divided by that of the first cube, where the fit has found that.
+    is_blind : bool
+        Whether the endmembers were extracted from the cubes.
     """
 
     common_model: Fitted | None
@@ -84,6 +86,7 @@ class SceneRecipe:
     settings: Settings
     record: RunRecord
     unit_factors: dict[str, float]
+    is_blind: bool
 
 
 def map_over_cubes(
@@ -150,7 +153,7 @@ def _unmix_by_recipe(
         if unit_factor is None and users_scale is not None:
             scale_of_model = 1  # The user's factor is part of the model already.
         with suppress(OtherBandsError):
-            request = ApplyFitted(recipe.common_model, is_of_blind_batch=recipe.request.finds_endmembers)
+            request = ApplyFitted(recipe.common_model, is_of_blind_batch=recipe.is_blind)
             return unmix(request, scale_of_model)
     return unmix(recipe.request, unit_factor or users_scale)
 

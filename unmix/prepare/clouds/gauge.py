@@ -21,16 +21,17 @@ RANGES_NM = (
 
 # A thick cloud of water is white, and darker in the shortwave. Salt is not darker there, and snow is nearly black.
 # The values are those of clouds in Landsat and Sentinel-2 images, in round numbers.
-CLOUD_NM = (450, 650, 1050, 1250, 1620, 2200)
-CLOUD_REFLECTANCE = (0.80, 0.80, 0.80, 0.77, 0.59, 0.44)
+CLOUD_NM = (450, 650, 1050, 1250, 1620, 2200, 2500)
+CLOUD_REFLECTANCE = (0.80, 0.80, 0.80, 0.77, 0.59, 0.43, 0.33)
 # One standard deviation of each way in which clouds differ:
 CLOUD_VARIATIONS = (
-    (0.16, 0.16, 0.16, 0.15, 0.11, 0.08),  # in brightness
-    (0, 0, 0, 0.015, 0.08, 0.08),  # in the size of their drops
+    (0.16, 0.16, 0.16, 0.15, 0.11, 0.08, 0.06),  # in brightness
+    (0, 0, 0, 0.015, 0.08, 0.08, 0.08),  # in the size of their drops
+    (0, 0, 0, 0, 0, 0.015, 0.015),  # in their ice, which absorbs more at 1620 nm than at 2200 nm
 )
 CLOUD_ROUGHNESS = 0.012  # and in each colour by itself
 # The air can make a cloud bluer. Nothing makes it yellower, as sand and most salts are.
-BLUE_TINT = (0.05, 0, -0.04, -0.05, 0, 0)
+BLUE_TINT = (0.05, 0, -0.04, -0.05, 0, 0, 0)
 TRIED_TINTS = (0, 1, 2)
 
 # The wavelengths from which a cloud differs clearly from other white things:
