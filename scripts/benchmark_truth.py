@@ -71,6 +71,14 @@ def potsdam_water(endmembers: object, **options: object) -> tuple[float, float]:
     return np.nanmean(water[np.isin(labels, (ROOF, PAVEMENT))]), np.nanmean(water[labels == WATER])
 
 
+def green_without_shortwave(name: str, column: str) -> str:
+    """The error of the built-in library's green from 470 to 840 nm, and its bias, in points."""
+    result = unmixed(f"truth/{name}/samples.csv", "builtin:cover", exclude="0-469, 841-2600")
+    truth = np.genfromtxt(real_data(f"truth/{name}/truth.csv"), delimiter=",", names=True)[column]
+    errors = 100 * (result["green"].ravel() - truth)
+    return f"{np.abs(errors).mean():.1f}; {errors.mean():+.1f}"
+
+
 def neon_soil(**options: object) -> float:
     return 100 * np.nanmean(unmixed("instruments/ex.h5", "libraries/basic_endmember_library.csv", **options)["SOIL"])
 
@@ -149,6 +157,8 @@ def other_rows() -> Rows:
     yield ["Potsdam on ten bands", "The count", on_ten_bands]
     points = potsdam_water("potsdam/points.gpkg", class_column="level_1")
     yield ["Potsdam, 26 picked points", "Water on roofs and pavement; on water", "{:.1f}; {:.1f}".format(*points)]
+    for name, column in (("berlin", "vegetation"), ("australia", "green")):
+        yield [f"{name.title()}, 470 to 840 nm", "Error of `green`; its bias", green_without_shortwave(name, column)]
     yield ["HySU, all targets", "The count", unmix.count_endmembers(real_data(HYSU_ALL))]
 
 
