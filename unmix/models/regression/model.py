@@ -18,8 +18,8 @@ from unmix.models.regression.cone import USUAL_MISFIT, Cone
 from unmix.models.regression.field_cover import with_field_cover
 from unmix.models.regression.kernel_ridge import KernelRidge
 from unmix.models.regression.synthetic import Mixer, Mixtures
-from unmix.models.shade.steps import with_shade_and_water
-from unmix.models.shade.water import WATER_HALO, Water, water_rows
+from unmix.models.shade.steps import with_shade_and_any_water
+from unmix.models.shade.water import WATER_HALO, Water, unless_distinct, water_rows
 from unmix.prepare.open_water import is_open_water
 from unmix.prepare.pixel_sample import thin_rows
 from unmix.prepare.pixels import Pixels
@@ -85,9 +85,9 @@ class Regression(Model):
         problem.require_classes(MOST_CLASSES, type(self).__name__.lower())
         if not problem.spectra.any():
             raise InputError("The library's spectra are all zero in the bands that are used. Give another library.")
-        water = Water.like_shade(problem)
-        fitted = with_field_cover(FittedRegression(problem, self, water), problem)
-        return with_shade_and_water(fitted, water)
+        water = Water.of(problem)
+        fitted = with_field_cover(FittedRegression(problem, self, unless_distinct(water)), problem)
+        return with_shade_and_any_water(fitted, water)
 
 
 class FittedRegression(FittedModel):
