@@ -31,8 +31,9 @@ from scipy.optimize import linear_sum_assignment
 import unmix
 from unmix.data.library import spectral_angles
 from unmix.data.library_files import write_header
-from unmix.endmembers import averaging, distinctness, pure_means, vca
-from unmix.endmembers.distances import distances_from_others
+from unmix.endmembers import vca
+from unmix.endmembers.refining import averaging, distinctness, pure_means
+from unmix.endmembers.refining.distances import distances_from_others
 
 SEEDS, SCENES_PER_ROW = range(10), 5
 DISTINCT_DEGREES = 5.0

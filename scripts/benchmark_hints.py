@@ -15,7 +15,7 @@ import numpy as np
 from measuring import print_table, real_data
 
 import unmix
-from unmix.endmembers.hints import hints_for
+from unmix.endmembers.naming.hints import hints_for
 
 Rows = Iterator[list[object]]
 

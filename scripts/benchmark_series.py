@@ -20,8 +20,7 @@ import xarray
 from measuring import measure_command, print_table, real_data, unmix_command
 
 import unmix
-from unmix.series import difference
-from unmix.series.detection import disturbances, fitting, seasons, shapes, weather
+from unmix.series.detection import difference, disturbances, fitting, seasons, shapes, weather
 from unmix.utils.dates import decimal_year
 
 SERIES = "products/romania_series.nc"

@@ -63,8 +63,8 @@ from .models.regression.model import Regression as Regression
 from .models.sparse import Sparse as Sparse
 from .models.hapke import Hapke as Hapke
 from .endmembers.refined import Refined as Refined
-from .endmembers.simplex_faces import SimplexFaces as SimplexFaces
-from .endmembers.pure_means import PureMeans as PureMeans
+from .endmembers.refining.simplex_faces import SimplexFaces as SimplexFaces
+from .endmembers.refining.pure_means import PureMeans as PureMeans
 from .endmembers.vca import Vca as Vca
 from .endmembers.alternatives.nfindr import Nfindr as Nfindr
 from .endmembers.alternatives.atgp import Atgp as Atgp

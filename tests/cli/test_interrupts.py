@@ -1,7 +1,8 @@
 import time
 
-import unmix.pipeline.to_folder
 from building import command, write_envi
+
+import unmix.pipeline.to_folder
 
 
 def test_an_interrupt_inside_a_finaliser_still_cancels(tmp_path, monkeypatch):

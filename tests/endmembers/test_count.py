@@ -7,7 +7,7 @@ from known_scenes import varying_mixtures
 
 import unmix
 from unmix.endmembers.cloud import Cloud
-from unmix.endmembers.pure_means import MeansMethod
+from unmix.endmembers.refining.pure_means import MeansMethod
 
 PLACES = np.linspace(-1, 1, len(WAVELENGTHS))
 LEAF, SOIL, LAKE = SPECTRA

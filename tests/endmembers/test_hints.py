@@ -7,8 +7,8 @@ import pytest
 from building import scene
 
 import unmix
-from unmix.endmembers.hints import hints_for
-from unmix.endmembers.rivals import class_that_stands_out
+from unmix.endmembers.naming.hints import hints_for
+from unmix.endmembers.naming.rivals import class_that_stands_out
 from unmix.read.libraries.builtin import read_earthlib
 
 FINE = np.concatenate([np.arange(420, 1340, 10), np.arange(1480, 1780, 10), np.arange(2000, 2400, 10)]).astype(float)

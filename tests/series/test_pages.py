@@ -19,8 +19,8 @@ from PIL import Image
 import unmix
 from unmix.data.grid import Grid, Window
 from unmix.results.scene_list import open_scenes
-from unmix.series import courses
 from unmix.series.fractions import FractionSeries
+from unmix.series.pages import courses
 from unmix.utils.dates import decimal_year
 
 DAYS = [date(2018, 1, 10) + timedelta(45 * index) for index in range(24)]

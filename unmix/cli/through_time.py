@@ -39,7 +39,7 @@ def composite(results: tuple[str, ...], quiet: bool, progress_lines: bool, **opt
 
     RESULTS is a batch, or several folders of results.
     """
-    from unmix.series import pages
+    from unmix.series.pages import sentences
     from unmix.write.report.phrases import describe_coverage
 
     with progress_display(quiet, progress_lines) as progress:
@@ -48,10 +48,10 @@ def composite(results: tuple[str, ...], quiet: bool, progress_lines: bool, **opt
         return
     record = run.record
     sections: Sections = {
-        "Composite": [pages.describe_composite(record)],
-        "Materials": [*_table_lines(pages.composite_table(record)), describe_coverage(record)],
+        "Composite": [sentences.describe_composite(record)],
+        "Materials": [*_table_lines(sentences.composite_table(record)), describe_coverage(record)],
     }
-    _print_summary(sections, record["verdict"]["grade"], pages.describe_findings(record), run.folder)
+    _print_summary(sections, record["verdict"]["grade"], sentences.describe_findings(record), run.folder)
 
 
 @click.command(cls=Command)
@@ -63,21 +63,21 @@ def change(before: str, after: str | None, quiet: bool, progress_lines: bool, **
 
     Give two dates or composites. Or give a series, for each pixel's largest disturbance and its date.
     """
-    from unmix.series import pages
+    from unmix.series.pages import sentences
 
     with progress_display(quiet, progress_lines) as progress:
         outcome = unmix.change(before, after, progress=progress, **options)
     if quiet:
         return
     record = outcome.record
-    table_notes = [pages.explain_change_table(record), pages.POINTS_OF_CHANGE_EXPLAINED]
+    table_notes = [sentences.explain_change_table(record), sentences.POINTS_OF_CHANGE_EXPLAINED]
     sections: Sections = {
-        "Change": pages.describe_change(record),
-        "Materials": [*_table_lines(pages.change_table(record)), *table_notes],
-        "Perhaps seasonal": _table_lines(pages.seasonal_table(record)),
-        "Started in": _table_lines(pages.years_table(record, MOST_MATERIALS_BY_YEAR)),
+        "Change": sentences.describe_change(record),
+        "Materials": [*_table_lines(sentences.change_table(record)), *table_notes],
+        "Perhaps seasonal": _table_lines(sentences.seasonal_table(record)),
+        "Started in": _table_lines(sentences.years_table(record, MOST_MATERIALS_BY_YEAR)),
     }
-    _print_summary(sections, record["verdict"]["grade"], pages.describe_findings(record), outcome.folder)
+    _print_summary(sections, record["verdict"]["grade"], sentences.describe_findings(record), outcome.folder)
 
 
 def _table_lines(table: list[list[str]]) -> list[str]:

@@ -7,11 +7,11 @@ Mixed pixels fill a simplex, and the endmembers are its corners. docs/methods.md
 vca.py
     Vertex component analysis (VCA), which finds the corners of a cloud of pixels.
 refined.py
-    The default extractor. It drops odd pixels (`outliers.py`), and refines VCA's corners in one of two ways:
-pure_means.py
+    The default extractor. It drops odd pixels (`refining/outliers.py`), and refines VCA's corners in one of two ways:
+refining/pure_means.py
     For materials that vary, as real ones do: the mean of each material's pure pixels. `averaging.py` takes the
     means, `distinctness.py` tells materials from their variants, and `distances.py` measures for both.
-simplex_faces.py
+refining/simplex_faces.py
     For scenes that follow the mixing model down to their noise: the simplex whose faces fit the pixels.
     `face_fitting.py` moves the faces, and `rare.py` finds the materials that are too rare to make a face.
 count.py
@@ -26,8 +26,8 @@ extraction.py
     spectra can exist (`possible.py`), and records where each came from and how much it varies (`deviations.py`).
 known.py
     Leaves out the endmembers that the user has supplied already.
-hints.py, naming.py
-    Name the endmembers, after the built-in library and after the user's. Both follow the rule in `rivals.py`.
+naming/hints.py, naming/matches.py
+    Name the endmembers, after the built-in library and after the user's.
 doubt.py
     Judges how far the endmembers may be from the materials that the user means.
 groups.py
@@ -46,8 +46,8 @@ if TYPE_CHECKING:
 
 EXTRACTORS: "Catalogue[Extractor]" = Catalogue(
     refined="unmix.endmembers.refined:Refined",
-    faces="unmix.endmembers.simplex_faces:SimplexFaces",
-    means="unmix.endmembers.pure_means:PureMeans",
+    faces="unmix.endmembers.refining.simplex_faces:SimplexFaces",
+    means="unmix.endmembers.refining.pure_means:PureMeans",
     vca="unmix.endmembers.vca:Vca",
     nfindr="unmix.endmembers.alternatives.nfindr:Nfindr",
     atgp="unmix.endmembers.alternatives.atgp:Atgp",

@@ -6,10 +6,10 @@ import numpy as np
 
 from unmix.data.origins import Count, CountTrial
 from unmix.endmembers.cloud import Cloud, principal_axes
-from unmix.endmembers.distances import distances_from_mixtures, least_needed
 from unmix.endmembers.extractor import Found
-from unmix.endmembers.pure_means import SPARE
 from unmix.endmembers.refined import Refiner
+from unmix.endmembers.refining.distances import distances_from_mixtures, least_needed
+from unmix.endmembers.refining.pure_means import SPARE
 from unmix.prepare.noise import overall_noise, regression_residuals
 from unmix.prepare.pixel_sample import thin_rows
 from unmix.utils.arrays import Floats

@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmix.data.endmembers import Endmembers
-from unmix.endmembers.distances import distances_from_others
 from unmix.endmembers.pool import Pool
+from unmix.endmembers.refining.distances import distances_from_others
 from unmix.models.base import TINY
 from unmix.models.misfit import PROBE_PIXELS, known_noise
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, overall_noise

@@ -12,10 +12,10 @@ from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.count import SceneCount, count_materials, count_scene
 from unmix.endmembers.deviations import DEVIATION_DRAWS, draw_deviations
 from unmix.endmembers.extractor import Extractor, Found, support_of
-from unmix.endmembers.outliers import FEWEST_PIXELS
 from unmix.endmembers.pool import Pool, require_few_bands
 from unmix.endmembers.possible import with_possible_spectra
 from unmix.endmembers.refined import Refined, Refiner
+from unmix.endmembers.refining.outliers import FEWEST_PIXELS
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE, noise_of_components
 from unmix.prepare.units.values import looks_like_radiance
 from unmix.utils.arrays import Floats

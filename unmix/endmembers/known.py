@@ -13,9 +13,9 @@ from unmix.data.endmembers import Endmembers, as_endmembers
 from unmix.data.library import Library
 from unmix.data.origins import NO_ORIGIN
 from unmix.endmembers.deviations import DEVIATION_DRAWS
-from unmix.endmembers.naming import name_with_copy_number
+from unmix.endmembers.naming.matches import name_with_copy_number
+from unmix.endmembers.naming.rivals import CLOSE_DEGREES
 from unmix.endmembers.pool import Pool
-from unmix.endmembers.rivals import CLOSE_DEGREES
 from unmix.models.misfit import brightness
 from unmix.prepare.open_water import is_open_water
 from unmix.prepare.units.comparison import ratio_of_units

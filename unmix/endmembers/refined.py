@@ -8,9 +8,9 @@ import numpy as np
 from unmix.endmembers.alternatives.nfindr import Nfindr
 from unmix.endmembers.cloud import Cloud
 from unmix.endmembers.extractor import Extractor, Found
-from unmix.endmembers.outliers import FEWEST_PIXELS, without_outliers
-from unmix.endmembers.pure_means import MOST_MATERIALS, MeansMethod
-from unmix.endmembers.simplex_faces import FacesMethod
+from unmix.endmembers.refining.outliers import FEWEST_PIXELS, without_outliers
+from unmix.endmembers.refining.pure_means import MOST_MATERIALS, MeansMethod
+from unmix.endmembers.refining.simplex_faces import FacesMethod
 
 
 @dataclass(frozen=True, kw_only=True)

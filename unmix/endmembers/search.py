@@ -11,9 +11,9 @@ from unmix.endmembers.deviations import class_means
 from unmix.endmembers.doubt import with_doubt
 from unmix.endmembers.extraction import PoolExtractor
 from unmix.endmembers.extractor import Extractor
-from unmix.endmembers.hints import with_hints
 from unmix.endmembers.known import convert_to_scene, count_with_known, find_other_endmembers, join_with_known
-from unmix.endmembers.naming import with_matches
+from unmix.endmembers.naming.hints import with_hints
+from unmix.endmembers.naming.matches import with_matches
 from unmix.endmembers.pool import STAGE, Pool, extremes_to_seek, gather_pool, pool_of
 from unmix.prepare.classes import with_classes
 from unmix.prepare.extremes import Extremes

@@ -215,7 +215,7 @@ def _finish(
         for name in MOSAIC_FILES:
             contents[name] = mosaic.get(name)  # None removes the file of an earlier mosaic.
         if record["settings"]["report"]:
-            from unmix.series.batch_page import batch_page
+            from unmix.series.pages.batch_page import batch_page
 
             contents[PAGE] = batch_page(folder / PAGE, record, runs, workers)
 

@@ -17,15 +17,15 @@ from unmix.read.regridding import coarser_overlap
 from unmix.results.changes import MAPS_BY_MATERIAL, MAPS_OF_SERIES, Change
 from unmix.results.results import Results
 from unmix.results.scene_list import SceneList, batch_record_of, open_image_results, open_scenes
-from unmix.series.change_page import change_page, change_page_step
 from unmix.series.change_totals import ChangeTotals
 from unmix.series.change_verdict import judge_change
 from unmix.series.composite import output_folder
-from unmix.series.courses import CourseChoice, Courses, read_map_thinned
+from unmix.series.detection.difference import Pair, Unchanged, difference_in, sample_differences
 from unmix.series.detection.disturbances import FEWEST_CLEAR_DATES, map_disturbances
-from unmix.series.difference import Pair, Unchanged, difference_in, sample_differences
 from unmix.series.fractions import FractionSeries, blocks_of
-from unmix.series.pages import PAGE
+from unmix.series.pages.change_page import change_page, change_page_step
+from unmix.series.pages.courses import CourseChoice, Courses, read_map_thinned
+from unmix.series.pages.sentences import PAGE
 from unmix.series.provenance import Provenance, describe_provenance, folders_of
 from unmix.utils.arrays import Array
 from unmix.utils.cells import write_csv

@@ -17,11 +17,11 @@ from unmix.prepare.screening.rules import Status
 from unmix.read.gdal import small_gdal_cache
 from unmix.results.run import Run
 from unmix.results.scene_list import open_scenes
-from unmix.series.composite_page import composite_page, composite_page_step
 from unmix.series.composite_verdict import GradeTally, judge_composite
-from unmix.series.courses import CourseChoice, Courses, read_map_thinned
 from unmix.series.fractions import FractionSeries, blocks_of
-from unmix.series.pages import PAGE
+from unmix.series.pages.composite_page import composite_page, composite_page_step
+from unmix.series.pages.courses import CourseChoice, Courses, read_map_thinned
+from unmix.series.pages.sentences import PAGE
 from unmix.series.provenance import Provenance, describe_provenance
 from unmix.series.typical import TypicalResults
 from unmix.utils.arrays import Array

@@ -1,3 +1,3 @@
 """Hold the version number, which the build reads from this file."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"

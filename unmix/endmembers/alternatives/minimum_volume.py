@@ -9,9 +9,9 @@ import numpy as np
 
 from unmix.endmembers.cloud import Cloud, most_extreme
 from unmix.endmembers.extractor import Extractor, Found
-from unmix.endmembers.face_fitting import SOURCE_PIXELS, Frame, are_trustworthy, face_support, fit_faces
-from unmix.endmembers.outliers import without_outliers
-from unmix.endmembers.rare import faint_endmembers
+from unmix.endmembers.refining.face_fitting import SOURCE_PIXELS, Frame, are_trustworthy, face_support, fit_faces
+from unmix.endmembers.refining.outliers import without_outliers
+from unmix.endmembers.refining.rare import faint_endmembers
 from unmix.endmembers.vca import largest_simplex
 from unmix.prepare.pixel_sample import thin_rows
 from unmix.utils.arrays import Floats

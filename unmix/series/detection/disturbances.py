@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from unmix.series.detection.difference import LEAST_SHARED
 from unmix.series.detection.fitting import FEWEST_DATES, Disturbances, fit_disturbances
 from unmix.series.detection.seasons import seasonal_terms
 from unmix.series.detection.shapes import SPELL, Shapes
 from unmix.series.detection.weather import Courses
-from unmix.series.difference import LEAST_SHARED
 from unmix.utils.arrays import Array, Bools, Floats, Ints
 
 FEWEST_CLEAR_DATES = 2 * FEWEST_DATES

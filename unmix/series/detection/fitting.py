@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unmix.kernels.courses import LEAST_INFORMATION, best_shapes
+from unmix.series.detection.difference import DEVIATIONS, LEAST_CHANGE
 from unmix.series.detection.seasons import SeasonalFit
 from unmix.series.detection.shapes import Shapes
 from unmix.series.detection.weather import LEAST_DISTANCE, Courses
-from unmix.series.difference import DEVIATIONS, LEAST_CHANGE
 from unmix.series.fractions import DEVIATION_PER_MAD, median_of_known
 from unmix.utils.arrays import Floats, Ints
 

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from unmix.kernels.courses import distances_from_running_median
+from unmix.series.detection.difference import FEWEST_ALIKE, LEAST_CHANGE
 from unmix.series.detection.seasons import SeasonalFit
-from unmix.series.difference import FEWEST_ALIKE, LEAST_CHANGE
 from unmix.series.fractions import DEVIATION_PER_MAD, median_of_known
 from unmix.utils.arrays import Bools, Floats
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from unmix.data.maps import Maps
 from unmix.endmembers.groups import Group, PixelGroups
-from unmix.endmembers.hints import hints_for
+from unmix.endmembers.naming.hints import hints_for
 from unmix.utils.cells import MISSING
 from unmix.utils.names import percent
 from unmix.write.colours import MOST_SHOWN_MATERIALS, material_colours, spectrum_colours

@@ -1,4 +1,4 @@
-// Makes the page of a change interactive. Its values are packed by series/change_page.py, and its changes are in points.
+// Makes the page of a change interactive. Its values are packed by series/pages/change_page.py, and its changes are in points.
 
 import { formatDay, timeOfYear } from "./calendar.js";
 import { showCourse } from "./course.js";

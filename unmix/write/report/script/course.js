@@ -1,6 +1,6 @@
 // Shows a pixel's course through time: its fractions on each date, as a chart and as a table.
 //
-// `payload.course` is packed by series/courses.py. It holds all the pixels of the page, or only those that it lists.
+// `payload.course` is packed by series/pages/courses.py. It holds all the pixels of the page, or only those that it lists.
 
 import { drawChart } from "./chart.js";
 import { isSamePixel, layerIndexOf, payload, pixelAtIndex, unpackArray, unpackLayer, whyLeftOut } from "./data.js";

@@ -1,6 +1,6 @@
 // Makes the page of a series interactive: a map of one date at a time, and the charts of all the dates.
 //
-// The map's layers read `course`, which holds every pixel of the page. series/series_page.py packs the values.
+// The map's layers read `course`, which holds every pixel of the page. series/pages/series_page.py packs the values.
 
 import { drawChart } from "./chart.js";
 import { course, courseValue, showCourse } from "./course.js";

@@ -11,7 +11,7 @@ import numpy as np
 
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
-from unmix.endmembers.rivals import class_that_stands_out, rank
+from unmix.endmembers.naming.rivals import class_that_stands_out, rank
 from unmix.prepare.open_water import is_open_water
 from unmix.prepare.units.values import looks_like_radiance, reflectance_unit
 from unmix.read.libraries.builtin import WATER, read_earthlib

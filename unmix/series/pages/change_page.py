@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unmix.data.change_record import ChangeRecord
-from unmix.series import pages
-from unmix.series.courses import (
+from unmix.series.fractions import FractionSeries
+from unmix.series.pages import sentences
+from unmix.series.pages.courses import (
     MOST_COURSE_BYTES,
     MOST_MAP_BYTES,
     Courses,
@@ -16,7 +17,6 @@ from unmix.series.courses import (
     page_step,
     read_scene_thinned,
 )
-from unmix.series.fractions import FractionSeries
 from unmix.utils.arrays import Array
 from unmix.write.colours import LOST_TO_GAINED, MAGMA, UNCHANGED_COLOUR, WHITE, YEAR_COLOURS, material_colours
 from unmix.write.report import phrases
@@ -57,7 +57,7 @@ class _Categories(NamedTuple):
 
 def change_page_step(series: FractionSeries, is_pair: bool) -> int:
     """Return the step between the rows and columns that the page holds. A pair has no courses, and so more space."""
-    material_count = min(len(series.materials), pages.MOST_CHANGED_MATERIALS)
+    material_count = min(len(series.materials), sentences.MOST_CHANGED_MATERIALS)
     if is_pair:
         bytes_per_pixel = BYTES_PER_MATERIAL_OF_PAIR * material_count + FURTHER_BYTES
         return page_step(series.grid, bytes_per_pixel, MOST_MAP_BYTES + MOST_COURSE_BYTES)
@@ -68,18 +68,18 @@ def change_page(
     record: ChangeRecord, series: FractionSeries, maps: Mapping[str, Array], step: int, courses: Courses | None
 ) -> bytes:
     """Return the page. ``maps`` are (bands, rows, cols), thinned by ``step``. Only a series has ``courses``."""
-    shown = pages.most_changed(record)
+    shown = sentences.most_changed(record)
     is_compared = np.isfinite(maps["change"][0])
     outcomes = {index: _outcomes(maps["significant"][index], maps["seasonal"][index]) for index in shown}
     layout = MapLayout.of_map(is_compared, step)
     pictures = _outcome_pictures(record, outcomes, layout)
-    limits = pages.describe_thinning(step)
+    limits = sentences.describe_thinning(step)
 
     reason = "it is not clear in both results"
     if courses is not None:
         reason = "too few dates are clear"
     payload = {
-        "grid": grid_payload(series.grid, step, pages.origin_of(series)),
+        "grid": grid_payload(series.grid, step, sentences.origin_of(series)),
         "notable": [],
         "layers": [],
         **status_payload(np.where(is_compared, 0, NOT_COMPARED), {NOT_COMPARED: reason}),
@@ -98,16 +98,16 @@ def change_page(
     if len(shown) < len(series.materials):
         limits.append(f"Only the {len(shown)} most changed materials are on this page.")
 
-    return pages.render_page(
+    return sentences.render_page(
         "change",
         record,
         series,
         payload,
-        sentences=pages.describe_change(record),
-        table=pages.change_table(record),
-        table_notes=[pages.explain_change_table(record), pages.POINTS_OF_CHANGE_EXPLAINED],
-        seasonal_table=pages.seasonal_table(record),
-        years_table=pages.years_table(record),
+        sentences=sentences.describe_change(record),
+        table=sentences.change_table(record),
+        table_notes=[sentences.explain_change_table(record), sentences.POINTS_OF_CHANGE_EXPLAINED],
+        seasonal_table=sentences.seasonal_table(record),
+        years_table=sentences.years_table(record),
         pictures=pictures,
         layout_caption=layout.caption,
         limits=limits,
@@ -135,7 +135,7 @@ def _changes_payload(record: ChangeRecord, changes: Array, outcomes: Mapping[int
         change = {
             "name": names[index],
             "colour": colours[index],
-            "share": pages.changed_share(record, index),
+            "share": sentences.changed_share(record, index),
             "points": points | {"unit": " points", "isSigned": True},
             "outcomes": pack(codes, "u1"),
             "legend": legend,
@@ -189,7 +189,7 @@ def _timing_payload(maps: Mapping[str, Array], years: _Categories) -> Payload:
 def _outcome_pictures(record: ChangeRecord, outcomes: Mapping[int, _Categories], layout: MapLayout) -> list[Picture]:
     """Draw where each of the most changed materials was lost or gained."""
     pictures = []
-    for index in pages.most_changed(record, MOST_PICTURED_MATERIALS):
+    for index in sentences.most_changed(record, MOST_PICTURED_MATERIALS):
         name = phrases.shortened(record["materials"][index]["name"])
         pictures.append(_picture(f"Where {name} was lost or gained", outcomes[index], layout))
     return pictures

@@ -15,8 +15,8 @@ from unmix.read.gdal import read_thinned
 from unmix.results.run import Run
 from unmix.series import timeline
 from unmix.series.fractions import FractionSeries
+from unmix.series.pages.series_page import series_parts
 from unmix.series.scene_table import by_material, largest_first, material_names
-from unmix.series.series_page import series_parts
 from unmix.utils.errors import UnmixError, as_flags
 from unmix.utils.workers import Workers
 from unmix.write.colours import MAGMA, WHITE, colours_by_name

@@ -11,9 +11,10 @@ from unmix.pipeline.verdict.findings import GOOD
 from unmix.read.gdal import small_gdal_cache
 from unmix.results.results import Results
 from unmix.results.scene_list import SceneList
-from unmix.series import courses, timeline
+from unmix.series import timeline
 from unmix.series.fractions import FractionSeries, mean_of_known
-from unmix.series.pages import describe_thinning, origin_of
+from unmix.series.pages import courses
+from unmix.series.pages.sentences import describe_thinning, origin_of
 from unmix.series.timeline import DateSummary, Season
 from unmix.utils.arrays import Array
 from unmix.utils.errors import UnmixError, ignoring

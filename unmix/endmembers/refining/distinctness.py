@@ -6,8 +6,8 @@ several times that. The misfit is a share of the scene's brightness, and so is a
 
 import numpy as np
 
-from unmix.endmembers.averaging import BLACK, PURITY, Means
-from unmix.endmembers.distances import distances_from_others
+from unmix.endmembers.refining.averaging import BLACK, PURITY, Means
+from unmix.endmembers.refining.distances import distances_from_others
 from unmix.utils.arrays import Floats
 
 # How far an endmember must lie from every mixture of the others, in multiples of the misfit:

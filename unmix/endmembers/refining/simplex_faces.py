@@ -11,9 +11,9 @@ import numpy as np
 
 from unmix.endmembers.cloud import Cloud, most_extreme
 from unmix.endmembers.extractor import Extractor, Found
-from unmix.endmembers.face_fitting import SOURCE_PIXELS, Frame, are_trustworthy, face_support, fit_faces
-from unmix.endmembers.outliers import without_outliers
-from unmix.endmembers.rare import ExtraEndmember, faint_endmembers, split_off_rare
+from unmix.endmembers.refining.face_fitting import SOURCE_PIXELS, Frame, are_trustworthy, face_support, fit_faces
+from unmix.endmembers.refining.outliers import without_outliers
+from unmix.endmembers.refining.rare import ExtraEndmember, faint_endmembers, split_off_rare
 from unmix.endmembers.vca import grow_simplex, largest_simplex, pick_vertices
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.utils.arrays import Floats, Ints

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from unmix.data.maps import Maps
-from unmix.series import pages
-from unmix.series.courses import Courses, describe_rounding, page_step
 from unmix.series.fractions import FractionSeries
+from unmix.series.pages import sentences
+from unmix.series.pages.courses import Courses, describe_rounding, page_step
 from unmix.series.typical import DATES
 from unmix.write.colours import MAGMA, MOST_SHOWN_MATERIALS, YEARS, legend_entries, shown_materials
 from unmix.write.report import phrases
@@ -36,13 +36,13 @@ def composite_page(preview: Maps, series: FractionSeries, courses: Courses | Non
     shown = shown_materials(preview)
     without_dates = replace(preview, outputs=tuple(output for output in preview.outputs if output is not DATES))
     payload = {
-        "grid": grid_payload(series.grid, preview.step, pages.origin_of(series)),
+        "grid": grid_payload(series.grid, preview.step, sentences.origin_of(series)),
         "notable": [],
         "layers": [*fraction_layers(without_dates, shown), *_certainty_layers(preview, shown)],
         **status_payload(np.where(preview.valid, 0, NEVER_CLEAR), {NEVER_CLEAR: "no scene is clear"}),
         **picture_payload(preview),
     }
-    limits = pages.describe_thinning(preview.step)
+    limits = sentences.describe_thinning(preview.step)
     if courses is not None:
         payload["course"] = courses.payload(shown)
         limits += [*courses.describe_limits(), *describe_rounding(payload["course"]["fractions"])]
@@ -54,13 +54,13 @@ def composite_page(preview: Maps, series: FractionSeries, courses: Courses | Non
         table_notes.append(phrases.POINTS_EXPLAINED)
     layout = MapLayout.of(preview)
     legend = legend_entries(preview, phrases.shortened_distinctly(preview.names), with_unmodelled=False)
-    return pages.render_page(
+    return sentences.render_page(
         "composite",
         record,
         series,
         payload,
-        sentences=[pages.describe_composite(record)],
-        table=[["Material", "Mean fraction", "Area"], *pages.composite_table(record)],
+        sentences=[sentences.describe_composite(record)],
+        table=[["Material", "Mean fraction", "Area"], *sentences.composite_table(record)],
         table_notes=table_notes,
         pictures=[
             *fraction_pictures(preview, legend),

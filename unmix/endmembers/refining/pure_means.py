@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from unmix.endmembers.averaging import Means, ScaledPoints
 from unmix.endmembers.cloud import Cloud
-from unmix.endmembers.distances import least_needed
-from unmix.endmembers.distinctness import distinctness_of
 from unmix.endmembers.extractor import Extractor, Found
-from unmix.endmembers.outliers import without_outliers
+from unmix.endmembers.refining.averaging import Means, ScaledPoints
+from unmix.endmembers.refining.distances import least_needed
+from unmix.endmembers.refining.distinctness import distinctness_of
+from unmix.endmembers.refining.outliers import without_outliers
 from unmix.utils.arrays import Bools, Floats, Ints
 
 AXES = 16  # principal axes that the pixels are reduced to, unless the count needs more

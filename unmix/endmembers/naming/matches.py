@@ -8,8 +8,8 @@ import numpy as np
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library, spectral_angles
 from unmix.data.origins import Match
-from unmix.endmembers.hints import cover_classes
-from unmix.endmembers.rivals import CLOSE_DEGREES, Namer, Ranking, rank
+from unmix.endmembers.naming.hints import cover_classes
+from unmix.endmembers.naming.rivals import CLOSE_DEGREES, Namer, Ranking, rank
 from unmix.prepare.align import without_incomplete
 from unmix.prepare.noise import FEWEST_BANDS_FOR_NOISE
 from unmix.prepare.transforms import Continuum, transform_for

@@ -1,0 +1,1 @@
+"""Name endmembers, by hints and after a library. Both follow the rule in `rivals.py`."""

@@ -1,0 +1,1 @@
+"""Make the pages of a batch, a series, a composite and a change."""
