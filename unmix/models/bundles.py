@@ -14,8 +14,8 @@ from unmix.kernels.products import column_sums
 from unmix.models.base import LIGHT, TINY, FittedModel, Layers, Model
 from unmix.models.class_fractions import class_matrix, fractions_output, fractions_parameter, normalised_fractions
 from unmix.models.error_bars import TWO_SIGMA_COVERAGE, WIDEST_DEVIATION
-from unmix.models.shade.steps import with_shade_and_water
-from unmix.models.shade.water import WATER_HALO, Water, water_rows
+from unmix.models.shade.steps import with_shade_and_any_water
+from unmix.models.shade.water import WATER_HALO, Water, unless_distinct, water_rows
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.problem import Needs, Problem
 from unmix.solver.least_squares import LeastSquares
@@ -74,8 +74,8 @@ class Bundles(Model):
         problem.require_classes(MOST_CLASSES, type(self).__name__.lower())
         if self.fractions != "area":
             return FittedBundles(problem, self, water=None)
-        water = Water.like_shade(problem)
-        return with_shade_and_water(FittedBundles(problem, self, water), water)
+        water = Water.of(problem)
+        return with_shade_and_any_water(FittedBundles(problem, self, unless_distinct(water)), water)
 
 
 @dataclass(frozen=True, eq=False)

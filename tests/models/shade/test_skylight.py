@@ -117,3 +117,18 @@ def test_shadows_beside_water_do_not_depend_on_the_blocks(is_builtin):
     blocks = unmix.solve(values, library, block_pixels=50, **options)
     for name, layer in whole.layers.items():
         np.testing.assert_array_equal(blocks.layers[name], layer)
+
+
+@pytest.mark.parametrize("model", ["bundles"])
+def test_water_that_is_a_class_like_any_other_is_doubted_in_a_shadow_too(model):
+    wavelengths = SENSORS["hyperspectral"]
+    means = three_spectra(wavelengths, water=3)
+    gains = 1 + 0.03 * np.random.default_rng(0).normal(size=(15, 1)) * np.cos(wavelengths / 200)
+    library = unmix.Library.of(np.tile(means.spectra, (5, 1)) * gains, None, wavelengths, classes=means.names * 5)
+    values = scene_with(np.vstack([means.spectra[2], shadows_on(wavelengths)]), wavelengths)
+    result = unmix.solve(values, library, model=model, error_bars=True)
+    assert not any("looks like shade" in note for note in result.notes)
+    water, bars = water_and_bars(result)
+    assert water[0] > 0.8
+    assert bars[0] < 0.3
+    assert (water[1:] <= np.maximum(2 * bars[1:] + 0.01, 0.3)).all()

@@ -4,17 +4,20 @@ Only the sky lights a shadow, and skylight is blue. So shaded ground falls towar
 ratio of bands tells the two apart. Instead, a pixel is fitted with all kinds of ground under all kinds of sky.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from unmix.kernels.products import column_sums, product
+from unmix.models.base import TINY
+from unmix.models.misfit import brightness
 from unmix.prepare.open_water import mean_weights
 from unmix.prepare.pixels import Pixels
 from unmix.prepare.water_spectra import water_reflectances
-from unmix.solver.least_squares import LeastSquares
-from unmix.utils.arrays import Bools, Floats
+from unmix.solver.least_squares import LeastSquares, fit_mixtures
+from unmix.utils.arrays import Bools, Floats, Ints
 
 # Spectra are compared by their means in these ranges, so that all sensors are judged alike.
 RANGES_NM = (*pairwise((440, 515, 600, 690, 730, 770, 900, 1100)), (1500, 1800), (2000, 2400))
@@ -59,6 +62,9 @@ class Skylight:
         Solvers on those means: for ground under skylight, for water under haze, and for the library.
     _colour_of_water : float
         The least misfit that the library's water leaves when it is fitted as a shadow.
+    _towards_water, _reach_of_shadows : ndarray
+        (kinds, ranges) directions from the shadows to each kind of water, and (kinds, 1) limits of all shadows along
+        them. A pixel's misfit as a shadow is at least its distance beyond such a limit.
     """
 
     def __init__(self, wavelengths: Floats, land: Floats, water: Floats) -> None:
@@ -76,7 +82,14 @@ class Skylight:
         without_glint = waters - waters.min()
         self._open_water = self._solver_for(np.vstack([without_glint, skies]))
         self._library = self._solver_for(np.vstack([land, water]))
-        self._colour_of_water = float(_misfit(self._shaded_ground, self._ranges @ water.T).min())
+
+        _, residuals = fit_mixtures(
+            self._shaded_ground.spectra, np.vstack([water, waters]) @ self._ranges.T, sum_to_one=True
+        )
+        misfits = brightness(residuals)
+        self._colour_of_water = float(misfits[: len(water)].min())
+        self._towards_water = residuals / (len(self._ranges) * misfits[:, None] + TINY)
+        self._reach_of_shadows = (self._towards_water @ self._shaded_ground.spectra.T).max(axis=1, keepdims=True)
 
     def shows_water(self, weight: Floats, rmse: Floats) -> Bools:
         """Tell in which pixels the library's fit shows a colour of water that no shadow has, well beyond its misfit."""
@@ -87,16 +100,23 @@ class Skylight:
         shadows = Shadows(np.zeros(pixels.count, bool), np.zeros(pixels.count, bool))
         if is_open.any():
             means, _ = pixels.project(self._ranges)
-            shadows.is_possible[is_open], shadows.is_likely[is_open] = self._against_open_water(means[:, is_open])
+            self._judge(shadows, np.flatnonzero(is_open), means[:, is_open], self._against_open_water)
         if is_fitted.any():  # these are usually few, so only they are read again
-            fitted = Pixels(pixels.stored_at(np.flatnonzero(is_fitted))[None], pixels.screen)
-            means, _ = fitted.project(self._ranges)
-            shadows.is_possible[is_fitted], shadows.is_likely[is_fitted] = self._against_library(means)
+            indices = np.flatnonzero(is_fitted)
+            means, _ = Pixels(pixels.stored_at(indices)[None], pixels.screen).project(self._ranges)
+            self._judge(shadows, indices, means, self._against_library)
         return shadows
 
     def are_shadows(self, values: Floats) -> Bools:
         """Tell which of some (pixels, bands) values a shadow fits clearly better than the library or any water does."""
         return self._against_library(self._ranges @ values.T).is_likely
+
+    def _judge(self, shadows: Shadows, indices: Ints, means: Floats, compare: Callable[[Floats], Shadows]) -> None:
+        """Set the flags of some pixels, in place. One that plainly has a colour of water needs no fit."""
+        least_misfit = (product(self._towards_water, means) - self._reach_of_shadows).max(axis=0)
+        needs_fit = least_misfit < CLEAR_RATIO * _tolerance(means)
+        fitted = indices[needs_fit]
+        shadows.is_possible[fitted], shadows.is_likely[fitted] = compare(means[:, needs_fit])
 
     def _against_open_water(self, means: Floats) -> Shadows:
         """Judge (ranges, pixels) means that look like open water. They stay water unless no water is like them."""

@@ -52,7 +52,8 @@ class WithShadowDoubt(Step):
         fractions = layers["abundances"]
         share = fractions[self.water.index]
         exceeds_bar = share > 2 * layers["uncertainty"][self.water.index]
-        is_in_question = pixels.valid & exceeds_bar & ~skylight.shows_water(share, layers["rmse"][0])
+        weight = share * layers[LIGHT]  # this model's light includes its water
+        is_in_question = pixels.valid & exceeds_bar & ~skylight.shows_water(weight, layers["rmse"][0])
         shadows = skylight.shadows_among(pixels, is_open=np.zeros(pixels.count, bool), is_fitted=is_in_question)
 
         land = fractions / np.maximum(1 - share, TINY)
