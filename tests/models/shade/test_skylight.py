@@ -119,6 +119,15 @@ def test_shadows_beside_water_do_not_depend_on_the_blocks(is_builtin):
         np.testing.assert_array_equal(blocks.layers[name], layer)
 
 
+@pytest.mark.parametrize("sensor", ["hyperspectral", "landsat"])
+@pytest.mark.parametrize("kind", [2, 3])
+def test_green_or_turbid_water_in_the_library_does_not_take_the_shadows(kind, sensor):
+    wavelengths = SENSORS[sensor]
+    values = scene_with(shadows_on(wavelengths), wavelengths)
+    water, bars = water_and_bars(unmix.solve(values, three_spectra(wavelengths, kind), error_bars=True))
+    assert (water <= np.maximum(2 * bars + 0.01, 0.3)).all()
+
+
 @pytest.mark.parametrize("model", ["bundles"])
 def test_water_that_is_a_class_like_any_other_is_doubted_in_a_shadow_too(model):
     wavelengths = SENSORS["hyperspectral"]

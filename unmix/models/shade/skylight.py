@@ -40,6 +40,7 @@ LEAST_TOLERANCE = 0.001
 RELATIVE_TOLERANCE = 0.05
 CLEAR_RATIO = 2.0  # one fit is clearly better than another that leaves this many times its misfit
 MOST_STRAY_LIGHT = 0.01  # the misfit in reflectance that light from bright banks can give to open water
+NEARLY_PURE = 0.8  # as the weight of water
 
 
 class Shadows(NamedTuple):
@@ -61,7 +62,7 @@ class Skylight:
     _shaded_ground, _open_water, _library : LeastSquares
         Solvers on those means: for ground under skylight, for water under haze, and for the library.
     _colour_of_water : float
-        The least misfit that the library's water leaves when it is fitted as a shadow.
+        The least misfit that the library's water leaves when it is fitted as a shadow of any brightness.
     _towards_water, _reach_of_shadows : ndarray
         (kinds, ranges) directions from the shadows to each kind of water, and (kinds, 1) limits of all shadows along
         them. A pixel's misfit as a shadow is at least its distance beyond such a limit.
@@ -83,17 +84,20 @@ class Skylight:
         self._open_water = self._solver_for(np.vstack([without_glint, skies]))
         self._library = self._solver_for(np.vstack([land, water]))
 
-        _, residuals = fit_mixtures(
-            self._shaded_ground.spectra, np.vstack([water, waters]) @ self._ranges.T, sum_to_one=True
-        )
+        shadows = self._shaded_ground.spectra
+        _, residuals = fit_mixtures(shadows, np.vstack([water, waters]) @ self._ranges.T)
         misfits = brightness(residuals)
         self._colour_of_water = float(misfits[: len(water)].min())
         self._towards_water = residuals / (len(self._ranges) * misfits[:, None] + TINY)
-        self._reach_of_shadows = (self._towards_water @ self._shaded_ground.spectra.T).max(axis=1, keepdims=True)
+        self._reach_of_shadows = (self._towards_water @ shadows.T).max(axis=1, keepdims=True)
 
     def shows_water(self, weight: Floats, rmse: Floats) -> Bools:
-        """Tell in which pixels the library's fit shows a colour of water that no shadow has, well beyond its misfit."""
-        return np.asarray(weight * self._colour_of_water > CLEAR_RATIO * rmse + LEAST_TOLERANCE)
+        """Tell in which pixels the library's fit shows a colour of water that no shadow has, well beyond its misfit.
+
+        Only water near its full brightness counts. Dim water with a little land can imitate shaded soil.
+        """
+        is_beyond_misfit = weight * self._colour_of_water > CLEAR_RATIO * rmse + LEAST_TOLERANCE
+        return np.asarray(is_beyond_misfit & (weight > NEARLY_PURE))
 
     def shadows_among(self, pixels: Pixels, is_open: Bools, is_fitted: Bools) -> Shadows:
         """Judge the pixels of a tile that look like open water, and others that the library fits mostly as water."""

@@ -53,7 +53,7 @@ class WithShadowDoubt(Step):
         share = fractions[self.water.index]
         exceeds_bar = share > 2 * layers["uncertainty"][self.water.index]
         weight = share * layers[LIGHT]  # this model's light includes its water
-        is_in_question = pixels.valid & exceeds_bar & ~skylight.shows_water(weight, layers["rmse"][0])
+        is_in_question = pixels.valid & exceeds_bar & ~skylight.shows_water(weight, layers["rmse"].ravel())
         shadows = skylight.shadows_among(pixels, is_open=np.zeros(pixels.count, bool), is_fitted=is_in_question)
 
         land = fractions / np.maximum(1 - share, TINY)
@@ -158,7 +158,7 @@ class WithWater(Step):
 
         shows_much_water = (weight > light) | (is_black & (weight > 0))
         is_fitted = pixels.valid & (trust > 0) & shows_much_water & (light < MOSTLY_DARK)
-        shadows = water.shadows_among(pixels, is_open & may_need_place, is_fitted, weight, layers["rmse"][0])
+        shadows = water.shadows_among(pixels, is_open & may_need_place, is_fitted, weight, layers["rmse"].ravel())
         is_open &= ~shadows.is_likely
         if trust.any():
             trust[water.with_shores(is_open & is_black, light, pixels)] = 0
