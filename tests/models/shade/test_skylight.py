@@ -128,7 +128,7 @@ def test_green_or_turbid_water_in_the_library_does_not_take_the_shadows(kind, se
     assert (water <= np.maximum(2 * bars + 0.01, 0.3)).all()
 
 
-@pytest.mark.parametrize("model", ["bundles"])
+@pytest.mark.parametrize("model", ["regression", "bundles"])
 def test_water_that_is_a_class_like_any_other_is_doubted_in_a_shadow_too(model):
     wavelengths = SENSORS["hyperspectral"]
     means = three_spectra(wavelengths, water=3)
