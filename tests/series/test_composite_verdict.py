@@ -22,7 +22,7 @@ def run_of(folder, name, pixels, west=0, **options):
 
 @pytest.mark.parametrize(
     ("model", "have_bars"),
-    [("linear", [False] * 2), ("scaled", [False] * 6), ("scaled", [True] * 3), ("auto", [True, False, False])],
+    [("linear", [False] * 2), ("scaled", [False] * 6), ("scaled", [True] * 3), ("scaled", [True, False, False])],
 )
 def test_the_error_bars_hold_what_all_dates_get_wrong(tmp_path, model, have_bars):
     runs = [
