@@ -204,7 +204,8 @@ class _ChunkSolver:
         """Unmix a chunk, and lay all outputs along its last axis. ``corner`` is its first index on each other axis."""
         solved = []
         with serial_blas():
-            if self.job.model.halo or self.job.screen.places:  # A pixel's place matters, so each image is solved apart.
+            if self.job.model.halo or not self.job.screen.places.is_empty:
+                # A pixel's place matters, so each image is solved apart.
                 for image in np.ndindex(chunk.shape[:-3]):
                     screen = self._screen_at(np.add(corner, (*image, 0, 0)))
                     solved.append(self._solve_image(chunk[image], screen))

@@ -163,7 +163,10 @@ def test_error_bars_include_the_variation_of_extracted_endmembers():
     )
     found = unmix.extract_endmembers(pixels, 3)
     truth = truth[:, np.argsort(paired(found.spectra, SPECTRA)[1])]
-    assert 0.85 < coverage(unmix.solve(pixels, found, error_bars=True), truth) < 0.995
+    without_doubt = replace(found, origins=tuple(replace(origin, doubt=0.0) for origin in found.origins))
+    by_variation = coverage(unmix.solve(pixels, without_doubt, error_bars=True), truth)
+    assert 0.85 < by_variation < 0.995
+    assert coverage(unmix.solve(pixels, found, error_bars=True), truth) >= by_variation
 
 
 @pytest.mark.parametrize("model", ["linear", "bundles"])

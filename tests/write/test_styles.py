@@ -86,7 +86,7 @@ def test_qgis_shows_loss_in_brown_and_gain_in_green(qgis, tmp_path):
         runs.append(unmix.run(cube, library(), tmp_path / name, model="linear", report=False))
     seen = qgis("open_results", unmix.change(*runs).folder, [point(10, col)["coordinates"] for col in (5, 20)])
     brown, pale, green = (to_rgb(colour) for colour in LOST_TO_GAINED[::2])
-    assert seen["significant"]["labels"] == ["lost", "same", "gained"]
+    assert seen["significant"]["labels"] == ["lost", "not significant", "gained"]
     assert [layer["name"] for layer in seen["materials"]] == list(NAMES)
     for layer, changed in ((seen["significant"], brown), (seen["change"], brown), (seen["materials"][1], green)):
         np.testing.assert_allclose(np.array(layer["colours"])[:, :3], [changed, pale], atol=12)

@@ -85,7 +85,8 @@ class Reading(Parameters):
         expected="names of flags",
         convert=_as_names,
         help="The flags of a quality layer for which a pixel is left out, such as cloud,shadow; or none. The default "
-        "is cloud, cirrus, shadow and defects. If endmembers are given and none is snow, snow is left out too.",
+        "is cloud, cirrus, shadow and defects. If endmembers are given and none is snow, snow is left out too. "
+        "A blind run also leaves out the clouds that it finds itself, unless the flags lack cloud.",
     )
     resolution: float | None = number(
         None,

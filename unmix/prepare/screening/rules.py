@@ -137,6 +137,11 @@ class BadPlaces:
     packed_cloud: Array | None = None
     """One bit for each pixel of the whole cube, which is set where a blind run has found cloud."""
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether no pixel is left out for its place."""
+        return self.dead_columns is None and self.packed_fill is None and self.packed_cloud is None
+
     def moved(self, rows: int, cols: int) -> "BadPlaces":
         """Return the same places for a part of the cube that begins at this row and column."""
         return replace(self, origin=(self.origin[0] + rows, self.origin[1] + cols))
@@ -155,7 +160,7 @@ class BadPlaces:
 
     def status_in(self, window: Window) -> Array | None:
         """Return the (rows, cols) `Status` of a window, or None if the cube has no bad places at all."""
-        if self.dead_columns is None and self.packed_fill is None and self.packed_cloud is None:
+        if self.is_empty:
             return None
         return self.status(*np.ogrid[window.slices])
 
