@@ -5,6 +5,7 @@ ratio of bands tells the two apart. Instead, a pixel is fitted with all kinds of
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -53,43 +54,69 @@ class Shadows(NamedTuple):
 class Skylight:
     """The fits by which shaded ground is told from water, on one set of bands.
 
-    ``land`` and ``water`` are (n, bands) spectra that stand for those of the library.
-
-    Attributes
-    ----------
-    _ranges : ndarray
-        (ranges, bands) weights that average those of `RANGES_NM` that have bands.
-    _shaded_ground, _open_water, _library : LeastSquares
-        Solvers on those means: for ground under skylight, for water under haze, and for the library.
-    _colour_of_water : float
-        The least misfit that the library's water leaves when it is fitted as a shadow of any brightness.
-    _towards_water, _reach_of_shadows : ndarray
-        (kinds, ranges) directions from the shadows to each kind of water, and (kinds, 1) limits of all shadows along
-        them. A pixel's misfit as a shadow is at least its distance beyond such a limit.
+    ``land`` and ``water`` are (n, bands) spectra that stand for those of the library. A model's file holds only these
+    and the wavelengths. The solvers follow from them, and work on the means of the ranges.
     """
 
     def __init__(self, wavelengths: Floats, land: Floats, water: Floats) -> None:
-        weights = mean_weights(wavelengths, RANGES_NM)
-        self._ranges = weights[weights.any(axis=1)]
+        self.wavelengths = wavelengths
+        self.land = land
+        self.water = water
 
-        grounds = np.array([np.interp(wavelengths, GROUND_NM, percent) for percent in GROUND_PERCENT.values()]) / 100
-        skies = np.array([(wavelengths / GROUND_NM[0]) ** -exponent for exponent in SKY_EXPONENTS])
-        shaded_grounds = [grounds * sky for sky in skies]
+    @cached_property
+    def _ranges(self) -> Floats:
+        """(ranges, bands) weights that average those of `RANGES_NM` that have bands."""
+        weights = mean_weights(self.wavelengths, RANGES_NM)
+        return np.asarray(weights[weights.any(axis=1)])
+
+    @cached_property
+    def _skies(self) -> Floats:
+        """(skies, bands) spectra of scattered light."""
+        return np.array([(self.wavelengths / GROUND_NM[0]) ** -exponent for exponent in SKY_EXPONENTS])
+
+    @cached_property
+    def _shaded_ground(self) -> LeastSquares:
+        """The solver for ground under skylight."""
+        grounds = np.array([np.interp(self.wavelengths, GROUND_NM, percent) for percent in GROUND_PERCENT.values()])
+        shaded_grounds = [grounds / 100 * sky for sky in self._skies]
         # A shadow may be black, but is never brighter than its ground. That keeps silty water from passing for soil.
-        with_black = np.vstack([*shaded_grounds, np.zeros(len(wavelengths))])
-        self._shaded_ground = self._solver_for(with_black, sum_to_one=True)
+        with_black = np.vstack([*shaded_grounds, np.zeros(len(self.wavelengths))])
+        return self._solver_for(with_black, sum_to_one=True)
 
-        waters = water_reflectances(wavelengths)
+    @cached_property
+    def _open_water(self) -> LeastSquares:
+        """The solver for water under haze."""
+        waters = water_reflectances(self.wavelengths)
         without_glint = waters - waters.min()
-        self._open_water = self._solver_for(np.vstack([without_glint, skies]))
-        self._library = self._solver_for(np.vstack([land, water]))
+        return self._solver_for(np.vstack([without_glint, self._skies]))
 
-        shadows = self._shaded_ground.spectra
-        _, residuals = fit_mixtures(shadows, np.vstack([water, waters]) @ self._ranges.T)
-        misfits = brightness(residuals)
-        self._colour_of_water = float(misfits[: len(water)].min())
-        self._towards_water = residuals / (len(self._ranges) * misfits[:, None] + TINY)
-        self._reach_of_shadows = (self._towards_water @ shadows.T).max(axis=1, keepdims=True)
+    @cached_property
+    def _library(self) -> LeastSquares:
+        """The solver for the library."""
+        return self._solver_for(np.vstack([self.land, self.water]))
+
+    @cached_property
+    def _water_beyond_shadows(self) -> Floats:
+        """(kinds, ranges) residuals of water as a shadow of any brightness. The library's water comes first."""
+        waters = np.vstack([self.water, water_reflectances(self.wavelengths)])
+        _, residuals = fit_mixtures(self._shaded_ground.spectra, waters @ self._ranges.T)
+        return residuals
+
+    @cached_property
+    def _colour_of_water(self) -> float:
+        """The least misfit that the library's water leaves as a shadow."""
+        return float(brightness(self._water_beyond_shadows)[: len(self.water)].min())
+
+    @cached_property
+    def _towards_water(self) -> Floats:
+        """(kinds, ranges) directions from the shadows to each kind of water."""
+        residuals = self._water_beyond_shadows
+        return np.asarray(residuals / (len(self._ranges) * brightness(residuals)[:, None] + TINY))
+
+    @cached_property
+    def _reach_of_shadows(self) -> Floats:
+        """(kinds, 1) limits of all shadows in those directions. A pixel's misfit is at least its distance beyond."""
+        return np.asarray((self._towards_water @ self._shaded_ground.spectra.T).max(axis=1, keepdims=True))
 
     def shows_water(self, weight: Floats, rmse: Floats) -> Bools:
         """Tell in which pixels the library's fit shows a colour of water that no shadow has, well beyond its misfit.
