@@ -28,7 +28,8 @@ from unmix.read.cubes.scenes import is_date_of_series, list_scenes
 from unmix.read.cubes.views import stored_dtype
 from unmix.read.libraries.builtin import is_builtin
 from unmix.read.libraries.opening import is_library, read_library
-from unmix.read.places.masks import STRIP_PIXELS, flags_in, open_mask
+from unmix.read.places.masks import flags_in, open_mask
+from unmix.read.regridding import STRIP_PIXELS
 from unmix.utils.arrays import Array, Floats
 from unmix.utils.dates import find_date
 from unmix.utils.errors import MissingFileError, as_flags

@@ -6,7 +6,6 @@ finds. `read/places/named_groups.py` reads them back with their names.
 """
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,8 +23,8 @@ from unmix.read.places.named_groups import GROUP_HEADINGS, NamedGroups
 from unmix.read.places.records import records_of
 from unmix.utils.arrays import Bools, Floats, Ints, choose_evenly
 from unmix.utils.cells import as_csv
-from unmix.utils.errors import InputError, OutputExistsError
-from unmix.utils.files import replacing
+from unmix.utils.errors import InputError
+from unmix.utils.files import replacing, require_replaceable
 from unmix.utils.settings import PathLike
 
 MOST_GROUPS = 20
@@ -136,8 +135,7 @@ class PixelGroups:
             If the file exists, or there is no group of some number.
         """
         path = Path(path).expanduser()
-        if os.path.lexists(path) and not overwrite:
-            raise OutputExistsError(f"{path} exists. Use `overwrite=True` to replace it.")
+        require_replaceable(path, overwrite)
         content = groups_csv(self, names)
         with replacing(path) as drafts:
             (drafts / path.name).write_bytes(content)

@@ -32,8 +32,8 @@ from unmix.prepare.units.values import reflectance_unit
 from unmix.read.result_folder import stored_record
 from unmix.utils.arrays import Bools, Ints
 from unmix.utils.class_pairing import parse_changes
-from unmix.utils.errors import InputError, OutputExistsError, UsageError
-from unmix.utils.files import existing_path, reading, replacing
+from unmix.utils.errors import InputError, UsageError
+from unmix.utils.files import existing_path, reading, replacing, require_replaceable
 from unmix.utils.names import quote_names
 from unmix.utils.settings import PathLike
 
@@ -120,8 +120,7 @@ class Fitted:
         path = Path(path).expanduser()
         if path.suffix.lower() != ".npz":
             raise InputError(f"{path}: A model is saved as .npz. Give the file that ending.")
-        if os.path.lexists(path) and not overwrite:
-            raise OutputExistsError(f"{path} exists. Use `overwrite=True` to replace it.")
+        require_replaceable(path, overwrite)
         with replacing(path) as drafts:
             self.write(drafts / path.name)
         return path

@@ -110,14 +110,16 @@ class _Attempt:
             self.record["notes"].append(self.job.fitted.why_unsavable)
 
         self.groups: PixelGroups | None = None
+        self.groups_table = b""
         if run.request.finds_endmembers and self.is_image:
             self.groups = find_groups(run.scene, self.job.library)
+            self.groups_table = groups_csv(self.groups)
             self._record_groups(self.groups)
 
     def _record_groups(self, groups: PixelGroups) -> None:
         """Choose the file for the groups, so that it replaces no table that the user has filled in."""
         name = free_name(self.run.folder.path, GROUPS_FILE)
-        digest = hashlib.sha256(groups_csv(groups)).hexdigest()
+        digest = hashlib.sha256(self.groups_table).hexdigest()
         self.record["groups"] = {"file": name, "count": len(groups), "sha256": digest}
         if name != GROUPS_FILE:
             self.record["notes"].append(f"Your {GROUPS_FILE} stays as it is. The groups of this run are in {name}.")
@@ -174,7 +176,7 @@ class _Attempt:
 
         write_small_files(folder, result, dominant_legend(result.materials, job.model.may_leave_unmodelled))
         if self.groups is not None:
-            (folder / record["groups"]["file"]).write_bytes(groups_csv(self.groups))
+            (folder / record["groups"]["file"]).write_bytes(self.groups_table)
         if self.sketch is not None:
             from unmix.write.report.page import write_report
 

@@ -286,7 +286,7 @@ def nearest_pixel_reader(read: WindowReader, source: Grid, target: Grid, stack: 
         transform=part.transform,
         crs=source_crs,
     ) as copy:
-        for strip in part.tiles(max(1, STRIP_PIXELS // needed.width), needed.width):
+        for strip in strips_of(part):
             codes = read(strip.moved(needed.row, needed.col))
             copy.write(codes.astype(np.uint8), 1, window=strip.ranges)
 
@@ -300,6 +300,12 @@ def nearest_pixel_reader(read: WindowReader, source: Grid, target: Grid, stack: 
     )
     stack.enter_context(warped)
     return lambda window: np.asarray(warped.read(1, window=window.ranges))
+
+
+def strips_of(grid: Grid) -> Iterator[Window]:
+    """Yield windows of whole rows, of bounded size, that cover a grid."""
+    cols = grid.shape[1]
+    return grid.tiles(max(1, STRIP_PIXELS // cols), cols)
 
 
 # Exact means

@@ -11,8 +11,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from unmix.data.endmembers import Endmembers
 from unmix.data.library import Library
 from unmix.data.library_files import LIBRARY_FILES, write_library
@@ -28,12 +26,11 @@ from unmix.pipeline.request import Request
 from unmix.pipeline.result import SOURCE_PIXELS_FILE, model_files
 from unmix.pipeline.scene_names import file_behind
 from unmix.prepare.classes import with_new_names
-from unmix.read.data_arrays import is_data_array
 from unmix.read.libraries.builtin import Cover
 from unmix.read.libraries.opening import read_library
 from unmix.read.places.picks import PickedPlaces, Picks
 from unmix.read.result_folder import batch_record_in
-from unmix.series.batch_scene import SceneRecipe, date_of, is_of_a_batch
+from unmix.series.batch_scene import SceneRecipe, as_digestible_text, date_of, is_of_a_batch
 from unmix.series.common_model import CommonModel, fit_across
 from unmix.series.mosaic import MOSAIC_FILES
 from unmix.utils.errors import OutputExistsError, UnmixError
@@ -304,8 +301,6 @@ def _content_of(value: Any) -> Any:
         if isinstance(value, PickedPlaces):
             rows = [row.cells for row in value.records.rows]
         return [file_stamps(value.files), value.class_column, rows]
-    if isinstance(value, np.ndarray) or is_data_array(value):
-        return hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
     if isinstance(value, os.PathLike):
         return file_stamps([Path(value)])
-    return str(value)
+    return as_digestible_text(value)

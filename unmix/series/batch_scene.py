@@ -25,6 +25,7 @@ from unmix.pipeline.scene_names import file_behind
 from unmix.pipeline.to_folder import unmix_to_folder
 from unmix.read.cubes.opening import open_cube
 from unmix.read.cubes.scenes import is_date_of_series
+from unmix.read.data_arrays import is_data_array
 from unmix.read.result_folder import run_record_in
 from unmix.results.run import Run
 from unmix.results.scene_list import show_same_ground_twice
@@ -201,7 +202,7 @@ def _checksum(date_of_series: PathLike) -> str:
     """Digest the description and the stored values of one date of a series."""
     with open_cube(date_of_series) as cube:
         description = [cube.shape, cube.grid.transform, cube.bands.names, cube.bands.wavelengths, vars(cube.encoding)]
-        checksum = hashlib.sha256(json.dumps(description, default=_as_text).encode())
+        checksum = hashlib.sha256(json.dumps(description, default=as_digestible_text).encode())
         _, cols, bands = cube.shape
         rows_at_a_time = max(1, BLOCK_BYTES // (np.dtype(float).itemsize * cols * bands))
         for window in cube.grid.tiles(rows_at_a_time, cols):
@@ -209,10 +210,10 @@ def _checksum(date_of_series: PathLike) -> str:
         return checksum.hexdigest()
 
 
-def _as_text(value: Any) -> str:
-    """Stand in for a value that JSON cannot hold."""
-    if isinstance(value, np.ndarray):
-        return hashlib.sha256(value.tobytes()).hexdigest()
+def as_digestible_text(value: Any) -> str:
+    """Stand in for a value that JSON cannot hold: an array by the digest of its bytes, anything else by its text."""
+    if isinstance(value, np.ndarray) or is_data_array(value):
+        return hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
     return str(value)
 
 

@@ -109,6 +109,12 @@ def files_beside(path: Path, *names: str) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+def require_replaceable(path: Path, overwrite: bool) -> None:
+    """Refuse to write a file where anything exists, even a broken link, unless the user has allowed that."""
+    if os.path.lexists(path) and not overwrite:
+        raise OutputExistsError(f"{path} exists. Use `overwrite=True` to replace it.")
+
+
 def first_among(paths: Iterable[Path], others: Iterable[Path]) -> Path | None:
     """Return the first of some files that is also one of the others, under any name or link."""
     existing = [path for path in paths if path.exists()]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from unmix.data.maps import Maps
 from unmix.data.outputs import Output
+from unmix.read.places.layout import labels_or_numbers
 from unmix.utils.cells import write_csv
 
 
@@ -27,6 +28,4 @@ def table_names(outputs: Sequence[Output]) -> list[str]:
 
 def spectrum_names(result: Maps) -> Sequence[str]:
     """Return the name of each spectrum of a table. Unnamed spectra are numbered from 1."""
-    if result.labels:
-        return result.labels
-    return [f"spectrum {number}" for number in range(1, result.rmse.size + 1)]
+    return labels_or_numbers(result.labels, result.rmse.size)

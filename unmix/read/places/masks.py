@@ -17,12 +17,11 @@ from unmix.read.cubes.gdal_paths import is_gdal_path
 from unmix.read.cubes.instruments import emit
 from unmix.read.cubes.opening import open_cube
 from unmix.read.places.vectors import Vectors, is_vector_file, read_vectors
-from unmix.read.regridding import both_on_map, is_same_grid, nearest_pixel_reader
+from unmix.read.regridding import both_on_map, is_same_grid, nearest_pixel_reader, strips_of
 from unmix.utils.arrays import Array, Bools
 from unmix.utils.errors import InputError
 from unmix.utils.files import existing_path, reading
 
-STRIP_PIXELS = 1 << 20
 """About how many pixels of a mask are handled at a time."""
 FEWEST_RING_CORNERS = 4  # a triangle's, with the first one repeated at the end
 OUTSIDE = 0
@@ -74,7 +73,7 @@ def flags_in(mask: Mask | None) -> Flags | None:
 def _is_binary(raster: Cube) -> bool:
     """Tell whether a raster has the value 1, and no other value than 0."""
     values: set[float] = set()
-    for window in _strips(raster.grid):
+    for window in strips_of(raster.grid):
         values.update(np.unique(np.nan_to_num(raster.read(window))).tolist())
         if not values <= {0, 1}:
             return False
@@ -107,7 +106,7 @@ def _apply_selection(cube: Cube, selection: Selection, invert: bool) -> Cube:
     rows, cols = cube.grid.shape
     bits_by_reason: dict[str, Array] = defaultdict(lambda: np.zeros((rows, math.ceil(cols / 8)), np.uint8))
     overlaps = False
-    for window in _strips(cube.grid):
+    for window in strips_of(cube.grid):
         codes = selection(window)
         if invert:
             codes = codes != SELECTED
@@ -127,12 +126,6 @@ def _apply_selection(cube: Cube, selection: Selection, invert: bool) -> Cube:
         bits_by_reason[reason] |= bits
     left_out = {reason: bits_by_reason[reason] for reason in REASON_CODES if reason in bits_by_reason}
     return replace(cube, left_out=left_out)
-
-
-def _strips(grid: Grid) -> Iterator[Window]:
-    """Yield windows of whole rows that cover a grid."""
-    cols = grid.shape[1]
-    return grid.tiles(max(1, STRIP_PIXELS // cols), cols)
 
 
 def _array_selection(is_selected: Bools, grid: Grid) -> Selection:
@@ -217,7 +210,7 @@ def _to_sensor_geometry(selection: Selection, grid: Grid) -> Selection:
     if grid.lookup is None:
         return selection
     codes = np.zeros(grid.shape, np.uint8)
-    for window in _strips(grid.on_map):
+    for window in strips_of(grid.on_map):
         sensor_pixels = grid.lookup.index[window.slices]
         codes_on_map = selection(window)
         is_copied = (codes_on_map != OUTSIDE) & (sensor_pixels >= 0)
